@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/graph/graph.h"
+#include "lockstep/graph/state.h"
+
+/// The passes that sum gradients, losses and statistics over micro-batches and over ranks.
+namespace lockstep {
+
+/// An i32[1] that the host sets to 1 for a rank's first micro-batch of a step, and to 0 for the others.
+inline const std::string kRestartSums = "step.restart";
+
+struct Summand {
+  std::string name;          ///< Of the state that holds the total.
+  std::vector<Value> terms;  ///< f32, of one shape. At least one.
+};
+
+/// Declares a kSum state for each summand, side by side in the order in which they are complete, and adds each term to
+/// it right after the node that produces the term. Returns the states in that order.
+std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<Summand> summands);
+
+/// One f32 tensor that spans neighbouring states.
+StateRef span_of(std::span<const State* const> states);
+
+/// Cuts neighbouring `sums` into buckets of at least `bucket_bytes` (but for the last), starts each one's all-reduce
+/// after its last writer, and waits for all at the end of the graph.
+void all_reduce_in_buckets(Graph& graph, std::span<const State* const> sums, int64_t bucket_bytes);
+
+}  // namespace lockstep

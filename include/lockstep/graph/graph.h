@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/graph/op.h"
+
+namespace lockstep {
+
+/// A tensor that one node produces. Value{} stands for an optional input or output that is left out.
+struct Value {
+  int id = -1;
+  TensorType type;
+
+  const Shape& shape() const { return type.shape; }
+  DType dtype() const { return type.dtype; }
+  explicit operator bool() const { return id >= 0; }
+};
+
+struct Node {
+  Op op;
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+  std::string path;  ///< The layer that it belongs to, such as "stage2.block0.expand.norm".
+
+  /// False for views and references to state, which only name memory.
+  bool has_kernel() const;
+};
+
+/// Nodes in the order in which they run. Passes rewrite `nodes` directly.
+struct Graph {
+  std::vector<Node> nodes;
+  int value_count = 0;
+
+  /// Checks the inputs' types, appends a node and returns its outputs.
+  std::vector<Value> add(const std::string& path, const Op& op, std::vector<Value> inputs);
+
+  /// For each value id, the index of the node that produces it, or -1 if that node has been removed.
+  std::vector<int> producers() const;
+};
+
+}  // namespace lockstep

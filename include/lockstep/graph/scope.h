@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lockstep/core/random.h"
+#include "lockstep/graph/graph.h"
+#include "lockstep/graph/state.h"
+
+namespace lockstep {
+
+class Scope;
+
+/// A parameter, and the value by which a graph reads it.
+struct ParameterUse {
+  const State* master;
+  Value value;
+};
+
+/// An f32 value that is summed over all micro-batches and ranks of a step, like a gradient.
+struct StepSum {
+  std::string name;
+  Value term;
+  /// Optional. Adds the nodes that apply the total to the update program; `control` is ops::PrepareUpdate's.
+  std::function<void(const Scope& update, Value total, Value control)> apply;
+};
+
+/// One graph under construction, with what its layers need to know and what they leave behind.
+struct Builder {
+  StateTable& states;
+  bool training = false;
+  DType precision = DType::kF32;  ///< Of activations and working weights.
+  std::uint64_t seed = 0;
+
+  Graph graph;
+  std::vector<ParameterUse> parameters;
+  std::vector<StepSum> step_sums;
+};
+
+/// A place in a model, such as "stage2.block0". Its path names nodes, parameters and random streams.
+class Scope {
+ public:
+  explicit Scope(Builder& builder, std::string path = "") : builder_(&builder), path_(std::move(path)) {}
+
+  Scope operator/(const std::string& name) const { return Scope(*builder_, path_.empty() ? name : path_ + "." + name); }
+
+  const std::string& path() const { return path_; }
+  Builder& builder() const { return *builder_; }
+  bool training() const { return builder_->training; }
+  DType precision() const { return builder_->precision; }
+  RandomStream random() const { return random_stream(builder_->seed, path_); }
+
+  /// Adds a node and returns all of its outputs.
+  template <class T, class... Inputs>
+  std::vector<Value> emit_all(T op, const Inputs&... inputs) const {
+    return builder_->graph.add(path_, Op(std::move(op)), {inputs...});
+  }
+
+  /// Adds a node and returns its first output.
+  template <class T, class... Inputs>
+  Value emit(T op, const Inputs&... inputs) const {
+    return emit_all(std::move(op), inputs...).front();
+  }
+
+  /// The state as it is at this point of the schedule.
+  Value read(const State& state) const { return emit(StateRef{state.offset, state.type}); }
+  /// Declares the state, if it is new, and reads it.
+  Value state(State state) const { return read(builder_->states.declare(std::move(state))); }
+  /// A tensor that the host writes before a program runs, or reads after it.
+  Value transfer(const std::string& name, const TensorType& type) const { return state({.name = name, .type = type}); }
+
+ private:
+  Builder* builder_;
+  std::string path_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+
+#include "lockstep/graph/op.h"
+
+namespace lockstep {
+
+/// Every tensor starts at a multiple of this many bytes.
+constexpr int64_t kTensorAlignment = 256;
+
+/// How a fresh run fills a tensor.
+struct Init {
+  enum class Kind : std::uint8_t { kConstant, kNormal, kUniform };
+  Kind kind = Kind::kConstant;
+  float scale = 0;
+
+  static Init zeros() { return {}; }
+  static Init ones() { return {Kind::kConstant, 1}; }
+  static Init normal(double deviation) { return {Kind::kNormal, static_cast<float>(deviation)}; }
+  /// Between -bound and bound.
+  static Init uniform(double bound) { return {Kind::kUniform, static_cast<float>(bound)}; }
+};
+
+enum class StateKind : std::uint8_t {
+  kParameter,  ///< An fp32 master weight.
+  kStatistic,  ///< Part of the model, but not learned: batch norm's running averages.
+  kWorking,    ///< A parameter rounded to the precision of the activations.
+  kSum,        ///< A gradient, loss or statistic, summed over the micro-batches and ranks of a step.
+  kOptimizer,
+  kTransfer,  ///< Written or read by the host: the batch, the learning rate, results.
+};
+
+/// What a parameter does in its layer, which decides whether it decays.
+enum class Role : std::uint8_t { kWeight, kEmbedding, kGain, kBias };
+
+/// A named tensor that outlives the programs that use it.
+struct State {
+  std::string name;
+  StateKind kind = StateKind::kTransfer;
+  TensorType type;  ///< As stored. Elements outside `logical_shape` are padding, and stay zero.
+  Shape logical_shape = type.shape;
+  Init init;
+  Role role = Role::kWeight;
+  bool trainable = false;
+  int64_t offset = 0;  ///< In the persistent block; the table sets it.
+
+  TensorType logical_type() const { return {type.dtype, logical_shape}; }
+};
+
+/// The layout of the persistent block, shared by all programs. States lie in the order in which they are declared.
+class StateTable {
+ public:
+  /// Adds a state, or returns the one of that name, which must have the same type. References stay valid.
+  const State& declare(State state);
+  /// Null if there is none.
+  const State* find(const std::string& name) const;
+  const State& at(const std::string& name) const;
+
+  auto begin() const { return states_.begin(); }
+  auto end() const { return states_.end(); }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  std::deque<State> states_;
+  std::map<std::string, std::size_t> index_;
+  int64_t bytes_ = 0;
+};
+
+/// The name of a parameter's kWorking copy.
+inline std::string working_name(const std::string& parameter) { return parameter + ".working"; }
+
+/// Persistent bytes as they are at this point of the schedule. It may span several neighbouring states.
+struct StateRef {
+  static constexpr std::string_view kName = "state";
+  enum Input { kInputs };
+
+  int64_t offset = 0;
+  TensorType type;
+
+  Types infer(const InputTypes& /*in*/) const { return {type}; }
+};
+
+}  // namespace lockstep

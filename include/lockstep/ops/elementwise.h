@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+
+#include "lockstep/core/random.h"
+#include "lockstep/graph/op.h"
+
+namespace lockstep::ops {
+
+/// An f32 tensor with `value` everywhere.
+struct Fill {
+  static constexpr std::string_view kName = "fill";
+  enum Input { kInputs };
+  enum Output { kY };
+
+  Shape shape;
+  float value = 0;
+
+  Types infer(const InputTypes& /*in*/) const { return {f32(shape)}; }
+};
+
+struct Add {
+  static constexpr std::string_view kName = "add";
+  enum Input { kLeft, kRight, kInputs };
+  enum Output { kY };
+  static constexpr std::array kAliases{may_overwrite(kY, kLeft), may_overwrite(kY, kRight)};
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+/// GPT-2's GELU: x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))).
+struct Gelu {
+  static constexpr std::string_view kName = "gelu";
+  enum Input { kX, kInputs };
+  enum Output { kY };
+  static constexpr std::array kAliases{may_overwrite(kY, kX)};
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+struct GeluGrad {
+  static constexpr std::string_view kName = "gelu_grad";
+  enum Input { kDy, kX, kInputs };
+  enum Output { kDx };
+  static constexpr std::array kAliases{may_overwrite(kDx, kDy)};
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// Zeroes a share `rate` of x [N, ...] and scales the rest by 1 / (1 - rate). `positions` i64[N] are the samples'
+/// places in the data stream. Element e of a sample is dropped if 16-bit number e % 8 (low half of a word first) of
+/// random.draw(position, e / 8) is below floor(rate * 65536). No mask is stored: the gradient draws it again.
+struct Dropout {
+  static constexpr std::string_view kName = "dropout";
+  enum Input { kX, kPositions, kAddend, kInputs };
+  enum Output { kY };
+  static constexpr std::array kAliases{may_overwrite(kY, kX), may_overwrite(kY, kAddend)};
+
+  float rate = 0;
+  RandomStream random;
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+/// u8 [N, H, W, C] -> (x / 255 - mean[c]) / deviation[c].
+struct NormalizeImages {
+  static constexpr std::string_view kName = "normalize_images";
+  static constexpr int kMaxChannels = 4;
+  enum Input { kImages, kInputs };
+  enum Output { kY };
+
+  DType dtype = DType::kF32;
+  std::array<float, kMaxChannels> mean{};
+  std::array<float, kMaxChannels> deviation{};
+
+  Types infer(const InputTypes& in) const;
+};
+
+}  // namespace lockstep::ops

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+
+#include "lockstep/graph/op.h"
+
+/// The ops that change a model. They give the same bits for any thread count or vector width, so that replicas stay
+/// identical, and all but PrepareUpdate and RoundWeights do nothing in a skipped step.
+namespace lockstep::ops {
+
+/// Decides on the device how a step's summed gradients are applied.
+///
+/// The norm is that of gradients / count (f32[1]; below 1 it counts as 1). `control` f32[kControls] gets it, the factor
+/// min(1, clip_norm / (norm + 1e-6)) / count that the optimizer applies, and 1 if the step is taken or 0 if it is
+/// skipped because the norm or `loss` f32[1] is not finite. `counters` i64[kCounters] count both outcomes.
+struct PrepareUpdate {
+  static constexpr std::string_view kName = "prepare_update";
+  enum Input { kGradients, kLoss, kCount, kControl, kCounters, kInputs };
+  enum Output { kNewControl, kNewCounters };
+  static constexpr std::array kAliases{updates(kNewControl, kControl), updates(kNewCounters, kCounters)};
+
+  enum Control { kGradientNorm, kGradientFactor, kTaken, kControls };
+  enum Counter { kUpdates, kSkipsInARow, kCounterCount };
+
+  float clip_norm = 0;  ///< 0: no clipping.
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// PyTorch's SGD. Without momentum there is no velocity. The optional `working` gets the new weight rounded to bf16.
+struct Sgd {
+  static constexpr std::string_view kName = "sgd";
+  enum Input { kWeight, kWorking, kGradient, kLearningRate, kControl, kVelocity, kInputs };
+  enum Output { kNewWeight, kNewWorking, kNewVelocity };
+  static constexpr std::array kAliases{updates(kNewWeight, kWeight), updates(kNewWorking, kWorking),
+                                       updates(kNewVelocity, kVelocity)};
+
+  float momentum = 0;
+  bool nesterov = false;
+  float weight_decay = 0;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// PyTorch's Adam, or its AdamW if the decay is decoupled. The step number is counters[kUpdates].
+struct Adam {
+  static constexpr std::string_view kName = "adam";
+  enum Input { kWeight, kWorking, kGradient, kLearningRate, kControl, kCounters, kMoment1, kMoment2, kInputs };
+  enum Output { kNewWeight, kNewWorking, kNewMoment1, kNewMoment2 };
+  static constexpr std::array kAliases{updates(kNewWeight, kWeight), updates(kNewWorking, kWorking),
+                                       updates(kNewMoment1, kMoment1), updates(kNewMoment2, kMoment2)};
+
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  float epsilon = 1e-8F;
+  float weight_decay = 0;
+  bool decoupled_decay = false;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// Moves a running mean and variance, f32[C] each, a share `momentum` of the way to the weighted averages in
+/// `moments`, a sum of BatchNorm's. A weight of 0 changes nothing.
+struct RunningAverage {
+  static constexpr std::string_view kName = "running_average";
+  enum Input { kMean, kVariance, kMoments, kControl, kInputs };
+  enum Output { kNewMean, kNewVariance };
+  static constexpr std::array kAliases{updates(kNewMean, kMean), updates(kNewVariance, kVariance)};
+
+  float momentum = 0.1F;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// working = the f32 weight rounded to bf16.
+struct RoundWeights {
+  static constexpr std::string_view kName = "round_weights";
+  enum Input { kWorking, kWeight, kInputs };
+  enum Output { kNewWorking };
+  static constexpr std::array kAliases{updates(kNewWorking, kWorking)};
+
+  Types infer(const InputTypes& in) const;
+};
+
+}  // namespace lockstep::ops

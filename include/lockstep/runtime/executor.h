@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "lockstep/compile/program.h"
+#include "lockstep/device/backend.h"
+#include "lockstep/graph/state.h"
+
+namespace lockstep {
+
+/// Owns a rank's two allocations, turns programs into executables on them, and moves tensors to and from the host.
+class Executor {
+ public:
+  /// With `poison_dead_memory`, executables fill every arena region with NaN as soon as it is dead. To a sanitizer the
+  /// arena is one valid block; this is how tests see a kernel read what it should not.
+  Executor(Backend& backend, int64_t persistent_bytes, int64_t arena_bytes, bool poison_dead_memory = false);
+
+  /// The executable must not outlive this executor.
+  std::unique_ptr<Executable> load(const Program& program);
+
+  /// These copy a run of the state's logical elements, from element `first` on, and step over its padding.
+  void write(const State& state, std::span<const std::byte> source, int64_t first = 0);
+  void read(const State& state, std::span<std::byte> destination, int64_t first = 0);
+
+  template <class T>
+  void write_scalar(const State& state, T value) {
+    write(state, std::as_bytes(std::span(&value, 1)));
+  }
+
+  template <class T>
+  T read_scalar(const State& state, int64_t element = 0) {
+    T value{};
+    read(state, std::as_writable_bytes(std::span(&value, 1)), element);
+    return value;
+  }
+
+  /// Copies out one of the results of the program that ran last.
+  void read(const Region& result, std::span<std::byte> destination);
+
+ private:
+  std::byte* address(const Region& region) const;
+  Launch poison(const Region& region) const;
+
+  Backend& backend_;
+  DeviceMemory persistent_;
+  DeviceMemory arena_;
+  bool poison_dead_memory_;
+};
+
+}  // namespace lockstep

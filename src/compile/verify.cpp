@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "lockstep/compile/program.h"
+#include "lockstep/core/error.h"
+#include "lockstep/graph/state.h"
+#include "lockstep/ops/reduction.h"
+
+namespace lockstep {
+namespace {
+
+bool overlap(const Region& a, const Region& b) {
+  return a.block == b.block && std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes);
+}
+
+/// Walks through a program, keeping track of the values whose bytes are still as their producers left them.
+class Verifier {
+ public:
+  Verifier(const Program& program, int64_t persistent_bytes)
+      : program_(program), persistent_bytes_(persistent_bytes), readers_left_(program.graph.value_count) {
+    for (const Value& result : program.results) ++readers_left_[result.id];
+    for (const Node& node : program.graph.nodes) {
+      for (const Value& input : node.inputs) {
+        if (input) ++readers_left_[input.id];
+      }
+    }
+  }
+
+  void visit(const Node& node, const Region& workspace) {
+    if (node.op.as<ops::AllReduceWait>() != nullptr) finish_all_reduce(node);
+    check_inputs(node, workspace);
+    check_outputs(node, workspace);
+
+    for (const Value& input : node.inputs) {
+      if (input && --readers_left_[input.id] == 0) intact_.erase(input.id);
+    }
+    overwrite(workspace);
+    for (const Value& output : node.outputs) {
+      if (!output) continue;
+      if (node.has_kernel()) overwrite(region(output));
+      if (readers_left_[output.id] > 0) intact_.emplace(output.id, region(output));
+    }
+    if (node.op.as<ops::AllReduceStart>() != nullptr) being_reduced_.push_back(node.outputs.front());
+  }
+
+  void finish() const {
+    if (!being_reduced_.empty()) fail("an all-reduce is started but never waited for");
+    for (const Value& result : program_.results) {
+      if (!intact_.contains(result.id)) fail("a result is overwritten before the program ends");
+    }
+  }
+
+ private:
+  const Region& region(const Value& value) const { return program_.values[value.id]; }
+
+  void overwrite(const Region& written) {
+    std::erase_if(intact_, [&](const auto& value) { return overlap(value.second, written); });
+  }
+
+  void finish_all_reduce(const Node& wait) {
+    if (being_reduced_.empty() || being_reduced_.front().id != wait.inputs.front().id) {
+      fail("it does not wait for the oldest all-reduce");
+    }
+    being_reduced_.pop_front();
+  }
+
+  void check_access(const Region& accessed) const {
+    const int64_t limit = accessed.block == Block::kArena ? program_.arena_bytes : persistent_bytes_;
+    if (accessed.offset < 0 || accessed.offset + accessed.bytes > limit) fail("a tensor lies outside its block");
+    if (accessed.offset % kTensorAlignment != 0) fail("a tensor is not aligned");
+    for (const Value& bucket : being_reduced_) {
+      if (overlap(accessed, region(bucket))) fail("it touches a bucket during its all-reduce");
+    }
+  }
+
+  void check_inputs(const Node& node, const Region& workspace) const {
+    check_access(workspace);
+    for (int slot = 0; slot < std::ssize(node.inputs); ++slot) {
+      const Value& input = node.inputs[slot];
+      if (!input) continue;
+      if (!intact_.contains(input.id)) fail("input {} is overwritten, or not yet written, when it is read", slot);
+      if (overlap(region(input), workspace)) fail("input {} overlaps the workspace", slot);
+      check_access(region(input));
+    }
+  }
+
+  void check_outputs(const Node& node, const Region& workspace) const {
+    for (int slot = 0; slot < std::ssize(node.outputs); ++slot) {
+      if (!node.outputs[slot]) continue;
+      const Region& written = region(node.outputs[slot]);
+      check_access(written);
+      if (written.bytes != node.outputs[slot].type.bytes()) fail("output {} has a region of the wrong size", slot);
+      if (overlap(written, workspace)) fail("output {} overlaps the workspace", slot);
+      for (int other = 0; other < slot; ++other) {
+        if (node.outputs[other] && overlap(written, region(node.outputs[other]))) fail("two outputs overlap");
+      }
+      check_sharing(node, slot);
+    }
+  }
+
+  /// An output shares memory with an input, or lies in the persistent block, only as its op declares.
+  void check_sharing(const Node& node, int output) const {
+    const Region& written = region(node.outputs[output]);
+    if (const auto* state = node.op.as<StateRef>()) {
+      if (written.block != Block::kPersistent || written.offset != state->offset) fail("it is not where its state is");
+      return;
+    }
+    bool follows_input = false;
+    for (int input = 0; input < std::ssize(node.inputs); ++input) {
+      if (!node.inputs[input]) continue;
+      const Region& read = region(node.inputs[input]);
+      const auto aliases = node.op.aliases();
+      const auto alias =
+          std::ranges::find_if(aliases, [&](const Alias& a) { return a.output == output && a.input == input; });
+      const bool must_share = alias != aliases.end() && alias->kind != Alias::Kind::kMayOverwrite;
+      if (must_share && read != written) fail("output {} must lie where input {} does", output, input);
+      if (overlap(read, written) && (alias == aliases.end() || read != written)) {
+        fail("output {} overlaps input {}", output, input);
+      }
+      follows_input |= must_share;
+    }
+    if (written.block == Block::kPersistent && !follows_input) fail("output {} overwrites state", output);
+  }
+
+  const Program& program_;
+  int64_t persistent_bytes_;
+  std::vector<int> readers_left_;  // By value id.
+  std::map<int, Region> intact_;   // Only values that will be read again.
+  std::deque<Value> being_reduced_;
+};
+
+}  // namespace
+
+void verify(const Program& program, int64_t persistent_bytes) {
+  Verifier verifier(program, persistent_bytes);
+  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
+    const Node& node = program.graph.nodes[index];
+    at_place(fmt::format("{}: the memory plan is wrong for {}", node.path, node.op.name()),
+             [&] { verifier.visit(node, program.workspaces[index]); });
+  }
+  verifier.finish();
+}
+
+}  // namespace lockstep

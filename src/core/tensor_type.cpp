@@ -1,0 +1,14 @@
+#include "lockstep/core/tensor_type.h"
+
+namespace lockstep {
+
+std::string to_string(DType dtype) {
+  static constexpr std::array kNames{"nothing", "f32", "bf16", "u8", "i32", "i64"};
+  return kNames.at(static_cast<std::size_t>(dtype));
+}
+
+std::string to_string(const TensorType& type) {
+  return to_string(type.dtype) + (type.present() ? to_string(type.shape) : "");
+}
+
+}  // namespace lockstep

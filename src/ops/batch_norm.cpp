@@ -1,0 +1,48 @@
+#include "lockstep/ops/batch_norm.h"
+
+#include "lockstep/graph/backward.h"
+
+namespace lockstep::ops {
+
+Types BatchNorm::infer(const InputTypes& in) const {
+  const TensorType& x = in.floating(kX, "the input");
+  const int64_t channels = x.shape.back();
+  in.expect(kGain, "the gain", f32({channels}));
+  in.expect(kBias, "the bias", f32({channels}));
+  in.expect(kRealRows, "the count of real rows", i32({1}));
+  in.allow(kResidual, "residual", x);
+  return {x, f32({2, channels}), f32({2 * channels + 1})};
+}
+
+void BatchNorm::differentiate(Backward& backward) const {
+  const Value x = backward.input(kX);
+  const Value statistics = backward.output(kStatistics);
+  const Value real_rows = backward.input(kRealRows);
+  const Value gate = relu ? backward.output(kY) : Value{};
+
+  const auto sums = backward.emit_all(BatchNormGradSums{}, backward.gradient(kY), x, statistics, real_rows, gate);
+  const Value gated = sums[BatchNormGradSums::kGated];
+  const Value dgain = sums[BatchNormGradSums::kDgain];
+  const Value dbias = sums[BatchNormGradSums::kDbias];
+  backward.contribute(kGain, dgain);
+  backward.contribute(kBias, dbias);
+  backward.contribute(kResidual, gated);
+  backward.contribute(
+      kX, backward.emit(BatchNormGradInput{}, gated, x, statistics, real_rows, backward.input(kGain), dgain, dbias));
+}
+
+Types BatchNormGradSums::infer(const InputTypes& in) const {
+  const TensorType per_channel = f32({in[kX].shape.back()});
+  return {in.expect(kDy, "the gradient", in[kX]), per_channel, per_channel};
+}
+
+Types BatchNormGradInput::infer(const InputTypes& in) const { return {in.expect(kGated, "the gradient", in[kX])}; }
+
+Types BatchNormInference::infer(const InputTypes& in) const {
+  const TensorType& x = in.floating(kX, "the input");
+  for (const int slot : {kGain, kBias, kMean, kVariance}) in.expect(slot, "a channel's value", f32({x.shape.back()}));
+  in.allow(kResidual, "residual", x);
+  return {x};
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,26 @@
+#include "lockstep/ops/cross_entropy.h"
+
+#include "lockstep/core/error.h"
+#include "lockstep/graph/backward.h"
+
+namespace lockstep::ops {
+
+Types CrossEntropy::infer(const InputTypes& in) const {
+  const TensorType& logits = in.floating(kLogits, "logits");
+  if (classes < 1 || classes > logits.shape.back()) refuse("{} cannot hold {} classes", to_string(logits), classes);
+  const TensorType& labels = in.expect(kLabels, "labels", i32(logits.shape.without_back()));
+  return {f32({1}), f32({1}), f32({1}), f32(labels.shape)};
+}
+
+void CrossEntropy::differentiate(Backward& backward) const {
+  backward.contribute(
+      kLogits, backward.emit(CrossEntropyGrad{classes, smoothing}, backward.gradient(kLoss), backward.input(kLogits),
+                             backward.input(kLabels), backward.output(kLogSumExp)));
+}
+
+Types CrossEntropyGrad::infer(const InputTypes& in) const {
+  in.expect(kDloss, "the gradient", f32({1}));
+  return {in[kLogits]};
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,44 @@
+#include "lockstep/ops/elementwise.h"
+
+#include "lockstep/core/error.h"
+#include "lockstep/graph/backward.h"
+
+namespace lockstep::ops {
+
+Types Add::infer(const InputTypes& in) const {
+  return {in.expect(kRight, "the right term", in.floating(kLeft, "the left term"))};
+}
+
+void Add::differentiate(Backward& backward) const {
+  backward.contribute(kLeft, backward.gradient(kY));
+  backward.contribute(kRight, backward.gradient(kY));
+}
+
+Types Gelu::infer(const InputTypes& in) const { return {in.floating(kX, "the input")}; }
+
+void Gelu::differentiate(Backward& backward) const {
+  backward.contribute(kX, backward.emit(GeluGrad{}, backward.gradient(kY), backward.input(kX)));
+}
+
+Types GeluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kX])}; }
+
+Types Dropout::infer(const InputTypes& in) const {
+  const TensorType& x = in.floating(kX, "the input");
+  in.expect(kPositions, "positions", i64({x.shape[0]}));
+  in.allow(kAddend, "the addend", x);
+  return {x};
+}
+
+void Dropout::differentiate(Backward& backward) const {
+  backward.contribute(kX, backward.emit(*this, backward.gradient(kY), backward.input(kPositions)));
+}
+
+Types NormalizeImages::infer(const InputTypes& in) const {
+  const TensorType& images = in[kImages];
+  if (images.dtype != DType::kU8 || images.shape.rank() != 4 || images.shape.back() > kMaxChannels) {
+    refuse("images must be u8[N,H,W,C] with at most {} channels, got {}", kMaxChannels, to_string(images));
+  }
+  return {{dtype, images.shape}};
+}
+
+}  // namespace lockstep::ops

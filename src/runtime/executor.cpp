@@ -1,0 +1,134 @@
+#include "lockstep/runtime/executor.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "lockstep/core/error.h"
+#include "lockstep/ops/elementwise.h"
+
+namespace lockstep {
+namespace {
+
+/// Calls copy(offset in the persistent block, offset on the host, bytes) for each contiguous piece of a logical run.
+template <class Copy>
+void for_each_piece(const State& state, int64_t first, int64_t bytes, const Copy& copy) {
+  const Shape& logical = state.logical_shape;
+  const Shape& stored = state.type.shape;
+  const int64_t element_bytes = size_of(state.type.dtype);
+  const int64_t end = first + bytes / element_bytes;
+  if (first < 0 || end > logical.elements() || bytes % element_bytes != 0) {
+    fail("{} is {} and has no {} bytes from element {}", state.name, to_string(state.logical_type()), bytes, first);
+  }
+
+  int64_t contiguous = 1;
+  for (int axis = logical.rank() - 1; axis >= 0; --axis) {
+    contiguous *= logical[axis];
+    if (logical[axis] != stored[axis]) break;
+  }
+  for (int64_t element = first; element < end;) {
+    int64_t stored_element = 0;
+    for (int64_t axis = logical.rank() - 1, rest = element, stride = 1; axis >= 0; --axis) {
+      stored_element += rest % logical[static_cast<int>(axis)] * stride;
+      rest /= logical[static_cast<int>(axis)];
+      stride *= stored[static_cast<int>(axis)];
+    }
+    const int64_t count = std::min(end - element, contiguous - element % contiguous);
+    copy(state.offset + stored_element * element_bytes, (element - first) * element_bytes, count * element_bytes);
+    element += count;
+  }
+}
+
+/// For each node, the arena regions that hold nothing of use once it has run.
+std::vector<std::vector<Region>> find_dying_regions(const Program& program) {
+  const std::vector<Node>& nodes = program.graph.nodes;
+  std::vector<bool> used_later(program.graph.value_count);
+  std::map<int64_t, int> live_at_offset;  // Values that share memory share their offset.
+  const auto revive = [&](const Value& value) {
+    const Region& region = program.values[value.id];
+    if (!used_later[value.id] && region.block == Block::kArena) ++live_at_offset[region.offset];
+    used_later[value.id] = true;
+  };
+  for (const Value& result : program.results) revive(result);
+
+  std::vector<std::vector<Region>> dying(nodes.size());
+  for (std::size_t index = nodes.size(); index-- > 0;) {
+    std::vector<Value> touched = nodes[index].inputs;
+    touched.insert(touched.end(), nodes[index].outputs.begin(), nodes[index].outputs.end());
+    std::erase_if(touched, [](const Value& value) { return !value; });
+    for (const Value& value : touched) {
+      const Region& region = program.values[value.id];
+      if (region.block == Block::kArena && live_at_offset[region.offset] == 0) dying[index].push_back(region);
+      revive(value);
+    }
+    for (const Value& output : nodes[index].outputs) {
+      if (output && program.values[output.id].block == Block::kArena)
+        --live_at_offset[program.values[output.id].offset];
+    }
+    if (program.workspaces[index].bytes > 0) dying[index].push_back(program.workspaces[index]);
+  }
+  return dying;
+}
+
+}  // namespace
+
+Executor::Executor(Backend& backend, int64_t persistent_bytes, int64_t arena_bytes, bool poison_dead_memory)
+    : backend_(backend),
+      persistent_(backend.allocate(persistent_bytes)),
+      arena_(backend.allocate(arena_bytes)),
+      poison_dead_memory_(poison_dead_memory) {}
+
+std::unique_ptr<Executable> Executor::load(const Program& program) {
+  const auto bind = [&](const std::vector<Value>& values) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(values.size());
+    for (const Value& value : values) {
+      tensors.push_back({value ? address(program.values[value.id]) : nullptr, value.type});
+    }
+    return tensors;
+  };
+
+  std::vector<Launch> launches;
+  std::vector<std::vector<Region>> dying(program.graph.nodes.size());
+  if (poison_dead_memory_ && program.arena_bytes > 0) {
+    dying = find_dying_regions(program);
+    launches.push_back(poison({.bytes = program.arena_bytes}));
+  }
+  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
+    const Node& node = program.graph.nodes[index];
+    if (node.has_kernel()) {
+      launches.push_back(
+          {node.op, bind(node.inputs), bind(node.outputs), address(program.workspaces[index]), node.path});
+    }
+    for (const Region& region : dying[index]) launches.push_back(poison(region));
+  }
+  return backend_.load(std::move(launches));
+}
+
+void Executor::write(const State& state, std::span<const std::byte> source, int64_t first) {
+  for_each_piece(state, first, std::ssize(source), [&](int64_t device, int64_t host, int64_t bytes) {
+    backend_.upload(persistent_.get() + device, source.subspan(host, bytes));
+  });
+}
+
+void Executor::read(const State& state, std::span<std::byte> destination, int64_t first) {
+  for_each_piece(state, first, std::ssize(destination), [&](int64_t device, int64_t host, int64_t bytes) {
+    backend_.download(destination.subspan(host, bytes), persistent_.get() + device);
+  });
+}
+
+void Executor::read(const Region& result, std::span<std::byte> destination) {
+  backend_.download(destination.first(result.bytes), address(result));
+}
+
+std::byte* Executor::address(const Region& region) const {
+  return (region.block == Block::kArena ? arena_ : persistent_).get() + region.offset;
+}
+
+Launch Executor::poison(const Region& region) const {
+  // All bits set is a NaN in f32 and in bf16. Rounding the size up stays within the region's alignment padding.
+  const ops::Fill fill{{ceil_div(region.bytes, sizeof(float))}, std::bit_cast<float>(~std::uint32_t{0})};
+  return {.op = Op(fill), .outputs = {{address(region), f32(fill.shape)}}, .path = "poison"};
+}
+
+}  // namespace lockstep
