@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/core/error.h"
+#include "lockstep/core/integer.h"
+
+namespace lockstep {
+
+/// An error that every rank has learned of and throws at the same point, so that all can leave together.
+class SharedError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The ranks of a job. Everything but the accessors is collective: all ranks call it, in the same order.
+class Cluster {
+ public:
+  /// Whether mpirun or srun started this process.
+  static bool launched();
+
+  /// Joins the launcher's job. Without a launcher this process is the only rank, and MPI is never started.
+  Cluster();
+  ~Cluster();
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  bool is_root() const { return rank_ == 0; }
+  /// "rank 5 (node2)"
+  std::string describe(int rank) const;
+  int ranks_on_this_host() const;
+  int host_count() const;
+
+  /// From rank 0.
+  void broadcast(std::span<std::byte> bytes) const;
+  std::string broadcast(std::string text, int from = 0) const;
+  bool broadcast_flag(bool flag) const;
+  /// In place. Every rank gets the same bits.
+  void sum(std::span<float> values) const;
+  void sum(std::span<double> values) const;
+  int64_t min(int64_t value) const;
+  int64_t max(int64_t value) const { return -min(-value); }
+  /// The texts of the ranks on this host. All must be of one length.
+  std::vector<std::string> gather_on_host(const std::string& text) const;
+
+  /// Runs `action`, which must not communicate, then waits at a barrier. If it threw on any rank, all throw the first
+  /// such rank's error as a SharedError, which names that rank unless all failed.
+  void together(const std::function<void()>& action) const;
+  /// Likewise, but only rank 0 runs `action`.
+  void on_root(const std::function<void()>& action) const;
+
+  /// For an error that the other ranks cannot be told of: prints it and ends the whole job at once.
+  [[noreturn]] void abort(const std::exception& error) const;
+
+ private:
+  void share_outcome(const std::function<void()>& action, bool name_rank) const;
+  std::vector<std::string> gather(const std::string& text) const;
+
+  bool started_mpi_ = false;
+  int rank_ = 0;
+  int size_ = 1;
+  std::vector<std::string> hosts_;  // By rank.
+};
+
+/// Any exception as an Error for the user.
+Error as_error(const std::exception& exception);
+
+}  // namespace lockstep

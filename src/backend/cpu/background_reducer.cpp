@@ -1,0 +1,33 @@
+#include "backend/cpu/background_reducer.h"
+
+namespace lockstep::cpu {
+
+BackgroundReducer::BackgroundReducer(const Cluster& cluster)
+    : cluster_(cluster), thread_([this](const std::stop_token& stop) { serve(stop); }) {}
+
+void BackgroundReducer::start(std::span<float> bucket) {
+  std::packaged_task<void()> task([this, bucket] { cluster_.sum(bucket); });
+  started_.push_back(task.get_future());
+  const std::lock_guard lock(mutex_);
+  work_.push_back(std::move(task));
+  work_arrived_.notify_one();
+}
+
+void BackgroundReducer::wait_for_oldest() {
+  std::future<void> oldest = std::move(started_.front());
+  started_.pop_front();
+  oldest.get();
+}
+
+void BackgroundReducer::serve(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (work_arrived_.wait(lock, stop, [&] { return !work_.empty(); })) {
+    std::packaged_task<void()> task = std::move(work_.front());
+    work_.pop_front();
+    lock.unlock();
+    task();
+    lock.lock();
+  }
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,164 @@
+#include "lockstep/backend/cpu/cpu_backend.h"
+
+#include <omp.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+
+#include "backend/cpu/background_reducer.h"
+#include "backend/cpu/flush_denormals.h"
+#include "backend/cpu/onednn_ops.h"
+#include "backend/cpu/simd_kernels.h"
+#include "lockstep/core/error.h"
+#include "lockstep/core/units.h"
+#include "lockstep/ops/all.h"
+
+namespace lockstep::cpu {
+namespace {
+
+using Kernel = std::function<void()>;
+
+/// Shared libraries, oneDNN's generated code, MPI's buffers and the pieces in which checkpoints are streamed.
+constexpr int64_t kReservePerRank = 160 * kMebibyte;
+/// A stack, and the packing buffers that some of oneDNN's matrix products keep for themselves.
+constexpr int64_t kReservePerThread = 16 * kMebibyte;
+
+template <class T>
+concept RunsOnOneDnn = requires(const T& op, const Types& types) {
+  describe(op, types, types, false);
+};
+
+template <class Tensors>
+Types types_of(const Tensors& tensors) {
+  Types types;
+  for (const auto& tensor : tensors) types.push_back(tensor.type);
+  return types;
+}
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(std::vector<Launch> launches, int threads) : launches(std::move(launches)), threads_(threads) {}
+
+  void run() override {
+    omp_set_num_threads(threads_);
+    const FlushDenormals flush;
+    for (const Kernel& kernel : kernels) kernel();
+  }
+
+  const std::vector<Launch> launches;  // The kernels point into it.
+  std::vector<Kernel> kernels;
+
+ private:
+  int threads_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Options& options, const Cluster& cluster) : options_(options), reducer_(cluster) {
+    omp_set_dynamic(0);  // oneDNN sizes its scratch memory for an exact number of threads.
+    add_ops(ops::AllOps{});
+  }
+
+  std::string name() const override { return "cpu"; }
+
+  std::string description() const override {
+    return fmt::format("cpu ({}, {} thread{})", to_string(options_.isa), options_.threads,
+                       options_.threads == 1 ? "" : "s");
+  }
+
+  bool prefers_bf16() const override { return !widens_bf16() && onednn_has_fast_bf16(); }
+
+  int64_t workspace_bytes(const Node& node) const override {
+    omp_set_num_threads(options_.threads);
+    return at_place(node.path, [&] { return (this->*entries_.at(node.op.name()).measure)(node); });
+  }
+
+  int64_t reserve_bytes() const override { return kReservePerRank + options_.threads * kReservePerThread; }
+
+  DeviceMemory allocate(int64_t bytes) override {
+    if (bytes == 0) return {};
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+      refuse("cannot allocate {} of memory; lower train.micro_batch_size, or raise the limit that `ulimit -v` shows",
+             format_bytes(bytes));
+    }
+    madvise(memory, bytes, MADV_HUGEPAGE);  // Only advice: fewer TLB misses where the kernel follows it.
+    return {static_cast<std::byte*>(memory), [bytes](std::byte* block) { munmap(block, bytes); }};
+  }
+
+  void upload(std::byte* destination, std::span<const std::byte> source) override {
+    std::memcpy(destination, source.data(), source.size());
+  }
+
+  void download(std::span<std::byte> destination, const std::byte* source) override {
+    std::memcpy(destination.data(), source, destination.size());
+  }
+
+  std::unique_ptr<Executable> load(std::vector<Launch> launches) override {
+    omp_set_num_threads(options_.threads);
+    auto executable = std::make_unique<CpuExecutable>(std::move(launches), options_.threads);
+    for (const Launch& launch : executable->launches) {
+      executable->kernels.push_back(
+          at_place(launch.path, [&] { return (this->*entries_.at(launch.op.name()).bind)(launch); }));
+    }
+    return executable;
+  }
+
+ private:
+  struct Entry {
+    int64_t (CpuBackend::*measure)(const Node&) const;
+    Kernel (CpuBackend::*bind)(const Launch&);
+  };
+
+  template <class... Ops>
+  void add_ops(ops::OpList<Ops...> /*list*/) {
+    entries_ = {{Ops::kName, {&CpuBackend::measure<Ops>, &CpuBackend::bind<Ops>}}...};
+  }
+
+  bool widens_bf16() const { return options_.isa != Isa::kAvx512; }
+
+  template <class T>
+  int64_t measure(const Node& node) const {
+    const T& op = *node.op.as<T>();
+    if constexpr (RunsOnOneDnn<T>) {
+      return describe(op, types_of(node.inputs), types_of(node.outputs), widens_bf16()).workspace_bytes();
+    } else {
+      return simd_workspace_bytes(op, node, options_.threads);
+    }
+  }
+
+  template <class T>
+  Kernel bind(const Launch& launch) {
+    const T& op = *launch.op.as<T>();
+    if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
+      const std::span bucket(launch.out<float>(T::kPending), launch.outputs[T::kPending].elements());
+      return [this, bucket] { reducer_.start(bucket); };
+    } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
+      return [this] { reducer_.wait_for_oldest(); };
+    } else if constexpr (RunsOnOneDnn<T>) {
+      return describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16()).bind(launch);
+    } else {
+      return [kernel = simd_kernel<T>(options_.isa), &op, &launch] { kernel(op, launch); };
+    }
+  }
+
+  Options options_;
+  BackgroundReducer reducer_;
+  std::map<std::string_view, Entry> entries_;
+};
+
+}  // namespace
+
+std::string to_string(Isa isa) {
+  static constexpr std::array kNames{"baseline", "avx2", "avx512"};
+  return kNames.at(static_cast<std::size_t>(isa));
+}
+
+std::unique_ptr<Backend> make_backend(const Options& options, const Cluster& cluster) {
+  return std::make_unique<CpuBackend>(options, cluster);
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "backend/cpu/onednn_recipe.h"
+#include "lockstep/ops/convolution.h"
+#include "lockstep/ops/linear.h"
+
+/// The ops that oneDNN computes, given their inputs' and outputs' types. With `widen`, it computes bf16 in f32.
+namespace lockstep::cpu {
+
+OneDnnRecipe describe(const ops::Linear& op, const Types& in, const Types& out, bool widen);
+OneDnnRecipe describe(const ops::LinearGradInput& op, const Types& in, const Types& out, bool widen);
+OneDnnRecipe describe(const ops::LinearGradWeight& op, const Types& in, const Types& out, bool widen);
+OneDnnRecipe describe(const ops::Convolution& op, const Types& in, const Types& out, bool widen);
+OneDnnRecipe describe(const ops::ConvolutionGradInput& op, const Types& in, const Types& out, bool widen);
+OneDnnRecipe describe(const ops::ConvolutionGradWeight& op, const Types& in, const Types& out, bool widen);
+
+}  // namespace lockstep::cpu

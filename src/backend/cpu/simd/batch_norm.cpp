@@ -1,0 +1,168 @@
+#include "backend/cpu/simd/loops.h"
+#include "lockstep/kernels/activation.h"
+
+namespace lockstep::cpu {
+
+using ops::BatchNorm, ops::BatchNormGradInput, ops::BatchNormGradSums, ops::BatchNormInference;
+
+namespace {
+
+/// A batch seen as a matrix of pixels by channels, of which the first `real` rows are not padding.
+struct Pixels {
+  Pixels(const Tensor& x, int64_t real_samples)
+      : channels(x.shape().back()), all(x.shape().rows()), real(all / x.shape()[0] * real_samples) {}
+
+  template <class T>
+  void zero_padding(T* tensor) const {
+    parallel_zero(tensor + real * channels, (all - real) * channels);
+  }
+
+  int64_t channels;
+  int64_t all;
+  int64_t real;
+};
+
+/// One of the workspace's two spare lines of per-channel factors.
+float* spare_line(const Launch& launch, const Shape& shape, int line) {
+  const ColumnChunks chunks(shape);
+  return reinterpret_cast<float*>(launch.workspace) + chunks.spare_offset + line * chunks.stride;
+}
+
+/// y = relu((x - mean) * scale + bias + residual)
+template <class T, class Norm>
+void normalize(const Norm& op, const Launch& launch, const Pixels& pixels, const float* mean, const float* scale) {
+  const T* x = launch.in<T>(Norm::kX);
+  const T* residual = launch.in<T>(Norm::kResidual);
+  const auto* bias = launch.in<float>(Norm::kBias);
+  T* y = launch.out<T>(Norm::kY);
+  parallel_rows(pixels.real, pixels.channels, [=, relu = op.relu, channels = pixels.channels](int64_t row) {
+    const int64_t at = row * channels;
+    for_each_pack(0, channels, [&](auto pack) {
+      Vec value = (pack.load(x + at) - pack.load(mean)) * pack.load(scale) + pack.load(bias);
+      if (residual != nullptr) value += pack.load(residual + at);
+      pack.store(y + at, relu ? kernels::relu(value) : value);
+    });
+  });
+  pixels.zero_padding(y);
+}
+
+}  // namespace
+
+template <>
+void run<kIsa>(const BatchNorm& op, const Launch& launch) {
+  const Tensor& input = launch.inputs[BatchNorm::kX];
+  const std::int32_t samples = *launch.in<std::int32_t>(BatchNorm::kRealRows);
+  const Pixels pixels(input, samples);
+  const int64_t channels = pixels.channels;
+  const auto count = static_cast<double>(pixels.real);
+  const auto* gain = launch.in<float>(BatchNorm::kGain);
+  auto* statistics = launch.out<float>(BatchNorm::kStatistics);
+  auto* moments = launch.out<float>(BatchNorm::kMoments);
+  float* scale = spare_line(launch, input.shape(), 0);
+
+  with_element_type(input, [&]<class T>(T) {
+    // One pass, on the differences from the first pixel, so that a large mean does not swamp the variance.
+    const T* x = launch.in<T>(BatchNorm::kX);
+    sum_columns(
+        input.shape(), pixels.real, launch.workspace,
+        [=](auto pack, int64_t row) {
+          const Vec difference = pack.load(x + row * channels) - pack.load(x);
+          return TwoVecs{difference, difference * difference};
+        },
+        [=](int64_t channel, double sum, double sum_of_squares) {
+          const double offset = sum / max(count, 1.0);
+          const double mean = samples > 0 ? to_float(x[channel]) + offset : 0;
+          const double scatter = max(0.0, sum_of_squares - sum * offset);
+          const double inverse_deviation = 1 / __builtin_sqrt(scatter / max(count, 1.0) + op.epsilon);
+          statistics[channel] = static_cast<float>(mean);
+          statistics[channels + channel] = static_cast<float>(inverse_deviation);
+          scale[channel] = static_cast<float>(gain[channel] * inverse_deviation);
+          moments[channel] = static_cast<float>(samples * mean);
+          moments[channels + channel] = static_cast<float>(samples * scatter / max(count - 1, 1.0));
+        });
+    moments[2 * channels] = static_cast<float>(samples);
+    normalize<T>(op, launch, pixels, statistics, scale);
+  });
+}
+
+template <>
+void run<kIsa>(const BatchNormInference& op, const Launch& launch) {
+  const Tensor& input = launch.inputs[BatchNormInference::kX];
+  const Pixels pixels(input, input.shape()[0]);
+  const auto* gain = launch.in<float>(BatchNormInference::kGain);
+  const auto* variance = launch.in<float>(BatchNormInference::kVariance);
+  float* scale = spare_line(launch, input.shape(), 0);
+  for_each_pack(0, pixels.channels,
+                [&](auto pack) { pack.store(scale, pack.load(gain) / Math::sqrt(pack.load(variance) + op.epsilon)); });
+  with_element_type(
+      input, [&]<class T>(T) { normalize<T>(op, launch, pixels, launch.in<float>(BatchNormInference::kMean), scale); });
+}
+
+template <>
+void run<kIsa>(const BatchNormGradSums& /*op*/, const Launch& launch) {
+  using Self = BatchNormGradSums;
+  const Tensor& input = launch.inputs[Self::kX];
+  const Pixels pixels(input, *launch.in<std::int32_t>(Self::kRealRows));
+  const int64_t channels = pixels.channels;
+  const auto* mean = launch.in<float>(Self::kStatistics);
+  const float* inverse_deviation = mean + channels;
+  auto* dgain = launch.out<float>(Self::kDgain);
+  auto* dbias = launch.out<float>(Self::kDbias);
+
+  with_element_type(input, [&]<class T>(T) {
+    const T* dy = launch.in<T>(Self::kDy);
+    const T* x = launch.in<T>(Self::kX);
+    const T* y = launch.in<T>(Self::kY);
+    T* gated = launch.out<T>(Self::kGated);
+    sum_columns(
+        input.shape(), pixels.real, launch.workspace,
+        [=](auto pack, int64_t row) {
+          const int64_t at = row * channels;
+          Vec gradient = pack.load(dy + at);
+          if (y != nullptr) gradient = pack.load(y + at) > 0.0F ? gradient : Vec{};
+          pack.store(gated + at, gradient);
+          return TwoVecs{gradient, gradient * (pack.load(x + at) - pack.load(mean))};
+        },
+        [=](int64_t channel, double sum, double correlation) {
+          dbias[channel] = static_cast<float>(sum);
+          dgain[channel] = static_cast<float>(correlation * inverse_deviation[channel]);
+        });
+    pixels.zero_padding(gated);
+  });
+}
+
+template <>
+void run<kIsa>(const BatchNormGradInput& /*op*/, const Launch& launch) {
+  using Self = BatchNormGradInput;
+  const Tensor& input = launch.inputs[Self::kX];
+  const Pixels pixels(input, *launch.in<std::int32_t>(Self::kRealRows));
+  const int64_t channels = pixels.channels;
+  const auto* mean = launch.in<float>(Self::kStatistics);
+  const float* inverse_deviation = mean + channels;
+  const auto* dbias = launch.in<float>(Self::kDbias);
+  const float per_pixel = 1 / static_cast<float>(max<int64_t>(pixels.real, 1));
+
+  // dx = scale * (gated - mean of gated - (x - mean) * slope)
+  float* scale = spare_line(launch, input.shape(), 0);
+  float* slope = spare_line(launch, input.shape(), 1);
+  for_each_pack(0, channels, [&](auto pack) {
+    pack.store(scale, pack.load(launch.in<float>(Self::kGain)) * pack.load(inverse_deviation));
+    pack.store(slope, pack.load(launch.in<float>(Self::kDgain)) * pack.load(inverse_deviation) * per_pixel);
+  });
+
+  with_element_type(input, [&]<class T>(T) {
+    const T* gated = launch.in<T>(Self::kGated);
+    const T* x = launch.in<T>(Self::kX);
+    T* dx = launch.out<T>(Self::kDx);
+    parallel_rows(pixels.real, channels, [=](int64_t row) {
+      const int64_t at = row * channels;
+      for_each_pack(0, channels, [&](auto pack) {
+        const Vec explained = pack.load(dbias) * per_pixel + (pack.load(x + at) - pack.load(mean)) * pack.load(slope);
+        pack.store(dx + at, pack.load(scale) * (pack.load(gated + at) - explained));
+      });
+    });
+    pixels.zero_padding(dx);
+  });
+}
+
+}  // namespace lockstep::cpu

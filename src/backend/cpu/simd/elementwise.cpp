@@ -1,0 +1,109 @@
+#include "backend/cpu/simd/dropout_mask.h"
+#include "backend/cpu/simd/loops.h"
+#include "lockstep/kernels/activation.h"
+
+namespace lockstep::cpu {
+
+using ops::Accumulate, ops::Add, ops::Dropout, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages;
+
+template <>
+void run<kIsa>(const Fill& op, const Launch& launch) {
+  auto* y = launch.out<float>(Fill::kY);
+  const Vec value = __builtin_bit_cast(Vec, Bits{} + __builtin_bit_cast(std::uint32_t, op.value));  // A NaN's bits too.
+  parallel_packs(op.shape.elements(), [=](auto pack) { pack.store(y, value); });
+}
+
+template <>
+void run<kIsa>(const Add& /*op*/, const Launch& launch) {
+  with_element_type(launch.outputs[Add::kY], [&]<class T>(T) {
+    const T* left = launch.in<T>(Add::kLeft);
+    const T* right = launch.in<T>(Add::kRight);
+    T* y = launch.out<T>(Add::kY);
+    parallel_packs(launch.outputs[Add::kY].elements(),
+                   [=](auto pack) { pack.store(y, pack.load(left) + pack.load(right)); });
+  });
+}
+
+template <>
+void run<kIsa>(const Accumulate& /*op*/, const Launch& launch) {
+  const auto* term = launch.in<float>(Accumulate::kTerm);
+  const auto* restart = launch.in<std::int32_t>(Accumulate::kRestart);
+  auto* total = launch.out<float>(Accumulate::kNewTotal);
+  const bool keep = restart == nullptr || *restart == 0;
+  parallel_packs(launch.inputs[Accumulate::kTerm].elements(),
+                 [=](auto pack) { pack.store(total, keep ? pack.load(total) + pack.load(term) : pack.load(term)); });
+}
+
+template <>
+void run<kIsa>(const Gelu& /*op*/, const Launch& launch) {
+  with_element_type(launch.inputs[Gelu::kX], [&]<class T>(T) {
+    const T* x = launch.in<T>(Gelu::kX);
+    T* y = launch.out<T>(Gelu::kY);
+    parallel_packs(launch.inputs[Gelu::kX].elements(),
+                   [=](auto pack) { pack.store(y, kernels::gelu<Math>(pack.load(x))); });
+  });
+}
+
+template <>
+void run<kIsa>(const GeluGrad& /*op*/, const Launch& launch) {
+  with_element_type(launch.inputs[GeluGrad::kX], [&]<class T>(T) {
+    const T* dy = launch.in<T>(GeluGrad::kDy);
+    const T* x = launch.in<T>(GeluGrad::kX);
+    T* dx = launch.out<T>(GeluGrad::kDx);
+    parallel_packs(launch.inputs[GeluGrad::kX].elements(),
+                   [=](auto pack) { pack.store(dx, pack.load(dy) * kernels::gelu_slope<Math>(pack.load(x))); });
+  });
+}
+
+template <>
+void run<kIsa>(const Dropout& op, const Launch& launch) {
+  constexpr int64_t kPiece = 512;
+  const Tensor& input = launch.inputs[Dropout::kX];
+  const int64_t samples = input.shape()[0];
+  const int64_t sample_size = input.elements() / samples;
+  const int64_t pieces = ceil_div(sample_size, kPiece);
+  const auto* positions = launch.in<int64_t>(Dropout::kPositions);
+
+  with_element_type(input, [&]<class T>(T) {
+    const T* x = launch.in<T>(Dropout::kX);
+    const T* addend = launch.in<T>(Dropout::kAddend);
+    T* y = launch.out<T>(Dropout::kY);
+    parallel_rows(samples * pieces, kPiece, [=](int64_t piece) {
+      const int64_t sample = piece / pieces;
+      const int64_t first = piece % pieces * kPiece;
+      const int64_t at = sample * sample_size + first;
+      const DropoutMask<kPiece> mask(op.random, op.rate, positions[sample], first);
+      for_each_pack(0, min(kPiece, sample_size - first), [&](auto pack) {
+        const Vec kept = pack.load(x + at) * mask.factors(pack.first);
+        pack.store(y + at, addend != nullptr ? kept + pack.load(addend + at) : kept);
+      });
+    });
+  });
+}
+
+template <>
+void run<kIsa>(const NormalizeImages& op, const Launch& launch) {
+  // The channels' factors repeat after `period` elements, a whole number of packs.
+  const Tensor& input = launch.inputs[NormalizeImages::kImages];
+  const int64_t channels = input.shape().back();
+  const int64_t period = channels * kLanes;
+  std::array<float, NormalizeImages::kMaxChannels * kLanes> scale{};
+  std::array<float, NormalizeImages::kMaxChannels * kLanes> shift{};
+  for (int64_t element = 0; element < period; ++element) {
+    scale[element] = 1 / (255 * op.deviation[element % channels]);
+    shift[element] = -op.mean[element % channels] / op.deviation[element % channels];
+  }
+
+  const auto* images = launch.in<std::uint8_t>(NormalizeImages::kImages);
+  with_element_type(launch.outputs[NormalizeImages::kY], [&]<class T>(T) {
+    T* y = launch.out<T>(NormalizeImages::kY);
+    parallel_rows(ceil_div(input.elements(), period), period, [&](int64_t row) {
+      const int64_t at = row * period;
+      for_each_pack(0, min(period, input.elements() - at), [&](auto pack) {
+        pack.store(y + at, pack.load(images + at) * pack.load(scale.data()) + pack.load(shift.data()));
+      });
+    });
+  });
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+
+#include "backend/cpu/simd/vec.h"
+
+/// Products of f32 matrices small enough for the nearest caches, on one thread.
+namespace lockstep::cpu {
+inline namespace LOCKSTEP_ISA {
+
+/// A row-major matrix.
+struct Tile {
+  float* data;
+  int64_t stride;
+
+  KERNEL_FN float* operator[](int64_t row) const { return data + row * stride; }
+  KERNEL_FN Tile from_row(int64_t row) const { return {(*this)[row], stride}; }
+};
+
+/// The left factor is read an element at a time, so it may be transposed at no cost.
+struct LeftFactor {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+KERNEL_FN LeftFactor plain(Tile tile) { return {tile.data, tile.stride, 1}; }
+KERNEL_FN LeftFactor transposed(Tile tile) { return {tile.data, 1, tile.stride}; }
+
+struct ProductSize {
+  int64_t rows;     ///< A multiple of kProductRows.
+  int64_t columns;  ///< A multiple of kLanes.
+  int64_t inner;
+};
+
+enum class Into : std::uint8_t { kReplace, kAdd };
+
+constexpr int64_t kProductRows = 4;
+
+/// kProductRows by kVecs vectors of the result, summed in registers.
+template <int64_t kVecs>
+KERNEL_FN void multiply_block(Into into, Tile c, LeftFactor a, Tile b, int64_t inner) {
+  std::array<std::array<Vec, kVecs>, kProductRows> sums{};
+  for (int64_t k = 0; k < inner; ++k) {
+    std::array<Vec, kVecs> right{};
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVecs; ++v) right[v] = load(b[k] + v * kLanes);
+#pragma GCC unroll 4
+    for (int64_t row = 0; row < kProductRows; ++row) {
+      const float left = a.data[row * a.row_stride + k * a.column_stride];
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < kVecs; ++v) sums[row][v] += left * right[v];
+    }
+  }
+#pragma GCC unroll 4
+  for (int64_t row = 0; row < kProductRows; ++row) {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVecs; ++v) {
+      float* result = c[row] + v * kLanes;
+      store(result, into == Into::kAdd ? load(result) + sums[row][v] : sums[row][v]);
+    }
+  }
+}
+
+/// c = a * b, or c += a * b.
+inline void multiply(Into into, Tile c, LeftFactor a, Tile b, ProductSize size) {
+  const auto multiply_columns = [&]<int64_t kVecs>(int64_t column) {
+    for (; column + kVecs * kLanes <= size.columns; column += kVecs * kLanes) {
+      for (int64_t row = 0; row < size.rows; row += kProductRows) {
+        const LeftFactor rows{a.data + row * a.row_stride, a.row_stride, a.column_stride};
+        multiply_block<kVecs>(into, {c[row] + column, c.stride}, rows, {b.data + column, b.stride}, size.inner);
+      }
+    }
+    return column;
+  };
+  int64_t column = 0;
+  if constexpr (kIsa == Isa::kAvx512) column = multiply_columns.template operator()<4>(column);  // It has 32 registers.
+  column = multiply_columns.template operator()<2>(column);
+  multiply_columns.template operator()<1>(column);
+}
+
+}  // namespace LOCKSTEP_ISA
+}  // namespace lockstep::cpu

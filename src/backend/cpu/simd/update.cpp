@@ -1,0 +1,125 @@
+// Compiled without floating-point contraction, so that every instruction set gives the same bits.
+
+#include "backend/cpu/simd/loops.h"
+#include "lockstep/kernels/optimizer.h"
+
+namespace lockstep::cpu {
+
+using ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
+
+namespace {
+
+/// Element i goes to running sum i % kSums, whatever the vector width.
+double sum_of_squares(const float* values, int64_t count) {
+  constexpr int64_t kSums = 64;
+  std::array<float, kSums> sums{};
+  for (int64_t first = 0; first < count; first += kSums) {
+    for_each_pack(0, min(kSums, count - first), [&](auto pack) {
+      const Vec value = pack.load(values + first);
+      pack.store(sums.data(), pack.load(sums.data()) + value * value);
+    });
+  }
+  double total = 0;
+  for (const float sum : sums) total += sum;
+  return total;
+}
+
+/// Calls update(pack, weight, gradient) for a whole parameter, and writes the weight back in both precisions.
+template <class Optimizer, class Update>
+void update_weights(const Launch& launch, Update update) {
+  if (launch.in<float>(Optimizer::kControl)[PrepareUpdate::kTaken] == 0) return;
+  const auto* gradients = launch.in<float>(Optimizer::kGradient);
+  auto* weights = launch.out<float>(Optimizer::kNewWeight);
+  auto* working = launch.out<BFloat16>(Optimizer::kNewWorking);
+  parallel_packs(launch.inputs[Optimizer::kWeight].elements(), [=](auto pack) {
+    Vec weight = pack.load(weights);
+    update(pack, weight, pack.load(gradients));
+    pack.store(weights, weight);
+    if (working != nullptr) pack.store(working, weight);
+  });
+}
+
+}  // namespace
+
+template <>
+void run<kIsa>(const PrepareUpdate& op, const Launch& launch) {
+  using Self = PrepareUpdate;
+  const auto* gradients = launch.in<float>(Self::kGradients);
+  const int64_t elements = launch.inputs[Self::kGradients].elements();
+  auto* block_sums = reinterpret_cast<double*>(launch.workspace);
+  parallel_blocks(elements, kBlockElements, [=](int64_t begin, int64_t end) {
+    block_sums[begin / kBlockElements] = sum_of_squares(gradients + begin, end - begin);
+  });
+  double total = 0;
+  for (int64_t block = 0; block < ceil_div(elements, kBlockElements); ++block) total += block_sums[block];
+
+  const double count = max(*launch.in<float>(Self::kCount), 1.0F);
+  const double norm = __builtin_sqrt(total) / count;
+  const double clip = op.clip_norm > 0 ? min(op.clip_norm / (norm + 1e-6), 1.0) : 1.0;
+  const bool taken = __builtin_isfinite(norm + *launch.in<float>(Self::kLoss)) != 0;
+
+  auto* control = launch.out<float>(Self::kNewControl);
+  control[Self::kGradientNorm] = static_cast<float>(norm);
+  control[Self::kGradientFactor] = static_cast<float>(clip / count);
+  control[Self::kTaken] = taken ? 1 : 0;
+  auto* counters = launch.out<int64_t>(Self::kNewCounters);
+  counters[Self::kUpdates] += taken ? 1 : 0;
+  counters[Self::kSkipsInARow] = taken ? 0 : counters[Self::kSkipsInARow] + 1;
+}
+
+template <>
+void run<kIsa>(const Sgd& op, const Launch& launch) {
+  const kernels::SgdStep step{.learning_rate = *launch.in<float>(Sgd::kLearningRate),
+                              .gradient_factor = launch.in<float>(Sgd::kControl)[PrepareUpdate::kGradientFactor],
+                              .weight_decay = op.weight_decay,
+                              .momentum = op.momentum,
+                              .nesterov = op.nesterov};
+  auto* velocities = launch.out<float>(Sgd::kNewVelocity);
+  update_weights<Sgd>(launch, [=](auto pack, Vec& weight, Vec gradient) {
+    Vec velocity = velocities != nullptr ? pack.load(velocities) : Vec{};
+    step(weight, velocity, gradient);
+    if (velocities != nullptr) pack.store(velocities, velocity);
+  });
+}
+
+template <>
+void run<kIsa>(const Adam& op, const Launch& launch) {
+  const kernels::AdamStep<Math> step(op, *launch.in<float>(Adam::kLearningRate),
+                                     launch.in<float>(Adam::kControl)[PrepareUpdate::kGradientFactor],
+                                     launch.in<int64_t>(Adam::kCounters)[PrepareUpdate::kUpdates]);
+  auto* moments1 = launch.out<float>(Adam::kNewMoment1);
+  auto* moments2 = launch.out<float>(Adam::kNewMoment2);
+  update_weights<Adam>(launch, [=](auto pack, Vec& weight, Vec gradient) {
+    Vec moment1 = pack.load(moments1);
+    Vec moment2 = pack.load(moments2);
+    step(weight, moment1, moment2, gradient);
+    pack.store(moments1, moment1);
+    pack.store(moments2, moment2);
+  });
+}
+
+template <>
+void run<kIsa>(const RunningAverage& op, const Launch& launch) {
+  const int64_t channels = launch.inputs[RunningAverage::kMean].elements();
+  const auto* moments = launch.in<float>(RunningAverage::kMoments);
+  const float weight = moments[2 * channels];
+  if (weight == 0 || launch.in<float>(RunningAverage::kControl)[PrepareUpdate::kTaken] == 0) return;
+
+  const auto move_towards = [&](float* running, const float* weighted) {
+    for_each_pack(0, channels, [&](auto pack) {
+      pack.store(running, pack.load(running) + (pack.load(weighted) / weight - pack.load(running)) * op.momentum);
+    });
+  };
+  move_towards(launch.out<float>(RunningAverage::kNewMean), moments);
+  move_towards(launch.out<float>(RunningAverage::kNewVariance), moments + channels);
+}
+
+template <>
+void run<kIsa>(const RoundWeights& /*op*/, const Launch& launch) {
+  const auto* weights = launch.in<float>(RoundWeights::kWeight);
+  auto* working = launch.out<BFloat16>(RoundWeights::kNewWorking);
+  parallel_packs(launch.inputs[RoundWeights::kWeight].elements(),
+                 [=](auto pack) { pack.store(working, pack.load(weights)); });
+}
+
+}  // namespace lockstep::cpu

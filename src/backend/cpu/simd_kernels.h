@@ -1,0 +1,79 @@
+#pragma once
+
+#include "lockstep/backend/cpu/cpu_backend.h"
+#include "lockstep/device/launch.h"
+#include "lockstep/graph/graph.h"
+#include "lockstep/ops/all.h"
+
+/// Our own kernels, as the rest of the backend sees them. The files in simd/ are compiled once for each instruction
+/// set, and each specialises run() for its ops.
+namespace lockstep::cpu {
+
+template <Isa isa, class T>
+void run(const T& op, const Launch& launch);
+
+template <class T>
+auto simd_kernel([[maybe_unused]] Isa isa) -> void (*)(const T&, const Launch&) {
+#ifdef __x86_64__
+  if (isa == Isa::kAvx512) return &run<Isa::kAvx512, T>;
+  if (isa == Isa::kAvx2) return &run<Isa::kAvx2, T>;
+#endif
+  return &run<Isa::kBaseline, T>;
+}
+
+/// Work is handed to threads in blocks of about this many elements. The blocks do not depend on the number of threads,
+/// so neither do the results.
+constexpr int64_t kBlockElements = 16384;
+
+/// How a sum down the columns of a matrix is cut into chunks of rows. The workspace has a line of `stride` floats for
+/// each chunk and each of two sums, then two lines for the kernel's own use.
+struct ColumnChunks {
+  static constexpr int64_t kMaxChunks = 128;
+  static constexpr int64_t kMinRows = 32;
+
+  KERNEL_FN explicit ColumnChunks(const Shape& shape)
+      : rows(round_up(ceil_div(shape.rows(), kMaxChunks) + kBlockElements / shape.back(), kMinRows)),
+        stride(round_up(shape.back(), 16)),
+        spare_offset(2 * ceil_div(shape.rows(), rows) * stride) {}
+
+  KERNEL_FN int64_t workspace_bytes() const { return (spare_offset + 2 * stride) * size_of(DType::kF32); }
+
+  int64_t rows;
+  int64_t stride;
+  int64_t spare_offset;
+};
+
+/// The f32 copies that one thread keeps of one head. They grow with the length, not with its square.
+struct AttentionScratch {
+  static constexpr int64_t kTile = 64;
+
+  KERNEL_FN AttentionScratch(const Shape& qkv, int heads)
+      : length(round_up(qkv[1], kTile)), depth(round_up(qkv.back() / 3 / heads, 16)) {}
+
+  /// Keys, values and their gradients; five tiles of queries or their like; and two tiles of scores.
+  KERNEL_FN int64_t floats() const { return 4 * length * depth + 5 * kTile * depth + 2 * kTile * kTile; }
+
+  int64_t length;
+  int64_t depth;
+};
+
+template <class T, class... Candidates>
+concept OneOf = (std::is_same_v<T, Candidates> || ...);
+
+template <class T>
+int64_t simd_workspace_bytes(const T& op, const Node& node, int threads) {
+  if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormGradSums,
+                      ops::BatchNormGradInput, ops::BatchNormInference>) {
+    return ColumnChunks(node.inputs[T::kX].shape()).workspace_bytes();
+  } else if constexpr (OneOf<T, ops::SelfAttention, ops::SelfAttentionGrad>) {
+    return threads * AttentionScratch(node.inputs[T::kQkv].shape(), op.options.heads).floats() * size_of(DType::kF32);
+  } else if constexpr (OneOf<T, ops::CrossEntropy>) {
+    return 2 * node.inputs[T::kLabels].shape().elements() * size_of(DType::kF32);  // Each row's loss and outcome.
+  } else if constexpr (OneOf<T, ops::PrepareUpdate>) {
+    return ceil_div(node.inputs[T::kGradients].shape().elements(), kBlockElements) * int64_t{sizeof(double)};
+  } else {
+    return 0;
+  }
+}
+
+}  // namespace lockstep::cpu

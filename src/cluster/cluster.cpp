@@ -1,0 +1,155 @@
+#include "lockstep/cluster/cluster.h"
+
+#include <mpi.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <optional>
+#include <set>
+
+#include "lockstep/core/log.h"
+
+namespace lockstep {
+namespace {
+
+/// MPI counts are ints, and its all-reduce allocates a buffer as large as the message.
+constexpr std::size_t kMessageBytes = 8 * kMebibyte;
+
+template <class T, class Send>
+void in_messages(std::span<T> values, const Send& send) {
+  for (std::size_t first = 0; first < values.size(); first += kMessageBytes / sizeof(T)) {
+    send(values.data() + first, static_cast<int>(std::min(kMessageBytes / sizeof(T), values.size() - first)));
+  }
+}
+
+template <class T>
+void sum_over_ranks(std::span<T> values, MPI_Datatype type) {
+  in_messages(values,
+              [&](T* data, int count) { MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, MPI_COMM_WORLD); });
+}
+
+}  // namespace
+
+Error as_error(const std::exception& exception) {
+  if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
+  if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) {
+    return {ExitStatus::kFailed, "out of memory; free some, or lower train.micro_batch_size"};
+  }
+  return {ExitStatus::kFailed, exception.what()};
+}
+
+bool Cluster::launched() {
+  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
+                             [](const char* variable) { return std::getenv(variable) != nullptr; });
+}
+
+Cluster::Cluster() : started_mpi_(launched()) {
+  if (started_mpi_) {
+    // Without this, a thread that waits in an all-reduce takes half a core from the backward pass.
+    setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
+    // MPI's default error handler ends the job, which is why no call's result is checked here.
+    int granted = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    if (granted < MPI_THREAD_SERIALIZED) fail("this MPI does not support threads; use one that was built with them");
+  }
+  std::string host(HOST_NAME_MAX + 1, '\0');
+  gethostname(host.data(), HOST_NAME_MAX);
+  for (const std::string& padded : gather(host)) hosts_.push_back(padded.substr(0, padded.find('\0')));
+}
+
+Cluster::~Cluster() {
+  if (started_mpi_) MPI_Finalize();
+}
+
+std::string Cluster::describe(int rank) const { return fmt::format("rank {} ({})", rank, hosts_[rank]); }
+
+int Cluster::ranks_on_this_host() const { return static_cast<int>(std::ranges::count(hosts_, hosts_[rank_])); }
+
+int Cluster::host_count() const { return static_cast<int>(std::set(hosts_.begin(), hosts_.end()).size()); }
+
+void Cluster::broadcast(std::span<std::byte> bytes) const {
+  if (size_ == 1) return;
+  in_messages(bytes, [](std::byte* data, int count) { MPI_Bcast(data, count, MPI_BYTE, 0, MPI_COMM_WORLD); });
+}
+
+std::string Cluster::broadcast(std::string text, int from) const {
+  if (size_ == 1) return text;
+  int length = static_cast<int>(text.size());
+  MPI_Bcast(&length, 1, MPI_INT, from, MPI_COMM_WORLD);
+  text.resize(length);
+  MPI_Bcast(text.data(), length, MPI_CHAR, from, MPI_COMM_WORLD);
+  return text;
+}
+
+bool Cluster::broadcast_flag(bool flag) const {
+  broadcast(std::as_writable_bytes(std::span(&flag, 1)));
+  return flag;
+}
+
+void Cluster::sum(std::span<float> values) const {
+  if (size_ > 1) sum_over_ranks(values, MPI_FLOAT);
+}
+
+void Cluster::sum(std::span<double> values) const {
+  if (size_ > 1) sum_over_ranks(values, MPI_DOUBLE);
+}
+
+int64_t Cluster::min(int64_t value) const {
+  if (size_ > 1) MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD);
+  return value;
+}
+
+std::vector<std::string> Cluster::gather(const std::string& text) const {
+  if (size_ == 1) return {text};
+  const int length = static_cast<int>(text.size());
+  std::string all(text.size() * size_, '\0');
+  MPI_Allgather(text.data(), length, MPI_CHAR, all.data(), length, MPI_CHAR, MPI_COMM_WORLD);
+  std::vector<std::string> texts;
+  for (int rank = 0; rank < size_; ++rank) texts.push_back(all.substr(rank * text.size(), text.size()));
+  return texts;
+}
+
+std::vector<std::string> Cluster::gather_on_host(const std::string& text) const {
+  const std::vector<std::string> all = gather(text);
+  std::vector<std::string> local;
+  for (int rank = 0; rank < size_; ++rank) {
+    if (hosts_[rank] == hosts_[rank_]) local.push_back(all[rank]);
+  }
+  return local;
+}
+
+void Cluster::together(const std::function<void()>& action) const { share_outcome(action, /*name_rank=*/true); }
+
+void Cluster::on_root(const std::function<void()>& action) const {
+  share_outcome(
+      is_root() ? action : [] {}, /*name_rank=*/false);
+}
+
+void Cluster::share_outcome(const std::function<void()>& action, bool name_rank) const {
+  std::optional<Error> error;
+  try {
+    action();
+  } catch (const std::exception& exception) {
+    error = as_error(exception);
+  }
+  const int first_failed = static_cast<int>(min(error ? rank_ : size_));
+  if (first_failed == size_) return;
+
+  const bool all_failed = min(error ? 1 : 0) == 1;
+  const auto status = static_cast<ExitStatus>(max(rank_ == first_failed ? static_cast<int>(error->status()) : 0));
+  const std::string message = broadcast(error ? error->what() : "", first_failed);
+  throw SharedError(status, name_rank && !all_failed ? describe(first_failed) + ": " + message : message);
+}
+
+void Cluster::abort(const std::exception& error) const {
+  const Error cause = as_error(error);
+  log::error_line(size_ > 1 ? describe(rank_) + ": " + cause.what() : cause.what());
+  // A launcher ends the job as soon as one rank exits without MPI_Finalize. Nothing here may wait for another rank.
+  std::_Exit(static_cast<int>(cause.status()));
+}
+
+}  // namespace lockstep

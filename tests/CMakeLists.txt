@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# One program for each folder, linked to the modules that it tests. They build only for the `tests` target.
+add_custom_target(tests)
+function(lockstep_tests folder)
+  string(REPLACE "/" "_" target "${folder}_tests")
+  file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.cpp")
+  add_executable(${target} EXCLUDE_FROM_ALL ${sources})
+  target_compile_options(${target} PRIVATE -O0)  # Test code builds in half the time, and does little work itself.
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+  add_dependencies(tests ${target})
+endfunction()
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/selftest")
+  lockstep_tests(selftest lockstep_selftest lockstep_backend_cpu)
+endif()
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/compile")
+  lockstep_tests(compile lockstep_runtime lockstep_backend_cpu)
+endif()
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/core")
+  lockstep_tests(core lockstep_core)
+endif()
