@@ -1,5 +1,7 @@
 #include "backend/cpu/onednn_api.h"
 
+#include <string_view>
+
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/core/error.h"
 
@@ -17,15 +19,25 @@ dnnl::primitive_attr attributes() {
   return attr;
 }
 
+/// Steps on to oneDNN's best kernel without `avoided` in its name. An empty text avoids none.
+template <class Description>
+Description best_without(std::string_view avoided, Description description) {
+  while (!avoided.empty() && std::string_view(description.impl_info_str()).find(avoided) != std::string_view::npos) {
+    if (!description.next_impl()) fail("oneDNN has only {} kernels for these shapes, and they are unsafe", avoided);
+  }
+  return description;
+}
+
 /// `hint` is the forward primitive for a backward one, and nothing otherwise.
 template <class Primitive, class... Hint>
-auto maker(const dnnl::primitive_attr& attr, const Hint&... hint) {
+auto maker(const dnnl::primitive_attr& attr, std::string_view avoided, const Hint&... hint) {
   return [=](const auto&... arguments) {
     try {
 #if DNNL_VERSION_MAJOR >= 3
-      return typename Primitive::primitive_desc(onednn_engine(), arguments..., hint..., attr);
+      return best_without(avoided, typename Primitive::primitive_desc(onednn_engine(), arguments..., hint..., attr));
 #else
-      return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attr, onednn_engine(), hint...);
+      const typename Primitive::desc operation(arguments...);
+      return best_without(avoided, typename Primitive::primitive_desc(operation, attr, onednn_engine(), hint...));
 #endif
     } catch (const dnnl::error& error) {
       refuse("oneDNN has no kernel for these shapes ({}); try a smaller train.micro_batch_size", error.what());
@@ -39,6 +51,18 @@ Layout any_weight_layout(const Layout& weight, const Layout& x) {
 #else
   return {weight.dims(), x.data_type(), dnnl::memory::format_tag::any};
 #endif
+}
+
+/// oneDNN's 1x1 kernels gather a strided image into scratch memory, and overrun it when the channels do not fill a
+/// vector. The results are then silently wrong, so its general kernels take such convolutions.
+std::string_view unsafe_kernels(const Layout& x, const ops::Window& window) {
+  constexpr int64_t kWidestVector = 16;
+#if DNNL_VERSION_MAJOR >= 3
+  const int64_t channels = x.get_dims()[1];
+#else
+  const int64_t channels = x.dims()[1];
+#endif
+  return window.stride > 1 && channels % kWidestVector != 0 ? "1x1" : "";
 }
 
 }  // namespace
@@ -67,7 +91,7 @@ dnnl::primitive_desc_base matmul_primitive(const Layout& a, const Layout& b, con
     sum.append_sum();
     attr.set_post_ops(sum);
   }
-  return maker<dnnl::matmul>(attr)(a, b, bias, c);
+  return maker<dnnl::matmul>(attr, "")(a, b, bias, c);
 }
 
 dnnl::primitive_desc_base convolution_primitive(ConvolutionPass pass, const Layout& x, const Layout& weight,
@@ -75,15 +99,16 @@ dnnl::primitive_desc_base convolution_primitive(ConvolutionPass pass, const Layo
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
   const dnnl::memory::dims strides{window.stride, window.stride};
   const dnnl::memory::dims padding{window.padding, window.padding};
-  const auto forward = maker<dnnl::convolution_forward>(attributes())(
+  const std::string_view avoided = unsafe_kernels(x, window);
+  const auto forward = maker<dnnl::convolution_forward>(attributes(), avoided)(
       dnnl::prop_kind::forward_training, kDirect, x, any_weight_layout(weight, x), y, strides, padding, padding);
   if (pass == ConvolutionPass::kGradInput) {
-    return maker<dnnl::convolution_backward_data>(attributes(), forward)(kDirect, x, weight, y, strides, padding,
-                                                                         padding);
+    return maker<dnnl::convolution_backward_data>(attributes(), avoided, forward)(kDirect, x, weight, y, strides,
+                                                                                  padding, padding);
   }
   if (pass == ConvolutionPass::kGradWeight) {
-    return maker<dnnl::convolution_backward_weights>(attributes(), forward)(kDirect, x, weight, y, strides, padding,
-                                                                            padding);
+    return maker<dnnl::convolution_backward_weights>(attributes(), avoided, forward)(kDirect, x, weight, y, strides,
+                                                                                     padding, padding);
   }
   return static_cast<const dnnl::primitive_desc_base&>(forward);
 }

@@ -109,6 +109,9 @@ OneDnnRecipe describe(const ops::ConvolutionGradInput& op, const Types& in, cons
 
 OneDnnRecipe describe(const ops::ConvolutionGradWeight& op, const Types& in, const Types& out, bool widen) {
   using T = ops::ConvolutionGradWeight;
+  // On an image narrower than the stride, oneDNN 2.6's bf16 kernel multiplies scratch memory that it never wrote by
+  // zero, which is NaN if that memory held a NaN or an infinity.
+  widen = widen || in[T::kX].shape[2] < op.window.stride;
   return convolve(ConvolutionPass::kGradWeight, input(in, T::kX).channels_last(), output(out).channels_last(),
                   input(in, T::kDy).channels_last(), op.window, widen);
 }
