@@ -5,15 +5,17 @@
 #include "lockstep/core/error.h"
 #include "lockstep/graph/backward.h"
 #include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/views.h"
 
 namespace lockstep {
 namespace {
 
-/// For each value id, whether it depends on a source.
+/// For each value id, whether a gradient can flow from it to a source.
 std::vector<bool> find_dependents(const Graph& graph, std::span<const Value> sources) {
   std::vector<bool> depends(graph.value_count);
   for (const Value& source : sources) depends[source.id] = true;
   for (const Node& node : graph.nodes) {
+    if (node.op.as<ops::StopGradient>() != nullptr) continue;
     if (std::ranges::none_of(node.inputs, [&](const Value& input) { return input && depends[input.id]; })) continue;
     for (const Value& output : node.outputs) {
       if (is_floating(output.dtype())) depends[output.id] = true;
