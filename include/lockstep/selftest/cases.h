@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lockstep/device/backend.h"
+#include "lockstep/selftest/example.h"
+#include "lockstep/selftest/reference.h"
+
+namespace lockstep::selftest {
+
+/// How far an element may lie from the reference. A tensor's scale is its largest finite magnitude. On top of this, an
+/// element of a bf16 tensor may be off by its own rounding, 2^-8 of itself. Integers, infinities and NaNs must match.
+struct Tolerance {
+  /// For f32 arithmetic, as a share of the scale. A sum of n terms is off by about sqrt(n) 2^-24, and n stays below
+  /// 1e4.
+  double arithmetic = 1e-5;
+  /// How many bf16 intermediates lie between the inputs and a result. In bf16, each allows 2^-8 of the scale.
+  int inner_roundings = 0;
+};
+
+struct Case {
+  std::string name;  ///< "linear/one_row"
+  std::function<void(Example&)> build;
+  Tolerance tolerance;
+  /// Optional. Completes the references where the definition leaves a choice to the backend.
+  std::function<void(References&, Backend&, DType precision)> adapt;
+};
+
+/// The one table of cases, for every backend.
+const std::vector<Case>& all_cases();
+
+/// The references to compare a backend with in this case.
+References references_for(const Case& test_case, Backend& backend, DType precision);
+
+}  // namespace lockstep::selftest

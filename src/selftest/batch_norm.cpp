@@ -1,0 +1,133 @@
+#include "lockstep/ops/batch_norm.h"
+
+#include "lockstep/ops/elementwise.h"
+#include "selftest/families.h"
+
+namespace lockstep::selftest {
+namespace {
+
+using ops::BatchNorm, ops::BatchNormInference;
+
+/// Element i of y, from that of x with mean 0 and variance 1.
+template <class Norm>
+Real finish(const Call& call, int64_t i, const Real& normalized) {
+  const int64_t channel = i % call.shape(Norm::kX).back();
+  Real y = normalized * call.in[Norm::kGain][channel] + call.in[Norm::kBias][channel];
+  if (call.has(Norm::kResidual)) y += call.in[Norm::kResidual][i];
+  return call.op<Norm>().relu && y.value <= 0 ? 0 : y;
+}
+
+void batch_norm(Call& call) {
+  const Reals& x = call.in[BatchNorm::kX];
+  const Shape& shape = call.shape(BatchNorm::kX);
+  const int64_t channels = shape.back();
+  const int64_t end = shape.elements() / shape[0] * call.integer(BatchNorm::kRealRows);
+  const double count = static_cast<double>(end) / static_cast<double>(channels);
+  const Real samples = call.in[BatchNorm::kRealRows][0];
+
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    Real mean;
+    for (int64_t i = channel; i < end; i += channels) mean += x[i] / count;
+    Real variance;
+    for (int64_t i = channel; i < end; i += channels) variance += (x[i] - mean) * (x[i] - mean) / count;
+    const Real deviation = sqrt(variance + call.op<BatchNorm>().epsilon);
+    for (int64_t i = channel; i < end; i += channels) {
+      call.out[BatchNorm::kY][i] = finish<BatchNorm>(call, i, (x[i] - mean) / deviation);
+    }
+    call.out[BatchNorm::kStatistics][channel] = mean;
+    call.out[BatchNorm::kStatistics][channels + channel] = 1 / deviation;
+    call.out[BatchNorm::kMoments][channel] = samples * mean;
+    if (count > 1) call.out[BatchNorm::kMoments][channels + channel] = samples * variance * count / (count - 1);
+  }
+  call.out[BatchNorm::kMoments].back() = samples;
+}
+
+void batch_norm_inference(Call& call) {
+  using Self = BatchNormInference;
+  const Shape& shape = call.shape(Self::kX);
+  for (int64_t i = 0; i < shape.elements(); ++i) {
+    const int64_t channel = i % shape.back();
+    const Real deviation = sqrt(call.in[Self::kVariance][channel] + call.op<Self>().epsilon);
+    call.out[Self::kY][i] = finish<Self>(call, i, (call.in[Self::kX][i] - call.in[Self::kMean][channel]) / deviation);
+  }
+}
+
+struct TrainingCase {
+  Shape shape;
+  int64_t real_rows = shape[0];
+  bool relu = false;
+  bool residual = false;
+  double mean = 0.5;
+  double padding = kNaN;  ///< In x, the residual and the output's gradient.
+  float epsilon = 1e-5F;
+
+  Filler padded(double real_mean) const {
+    return [end = shape.elements() / shape[0] * real_rows, real_mean, garbage = padding](int64_t index, double z) {
+      return index < end ? real_mean + z : garbage;
+    };
+  }
+
+  std::vector<Value> normalize(Example& example) const {
+    const Value x = example.variable("x", example.working(shape), padded(mean));
+    const Value gain = example.variable("gain", f32({shape.back()}));
+    const Value bias = example.variable("bias", f32({shape.back()}));
+    const Value rows = example.input("real_rows", i32({1}), cycle({static_cast<double>(real_rows)}));
+    const Value shortcut = residual ? example.variable("residual", x.type, padded(0)) : Value{};
+    return example.emit_all(Op(BatchNorm{epsilon, relu}), {x, gain, bias, rows, shortcut});
+  }
+
+  void operator()(Example& example) const {
+    const std::vector<Value> outputs = normalize(example);
+    example.seed("y", outputs[BatchNorm::kY], padded(0));
+    if (real_rows > 0) example.output("statistics", outputs[BatchNorm::kStatistics]);  // Else they mean nothing.
+    example.output("moments", outputs[BatchNorm::kMoments]);
+  }
+};
+
+/// dy is needed again and y is not, so the gated gradient overwrites y.
+void shared_gradient_case(Example& example) {
+  const Value y = TrainingCase{.shape = {3, 4, 5, 21}, .relu = true}.normalize(example)[BatchNorm::kY];
+  const Value other = example.variable("other", y.type);
+  example.seed("sum", example.emit(Op(ops::Add{}), {y, other}));
+}
+
+auto inference_case(const Shape& shape, bool relu_and_residual) {
+  return [=](Example& example) {
+    const TensorType per_channel = f32({shape.back()});
+    const Value x = example.input("x", example.working(shape));
+    const Value gain = example.input("gain", per_channel);
+    const Value bias = example.input("bias", per_channel);
+    const Value mean = example.input("mean", per_channel);
+    const Value variance = example.input("variance", per_channel, above(0.1));
+    const Value residual = relu_and_residual ? example.input("residual", x.type) : Value{};
+    const BatchNormInference op{1e-2F, relu_and_residual};
+    example.output("y", example.emit(Op(op), {x, gain, bias, mean, variance, residual}));
+  };
+}
+
+}  // namespace
+
+void add_batch_norm(Table& table) {
+  table.define(BatchNorm::kName, batch_norm);
+  table.define(BatchNormInference::kName, batch_norm_inference);
+
+  table.add("batch_norm/plain", TrainingCase{.shape = {3, 5, 7, 19}, .epsilon = 0.1F});
+  table.add("batch_norm/matrix", TrainingCase{.shape = {11, 37}, .relu = true});
+  table.add("batch_norm/residual", TrainingCase{.shape = {2, 3, 3, 16}, .residual = true});
+  table.add("batch_norm/tall", TrainingCase{.shape = {5, 41, 43, 5}, .relu = true, .residual = true});
+  table.add("batch_norm/wide", TrainingCase{.shape = {6, 3, 5, 531}, .real_rows = 5, .relu = true});
+  table.add("batch_norm/one_channel", TrainingCase{.shape = {4, 9, 9, 1}});
+  table.add("batch_norm/one_value", TrainingCase{.shape = {2, 1, 1, 7}, .real_rows = 1});
+  table.add("batch_norm/nan_padding",
+            TrainingCase{.shape = {5, 3, 3, 21}, .real_rows = 2, .relu = true, .residual = true});
+  table.add("batch_norm/huge_padding", TrainingCase{.shape = {5, 3, 3, 21}, .real_rows = 3, .padding = 1e30});
+  table.add("batch_norm/no_real_rows",
+            TrainingCase{.shape = {3, 2, 3, 21}, .real_rows = 0, .relu = true, .residual = true});
+  // The f32 mean is off by up to 1000 * 2^-24 deviations. E[x^2] - E[x]^2 would be off by 1000 times that.
+  table.add("batch_norm/large_mean", TrainingCase{.shape = {4, 9, 11, 13}, .mean = 1000}, {.arithmetic = 6e-5});
+  table.add("batch_norm/shared_gradient", shared_gradient_case, {.inner_roundings = 1});
+  table.add("batch_norm_inference/plain", inference_case({3, 5, 7, 19}, false));
+  table.add("batch_norm_inference/large", inference_case({3, 9, 11, 131}, true));
+}
+
+}  // namespace lockstep::selftest

@@ -1,0 +1,48 @@
+#include "lockstep/selftest/cases.h"
+
+#include <algorithm>
+
+#include "selftest/families.h"
+
+namespace lockstep::selftest {
+namespace {
+
+const Table& the_table() {
+  static const Table table = [] {
+    Table made;
+    for (const auto add_family :
+         {add_elementwise, add_linear, add_convolution, add_pooling, add_batch_norm, add_layer_norm, add_embedding,
+          add_attention, add_cross_entropy, add_reduction, add_update}) {
+      add_family(made);
+    }
+    return made;
+  }();
+  return table;
+}
+
+}  // namespace
+
+void Table::define(std::string_view op, void (*reference)(Call&)) { references[op] = reference; }
+
+void Table::add(const char* name, std::function<void(Example&)> build, Tolerance tolerance) {
+  cases.push_back({name, std::move(build), tolerance});
+}
+
+Real log_sum_exp(const Reals& values) {
+  const double peak = std::ranges::max(values, {}, &Real::value).value;
+  Real sum;
+  for (const Real& value : values) sum += exp(value - peak);
+  return peak + ln(sum);
+}
+
+void add_bypass(Example& example, const Value& x) { example.seed("bypass", x); }
+
+const std::vector<Case>& all_cases() { return the_table().cases; }
+
+References references_for(const Case& test_case, Backend& backend, DType precision) {
+  References references = the_table().references;
+  if (test_case.adapt) test_case.adapt(references, backend, precision);
+  return references;
+}
+
+}  // namespace lockstep::selftest

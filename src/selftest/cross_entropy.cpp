@@ -1,0 +1,82 @@
+#include "lockstep/ops/cross_entropy.h"
+
+#include <algorithm>
+
+#include "selftest/families.h"
+
+namespace lockstep::selftest {
+namespace {
+
+using ops::CrossEntropy;
+
+void cross_entropy(Call& call) {
+  const auto& op = call.op<CrossEntropy>();
+  const Shape& shape = call.shape(CrossEntropy::kLogits);
+  for (int64_t row = 0; row < shape.rows(); ++row) {
+    const int64_t label = call.integer(CrossEntropy::kLabels, row);
+    if (label < 0) continue;
+    const auto first = call.in[CrossEntropy::kLogits].begin() + row * shape.back();
+    const Reals logits(first, first + op.classes);
+    const Real normalizer = log_sum_exp(logits);
+    for (int64_t i = 0; i < op.classes; ++i) {
+      const double target = op.smoothing / static_cast<double>(op.classes) + (i == label ? 1.0 - op.smoothing : 0);
+      call.out[CrossEntropy::kLoss][0] += target * (normalizer - logits[i]);
+    }
+    const int64_t first_largest = std::ranges::max_element(logits, {}, &Real::value) - logits.begin();
+    call.out[CrossEntropy::kCount][0] += 1;
+    call.out[CrossEntropy::kCorrect][0] += first_largest == label ? 1 : 0;
+    call.out[CrossEntropy::kLogSumExp][row] = normalizer;
+  }
+}
+
+/// Padded columns and ignored rows hold NaN and infinity.
+struct LossCase {
+  Shape shape;
+  int64_t classes = shape.back();
+  float smoothing = 0;
+  int64_t ignore_every = 0;  ///< 0: no row is ignored.
+  Filler logits = normal(0, 3);
+
+  void operator()(Example& example) const {
+    const auto ignored = [every = ignore_every](int64_t row) { return every > 0 && row % every == 0; };
+    const Filler padded_logits = [self = *this, ignored](int64_t index, double z) {
+      const bool real = index % self.shape.back() < self.classes && !ignored(index / self.shape.back());
+      if (real) return self.logits(index, z);
+      return z < 0 ? kNaN : kInfinity;
+    };
+    const Filler some_labels = [ignored, label = integers_below(classes)](int64_t row, double z) {
+      return ignored(row) ? -1 - label(row, z) : label(row, z);
+    };
+    const Value x = example.variable("logits", example.working(shape), padded_logits);
+    const Value labels = example.input("labels", i32(shape.without_back()), some_labels);
+    const std::vector<Value> outputs = example.emit_all(Op(CrossEntropy{classes, smoothing}), {x, labels});
+    example.seed("loss", outputs[CrossEntropy::kLoss], above(0.5));
+    example.output("count", outputs[CrossEntropy::kCount]);
+    example.output("correct", outputs[CrossEntropy::kCorrect]);
+    example.output("log_sum_exp", outputs[CrossEntropy::kLogSumExp]);
+  }
+};
+
+}  // namespace
+
+void add_cross_entropy(Table& table) {
+  table.define(CrossEntropy::kName, cross_entropy);
+
+  table.add("cross_entropy/one_class", LossCase{{3, 1}});
+  table.add("cross_entropy/plain", LossCase{{37, 10}});
+  table.add("cross_entropy/padded_columns", LossCase{.shape = {2, 9, 64}, .classes = 37});
+  table.add("cross_entropy/ignored_rows", LossCase{.shape = {3, 11, 19}, .ignore_every = 3});
+  table.add("cross_entropy/no_real_rows", LossCase{.shape = {5, 19}, .ignore_every = 1});
+  table.add("cross_entropy/smoothing",
+            LossCase{.shape = {21, 24}, .classes = 21, .smoothing = 0.1F, .ignore_every = 4});
+  table.add("cross_entropy/many_rows", LossCase{.shape = {3, 1709, 7}, .smoothing = 0.2F, .ignore_every = 5});
+  table.add("cross_entropy/vocabulary", LossCase{.shape = {3, 50304}, .classes = 50257, .smoothing = 0.1F});
+  table.add("cross_entropy/ties", LossCase{.shape = {301, 19}, .logits = integers_below(2)});
+  table.add("cross_entropy/far_apart", LossCase{.shape = {33, 21}, .logits = normal(0, 1e4)});
+  // An f32 log_sum_exp near 200 is off by up to 200 * 2^-24, and so is each probability made from it.
+  table.add("cross_entropy/large_logits", LossCase{.shape = {33, 21}, .logits = normal(200, 3)}, {.arithmetic = 2e-5});
+  table.add("cross_entropy/very_negative", LossCase{.shape = {33, 21}, .logits = normal(-200, 3)},
+            {.arithmetic = 2e-5});
+}
+
+}  // namespace lockstep::selftest

@@ -1,0 +1,125 @@
+#include "lockstep/ops/elementwise.h"
+
+#include <numbers>
+
+#include "lockstep/ops/views.h"
+#include "selftest/families.h"
+
+namespace lockstep::selftest {
+namespace {
+
+using ops::Add, ops::Dropout, ops::Fill, ops::Gelu, ops::NormalizeImages, ops::Reshape;
+
+void fill(Call& call) {
+  for (Real& y : call.out[Fill::kY]) y = call.op<Fill>().value;
+}
+
+void reshape(Call& call) { call.out[Reshape::kY] = call.in[Reshape::kX]; }
+
+void add(Call& call) {
+  Reals& y = call.out[Add::kY];
+  for (std::size_t i = 0; i < y.size(); ++i) y[i] = call.in[Add::kLeft][i] + call.in[Add::kRight][i];
+}
+
+void gelu(Call& call) {
+  Reals& y = call.out[Gelu::kY];
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    const Real x = call.in[Gelu::kX][i];
+    y[i] = x / 2 * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  }
+}
+
+void dropout(Call& call) {
+  const auto& op = call.op<Dropout>();
+  Reals& y = call.out[Dropout::kY];
+  const int64_t sample_size = std::ssize(y) / call.shape(Dropout::kX)[0];
+  for (int64_t i = 0; i < std::ssize(y); ++i) {
+    const int64_t element = i % sample_size;
+    const RandomBits bits = op.random.draw(call.integer(Dropout::kPositions, i / sample_size), element / 8);
+    const std::uint32_t word = bits.word[element % 8 / 2];
+    const std::uint32_t number = element % 2 == 0 ? word % 65536 : word / 65536;
+    if (number >= std::floor(op.rate * 65536.0)) y[i] = call.in[Dropout::kX][i] / (1.0 - op.rate);
+  }
+}
+
+void normalize_images(Call& call) {
+  const auto& op = call.op<NormalizeImages>();
+  Reals& y = call.out[NormalizeImages::kY];
+  for (int64_t i = 0; i < std::ssize(y); ++i) {
+    const int64_t channel = i % call.shape(NormalizeImages::kImages).back();
+    y[i] = (call.in[NormalizeImages::kImages][i] / 255 - op.mean[channel]) / op.deviation[channel];
+  }
+}
+
+auto fill_case(const Shape& shape) {
+  return [=](Example& example) { example.output("y", example.emit(Op(Fill{shape, -1.5F}))); };
+}
+
+auto add_case(const Shape& shape) {
+  return [=](Example& example) {
+    const Value left = example.variable("left", example.working(shape));
+    const Value right = example.variable("right", example.working(shape));
+    example.seed("y", example.emit(Op(Add{}), {left, right}));
+  };
+}
+
+auto gelu_case(const Shape& shape, const Filler& filler) {
+  return [=](Example& example) {
+    const Value x = example.variable("x", example.working(shape), filler);
+    example.seed("y", example.emit(Op(Gelu{}), {x}));
+  };
+}
+
+/// With no backward pass to keep x for, the kernel may overwrite it.
+void gelu_forward_case(Example& example) {
+  const Value x = example.input("x", example.working({5, 77}));
+  example.output("y", example.emit(Op(Gelu{}), {x}));
+}
+
+auto dropout_case(const Shape& shape, float rate, bool residual = false) {
+  return [=](Example& example) {
+    const Value x = example.variable("x", example.working(shape));
+    const Value positions = example.input("positions", i64({shape[0]}), cycle({7, 0, 0x1p40 + 7}));
+    const Value addend = residual ? example.variable("addend", x.type) : Value{};
+    const Value y = example.emit(Op(Dropout{rate, random_stream(1, "dropout")}), {x, positions});
+    example.seed("y", residual ? example.emit(Op(Add{}), {addend, y}) : y);
+    if (residual) add_bypass(example, x);
+  };
+}
+
+auto images_case(const Shape& shape) {
+  return [=](Example& example) {
+    const Value images = example.input("images", {DType::kU8, shape}, integers_below(256));
+    const NormalizeImages op{example.precision(), {0.485F, 0.456F, 0.406F, 0.1F}, {0.229F, 0.224F, 0.225F, 0.5F}};
+    example.output("y", example.emit(Op(op), {images}));
+  };
+}
+
+}  // namespace
+
+void add_elementwise(Table& table) {
+  table.define(Fill::kName, fill);
+  table.define(Reshape::kName, reshape);
+  table.define(Add::kName, add);
+  table.define(Gelu::kName, gelu);
+  table.define(Dropout::kName, dropout);
+  table.define(NormalizeImages::kName, normalize_images);
+
+  table.add("fill/one", fill_case({1}));
+  table.add("fill/large", fill_case({3, 11003}));
+  table.add("add/one", add_case({1}));
+  table.add("add/large", add_case({3, 11003}));
+  table.add("gelu/small", gelu_case({3, 7}, normal()));
+  table.add("gelu/large", gelu_case({3, 11003}, normal(0, 2)));
+  table.add("gelu/saturated", gelu_case({21}, cycle({-1e4, -100, -12, -9.5, -5, 0, 1e-20, 5, 9.5, 12, 100})));
+  table.add("gelu/forward_only", gelu_forward_case);
+  table.add("dropout/small", dropout_case({3, 13}, 0.5F));
+  table.add("dropout/large", dropout_case({3, 11, 1003}, 0.1F));
+  table.add("dropout/rate_0", dropout_case({2, 37}, 0));
+  table.add("dropout/residual", dropout_case({3, 7, 83}, 0.3F, /*residual=*/true));
+  table.add("normalize_images/gray", images_case({2, 5, 7, 1}));
+  table.add("normalize_images/rgb", images_case({3, 61, 67, 3}));
+  table.add("normalize_images/rgba", images_case({1, 3, 3, 4}));
+}
+
+}  // namespace lockstep::selftest

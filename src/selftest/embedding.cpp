@@ -1,0 +1,66 @@
+#include "lockstep/ops/embedding.h"
+
+#include "lockstep/ops/elementwise.h"
+#include "selftest/families.h"
+
+namespace lockstep::selftest {
+namespace {
+
+using ops::Embedding, ops::Iota;
+
+void embedding(Call& call) {
+  const int64_t width = call.shape(Embedding::kTable).back();
+  Reals& y = call.out[Embedding::kY];
+  for (int64_t i = 0; i < std::ssize(y); ++i) {
+    y[i] = call.in[Embedding::kTable][call.integer(Embedding::kIds, i / width) * width + i % width];
+  }
+}
+
+void iota(Call& call) {
+  Reals& y = call.out[Iota::kY];
+  for (int64_t i = 0; i < std::ssize(y); ++i) y[i] = static_cast<double>(i % call.op<Iota>().shape.back());
+}
+
+auto lookup_case(const Shape& ids_shape, const Shape& table_shape) {
+  return [=](Example& example) {
+    const Value table = example.variable("table", example.working(table_shape));
+    const Value ids = example.input("ids", i32(ids_shape), integers_below(table_shape[0]));
+    example.seed("y", example.emit(Op(Embedding{}), {ids, table}));
+  };
+}
+
+/// The second lookup takes the first as its addend.
+void tokens_and_places_case(Example& example) {
+  const Value token_table = example.variable("tokens", example.working({11, 21}));
+  const Value place_table = example.variable("places", example.working({9, 21}));
+  const Value ids = example.input("ids", i32({3, 7}), integers_below(11));
+  const Value tokens = example.emit(Op(Embedding{}), {ids, token_table});
+  const Value counting = example.emit(Op(Iota{{3, 7}}));
+  const Value places = example.emit(Op(Embedding{}), {counting, place_table});
+  example.seed("y", example.emit(Op(ops::Add{}), {tokens, places}));
+}
+
+void addend_case(Example& example) {
+  const Value table = example.variable("table", example.working({5, 19}));
+  const Value ids = example.input("ids", i32({13}), integers_below(5));
+  const Value addend = example.variable("addend", example.working({13, 19}));
+  example.seed("y", example.emit(Op(Embedding{}), {ids, table, addend}));
+}
+
+void iota_case(Example& example) { example.output("y", example.emit(Op(Iota{{5, 3, 2203}}))); }
+
+}  // namespace
+
+void add_embedding(Table& table) {
+  table.define(Embedding::kName, embedding);
+  table.define(Iota::kName, iota);
+
+  table.add("embedding/one_element", lookup_case({1}, {1, 1}));
+  table.add("embedding/repeated_ids", lookup_case({3, 89}, {5, 131}));
+  table.add("embedding/unused_rows", lookup_case({2, 7}, {1009, 35}));
+  table.add("embedding/addend", addend_case);
+  table.add("embedding/tokens_and_places", tokens_and_places_case);
+  table.add("iota/large", iota_case);
+}
+
+}  // namespace lockstep::selftest

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <limits>
+
+#include "lockstep/selftest/cases.h"
+
+/// Each op family has a file with its references and its cases. Sizes avoid multiples of any vector width, and the
+/// large ones span several of the blocks in which kernels share out work.
+namespace lockstep::selftest {
+
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Table {
+  References references;
+  std::vector<Case> cases;
+
+  void define(std::string_view op, void (*reference)(Call&));
+  void add(const char* name, std::function<void(Example&)> build, Tolerance tolerance = {});
+};
+
+void add_attention(Table& table);
+void add_batch_norm(Table& table);
+void add_convolution(Table& table);
+void add_cross_entropy(Table& table);
+void add_elementwise(Table& table);
+void add_embedding(Table& table);
+void add_layer_norm(Table& table);
+void add_linear(Table& table);
+void add_pooling(Table& table);
+void add_reduction(Table& table);
+void add_update(Table& table);
+
+/// Of at least one value.
+Real log_sum_exp(const Reals& values);
+
+/// Starts the backward pass from x too, as a residual connection does. The op's gradient then takes an addend.
+void add_bypass(Example& example, const Value& x);
+
+}  // namespace lockstep::selftest

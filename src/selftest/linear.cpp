@@ -1,0 +1,63 @@
+#include "lockstep/ops/linear.h"
+
+#include "lockstep/ops/elementwise.h"
+#include "selftest/families.h"
+
+namespace lockstep::selftest {
+namespace {
+
+using ops::Linear;
+
+void linear(Call& call) {
+  const int64_t outputs = call.shape(Linear::kWeight)[0];
+  const int64_t inputs = call.shape(Linear::kWeight)[1];
+  for (int64_t row = 0; row < call.shape(Linear::kX).rows(); ++row) {
+    for (int64_t out = 0; out < outputs; ++out) {
+      Real sum = call.has(Linear::kBias) ? call.in[Linear::kBias][out] : 0;
+      for (int64_t in = 0; in < inputs; ++in) {
+        sum += call.in[Linear::kX][row * inputs + in] * call.in[Linear::kWeight][out * inputs + in];
+      }
+      call.out[Linear::kY][row * outputs + out] = sum;
+    }
+  }
+}
+
+struct LinearCase {
+  Shape x;
+  int64_t outputs;
+  bool bias = true;
+  bool residual = false;
+
+  void operator()(Example& example) const {
+    const double deviation = 1 / std::sqrt(static_cast<double>(x.back()));
+    const Value input = example.variable("x", example.working(x));
+    const Value weight = example.variable("weight", example.working({outputs, x.back()}), normal(0, deviation));
+    const Value offsets = bias ? example.variable("bias", f32({outputs})) : Value{};
+    const Value addend = residual ? example.variable("addend", example.working(x.with_back(outputs))) : Value{};
+    const Value y = example.emit(Op(Linear{}), {input, weight, offsets});
+    example.seed("y", residual ? example.emit(Op(ops::Add{}), {y, addend}) : y);
+    if (residual) add_bypass(example, input);
+  }
+};
+
+}  // namespace
+
+void add_linear(Table& table) {
+  table.define(Linear::kName, linear);
+
+  table.add("linear/one_element", LinearCase{{1, 1}, 1});
+  table.add("linear/one_row", LinearCase{{1, 37}, 19});
+  table.add("linear/one_input", LinearCase{{13, 1}, 7});
+  table.add("linear/one_output", LinearCase{{13, 7}, 1});
+  table.add("linear/no_bias", LinearCase{.x = {3, 5, 33}, .outputs = 17, .bias = false});
+  table.add("linear/aligned", LinearCase{{64, 64}, 128});
+  table.add("linear/deep", LinearCase{{5, 2051}, 9});
+  table.add("linear/tall", LinearCase{{4099, 3}, 11});
+  table.add("linear/wide", LinearCase{{133, 5}, 531});
+  table.add("linear/residual", LinearCase{.x = {2, 35, 67}, .outputs = 45, .residual = true});
+  table.add("linear/residual_no_bias", LinearCase{.x = {32, 48}, .outputs = 64, .bias = false, .residual = true});
+  table.add("linear/residual_deep", LinearCase{.x = {5, 2051}, .outputs = 19, .residual = true});
+  table.add("linear/residual_one_row", LinearCase{.x = {1, 21}, .outputs = 21, .residual = true});
+}
+
+}  // namespace lockstep::selftest

@@ -1,0 +1,214 @@
+#include "lockstep/ops/update.h"
+
+#include <algorithm>
+
+#include "selftest/families.h"
+
+namespace lockstep::selftest {
+namespace {
+
+using ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
+
+void prepare_update(Call& call) {
+  using Self = PrepareUpdate;
+  const double count = std::max(call.in[Self::kCount][0].value, 1.0);
+  double squares = 0;
+  for (const Real& gradient : call.in[Self::kGradients]) squares += std::pow(gradient.value / count, 2);
+  const double norm = std::sqrt(squares);
+  const double clip_norm = call.op<Self>().clip_norm;
+  const bool taken = std::isfinite(norm) && std::isfinite(call.in[Self::kLoss][0].value);
+
+  Reals& control = call.out[Self::kNewControl];
+  control[Self::kGradientNorm] = norm;
+  control[Self::kGradientFactor] = (clip_norm > 0 ? std::min(1.0, clip_norm / (norm + 1e-6)) : 1) / count;
+  control[Self::kTaken] = taken ? 1 : 0;
+  const Reals& counters = call.in[Self::kCounters];
+  call.out[Self::kNewCounters][Self::kUpdates] = counters[Self::kUpdates] + (taken ? 1 : 0);
+  call.out[Self::kNewCounters][Self::kSkipsInARow] = taken ? 0 : counters[Self::kSkipsInARow] + 1;
+}
+
+/// Starts each output as the input that it updates, and returns whether the step is taken.
+bool begin_step(Call& call, int control) {
+  for (const Alias& alias : call.node.op.aliases()) call.out[alias.output] = call.in[alias.input];
+  return call.in[control][PrepareUpdate::kTaken].value != 0;
+}
+
+void sgd(Call& call) {
+  if (!begin_step(call, Sgd::kControl)) return;
+  const auto& op = call.op<Sgd>();
+  const Real factor = call.in[Sgd::kControl][PrepareUpdate::kGradientFactor];
+  Reals& weight = call.out[Sgd::kNewWeight];
+  for (std::size_t i = 0; i < weight.size(); ++i) {
+    Real direction = factor * call.in[Sgd::kGradient][i] + op.weight_decay * weight[i];
+    if (op.momentum > 0) {
+      Real& velocity = call.out[Sgd::kNewVelocity][i];
+      velocity = op.momentum * velocity + direction;
+      direction = op.nesterov ? direction + op.momentum * velocity : velocity;
+    }
+    weight[i] = weight[i] - call.in[Sgd::kLearningRate][0] * direction;
+  }
+  if (call.has(Sgd::kWorking)) call.out[Sgd::kNewWorking] = weight;
+}
+
+void adam(Call& call) {
+  if (!begin_step(call, Adam::kControl)) return;
+  const auto& op = call.op<Adam>();
+  const Real rate = call.in[Adam::kLearningRate][0];
+  const double step = call.in[Adam::kCounters][PrepareUpdate::kUpdates].value;
+  Reals& weight = call.out[Adam::kNewWeight];
+  for (std::size_t i = 0; i < weight.size(); ++i) {
+    Real gradient = call.in[Adam::kControl][PrepareUpdate::kGradientFactor] * call.in[Adam::kGradient][i];
+    if (op.decoupled_decay) {
+      weight[i] = weight[i] - rate * op.weight_decay * weight[i];
+    } else {
+      gradient += op.weight_decay * weight[i];
+    }
+    Real& m = call.out[Adam::kNewMoment1][i];
+    Real& v = call.out[Adam::kNewMoment2][i];
+    m = op.beta1 * m + (1 - op.beta1) * gradient;
+    v = op.beta2 * v + (1 - op.beta2) * gradient * gradient;
+    const Real m_hat = m / (1 - std::pow(op.beta1, step));
+    const Real v_hat = v / (1 - std::pow(op.beta2, step));
+    weight[i] = weight[i] - rate * m_hat / (sqrt(v_hat) + op.epsilon);
+  }
+  if (call.has(Adam::kWorking)) call.out[Adam::kNewWorking] = weight;
+}
+
+void running_average(Call& call) {
+  using Self = RunningAverage;
+  const Reals& moments = call.in[Self::kMoments];
+  if (!begin_step(call, Self::kControl) || moments.back().value == 0) return;
+  const double momentum = call.op<Self>().momentum;
+  std::size_t next = 0;
+  for (const int slot : {Self::kNewMean, Self::kNewVariance}) {
+    for (Real& running : call.out[slot])
+      running = (1 - momentum) * running + momentum * moments[next++] / moments.back();
+  }
+}
+
+void round_weights(Call& call) { call.out[RoundWeights::kNewWorking] = call.in[RoundWeights::kWeight]; }
+
+/// What an optimizer's case starts from. PrepareUpdate runs first, as it does in training.
+struct Step {
+  int64_t size = 37;
+  double count = 8;
+  float clip_norm = 0;
+  double updates = 4;  ///< Before this step.
+  double loss = 2.5;
+  double last_gradient = 1;
+};
+
+struct Prepared {
+  Value gradient;
+  Value control;
+  Value counters;
+};
+
+Prepared prepare(Example& example, const Step& step) {
+  const Filler gradients = [step](int64_t index, double z) {
+    return index + 1 < step.size ? 8 * z : step.last_gradient;
+  };
+  const Value gradient = example.input("gradient", f32({step.size}), gradients);
+  const Value loss = example.input("loss", f32({1}), cycle({step.loss}));
+  const Value count = example.input("count", f32({1}), cycle({step.count}));
+  const Value control = example.input("control", f32({PrepareUpdate::kControls}));
+  const Value counters = example.input("counters", i64({PrepareUpdate::kCounterCount}), cycle({step.updates, 2}));
+  const std::vector<Value> outputs =
+      example.emit_all(Op(PrepareUpdate{step.clip_norm}), {gradient, loss, count, control, counters});
+  example.output("control", outputs[PrepareUpdate::kNewControl]);
+  example.output("counters", outputs[PrepareUpdate::kNewCounters]);
+  return {gradient, outputs[PrepareUpdate::kNewControl], outputs[PrepareUpdate::kNewCounters]};
+}
+
+/// The inputs that both optimizers begin with. The rate is large, so that the step is not lost beside the weight.
+std::vector<Value> optimizer_inputs(Example& example, const Prepared& prepared) {
+  const Shape& shape = prepared.gradient.shape();
+  const Value weight = example.input("weight", f32(shape));
+  const Value working =
+      example.precision() == DType::kBF16 ? example.input("working", example.working(shape)) : Value{};
+  const Value rate = example.input("learning_rate", f32({1}), cycle({0.3}));
+  return {weight, working, prepared.gradient, rate, prepared.control};
+}
+
+void output_present(Example& example, const std::vector<Value>& values, std::initializer_list<const char*> names) {
+  for (std::size_t slot = 0; slot < values.size(); ++slot) {
+    if (values[slot]) example.output(names.begin()[slot], values[slot]);
+  }
+}
+
+auto sgd_case(const Sgd& op, const Step& step = {}) {
+  return [=](Example& example) {
+    std::vector<Value> inputs = optimizer_inputs(example, prepare(example, step));
+    if (op.momentum > 0) inputs.push_back(example.input("velocity", f32({step.size})));
+    output_present(example, example.emit_all(Op(op), inputs), {"weight", "working", "velocity"});
+  };
+}
+
+auto adam_case(const Adam& op, const Step& step = {}) {
+  return [=](Example& example) {
+    const Prepared prepared = prepare(example, step);
+    std::vector<Value> inputs = optimizer_inputs(example, prepared);
+    inputs.push_back(prepared.counters);
+    inputs.push_back(example.input("moment1", f32({step.size}), step.updates > 0 ? normal() : cycle({0})));
+    inputs.push_back(example.input("moment2", f32({step.size}), step.updates > 0 ? above(0.01) : cycle({0})));
+    output_present(example, example.emit_all(Op(op), inputs), {"weight", "working", "moment1", "moment2"});
+  };
+}
+
+auto running_average_case(int64_t channels, double weight, const Step& step = {}) {
+  return [=](Example& example) {
+    const Value control = prepare(example, step).control;
+    const Value mean = example.input("mean", f32({channels}));
+    const Value variance = example.input("variance", f32({channels}), above(0));
+    const Filler sums = [=](int64_t index, double z) { return weight * (index < 2 * channels ? std::abs(z) : 1); };
+    const Value moments = example.input("moments", f32({2 * channels + 1}), sums);
+    output_present(example, example.emit_all(Op(RunningAverage{0.1F}), {mean, variance, moments, control}),
+                   {"mean", "variance"});
+  };
+}
+
+void round_weights_case(Example& example) {
+  const Value working = example.input("working", {DType::kBF16, {33013}});
+  const Value weight = example.input("weight", f32({33013}));
+  example.output("working", example.emit(Op(RoundWeights{}), {working, weight}));
+}
+
+}  // namespace
+
+void add_update(Table& table) {
+  table.define(PrepareUpdate::kName, prepare_update);
+  table.define(Sgd::kName, sgd);
+  table.define(Adam::kName, adam);
+  table.define(RunningAverage::kName, running_average);
+  table.define(RoundWeights::kName, round_weights);
+
+  constexpr Tolerance kFewRoundings{.arithmetic = 1e-6};  // About 16 of 2^-24 each.
+  const auto add = [&](const char* name, std::function<void(Example&)> build) {
+    table.add(name, std::move(build), kFewRoundings);
+  };
+  const Sgd nesterov{.momentum = 0.9F, .nesterov = true, .weight_decay = 0.1F};
+  add("update/sgd", sgd_case({}, {.size = 1}));
+  add("update/sgd_decay", sgd_case({.weight_decay = 0.1F}));
+  add("update/sgd_momentum", sgd_case({.momentum = 0.9F}));
+  add("update/sgd_nesterov_large", sgd_case(nesterov, {.size = 50021, .clip_norm = 100}));
+  add("update/sgd_clipped", sgd_case(nesterov, {.clip_norm = 1}));
+  add("update/sgd_below_clip", sgd_case(nesterov, {.clip_norm = 50}));
+  add("update/sgd_count_0", sgd_case(nesterov, {.count = 0}));
+  add("update/sgd_skips_nan_gradient", sgd_case(nesterov, {.last_gradient = kNaN}));
+  add("update/sgd_skips_infinite_loss", sgd_case(nesterov, {.loss = kInfinity}));
+
+  const Adam adamw{.beta1 = 0.8, .beta2 = 0.95, .epsilon = 0.01F, .weight_decay = 0.1F, .decoupled_decay = true};
+  add("update/adam_first_step", adam_case({}, {.updates = 0, .last_gradient = 0}));
+  add("update/adam_coupled_decay", adam_case({.weight_decay = 0.1F}));
+  add("update/adam_late_step", adam_case({}, {.updates = 1234}));
+  add("update/adamw_large", adam_case(adamw, {.size = 50021, .clip_norm = 100}));
+  add("update/adamw_skips_infinite_gradient", adam_case(adamw, {.clip_norm = 1, .last_gradient = -kInfinity}));
+  add("update/adamw_skips_first_step", adam_case(adamw, {.updates = 0, .loss = kNaN}));
+
+  add("update/running_average", running_average_case(531, 24));
+  add("update/running_average_weight_0", running_average_case(19, 0));
+  add("update/running_average_skips", running_average_case(19, 24, {.loss = kNaN}));
+  table.add("update/round_weights", round_weights_case, {.arithmetic = 0});
+}
+
+}  // namespace lockstep::selftest
