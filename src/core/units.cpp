@@ -19,6 +19,10 @@ std::string format_count(int64_t count) {
   return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", format_count(count / 1000), count % 1000);
 }
 
+std::string count_of(int64_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
 std::string format_duration(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 60) return fmt::format("{}s", whole);

@@ -10,6 +10,8 @@ namespace lockstep {
 std::string format_bytes(int64_t bytes);
 /// "25,557,032"
 std::string format_count(int64_t count);
+/// "1 rank", "2 ranks"
+std::string count_of(int64_t count, const std::string& noun);
 /// "42s", "3m05s", "2h10m"
 std::string format_duration(double seconds);
 

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/config/config.h"
+#include "lockstep/formats/safetensors.h"
+
+/// Checkpoints on disk, in the format of docs/checkpoints.md. Only rank 0 calls these.
+namespace lockstep {
+
+/// Tensors travel between disk, host and device in pieces of at most this size.
+constexpr int64_t kPieceBytes = 4 * kMebibyte;
+
+/// Where a run stood.
+struct Manifest {
+  int64_t step = 0;
+  int64_t data_position = 0;
+  int64_t micro_batch_size = 0;
+  int ranks = 0;
+  std::string config;  ///< Resolved.
+};
+
+struct CheckpointContents {
+  TensorTypes model;
+  TensorTypes optimizer;
+  /// Gives a piece of a tensor, from a byte offset within it.
+  std::function<void(const std::string& name, int64_t offset, std::span<std::byte> piece)> read;
+};
+
+/// Writes a checkpoint into the folder `checkpoints`. It appears whole and durable, or not at all.
+void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
+
+/// The checkpoints in a folder, oldest first. None if there is no such folder.
+std::vector<Path> list_checkpoints(const Path& checkpoints);
+
+void keep_newest_checkpoints(const Path& checkpoints, int64_t count);
+
+/// An open checkpoint whose checksums have been verified.
+class Checkpoint {
+ public:
+  /// Refuses a damaged checkpoint, and one of a newer format.
+  explicit Checkpoint(Path folder);
+
+  const Path& folder() const { return folder_; }
+  const Manifest& manifest() const { return manifest_; }
+  const SafetensorsReader& model() const { return model_; }
+  const SafetensorsReader& optimizer() const { return optimizer_; }
+
+ private:
+  Path folder_;
+  Manifest manifest_;
+  SafetensorsReader model_;
+  SafetensorsReader optimizer_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "lockstep/core/integer.h"
+
+namespace lockstep {
+
+/// The sample at a position of the endless stream of shuffled epochs. It is a pure function, so the position is all
+/// that a checkpoint needs, and it takes no memory.
+int64_t sample_at(int64_t position, int64_t samples, std::uint64_t seed);
+
+/// Neighbouring positions of the stream.
+struct Rows {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+/// One rank's share of a batch. The batch is cut into micro-batches by position, whatever the number of ranks, and the
+/// ranks take whole ones in turn.
+struct Deal {
+  int64_t batch_size = 0;
+  int64_t micro_batch_size = 0;
+  int ranks = 1;
+  int rank = 0;
+
+  /// At least 1: a rank that gets nothing runs an empty micro-batch, and so still takes part in the all-reduce.
+  int64_t turns() const { return std::max<int64_t>(1, ceil_div(ceil_div(batch_size, micro_batch_size) - rank, ranks)); }
+
+  /// The rows of this rank's `index`th micro-batch, counting on through the batches that follow `start`.
+  Rows rows(int64_t start, int64_t index) const {
+    const int64_t first = (index % turns() * ranks + rank) * micro_batch_size;
+    return {start + index / turns() * batch_size + first, std::clamp<int64_t>(batch_size - first, 0, micro_batch_size)};
+  }
+};
+
+}  // namespace lockstep

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "lockstep/core/integer.h"
+
+namespace lockstep {
+
+/// An open file whose every failure is an Error that names it: a refusal if it is being read, else a failure.
+/// Streams would not do: they can neither sync nor tell why a write failed.
+class File {
+ public:
+  static File open(const std::filesystem::path& path);
+  static File create(const std::filesystem::path& path);
+  static File append_to(const std::filesystem::path& path);
+
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  const std::filesystem::path& path() const { return path_; }
+  int64_t size() const;
+  /// Fills all of `destination`.
+  void read(int64_t offset, std::span<std::byte> destination) const;
+  std::string read_text(int64_t offset, int64_t bytes) const;
+
+  void write(std::span<const std::byte> source);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void sync();
+  /// Syncs and closes. A full disk or quota may first show here.
+  void finish();
+
+ private:
+  File(std::filesystem::path path, int flags);
+  [[noreturn]] void report_errno() const;
+
+  std::filesystem::path path_;
+  bool writing_;
+  int descriptor_;
+};
+
+/// Makes the folder's list of names durable.
+void sync_folder(const std::filesystem::path& folder);
+
+/// A name beside `target`, hidden and unique to this process, for something being written or deleted.
+std::filesystem::path temporary_name(const std::filesystem::path& target);
+/// Deletes what a killed process left under such names.
+void remove_temporaries(const std::filesystem::path& folder);
+
+/// Renames durably.
+void commit_rename(const std::filesystem::path& from, const std::filesystem::path& to);
+
+/// A reader sees the old content or the new, never a part.
+void replace_file(const std::filesystem::path& path, std::string_view content);
+
+}  // namespace lockstep

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "lockstep/core/tensor_type.h"
+#include "lockstep/formats/file.h"
+
+namespace lockstep {
+
+using TensorTypes = std::map<std::string, TensorType>;
+
+/// The start of a safetensors file. The tensors' bytes follow it, with no gaps, in the order of their names.
+std::string safetensors_header(const TensorTypes& tensors);
+
+/// Reads tensors from a safetensors file. Refuses, by name, one whose header does not describe its bytes.
+class SafetensorsReader {
+ public:
+  explicit SafetensorsReader(const std::filesystem::path& path);
+
+  const TensorTypes& tensors() const { return tensors_; }
+  /// Bytes of a tensor, from `offset` within it.
+  void read(const std::string& name, int64_t offset, std::span<std::byte> destination) const;
+
+ private:
+  File file_;
+  TensorTypes tensors_;
+  std::map<std::string, int64_t> starts_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "lockstep/graph/scope.h"
+
+/// The tensors through which a micro-batch reaches a graph.
+namespace lockstep::nn {
+
+inline const std::string kBatchInputs = "batch.inputs";
+inline const std::string kBatchLabels = "batch.labels";
+inline const std::string kBatchRealRows = "batch.real_rows";
+inline const std::string kBatchPositions = "batch.positions";
+
+/// i32[1]: how many of the micro-batch's rows, from the first on, are not padding.
+inline Value real_rows(const Scope& scope) { return scope.transfer(kBatchRealRows, i32({1})); }
+
+/// i64[rows]: each row's position in the stream of samples.
+inline Value stream_positions(const Scope& scope, int64_t rows) { return scope.transfer(kBatchPositions, i64({rows})); }
+
+}  // namespace lockstep::nn

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/graph/scope.h"
+
+namespace lockstep::nn {
+
+struct Parameter {
+  Role role = Role::kWeight;
+  Shape shape;
+  Init init;
+  std::optional<Shape> storage_shape;  ///< Larger than `shape` where kernels want padding.
+};
+
+/// The parameter named by the scope's path. Weights and embeddings come in the precision of the activations, gains and
+/// biases in f32. To share a parameter, use the value again or ask for the same path.
+Value parameter(const Scope& scope, const Parameter& parameter);
+
+}  // namespace lockstep::nn

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "lockstep/config/config.h"
+#include "lockstep/graph/scope.h"
+
+namespace lockstep {
+
+/// f32[1], written by the host before each update.
+inline const std::string kLearningRate = "step.learning_rate";
+/// ops::PrepareUpdate's control and counters.
+inline const std::string kUpdateControl = "step.control";
+inline const std::string kUpdateCounters = "counters";
+
+/// The name of the state in which a step sums a parameter's gradient.
+inline std::string gradient_name(const std::string& parameter) { return parameter + ".gradient"; }
+
+/// What a step has summed over its micro-batches and ranks.
+struct StepTotals {
+  Value gradients;  ///< All of them as one tensor.
+  Value loss;
+  Value count;
+};
+
+/// Adds the nodes that clip the gradients and update `parameters`, and declares the optimizer's state.
+/// Returns the step's control values.
+Value add_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
+                 const StepTotals& totals);
+
+/// Adds the nodes that set every working weight from its master, for after the masters have been loaded.
+void add_weight_rounding(const Scope& scope);
+
+}  // namespace lockstep

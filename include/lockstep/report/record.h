@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "lockstep/core/integer.h"
+
+namespace lockstep {
+
+/// A JSON object whose keys keep their order: a line of metrics, a summary, a command's result.
+class Record {
+ public:
+  /// Valid JSON, to be included as it is.
+  struct Json {
+    std::string text;
+  };
+  using Field = std::variant<bool, int64_t, double, std::string, Json>;
+
+  Record() = default;
+  Record(std::initializer_list<std::pair<std::string, Field>> fields) : fields_(fields) {}
+
+  Record& add(std::string key, Field value);
+  Record& add(const Record& other);
+
+  /// On one line. A number that is not finite becomes null.
+  std::string json() const;
+  Json nested() const { return {json()}; }
+  static Json list(const std::vector<Record>& records);
+  /// For people: "loss 1.93  accuracy 0.891".
+  std::string text() const;
+
+ private:
+  std::vector<std::pair<std::string, Field>> fields_;
+};
+
+/// Prints a command's result on standard output.
+void print_result(const std::string& text);
+
+}  // namespace lockstep

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/compile/program.h"
+#include "lockstep/tasks/task.h"
+
+namespace lockstep {
+
+/// The sums of a step's loss and of the samples or tokens that it is over.
+inline const std::string kStepLoss = "step.loss";
+inline const std::string kStepCount = "step.count";
+
+enum class Purpose : std::uint8_t { kTraining, kEvaluation };
+
+struct PlanOptions {
+  Purpose purpose = Purpose::kTraining;
+  int ranks = 1;
+  int64_t micro_batch_size = 1;
+  DType precision = DType::kF32;
+};
+
+/// A node of the forward pass.
+struct LayerOutput {
+  std::string path;
+  std::string op;
+  TensorType type;
+};
+
+struct MemoryItem {
+  std::string name;
+  int64_t bytes = 0;
+};
+
+/// Everything that a rank will run, and where every tensor will lie. A program that is not needed has no nodes.
+struct JobPlan {
+  PlanOptions options;
+  StateTable states;
+
+  Program accumulate;             ///< A micro-batch's forward and backward pass, added to the step's sums.
+  Program accumulate_and_reduce;  ///< The same for a rank's last micro-batch, with the all-reduces.
+  Program update;                 ///< The only program that changes the model or the optimizer.
+  Program round_weights;          ///< Sets the working weights once the masters are loaded.
+  Program evaluate;               ///< Its results are the count, then the sums of `metric_names`.
+  std::vector<std::string> metric_names;
+
+  std::vector<LayerOutput> layers;
+  int64_t arena_bytes = 0;
+  std::vector<MemoryItem> memory;  ///< Of one rank, by category.
+
+  int64_t total_memory_bytes() const;
+  int64_t parameter_count(bool trainable_only = false) const;
+};
+
+/// Builds, differentiates, fuses, plans and verifies the job's programs. It allocates no tensor.
+JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options);
+
+}  // namespace lockstep

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "lockstep/cluster/cluster.h"
+#include "lockstep/data/batch_stream.h"
+#include "lockstep/report/record.h"
+#include "lockstep/runtime/executor.h"
+#include "lockstep/train/job_plan.h"
+
+namespace lockstep {
+
+/// What the device knows of the last step. It is the same on all ranks.
+struct StepOutcome {
+  double loss = 0;
+  double gradient_norm = 0;  ///< Before clipping.
+  int64_t skips_in_a_row = 0;
+};
+
+/// One rank's copy of the model, with its programs loaded. All ranks make the same calls in the same order.
+class Replica {
+ public:
+  /// Allocates, but leaves the weights to train/weights.h. The arguments must outlive the replica.
+  Replica(const Task& task, const JobPlan& plan, Backend& backend, const Cluster& cluster,
+          bool poison_dead_memory = false);
+
+  const JobPlan& plan() const { return plan_; }
+  Executor& executor() { return executor_; }
+  /// Call it after writing the master weights.
+  void round_weights() { round_weights_->run(); }
+
+  /// The position in the stream of samples at which the next step begins.
+  int64_t data_position() const { return data_position_; }
+  void seek(int64_t data_position);
+
+  /// Trains on the next batch. It need not wait for the device.
+  void step(double learning_rate);
+  /// Waits for the device.
+  StepOutcome last_step();
+
+  /// The metrics over every evaluation sample, each counted once.
+  Record evaluate();
+
+ private:
+  Deal deal(int64_t batch_size) const;
+  void upload(const Batch& batch);
+
+  const Task& task_;
+  const JobPlan& plan_;
+  const Cluster& cluster_;
+  Executor executor_;
+  std::unique_ptr<Executable> accumulate_;
+  std::unique_ptr<Executable> accumulate_and_reduce_;
+  std::unique_ptr<Executable> update_;
+  std::unique_ptr<Executable> round_weights_;
+  std::unique_ptr<Executable> evaluate_;
+  int64_t data_position_ = 0;
+  std::optional<BatchStream> batches_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "lockstep/checkpoint/checkpoint.h"
+#include "lockstep/cluster/cluster.h"
+
+namespace lockstep {
+
+enum class ResumePolicy : std::uint8_t {
+  kIfUnchanged,  ///< Refuse a change to what is being trained.
+  kEvenIfChanged,
+  kNever,
+};
+
+/// Where a run starts. All ranks know the numbers; only rank 0 has the checkpoint.
+struct StartingPoint {
+  bool resumed = false;
+  int64_t steps_done = 0;
+  int64_t data_position = 0;
+  std::optional<int64_t> micro_batch_size;  ///< What "auto" chose before, if that still applies.
+  std::unique_ptr<Checkpoint> checkpoint;
+};
+
+/// Collective. Rank 0 looks into the run folder, changing nothing, and tells the others.
+StartingPoint find_starting_point(const Cluster& cluster, const Config& config, ResumePolicy policy);
+
+}  // namespace lockstep

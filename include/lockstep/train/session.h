@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "lockstep/cluster/cluster.h"
+#include "lockstep/train/replica.h"
+
+namespace lockstep {
+
+/// What one rank has to work with.
+struct Machine {
+  const Cluster& cluster;
+  Backend& backend;
+  int64_t free_memory_bytes;  ///< For each rank, before any data is loaded; the same on all ranks.
+};
+
+/// The stages between a config and a replica. Each is collective, and a refusal on any rank reaches all.
+/// @{
+Task load_task(const Machine& machine, const Config& config);
+
+/// `earlier_micro_batch_size` is what "auto" chose when the run was last on this many ranks. Refuses a job that does
+/// not fit.
+JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
+                    std::optional<int64_t> earlier_micro_batch_size = {});
+
+std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan);
+/// @}
+
+}  // namespace lockstep

@@ -1,0 +1,98 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include <limits>
+
+#include "lockstep/core/error.h"
+
+namespace lockstep::cli {
+namespace {
+
+CLI::Validator from_one_to(int64_t most) { return CLI::Range(int64_t{1}, most).description(""); }
+
+CLI::Validator one_of(std::vector<std::string> names) { return CLI::IsMember(std::move(names), CLI::ignore_case); }
+
+/// Adds a command with the options that all have.
+CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& name, const std::string& description,
+                      decltype(Arguments::command) run) {
+  CLI::App* command = app.add_subcommand(name, description)->callback([&arguments, run] { arguments.command = run; });
+  command->add_option("--set", arguments.settings, "Change a key of the config; the value is JSON, or else a string")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  command->add_option("--device", arguments.device, "Where to compute")->transform(one_of({"auto", "cpu", "cuda"}));
+  command->add_option("--precision", arguments.precision, "Of activations and working weights")
+      ->transform(one_of({"auto", "f32", "bf16"}));
+  command->add_option("--threads", arguments.threads, "For each rank; by default its share of the cores")
+      ->check(from_one_to(1024));
+  return command;
+}
+
+void add_config(CLI::App& command, Arguments& arguments) {
+  command.add_option("CONFIG", arguments.config, "A JSON file; see docs/configuration.md")->required();
+}
+
+CLI::Option* add_ranks(CLI::App& command, Arguments& arguments, const std::string& description) {
+  return command.add_option("--ranks", arguments.ranks, description)->check(from_one_to(65536));
+}
+
+void add_launch_options(CLI::App& command, Arguments& arguments) {
+  CLI::Option* ranks = add_ranks(command, arguments, "Start this many ranks through mpirun");
+  CLI::Option* hosts =
+      command.add_option("--hosts", arguments.hosts, "Spread them over these hosts: a,b,c")->needs(ranks);
+  command.add_option("--hostfile", arguments.hostfile, "Or over those in this Open MPI host file")
+      ->needs(ranks)
+      ->excludes(hosts);
+}
+
+}  // namespace
+
+Arguments parse_arguments(int argc, const char* const* argv) {
+  Arguments arguments;
+  CLI::App app("Trains a ResNet or a Transformer, alone or data-parallel under mpirun.", "lockstep");
+  app.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
+  app.require_subcommand(0, 1);
+
+  CLI::App* train = add_command(app, arguments, "train", "Train, or go on training, and print a summary", run_train);
+  add_config(*train, arguments);
+  add_launch_options(*train, arguments);
+  train->add_option("--output", arguments.output, "The run folder, in place of output_dir")->type_name("DIR");
+  train->add_option("--stop-after", arguments.stop_after, "Save and stop at this step; the schedule stays as it is")
+      ->type_name("STEP")
+      ->check(from_one_to(std::numeric_limits<int64_t>::max()));
+  CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Go on even though the config has changed");
+  train->add_flag("--fresh", arguments.fresh, "Set the old run aside and start anew")->excludes(resume);
+
+  CLI::App* plan =
+      add_command(app, arguments, "plan", "Show the parameters and the memory, allocating nothing", run_plan);
+  add_config(*plan, arguments);
+  add_ranks(*plan, arguments, "Plan for this many ranks on this machine");
+  plan->add_flag("--json", arguments.json, "Print JSON in place of tables");
+
+  CLI::App* bench = add_command(app, arguments, "bench", "Time training steps, writing nothing", run_bench);
+  add_config(*bench, arguments);
+  add_launch_options(*bench, arguments);
+  bench->add_option("--steps", arguments.steps, "How many steps to time")
+      ->check(from_one_to(10'000'000))
+      ->capture_default_str();
+
+  CLI::App* eval = add_command(app, arguments, "eval", "Evaluate a saved model", run_eval);
+  eval->add_option("MODEL", arguments.model, "A run folder (its newest checkpoint) or a checkpoint folder")->required();
+  eval->add_option("--config", arguments.config, "Evaluate on this config's data");
+  add_launch_options(*eval, arguments);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text);
+    return {.help = text.str()};
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    refuse("{}; see `lockstep {}--help`", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
+  }
+  if (arguments.command == nullptr) refuse("a command is required: train, plan, bench or eval; see `lockstep --help`");
+  return arguments;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/core/integer.h"
+
+namespace lockstep {
+class Cluster;
+}
+
+namespace lockstep::cli {
+
+/// The command line. Each command reads the part that it takes.
+struct Arguments {
+  void (*command)(const Arguments&, const Cluster&) = nullptr;
+  std::string help;  ///< What to print where there is no command: the help or the version.
+
+  std::string config;
+  std::string model;
+  std::vector<std::string> settings;
+  std::string device = "auto";
+  std::optional<std::string> precision;
+  std::optional<int> threads;
+
+  std::optional<int> ranks;
+  std::string hosts;
+  std::string hostfile;
+
+  std::optional<std::string> output;
+  std::optional<int64_t> stop_after;
+  bool resume = false;
+  bool fresh = false;
+  bool json = false;
+  int64_t steps = 10;
+};
+
+/// Refuses a wrong command line.
+Arguments parse_arguments(int argc, const char* const* argv);
+
+void run_train(const Arguments& arguments, const Cluster& cluster);
+void run_plan(const Arguments& arguments, const Cluster& cluster);
+void run_bench(const Arguments& arguments, const Cluster& cluster);
+void run_eval(const Arguments& arguments, const Cluster& cluster);
+
+}  // namespace lockstep::cli

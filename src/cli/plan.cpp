@@ -1,0 +1,111 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "cli/setup.h"
+#include "lockstep/cluster/resources.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/train/fit.h"
+
+namespace lockstep::cli {
+namespace {
+
+using Table = std::vector<std::vector<std::string>>;
+
+/// The first `left_columns` columns are aligned left, and the rest right.
+std::string format_table(const Table& table, std::size_t left_columns) {
+  std::vector<std::size_t> widths(table.front().size());
+  for (const auto& row : table) {
+    for (std::size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  }
+  std::string text;
+  for (const auto& row : table) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      text += column < left_columns ? fmt::format("{:<{}}", row[column], widths[column])
+                                    : fmt::format("{:>{}}", row[column], widths[column]);
+      text += column + 1 < row.size() ? "  " : "\n";
+    }
+  }
+  return text;
+}
+
+std::string as_tables(const JobPlan& plan, const Task& task, int64_t free_bytes) {
+  Table layers{{"Layer", "Op", "Output"}};
+  for (const LayerOutput& layer : plan.layers) layers.push_back({layer.path, layer.op, to_string(layer.type)});
+
+  Table parameters{{"Parameter", "Shape", "Count", "Size"}};
+  for (const State& state : plan.states) {
+    if (state.kind != StateKind::kParameter) continue;
+    parameters.push_back({state.name, to_string(state.logical_shape), format_count(state.logical_shape.elements()),
+                          format_bytes(state.logical_type().bytes())});
+  }
+  const int64_t count = plan.parameter_count();
+  parameters.push_back({"total", "", format_count(count), format_bytes(count * size_of(DType::kF32))});
+
+  Table memory{{"Memory for each rank", "Size"}};
+  for (const MemoryItem& item : plan.memory) memory.push_back({item.name, format_bytes(item.bytes)});
+  memory.push_back({"total", format_bytes(plan.total_memory_bytes())});
+  memory.push_back({"free here", format_bytes(free_bytes)});
+
+  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {}, in {}", format_table(layers, 2),
+                     format_table(parameters, 2), format_table(memory, 1),
+                     count_of(task.schedule.total_steps(), "step"), count_of(task.config.train.batch_size, "sample"),
+                     plan.options.micro_batch_size, count_of(plan.options.ranks, "rank"),
+                     to_string(plan.options.precision));
+}
+
+std::string as_json(const JobPlan& plan, const Task& task, int64_t free_bytes) {
+  const auto list = [](const Shape& shape) { return Record::Json{to_string(shape)}; };
+  std::vector<Record> layers;
+  for (const LayerOutput& layer : plan.layers) {
+    layers.push_back({{"name", layer.path}, {"op", layer.op}, {"shape", list(layer.type.shape)}});
+  }
+  std::vector<Record> tensors;
+  for (const State& state : plan.states) {
+    if (state.kind != StateKind::kParameter) continue;
+    tensors.push_back(
+        {{"name", state.name}, {"shape", list(state.logical_shape)}, {"count", state.logical_shape.elements()}});
+  }
+  Record memory;
+  for (const MemoryItem& item : plan.memory) memory.add(item.name, item.bytes);
+  memory.add("total", plan.total_memory_bytes());
+
+  return Record{{"parameters", plan.parameter_count()},
+                {"trainable_parameters", plan.parameter_count(/*trainable_only=*/true)},
+                {"steps", task.schedule.total_steps()},
+                {"batch_size", task.config.train.batch_size},
+                {"micro_batch_size", plan.options.micro_batch_size},
+                {"ranks", plan.options.ranks},
+                {"precision", to_string(plan.options.precision)},
+                {"memory_bytes", memory.nested()},
+                {"free_memory_bytes", free_bytes},
+                {"fits", plan.total_memory_bytes() <= free_bytes},
+                {"tensors", Record::list(tensors)},
+                {"layers", Record::list(layers)}}
+      .json();
+}
+
+}  // namespace
+
+void run_plan(const Arguments& arguments, const Cluster& cluster) {
+  cluster.on_root([&] {
+    const Config config = Config::load(arguments.config, settings_of(arguments));
+    const int ranks = arguments.ranks.value_or(cluster.size());
+    const std::string cores = usable_cores();
+    const auto target = make_backend(arguments, cluster, share_of_cores(cores, std::vector(ranks, cores)));
+    const int64_t free_on_host = free_memory_bytes();
+    const int64_t free_bytes = free_on_host / ranks;
+
+    const Task task = make_task(config, free_on_host);
+    PlanOptions options{.ranks = ranks, .precision = choose_precision(config.train, *target)};
+    options.micro_batch_size = choose_micro_batch_size(task, *target, options, free_bytes);
+    const JobPlan plan = plan_job(task, *target, options);
+    print_result(arguments.json ? as_json(plan, task, free_bytes) : as_tables(plan, task, free_bytes));
+    if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);
+  });
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,193 @@
+#include "config/definitions.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "lockstep/core/error.h"
+
+namespace lockstep {
+namespace {
+
+constexpr RealRange kFraction{.max = 1, .below_max = true};
+constexpr RealRange kPositive{.above_min = true};
+constexpr int64_t kMaxSteps = 1'000'000'000;
+constexpr int64_t kMaxSamples = int64_t{1} << 48;
+
+ResNetConfig read_resnet(Section& in) {
+  static constexpr std::array kDepths{8, 14, 18, 20, 32, 34, 50, 56, 101, 110, 152};
+  ResNetConfig model;
+  model.depth = static_cast<int>(in.integer("depth", 18));
+  if (std::ranges::find(kDepths, model.depth) == kDepths.end()) {
+    refuse("{} must be one of {}, got {}", in.name("depth"), fmt::join(kDepths, ", "), model.depth);
+  }
+  model.classes = in.optional_integer("classes", {.min = 2});
+  model.channels = in.optional_integer("channels", {.max = 4});
+  model.pixel_mean = in.reals("pixel_mean", {}, {.max = 1});
+  model.pixel_deviation = in.reals("pixel_deviation", {}, {.min = 1e-3, .max = 1});
+  return model;
+}
+
+GptConfig read_gpt(Section& in) {
+  GptConfig model;
+  model.layers = in.integer("layers", 4, {.max = 256});
+  model.heads = in.integer("heads", 4);
+  model.width = in.integer("width", 128, {.max = 1 << 20});
+  if (model.width % model.heads != 0) {
+    refuse("{} ({}) must be a multiple of {} ({})", in.name("width"), model.width, in.name("heads"), model.heads);
+  }
+  model.feed_forward = in.integer("feed_forward", 4 * model.width);
+  model.context = in.integer("context", 128, {.max = 1 << 24});
+  model.vocabulary = in.optional_integer("vocabulary", {.min = 2});
+  model.dropout = in.real("dropout", 0, kFraction);
+  model.attention_dropout = in.real("attention_dropout", 0, kFraction);
+  return model;
+}
+
+ModelConfig read_model(Section& in) {
+  if (in.choice("type", {"resnet", "gpt"}) == 0) return read_resnet(in);
+  return read_gpt(in);
+}
+
+DataConfig read_fake(Section& in, const ModelConfig& model) {
+  const int64_t samples = in.integer("samples", 4096, {.max = kMaxSamples});
+  const int64_t eval_samples = in.integer("eval_samples", 256, {.min = 0, .max = kMaxSamples});
+  if (const auto* gpt = std::get_if<GptConfig>(&model)) {
+    return FakeTokensConfig{samples, eval_samples, gpt->context,
+                            in.integer("vocabulary", gpt->vocabulary.value_or(256), {.min = 2})};
+  }
+  const auto& resnet = std::get<ResNetConfig>(model);
+  return FakeImagesConfig{samples, eval_samples, in.integer("image_size", 32, {.max = 16384}),
+                          resnet.channels.value_or(3), in.integer("classes", resnet.classes.value_or(10), {.min = 2})};
+}
+
+IdxConfig read_idx(Section& in) {
+  in.require("path", "the folder with the idx files");
+  return {in.path("path").value()};
+}
+
+TextConfig read_text(Section& in, const GptConfig& model) {
+  in.require("train", "a text file, a pattern or a list of them");
+  in.refuse_both("eval", "eval_fraction");
+  TextConfig data{.train = in.paths("train"), .eval = in.paths("eval"), .context = model.context};
+  if (data.eval.empty()) {
+    in.null_is_zero("eval_fraction");
+    data.eval_fraction = in.real("eval_fraction", 0.05, kFraction);
+  } else {
+    in.optional_real("eval_fraction");
+  }
+  in.choice("tokenizer", {"bytes"}, 0);
+  return data;
+}
+
+DataConfig read_data(Section& in, const ModelConfig& model) {
+  enum Type { kFake, kIdx, kText };
+  const int type = in.choice("type", {"fake", "idx", "text"});
+  const auto* gpt = std::get_if<GptConfig>(&model);
+  if (type == kFake) return read_fake(in, model);
+  if (type == kIdx && gpt != nullptr) refuse(R"(data.type "idx" holds images, so model.type must be "resnet")");
+  if (type == kIdx) return read_idx(in);
+  if (gpt == nullptr) refuse(R"(data.type "text" holds text, so model.type must be "gpt")");
+  return read_text(in, *gpt);
+}
+
+TrainConfig read_train(Section& in, const ModelConfig& model) {
+  TrainConfig train;
+  train.steps = in.optional_integer("steps", {.max = kMaxSteps});
+  train.epochs = in.optional_real("epochs", kPositive);
+  in.refuse_both("steps", "epochs");
+  train.batch_size = in.integer("batch_size", std::holds_alternative<GptConfig>(model) ? 16 : 128);
+  train.micro_batch_size = in.integer_or_auto("micro_batch_size");
+  train.precision = static_cast<TrainConfig::Precision>(in.choice("precision", {"auto", "f32", "bf16"}, 0));
+  train.seed = in.integer("seed", 0, {.min = 0, .max = std::numeric_limits<int64_t>::max()});
+  train.label_smoothing = in.real("label_smoothing", 0, kFraction);
+  train.log_every = in.integer("log_every", 10);
+  in.null_is_zero("eval_every");
+  train.eval_every = in.integer("eval_every", 1000, {.min = 0});
+  return train;
+}
+
+OptimizerConfig read_optimizer(Section& in, const ModelConfig& model, const TrainConfig& train) {
+  using Type = OptimizerConfig::Type;
+  const auto* gpt = std::get_if<GptConfig>(&model);
+  OptimizerConfig optimizer;
+  optimizer.type = static_cast<Type>(
+      in.choice("type", {"sgd", "adam", "adamw"}, static_cast<int>(gpt != nullptr ? Type::kAdamW : Type::kSgd)));
+
+  if (optimizer.type == Type::kSgd) {
+    const auto batch = static_cast<double>(std::min<int64_t>(train.batch_size, 128));
+    optimizer.learning_rate = in.real("learning_rate", batch / 1280);
+    optimizer.weight_decay = in.real("weight_decay", 5e-4);
+    optimizer.momentum = in.real("momentum", 0.9, kFraction);
+    optimizer.nesterov = in.flag("nesterov", false);
+    if (optimizer.nesterov && optimizer.momentum == 0) {
+      refuse("{} needs {} above 0", in.name("nesterov"), in.name("momentum"));
+    }
+  } else {
+    // Wider Transformers need lower rates.
+    const double rate = gpt != nullptr ? std::min(3e-3, 0.384 / static_cast<double>(gpt->width)) : 1e-3;
+    optimizer.learning_rate = in.real("learning_rate", rate);
+    optimizer.weight_decay = in.real("weight_decay", optimizer.type == Type::kAdamW ? 0.1 : 0);
+    const std::vector<double> betas = in.reals("betas", {0.9, gpt != nullptr ? 0.95 : 0.999}, kFraction);
+    if (betas.size() != 2)
+      refuse("{} must be two numbers, such as [0.9, 0.95], got {}", in.name("betas"), betas.size());
+    optimizer.beta1 = betas[0];
+    optimizer.beta2 = betas[1];
+    optimizer.epsilon = in.real("epsilon", 1e-8, {.min = 1e-30, .max = 1});
+  }
+  in.null_is_zero("clip_norm");
+  optimizer.clip_norm = in.real("clip_norm", gpt != nullptr ? 1 : 0);
+  return optimizer;
+}
+
+ScheduleConfig read_schedule(Section& in, const OptimizerConfig& optimizer) {
+  using Type = ScheduleConfig::Type;
+  ScheduleConfig schedule;
+  schedule.type = static_cast<Type>(
+      in.choice("type", {"constant", "cosine", "linear", "rsqrt", "step"}, static_cast<int>(Type::kCosine)));
+  schedule.warmup_steps = in.optional_integer("warmup_steps", {.min = 0, .max = kMaxSteps});
+  schedule.warmup_epochs = in.optional_real("warmup_epochs");
+  in.refuse_both("warmup_steps", "warmup_epochs");
+  schedule.final_learning_rate = in.real("final_learning_rate", 0);
+  if (schedule.final_learning_rate > optimizer.learning_rate) {
+    refuse("{} ({}) must not be above optimizer.learning_rate ({})", in.name("final_learning_rate"),
+           schedule.final_learning_rate, optimizer.learning_rate);
+  }
+  if (schedule.type == Type::kStep) {
+    schedule.milestones = in.reals("milestones", {0.5, 0.75}, {.max = 1, .above_min = true, .below_max = true});
+    schedule.factor = in.real("factor", 0.1, {.max = 1, .above_min = true});
+  }
+  return schedule;
+}
+
+CheckpointConfig read_checkpoint(Section& in) {
+  in.null_is_zero("every_steps");
+  in.null_is_zero("every_minutes");
+  return {.every_steps = in.integer("every_steps", 0, {.min = 0}),
+          .every_minutes = in.real("every_minutes", 10),
+          .keep = in.integer("keep", 3)};
+}
+
+}  // namespace
+
+Config read_definitions(Section& root, const Path& default_output_dir) {
+  root.require("model", R"(for example {"type": "resnet", "depth": 20})");
+  root.require("data", R"(for example {"type": "fake"})");
+  Config config;
+  config.model = root.section("model", read_model);
+  config.data = root.section("data", [&](Section& in) { return read_data(in, config.model); });
+  config.train = root.section("train", [&](Section& in) { return read_train(in, config.model); });
+  config.optimizer =
+      root.section("optimizer", [&](Section& in) { return read_optimizer(in, config.model, config.train); });
+  config.schedule = root.section("schedule", [&](Section& in) { return read_schedule(in, config.optimizer); });
+  config.checkpoint = root.section("checkpoint", read_checkpoint);
+  config.output_dir = root.path("output_dir", default_output_dir);
+  root.finish();
+  // Last, so that a misspelt key is reported as that.
+  if (!config.train.steps && !config.train.epochs) refuse("one of train.steps and train.epochs is required");
+  return config;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "config/section.h"
+
+namespace lockstep {
+
+/// Reads every key of a config, with its range and default. Leaves `resolved` empty.
+Config read_definitions(Section& root, const Path& default_output_dir);
+
+}  // namespace lockstep

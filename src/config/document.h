@@ -1,0 +1,25 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+
+#include "lockstep/config/config.h"
+
+/// A config as untyped JSON.
+namespace lockstep {
+
+using Json = nlohmann::ordered_json;
+
+/// Refuses a file too large to be a config.
+std::string read_config_file(const Path& file);
+
+/// JSON with comments. Refuses a repeated key, and nesting or numbers of keys that no config needs.
+Json parse_document(const std::string& text);
+
+void apply(const Setting& setting, Json& document);
+
+/// A value as it may stand in a message: on one line, and cut short.
+std::string quote(const Json& value);
+
+}  // namespace lockstep

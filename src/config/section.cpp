@@ -1,0 +1,200 @@
+#include "config/section.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "config/paths.h"
+#include "lockstep/core/error.h"
+
+namespace lockstep {
+namespace {
+
+std::size_t edit_distance(const std::string& a, const std::string& b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const unsigned char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t column = 1; column <= b.size(); ++column) {
+      const bool same = std::tolower(letter) == std::tolower(static_cast<unsigned char>(b[column - 1]));
+      diagonal =
+          std::exchange(row[column], std::min({row[column] + 1, row[column - 1] + 1, diagonal + (same ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+std::vector<std::string> keys_of(const Json& object) {
+  std::vector<std::string> keys;
+  for (const auto& item : object.items()) keys.push_back(item.key());
+  return keys;
+}
+
+/// The candidate that `word` could be a slip for, or the other way round.
+std::optional<std::string> lookalike(const std::string& word, const std::vector<std::string>& candidates) {
+  const auto distance = [&](const std::string& candidate) { return edit_distance(word, candidate); };
+  const auto nearest = std::ranges::min_element(candidates, {}, distance);
+  if (nearest == candidates.end() || distance(*nearest) > std::min<std::size_t>(2, word.size() / 2)) return {};
+  return *nearest;
+}
+
+}  // namespace
+
+Section::Section(const Json& object, std::string prefix, bool expand_paths)
+    : object_(object), prefix_(std::move(prefix)), expand_paths_(expand_paths) {}
+
+int64_t Section::integer(const std::string& key, int64_t fallback, IntegerRange range) {
+  return record(key, object_.contains(key) ? to_integer(key, object_[key], range) : fallback);
+}
+
+std::optional<int64_t> Section::optional_integer(const std::string& key, IntegerRange range) {
+  if (has(key)) return integer(key, 0, range);
+  resolved_[key] = nullptr;
+  return {};
+}
+
+std::optional<int64_t> Section::integer_or_auto(const std::string& key) {
+  if (has(key) && object_[key].is_number()) return integer(key, 0);
+  if (has(key) && !(object_[key].is_string() && strcasecmp(to_text(key, object_[key]).c_str(), "auto") == 0)) {
+    refuse_value(key, "a whole number or \"auto\"", object_[key]);
+  }
+  resolved_[key] = "auto";
+  return {};
+}
+
+double Section::real(const std::string& key, double fallback, RealRange range) {
+  return record(key, object_.contains(key) ? to_real(key, object_[key], range) : fallback);
+}
+
+std::optional<double> Section::optional_real(const std::string& key, RealRange range) {
+  if (has(key)) return real(key, 0, range);
+  resolved_[key] = nullptr;
+  return {};
+}
+
+std::vector<double> Section::reals(const std::string& key, std::vector<double> fallback, RealRange range) {
+  if (!has(key)) return record(key, std::move(fallback));
+  if (!object_[key].is_array()) refuse_value(key, "a list of numbers", object_[key]);
+  std::vector<double> values;
+  for (const Json& value : object_[key]) values.push_back(to_real(key, value, range));
+  return record(key, values);
+}
+
+bool Section::flag(const std::string& key, bool fallback) {
+  if (!object_.contains(key)) return record(key, fallback);
+  if (!object_[key].is_boolean()) refuse_value(key, "true or false", object_[key]);
+  return record(key, object_[key].get<bool>());
+}
+
+int Section::choice(const std::string& key, const std::vector<std::string>& names, std::optional<int> fallback) {
+  const std::string options = fmt::format("{}\"{}\"", names.size() > 1 ? "one of " : "", fmt::join(names, "\", \""));
+  if (!fallback) require(key, options);
+  auto chosen = names.begin() + fallback.value_or(0);
+  if (object_.contains(key)) {
+    const std::string given = object_[key].is_string() ? object_[key].get<std::string>() : "";
+    chosen = std::ranges::find_if(
+        names, [&](const std::string& known) { return strcasecmp(known.c_str(), given.c_str()) == 0; });
+    if (chosen == names.end()) refuse_value(key, options, object_[key]);
+  }
+  resolved_[key] = *chosen;
+  return static_cast<int>(chosen - names.begin());
+}
+
+std::optional<Path> Section::path(const std::string& key, const std::optional<Path>& fallback) {
+  std::optional<Path> result = object_.contains(key) ? std::nullopt : fallback;
+  if (has(key)) {
+    const std::string text = to_text(key, object_[key]);
+    result = expand_paths_ ? at_place(name(key), [&] { return expand_path(text); }) : Path(text);
+  }
+  resolved_[key] = result ? Json(result->string()) : Json();
+  return result;
+}
+
+std::vector<Path> Section::paths(const std::string& key) {
+  std::vector<Path> result;
+  resolved_[key] = nullptr;
+  if (!has(key)) return result;
+  if (object_[key].is_array() && object_[key].empty()) refuse_value(key, "at least one path", object_[key]);
+  for (const Json& value : object_[key].is_array() ? object_[key] : Json::array({object_[key]})) {
+    const std::string text = to_text(key, value);
+    for (const Path& match :
+         expand_paths_ ? at_place(name(key), [&] { return expand_pattern(text); }) : std::vector<Path>{text}) {
+      result.push_back(match);
+      resolved_[key].push_back(match.string());
+    }
+  }
+  return result;
+}
+
+void Section::null_is_zero(const std::string& key) {
+  if (object_.contains(key) && object_[key].is_null()) object_[key] = 0;
+}
+
+void Section::require(const std::string& key, const std::string& hint) const {
+  if (has(key)) return;
+  const auto similar = lookalike(key, keys_of(object_));
+  if (similar && *similar != key) refuse("{} is not a setting; did you mean {}?", name(*similar), key);
+  refuse("{} is required: {}", name(key), hint);
+}
+
+void Section::refuse_both(const std::string& one, const std::string& other) const {
+  if (has(one) && has(other)) refuse("{} and {} are both given; remove one", name(one), name(other));
+}
+
+void Section::finish() const {
+  const std::vector<std::string> known = keys_of(resolved_);
+  for (const std::string& key : keys_of(object_)) {
+    if (resolved_.contains(key)) continue;
+    const std::string shown = name(key.substr(0, 100));
+    if (const auto similar = lookalike(key.substr(0, 100), known)) {
+      refuse("{} is not a setting; did you mean {}?", shown, *similar);
+    }
+    const std::string owner = resolved_.contains("type") ? " of type " + quote(resolved_["type"]) : "";
+    refuse("{} is not a setting{}; the settings here are {}", shown, owner, fmt::join(known, ", "));
+  }
+}
+
+const Json& Section::object_at(const std::string& key) const {
+  static const Json empty = Json::object();
+  if (!has(key)) return empty;
+  if (!object_[key].is_object()) refuse_value(key, "an object in { }", object_[key]);
+  return object_[key];
+}
+
+void Section::refuse_value(const std::string& key, const std::string& expectation, const Json& value) const {
+  const bool quoted_number = value.is_string() && Json::parse(value.get<std::string>(), nullptr, false).is_number();
+  refuse("{} must be {}, got {}{}", name(key), expectation, quote(value), quoted_number ? "; remove the quotes" : "");
+}
+
+int64_t Section::to_integer(const std::string& key, const Json& value, IntegerRange range) const {
+  // A long double holds every 64-bit integer, and whole numbers such as 1e4.
+  const long double number = value.is_number() ? value.get<long double>() : NAN;
+  if (number != std::floor(number) || number < range.min || number > range.max) {
+    refuse_value(key, fmt::format("a whole number from {} to {}", range.min, range.max), value);
+  }
+  return static_cast<int64_t>(number);
+}
+
+double Section::to_real(const std::string& key, const Json& value, RealRange range) const {
+  const double number = value.is_number() ? value.get<double>() : NAN;
+  const bool high_enough = range.above_min ? number > range.min : number >= range.min;
+  const bool low_enough = range.below_max ? number < range.max : number <= range.max;
+  if (!high_enough || !low_enough) {
+    refuse_value(key,
+                 fmt::format("a number {} {:g} and {} {:g}", range.above_min ? "above" : "of at least", range.min,
+                             range.below_max ? "below" : "at most", range.max),
+                 value);
+  }
+  return number;
+}
+
+std::string Section::to_text(const std::string& key, const Json& value) const {
+  if (!value.is_string()) refuse_value(key, "a path in quotes", value);
+  return value.get<std::string>();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/document.h"
+
+namespace lockstep {
+
+struct IntegerRange {
+  int64_t min = 1;
+  int64_t max = std::numeric_limits<std::int32_t>::max();
+};
+
+struct RealRange {
+  double min = 0;
+  double max = 1e9;
+  bool above_min = false;  ///< Whether `min` itself is excluded.
+  bool below_max = false;
+};
+
+/// Reads one JSON object strictly. Each call names a key, checks its value or takes the default, and records the
+/// outcome in resolved(); finish() then refuses every key that no call has named. Optional keys also accept null.
+class Section {
+ public:
+  /// With `expand_paths`, paths are resolved against the environment and the filesystem.
+  Section(const Json& object, std::string prefix, bool expand_paths);
+
+  /// Reads the object under `key` with read(Section&), and finishes it.
+  template <class Read>
+  auto section(const std::string& key, const Read& read) {
+    Section inner(object_at(key), name(key) + ".", expand_paths_);
+    auto result = read(inner);
+    inner.finish();
+    resolved_[key] = std::move(inner.resolved_);
+    return result;
+  }
+
+  int64_t integer(const std::string& key, int64_t fallback, IntegerRange range = {});
+  std::optional<int64_t> optional_integer(const std::string& key, IntegerRange range = {});
+  /// Empty for "auto", which is also the default.
+  std::optional<int64_t> integer_or_auto(const std::string& key);
+  double real(const std::string& key, double fallback, RealRange range = {});
+  std::optional<double> optional_real(const std::string& key, RealRange range = {});
+  std::vector<double> reals(const std::string& key, std::vector<double> fallback, RealRange range);
+  bool flag(const std::string& key, bool fallback);
+  /// The index of the chosen name, in any letter case. Without a fallback the key is required.
+  int choice(const std::string& key, const std::vector<std::string>& names, std::optional<int> fallback = {});
+  /// Empty if the value is null, or missing with no fallback.
+  std::optional<Path> path(const std::string& key, const std::optional<Path>& fallback = {});
+  /// One path or pattern, or a list of them.
+  std::vector<Path> paths(const std::string& key);
+
+  /// From here on, null under this key means 0, that is "off".
+  void null_is_zero(const std::string& key);
+  bool has(const std::string& key) const { return object_.contains(key) && !object_[key].is_null(); }
+  /// Refuses a missing key, and points out one that is spelled much like it.
+  void require(const std::string& key, const std::string& hint) const;
+  void refuse_both(const std::string& one, const std::string& other) const;
+  /// "optimizer.learning_rate"
+  std::string name(const std::string& key) const { return prefix_ + key; }
+
+  void finish() const;
+  const Json& resolved() const { return resolved_; }
+
+ private:
+  const Json& object_at(const std::string& key) const;
+  [[noreturn]] void refuse_value(const std::string& key, const std::string& expectation, const Json& value) const;
+  int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;
+  double to_real(const std::string& key, const Json& value, RealRange range) const;
+  std::string to_text(const std::string& key, const Json& value) const;
+
+  template <class T>
+  T record(const std::string& key, T value) {
+    resolved_[key] = value;
+    return value;
+  }
+
+  Json object_;
+  std::string prefix_;
+  bool expand_paths_;
+  Json resolved_ = Json::object();
+};
+
+}  // namespace lockstep

@@ -1,0 +1,50 @@
+#include "lockstep/data/batch_stream.h"
+
+#include <numeric>
+
+namespace lockstep {
+
+BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, const Deal& deal, int64_t start,
+                         std::optional<std::uint64_t> shuffle_seed)
+    : dataset_(dataset), layout_(layout), deal_(deal), start_(start), shuffle_seed_(shuffle_seed) {
+  for (Batch& batch : batches_) {
+    batch.inputs.resize(deal.micro_batch_size * layout.input.bytes());
+    batch.labels.resize(deal.micro_batch_size * layout.labels.elements());
+    batch.positions.resize(deal.micro_batch_size);
+  }
+  read_ahead();
+}
+
+const Batch& BatchStream::next() {
+  reading_.get();
+  const Batch& ready = batches_[index_++ % 2];
+  read_ahead();
+  return ready;
+}
+
+int64_t BatchStream::memory_bytes(const SampleLayout& layout, int64_t micro_batch_size) {
+  return 2 * micro_batch_size * (layout.input.bytes() + i32(layout.labels).bytes() + size_of(DType::kI64));
+}
+
+void BatchStream::read_ahead() {
+  reading_ =
+      std::async(std::launch::async, [this, index = index_] { fill(batches_[index % 2], deal_.rows(start_, index)); });
+}
+
+void BatchStream::fill(Batch& batch, Rows rows) const {
+  const int64_t input_bytes = layout_.input.bytes();
+  const int64_t label_count = layout_.labels.elements();
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const int64_t position = rows.first + row;
+    const int64_t sample =
+        shuffle_seed_ ? sample_at(position, dataset_.size(), *shuffle_seed_) : position % dataset_.size();
+    dataset_.read(sample, std::span(batch.inputs).subspan(row * input_bytes, input_bytes),
+                  std::span(batch.labels).subspan(row * label_count, label_count));
+  }
+  std::fill(batch.inputs.begin() + rows.count * input_bytes, batch.inputs.end(), std::byte{});
+  std::fill(batch.labels.begin() + rows.count * label_count, batch.labels.end(), kNoLabel);
+  std::iota(batch.positions.begin(), batch.positions.end(), rows.first);
+  batch.real_rows = static_cast<std::int32_t>(rows.count);
+}
+
+}  // namespace lockstep

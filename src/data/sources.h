@@ -1,0 +1,13 @@
+#pragma once
+
+#include "lockstep/data/dataset.h"
+
+/// One overload for each alternative of DataConfig.
+namespace lockstep {
+
+Data load_source(const FakeImagesConfig& config, int64_t memory_limit);
+Data load_source(const FakeTokensConfig& config, int64_t memory_limit);
+Data load_source(const IdxConfig& config, int64_t memory_limit);
+Data load_source(const TextConfig& config, int64_t memory_limit);
+
+}  // namespace lockstep

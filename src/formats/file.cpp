@@ -1,0 +1,124 @@
+#include "lockstep/formats/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <random>
+#include <utility>
+
+#include "lockstep/core/error.h"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kTemporaryPrefix = ".lockstep-tmp-";
+
+}  // namespace
+
+File File::open(const fs::path& path) { return {path, O_RDONLY}; }
+
+File File::create(const fs::path& path) { return {path, O_WRONLY | O_CREAT | O_TRUNC}; }
+
+File File::append_to(const fs::path& path) { return {path, O_WRONLY | O_CREAT | O_APPEND}; }
+
+File::File(fs::path path, int flags)
+    : path_(std::move(path)), writing_(flags != O_RDONLY), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) report_errno();
+}
+
+File::File(File&& other) noexcept
+    : path_(std::move(other.path_)), writing_(other.writing_), descriptor_(std::exchange(other.descriptor_, -1)) {}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+int64_t File::size() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) report_errno();
+  return status.st_size;
+}
+
+void File::read(int64_t offset, std::span<std::byte> destination) const {
+  while (!destination.empty()) {
+    const ssize_t count = pread(descriptor_, destination.data(), destination.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) report_errno();
+    if (count == 0) refuse("{} is cut short: it ends at byte {}", path_.string(), size());
+    destination = destination.subspan(count);
+    offset += count;
+  }
+}
+
+std::string File::read_text(int64_t offset, int64_t bytes) const {
+  std::string text(bytes, '\0');
+  read(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+void File::write(std::span<const std::byte> source) {
+  while (!source.empty()) {
+    const ssize_t count = ::write(descriptor_, source.data(), source.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) report_errno();
+    source = source.subspan(count);
+  }
+}
+
+void File::sync() {
+  // EINVAL: some filesystems cannot sync a folder, and there is nothing better to do on them.
+  if (fsync(descriptor_) != 0 && errno != EINVAL) report_errno();
+}
+
+void File::finish() {
+  sync();
+  if (close(std::exchange(descriptor_, -1)) != 0) report_errno();
+}
+
+void File::report_errno() const {
+  if (writing_) fail("cannot write {}: {}", path_.string(), std::strerror(errno));
+  refuse("cannot read {}: {}", path_.string(), std::strerror(errno));
+}
+
+void sync_folder(const fs::path& folder) {
+  try {
+    File::open(folder).sync();
+  } catch (const Error& error) {
+    fail("cannot sync a folder: {}", error.what());
+  }
+}
+
+fs::path temporary_name(const fs::path& target) {
+  return target.parent_path() /
+         fmt::format("{}{}-{:08x}", kTemporaryPrefix, target.filename().string(), std::random_device{}());
+}
+
+void remove_temporaries(const fs::path& folder) {
+  for (const fs::path& entry : fs::directory_iterator(folder)) {
+    if (entry.filename().string().starts_with(kTemporaryPrefix)) fs::remove_all(entry);
+  }
+}
+
+void commit_rename(const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  fs::rename(from, to, error);
+  // On NFS a rename that reports failure may have happened.
+  if (error && (fs::exists(from) || !fs::exists(to))) {
+    fail("cannot rename {} to {}: {}", from.string(), to.string(), error.message());
+  }
+  sync_folder(to.parent_path());
+}
+
+void replace_file(const fs::path& path, std::string_view content) {
+  const fs::path temporary = temporary_name(path);
+  File file = File::create(temporary);
+  file.write(content);
+  file.finish();
+  commit_rename(temporary, path);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,40 @@
+#include "lockstep/formats/gzip_reader.h"
+
+#include <zlib.h>
+
+#include <cstring>
+#include <vector>
+
+#include "lockstep/core/error.h"
+
+namespace lockstep {
+
+GzipReader::GzipReader(std::filesystem::path path) : path_(std::move(path)), file_(nullptr, gzclose) {
+  // Opening a pipe would wait for a writer, and every rank has to read the same bytes.
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path_, error)) {
+    refuse("cannot read {}: {}; check the path", path_.string(), error ? error.message() : "it is not a plain file");
+  }
+  file_.reset(gzopen(path_.c_str(), "rbe"));
+  if (!file_) refuse("cannot read {}: {}", path_.string(), std::strerror(errno));
+}
+
+int64_t GzipReader::read(std::span<std::byte> destination) {
+  const z_size_t count = gzfread(destination.data(), 1, destination.size(), file_.get());
+  int status = Z_OK;
+  const char* message = gzerror(file_.get(), &status);  // It begins with the path.
+  if (status == Z_ERRNO) refuse("cannot read {}", message);
+  if (status != Z_OK) refuse("{}: it is cut short or damaged; download or copy it again", message);
+  return static_cast<int64_t>(count);
+}
+
+int64_t GzipReader::content_bytes(const std::filesystem::path& path, int64_t limit) {
+  GzipReader reader(path);
+  if (gzdirect(reader.file_.get()) == 1) return static_cast<int64_t>(std::filesystem::file_size(path));
+  std::vector<std::byte> piece(kMebibyte);
+  int64_t total = 0;
+  for (int64_t count = 0; total <= limit && (count = reader.read(piece)) > 0;) total += count;
+  return total;
+}
+
+}  // namespace lockstep

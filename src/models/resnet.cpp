@@ -1,0 +1,100 @@
+#include "lockstep/models/resnet.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lockstep/nn/layers.h"
+#include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/pooling.h"
+
+namespace lockstep::models {
+namespace {
+
+constexpr int64_t kExpansion = 4;
+const nn::BatchNorm kRelu{.activation = nn::Activation::kRelu};
+
+Value conv_norm(const Scope& scope, Value x, const nn::Convolution& convolution, const nn::BatchNorm& norm) {
+  return nn::batch_norm(scope / "norm", nn::convolution(scope / "conv", x, convolution), norm);
+}
+
+/// The input itself, or its projection where the block changes the shape.
+Value shortcut(const Scope& block, Value x, int64_t channels, int stride) {
+  if (stride == 1 && x.shape().back() == channels) return x;
+  return conv_norm(block / "shortcut", x, {.channels = channels, .kernel = 1, .stride = stride}, {});
+}
+
+/// Zero gain starts a block as its shortcut, which steadies large batches (Goyal et al. 2017).
+nn::BatchNorm join(Value residual) {
+  return {.gain = Init::zeros(), .residual = residual, .activation = nn::Activation::kRelu};
+}
+
+/// [N, H, W, C] -> [N, H / stride, W / stride, width]
+Value basic_block(const Scope& scope, Value x, int64_t width, int stride) {
+  const Value residual = shortcut(scope, x, width, stride);
+  x = conv_norm(scope / "first", x, {.channels = width, .kernel = 3, .stride = stride}, kRelu);
+  return conv_norm(scope / "second", x, {.channels = width, .kernel = 3}, join(residual));
+}
+
+/// [N, H, W, C] -> [N, H / stride, W / stride, 4 * width]. The 3x3 carries the stride (v1.5).
+Value bottleneck(const Scope& scope, Value x, int64_t width, int stride) {
+  const Value residual = shortcut(scope, x, kExpansion * width, stride);
+  x = conv_norm(scope / "reduce", x, {.channels = width, .kernel = 1}, kRelu);
+  x = conv_norm(scope / "spatial", x, {.channels = width, .kernel = 3, .stride = stride}, kRelu);
+  return conv_norm(scope / "expand", x, {.channels = kExpansion * width, .kernel = 1}, join(residual));
+}
+
+struct Architecture {
+  Value (*block)(const Scope&, Value, int64_t, int);
+  std::vector<int> blocks_per_stage;
+  bool small_images = false;
+};
+
+Architecture architecture(int depth) {
+  switch (depth) {
+    case 18:
+      return {basic_block, {2, 2, 2, 2}};
+    case 34:
+      return {basic_block, {3, 4, 6, 3}};
+    case 50:
+      return {bottleneck, {3, 4, 6, 3}};
+    case 101:
+      return {bottleneck, {3, 4, 23, 3}};
+    case 152:
+      return {bottleneck, {3, 8, 36, 3}};
+    default:
+      return {basic_block, std::vector(3, (depth - 2) / 6), /*small_images=*/true};
+  }
+}
+
+Value normalize(const Scope& scope, Value images, const ResNetConfig& config) {
+  ops::NormalizeImages op{.dtype = scope.precision()};
+  std::ranges::copy(config.pixel_mean, op.mean.begin());
+  std::ranges::copy(config.pixel_deviation, op.deviation.begin());
+  return scope.emit(op, images);
+}
+
+Value stem(const Scope& scope, Value x, bool small_images) {
+  if (small_images) return conv_norm(scope, x, {.channels = 16, .kernel = 3}, kRelu);
+  x = conv_norm(scope, x, {.channels = 64, .kernel = 7, .stride = 2}, kRelu);
+  return (scope / "pool").emit(ops::MaxPool{{.size = 3, .stride = 2, .padding = 1}}, x);
+}
+
+}  // namespace
+
+Value resnet(const Scope& scope, Value images, const ResNetConfig& config) {
+  const auto [block, blocks_per_stage, small_images] = architecture(config.depth);
+  Value x = stem(scope / "stem", normalize(scope / "input", images, config), small_images);
+
+  int64_t width = x.shape().back();
+  for (int stage = 0; stage < std::ssize(blocks_per_stage); ++stage, width *= 2) {
+    for (int index = 0; index < blocks_per_stage[stage]; ++index) {
+      const Scope place = scope / ("stage" + std::to_string(stage + 1)) / ("block" + std::to_string(index));
+      x = block(place, x, width, stage > 0 && index == 0 ? 2 : 1);
+    }
+  }
+
+  x = (scope / "pool").emit(ops::GlobalAveragePool{}, x);
+  return nn::linear(scope / "head", x, {config.classes.value(), Init::uniform(1 / std::sqrt(x.shape().back()))});
+}
+
+}  // namespace lockstep::models

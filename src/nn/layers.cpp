@@ -1,0 +1,75 @@
+#include "lockstep/nn/layers.h"
+
+#include <cmath>
+
+#include "lockstep/nn/batch.h"
+#include "lockstep/nn/parameter.h"
+#include "lockstep/ops/all.h"
+
+namespace lockstep::nn {
+
+Value linear(const Scope& scope, Value x, const Linear& options) {
+  const Value weight = parameter(scope / "weight", {Role::kWeight, {options.outputs, x.shape().back()}, options.init});
+  const Value bias = parameter(scope / "bias", {Role::kBias, {options.outputs}, Init::zeros()});
+  return scope.emit(ops::Linear{}, x, weight, bias);
+}
+
+Value convolution(const Scope& scope, Value x, const Convolution& options) {
+  const Shape shape{options.channels, options.kernel, options.kernel, x.shape().back()};
+  const auto fan_out = static_cast<double>(shape.rows());
+  const Value weight = parameter(scope / "weight", {Role::kWeight, shape, Init::normal(std::sqrt(2 / fan_out))});
+  return scope.emit(ops::Convolution{{options.kernel, options.stride, options.kernel / 2}}, x, weight);
+}
+
+Value batch_norm(const Scope& scope, Value x, const BatchNorm& options) {
+  const Shape shape{x.shape().back()};
+  const bool relu = options.activation == Activation::kRelu;
+  const Value gain = parameter(scope / "gain", {Role::kGain, shape, options.gain});
+  const Value bias = parameter(scope / "bias", {Role::kBias, shape, Init::zeros()});
+  const auto statistic = [&](const std::string& name, Init init) {
+    return &scope.builder().states.declare(
+        {.name = (scope / name).path(), .kind = StateKind::kStatistic, .type = f32(shape), .init = init});
+  };
+  const State* running_mean = statistic("running_mean", Init::zeros());
+  const State* running_variance = statistic("running_variance", Init::ones());
+
+  if (!scope.training()) {
+    const Value mean = scope.read(*running_mean);
+    const Value variance = scope.read(*running_variance);
+    return scope.emit(ops::BatchNormInference{.relu = relu}, x, gain, bias, mean, variance, options.residual);
+  }
+
+  const auto outputs = scope.emit_all(ops::BatchNorm{.relu = relu}, x, gain, bias, real_rows(scope), options.residual);
+  const auto move_averages = [=](const Scope& update, Value moments, Value control) {
+    const Value mean = update.read(*running_mean);
+    const Value variance = update.read(*running_variance);
+    update.emit(ops::RunningAverage{}, mean, variance, moments, control);
+  };
+  scope.builder().step_sums.push_back({(scope / "moments").path(), outputs[ops::BatchNorm::kMoments], move_averages});
+  return outputs[ops::BatchNorm::kY];
+}
+
+Value layer_norm(const Scope& scope, Value x) {
+  const Value gain = parameter(scope / "gain", {Role::kGain, {x.shape().back()}, Init::ones()});
+  const Value bias = parameter(scope / "bias", {Role::kBias, {x.shape().back()}, Init::zeros()});
+  return scope.emit(ops::LayerNorm{}, x, gain, bias);
+}
+
+Value dropout(const Scope& scope, Value x, double rate) {
+  if (!scope.training() || rate == 0) return x;
+  return scope.emit(ops::Dropout{static_cast<float>(rate), scope.random()}, x, stream_positions(scope, x.shape()[0]));
+}
+
+Value causal_self_attention(const Scope& scope, Value x, const Attention& options) {
+  const int64_t width = x.shape().back();
+  const ops::AttentionOptions attention{.heads = static_cast<int>(options.heads),
+                                        .causal = true,
+                                        .dropout = scope.training() ? static_cast<float>(options.dropout) : 0,
+                                        .random = scope.random()};
+  const Value qkv = linear(scope / "qkv", x, {3 * width, options.qkv_init});
+  const Value positions = attention.dropout > 0 ? stream_positions(scope, x.shape()[0]) : Value{};
+  const Value mixed = scope.emit(ops::SelfAttention{attention}, qkv, positions);
+  return linear(scope / "output", mixed, {width, options.output_init});
+}
+
+}  // namespace lockstep::nn

@@ -1,0 +1,29 @@
+#include "lockstep/nn/parameter.h"
+
+namespace lockstep::nn {
+
+Value parameter(const Scope& scope, const Parameter& parameter) {
+  Builder& builder = scope.builder();
+  const Shape stored = parameter.storage_shape.value_or(parameter.shape);
+  const State& master = builder.states.declare({.name = scope.path(),
+                                                .kind = StateKind::kParameter,
+                                                .type = f32(stored),
+                                                .logical_shape = parameter.shape,
+                                                .init = parameter.init,
+                                                .role = parameter.role,
+                                                .trainable = true});
+  for (const ParameterUse& use : builder.parameters) {
+    if (use.master == &master) return use.value;
+  }
+
+  const bool is_matrix = parameter.role == Role::kWeight || parameter.role == Role::kEmbedding;
+  const Value value =
+      is_matrix && scope.precision() != DType::kF32
+          ? scope.state(
+                {.name = working_name(master.name), .kind = StateKind::kWorking, .type = {scope.precision(), stored}})
+          : scope.read(master);
+  builder.parameters.push_back({&master, value});
+  return value;
+}
+
+}  // namespace lockstep::nn

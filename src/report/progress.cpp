@@ -1,0 +1,76 @@
+#include "lockstep/report/progress.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kBarWidth = 20;
+constexpr double kSecondsBetweenDraws = 0.1;
+
+std::string find_terminal(bool launched) {
+  const char* kind = std::getenv("TERM");
+  if (kind != nullptr && std::string_view(kind) == "dumb") return "";
+  std::error_code ignored;
+  const std::string path =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/fd/2", launched ? getppid() : getpid()), ignored).string();
+  return path.starts_with("/dev/pts/") || path.starts_with("/dev/tty") ? path : "";
+}
+
+std::size_t columns_of(const std::string& terminal) {
+  winsize size{};
+  const int descriptor = open(terminal.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC);
+  if (descriptor >= 0) {
+    ioctl(descriptor, TIOCGWINSZ, &size);
+    close(descriptor);
+  }
+  return size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+Progress::Progress(int64_t steps_done, int64_t total_steps, bool launched)
+    : first_step_(steps_done), total_steps_(total_steps), step_(steps_done), terminal_(find_terminal(launched)) {}
+
+void Progress::advance(int64_t step) {
+  step_ = step;
+  if (!bar_shown_ || since_drawn_.seconds() >= kSecondsBetweenDraws) draw();
+}
+
+void Progress::report(const Record& figures) {
+  figures_ = figures.text();
+  if (terminal_.empty()) log::info("step {}/{}  {}  {}", step_, total_steps_, figures_, time_left());
+}
+
+void Progress::note(const std::string& line) {
+  log::info_line(erase() + line);
+  draw();
+}
+
+std::string Progress::time_left() const {
+  const auto done = static_cast<double>(std::max<int64_t>(1, step_ - first_step_));
+  return format_duration(since_start_.seconds() / done * static_cast<double>(total_steps_ - step_)) + " left";
+}
+
+void Progress::draw() {
+  if (terminal_.empty()) return;
+  const int64_t filled = step_ * kBarWidth / total_steps_;
+  const std::string bar = fmt::format("[{:-<{}}] {}/{}  {}  {}", std::string(filled, '#'), kBarWidth, step_,
+                                      total_steps_, time_left(), figures_);
+  // Whole lines, since a launcher may hold back part of one; and never a wrapped one, which erase() would miss.
+  log::info_line(erase() + bar.substr(0, columns_of(terminal_) - 1));
+  bar_shown_ = true;
+  since_drawn_.restart();
+}
+
+std::string Progress::erase() { return std::exchange(bar_shown_, false) ? "\x1b[A\x1b[2K" : ""; }
+
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+#include "lockstep/report/record.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <cstdio>
+#include <cstring>
+
+#include "lockstep/core/error.h"
+
+namespace lockstep {
+namespace {
+
+std::string to_json(const Record::Json& value) { return value.text; }
+
+template <class T>
+std::string to_json(const T& value) {
+  return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::string to_json(const Record::Field& field) {
+  return std::visit([](const auto& value) { return to_json(value); }, field);
+}
+
+}  // namespace
+
+Record& Record::add(std::string key, Field value) {
+  fields_.emplace_back(std::move(key), std::move(value));
+  return *this;
+}
+
+Record& Record::add(const Record& other) {
+  fields_.insert(fields_.end(), other.fields_.begin(), other.fields_.end());
+  return *this;
+}
+
+std::string Record::json() const {
+  std::vector<std::string> members;
+  for (const auto& [key, value] : fields_) members.push_back(to_json(key) + ": " + to_json(value));
+  return fmt::format("{{{}}}", fmt::join(members, ", "));
+}
+
+Record::Json Record::list(const std::vector<Record>& records) {
+  std::vector<std::string> items;
+  items.reserve(records.size());
+  for (const Record& record : records) items.push_back(record.json());
+  return {fmt::format("[{}]", fmt::join(items, ", "))};
+}
+
+std::string Record::text() const {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : fields_) {
+    const auto* number = std::get_if<double>(&value);
+    if (number == nullptr) {
+      parts.push_back(key + " " + to_json(value));
+    } else {
+      parts.push_back(*number < 1000 ? fmt::format("{} {:.4g}", key, *number) : fmt::format("{} {:.0f}", key, *number));
+    }
+  }
+  return fmt::format("{}", fmt::join(parts, "  "));
+}
+
+void print_result(const std::string& text) {
+  if (std::puts(text.c_str()) == EOF || std::fflush(stdout) != 0) {
+    fail("cannot write to standard output: {}", std::strerror(errno));
+  }
+}
+
+}  // namespace lockstep

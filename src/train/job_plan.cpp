@@ -1,0 +1,180 @@
+#include "lockstep/train/job_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "lockstep/compile/differentiate.h"
+#include "lockstep/compile/simplify.h"
+#include "lockstep/compile/step_sums.h"
+#include "lockstep/data/batch_stream.h"
+#include "lockstep/data/order.h"
+#include "lockstep/nn/batch.h"
+#include "lockstep/ops/elementwise.h"
+#include "lockstep/optim/optimizer.h"
+
+namespace lockstep {
+namespace {
+
+/// Large enough to use a link's bandwidth, and small enough that most are sent while the backward pass still runs.
+constexpr int64_t kBucketBytes = 16 * kMebibyte;
+
+Shape with_rows(int64_t rows, const Shape& sample) {
+  Shape batch{rows};
+  for (const int64_t extent : sample) batch = batch.appended(extent);
+  return batch;
+}
+
+class JobPlanner {
+ public:
+  JobPlanner(const Task& task, const Target& target, JobPlan& plan) : task_(task), target_(target), plan_(plan) {}
+
+  void plan_training() {
+    Builder step = builder(/*training=*/true);
+    const Objective objective = add_forward_pass(step);
+    record_layers(step.graph);
+
+    // The forward pass completes its sums before the first gradient exists, so the gradients lie side by side.
+    std::vector<Summand> summands{{kStepLoss, {objective.loss}}, {kStepCount, {objective.count}}};
+    for (const StepSum& sum : step.step_sums) summands.push_back({sum.name, {sum.term}});
+    const std::vector<const State*> parameters = add_backward_pass(step, objective.loss, summands);
+    const std::vector<const State*> sums = accumulate(step.graph, plan_.states, std::move(summands));
+    prune(step.graph);
+    fuse(step.graph);
+
+    // Rank 0 takes the most turns.
+    const PlanOptions& options = plan_.options;
+    if (Deal{task_.config.train.batch_size, options.micro_batch_size, options.ranks}.turns() > 1) {
+      plan_.accumulate = plan_memory(step.graph, target_);
+    }
+    if (options.ranks > 1) all_reduce_in_buckets(step.graph, sums, kBucketBytes);
+    plan_.accumulate_and_reduce = plan_memory(std::move(step.graph), target_);
+    plan_update(parameters, span_of(std::span(sums).last(parameters.size())), step.step_sums);
+  }
+
+  void plan_evaluation() {
+    Builder evaluation = builder(/*training=*/false);
+    const Objective objective = add_forward_pass(evaluation);
+    std::vector results{objective.count, objective.loss};
+    plan_.metric_names = {"loss"};
+    for (const Metric& metric : objective.metrics) {
+      results.push_back(metric.sum);
+      plan_.metric_names.push_back(metric.name);
+    }
+    prune(evaluation.graph, results);
+    fuse(evaluation.graph, results);
+    plan_.evaluate = plan_memory(std::move(evaluation.graph), target_, results);
+  }
+
+  void plan_weight_rounding() {
+    Builder rounding = builder(/*training=*/false);
+    add_weight_rounding(Scope(rounding));
+    plan_.round_weights = plan_memory(std::move(rounding.graph), target_);
+  }
+
+ private:
+  Builder builder(bool training) const {
+    return {plan_.states, training, plan_.options.precision, task_.config.train.seed};
+  }
+
+  Objective add_forward_pass(Builder& builder) const {
+    const Scope scope(builder);
+    const SampleLayout& sample = task_.data.layout;
+    const int64_t rows = plan_.options.micro_batch_size;
+    const Value inputs = scope.transfer(nn::kBatchInputs, {sample.input.dtype, with_rows(rows, sample.input.shape)});
+    const Value labels = scope.transfer(nn::kBatchLabels, i32(with_rows(rows, sample.labels)));
+    return task_.objective(scope, inputs, labels);
+  }
+
+  void record_layers(const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (node.has_kernel())
+        plan_.layers.push_back({node.path, std::string(node.op.name()), node.outputs.front().type});
+    }
+  }
+
+  /// Appends a summand for each parameter that gets a gradient, and returns those parameters.
+  static std::vector<const State*> add_backward_pass(Builder& step, Value loss, std::vector<Summand>& summands) {
+    std::erase_if(step.parameters, [](const ParameterUse& use) { return !use.master->trainable; });
+    std::vector<Value> sources;
+    for (const ParameterUse& use : step.parameters) sources.push_back(use.value);
+    const std::array seeds{GradientSeed{loss, Scope(step, "loss").emit(ops::Fill{{1}, 1})}};
+    const std::vector<std::vector<Value>> gradients = differentiate(step.graph, seeds, sources);
+
+    std::vector<const State*> parameters;
+    for (std::size_t index = 0; index < gradients.size(); ++index) {
+      if (gradients[index].empty()) continue;
+      parameters.push_back(step.parameters[index].master);
+      summands.push_back({gradient_name(parameters.back()->name), gradients[index]});
+    }
+    return parameters;
+  }
+
+  void plan_update(std::span<const State* const> parameters, const StateRef& gradients, std::span<const StepSum> sums) {
+    Builder update = builder(/*training=*/true);
+    const Scope scope(update);
+    const auto total = [&](const std::string& name) { return scope.read(plan_.states.at(name)); };
+    const StepTotals totals{scope.emit(gradients), total(kStepLoss), total(kStepCount)};
+    const Value control = add_update(scope, task_.config.optimizer, parameters, totals);
+    for (const StepSum& sum : sums) {
+      if (sum.apply) sum.apply(scope / sum.name, total(sum.name), control);
+    }
+    plan_.update = plan_memory(std::move(update.graph), target_);
+  }
+
+  const Task& task_;
+  const Target& target_;
+  JobPlan& plan_;
+};
+
+std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, const Target& target) {
+  const auto bytes_of = [&](StateKind kind) {
+    int64_t bytes = 0;
+    for (const State& state : plan.states)
+      bytes += state.kind == kind ? round_up(state.type.bytes(), kTensorAlignment) : 0;
+    return bytes;
+  };
+  // Training keeps its stream open while evaluation reads another.
+  const int64_t streams = 2 * BatchStream::memory_bytes(task.data.layout, plan.options.micro_batch_size);
+  return {{"parameters", bytes_of(StateKind::kParameter) + bytes_of(StateKind::kStatistic)},
+          {"working_weights", bytes_of(StateKind::kWorking)},
+          {"gradients", bytes_of(StateKind::kSum)},
+          {"optimizer", bytes_of(StateKind::kOptimizer)},
+          {"activations", plan.arena_bytes},
+          {"data", task.data.memory_bytes + streams + bytes_of(StateKind::kTransfer)},
+          {"reserve", target.reserve_bytes()}};
+}
+
+}  // namespace
+
+int64_t JobPlan::total_memory_bytes() const {
+  return std::transform_reduce(memory.begin(), memory.end(), int64_t{0}, std::plus{},
+                               [](const MemoryItem& item) { return item.bytes; });
+}
+
+int64_t JobPlan::parameter_count(bool trainable_only) const {
+  int64_t count = 0;
+  for (const State& state : states) {
+    if (state.kind == StateKind::kParameter && (state.trainable || !trainable_only))
+      count += state.logical_shape.elements();
+  }
+  return count;
+}
+
+JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options) {
+  JobPlan plan{.options = options};
+  JobPlanner planner(task, target, plan);
+  if (options.purpose == Purpose::kTraining) planner.plan_training();
+  if (task.data.eval) planner.plan_evaluation();
+  planner.plan_weight_rounding();
+
+  for (const Program* program :
+       {&plan.accumulate, &plan.accumulate_and_reduce, &plan.update, &plan.round_weights, &plan.evaluate}) {
+    verify(*program, plan.states.bytes());
+    plan.arena_bytes = std::max(plan.arena_bytes, program->arena_bytes);
+  }
+  plan.memory = itemize_memory(plan, task, target);
+  return plan;
+}
+
+}  // namespace lockstep

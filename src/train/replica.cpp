@@ -1,0 +1,92 @@
+#include "lockstep/train/replica.h"
+
+#include "lockstep/compile/step_sums.h"
+#include "lockstep/nn/batch.h"
+#include "lockstep/ops/update.h"
+#include "lockstep/optim/optimizer.h"
+
+namespace lockstep {
+
+Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const Cluster& cluster,
+                 bool poison_dead_memory)
+    : task_(task),
+      plan_(plan),
+      cluster_(cluster),
+      executor_(backend, plan.states.bytes(), plan.arena_bytes, poison_dead_memory),
+      accumulate_(executor_.load(plan.accumulate)),
+      accumulate_and_reduce_(executor_.load(plan.accumulate_and_reduce)),
+      update_(executor_.load(plan.update)),
+      round_weights_(executor_.load(plan.round_weights)),
+      evaluate_(executor_.load(plan.evaluate)) {}
+
+void Replica::seek(int64_t data_position) {
+  data_position_ = data_position;
+  batches_.reset();
+}
+
+void Replica::step(double learning_rate) {
+  const TrainConfig& config = task_.config.train;
+  const Deal share = deal(config.batch_size);
+  if (!batches_) batches_.emplace(*task_.data.train, task_.data.layout, share, data_position_, config.seed);
+
+  for (int64_t turn = 0; turn < share.turns(); ++turn) {
+    upload(batches_->next());
+    executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), turn == 0 ? 1 : 0);
+    (turn + 1 < share.turns() ? accumulate_ : accumulate_and_reduce_)->run();
+  }
+  executor_.write_scalar(plan_.states.at(kLearningRate), static_cast<float>(learning_rate));
+  update_->run();
+  data_position_ += config.batch_size;
+}
+
+StepOutcome Replica::last_step() {
+  const StateTable& states = plan_.states;
+  return {executor_.read_scalar<float>(states.at(kStepLoss)) / executor_.read_scalar<float>(states.at(kStepCount)),
+          executor_.read_scalar<float>(states.at(kUpdateControl), ops::PrepareUpdate::kGradientNorm),
+          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kSkipsInARow)};
+}
+
+Record Replica::evaluate() {
+  const Program& program = plan_.evaluate;
+  const Deal share = deal(task_.data.eval->size());
+  BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt);
+
+  std::vector<double> totals(program.results.size() + 1);  // The program's results, then the samples.
+  for (int64_t turn = 0; turn < share.turns(); ++turn) {
+    const Batch& batch = batches.next();
+    upload(batch);
+    evaluate_->run();
+    for (std::size_t index = 0; index < program.results.size(); ++index) {
+      float sum = 0;
+      executor_.read(program.values[program.results[index].id], std::as_writable_bytes(std::span(&sum, 1)));
+      totals[index] += sum;
+    }
+    totals.back() += batch.real_rows;
+  }
+  cluster_.sum(totals);
+
+  const double count = totals.front();
+  Record metrics;
+  for (std::size_t index = 0; index < plan_.metric_names.size(); ++index) {
+    metrics.add(plan_.metric_names[index], totals[1 + index] / count);
+  }
+  metrics.add("samples", static_cast<int64_t>(totals.back()));
+  if (task_.tokens_per_sample > 0) metrics.add("tokens", static_cast<int64_t>(count));
+  return metrics;
+}
+
+Deal Replica::deal(int64_t batch_size) const {
+  return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank()};
+}
+
+void Replica::upload(const Batch& batch) {
+  const auto send = [&](const std::string& name, std::span<const std::byte> bytes) {
+    if (const State* state = plan_.states.find(name)) executor_.write(*state, bytes);  // Not every model reads all.
+  };
+  send(nn::kBatchInputs, batch.inputs);
+  send(nn::kBatchLabels, std::as_bytes(std::span(batch.labels)));
+  send(nn::kBatchPositions, std::as_bytes(std::span(batch.positions)));
+  send(nn::kBatchRealRows, std::as_bytes(std::span(&batch.real_rows, 1)));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,60 @@
+#include "lockstep/train/session.h"
+
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/train/fit.h"
+
+namespace lockstep {
+
+Task load_task(const Machine& machine, const Config& config) {
+  const Cluster& cluster = machine.cluster;
+  Task task;
+  cluster.together([&] { task = make_task(config, machine.free_memory_bytes); });
+
+  // Ranks that saw other data would build other programs, and wait for each other in different places.
+  const std::string mine =
+      fmt::format("{} {} {} {}", task.data.train->size(), task.data.eval ? task.data.eval->size() : 0,
+                  to_string(task.data.layout.input), task.config.resolved);
+  const std::string roots = cluster.broadcast(mine);
+  cluster.together([&] {
+    if (mine != roots)
+      refuse("the files under `data` differ from those on the first host; copy the same ones to every host");
+  });
+  return task;
+}
+
+JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
+                    std::optional<int64_t> earlier_micro_batch_size) {
+  const Cluster& cluster = machine.cluster;
+  const Target& target = machine.backend;
+  // Hosts may differ, and all ranks must decide alike.
+  const bool all_bf16 = cluster.min(choose_precision(task.config.train, target) == DType::kBF16 ? 1 : 0) == 1;
+  PlanOptions options{.purpose = purpose, .ranks = cluster.size(), .precision = all_bf16 ? DType::kBF16 : DType::kF32};
+  cluster.together([&] {
+    options.micro_batch_size = earlier_micro_batch_size
+                                   ? *earlier_micro_batch_size
+                                   : choose_micro_batch_size(task, target, options, machine.free_memory_bytes);
+  });
+  options.micro_batch_size = cluster.min(options.micro_batch_size);
+
+  JobPlan plan;
+  cluster.together([&] {
+    plan = plan_job(task, target, options);
+    if (const auto misfit = explain_misfit(plan, task, target, machine.free_memory_bytes)) refuse("{}", *misfit);
+  });
+  return plan;
+}
+
+std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan) {
+  const Cluster& cluster = machine.cluster;
+  std::unique_ptr<Replica> replica;
+  cluster.together([&] { replica = std::make_unique<Replica>(task, plan, machine.backend, cluster); });
+  log::info("{} on {}: {}, {}", count_of(cluster.size(), "rank"), count_of(cluster.host_count(), "host"),
+            machine.backend.description(), to_string(plan.options.precision));
+  log::info("{} parameters, micro-batches of {}, at most {} of memory for each rank",
+            format_count(plan.parameter_count()), plan.options.micro_batch_size,
+            format_bytes(plan.total_memory_bytes()));
+  return replica;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,123 @@
+#include "lockstep/train/weights.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numbers>
+
+#include "lockstep/core/log.h"
+
+namespace lockstep {
+namespace {
+
+using Source = std::function<void(const State& state, int64_t offset, std::span<std::byte> piece)>;
+
+TensorTypes tensors_of(const JobPlan& plan, std::initializer_list<StateKind> kinds) {
+  TensorTypes tensors;
+  for (const State& state : plan.states) {
+    if (std::ranges::count(kinds, state.kind) > 0) tensors[state.name] = state.logical_type();
+  }
+  return tensors;
+}
+
+TensorTypes model_tensors(const JobPlan& plan) {
+  return tensors_of(plan, {StateKind::kParameter, StateKind::kStatistic});
+}
+
+TensorTypes optimizer_tensors(const JobPlan& plan) { return tensors_of(plan, {StateKind::kOptimizer}); }
+
+/// Rank 0 gets each piece from `source`, and all ranks write it.
+void distribute(Replica& replica, const Cluster& cluster, const TensorTypes& tensors, const Source& source) {
+  std::vector<std::byte> buffer(kPieceBytes);
+  for (const auto& [name, type] : tensors) {
+    const State& state = replica.plan().states.at(name);
+    for (int64_t offset = 0; offset < type.bytes(); offset += kPieceBytes) {
+      const auto piece = std::span(buffer).first(std::min(kPieceBytes, type.bytes() - offset));
+      cluster.on_root([&] { source(state, offset, piece); });
+      cluster.broadcast(piece);
+      replica.executor().write(state, piece, offset / size_of(type.dtype));
+    }
+  }
+}
+
+/// Four values, from one draw.
+std::array<float, 4> draw_initial(const Init& init, RandomStream random, int64_t index) {
+  std::array<float, 4> values{1, 1, 1, 1};
+  const RandomBits bits = random.draw(0, index);
+  if (init.kind == Init::Kind::kUniform) {
+    for (int word = 0; word < 4; ++word) values[word] = 2 * unit_interval(bits.word[word]) - 1;
+  } else if (init.kind == Init::Kind::kNormal) {
+    for (int word = 0; word < 4; word += 2) {  // Box and Muller's transform.
+      const float radius = std::sqrt(-2 * std::log(unit_interval(bits.word[word])));
+      const float angle = 2 * std::numbers::pi_v<float> * unit_interval(bits.word[word + 1]);
+      values[word] = radius * std::cos(angle);
+      values[word + 1] = radius * std::sin(angle);
+    }
+  }
+  for (float& value : values) value *= init.scale;
+  return values;
+}
+
+}  // namespace
+
+void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t seed) {
+  distribute(replica, cluster, model_tensors(replica.plan()), [&](const State& state, int64_t offset, auto piece) {
+    constexpr int64_t kDrawBytes = 4 * sizeof(float);
+    const RandomStream random = random_stream(seed, state.name);
+    for (int64_t at = 0; at < std::ssize(piece); at += kDrawBytes) {
+      const auto values = draw_initial(state.init, random, (offset + at) / kDrawBytes);
+      std::memcpy(&piece[at], values.data(), std::min(kDrawBytes, std::ssize(piece) - at));
+    }
+  });
+  replica.round_weights();
+}
+
+void check_architecture(const Checkpoint& checkpoint, const JobPlan& plan) {
+  TensorTypes saved = checkpoint.model().tensors();
+  TensorTypes wanted = model_tensors(plan);
+  TensorTypes all = saved;
+  all.insert(wanted.begin(), wanted.end());
+
+  std::vector<std::string> differences;
+  for (const auto& entry : all) {
+    const std::string& name = entry.first;
+    if (saved[name] == wanted[name]) continue;
+    differences.push_back(
+        fmt::format("{} is {} there and {} here", name, to_string(saved[name]), to_string(wanted[name])));
+  }
+  if (differences.empty()) return;
+  const std::size_t count = differences.size();
+  differences.resize(std::min<std::size_t>(count, 4));
+  refuse("{} holds another model, with {} tensors that differ: {}. Undo the change to the model, or start a new run",
+         checkpoint.folder().string(), count, fmt::join(differences, "; "));
+}
+
+void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint) {
+  const auto from = [&](const SafetensorsReader& (Checkpoint::*file)() const) -> Source {
+    return
+        [=](const State& state, int64_t offset, auto piece) { (checkpoint->*file)().read(state.name, offset, piece); };
+  };
+  distribute(replica, cluster, model_tensors(replica.plan()), from(&Checkpoint::model));
+  replica.round_weights();
+
+  const TensorTypes optimizer = optimizer_tensors(replica.plan());
+  if (cluster.broadcast_flag(cluster.is_root() && checkpoint->optimizer().tensors() == optimizer)) {
+    distribute(replica, cluster, optimizer, from(&Checkpoint::optimizer));
+  } else if (!optimizer.empty()) {
+    log::warn("the checkpoint holds the state of another kind of optimizer, so this one starts afresh");
+  }
+}
+
+CheckpointContents checkpoint_contents(Replica& replica) {
+  return {model_tensors(replica.plan()), optimizer_tensors(replica.plan()),
+          [&replica](const std::string& name, int64_t offset, std::span<std::byte> piece) {
+            const State& state = replica.plan().states.at(name);
+            replica.executor().read(state, piece, offset / size_of(state.type.dtype));
+          }};
+}
+
+}  // namespace lockstep
