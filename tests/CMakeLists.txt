@@ -1,25 +1,44 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# One program for each folder, linked to the modules that it tests. They build only for the `tests` target.
+add_library(test_support STATIC EXCLUDE_FROM_ALL support/files.cpp)
+target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(test_support PRIVATE LOCKSTEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(test_support PUBLIC -O0)  # Test code builds in half the time, and does little work itself.
+target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
+
+# One program for each folder, linked to the modules that it tests.
 add_custom_target(tests)
 function(lockstep_tests folder)
-  string(REPLACE "/" "_" target "${folder}_tests")
+  set(target ${folder}_tests)
   file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.cpp")
-  add_executable(${target} EXCLUDE_FROM_ALL ${sources})
-  target_compile_options(${target} PRIVATE -O0)  # Test code builds in half the time, and does little work itself.
-  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE test_support ${ARGN})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
   add_dependencies(tests ${target})
 endfunction()
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/selftest")
-  lockstep_tests(selftest lockstep_selftest lockstep_backend_cpu)
-endif()
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/compile")
-  lockstep_tests(compile lockstep_runtime lockstep_backend_cpu)
-endif()
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/core")
-  lockstep_tests(core lockstep_core)
+lockstep_tests(core lockstep_core)
+lockstep_tests(config lockstep_config)
+lockstep_tests(compile lockstep_runtime lockstep_backend_cpu)
+lockstep_tests(selftest lockstep_selftest lockstep_backend_cpu)
+lockstep_tests(optim lockstep_optim)
+lockstep_tests(cluster lockstep_cluster)
+lockstep_tests(formats lockstep_formats)
+lockstep_tests(data lockstep_data)
+lockstep_tests(checkpoint lockstep_checkpoint)
+lockstep_tests(train lockstep_train lockstep_backend_cpu)
+lockstep_tests(e2e nlohmann_json::nlohmann_json)
+target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>")
+add_dependencies(e2e_tests lockstep)
+
+get_property(layers GLOBAL PROPERTY LOCKSTEP_LAYERS)
+add_test(NAME Layers.IncludesFollowTheArrows
+         COMMAND ${CMAKE_COMMAND} "-DROOT=${PROJECT_SOURCE_DIR}" "-DLAYERS=${layers}"
+                 -P "${CMAKE_CURRENT_SOURCE_DIR}/check_layers.cmake")
+if(TARGET lockstep_simd_avx2)
+  add_test(NAME InstructionSets.ShareNoSymbol
+           COMMAND ${CMAKE_COMMAND} "-DNM=${CMAKE_NM}"
+                   "-DOBJECTS=$<TARGET_OBJECTS:lockstep_simd_avx2>;$<TARGET_OBJECTS:lockstep_simd_avx512>"
+                   -P "${CMAKE_CURRENT_SOURCE_DIR}/check_simd_symbols.cmake")
 endif()

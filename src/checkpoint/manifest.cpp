@@ -20,6 +20,15 @@ int64_t count_at(const Json& object, const char* key, int64_t minimum) {
   return value.get<int64_t>();
 }
 
+/// Of the manifest's compact text without this checksum, so that a wrong step or position is noticed too.
+std::uint32_t checksum_of(Json manifest) {
+  manifest.erase("crc32");
+  const std::string text = manifest.dump();
+  FileDigest digest;
+  digest.add(std::as_bytes(std::span(text)));
+  return digest.crc32;
+}
+
 }  // namespace
 
 void FileDigest::add(std::span<const std::byte> piece) {
@@ -37,6 +46,7 @@ std::string format_manifest(const ManifestFile& content) {
   for (const auto& [name, digest] : content.files)
     json["files"][name] = {{"bytes", digest.bytes}, {"crc32", digest.crc32}};
   json["config"] = Json::parse(manifest.config);
+  json["crc32"] = checksum_of(json);
   return json.dump(2) + "\n";
 }
 
@@ -52,6 +62,7 @@ ManifestFile read_manifest(const Path& path) {
       if (const int64_t version = count_at(json, "format_version", 1); version > kFormatVersion) {
         refuse("its format version is {}, and this Lockstep reads up to {}; use a newer one", version, kFormatVersion);
       }
+      if (json.at("crc32") != checksum_of(json)) refuse("it is damaged or was edited: its checksum is wrong");
       ManifestFile content{{count_at(json, "step", 0), count_at(json, "data_position", 0),
                             count_at(json, "micro_batch_size", 1), static_cast<int>(count_at(json, "ranks", 1)),
                             json.at("config").dump()}};

@@ -36,35 +36,35 @@ std::optional<int64_t> field_in(const fs::path& file, const std::string& key) {
 }
 
 /// The folders of this process's control group and its ancestors, in version 2 and in a controller of version 1.
-std::vector<fs::path> control_groups(const std::string& controller) {
+std::vector<fs::path> control_groups(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> folders;
-  std::ifstream stream("/proc/self/cgroup");
+  std::ifstream stream(root / "proc/self/cgroup");
   for (std::string line; std::getline(stream, line);) {  // "4:cpu,cpuacct:/slurm/job_7" or "0::/user.slice"
     const std::size_t first = line.find(':');
     const std::size_t second = line.find(':', first + 1);
     const std::string controllers = line.substr(first + 1, second - first - 1);
     if (!controllers.empty() && fmt::format(",{},", controllers).find("," + controller + ",") == std::string::npos)
       continue;
-    folders.push_back(fs::path("/sys/fs/cgroup") / controllers);
+    folders.push_back(root / "sys/fs/cgroup" / controllers);
     for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path())
       folders.push_back(folders.back() / part);
   }
   return folders;
 }
 
-double cpu_quota() {
+}  // namespace
+
+double cpu_quota(const fs::path& root) {
   double cores = std::numeric_limits<double>::infinity();
   const auto limit = [&](std::optional<int64_t> quota, std::optional<int64_t> period) {
     if (quota && period) cores = std::min(cores, static_cast<double>(*quota) / static_cast<double>(*period));
   };
-  for (const fs::path& group : control_groups("cpu")) {
+  for (const fs::path& group : control_groups(root, "cpu")) {
     limit(number_in(group / "cpu.max"), number_in(group / "cpu.max", 1));
     limit(number_in(group / "cpu.cfs_quota_us"), number_in(group / "cpu.cfs_period_us"));
   }
   return cores;
 }
-
-}  // namespace
 
 std::string usable_cores() {
   cpu_set_t mask;
@@ -80,21 +80,21 @@ std::string usable_cores() {
   return cores;
 }
 
-int share_of_cores(const std::string& mine, const std::vector<std::string>& on_host) {
+int share_of_cores(const std::string& mine, const std::vector<std::string>& on_host, double quota) {
   double share = 0;
   for (std::size_t core = 0; core < mine.size(); ++core) {
     if (mine[core] != '1') continue;
     share +=
         1 / static_cast<double>(std::ranges::count_if(on_host, [&](const auto& mask) { return mask[core] == '1'; }));
   }
-  share = std::min(share, cpu_quota() / static_cast<double>(on_host.size()));
+  share = std::min(share, quota / static_cast<double>(on_host.size()));
   return std::max(1, static_cast<int>(std::floor(share + 1e-6)));  // Three thirds are a whole core.
 }
 
-int64_t free_memory_bytes() {
-  const auto available = field_in("/proc/meminfo", "MemAvailable:");
+int64_t free_memory_bytes(const fs::path& root) {
+  const auto available = field_in(root / "proc/meminfo", "MemAvailable:");
   int64_t free = available ? *available * kKibibyte : std::numeric_limits<int64_t>::max();
-  for (const fs::path& group : control_groups("memory")) {
+  for (const fs::path& group : control_groups(root, "memory")) {
     const auto limit = [&](const char* limit_file, const char* usage_file, const std::string& prefix) {
       const auto most = number_in(group / limit_file);
       if (!most) return;

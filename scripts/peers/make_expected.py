@@ -1,0 +1,106 @@
+"""Writes what PyTorch computes, in fp64, for each config in tests/data/pytorch, for tests/train/pytorch_test.cpp.
+
+Both sides make the weights and the batch from `numbers`, so only results are stored: the loss of each step on
+that batch, the first step's gradients, and how far the steps moved each tensor. Of a tensor with more elements
+than its case keeps, evenly spaced ones are stored. The last element stored is always the whole tensor's norm.
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from models import Config, make_model, make_optimizer, read_config, train_step
+
+FOLDER = Path(__file__).resolve().parents[2] / "tests" / "data" / "pytorch"
+ELEMENTS_KEPT = {"resnet8": 1 << 20, "resnet50": 32, "gpt_adamw": 1 << 20, "gpt_adam": 32}
+
+
+def numbers(name: str, count: int) -> Tensor:
+    """In [0, 1), and exact in f32."""
+    key = 0
+    for letter in name.encode():
+        key = (key * 31 + letter) % 2**32
+    bits = np.arange(count, dtype=np.uint32) + np.uint32(key)
+    for _ in range(3):
+        bits = (bits ^ (bits >> np.uint32(16))) * np.uint32(0x45D9F3B)
+    return torch.from_numpy((bits >> np.uint32(8)) / 2**24)
+
+
+def initial_value(name: str, shape: torch.Size) -> Tensor:
+    """Nothing is zero, so that every gradient flows."""
+    centred = 2 * numbers(name, shape.numel()).reshape(shape) - 1
+    if len(shape) > 1:
+        return centred / math.sqrt(shape.numel() // shape[0])
+    if name.endswith(("gain", "variance")):
+        return centred / 4 + 0.5
+    return centred / 8
+
+
+def lockstep_name(name: str) -> str:
+    if name in ("tokens.weight", "positions.weight"):
+        return "embedding." + name.removesuffix(".weight")
+    return name.replace("norm.weight", "norm.gain").replace("running_var", "running_variance")
+
+
+def lockstep_layout(tensor: Tensor) -> Tensor:
+    return tensor.permute(0, 2, 3, 1) if tensor.dim() == 4 else tensor
+
+
+def state_of(model: nn.Module) -> dict[str, Tensor]:
+    """Views of the model's own tensors."""
+    items = model.state_dict().items()
+    return {lockstep_name(name): lockstep_layout(tensor) for name, tensor in items if tensor.is_floating_point()}
+
+
+def make_batch(config: Config) -> tuple[Tensor, Tensor]:
+    def integers(name: str, shape: tuple[int, ...], limit: int) -> Tensor:
+        return (numbers(name, math.prod(shape)) * limit).long().reshape(shape)
+
+    rows, data = config["train"]["batch_size"], config["data"]
+    if config["model"]["type"] == "gpt":
+        shape = (rows, config["model"]["context"])
+        return integers("inputs", shape, data["vocabulary"]), integers("labels", shape, data["vocabulary"])
+    images = integers("inputs", (rows, data["image_size"], data["image_size"], 3), 256)
+    return images.to(torch.uint8), integers("labels", (rows,), data["classes"])
+
+
+def expected_values(config: Config, elements_kept: int) -> dict[str, Tensor]:
+    model = make_model(config).double()
+    for name, tensor in state_of(model).items():
+        tensor.copy_(initial_value(name, tensor.shape).float())
+    start = {name: tensor.clone() for name, tensor in state_of(model).items()}
+    optimizer = make_optimizer(model, config["optimizer"])
+    results: dict[str, Tensor] = {}
+
+    def keep(name: str, tensor: Tensor) -> None:
+        kept = tensor.flatten()[:: math.ceil(tensor.numel() / elements_kept)]
+        results.setdefault(name, torch.cat([kept, tensor.norm()[None]]).float())
+
+    def keep_first_gradients() -> None:
+        if config["optimizer"]["learning_rate"] == 0:
+            return
+        for name, parameter in model.named_parameters():
+            assert parameter.grad is not None
+            keep("gradient/" + lockstep_name(name), lockstep_layout(parameter.grad))
+
+    losses = [
+        train_step(model, optimizer, config, make_batch(config), before_clipping=keep_first_gradients)
+        for _ in range(config["train"]["steps"])
+    ]
+    for name, tensor in state_of(model).items():
+        keep("change/" + name, tensor - start[name])
+    return {**results, "losses": torch.tensor(losses), "elements_kept": torch.tensor([elements_kept])}
+
+
+def main() -> None:
+    for case, elements_kept in ELEMENTS_KEPT.items():
+        config = read_config(FOLDER / f"{case}.json")
+        save_file(expected_values(config, elements_kept), FOLDER / f"{case}.safetensors")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+#include "e2e/program.h"
+
+namespace lockstep::test {
+namespace {
+
+using Commands = Program;
+
+TEST_F(Commands, SmokeConfigsLearnAndFillTheRunFolder) {
+  for (const std::string name : {"smoke_resnet", "smoke_transformer"}) {
+    const Outcome outcome = run(mpirun() + Words{"-np", "2", program(), "train", config(name)});
+    const Json summary = outcome.result();
+    const std::string folder = "runs/" + name;
+    EXPECT_EQ(summary["status"], "completed");
+    EXPECT_EQ(summary["ranks"], 2);
+    EXPECT_GT(summary["eval"]["accuracy"], 0.7);
+    EXPECT_EQ(Json::parse(read_file(scratch / folder / "summary.json")), summary);
+    EXPECT_THAT(names_in(scratch / folder), ElementsAre("checkpoints", "config.json", "metrics.jsonl", "summary.json"));
+    EXPECT_THAT(names_in(scratch / folder / "checkpoints"), ElementsAre("step-00000100"));
+
+    const std::vector<Json> records = metrics(folder);
+    ASSERT_EQ(records.size(), 11);
+    EXPECT_LT(records[9]["loss"], 0.6 * records[0]["loss"].get<double>());
+    EXPECT_EQ(records[10], summary["eval"]);
+
+    // Only rank 0 logs, and in plain lines where there is no terminal.
+    EXPECT_EQ(outcome.err.find("step 50/100"), outcome.err.rfind("step 50/100"));
+    EXPECT_THAT(outcome.err, AllOf(HasSubstr("step 50/100"), Not(HasSubstr("\x1b"))));
+
+    EXPECT_EQ(lockstep({"eval", folder}, 2).result(), summary["eval"]);
+    EXPECT_EQ(lockstep({"train", folder + "/config.json"}).result()["eval"], summary["eval"]);
+  }
+}
+
+TEST_F(Commands, TrainShowsABarOnATerminal) {
+  for (const char* ranks : {"1", "2"}) {
+    const Words environment{"env", "TERM=xterm", "LOCKSTEP=" + program(), "CONFIG=" + config("smoke_resnet"),
+                            std::string("RANKS=") + ranks};
+    const Outcome outcome =
+        run(environment + Words{"script", "--quiet", "--return", "/dev/null", "--command",
+                                R"("$LOCKSTEP" train "$CONFIG" --ranks "$RANKS" --set output_dir=null)"});
+    EXPECT_EQ(outcome.status, 0) << outcome.out;
+    EXPECT_THAT(outcome.out, AllOf(HasSubstr("[####################] 100/100"), Not(HasSubstr("step 50/100"))));
+  }
+}
+
+TEST_F(Commands, ANullOutputDirWritesNothing) {
+  for (const int ranks : {1, 2}) {
+    const Words arguments =
+        Words{"train", config("smoke_resnet")} + set({"output_dir=null", "train.steps=3", "checkpoint.every_steps=1"});
+    EXPECT_EQ(lockstep(arguments, ranks).result()["step"], 3);
+  }
+  EXPECT_THAT(names_in(scratch.path()), ElementsAre());
+}
+
+TEST_F(Commands, PlansEveryShippedConfig) {
+  const Words names = names_in(source_path("configs"));
+  ASSERT_GE(names.size(), 6);
+  for (const std::string& name : names) {
+    const Json plan = lockstep({"plan", source_path("configs") / name, "--json", "--ranks", "2"}).result();
+    EXPECT_EQ(plan["trainable_parameters"], plan["parameters"]) << name;
+    int64_t sum = 0;
+    for (const Json& bytes : plan["memory_bytes"]) sum += bytes.get<int64_t>();
+    EXPECT_EQ(plan["memory_bytes"]["total"], sum / 2) << name;
+    EXPECT_GT(plan["memory_bytes"]["total"], 12 * plan["parameters"].get<int64_t>()) << name;
+  }
+  EXPECT_THAT(lockstep({"plan", config("resnet50_fake")}).out,
+              AllOf(HasSubstr("25,557,032"), ::testing::ContainsRegex(R"(stem.conv.weight +\[64,7,7,3\] +9,408)")));
+  EXPECT_THAT(names_in(scratch.path()), ElementsAre());
+}
+
+TEST_F(Commands, BenchStaysWithinThePlanAndWritesNothing) {
+  const Words model = set({"model.width=256", "model.context=256", "data.vocabulary=8000"});
+  const Json plan = lockstep(Words{"plan", config("smoke_transformer"), "--json", "--ranks", "2"} + model).result();
+  const Json bench = lockstep(Words{"bench", config("smoke_transformer"), "--steps", "2"} + model, 2).result();
+  EXPECT_EQ(bench["name"], "smoke_transformer");
+  EXPECT_EQ(bench["succeeded"], true);
+  EXPECT_DOUBLE_EQ(bench["samples_per_second"], 32 / bench["wall_time"].get<double>());
+  EXPECT_DOUBLE_EQ(bench["tokens_per_second"], 256 * bench["samples_per_second"].get<double>());
+  EXPECT_DOUBLE_EQ(bench["step_seconds"], bench["wall_time"].get<double>() / 2);
+  EXPECT_LE(bench["peak_memory_bytes"], plan["memory_bytes"]["total"]);
+  EXPECT_GT(bench["peak_memory_bytes"], plan["memory_bytes"]["activations"]);
+  EXPECT_THAT(names_in(scratch.path()), ElementsAre());
+}
+
+TEST_F(Commands, ThreadsFollowTheAffinityMaskOrTheFlag) {
+  const Words bench{program(), "bench", config("smoke_resnet"), "--steps", "1"};
+  EXPECT_THAT(run(Words{"taskset", "--cpu-list", std::to_string(sched_getcpu())} + bench).err, HasSubstr(" 1 thread)"));
+  EXPECT_THAT(run(bench + Words{"--threads", "3"}).err, HasSubstr(" 3 threads)"));
+}
+
+TEST_F(Commands, EvalTakesAnotherConfigsDataAndKeepsTheModelsNormalization) {
+  write_idx_data(scratch, "first", 9, 5);
+  write_idx_data(scratch, "second", 2, 5, ".gz");
+  scratch.write(
+      "run.json",
+      R"({"model": {"type": "resnet", "depth": 8}, "data": {"type": "idx", "path": "first"}, "train": {"steps": 2}})");
+  scratch.write("other.json",
+                R"({"model": {"type": "resnet"}, "data": {"type": "idx", "path": "second"}, "train": {"steps": 1}})");
+  const Json expected = lockstep({"train", "run.json"}).result()["eval"];
+  std::filesystem::remove_all(scratch / "first");
+  EXPECT_EQ(lockstep({"eval", newest_checkpoint("runs/run"), "--config", "other.json"}).result(), expected);
+}
+
+}  // namespace
+}  // namespace lockstep::test

@@ -1,0 +1,113 @@
+#include "e2e/program.h"
+
+namespace lockstep::test {
+namespace {
+
+class Errors : public Program {
+ protected:
+  /// One message, the same alone and on three ranks.
+  void expect_refusal(const Words& arguments, const std::string& naming) const {
+    const std::string alone = lockstep(arguments).error();
+    EXPECT_THAT(alone, HasSubstr(naming));
+    EXPECT_EQ(run(mpirun() + Words{"-np", "3", program()} + arguments).error(), alone);
+  }
+
+  /// Two ranks, each started through its own prefix of words.
+  Outcome run_unequal(const Words& rank0, const Words& rank1, const Words& arguments) const {
+    const Words command = Words{program()} + arguments;
+    // Open MPI's shared-memory files would fall under a limit on file size.
+    return run(Words{"env", "PMIX_MCA_gds=hash", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"} + mpirun() +
+               Words{"-np", "1"} + rank0 + command + Words{":", "-np", "1"} + rank1 + command);
+  }
+
+  const Words smoke{"train", config("smoke_resnet")};
+};
+
+TEST_F(Errors, AWrongCommandLineOrConfig) {
+  expect_refusal({"trian"}, "trian");
+  expect_refusal(smoke + Words{"--threads", "0"}, "--threads");
+  expect_refusal(smoke + Words{"--device", "cuda"}, "--device cuda");
+  expect_refusal({"train", "missing.json"}, "missing.json");
+  expect_refusal(smoke + set({"optimizer.lerning_rate=1"}), "optimizer.lerning_rate");
+  expect_refusal({"eval", "nowhere"}, "nowhere");
+  EXPECT_THAT(run(mpirun() + Words{"-np", "2", program()} + smoke + Words{"--ranks", "3"}).error(),
+              HasSubstr("--ranks is 3"));
+  EXPECT_THAT(names_in(scratch.path()), ElementsAre());
+}
+
+TEST_F(Errors, AMissingOrTruncatedDataFile) {
+  const Words idx = smoke + set({R"(data={"type": "idx", "path": "set"})"});
+  write_idx_data(scratch, "set", 50, 5, ".gz");
+  std::filesystem::resize_file(scratch / "set/t10k-images-idx3-ubyte.gz", 60);
+  expect_refusal(idx, "set/t10k-images-idx3-ubyte.gz");
+  std::filesystem::remove(scratch / "set/train-labels-idx1-ubyte.gz");
+  expect_refusal(idx, "set/train-labels-idx1-ubyte");
+  expect_refusal(Words{"train", config("text_bytes")} + set({"data.train=book.txt"}), "book.txt");
+  EXPECT_THAT(names_in(scratch.path()), ElementsAre("set"));
+}
+
+TEST_F(Errors, AnUnwritableOutputFolder) {
+  scratch.write("file", "in the way");
+  for (const char* folder : {"file", "file/run", "/proc/lockstep"})
+    expect_refusal(smoke + Words{"--output", folder}, folder);
+}
+
+TEST_F(Errors, AJobThatCannotFitIsRefusedBeforeItAllocates) {
+  const Words gpt2{"train", config("gpt2_fake"), "--output", "run"};
+  EXPECT_THAT(lockstep(gpt2 + set({"train.batch_size=100000", "train.micro_batch_size=100000"}), 2).error(),
+              AllOf(HasSubstr("memory"), HasSubstr("TiB"), HasSubstr("train.micro_batch_size")));
+  EXPECT_THAT(lockstep(gpt2 + set({"model.width=98304", "model.layers=96"})).error(),
+              AllOf(HasSubstr("memory"), HasSubstr("smaller model")));
+  EXPECT_THAT(
+      lockstep(smoke + set({"train.batch_size=2e9", "train.micro_batch_size=2e9", "data.image_size=224"})).error(),
+      HasSubstr("memory"));
+  EXPECT_THAT(names_in(scratch.path()), ElementsAre());
+}
+
+TEST_F(Errors, DataThatOneRankLacksOrSeesDifferentlyNamesThatRank) {
+  // /proc/self/cwd gives each rank its own file under one path, like a host's local disk.
+  const Words arguments =
+      Words{"train", config("text_bytes")} + set({"data.train=/proc/self/cwd/book.txt", "output_dir=null"});
+  scratch.write("book.txt", std::string(5000, 'a'));
+  std::filesystem::create_directory(scratch / "other");
+  const Words elsewhere{"env", "--chdir", "other"};
+  EXPECT_THAT(run_unequal({}, elsewhere, arguments).error(),
+              AllOf(HasSubstr("rank 1 ("), HasSubstr("book.txt"), Not(HasSubstr("rank 0"))));
+  scratch.write("other/book.txt", std::string(9000, 'a'));
+  EXPECT_THAT(run_unequal({}, elsewhere, arguments).error(), AllOf(HasSubstr("rank 1 ("), HasSubstr("differ")));
+}
+
+TEST_F(Errors, OnlyRank0NeedsTheConfigAndTheCheckpoint) {
+  scratch.write("run.json", read_file(config("smoke_resnet")));
+  const Words arguments{"train", "run.json", "--output", "/proc/self/cwd/run", "--stop-after"};
+  const Words elsewhere{"env", "--chdir", "/"};
+  EXPECT_EQ(run_unequal({}, elsewhere, arguments + Words{"2"}).result()["step"], 2);
+  EXPECT_THAT(run_unequal({}, elsewhere, arguments + Words{"4"}).err,
+              AllOf(HasSubstr("resuming from step 2"), HasSubstr("stopped at step 4")));
+}
+
+TEST_F(Errors, AFailedSaveEndsAllRanksAndKeepsTheCheckpointBefore) {
+  const Words arguments = smoke + Words{"--output", "run"} + set({"checkpoint.every_steps=5"});
+  lockstep(arguments + Words{"--stop-after", "5"}).result();
+  EXPECT_THAT(run_unequal({"prlimit", "--fsize=100000"}, {}, arguments).error(1),
+              AllOf(HasSubstr("step-00000010"), HasSubstr("File too large")));
+  EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre("step-00000005"));
+  EXPECT_EQ(Json::parse(read_file(scratch / "run/summary.json"))["status"], "failed");
+  EXPECT_EQ(lockstep(arguments).result()["status"], "completed");
+}
+
+TEST_F(Errors, ARankThatDiesEndsTheJob) {
+  // The kernel kills it after a second of CPU time.
+  const Outcome outcome = run_unequal({}, {"prlimit", "--cpu=1"}, smoke + set({"train.steps=1e9"}));
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_EQ(outcome.out, "");
+}
+
+TEST_F(Errors, DivergenceEndsTheRunAndIsNotSaved) {
+  const Words arguments = smoke + Words{"--output", "run"} + set({"optimizer.learning_rate=1e9"});
+  EXPECT_THAT(lockstep(arguments, 2).error(1), AllOf(HasSubstr("diverged"), HasSubstr("optimizer.learning_rate")));
+  EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre());
+}
+
+}  // namespace
+}  // namespace lockstep::test

@@ -1,0 +1,92 @@
+#include <cmath>
+
+#include "e2e/program.h"
+
+namespace lockstep::test {
+namespace {
+
+using Weights = std::map<std::string, std::vector<float>>;
+
+class Ranks : public Program {
+ protected:
+  Weights train(const Words& arguments, int ranks) {
+    const std::string folder = "run" + std::to_string(++runs_);
+    lockstep(Words{"train", "--output", folder, "--precision", "f32"} + arguments, ranks).result();
+    return read_f32_tensors(newest_checkpoint(folder) / "model.safetensors");
+  }
+
+ private:
+  int runs_ = 0;
+};
+
+/// Rounding alone gives less than this; a sample that is lost, doubled or weighted wrongly gives over 1e-3.
+constexpr double kRounding = 5e-6;
+
+double largest_difference(const Weights& a, const Weights& b) {
+  double largest = 0;
+  for (const auto& [name, values] : a) {
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      const double difference = std::abs(values[index] - b.at(name).at(index));
+      if (!(difference <= largest)) largest = std::isnan(difference) ? INFINITY : difference;
+    }
+  }
+  return largest;
+}
+
+TEST_F(Ranks, AGptWithDropoutTrainsToTheSameWeightsWithAnyRanksAndMicroBatch) {
+  // Adam's default epsilon would blow the rounding error of gradients that are truly zero up into whole steps.
+  const Words job =
+      Words{config("smoke_transformer")} + set({"train.steps=8", "train.batch_size=10", "optimizer.epsilon=1e-4"});
+  const Weights alone = train(job, 1);
+  for (const auto& [ranks, micro] :
+       {std::pair{1, "3"}, {2, "auto"}, {2, "1"}, {3, "auto"}, {3, "2"}, {4, "auto"}, {4, "7"}}) {
+    const Weights shared = train(job + set({std::string("train.micro_batch_size=") + micro}), ranks);
+    EXPECT_LT(largest_difference(alone, shared), kRounding) << ranks << " ranks, micro-batch " << micro;
+  }
+  EXPECT_GT(largest_difference(alone, train(job + set({"model.dropout=0"}), 1)), 1e-3);
+}
+
+TEST_F(Ranks, AResNetTrainsToTheSameWeightsWithAMicroBatchThatDoesNotDivideTheBatch) {
+  const Words job =
+      Words{config("smoke_resnet")} + set({"train.steps=8", "train.batch_size=11", "train.micro_batch_size=4"});
+  const Weights alone = train(job, 1);
+  for (const int ranks : {2, 3, 4}) EXPECT_LT(largest_difference(alone, train(job, ranks)), kRounding) << ranks;
+  EXPECT_GT(largest_difference(alone, train(job + set({"train.micro_batch_size=5"}), 1)), 1e-3);
+}
+
+TEST_F(Ranks, AModelOfSeveralBucketsTrainsToTheSameWeights) {
+  const Words job = Words{config("smoke_transformer")} + set({"model.width=512", "model.layers=3", "optimizer.type=sgd",
+                                                              "train.steps=2", "train.batch_size=3"});
+  EXPECT_LT(largest_difference(train(job, 1), train(job, 2)), kRounding);
+}
+
+TEST_F(Ranks, ElevenEvaluationImagesCountAsEleven) {
+  write_idx_data(scratch, "set", 20, 11);
+  const Words job = Words{"train", config("smoke_resnet"), "--precision", "f32"} +
+                    set({R"(data={"type": "idx", "path": "set"})", "train.steps=2", "output_dir=null"});
+  for (const Words& batch : {set({"train.batch_size=4", "train.micro_batch_size=2"}),
+                             set({"train.batch_size=64", "train.micro_batch_size=16"})}) {
+    const Json alone = lockstep(job + batch).result()["eval"];
+    EXPECT_EQ(alone["samples"], 11);
+    EXPECT_NEAR(std::remainder(11 * alone["accuracy"].get<double>(), 1), 0, 1e-9);
+    for (const int ranks : {2, 3, 4}) {
+      const Json shared = lockstep(job + batch, ranks).result()["eval"];
+      EXPECT_EQ(shared["samples"], 11);
+      EXPECT_EQ(shared["accuracy"], alone["accuracy"]);
+      EXPECT_NEAR(shared["loss"], alone["loss"], kRounding);
+    }
+  }
+}
+
+TEST_F(Ranks, ThreeTrainingSamplesWorkOnFourRanks) {
+  for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
+    for (const char* batch : {"train.batch_size=3", "train.batch_size=8"}) {
+      const Words job = Words{config(name)} + set({"data.samples=3", "train.epochs=4", batch,
+                                                   "train.micro_batch_size=1", "optimizer.type=sgd"});
+      EXPECT_LT(largest_difference(train(job, 1), train(job, 4)), kRounding) << name << " " << batch;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::test

@@ -1,0 +1,160 @@
+// Whole models against PyTorch. scripts/peers/make_expected.py made the expected values, and describes them.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "lockstep/formats/safetensors.h"
+#include "lockstep/optim/optimizer.h"
+#include "train/rig.h"
+
+namespace lockstep::test {
+namespace {
+
+std::uint32_t key_of(const std::string& name) {
+  std::uint32_t key = 0;
+  for (const unsigned char letter : name) key = key * 31 + letter;
+  return key;
+}
+
+/// The script's numbers().
+double number(std::uint32_t key, int64_t index) {
+  std::uint32_t bits = key + index;
+  for (int round = 0; round < 3; ++round) bits = (bits ^ (bits >> 16U)) * 0x45D9F3BU;
+  return (bits >> 8U) * 0x1p-24;
+}
+
+std::vector<float> initial_value(const State& state) {
+  const Shape& shape = state.logical_shape;
+  const int64_t fan_in = shape.elements() / shape[0];
+  const bool near_half = state.name.ends_with("gain") || state.name.ends_with("variance");
+  const double divisor = shape.rank() > 1 ? std::sqrt(fan_in) : (near_half ? 4 : 8);
+  std::vector<float> values(shape.elements());
+  const std::uint32_t key = key_of(state.name);
+  for (int64_t index = 0; index < shape.elements(); ++index) {
+    values[index] = static_cast<float>((2 * number(key, index) - 1) / divisor + (near_half ? 0.5 : 0));
+  }
+  return values;
+}
+
+/// The script's batch, as a data set of one batch.
+class ScriptBatch final : public Dataset {
+ public:
+  explicit ScriptBatch(const Task& task) : task_(task) {}
+
+  int64_t size() const override { return task_.config.train.batch_size; }
+
+  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
+    const TensorType& type = task_.data.layout.input;
+    const auto classes = static_cast<double>(task_.data.classes);
+    for (int64_t at = 0; at < type.shape.elements(); ++at) {
+      const double uniform = number(key_of("inputs"), index * type.shape.elements() + at);
+      const auto value = static_cast<std::int32_t>(uniform * (type.dtype == DType::kU8 ? 256 : classes));
+      std::memcpy(&input[at * size_of(type.dtype)], &value, size_of(type.dtype));
+    }
+    for (int64_t at = 0; at < std::ssize(labels); ++at) {
+      labels[at] = static_cast<std::int32_t>(number(key_of("labels"), index * std::ssize(labels) + at) * classes);
+    }
+  }
+
+ private:
+  const Task& task_;
+};
+
+// Relative, and for a tensor relative to its largest element.
+constexpr double kLossTolerance = 1e-5;
+constexpr double kTensorTolerance = 1e-4;
+
+class Expected {
+ public:
+  explicit Expected(const Path& file) : tensors_(read_f32_tensors(file)) {
+    SafetensorsReader(file).read("elements_kept", 0, std::as_writable_bytes(std::span(&elements_kept_, 1)));
+  }
+
+  /// Each tensor can be taken once.
+  std::vector<float> take(const std::string& name) {
+    std::vector<float> values = tensors_.at(name);
+    tensors_.erase(name);
+    return values;
+  }
+
+  bool all_taken() const { return tensors_.empty(); }
+
+  /// `slack` is an error that f32 storage explains.
+  void compare(const std::string& name, const std::vector<float>& actual, double slack = 0) {
+    const std::vector<float> expected = take(name);
+    const int64_t stride = ceil_div(std::ssize(actual), elements_kept_);
+    ASSERT_EQ(std::ssize(expected), ceil_div(std::ssize(actual), stride) + 1) << name;
+    double squares = 0;
+    double largest = 0;
+    for (const double value : actual) {
+      squares += value * value;
+      largest = std::max(largest, std::abs(value));
+    }
+    EXPECT_NEAR(std::sqrt(squares), expected.back(),
+                kTensorTolerance * expected.back() + slack * std::sqrt(actual.size()))
+        << name;
+    double error = 0;
+    for (std::size_t index = 0; index + 1 < expected.size(); ++index) {
+      error = std::max<double>(error, std::abs(actual[index * stride] - expected[index]));
+    }
+    EXPECT_LE(error, kTensorTolerance * largest + slack) << name;
+  }
+
+ private:
+  std::map<std::string, std::vector<float>> tensors_;
+  int64_t elements_kept_ = 0;
+};
+
+/// Averaged over the step's samples.
+std::vector<float> gradient_of(Replica& replica, const State& parameter) {
+  State sum = replica.plan().states.at(gradient_name(parameter.name));
+  sum.logical_shape = parameter.logical_shape;
+  std::vector<float> gradient = values_of(replica, sum);
+  const auto count = replica.executor().read_scalar<float>(replica.plan().states.at(kStepCount));
+  for (float& value : gradient) value /= count;
+  return gradient;
+}
+
+void expect_agreement(const std::string& name) {
+  const Path stem = source_path("tests/data/pytorch") / name;
+  Expected expected(stem.string() + ".safetensors");
+  Job job(Config::load(stem.string() + ".json", {{"train.precision", "f32"}}));
+  job.task.data.train = std::make_unique<ScriptBatch>(job.task);
+  Replica replica = job.replica();
+  auto start = model_of(replica);
+  for (auto& [tensor, values] : start) {
+    values = initial_value(job.plan.states.at(tensor));
+    replica.executor().write(job.plan.states.at(tensor), std::as_bytes(std::span(values)));
+  }
+  replica.round_weights();
+
+  const std::vector<float> losses = expected.take("losses");
+  const double learning_rate = job.task.config.optimizer.learning_rate;
+  for (std::size_t step = 0; step < losses.size(); ++step) {
+    replica.step(learning_rate);
+    EXPECT_NEAR(replica.last_step().loss, losses[step], kLossTolerance * losses[step]) << "step " << step + 1;
+    for (const State& state : job.plan.states) {
+      if (step > 0 || learning_rate == 0 || state.kind != StateKind::kParameter) continue;
+      expected.compare("gradient/" + state.name, gradient_of(replica, state));
+    }
+  }
+  for (auto& [tensor, values] : model_of(replica)) {
+    const float largest = std::abs(std::ranges::max(values, {}, [](float value) { return std::abs(value); }));
+    for (std::size_t index = 0; index < values.size(); ++index) values[index] -= start[tensor][index];
+    // Each of the five steps rounds the stored weight by half a unit in the last place.
+    expected.compare("change/" + tensor, values, 5 * 0x1p-24 * largest);
+  }
+  EXPECT_TRUE(expected.all_taken());
+}
+
+TEST(PyTorch, ResNet8WithNesterovClippingAndSmoothing) { expect_agreement("resnet8"); }
+
+TEST(PyTorch, ResNet50Forward) { expect_agreement("resnet50"); }
+
+TEST(PyTorch, GptWithAdamWAndClipping) { expect_agreement("gpt_adamw"); }
+
+TEST(PyTorch, GptWithAdamInMicroBatches) { expect_agreement("gpt_adam"); }
+
+}  // namespace
+}  // namespace lockstep::test

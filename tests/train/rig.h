@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lockstep/backend/cpu/cpu_backend.h"
+#include "lockstep/train/fit.h"
+#include "lockstep/train/replica.h"
+#include "support/files.h"
+
+namespace lockstep::test {
+
+constexpr int64_t kAmpleMemory = int64_t{1} << 50;
+
+/// A job on one rank, planned but not allocated.
+struct Job {
+  explicit Job(const Config& config, int threads = 2)
+      : backend(cpu::make_backend({.threads = threads}, cluster)), task(make_task(config, kAmpleMemory)) {
+    PlanOptions options{.precision = choose_precision(config.train, *backend)};
+    options.micro_batch_size = choose_micro_batch_size(task, *backend, options, kAmpleMemory);
+    plan = plan_job(task, *backend, options);
+  }
+
+  /// With dead memory poisoned.
+  Replica replica() { return {task, plan, *backend, cluster, /*poison_dead_memory=*/true}; }
+
+  Cluster cluster;
+  std::unique_ptr<Backend> backend;
+  Task task;
+  JobPlan plan;
+};
+
+/// A shipped config, in f32 unless the settings say otherwise.
+inline Config shipped(const std::string& name, std::vector<Setting> settings = {}) {
+  settings.insert(settings.begin(), {"train.precision", "f32"});
+  return Config::load(source_path("configs/" + name + ".json"), settings);
+}
+
+inline std::vector<float> values_of(Replica& replica, const State& state) {
+  std::vector<float> values(state.logical_shape.elements());
+  replica.executor().read(state, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+/// The parameters and running statistics.
+inline std::map<std::string, std::vector<float>> model_of(Replica& replica) {
+  std::map<std::string, std::vector<float>> model;
+  for (const State& state : replica.plan().states) {
+    if (state.kind == StateKind::kParameter || state.kind == StateKind::kStatistic) {
+      model[state.name] = values_of(replica, state);
+    }
+  }
+  return model;
+}
+
+}  // namespace lockstep::test

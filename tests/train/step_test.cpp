@@ -1,0 +1,132 @@
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+#include <numeric>
+
+#include "lockstep/train/weights.h"
+#include "train/rig.h"
+
+namespace {
+
+std::atomic<std::size_t> largest_allocation;
+
+}  // namespace
+
+void* operator new(std::size_t bytes) {
+  if (bytes > largest_allocation) largest_allocation = bytes;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace lockstep::test {
+namespace {
+
+/// A job with its weights initialised.
+struct Started : Job {
+  explicit Started(const Config& config) : Job(config) { initialize_weights(rank, cluster, config.train.seed); }
+
+  void steps(int count, double learning_rate) {
+    for (int step = 0; step < count; ++step) rank.step(learning_rate);
+  }
+
+  Replica rank = replica();
+};
+
+TEST(Step, AllocatesNoTensor) {
+  for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
+    Started job(shipped(name, {{"train.micro_batch_size", "7"}}));
+    job.steps(1, 0.01);
+    largest_allocation = 0;
+    job.steps(3, 0.01);
+    EXPECT_GT(largest_allocation, 0);     // The counter works: starting the reader's thread allocates a little.
+    EXPECT_LE(largest_allocation, 1024);  // The smallest activation is larger.
+  }
+}
+
+TEST(Step, DecayFollowsTheRole) {
+  for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
+    const auto after_a_step = [&](const char* decay) {
+      Started job(shipped(name, {{"optimizer.weight_decay", decay}}));
+      for (const State& state : job.plan.states) {  // Zeros would not show their decay.
+        const std::vector<float> halves(state.logical_shape.elements(), 0.5F);
+        if (state.kind == StateKind::kParameter && state.init.scale == 0)
+          job.rank.executor().write(state, std::as_bytes(std::span(halves)));
+      }
+      job.steps(1, 0.1);
+      return model_of(job.rank);
+    };
+    const auto decayed = after_a_step("0.5");
+    for (const auto& [tensor, values] : after_a_step("0")) {
+      const bool is_matrix = tensor.ends_with(".weight") || tensor.starts_with("embedding.");
+      EXPECT_EQ(values != decayed.at(tensor), is_matrix) << tensor;
+    }
+  }
+}
+
+TEST(Step, ThatIsNotFiniteChangesNothing) {
+  Started job(shipped("smoke_resnet"));
+  job.steps(2, 0.01);
+  job.rank.executor().write_scalar(job.plan.states.at("head.bias"), INFINITY);
+  const auto before = model_of(job.rank);
+  const auto velocity = values_of(job.rank, job.plan.states.at("stem.conv.weight.velocity"));
+  job.steps(2, 0.01);
+  EXPECT_EQ(job.rank.last_step().skips_in_a_row, 2);
+  EXPECT_TRUE(model_of(job.rank) == before);
+  EXPECT_EQ(values_of(job.rank, job.plan.states.at("stem.conv.weight.velocity")), velocity);
+}
+
+TEST(Step, LeavesThePaddedVocabularyAtZero) {
+  Started job(shipped("smoke_transformer", {{"train.label_smoothing", "0.1"}}));
+  job.steps(3, 0.01);
+  State stored = job.plan.states.at("embedding.tokens");
+  ASSERT_EQ(stored.type.shape, (Shape{128, 64}));
+  std::vector<float> padding(28 * 64, 1);
+  stored.logical_shape = stored.type.shape;
+  job.rank.executor().read(stored, std::as_writable_bytes(std::span(padding)), 100 * 64);
+  EXPECT_THAT(padding, ::testing::Each(0.0F));
+}
+
+TEST(Step, DropsOutInTrainingAndNotInEvaluation) {
+  const auto outcome = [](const std::string& key) {
+    Started job(shipped("smoke_transformer", {{"model.dropout", "0"}, {key, "0.5"}}));
+    const std::string evaluation = job.rank.evaluate().json();
+    job.steps(1, 0);
+    return std::pair(evaluation, job.rank.last_step().gradient_norm);
+  };
+  const auto plain = outcome("optimizer.weight_decay");
+  for (const char* key : {"model.dropout", "model.attention_dropout", "train.label_smoothing"}) {
+    const auto changed = outcome(key);
+    EXPECT_EQ(changed.first, plain.first) << key;
+    EXPECT_NE(changed.second, plain.second) << key;
+  }
+}
+
+TEST(Step, InBf16FollowsF32) {
+  for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
+    Started exact(shipped(name));
+    Started rounded(shipped(name, {{"train.precision", "bf16"}}));
+    for (Started* job : {&exact, &rounded}) job->steps(20, job->task.config.optimizer.learning_rate);
+    const double loss = exact.rank.last_step().loss;
+    EXPECT_NEAR(rounded.rank.last_step().loss, loss, 0x1p-7 * loss);  // One unit in bf16's last place.
+    EXPECT_NE(rounded.rank.last_step().loss, loss);
+  }
+}
+
+TEST(Initialization, DependsOnSeedAndNameAlone) {
+  const auto table = [](const std::vector<Setting>& settings) {
+    Started job(shipped("smoke_transformer", settings));
+    return values_of(job.rank, job.plan.states.at("block1.attention.qkv.weight"));
+  };
+  const std::vector<float> values = table({});
+  EXPECT_EQ(table({{"model.layers", "3"}, {"train.precision", "bf16"}}), values);
+  EXPECT_NE(table({{"train.seed", "1"}}), values);
+
+  const auto count = static_cast<double>(values.size());  // 12,288: the bounds are 4 standard errors.
+  EXPECT_NEAR(std::reduce(values.begin(), values.end(), 0.0) / count, 0, 7e-4);
+  EXPECT_NEAR(std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / count), 0.02, 5e-4);
+}
+
+}  // namespace
+}  // namespace lockstep::test
