@@ -109,6 +109,7 @@ std::vector<std::string> Cluster::gather(const std::string& text) const {
   std::string all(text.size() * size_, '\0');
   MPI_Allgather(text.data(), length, MPI_CHAR, all.data(), length, MPI_CHAR, MPI_COMM_WORLD);
   std::vector<std::string> texts;
+  texts.reserve(size_);
   for (int rank = 0; rank < size_; ++rank) texts.push_back(all.substr(rank * text.size(), text.size()));
   return texts;
 }

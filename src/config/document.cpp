@@ -54,7 +54,7 @@ class StructureCheck {
   int count_ = 0;
 };
 
-std::string shorten(std::string text, std::size_t limit) {
+std::string shorten(const std::string& text, std::size_t limit) {
   return text.size() > limit ? text.substr(0, limit) + "..." : text;
 }
 

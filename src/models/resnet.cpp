@@ -23,28 +23,32 @@ Value shortcut(const Scope& block, Value x, int64_t channels, int stride) {
   return conv_norm(block / "shortcut", x, {.channels = channels, .kernel = 1, .stride = stride}, {});
 }
 
-/// Zero gain starts a block as its shortcut, which steadies large batches (Goyal et al. 2017).
-nn::BatchNorm join(Value residual) {
-  return {.gain = Init::zeros(), .residual = residual, .activation = nn::Activation::kRelu};
-}
+struct Block {
+  int64_t width = 0;
+  int stride = 1;
+  Init last_gain;
+};
 
 /// [N, H, W, C] -> [N, H / stride, W / stride, width]
-Value basic_block(const Scope& scope, Value x, int64_t width, int stride) {
-  const Value residual = shortcut(scope, x, width, stride);
-  x = conv_norm(scope / "first", x, {.channels = width, .kernel = 3, .stride = stride}, kRelu);
-  return conv_norm(scope / "second", x, {.channels = width, .kernel = 3}, join(residual));
+Value basic_block(const Scope& scope, Value x, const Block& block) {
+  const Value residual = shortcut(scope, x, block.width, block.stride);
+  x = conv_norm(scope / "first", x, {.channels = block.width, .kernel = 3, .stride = block.stride}, kRelu);
+  return conv_norm(scope / "second", x, {.channels = block.width, .kernel = 3},
+                   {.gain = block.last_gain, .residual = residual, .activation = nn::Activation::kRelu});
 }
 
 /// [N, H, W, C] -> [N, H / stride, W / stride, 4 * width]. The 3x3 carries the stride (v1.5).
-Value bottleneck(const Scope& scope, Value x, int64_t width, int stride) {
-  const Value residual = shortcut(scope, x, kExpansion * width, stride);
-  x = conv_norm(scope / "reduce", x, {.channels = width, .kernel = 1}, kRelu);
-  x = conv_norm(scope / "spatial", x, {.channels = width, .kernel = 3, .stride = stride}, kRelu);
-  return conv_norm(scope / "expand", x, {.channels = kExpansion * width, .kernel = 1}, join(residual));
+Value bottleneck(const Scope& scope, Value x, const Block& block) {
+  const int64_t channels = kExpansion * block.width;
+  const Value residual = shortcut(scope, x, channels, block.stride);
+  x = conv_norm(scope / "reduce", x, {.channels = block.width, .kernel = 1}, kRelu);
+  x = conv_norm(scope / "spatial", x, {.channels = block.width, .kernel = 3, .stride = block.stride}, kRelu);
+  return conv_norm(scope / "expand", x, {.channels = channels, .kernel = 1},
+                   {.gain = block.last_gain, .residual = residual, .activation = nn::Activation::kRelu});
 }
 
 struct Architecture {
-  Value (*block)(const Scope&, Value, int64_t, int);
+  Value (*block)(const Scope&, Value, const Block&);
   std::vector<int> blocks_per_stage;
   bool small_images = false;
 };
@@ -85,11 +89,15 @@ Value resnet(const Scope& scope, Value images, const ResNetConfig& config) {
   const auto [block, blocks_per_stage, small_images] = architecture(config.depth);
   Value x = stem(scope / "stem", normalize(scope / "input", images, config), small_images);
 
+  // Zero gain starts a block as its shortcut, which steadies deep networks and large batches (Goyal et al. 2017).
+  // A shallow network only loses time by it: ResNet-20 is a point less accurate after two epochs of Fashion-MNIST.
+  const Init last_gain = small_images && config.depth <= 32 ? Init::ones() : Init::zeros();
+
   int64_t width = x.shape().back();
   for (int stage = 0; stage < std::ssize(blocks_per_stage); ++stage, width *= 2) {
     for (int index = 0; index < blocks_per_stage[stage]; ++index) {
       const Scope place = scope / ("stage" + std::to_string(stage + 1)) / ("block" + std::to_string(index));
-      x = block(place, x, width, stage > 0 && index == 0 ? 2 : 1);
+      x = block(place, x, {width, stage > 0 && index == 0 ? 2 : 1, last_gain});
     }
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/device/launch.h"
 #include "lockstep/graph/graph.h"
@@ -28,11 +30,13 @@ constexpr int64_t kBlockElements = 16384;
 /// How a sum down the columns of a matrix is cut into chunks of rows. The workspace has a line of `stride` floats for
 /// each chunk and each of two sums, then two lines for the kernel's own use.
 struct ColumnChunks {
-  static constexpr int64_t kMaxChunks = 128;
+  static constexpr int64_t kChunksWanted = 128;
   static constexpr int64_t kMinRows = 32;
+  static constexpr int64_t kMaxRows = 512;  // A chunk is summed in f32, and the chunks in f64.
 
   KERNEL_FN explicit ColumnChunks(const Shape& shape)
-      : rows(round_up(ceil_div(shape.rows(), kMaxChunks) + kBlockElements / shape.back(), kMinRows)),
+      : rows(std::min(kMaxRows,
+                      round_up(ceil_div(shape.rows(), kChunksWanted) + kBlockElements / shape.back(), kMinRows))),
         stride(round_up(shape.back(), 16)),
         spare_offset(2 * ceil_div(shape.rows(), rows) * stride) {}
 

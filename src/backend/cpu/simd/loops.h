@@ -105,9 +105,11 @@ struct TwoVecs {
 /// what to add, and finish(column, first, second) gets the totals. The workspace is laid out by ColumnChunks.
 template <class Terms, class Finish>
 void sum_columns(const Shape& shape, int64_t rows, std::byte* workspace, Terms terms, Finish finish) {
-  constexpr int64_t kRowsInRegisters = 8;
   const ColumnChunks chunks(shape);
   const int64_t width = shape.back();
+  // Narrow rows would each wait for the last one's sums to be stored. Wide ones must be read in order, for the
+  // prefetcher's sake: several at once took twice as long.
+  const int64_t rows_in_registers = width <= 32 ? 8 : 1;
   const auto partial_sums = [=](int64_t chunk) {
     return reinterpret_cast<float*>(workspace) + 2 * chunk * chunks.stride;
   };
@@ -116,10 +118,10 @@ void sum_columns(const Shape& shape, int64_t rows, std::byte* workspace, Terms t
     float* first = partial_sums(begin / chunks.rows);
     float* second = first + chunks.stride;
     __builtin_memset(first, 0, 2 * chunks.stride * sizeof(float));
-    for (int64_t top = begin; top < end; top += kRowsInRegisters) {
+    for (int64_t top = begin; top < end; top += rows_in_registers) {
       for_each_pack(0, width, [&](auto pack) {
         TwoVecs sums;
-        for (int64_t row = top; row < min(top + kRowsInRegisters, end); ++row) {
+        for (int64_t row = top; row < min(top + rows_in_registers, end); ++row) {
           const TwoVecs term = terms(pack, row);
           sums = {sums.first + term.first, sums.second + term.second};
         }
