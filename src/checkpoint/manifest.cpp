@@ -63,7 +63,7 @@ ManifestFile read_manifest(const Path& path) {
         refuse("its format version is {}, and this Lockstep reads up to {}; use a newer one", version, kFormatVersion);
       }
       if (json.at("crc32") != checksum_of(json)) refuse("it is damaged or was edited: its checksum is wrong");
-      ManifestFile content{{count_at(json, "step", 0), count_at(json, "data_position", 0),
+      ManifestFile content{{count_at(json, "step", 1), count_at(json, "data_position", 0),
                             count_at(json, "micro_batch_size", 1), static_cast<int>(count_at(json, "ranks", 1)),
                             json.at("config").dump()}};
       for (const auto& item : json.at("files").items()) {

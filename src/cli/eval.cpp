@@ -9,9 +9,17 @@ namespace {
 /// The checkpoint's config, with the data of --config and then the command line's settings.
 Config evaluation_config(const Arguments& arguments, const Checkpoint& checkpoint) {
   std::vector<Setting> settings = settings_of(arguments);
-  if (!arguments.config.empty())
-    settings.insert(settings.begin(), {"data", Config::load(arguments.config).section("data")});
-  return Config::parse(checkpoint.manifest().config, checkpoint.folder(), settings);
+  if (!arguments.config.empty()) settings.insert(settings.begin(), section_setting(arguments.config, "data"));
+  const std::string& saved = checkpoint.manifest().config;
+  Config config =
+      Config::parse(saved, arguments.config.empty() ? checkpoint.folder() : Path(arguments.config), settings);
+  for (const ConfigChange& change : config_changes(Config::from_resolved(saved), config)) {
+    if (change.key.starts_with("model.")) {
+      refuse("{} is {} in {}, and evaluation cannot change the model", change.key, change.before,
+             checkpoint.folder().string());
+    }
+  }
+  return config;
 }
 
 }  // namespace
@@ -35,7 +43,11 @@ void run_eval(const Arguments& arguments, const Cluster& cluster) {
   const auto replica = allocate_replica(machine, task, plan);
   restore_weights(*replica, cluster, checkpoint.get());
   const Record metrics = replica->evaluate();
-  cluster.on_root([&] { print_result(evaluation_record(checkpoint->manifest().step, metrics).json()); });
+  cluster.on_root([&] {
+    print_result(evaluation_record(checkpoint->manifest().step, metrics).json());
+    if (!metrics.is_finite())
+      fail("the loss of {} is not finite; its training diverged", checkpoint->folder().string());
+  });
 }
 
 }  // namespace lockstep::cli

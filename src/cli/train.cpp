@@ -9,7 +9,7 @@ void run_train(const Arguments& arguments, const Cluster& cluster) {
   if (arguments.resume) options.resume = ResumePolicy::kEvenIfChanged;
   if (arguments.fresh) options.resume = ResumePolicy::kNever;
   const LocalMachine machine(arguments, cluster);
-  print_on_root(cluster, train(machine.get(), config, options).json());
+  print_on_root(cluster, train(machine.get(), config, options));
 }
 
 }  // namespace lockstep::cli

@@ -18,6 +18,9 @@ void launch_ranks(const Placement& placement, const std::vector<std::string>& ar
   if (!placement.hosts.empty()) {
     command.insert(command.end(), {"--host", placement.hosts, "--map-by", "node"});
   } else if (!placement.hostfile.empty()) {
+    if (access(placement.hostfile.c_str(), R_OK) != 0) {
+      refuse("--hostfile {} cannot be read: {}; check the path", placement.hostfile, std::strerror(errno));
+    }
     command.insert(command.end(), {"--hostfile", placement.hostfile});
   } else {
     // Open MPI (4, then 5) insists on finding an ssh that it will never call.

@@ -1,6 +1,7 @@
 #include "lockstep/cluster/resources.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <omp.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -52,6 +53,19 @@ std::vector<fs::path> control_groups(const fs::path& root, const std::string& co
   return folders;
 }
 
+/// The mask that the process was started with. Under OMP_PROC_BIND or OMP_PLACES, OpenMP has already pinned this thread
+/// to the first of its places.
+cpu_set_t affinity_mask() {
+  cpu_set_t mask{};
+  sched_getaffinity(0, sizeof(mask), &mask);
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> cpus(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data());
+    for (const int cpu : cpus) CPU_SET(cpu, &mask);
+  }
+  return mask;
+}
+
 }  // namespace
 
 double cpu_quota(const fs::path& root) {
@@ -67,9 +81,7 @@ double cpu_quota(const fs::path& root) {
 }
 
 std::string usable_cores() {
-  cpu_set_t mask;
-  CPU_ZERO(&mask);
-  sched_getaffinity(0, sizeof(mask), &mask);
+  const cpu_set_t mask = affinity_mask();
   std::string cores(CPU_SETSIZE, '0');
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &mask) == 0) continue;

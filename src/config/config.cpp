@@ -52,7 +52,14 @@ Config Config::from_resolved(const std::string& resolved, const std::vector<Sett
   return read_config(resolved, settings, {}, /*expand_paths=*/false);
 }
 
-std::string Config::section(const std::string& name) const { return Json::parse(resolved).at(name).dump(); }
+Setting section_setting(const Path& file, const std::string& key) {
+  const std::string text = read_config_file(file);
+  return at_place(file.string(), [&] {
+    const Json document = parse_document(text);
+    if (!document.contains(key)) refuse("{} is required", key);
+    return Setting{key, document[key].dump()};
+  });
+}
 
 std::vector<ConfigChange> config_changes(const Config& before, const Config& after) {
   std::vector<ConfigChange> changes;

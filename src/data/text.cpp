@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -11,6 +12,7 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t kByteValues = 256;
+constexpr std::array kOtherArchives{".xz", ".bz2", ".zst", ".zip", ".7z"};
 
 /// Cuts text into windows of `context` bytes, each labelled with the bytes one further on. The last window is padded,
 /// so every byte but the first is predicted exactly once.
@@ -51,6 +53,9 @@ std::shared_ptr<const std::string> read_texts(const std::vector<Path>& files, in
   std::vector<int64_t> sizes;
   int64_t total = 0;
   for (const Path& file : files) {
+    if (std::ranges::count(kOtherArchives, file.extension().string()) > 0) {
+      refuse("{} is compressed, and only gzip can be read; unpack it", file.string());
+    }
     total += sizes.emplace_back(GzipReader::content_bytes(file, memory_limit - total));
     if (total > memory_limit) {
       refuse(

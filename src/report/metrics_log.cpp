@@ -15,10 +15,12 @@ File MetricsLog::trim(const std::filesystem::path& path, int64_t last_step) {
     File::open(path);  // An unreadable log must not pass for an empty one.
     std::ifstream old(path);
     for (std::string line; std::getline(old, line);) {
-      const auto record = nlohmann::ordered_json::parse(line, nullptr, /*allow_exceptions=*/false);
+      const auto record = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
       if (!record.contains("step") || record["step"] > last_step) continue;
       kept.write(line + "\n");
-      if (record.contains("split") && record["split"] == "eval") earlier_evaluation_ = {record.dump()};
+      if (!record.contains("split") || record["split"] != "eval") continue;
+      earlier_evaluation_ = {line};
+      evaluated_at_last_step_ = record["step"] == last_step;
     }
   }
   kept.finish();

@@ -4,8 +4,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <utility>
 
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
@@ -57,12 +59,14 @@ void Progress::note(const std::string& line) {
 
 std::string Progress::time_left() const {
   const auto done = static_cast<double>(std::max<int64_t>(1, step_ - first_step_));
-  return format_duration(since_start_.seconds() / done * static_cast<double>(total_steps_ - step_)) + " left";
+  return format_duration(since_start_.seconds() / done *
+                         static_cast<double>(std::max<int64_t>(0, total_steps_ - step_))) +
+         " left";
 }
 
 void Progress::draw() {
   if (terminal_.empty()) return;
-  const int64_t filled = step_ * kBarWidth / total_steps_;
+  const int64_t filled = std::min(kBarWidth, step_ * kBarWidth / total_steps_);
   const std::string bar = fmt::format("[{:-<{}}] {}/{}  {}  {}", std::string(filled, '#'), kBarWidth, step_,
                                       total_steps_, time_left(), figures_);
   // Whole lines, since a launcher may hold back part of one; and never a wrapped one, which erase() would miss.

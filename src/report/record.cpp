@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 
@@ -33,6 +35,13 @@ Record& Record::add(std::string key, Field value) {
 Record& Record::add(const Record& other) {
   fields_.insert(fields_.end(), other.fields_.begin(), other.fields_.end());
   return *this;
+}
+
+bool Record::is_finite() const {
+  return std::ranges::all_of(fields_, [](const auto& field) {
+    const auto* number = std::get_if<double>(&field.second);
+    return number == nullptr || std::isfinite(*number);
+  });
 }
 
 std::string Record::json() const {

@@ -46,7 +46,9 @@ int64_t choose_micro_batch_size(const Task& task, const Target& target, PlanOpti
 
   const int64_t share = ceil_div(train.batch_size, options.ranks);
   const int64_t largest = std::max<int64_t>(1, largest_that_fits(task, target, options, share, memory_bytes));
-  return ceil_div(share, ceil_div(share, largest));
+  options.micro_batch_size = ceil_div(share, ceil_div(share, largest));
+  const bool too_small = options.micro_batch_size == 1 && !plan_job(task, target, options).needs_two_rows.empty();
+  return too_small ? std::min<int64_t>(2, train.batch_size) : options.micro_batch_size;
 }
 
 std::optional<std::string> explain_misfit(const JobPlan& plan, const Task& task, const Target& target,
@@ -59,7 +61,7 @@ std::optional<std::string> explain_misfit(const JobPlan& plan, const Task& task,
   const int64_t size = plan.options.micro_batch_size;
   const int64_t largest = largest_that_fits(task, target, plan.options, size, memory_bytes);
   const std::string remedy = largest > 0
-                                 ? fmt::format(R"(set train.micro_batch_size to {} or less, or to "auto")", largest)
+                                 ? fmt::format("set train.micro_batch_size to {} or less", largest)
                                  : "not even a train.micro_batch_size of 1 fits, so use a smaller model, smaller "
                                    "samples or fewer ranks on each host";
   return fmt::format("the job needs {} of memory for each rank with micro-batches of {} ({}), but {} is free; {}",

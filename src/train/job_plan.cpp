@@ -33,6 +33,7 @@ class JobPlanner {
     Builder step = builder(/*training=*/true);
     const Objective objective = add_forward_pass(step);
     record_layers(step.graph);
+    plan_.needs_two_rows = step.needs_two_rows;
 
     // The forward pass completes its sums before the first gradient exists, so the gradients lie side by side.
     std::vector<Summand> summands{{kStepLoss, {objective.loss}}, {kStepCount, {objective.count}}};

@@ -19,11 +19,14 @@ bool defines_the_run(const std::string& key) {
   return std::ranges::any_of(kPrefixes, [&](const char* prefix) { return key.starts_with(prefix); });
 }
 
-void check_changes(const Checkpoint& checkpoint, const Config& saved, const Config& config, ResumePolicy policy) {
+/// Returns whether a change that defines the run was accepted.
+bool check_changes(const Checkpoint& checkpoint, const Config& saved, const Config& config, ResumePolicy policy) {
   std::vector<std::string> refused;
   std::vector<std::string> accepted;
+  bool redefined = false;
   for (const auto& [key, before, after] : config_changes(saved, config)) {
     if (key == "output_dir") continue;
+    redefined |= defines_the_run(key);
     (defines_the_run(key) && policy == ResumePolicy::kIfUnchanged ? refused : accepted)
         .push_back(fmt::format("{} was {} and is now {}", key, before, after));
   }
@@ -32,6 +35,7 @@ void check_changes(const Checkpoint& checkpoint, const Config& saved, const Conf
            checkpoint.folder().string(), fmt::join(refused, "; "));
   }
   for (const std::string& change : accepted) log::info_line(change);
+  return redefined;
 }
 
 std::unique_ptr<Checkpoint> open_for_resume(const Path& folder) {
@@ -46,8 +50,8 @@ std::unique_ptr<Checkpoint> open_for_resume(const Path& folder) {
 
 StartingPoint find_starting_point(const Cluster& cluster, const Config& config, ResumePolicy policy) {
   StartingPoint start;
-  std::array<int64_t, 4> numbers{};
-  auto& [resumed, steps_done, data_position, micro_batch_size] = numbers;
+  std::array<int64_t, 3> numbers{};
+  auto& [steps_done, data_position, micro_batch_size] = numbers;
   cluster.on_root([&] {
     const auto folder =
         config.output_dir && policy != ResumePolicy::kNever ? newest_checkpoint(*config.output_dir) : std::nullopt;
@@ -55,16 +59,15 @@ StartingPoint find_starting_point(const Cluster& cluster, const Config& config, 
     start.checkpoint = open_for_resume(*folder);
     const Manifest& manifest = start.checkpoint->manifest();
     const Config saved = at_place(folder->string(), [&] { return Config::from_resolved(manifest.config); });
-    check_changes(*start.checkpoint, saved, config, policy);
+    start.redefined = check_changes(*start.checkpoint, saved, config, policy);
 
     // Free memory varies from launch to launch, and another micro-batch would change batch norm and the rounding.
     const bool same_choice = !saved.train.micro_batch_size && !config.train.micro_batch_size &&
                              manifest.ranks == cluster.size() && saved.train.batch_size == config.train.batch_size;
-    numbers = {1, manifest.step, manifest.data_position, same_choice ? manifest.micro_batch_size : 0};
+    numbers = {manifest.step, manifest.data_position, same_choice ? manifest.micro_batch_size : 0};
   });
   cluster.broadcast(std::as_writable_bytes(std::span(numbers)));
 
-  start.resumed = resumed == 1;
   start.steps_done = steps_done;
   start.data_position = data_position;
   if (micro_batch_size > 0) start.micro_batch_size = micro_batch_size;

@@ -1,7 +1,6 @@
 #include "lockstep/train/run_folder.h"
 
-#include <algorithm>
-#include <array>
+#include <vector>
 
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
@@ -16,19 +15,25 @@ constexpr const char* kConfig = "config.json";
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kSummary = "summary.json";
 
-/// Only our own files move, since the folder may hold others. The checkpoints go last: until then the run resumes.
+std::string text_if_present(const Path& path) {
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return "";
+  const File file = File::open(path);
+  return file.read_text(0, file.size());
+}
+
+/// Moves away what a new run would overwrite, be it an old run's or the user's own, and nothing else. The checkpoints
+/// go last: until then the old run resumes.
 void set_aside(const Path& folder) {
-  constexpr std::array kOurs{kSummary, kConfig, kMetrics, kCheckpoints};
-  const auto is_there = [&](const char* name) { return fs::exists(folder / name); };
-  if (std::ranges::none_of(kOurs, is_there)) return;
+  std::vector<const char*> names{kSummary, kConfig, kMetrics};
+  std::erase_if(names, [&](const char* name) { return !fs::exists(folder / name); });
+  if (newest_checkpoint(folder)) names.push_back(kCheckpoints);
+  if (names.empty()) return;
 
   Path aside;
   for (int number = 1; fs::exists(aside = folder / fmt::format("previous-{}", number)); ++number) {
   }
   fs::create_directory(aside);
-  for (const char* name : kOurs) {
-    if (is_there(name)) commit_rename(folder / name, aside / name);
-  }
+  for (const char* name : names) commit_rename(folder / name, aside / name);
   log::info("what was in the run folder is now in {}", aside.string());
 }
 
@@ -45,13 +50,19 @@ Path find_model(const Path& model) {
   refuse("{} is neither a checkpoint nor a run folder that has one; check the path", model.string());
 }
 
+std::string read_summary(const Path& run_folder) {
+  const std::string text = text_if_present(run_folder / kSummary);
+  return text.substr(0, text.find('\n'));
+}
+
 RunFolder::RunFolder(Path folder, const Config& config, int64_t steps_done, bool fresh) : folder_(std::move(folder)) {
   const auto refuse_folder = [&](const std::string& cause) {
     refuse("output_dir {} cannot be written ({}); choose another with --output", folder_.string(), cause);
   };
   try {
-    // In a folder that no run has used, a config.json is somebody's own file.
-    if (fresh || !fs::exists(folder_ / kCheckpoints)) set_aside(folder_);
+    // The same config with no checkpoint is this run, killed early; there is nothing to keep of that.
+    const bool retried = !fresh && text_if_present(folder_ / kConfig) == config.resolved;
+    if (steps_done == 0 && !retried) set_aside(folder_);
     fs::create_directories(folder_ / kCheckpoints);
     remove_temporaries(folder_);
     remove_temporaries(folder_ / kCheckpoints);

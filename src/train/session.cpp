@@ -42,6 +42,13 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
     plan = plan_job(task, target, options);
     if (const auto misfit = explain_misfit(plan, task, target, machine.free_memory_bytes)) refuse("{}", *misfit);
   });
+  const int64_t last_rows = (task.config.train.batch_size - 1) % options.micro_batch_size + 1;
+  if (last_rows == 1 && !plan.needs_two_rows.empty()) {
+    log::warn(
+        "{} sees one value for each channel in a micro-batch of one sample, and learns nothing from it; choose "
+        "train.batch_size and train.micro_batch_size to leave none, or use larger images",
+        plan.needs_two_rows);
+  }
   return plan;
 }
 

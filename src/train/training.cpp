@@ -15,28 +15,37 @@ constexpr int64_t kMaxSkipsInARow = 5;
 
 bool is_due(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
+const char* status_at(int64_t step, const Schedule& schedule) {
+  return step >= schedule.total_steps() ? "completed" : "stopped";
+}
+
+/// All ranks have the same numbers, so all throw this together.
+[[noreturn]] void diverged(int64_t step, const std::string& evidence) {
+  throw SharedError(
+      ExitStatus::kFailed,
+      fmt::format("step {}: training diverged: {}; lower optimizer.learning_rate, or set optimizer.clip_norm", step,
+                  evidence));
+}
+
 /// One launch of a run, on one rank.
 class TrainingRun {
  public:
-  TrainingRun(const Machine& machine, const Config& config, const TrainingOptions& options)
+  TrainingRun(const Machine& machine, const Task& task, StartingPoint start, int64_t last_step, bool fresh)
       : machine_(machine),
         cluster_(machine.cluster),
-        task_(load_task(machine, config)),
-        schedule_(task_.schedule),
-        last_step_(std::min(schedule_.total_steps(), options.stop_after.value_or(schedule_.total_steps()))) {
+        task_(task),
+        schedule_(task.schedule),
+        last_step_(last_step),
+        plan_(plan_to_fit(machine, task, Purpose::kTraining, start.micro_batch_size)),
+        step_(start.steps_done) {
     // Nothing in the run folder changes until nothing else can be refused.
-    const StartingPoint start = find_starting_point(cluster_, task_.config, options.resume);
-    step_ = start.steps_done;
-    plan_ = plan_to_fit(machine, task_, Purpose::kTraining, start.micro_batch_size);
     cluster_.on_root([&] {
       if (start.checkpoint) check_architecture(*start.checkpoint, plan_);
     });
-    if (step_ < last_step_) replica_ = allocate_replica(machine, task_, plan_);
-    cluster_.on_root([&] { open_folder(options.resume == ResumePolicy::kNever); });
+    replica_ = allocate_replica(machine, task_, plan_);
+    cluster_.on_root([&] { open_folder(fresh); });
 
-    if (!replica_) {
-      log::info("nothing to do: the run is already at step {}", step_);
-    } else if (start.resumed) {
+    if (step_ > 0) {
       log::info("resuming from step {}", step_);
       restore_weights(*replica_, cluster_, start.checkpoint.get());
       replica_->seek(start.data_position);
@@ -47,12 +56,12 @@ class TrainingRun {
 
   Record run() {
     try {
-      if (replica_) loop();
+      loop();
     } catch (const std::exception& error) {
       record_failure(error);
       throw;
     }
-    Record result = summary(step_ >= schedule_.total_steps() ? "completed" : "stopped");
+    Record result = summary(status_at(step_, schedule_));
     cluster_.on_root([&] {
       if (folder_) folder_->write_summary(result);
     });
@@ -70,6 +79,11 @@ class TrainingRun {
     const Config& config = task_.config;
     progress_.emplace(step_, schedule_.total_steps(), Cluster::launched());
     since_save_.restart();
+    // A run that was stopped, and then shortened to end there, lacks only its final evaluation.
+    if (step_ >= schedule_.total_steps() && task_.data.eval &&
+        cluster_.broadcast_flag(folder_ && !folder_->metrics().evaluated_at_last_step())) {
+      evaluate();
+    }
     while (step_ < last_step_) {
       const Stopwatch step_time;
       replica_->step(schedule_.learning_rate(step_ + 1));
@@ -86,10 +100,11 @@ class TrainingRun {
       if (logs) log_step(*outcome);
       if (outcome) check_divergence(*outcome);
       if (evaluates) evaluate();
-      if (saves) save();
+      // Weights whose loss is not finite must not push the good checkpoints out.
+      if (saves && (outcome->skips_in_a_row == 0 || step_ == last_step_)) save();
     }
-    progress_->note(fmt::format("{} at step {} after {}{}", step_ == schedule_.total_steps() ? "completed" : "stopped",
-                                step_, format_duration(since_start_.seconds()),
+    progress_->note(fmt::format("{} at step {} after {}{}", status_at(step_, schedule_), step_,
+                                format_duration(since_start_.seconds()),
                                 config.output_dir ? "; the model is in " + config.output_dir->string() : ""));
   }
 
@@ -123,11 +138,8 @@ class TrainingRun {
       progress_->note(fmt::format("warning: step {} was skipped: its loss or gradient is not finite", step_));
       return;
     }
-    // Every rank has the same outcome, so every rank throws.
-    throw SharedError(ExitStatus::kFailed,
-                      fmt::format("step {}: training diverged: the loss or gradient has not been finite since step {}; "
-                                  "lower optimizer.learning_rate, or set optimizer.clip_norm",
-                                  step_, step_ - outcome.skips_in_a_row + 1));
+    diverged(step_,
+             fmt::format("the loss or gradient has not been finite since step {}", step_ - outcome.skips_in_a_row + 1));
   }
 
   void evaluate() {
@@ -136,6 +148,7 @@ class TrainingRun {
     append(record);
     last_evaluation_ = record.nested();
     progress_->note(fmt::format("step {}/{}  eval  {}", step_, schedule_.total_steps(), metrics.text()));
+    if (!metrics.is_finite()) diverged(step_, "the evaluation loss is not finite");
   }
 
   void append(const Record& record) {
@@ -181,15 +194,15 @@ class TrainingRun {
   const Stopwatch since_start_;
   const Machine& machine_;
   const Cluster& cluster_;
-  const Task task_;
+  const Task& task_;
   const Schedule& schedule_;
   const int64_t last_step_;  // Of this launch.
-  JobPlan plan_;
-  std::unique_ptr<Replica> replica_;  // Null if there is nothing to do.
-  std::optional<RunFolder> folder_;   // On rank 0, if the run has one.
+  const JobPlan plan_;
+  std::unique_ptr<Replica> replica_;
+  std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
   std::optional<Progress> progress_;
 
-  int64_t step_ = 0;  // The last one done.
+  int64_t step_;  // The last one done.
   Stopwatch since_save_;
   int64_t unlogged_steps_ = 0;
   double unlogged_seconds_ = 0;
@@ -199,8 +212,25 @@ class TrainingRun {
 
 }  // namespace
 
-Record train(const Machine& machine, const Config& config, const TrainingOptions& options) {
-  return TrainingRun(machine, config, options).run();
+std::string train(const Machine& machine, const Config& config, const TrainingOptions& options) {
+  const Cluster& cluster = machine.cluster;
+  const Task task = load_task(machine, config);
+  const int64_t total_steps = task.schedule.total_steps();
+  const int64_t last_step = std::min(total_steps, options.stop_after.value_or(total_steps));
+  StartingPoint start = find_starting_point(cluster, task.config, options.resume);
+
+  // A run that got this far and said so is left exactly as it is.
+  if (start.steps_done >= last_step) {
+    const std::string opening =
+        fmt::format(R"({{"status": "{}", "step": {},)", status_at(start.steps_done, task.schedule), start.steps_done);
+    std::string summary;
+    cluster.on_root([&] { summary = read_summary(config.output_dir.value()); });
+    if (cluster.broadcast_flag(summary.starts_with(opening) && !start.redefined)) {
+      log::info("nothing to do: the run is already at step {}", start.steps_done);
+      return summary;
+    }
+  }
+  return TrainingRun(machine, task, std::move(start), last_step, options.resume == ResumePolicy::kNever).run().json();
 }
 
 Record evaluation_record(int64_t step, const Record& metrics) {

@@ -50,6 +50,7 @@ TEST(TextData, RefusesByKeyAndFile) {
   EXPECT_THAT(refusal(scratch.write("empty", "")), HasSubstr("empty holds fewer than 2 bytes"));
   EXPECT_THAT(refusal(scratch.write("short", "hello")), HasSubstr("data.eval_fraction"));
   EXPECT_THAT(refusal(scratch.write("wide", "\xFF\xFEh")), HasSubstr("wide is UTF-16"));
+  EXPECT_THAT(refusal(scratch.write("book.txt.xz", "bytes")), HasSubstr("unpack it"));
   EXPECT_THAT(refusal(packed, 4999), HasSubstr("memory"));
 }
 

@@ -86,6 +86,23 @@ TEST_F(Commands, ThreadsFollowTheAffinityMaskOrTheFlag) {
   const Words bench{program(), "bench", config("smoke_resnet"), "--steps", "1"};
   EXPECT_THAT(run(Words{"taskset", "--cpu-list", std::to_string(sched_getcpu())} + bench).err, HasSubstr(" 1 thread)"));
   EXPECT_THAT(run(bench + Words{"--threads", "3"}).err, HasSubstr(" 3 threads)"));
+  EXPECT_EQ(run(Words{"env", "OMP_PROC_BIND=true"} + bench).result()["extras"]["device"],
+            run(bench).result()["extras"]["device"]);
+}
+
+TEST_F(Commands, AnOpenMpThreadLimitLowersTheThreadsAndKeepsTheResult) {
+  const Words train =
+      Words{program(), "train", config("smoke_transformer")} + set({"train.steps=3", "output_dir=null"});
+  EXPECT_EQ(run(Words{"env", "OMP_THREAD_LIMIT=1"} + train + Words{"--threads", "2"}).result()["eval"],
+            run(train + Words{"--threads", "1"}).result()["eval"]);
+}
+
+TEST_F(Commands, BatchNormIsNotLeftWithOneValueInSilence) {
+  const Words job =
+      Words{config("smoke_resnet")} + set({"model.depth=18", "train.batch_size=4", "train.steps=1", "output_dir=null"});
+  EXPECT_EQ(lockstep(Words{"plan", "--json", "--ranks", "4"} + job).result()["micro_batch_size"], 2);
+  EXPECT_THAT(lockstep(Words{"train"} + job + set({"train.micro_batch_size=1"})).err,
+              HasSubstr("warning: stage3.block0.shortcut.norm sees one value"));
 }
 
 TEST_F(Commands, EvalTakesAnotherConfigsDataAndKeepsTheModelsNormalization) {
@@ -94,11 +111,12 @@ TEST_F(Commands, EvalTakesAnotherConfigsDataAndKeepsTheModelsNormalization) {
   scratch.write(
       "run.json",
       R"({"model": {"type": "resnet", "depth": 8}, "data": {"type": "idx", "path": "first"}, "train": {"steps": 2}})");
-  scratch.write("other.json",
-                R"({"model": {"type": "resnet"}, "data": {"type": "idx", "path": "second"}, "train": {"steps": 1}})");
+  scratch.write("other.json", R"({"data": {"type": "idx", "path": "second"}})");
   const Json expected = lockstep({"train", "run.json"}).result()["eval"];
   std::filesystem::remove_all(scratch / "first");
   EXPECT_EQ(lockstep({"eval", newest_checkpoint("runs/run"), "--config", "other.json"}).result(), expected);
+  EXPECT_THAT(lockstep(Words{"eval", "runs/run"} + set({"model.pixel_mean=[0.1]"})).error(),
+              HasSubstr("model.pixel_mean"));
 }
 
 }  // namespace

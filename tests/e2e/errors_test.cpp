@@ -30,6 +30,7 @@ TEST_F(Errors, AWrongCommandLineOrConfig) {
   expect_refusal({"train", "missing.json"}, "missing.json");
   expect_refusal(smoke + set({"optimizer.lerning_rate=1"}), "optimizer.lerning_rate");
   expect_refusal({"eval", "nowhere"}, "nowhere");
+  EXPECT_THAT(lockstep(smoke + Words{"--hostfile", "hosts.txt"}, 2).error(), HasSubstr("hosts.txt"));
   EXPECT_THAT(run(mpirun() + Words{"-np", "2", program()} + smoke + Words{"--ranks", "3"}).error(),
               HasSubstr("--ranks is 3"));
   EXPECT_THAT(names_in(scratch.path()), ElementsAre());
@@ -97,8 +98,9 @@ TEST_F(Errors, AFailedSaveEndsAllRanksAndKeepsTheCheckpointBefore) {
 }
 
 TEST_F(Errors, ARankThatDiesEndsTheJob) {
-  // The kernel kills it after a second of CPU time.
-  const Outcome outcome = run_unequal({}, {"prlimit", "--cpu=1"}, smoke + set({"train.steps=1e9"}));
+  // The kernel kills it after three seconds of CPU time.
+  const Outcome outcome = run_unequal({}, {"prlimit", "--cpu=3"}, smoke + set({"train.steps=1e9"}));
+  EXPECT_THAT(outcome.err, HasSubstr("step 10/"));
   EXPECT_NE(outcome.status, 0);
   EXPECT_EQ(outcome.out, "");
 }
@@ -107,6 +109,12 @@ TEST_F(Errors, DivergenceEndsTheRunAndIsNotSaved) {
   const Words arguments = smoke + Words{"--output", "run"} + set({"optimizer.learning_rate=1e9"});
   EXPECT_THAT(lockstep(arguments, 2).error(1), AllOf(HasSubstr("diverged"), HasSubstr("optimizer.learning_rate")));
   EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre());
+
+  // Skipped steps are not saved, so the first checkpoint outlives them.
+  lockstep(arguments + set({"checkpoint.every_steps=1", "checkpoint.keep=4"})).error(1);
+  EXPECT_EQ(names_in(scratch / "run/checkpoints").front(), "step-00000001");
+  // Here every step is finite, but the model that they leave is not.
+  EXPECT_THAT(lockstep(arguments + set({"train.steps=2"}) + Words{"--fresh"}).error(1), HasSubstr("evaluation loss"));
 }
 
 }  // namespace

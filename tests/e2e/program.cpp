@@ -7,8 +7,12 @@
 
 #include <sstream>
 
+#include "lockstep/core/stopwatch.h"
+
 namespace lockstep::test {
 namespace {
+
+constexpr int kDeadlineSeconds = 120;
 
 Words lines_of(const std::string& text) {
   Words lines;
@@ -51,7 +55,8 @@ Words Program::mpirun() { return {"mpirun", "--allow-run-as-root", "--oversubscr
 
 Outcome Program::run(const Words& command) const {
   const ScratchFolder streams;
-  Words words = Words{"env", "--chdir", scratch.path(), "timeout", "--kill-after=5", "120"} + command;
+  Words words =
+      Words{"env", "--chdir", scratch.path(), "timeout", "--kill-after=5", std::to_string(kDeadlineSeconds)} + command;
   std::vector<char*> argv;
   for (std::string& word : words) argv.push_back(word.data());
   argv.push_back(nullptr);
@@ -61,6 +66,7 @@ Outcome Program::run(const Words& command) const {
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (streams / "out").c_str(), O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (streams / "err").c_str(), O_WRONLY | O_CREAT, 0600);
+  const Stopwatch stopwatch;
   pid_t child = 0;
   int status = 0;
   EXPECT_EQ(posix_spawnp(&child, argv.front(), &actions, nullptr, argv.data(), environ), 0);
@@ -68,7 +74,7 @@ Outcome Program::run(const Words& command) const {
   waitpid(child, &status, 0);
 
   Outcome outcome{WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(streams / "out"), read_file(streams / "err")};
-  EXPECT_NE(outcome.status, 124) << "it hung: " << outcome.err;
+  EXPECT_LT(stopwatch.seconds(), kDeadlineSeconds) << "it hung: " << outcome.err;
   return outcome;
 }
 

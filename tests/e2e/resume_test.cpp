@@ -110,8 +110,28 @@ TEST_F(Resume, RefusesADamagedCheckpointAndLeavesItAlone) {
 TEST_F(Resume, KeepsAUsersOwnConfigInTheOutputFolder) {
   const std::string mine = read_file(config("smoke_resnet"));
   scratch.write("experiment/config.json", mine);
+  scratch.write("experiment/checkpoints/other.pt", "another tool's");
   lockstep(Words{"train", "experiment/config.json", "--output", "experiment"} + set({"train.steps=1"})).result();
   EXPECT_EQ(read_file(scratch / "experiment/previous-1/config.json"), mine);
+  EXPECT_THAT(names_in(scratch / "experiment/checkpoints"), ElementsAre("other.pt", "step-00000001"));
+}
+
+TEST_F(Resume, LeavesAFinishedRunAloneAndFinishesOneThatWasShortened) {
+  const Words run = job("smoke_resnet", "run");
+  lockstep(run + Words{"--stop-after", "7"}).result();
+  const Json finished = lockstep(run + set({"train.steps=7"})).result();
+  EXPECT_EQ(finished["status"], "completed");
+  EXPECT_EQ(finished["eval"]["step"], 7);
+
+  const std::string config_before = read_file(scratch / "run/config.json");
+  EXPECT_EQ(lockstep(run + set({"train.steps=5"}), 2).result(), finished);
+  EXPECT_EQ(read_file(scratch / "run/config.json"), config_before);
+
+  // As if it had been killed between its last save and its summary.
+  const std::vector<Json> records = metrics("run");
+  fs::remove(scratch / "run/summary.json");
+  EXPECT_EQ(lockstep(run + set({"train.steps=7"}), 2).result()["eval"], finished["eval"]);
+  EXPECT_EQ(metrics("run"), records);
 }
 
 // The folder was stopped at step 20 of 30. The losses are those of the build that wrote it.

@@ -117,6 +117,9 @@ Setting parse_setting(const std::string& assignment);
 /// A setting that is a string even where it looks like JSON.
 Setting text_setting(const std::string& key, const std::string& text);
 
+/// A top-level key of a config file, as it is written there.
+Setting section_setting(const Path& file, const std::string& key);
+
 struct Config {
   ModelConfig model;
   DataConfig data;
@@ -134,9 +137,6 @@ struct Config {
   static Config load(const Path& file, const std::vector<Setting>& settings = {});
   /// Reads another Config's `resolved`. It takes paths as they are, so it touches no file and works on any rank.
   static Config from_resolved(const std::string& resolved, const std::vector<Setting>& settings = {});
-
-  /// The resolved JSON of a top-level key.
-  std::string section(const std::string& name) const;
 };
 
 struct ConfigChange {

@@ -36,6 +36,7 @@ struct Builder {
   Graph graph;
   std::vector<ParameterUse> parameters;
   std::vector<StepSum> step_sums;
+  std::string needs_two_rows;  ///< The first layer, if any, that learns nothing from a micro-batch of one sample.
 };
 
 /// A place in a model, such as "stage2.block0". Its path names nodes, parameters and random streams.

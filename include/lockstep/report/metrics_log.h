@@ -20,11 +20,13 @@ class MetricsLog {
 
   /// The newest evaluation among the records that were kept.
   const std::optional<Record::Json>& earlier_evaluation() const { return earlier_evaluation_; }
+  bool evaluated_at_last_step() const { return evaluated_at_last_step_; }
 
  private:
   File trim(const std::filesystem::path& path, int64_t last_step);
 
   std::optional<Record::Json> earlier_evaluation_;
+  bool evaluated_at_last_step_ = false;
   File file_;
 };
 

@@ -23,6 +23,9 @@ class Record {
   Record& add(std::string key, Field value);
   Record& add(const Record& other);
 
+  /// Whether every number is.
+  bool is_finite() const;
+
   /// On one line. A number that is not finite becomes null.
   std::string json() const;
   Json nested() const { return {json()}; }

@@ -12,7 +12,7 @@ namespace lockstep {
 DType choose_precision(const TrainConfig& config, const Target& target);
 
 /// The config's micro-batch size if it states one. For "auto", the size that shares the batch evenly among the ranks in
-/// the fewest turns that fit in `memory_bytes`; or 1 if nothing fits.
+/// the fewest turns that fit in `memory_bytes`; or the least that the model can learn from, if nothing fits.
 int64_t choose_micro_batch_size(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes);
 
 /// If the plan does not fit: the sizes, and what to change.

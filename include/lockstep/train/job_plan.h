@@ -48,6 +48,7 @@ struct JobPlan {
   std::vector<std::string> metric_names;
 
   std::vector<LayerOutput> layers;
+  std::string needs_two_rows;  ///< See Builder.
   int64_t arena_bytes = 0;
   std::vector<MemoryItem> memory;  ///< Of one rank, by category.
 

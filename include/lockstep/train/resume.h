@@ -13,13 +13,13 @@ enum class ResumePolicy : std::uint8_t {
   kNever,
 };
 
-/// Where a run starts. All ranks know the numbers; only rank 0 has the checkpoint.
+/// Where a run starts. All ranks know the numbers; only rank 0 knows the rest.
 struct StartingPoint {
-  bool resumed = false;
   int64_t steps_done = 0;
   int64_t data_position = 0;
   std::optional<int64_t> micro_batch_size;  ///< What "auto" chose before, if that still applies.
   std::unique_ptr<Checkpoint> checkpoint;
+  bool redefined = false;  ///< The model, data or optimizer is no longer the checkpoint's.
 };
 
 /// Collective. Rank 0 looks into the run folder, changing nothing, and tells the others.

@@ -13,11 +13,14 @@ std::optional<Path> newest_checkpoint(const Path& run_folder);
 /// The checkpoint that a MODEL argument means: a checkpoint folder itself, or a run folder's newest.
 Path find_model(const Path& model);
 
+/// The line in summary.json. Empty if there is none.
+std::string read_summary(const Path& run_folder);
+
 /// The folder that a run writes to. Only rank 0 has one.
 class RunFolder {
  public:
   /// Makes the folder ready for a run that has done `steps_done` steps, and refuses one that cannot be written.
-  /// With `fresh`, an earlier run's files are first moved into a subfolder.
+  /// A run that starts at step 0 first moves the files in its way into a subfolder.
   RunFolder(Path folder, const Config& config, int64_t steps_done, bool fresh);
 
   MetricsLog& metrics() { return *metrics_; }

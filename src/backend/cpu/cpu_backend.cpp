@@ -23,7 +23,7 @@ using Kernel = std::function<void()>;
 
 /// Shared libraries, oneDNN's generated code, MPI's buffers and the pieces in which checkpoints are streamed.
 constexpr int64_t kReservePerRank = 160 * kMebibyte;
-/// A stack, and the packing buffers that some of oneDNN's matrix products keep for themselves.
+/// A stack, and the packing buffers that oneDNN's matrix products allocate for themselves below AVX-512.
 constexpr int64_t kReservePerThread = 16 * kMebibyte;
 
 template <class T>
@@ -36,6 +36,16 @@ Types types_of(const Tensors& tensors) {
   Types types;
   for (const auto& tensor : tensors) types.push_back(tensor.type);
   return types;
+}
+
+/// oneDNN divides its work among an exact number of threads, and is silently wrong, or hangs, with fewer. So ask for no
+/// more than OpenMP really starts, which OMP_THREAD_LIMIT and its like may lower.
+int threads_granted(int wanted) {
+  omp_set_dynamic(0);
+  int granted = 0;
+#pragma omp parallel num_threads(wanted) reduction(+ : granted)
+  granted += 1;
+  return granted;
 }
 
 class CpuExecutable final : public Executable {
@@ -58,15 +68,14 @@ class CpuExecutable final : public Executable {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Options& options, const Cluster& cluster) : options_(options), reducer_(cluster) {
-    omp_set_dynamic(0);  // oneDNN sizes its scratch memory for an exact number of threads.
+    options_.threads = threads_granted(options.threads);
     add_ops(ops::AllOps{});
   }
 
   std::string name() const override { return "cpu"; }
 
   std::string description() const override {
-    return fmt::format("cpu ({}, {} thread{})", to_string(options_.isa), options_.threads,
-                       options_.threads == 1 ? "" : "s");
+    return fmt::format("cpu ({}, {})", to_string(options_.isa), count_of(options_.threads, "thread"));
   }
 
   bool prefers_bf16() const override { return !widens_bf16() && onednn_has_fast_bf16(); }

@@ -4,6 +4,7 @@
 #include <immintrin.h>
 #endif
 
+#include <array>
 #include <cstdint>
 
 #include "backend/cpu/simd_kernels.h"
@@ -64,9 +65,10 @@ KERNEL_FN Vec lane_numbers() {
 template <class Combine>
 KERNEL_FN float reduce_lanes(Vec v, Combine combine) {
   for (int width = kLanes / 2; width > 0; width /= 2) {
-    Vec upper{};
-    for (int lane = 0; lane < kLanes; ++lane) upper[lane] = v[lane ^ width];
-    v = combine(v, upper);
+    const auto lanes = __builtin_bit_cast(std::array<float, kLanes>, v);
+    std::array<float, kLanes> partners{};
+    for (int lane = 0; lane < kLanes; ++lane) partners[lane] = lanes[lane ^ width];
+    v = combine(v, __builtin_bit_cast(Vec, partners));
   }
   return v[0];
 }
