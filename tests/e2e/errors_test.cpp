@@ -12,12 +12,13 @@ class Errors : public Program {
     EXPECT_EQ(run(mpirun() + Words{"-np", "3", program()} + arguments).error(), alone);
   }
 
-  /// Two ranks, each started through its own prefix of words.
-  Outcome run_unequal(const Words& rank0, const Words& rank1, const Words& arguments) const {
-    const Words command = Words{program()} + arguments;
+  /// Two ranks, of which `odd_rank` is started through the command `wrapper`.
+  Outcome run_unequal(int odd_rank, const std::string& wrapper, const Words& arguments) const {
+    const std::string script =
+        "[ $OMPI_COMM_WORLD_RANK = " + std::to_string(odd_rank) + " ] && exec " + wrapper + R"( "$@"; exec "$@")";
     // Open MPI's shared-memory files would fall under a limit on file size.
     return run(Words{"env", "PMIX_MCA_gds=hash", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"} + mpirun() +
-               Words{"-np", "1"} + rank0 + command + Words{":", "-np", "1"} + rank1 + command);
+               Words{"-np", "2", "sh", "-c", script, "sh", program()} + arguments);
   }
 
   const Words smoke{"train", config("smoke_resnet")};
@@ -71,26 +72,26 @@ TEST_F(Errors, DataThatOneRankLacksOrSeesDifferentlyNamesThatRank) {
       Words{"train", config("text_bytes")} + set({"data.train=/proc/self/cwd/book.txt", "output_dir=null"});
   scratch.write("book.txt", std::string(5000, 'a'));
   std::filesystem::create_directory(scratch / "other");
-  const Words elsewhere{"env", "--chdir", "other"};
-  EXPECT_THAT(run_unequal({}, elsewhere, arguments).error(),
+  const std::string elsewhere = "env --chdir other";
+  EXPECT_THAT(run_unequal(1, elsewhere, arguments).error(),
               AllOf(HasSubstr("rank 1 ("), HasSubstr("book.txt"), Not(HasSubstr("rank 0"))));
   scratch.write("other/book.txt", std::string(9000, 'a'));
-  EXPECT_THAT(run_unequal({}, elsewhere, arguments).error(), AllOf(HasSubstr("rank 1 ("), HasSubstr("differ")));
+  EXPECT_THAT(run_unequal(1, elsewhere, arguments).error(), AllOf(HasSubstr("rank 1 ("), HasSubstr("differ")));
 }
 
 TEST_F(Errors, OnlyRank0NeedsTheConfigAndTheCheckpoint) {
   scratch.write("run.json", read_file(config("smoke_resnet")));
   const Words arguments{"train", "run.json", "--output", "/proc/self/cwd/run", "--stop-after"};
-  const Words elsewhere{"env", "--chdir", "/"};
-  EXPECT_EQ(run_unequal({}, elsewhere, arguments + Words{"2"}).result()["step"], 2);
-  EXPECT_THAT(run_unequal({}, elsewhere, arguments + Words{"4"}).err,
+  const std::string elsewhere = "env --chdir /";
+  EXPECT_EQ(run_unequal(1, elsewhere, arguments + Words{"2"}).result()["step"], 2);
+  EXPECT_THAT(run_unequal(1, elsewhere, arguments + Words{"4"}).err,
               AllOf(HasSubstr("resuming from step 2"), HasSubstr("stopped at step 4")));
 }
 
 TEST_F(Errors, AFailedSaveEndsAllRanksAndKeepsTheCheckpointBefore) {
   const Words arguments = smoke + Words{"--output", "run"} + set({"checkpoint.every_steps=5"});
   lockstep(arguments + Words{"--stop-after", "5"}).result();
-  EXPECT_THAT(run_unequal({"prlimit", "--fsize=100000"}, {}, arguments).error(1),
+  EXPECT_THAT(run_unequal(0, "prlimit --fsize=100000", arguments).error(1),
               AllOf(HasSubstr("step-00000010"), HasSubstr("File too large")));
   EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre("step-00000005"));
   EXPECT_EQ(Json::parse(read_file(scratch / "run/summary.json"))["status"], "failed");
@@ -99,7 +100,7 @@ TEST_F(Errors, AFailedSaveEndsAllRanksAndKeepsTheCheckpointBefore) {
 
 TEST_F(Errors, ARankThatDiesEndsTheJob) {
   // The kernel kills it after three seconds of CPU time.
-  const Outcome outcome = run_unequal({}, {"prlimit", "--cpu=3"}, smoke + set({"train.steps=1e9"}));
+  const Outcome outcome = run_unequal(1, "prlimit --cpu=3", smoke + set({"train.steps=1e9"}));
   EXPECT_THAT(outcome.err, HasSubstr("step 10/"));
   EXPECT_NE(outcome.status, 0);
   EXPECT_EQ(outcome.out, "");

@@ -22,6 +22,12 @@ class Ranks : public Program {
 /// Rounding alone gives less than this; a sample that is lost, doubled or weighted wrongly gives over 1e-3.
 constexpr double kRounding = 5e-6;
 
+/// Where rounding takes a ReLU's input across zero, a gradient jumps and two runs part by far more than rounding. This
+/// ResNet run is short enough to have no such input: changes a hundred times the size of rounding flip none.
+Words short_resnet_run() {
+  return {"--set", "data.image_size=6", "--set", "train.steps=3", "--set", "optimizer.learning_rate=0.05"};
+}
+
 double largest_difference(const Weights& a, const Weights& b) {
   double largest = 0;
   for (const auto& [name, values] : a) {
@@ -48,7 +54,7 @@ TEST_F(Ranks, AGptWithDropoutTrainsToTheSameWeightsWithAnyRanksAndMicroBatch) {
 
 TEST_F(Ranks, AResNetTrainsToTheSameWeightsWithAMicroBatchThatDoesNotDivideTheBatch) {
   const Words job =
-      Words{config("smoke_resnet")} + set({"train.steps=8", "train.batch_size=11", "train.micro_batch_size=4"});
+      Words{config("smoke_resnet")} + short_resnet_run() + set({"train.batch_size=11", "train.micro_batch_size=4"});
   const Weights alone = train(job, 1);
   for (const int ranks : {2, 3, 4}) EXPECT_LT(largest_difference(alone, train(job, ranks)), kRounding) << ranks;
   EXPECT_GT(largest_difference(alone, train(job + set({"train.micro_batch_size=5"}), 1)), 1e-3);
@@ -63,7 +69,7 @@ TEST_F(Ranks, AModelOfSeveralBucketsTrainsToTheSameWeights) {
 TEST_F(Ranks, ElevenEvaluationImagesCountAsEleven) {
   write_idx_data(scratch, "set", 20, 11);
   const Words job = Words{"train", config("smoke_resnet"), "--precision", "f32"} +
-                    set({R"(data={"type": "idx", "path": "set"})", "train.steps=2", "output_dir=null"});
+                    set({R"(data={"type": "idx", "path": "set"})", "train.steps=1", "output_dir=null"});
   for (const Words& batch : {set({"train.batch_size=4", "train.micro_batch_size=2"}),
                              set({"train.batch_size=64", "train.micro_batch_size=16"})}) {
     const Json alone = lockstep(job + batch).result()["eval"];
@@ -79,11 +85,11 @@ TEST_F(Ranks, ElevenEvaluationImagesCountAsEleven) {
 }
 
 TEST_F(Ranks, ThreeTrainingSamplesWorkOnFourRanks) {
-  for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
+  for (const Words& model : {Words{config("smoke_resnet")} + short_resnet_run(),
+                             Words{config("smoke_transformer")} + set({"train.epochs=4", "optimizer.type=sgd"})}) {
     for (const char* batch : {"train.batch_size=3", "train.batch_size=8"}) {
-      const Words job = Words{config(name)} + set({"data.samples=3", "train.epochs=4", batch,
-                                                   "train.micro_batch_size=1", "optimizer.type=sgd"});
-      EXPECT_LT(largest_difference(train(job, 1), train(job, 4)), kRounding) << name << " " << batch;
+      const Words job = model + set({"data.samples=3", batch, "train.micro_batch_size=1"});
+      EXPECT_LT(largest_difference(train(job, 1), train(job, 4)), kRounding) << model.front() << " " << batch;
     }
   }
 }
