@@ -43,8 +43,9 @@ std::string format_manifest(const ManifestFile& content) {
             {"data_position", manifest.data_position},
             {"micro_batch_size", manifest.micro_batch_size},
             {"ranks", manifest.ranks}};
-  for (const auto& [name, digest] : content.files)
+  for (const auto& [name, digest] : content.files) {
     json["files"][name] = {{"bytes", digest.bytes}, {"crc32", digest.crc32}};
+  }
   json["config"] = Json::parse(manifest.config);
   json["crc32"] = checksum_of(json);
   return json.dump(2) + "\n";

@@ -63,9 +63,10 @@ void run_bench(const Arguments& arguments, const Cluster& cluster) {
               {"extras", extras.nested()}});
   cluster.on_root([&] {
     print_result(result.json());
-    if (skipped)
+    if (skipped) {
       fail(
           "the loss or gradient was not finite, so the times are not those of training; lower optimizer.learning_rate");
+    }
   });
 }
 

@@ -45,8 +45,9 @@ void run_eval(const Arguments& arguments, const Cluster& cluster) {
   const Record metrics = replica->evaluate();
   cluster.on_root([&] {
     print_result(evaluation_record(checkpoint->manifest().step, metrics).json());
-    if (!metrics.is_finite())
+    if (!metrics.is_finite()) {
       fail("the loss of {} is not finite; its training diverged", checkpoint->folder().string());
+    }
   });
 }
 

@@ -18,8 +18,9 @@ using Table = std::vector<std::vector<std::string>>;
 std::string format_table(const Table& table, std::size_t left_columns) {
   std::vector<std::size_t> widths(table.front().size());
   for (const auto& row : table) {
-    for (std::size_t column = 0; column < row.size(); ++column)
+    for (std::size_t column = 0; column < row.size(); ++column) {
       widths[column] = std::max(widths[column], row[column].size());
+    }
   }
   std::string text;
   for (const auto& row : table) {

@@ -44,11 +44,13 @@ std::vector<fs::path> control_groups(const fs::path& root, const std::string& co
     const std::size_t first = line.find(':');
     const std::size_t second = line.find(':', first + 1);
     const std::string controllers = line.substr(first + 1, second - first - 1);
-    if (!controllers.empty() && fmt::format(",{},", controllers).find("," + controller + ",") == std::string::npos)
+    if (!controllers.empty() && fmt::format(",{},", controllers).find("," + controller + ",") == std::string::npos) {
       continue;
+    }
     folders.push_back(root / "sys/fs/cgroup" / controllers);
-    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path())
+    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
       folders.push_back(folders.back() / part);
+    }
   }
   return folders;
 }

@@ -131,8 +131,9 @@ OptimizerConfig read_optimizer(Section& in, const ModelConfig& model, const Trai
     optimizer.learning_rate = in.real("learning_rate", rate);
     optimizer.weight_decay = in.real("weight_decay", optimizer.type == Type::kAdamW ? 0.1 : 0);
     const std::vector<double> betas = in.reals("betas", {0.9, gpt != nullptr ? 0.95 : 0.999}, kFraction);
-    if (betas.size() != 2)
+    if (betas.size() != 2) {
       refuse("{} must be two numbers, such as [0.9, 0.95], got {}", in.name("betas"), betas.size());
+    }
     optimizer.beta1 = betas[0];
     optimizer.beta2 = betas[1];
     optimizer.epsilon = in.real("epsilon", 1e-8, {.min = 1e-30, .max = 1});

@@ -40,8 +40,9 @@ Value batch_norm(const Scope& scope, Value x, const BatchNorm& options) {
   }
 
   // With one pixel an image, one image has no variance, and the output would be the bias alone.
-  if (x.shape().rows() == x.shape()[0] && scope.builder().needs_two_rows.empty())
+  if (x.shape().rows() == x.shape()[0] && scope.builder().needs_two_rows.empty()) {
     scope.builder().needs_two_rows = scope.path();
+  }
   const auto outputs = scope.emit_all(ops::BatchNorm{.relu = relu}, x, gain, bias, real_rows(scope), options.residual);
   const auto move_averages = [=](const Scope& update, Value moments, Value control) {
     const Value mean = update.read(*running_mean);

@@ -62,8 +62,9 @@ std::vector<std::vector<Region>> find_dying_regions(const Program& program) {
       revive(value);
     }
     for (const Value& output : nodes[index].outputs) {
-      if (output && program.values[output.id].block == Block::kArena)
+      if (output && program.values[output.id].block == Block::kArena) {
         --live_at_offset[program.values[output.id].offset];
+      }
     }
     if (program.workspaces[index].bytes > 0) dying[index].push_back(program.workspaces[index]);
   }

@@ -81,8 +81,9 @@ void running_average(Call& call) {
   const double momentum = call.op<Self>().momentum;
   std::size_t next = 0;
   for (const int slot : {Self::kNewMean, Self::kNewVariance}) {
-    for (Real& running : call.out[slot])
+    for (Real& running : call.out[slot]) {
       running = (1 - momentum) * running + momentum * moments[next++] / moments.back();
+    }
   }
 }
 

@@ -89,8 +89,9 @@ class JobPlanner {
 
   void record_layers(const Graph& graph) {
     for (const Node& node : graph.nodes) {
-      if (node.has_kernel())
+      if (node.has_kernel()) {
         plan_.layers.push_back({node.path, std::string(node.op.name()), node.outputs.front().type});
+      }
     }
   }
 
@@ -131,8 +132,9 @@ class JobPlanner {
 std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, const Target& target) {
   const auto bytes_of = [&](StateKind kind) {
     int64_t bytes = 0;
-    for (const State& state : plan.states)
+    for (const State& state : plan.states) {
       bytes += state.kind == kind ? round_up(state.type.bytes(), kTensorAlignment) : 0;
+    }
     return bytes;
   };
   // Training keeps its stream open while evaluation reads another.
@@ -156,8 +158,9 @@ int64_t JobPlan::total_memory_bytes() const {
 int64_t JobPlan::parameter_count(bool trainable_only) const {
   int64_t count = 0;
   for (const State& state : states) {
-    if (state.kind == StateKind::kParameter && (state.trainable || !trainable_only))
+    if (state.kind == StateKind::kParameter && (state.trainable || !trainable_only)) {
       count += state.logical_shape.elements();
+    }
   }
   return count;
 }

@@ -17,8 +17,9 @@ Task load_task(const Machine& machine, const Config& config) {
                   to_string(task.data.layout.input), task.config.resolved);
   const std::string roots = cluster.broadcast(mine);
   cluster.together([&] {
-    if (mine != roots)
+    if (mine != roots) {
       refuse("the files under `data` differ from those on the first host; copy the same ones to every host");
+    }
   });
   return task;
 }

@@ -125,8 +125,9 @@ class TrainingRun {
                   {"learning_rate", learning_rate},
                   {"gradient_norm", outcome.gradient_norm},
                   {"samples_per_second", rate}};
-    if (task_.tokens_per_sample > 0)
+    if (task_.tokens_per_sample > 0) {
       record.add("tokens_per_second", rate * static_cast<double>(task_.tokens_per_sample));
+    }
     append(record);
     progress_->report({{"loss", outcome.loss}, {"lr", learning_rate}, {"samples/s", rate}});
     last_loss_ = outcome.loss;

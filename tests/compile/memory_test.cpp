@@ -134,8 +134,9 @@ class RandomGraph : public Workbench {
 /// Keeping every value as a result leaves the planner nothing to share.
 std::vector<Floats> run_without_reuse(const RandomGraph& random, int64_t& arena_bytes) {
   Values everything = random.results;
-  for (const Node& node : random.graph.nodes)
+  for (const Node& node : random.graph.nodes) {
     everything.insert(everything.end(), node.outputs.begin(), node.outputs.end());
+  }
   const Program program = random.plan(everything);
   arena_bytes += program.arena_bytes;
   std::vector<Floats> results = random.run_unverified(program, /*poison=*/false);

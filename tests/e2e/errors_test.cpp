@@ -50,8 +50,9 @@ TEST_F(Errors, AMissingOrTruncatedDataFile) {
 
 TEST_F(Errors, AnUnwritableOutputFolder) {
   scratch.write("file", "in the way");
-  for (const char* folder : {"file", "file/run", "/proc/lockstep"})
+  for (const char* folder : {"file", "file/run", "/proc/lockstep"}) {
     expect_refusal(smoke + Words{"--output", folder}, folder);
+  }
 }
 
 TEST_F(Errors, AJobThatCannotFitIsRefusedBeforeItAllocates) {

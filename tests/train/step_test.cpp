@@ -51,8 +51,9 @@ TEST(Step, DecayFollowsTheRole) {
       Started job(shipped(name, {{"optimizer.weight_decay", decay}}));
       for (const State& state : job.plan.states) {  // Zeros would not show their decay.
         const std::vector<float> halves(state.logical_shape.elements(), 0.5F);
-        if (state.kind == StateKind::kParameter && state.init.scale == 0)
+        if (state.kind == StateKind::kParameter && state.init.scale == 0) {
           job.rank.executor().write(state, std::as_bytes(std::span(halves)));
+        }
       }
       job.steps(1, 0.1);
       return model_of(job.rank);

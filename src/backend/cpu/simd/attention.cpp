@@ -129,8 +129,9 @@ void raise_peaks(PerQuery& peaks, PerQuery& totals, Tile outputs_by_column, int6
     const Vec shrink = Math::exp(old_peak - peak);
     store(&peaks[query], peak);
     store(&totals[query], load(&totals[query]) * shrink);
-    for (int64_t d = 0; d < depth; ++d)
+    for (int64_t d = 0; d < depth; ++d) {
       store(outputs_by_column[d] + query, load(outputs_by_column[d] + query) * shrink);
+    }
   }
 }
 
