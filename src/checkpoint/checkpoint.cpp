@@ -93,6 +93,11 @@ void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const Ch
   }
 }
 
+bool is_checkpoint(const Path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / kManifestFile, ignored);
+}
+
 std::vector<Path> list_checkpoints(const Path& checkpoints) {
   // Any other failure must not pass for "no checkpoints", or the run would start afresh.
   std::error_code error;

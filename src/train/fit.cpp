@@ -18,7 +18,7 @@ int64_t largest_that_fits(const Task& task, const Target& target, PlanOptions op
     options.micro_batch_size = size;
     return plan_job(task, target, options).total_memory_bytes() <= memory_bytes;
   };
-  constexpr int64_t kFirstTry = 256;  // Most jobs ask for no more, and are planned just once.
+  constexpr int64_t kFirstTry = 256;  // Most jobs ask for no more, and need just one try.
   int64_t good = 0;
   int64_t size = std::min(most, kFirstTry);
   for (; fits(size); size = std::min(most, 2 * size)) {

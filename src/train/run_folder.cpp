@@ -45,7 +45,7 @@ std::optional<Path> newest_checkpoint(const Path& run_folder) {
 }
 
 Path find_model(const Path& model) {
-  if (std::error_code ignored; fs::exists(model / "manifest.json", ignored)) return model;
+  if (is_checkpoint(model)) return model;
   if (const auto newest = newest_checkpoint(model)) return *newest;
   refuse("{} is neither a checkpoint nor a run folder that has one; check the path", model.string());
 }

@@ -34,6 +34,9 @@ struct CheckpointContents {
 /// Writes a checkpoint into the folder `checkpoints`. It appears whole and durable, or not at all.
 void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
 
+/// Whether the folder has a manifest, sound or not.
+bool is_checkpoint(const Path& folder);
+
 /// The checkpoints in a folder, oldest first. None if there is no such folder.
 std::vector<Path> list_checkpoints(const Path& checkpoints);
 
