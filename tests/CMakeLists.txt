@@ -7,15 +7,20 @@ target_compile_definitions(test_support PRIVATE LOCKSTEP_SOURCE_DIR="${PROJECT_S
 target_compile_options(test_support PUBLIC -O0)  # Test code builds in half the time, and does little work itself.
 target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
 
-# One program for each folder, linked to the modules that it tests.
+# Gives CTest each test of a GoogleTest program. Further arguments are properties of those tests.
 add_custom_target(tests)
+function(lockstep_register_tests target)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300 ${ARGN})
+  add_dependencies(tests ${target})
+endfunction()
+
+# One program for each folder, linked to the modules that it tests.
 function(lockstep_tests folder)
   set(target ${folder}_tests)
   file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.cpp")
   add_executable(${target} ${sources})
   target_link_libraries(${target} PRIVATE test_support ${ARGN})
-  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
-  add_dependencies(tests ${target})
+  lockstep_register_tests(${target})
 endfunction()
 
 lockstep_tests(core lockstep_core)
@@ -31,6 +36,17 @@ lockstep_tests(train lockstep_train lockstep_backend_cpu)
 lockstep_tests(e2e nlohmann_json::nlohmann_json)
 target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>")
 add_dependencies(e2e_tests lockstep)
+
+if(TARGET lockstep_cuda)
+  add_subdirectory(gpusim)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/cudnn_plans/CMakeLists.txt")
+    add_subdirectory(cudnn_plans)
+  endif()
+else()
+  add_test(NAME Cuda.NeedsTheBackend
+           COMMAND ${CMAKE_COMMAND} -E echo "skipped: this build has no CUDA backend; scripts/build --cuda says why")
+  set_tests_properties(Cuda.NeedsTheBackend PROPERTIES LABELS cuda SKIP_REGULAR_EXPRESSION "skipped")
+endif()
 
 get_property(layers GLOBAL PROPERTY LOCKSTEP_LAYERS)
 add_test(NAME Layers.IncludesFollowTheArrows
