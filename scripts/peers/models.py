@@ -166,6 +166,20 @@ def make_optimizer(model: nn.Module, settings: Config) -> torch.optim.Optimizer:
     return adam(groups, rate, tuple(settings["betas"]), settings.get("epsilon", 1e-8), fused=True)
 
 
+def loss_of(model: nn.Module, config: Config, batch: tuple[Tensor, Tensor], bf16: bool) -> Tensor:
+    inputs, labels = batch
+    with torch.autocast(inputs.device.type, torch.bfloat16, enabled=bf16):
+        smoothing = config["train"].get("label_smoothing", 0.0)
+        return functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten(), label_smoothing=smoothing)
+
+
+def apply_gradients(model: nn.Module, optimizer: torch.optim.Optimizer, config: Config) -> None:
+    if config["optimizer"].get("clip_norm"):
+        nn.utils.clip_grad_norm_(model.parameters(), config["optimizer"]["clip_norm"], foreach=True)
+    optimizer.step()
+    optimizer.zero_grad(set_to_none=True)
+
+
 def train_step(
     model: nn.Module,
     optimizer: torch.optim.Optimizer,
@@ -174,14 +188,8 @@ def train_step(
     bf16: bool = False,
     before_clipping: Callable[[], None] = lambda: None,
 ) -> float:
-    inputs, labels = batch
-    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
-        smoothing = config["train"].get("label_smoothing", 0.0)
-        loss = functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten(), label_smoothing=smoothing)
+    loss = loss_of(model, config, batch, bf16)
     torch.autograd.backward(loss)
     before_clipping()
-    if config["optimizer"].get("clip_norm"):
-        nn.utils.clip_grad_norm_(model.parameters(), config["optimizer"]["clip_norm"], foreach=True)
-    optimizer.step()
-    optimizer.zero_grad(set_to_none=True)
+    apply_gradients(model, optimizer, config)
     return float(loss.detach())

@@ -18,6 +18,12 @@ from models import Config, make_model, make_optimizer, read_config, train_step
 UNTIMED_STEPS = 2
 
 
+def pad_vocabulary(config: Config) -> None:
+    """For speed, as Lockstep does."""
+    if "vocabulary" in config["data"]:
+        config["data"]["vocabulary"] += -config["data"]["vocabulary"] % 64
+
+
 def random_batch(config: Config) -> tuple[Tensor, Tensor]:
     rows, data = config["train"]["batch_size"], config["data"]
     if config["model"]["type"] == "gpt":
@@ -35,8 +41,7 @@ def main(path: str, precision: str, steps: str, threads: str) -> None:
     torch.set_num_threads(int(threads))
     torch.set_flush_denormal(True)
     config = read_config(Path(path))
-    if "vocabulary" in config["data"]:
-        config["data"]["vocabulary"] += -config["data"]["vocabulary"] % 64  # Padded for speed, as Lockstep's is.
+    pad_vocabulary(config)
     model = make_model(config)
     optimizer = make_optimizer(model, config["optimizer"])
 
