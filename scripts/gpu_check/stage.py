@@ -1,0 +1,144 @@
+"""A stage: commands under one time limit and in one log, and the checks that came of them."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+# Ends every stage as its time limit would, so that the logs and the summary are still written.
+interrupted = threading.Event()
+
+
+class Failed(Exception):
+    pass
+
+
+class Skipped(Exception):
+    pass
+
+
+def at_once(*jobs: Callable[[], object]) -> None:
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        for future in [pool.submit(job) for job in jobs]:
+            future.result()
+
+
+def set_flags(settings: Iterable[str]) -> list[str]:
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+class Process:
+    def __init__(self, command: Sequence[str | Path], environment: Mapping[str, str], scratch: Path, log: Path) -> None:
+        self._title = shlex.join(map(str, command))
+        self._folder = Path(tempfile.mkdtemp(dir=scratch))
+        self._log = log
+        self._start = time.monotonic()
+        # Copies of mpirun that share a temporary folder delete it under each other.
+        environment = {**environment, "TMPDIR": str(self._folder)}
+        with (self._folder / "stdout").open("w") as stdout, (self._folder / "stderr").open("w") as stderr:
+            self._child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, env=environment, start_new_session=True
+            )
+
+    def output(self, stream: str = "stdout") -> str:
+        return (self._folder / stream).read_text(errors="replace")
+
+    def json_lines(self) -> list[dict[str, Any]]:
+        """NCCL writes its warnings to standard output too."""
+        return [json.loads(line) for line in self.output().splitlines() if line.startswith("{")]
+
+    def complaint(self) -> str:
+        lines = [line.strip() for line in (self.output() + self.output("stderr")).splitlines() if line.strip("- ")]
+        return next((line for line in lines if line.startswith("error:")), lines[-1] if lines else "no output")
+
+    def close_input(self) -> None:
+        assert self._child.stdin
+        self._child.stdin.close()
+
+    def wait(self, deadline: float, until: Callable[[], bool] = lambda: False) -> None:
+        """Returns when the process has ended or `until` holds. At the deadline it ends the process, and fails."""
+        while self._child.poll() is None:
+            if until():
+                return
+            if interrupted.wait(0.05) or time.monotonic() > deadline:
+                self._stop()
+                reason = "interrupted" if interrupted.is_set() else "stopped at the time limit"
+                self._write_log(reason)
+                raise Failed(reason)
+
+    def finish(self, deadline: float) -> "Process":
+        self.close_input()
+        self.wait(deadline)
+        self._write_log(f"exit status {self._child.returncode}")
+        return self
+
+    def expect(self, status: int = 0) -> "Process":
+        if self._child.returncode != status:
+            raise Failed(f"exit status {self._child.returncode}: {self.complaint()}")
+        return self
+
+    def _stop(self) -> None:
+        # SIGKILL alone would leave mpirun no time to end its ranks, which have process groups of their own.
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(self._child.pid, number)
+                self._child.wait(3)
+
+    def _write_log(self, ending: str) -> None:
+        seconds = time.monotonic() - self._start
+        with self._log.open("a") as log:
+            log.write(f"$ {self._title}\n{self.output('stderr')}{self.output()}[{ending}, {seconds:.1f} s]\n\n")
+
+
+class Stage:
+    def __init__(self, name: str, limit: float, log: Path, scratch: Path) -> None:
+        self.name, self.limit, self.log, self.scratch = name, limit, log, scratch
+        self.checks: list[dict[str, str]] = []
+        self.measurements: list[dict[str, Any]] = []
+        self.seconds = 0.0
+        self.deadline = 0.0
+
+    def attempt(self, work: Callable[[], None]) -> None:
+        """Runs the stage, or a part of it, in the time that the stage has left."""
+        start = time.monotonic()
+        self.deadline = start + self.limit - self.seconds
+        self.check("all", work)
+        self.seconds += time.monotonic() - start
+
+    def check(self, name: str, work: Callable[[], str | None]) -> bool:
+        """Records a pass if `work` returns what it found, and the reason if it raises."""
+        try:
+            if (finding := work()) is not None:
+                self.record(name, "passed", finding)
+            return True
+        except Skipped as reason:
+            self.record(name, "skipped", str(reason))
+        except Exception as error:  # Not even a fault of this script may cost the other checks their turn.
+            self.record(name, "failed", str(error) if isinstance(error, Failed) else repr(error))
+        return False
+
+    def record(self, name: str, status: str, detail: str) -> None:
+        self.checks.append({"name": name, "status": status, "detail": detail})
+        sys.stderr.write(f"{self.name}, {name}: {status}\n")
+
+    def start(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
+        if interrupted.is_set() or time.monotonic() > self.deadline:
+            raise Skipped("interrupted" if interrupted.is_set() else "the stage had no time left")
+        return Process(command, environment, self.scratch, self.log)
+
+    def run(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
+        return self.start(command, environment).finish(self.deadline)
+
+    def results(self) -> dict[str, Any]:
+        checks = sorted(self.checks, key=lambda check: check["name"])
+        return {"seconds": round(self.seconds, 1), "checks": checks, "measurements": self.measurements}
