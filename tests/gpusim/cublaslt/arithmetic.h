@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+/// Matrix products as a card computes them. cuDNN's stand-in builds on them too.
+namespace gpusim {
+
+using Floats = std::vector<float>;
+
+/// Each is an IEEE float with fewer bits of fraction. TF32 is never stored.
+enum class Format : std::uint8_t { kF32, kTF32, kBF16 };
+
+/// To nearest, ties to even.
+float round_to(Format format, float value);
+
+constexpr int64_t size_of(Format format) { return format == Format::kBF16 ? 2 : 4; }
+float load(Format format, const void* array, int64_t index);
+void store(Format format, void* array, int64_t index, float value);
+
+/// Fills memory whose contents a library leaves undefined with NaNs of every format.
+void scribble(void* begin, std::size_t bytes);
+
+struct MatrixView {
+  const float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride = columns;
+  int64_t column_stride = 1;
+
+  float at(int64_t row, int64_t column) const { return data[row * row_stride + column * column_stride]; }
+  MatrixView transposed() const { return {data, columns, rows, column_stride, row_stride}; }
+};
+
+/// What tells one algorithm's results from another's.
+struct Arithmetic {
+  Format operands = Format::kF32;
+  Format partial_sums = Format::kF32;  ///< Where the pieces of a split sum are added up.
+  bool repeatable = true;              ///< If not, every run adds in another order, as atomics do.
+};
+
+/// Row by row, without gaps.
+Floats multiply(const MatrixView& left, const MatrixView& right, const Arithmetic& arithmetic);
+
+}  // namespace gpusim

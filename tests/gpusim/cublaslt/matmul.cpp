@@ -1,0 +1,130 @@
+#include "gpusim/cublaslt/matmul.h"
+
+#include <string>
+
+#include "gpusim/cublaslt/refusal.h"
+#include "gpusim/device.h"
+
+namespace gpusim::cublaslt {
+namespace {
+
+constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
+constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
+constexpr std::uint32_t kVectorBytes = 16;
+constexpr std::uint32_t kWorkspaceAlignment = 256;
+
+bool has_bias(const Problem& problem) { return problem.description.epilogue == CUBLASLT_EPILOGUE_BIAS; }
+
+/// op(matrix), over elements that lie column by column without gaps.
+MatrixView view(const Layout& layout, std::int32_t operation, const float* elements = nullptr) {
+  const MatrixView transposed{elements, layout.columns, layout.rows};
+  return operation == CUBLAS_OP_N ? transposed.transposed() : transposed;
+}
+
+void check_problem(const Problem& problem) {
+  const auto& [description, a, b, c, d] = problem;
+  const MatrixView left = view(a, description.operation_a);
+  const MatrixView right = view(b, description.operation_b);
+  require(left.columns == right.rows && left.rows == d.rows && right.columns == d.columns, kInvalid,
+          "op(A), op(B) and D must be m x k, k x n and m x n");
+  require(c.rows == d.rows && c.columns == d.columns && c.format == d.format, kInvalid,
+          "C must have the shape and the type of D");
+  for (const Layout& layout : {a, b, c, d}) {
+    require(layout.leading_dimension >= layout.rows, kInvalid, "a leading dimension must cover a column");
+  }
+  require(a.format == b.format && (a.format == Format::kBF16 || d.format == Format::kF32), kUnsupported,
+          "A and B must have one type, which is f32 only if D's is");
+  require(a.format != Format::kBF16 || compute_capability() >= 80, kUnsupported, "bf16 needs compute capability 8.0");
+  require(description.epilogue == CUBLASLT_EPILOGUE_DEFAULT || has_bias(problem), kUnsupported,
+          "this epilogue is not simulated");
+}
+
+void check_matrix(const std::string& name, const void* address, const Layout& layout, std::uint32_t alignment) {
+  require(is_device_range(address, layout.bytes()), kInvalid, name + " must lie in device memory");
+  require(is_aligned(address, alignment) && is_aligned(address, size_of(layout.format)), kUnsupported,
+          name + " must be aligned as the algorithm expects");
+}
+
+void check_arguments(const Problem& problem, const Algorithm& algorithm, const Arguments& arguments) {
+  check_matrix("A", arguments.a, problem.a, algorithm.alignment);
+  check_matrix("B", arguments.b, problem.b, algorithm.alignment);
+  check_matrix("D", arguments.d, problem.d, algorithm.alignment);
+  if (arguments.beta != 0) check_matrix("C", arguments.c, problem.c, algorithm.alignment);
+  require(arguments.c != arguments.d || problem.c == problem.d, kInvalid, "in place, C must have the layout of D");
+  if (has_bias(problem)) {
+    const Layout column{problem.d.format, problem.d.rows, 1, problem.d.rows};
+    check_matrix("the bias", problem.description.bias, column, algorithm.alignment);
+  }
+  require(arguments.workspace_bytes >= algorithm.workspace_bytes, kInvalid,
+          "the workspace must be as large as the algorithm needs");
+  if (arguments.workspace_bytes == 0) return;
+  require(is_device_range(arguments.workspace, arguments.workspace_bytes) &&
+              is_aligned(arguments.workspace, kWorkspaceAlignment),
+          kInvalid, "the workspace must lie in device memory, aligned to 256 bytes");
+}
+
+Arithmetic arithmetic_of(const Problem& problem, const Algorithm& algorithm) {
+  const bool tf32 = problem.description.compute_type == CUBLAS_COMPUTE_32F_FAST_TF32 && compute_capability() >= 80;
+  const bool sums_in_output_type = algorithm.reduction == CUBLASLT_REDUCTION_SCHEME_INPLACE ||
+                                   algorithm.reduction == CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE;
+  return {tf32 ? Format::kTF32 : Format::kF32, sums_in_output_type ? problem.d.format : Format::kF32};
+}
+
+Floats load_matrix(const Layout& layout, const void* address) {
+  Floats elements(layout.rows * layout.columns);
+  for (int64_t column = 0; column < layout.columns; ++column) {
+    for (int64_t row = 0; row < layout.rows; ++row) {
+      elements[column * layout.rows + row] = load(layout.format, address, column * layout.leading_dimension + row);
+    }
+  }
+  return elements;
+}
+
+// The workspace and D are scribbled over while the inputs are still unread, so that any overlap spoils the result.
+void compute(const Problem& problem, const Algorithm& algorithm, const Arguments& arguments) {
+  const auto& [description, a, b, c, d] = problem;
+  scribble(arguments.workspace, algorithm.workspace_bytes);
+  const Floats addend = arguments.beta == 0 ? Floats(d.rows * d.columns) : load_matrix(c, arguments.c);
+  for (int64_t column = 0; column < d.columns; ++column) {
+    const int64_t size = size_of(d.format);
+    scribble(static_cast<std::byte*>(arguments.d) + column * d.leading_dimension * size, d.rows * size);
+  }
+  const Floats left = load_matrix(a, arguments.a);
+  const Floats right = load_matrix(b, arguments.b);
+  const Floats bias = has_bias(problem) ? load_matrix({d.format, d.rows, 1, d.rows}, description.bias) : Floats(d.rows);
+  const Floats product = multiply(view(a, description.operation_a, left.data()),
+                                  view(b, description.operation_b, right.data()), arithmetic_of(problem, algorithm));
+  for (int64_t column = 0; column < d.columns; ++column) {
+    for (int64_t row = 0; row < d.rows; ++row) {
+      const float sum =
+          arguments.alpha * product[row * d.columns + column] + arguments.beta * addend[column * d.rows + row];
+      store(d.format, arguments.d, column * d.leading_dimension + row, sum + bias[row]);
+    }
+  }
+  scribble(arguments.workspace, algorithm.workspace_bytes);
+}
+
+}  // namespace
+
+std::vector<Algorithm> algorithms_for(const Problem& problem) {
+  check_problem(problem);
+  constexpr std::uint64_t kPieces = 2;
+  constexpr std::uint64_t kCounterBytes = 256;
+  const std::uint64_t elements = problem.d.rows * problem.d.columns;
+  return {
+      {CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE, kVectorBytes, kPieces * elements * size_of(problem.d.format)},
+      {CUBLASLT_REDUCTION_SCHEME_INPLACE, kVectorBytes, kCounterBytes},
+      {CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, kVectorBytes, kPieces * elements * sizeof(float)},
+      {CUBLASLT_REDUCTION_SCHEME_NONE, kVectorBytes},
+      {},
+  };
+}
+
+void enqueue_matmul(cudaStream_t stream, const Problem& problem, const Algorithm& algorithm,
+                    const Arguments& arguments) {
+  check_problem(problem);
+  check_arguments(problem, algorithm, arguments);
+  enqueue(stream, "cublasLtMatmul", [=] { compute(problem, algorithm, arguments); });
+}
+
+}  // namespace gpusim::cublaslt

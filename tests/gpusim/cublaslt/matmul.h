@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "gpusim/cublaslt/arithmetic.h"
+
+/// D = alpha op(A) op(B) + beta C + bias. A broken rule throws a Refusal<cublasStatus_t>.
+namespace gpusim::cublaslt {
+
+/// Column-major.
+struct Layout {
+  Format format;
+  int64_t rows;
+  int64_t columns;
+  int64_t leading_dimension;
+
+  int64_t bytes() const { return ((columns - 1) * leading_dimension + rows) * size_of(format); }
+  bool operator==(const Layout&) const = default;
+};
+
+struct Description {
+  cublasComputeType_t compute_type;
+  std::int32_t operation_a = CUBLAS_OP_N;
+  std::int32_t operation_b = CUBLAS_OP_N;
+  std::uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const void* bias = nullptr;
+};
+
+struct Problem {
+  Description description;
+  Layout a;
+  Layout b;
+  Layout c;
+  Layout d;
+};
+
+struct Algorithm {
+  cublasLtReductionScheme_t reduction = CUBLASLT_REDUCTION_SCHEME_NONE;
+  std::uint32_t alignment = 1;  ///< Of the four matrices' addresses.
+  std::uint64_t workspace_bytes = 0;
+};
+
+struct Arguments {
+  float alpha;
+  float beta;
+  const void* a;
+  const void* b;
+  const void* c;
+  void* d;
+  void* workspace;
+  std::uint64_t workspace_bytes;
+};
+
+/// Those that a careless caller must not pick come first. The last needs neither workspace nor alignment.
+std::vector<Algorithm> algorithms_for(const Problem& problem);
+
+void enqueue_matmul(cudaStream_t stream, const Problem& problem, const Algorithm& algorithm,
+                    const Arguments& arguments);
+
+}  // namespace gpusim::cublaslt
