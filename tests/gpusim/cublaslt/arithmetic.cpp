@@ -21,9 +21,9 @@ int64_t random_below(int64_t count) {
   return static_cast<int64_t>(generator()) % count;
 }
 
-// The sanitizers would take ten times as long here, to check indices into vectors of this file's own.
-[[gnu::no_sanitize("address", "undefined")]] Lanes sum_of_products(const float* left, const Lanes* right,
-                                                                   int64_t terms) {
+// Sanitizers would keep this loop from being vectorized, and it touches only this file's own copies.
+__attribute__((no_sanitize("address", "undefined"))) Lanes sum_of_products(const float* left, const Lanes* right,
+                                                                           int64_t terms) {
   Lanes sums{};
   float* sum = sums.data();
   for (int64_t term = 0; term < terms; ++term) {

@@ -1,0 +1,131 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "backend/cuda/module/cudnn_graph.h"
+#include "lockstep/core/error.h"
+#include "lockstep/selftest/runner.h"
+#include "lockstep/train/fit.h"
+#include "support/files.h"
+
+namespace lockstep::cuda {
+namespace {
+
+constexpr int64_t kAmpleMemory = int64_t{1} << 50;
+
+struct Mode {
+  const char* name;
+  DType precision;
+  Options options;
+};
+
+const std::array kModes{Mode{"f32", DType::kF32, {}}, Mode{"tf32", DType::kF32, {.tf32 = true}},
+                        Mode{"bf16", DType::kBF16, {}},
+                        Mode{"nondeterministic bf16", DType::kBF16, {.deterministic = false}}};
+
+template <class... Ops>
+bool is_one_of(const Op& op) {
+  return (... || (op.as<Ops>() != nullptr));
+}
+
+bool any_builds(const Candidates& candidates) {
+  return std::ranges::any_of(candidates, [](const Candidate& build) { return build() != nullptr; });
+}
+
+/// The parameter names a file of the device properties that cuDNN reads.
+class RealCudnn : public testing::TestWithParam<std::string> {
+ protected:
+  RealCudnn() {
+    const std::string text = test::read_file(test::source_path("tests/cudnn_plans/" + GetParam() + ".json"));
+    const nlohmann::json properties = nlohmann::json::parse(text);
+    card = {properties["deviceName"], properties["deviceVer"].get<int>() / 10, properties["totalGlobalMem"]};
+    device = {nullptr, card.compute_capability, {text.begin(), text.end()}};
+  }
+
+  void expect_plans(const Program& program, const Mode& mode) {
+    for (const Node& node : program.graph.nodes) {
+      const Types inputs = types_of(node.inputs);
+      if (is_one_of<ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>(node.op)) {
+        const ConvolutionLayout layout(node.op, inputs, types_of(node.outputs));
+        const auto& [x, weight, y] = layout.operands;
+        expect_plan(node, mode, layout,
+                    fmt::format("{} by {}, stride {}, padding {}", to_string(x.padded), to_string(weight.padded),
+                                layout.window.stride, layout.window.padding));
+      } else if (is_one_of<ops::SelfAttention, ops::SelfAttentionGrad>(node.op)) {
+        const AttentionLayout layout(node.op, inputs, CardTarget(card, mode.options));
+        if (!layout.suits_cudnn) continue;
+        expect_plan(node, mode, layout,
+                    fmt::format("[{},{},{},{}], causal {}, dropout {}", layout.samples, layout.options.heads,
+                                layout.length, layout.depth, layout.options.causal, layout.options.dropout));
+      }
+    }
+  }
+
+  /// Every op that goes to cuDNN must have come up, or the test would prove nothing about it.
+  void expect_all_ops_planned() const { EXPECT_THAT(ops_, testing::SizeIs(5)); }
+
+  Card card;
+  CudnnDevice device;
+
+ private:
+  template <class Layout>
+  void expect_plan(const Node& node, const Mode& mode, const Layout& layout, const std::string& shapes) {
+    const std::string graph = fmt::format("{} {} in {}", node.op.name(), shapes, mode.name);
+    if (!graphs_.insert(graph).second) return;
+    ops_.emplace(node.op.name());
+    SCOPED_TRACE(graph);
+    EXPECT_NO_THROW(EXPECT_TRUE(any_builds(suggest_cudnn(device, mode.options, layout))));
+  }
+
+  std::set<std::string> graphs_;
+  std::set<std::string> ops_;
+};
+
+TEST_P(RealCudnn, PlansEveryGraphOfEveryShippedConfig) {
+  for (const auto& file : std::filesystem::directory_iterator(test::source_path("configs"))) {
+    if (file.path().extension() != ".json") continue;
+    SCOPED_TRACE(file.path().filename().string());
+    const Task task = make_task(Config::load(file.path()), kAmpleMemory);
+    for (const Mode& mode : kModes) {
+      const CardTarget target(card, mode.options);
+      for (const Purpose purpose : {Purpose::kTraining, Purpose::kEvaluation}) {
+        PlanOptions options{.purpose = purpose, .precision = mode.precision};
+        options.micro_batch_size = choose_micro_batch_size(task, target, options, card.usable_bytes());
+        const JobPlan plan = plan_job(task, target, options);
+        for (const Program* program : {&plan.accumulate, &plan.accumulate_and_reduce, &plan.evaluate}) {
+          expect_plans(*program, mode);
+        }
+      }
+    }
+  }
+  expect_all_ops_planned();
+}
+
+TEST_P(RealCudnn, PlansEveryGraphOfTheOpTable) {
+  for (const selftest::Case& test_case : selftest::all_cases()) {
+    SCOPED_TRACE(test_case.name);
+    for (const Mode& mode : kModes) {
+      const selftest::Example example(test_case.build, mode.precision);
+      expect_plans(selftest::compile(example, CardTarget(card, mode.options)), mode);
+    }
+  }
+  expect_all_ops_planned();
+}
+
+TEST_P(RealCudnn, RejectsAWrongGraph) {
+  const TensorType x{DType::kBF16, {2, 8, 8, 16}};
+  const TensorType weight{DType::kBF16, {16, 3, 3, 16}};
+  const auto plan = [&](int stride) {
+    return any_builds(
+        suggest_cudnn(device, {}, ConvolutionLayout(Op(ops::Convolution{{3, stride, 1}}), {x, weight}, {x})));
+  };
+  EXPECT_TRUE(plan(1));
+  EXPECT_THAT([&] { plan(2); }, testing::ThrowsMessage<Error>(testing::HasSubstr("BAD_PARAM")));
+}
+
+INSTANTIATE_TEST_SUITE_P(, RealCudnn, testing::Values("a100", "h100"), [](const auto& card) { return card.param; });
+
+}  // namespace
+}  // namespace lockstep::cuda
