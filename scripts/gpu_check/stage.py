@@ -59,7 +59,8 @@ class Process:
 
     def complaint(self) -> str:
         lines = [line.strip() for line in (self.output() + self.output("stderr")).splitlines() if line.strip("- ")]
-        return next((line for line in lines if line.startswith("error:")), lines[-1] if lines else "no output")
+        errors = (line for line in lines if line.startswith(("FAILED", "error:")))
+        return next(errors, lines[-1] if lines else "no output")
 
     def close_input(self) -> None:
         assert self._child.stdin
