@@ -47,6 +47,7 @@ std::string format_manifest(const ManifestFile& content) {
     json["files"][name] = {{"bytes", digest.bytes}, {"crc32", digest.crc32}};
   }
   json["config"] = Json::parse(manifest.config);
+  if (!manifest.engines.empty()) json["engines"] = manifest.engines;
   json["crc32"] = checksum_of(json);
   return json.dump(2) + "\n";
 }
@@ -70,6 +71,10 @@ ManifestFile read_manifest(const Path& path) {
       for (const auto& item : json.at("files").items()) {
         content.files[item.key()] = {count_at(item.value(), "bytes", 0),
                                      static_cast<std::uint32_t>(count_at(item.value(), "crc32", 0))};
+      }
+      const Json engines = json.value("engines", Json::object());
+      for (const auto& item : engines.items()) {
+        content.manifest.engines[item.key()] = count_at(engines, item.key().c_str(), 0);
       }
       return content;
     } catch (const Json::exception& error) {

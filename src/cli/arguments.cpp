@@ -37,7 +37,8 @@ CLI::Option* add_ranks(CLI::App& command, Arguments& arguments, const std::strin
 }
 
 void add_launch_options(CLI::App& command, Arguments& arguments) {
-  CLI::Option* ranks = add_ranks(command, arguments, "Start this many ranks through mpirun");
+  CLI::Option* ranks =
+      add_ranks(command, arguments, "Start this many ranks through mpirun; by default one for each GPU");
   CLI::Option* hosts =
       command.add_option("--hosts", arguments.hosts, "Spread them over these hosts: a,b,c")->needs(ranks);
   command.add_option("--hostfile", arguments.hostfile, "Or over those in this Open MPI host file")
@@ -67,6 +68,9 @@ Arguments parse_arguments(int argc, const char* const* argv) {
       add_command(app, arguments, "plan", "Show the parameters and the memory, allocating nothing", run_plan);
   add_config(*plan, arguments);
   add_ranks(*plan, arguments, "Plan for this many ranks on this machine");
+  plan->add_option("--gpu", arguments.gpu, "Plan for a card that need not be here: h100, a100, or a size such as 24GB")
+      ->type_name("CARD")
+      ->excludes("--device");
   plan->add_flag("--json", arguments.json, "Print JSON in place of tables");
 
   CLI::App* bench = add_command(app, arguments, "bench", "Time training steps, writing nothing", run_bench);
@@ -75,11 +79,17 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   bench->add_option("--steps", arguments.steps, "How many steps to time")
       ->check(from_one_to(10'000'000))
       ->capture_default_str();
+  bench->add_flag("--profile", arguments.profile, "Also time one step op by op");
 
   CLI::App* eval = add_command(app, arguments, "eval", "Evaluate a saved model", run_eval);
   eval->add_option("MODEL", arguments.model, "A run folder (its newest checkpoint) or a checkpoint folder")->required();
   eval->add_option("--config", arguments.config, "Evaluate on this config's data");
   add_launch_options(*eval, arguments);
+
+  CLI::App* doctor = add_command(app, arguments, "doctor", "Report versions and devices, and test them", run_doctor);
+  add_launch_options(*doctor, arguments);
+  doctor->add_option("--cases", arguments.cases, "Test only the ops' cases whose names start like this")
+      ->type_name("PREFIX");
 
   try {
     app.parse(argc, argv);
@@ -91,7 +101,9 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     const auto chosen = app.get_subcommands();
     refuse("{}; see `lockstep {}--help`", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
-  if (arguments.command == nullptr) refuse("a command is required: train, plan, bench or eval; see `lockstep --help`");
+  if (arguments.command == nullptr) {
+    refuse("a command is required: train, plan, bench, eval or doctor; see `lockstep --help`");
+  }
   return arguments;
 }
 

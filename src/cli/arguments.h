@@ -34,7 +34,10 @@ struct Arguments {
   bool resume = false;
   bool fresh = false;
   bool json = false;
+  std::string gpu;
   int64_t steps = 10;
+  bool profile = false;
+  std::vector<std::string> cases;
 };
 
 /// Refuses a wrong command line.
@@ -44,5 +47,6 @@ void run_train(const Arguments& arguments, const Cluster& cluster);
 void run_plan(const Arguments& arguments, const Cluster& cluster);
 void run_bench(const Arguments& arguments, const Cluster& cluster);
 void run_eval(const Arguments& arguments, const Cluster& cluster);
+void run_doctor(const Arguments& arguments, const Cluster& cluster);
 
 }  // namespace lockstep::cli

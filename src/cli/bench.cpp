@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cli/devices.h"
 #include "cli/setup.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/stopwatch.h"
@@ -17,28 +18,73 @@ double median_of_sorted(const std::vector<double>& values) {
   return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
 }
 
+/// The seconds between the ends of steady steps. As in training, the host is a step ahead of a device that lets it be.
+std::vector<double> time_steps(Replica& replica, Backend& backend, const Schedule& schedule, int64_t steps) {
+  std::vector<double> seconds;
+  Stopwatch stopwatch;
+  const auto await = [&](const std::function<void()>& step_end) {
+    step_end();
+    seconds.push_back(stopwatch.seconds());
+    stopwatch.restart();
+  };
+  std::function<void()> running;
+  for (int64_t step = 1; step <= kUntimedSteps + steps; ++step) {
+    replica.step(schedule.learning_rate(step));
+    std::function<void()> step_end = backend.fence();
+    if (backend.has_own_memory()) std::swap(step_end, running);
+    if (step_end) await(step_end);
+  }
+  if (running) await(running);
+  return {seconds.begin() + kUntimedSteps, seconds.end()};
+}
+
+/// One step's launches: summed by op, the slowest first, and one by one.
+Record profile_step(Replica& replica, double learning_rate) {
+  // The step before it keeps the device busy while the host queues this one's launches.
+  std::vector<LaunchTime> times;
+  replica.step(learning_rate);
+  replica.step(learning_rate, &times);
+
+  struct Total {
+    std::string op;
+    int64_t calls = 0;
+    double seconds = 0;
+    int64_t bytes = 0;
+  };
+  std::vector<Total> totals;
+  std::vector<Record> layers;
+  for (const LaunchTime& time : times) {
+    layers.push_back({{"name", time.path}, {"op", time.op}, {"seconds", time.seconds}, {"bytes", time.bytes}});
+    auto total = std::ranges::find(totals, time.op, &Total::op);
+    if (total == totals.end()) total = totals.insert(total, {time.op});
+    *total = {time.op, total->calls + 1, total->seconds + time.seconds, total->bytes + time.bytes};
+  }
+  std::ranges::sort(totals, std::greater{}, &Total::seconds);
+  std::vector<Record> ops;
+  ops.reserve(totals.size());
+  for (const auto& [op, calls, seconds, bytes] : totals) {
+    ops.push_back({{"op", op}, {"calls", calls}, {"seconds", seconds}, {"bytes", bytes}});
+  }
+  return {{"profile", Record::list(ops)}, {"layers", Record::list(layers)}};
+}
+
 }  // namespace
 
 void run_bench(const Arguments& arguments, const Cluster& cluster) {
   const Config config = load_config(arguments, cluster);
-  const LocalMachine local(arguments, cluster);
+  const LocalMachine local(arguments, config, cluster);
   const Machine& machine = local.get();
   const Task task = load_task(machine, config);
   const JobPlan plan = plan_to_fit(machine, task, Purpose::kTraining);
   const auto replica = allocate_replica(machine, task, plan);
   initialize_weights(*replica, cluster, config.train.seed);
 
-  std::vector<double> seconds;
-  StepOutcome outcome;
-  bool skipped = false;  // A skipped step has no update, and would flatter the time.
-  for (int64_t step = 1; step <= kUntimedSteps + arguments.steps; ++step) {
-    const Stopwatch stopwatch;
-    replica->step(task.schedule.learning_rate(step));
-    outcome = replica->last_step();
-    skipped |= outcome.skips_in_a_row > 0;
-    if (step > kUntimedSteps) seconds.push_back(stopwatch.seconds());
-  }
+  std::vector<double> seconds = time_steps(*replica, machine.backend, task.schedule, arguments.steps);
   std::ranges::sort(seconds);
+  const StepOutcome outcome = replica->last_step();
+  // A skipped step has no update, and would flatter the time.
+  const bool skipped = outcome.updates < kUntimedSteps + arguments.steps;
+  const OwnMemory own_memory = machine.backend.own_memory();
 
   const double wall_time = std::reduce(seconds.begin(), seconds.end());
   const double rate = static_cast<double>(arguments.steps * config.train.batch_size) / wall_time;
@@ -47,19 +93,22 @@ void run_bench(const Arguments& arguments, const Cluster& cluster) {
                 {"wall_time", wall_time},
                 {"samples_per_second", rate}};
   if (task.tokens_per_sample > 0) result.add("tokens_per_second", rate * static_cast<double>(task.tokens_per_sample));
-  const Record extras{{"steps", arguments.steps},
-                      {"ranks", cluster.size()},
-                      {"device", machine.backend.description()},
-                      {"precision", to_string(plan.options.precision)},
-                      {"batch_size", config.train.batch_size},
-                      {"micro_batch_size", plan.options.micro_batch_size},
-                      {"parameters", plan.parameter_count()},
-                      {"planned_memory_bytes", plan.total_memory_bytes()},
-                      {"fastest_step_seconds", seconds.front()},
-                      {"slowest_step_seconds", seconds.back()},
-                      {"loss", outcome.loss}};
+  Record extras{{"steps", arguments.steps},
+                {"ranks", cluster.size()},
+                {"device", machine.backend.description()},
+                {"precision", to_string(plan.options.precision)},
+                {"batch_size", config.train.batch_size},
+                {"micro_batch_size", plan.options.micro_batch_size},
+                {"parameters", plan.parameter_count()},
+                {"planned_memory_bytes", plan.total_memory_bytes()},
+                {"fastest_step_seconds", seconds.front()},
+                {"slowest_step_seconds", seconds.back()},
+                {"loss", outcome.loss}};
+  if (machine.backend.has_own_memory()) extras.add("memory_bandwidth", own_memory.bandwidth);
+  if (arguments.profile) extras.add(profile_step(*replica, task.schedule.learning_rate(outcome.updates)));
   result.add({{"step_seconds", median_of_sorted(seconds)},
-              {"peak_memory_bytes", cluster.max(peak_memory_bytes())},
+              {"peak_memory_bytes",
+               cluster.max(machine.backend.has_own_memory() ? own_memory.used_bytes : peak_memory_bytes())},
               {"extras", extras.nested()}});
   cluster.on_root([&] {
     print_result(result.json());

@@ -1,3 +1,4 @@
+#include "cli/devices.h"
 #include "cli/setup.h"
 #include "lockstep/train/run_folder.h"
 #include "lockstep/train/training.h"
@@ -31,7 +32,7 @@ void run_eval(const Arguments& arguments, const Cluster& cluster) {
     return evaluation_config(arguments, *checkpoint);
   });
 
-  const LocalMachine local(arguments, cluster);
+  const LocalMachine local(arguments, config, cluster);
   const Machine& machine = local.get();
   const Task task = load_task(machine, config);
   cluster.on_root([&] {
@@ -40,7 +41,8 @@ void run_eval(const Arguments& arguments, const Cluster& cluster) {
   const JobPlan plan = plan_to_fit(machine, task, Purpose::kEvaluation);
   cluster.on_root([&] { check_architecture(*checkpoint, plan); });
 
-  const auto replica = allocate_replica(machine, task, plan);
+  const auto replica =
+      allocate_replica(machine, task, plan, checkpoint ? checkpoint->manifest().engines : EngineChoices{});
   restore_weights(*replica, cluster, checkpoint.get());
   const Record metrics = replica->evaluate();
   cluster.on_root([&] {

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
+#include "cli/devices.h"
 #include "cli/setup.h"
+#include "cli/table.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
@@ -12,28 +12,7 @@
 namespace lockstep::cli {
 namespace {
 
-using Table = std::vector<std::vector<std::string>>;
-
-/// The first `left_columns` columns are aligned left, and the rest right.
-std::string format_table(const Table& table, std::size_t left_columns) {
-  std::vector<std::size_t> widths(table.front().size());
-  for (const auto& row : table) {
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      widths[column] = std::max(widths[column], row[column].size());
-    }
-  }
-  std::string text;
-  for (const auto& row : table) {
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      text += column < left_columns ? fmt::format("{:<{}}", row[column], widths[column])
-                                    : fmt::format("{:>{}}", row[column], widths[column]);
-      text += column + 1 < row.size() ? "  " : "\n";
-    }
-  }
-  return text;
-}
-
-std::string as_tables(const JobPlan& plan, const Task& task, int64_t free_bytes) {
+std::string as_tables(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
   Table layers{{"Layer", "Op", "Output"}};
   for (const LayerOutput& layer : plan.layers) layers.push_back({layer.path, layer.op, to_string(layer.type)});
 
@@ -49,16 +28,16 @@ std::string as_tables(const JobPlan& plan, const Task& task, int64_t free_bytes)
   Table memory{{"Memory for each rank", "Size"}};
   for (const MemoryItem& item : plan.memory) memory.push_back({item.name, format_bytes(item.bytes)});
   memory.push_back({"total", format_bytes(plan.total_memory_bytes())});
-  memory.push_back({"free here", format_bytes(free_bytes)});
+  memory.push_back({target.has_own_memory() ? "free on the card" : "free here", format_bytes(free_bytes)});
 
-  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {}, in {}", format_table(layers, 2),
+  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {} of {}, in {}", format_table(layers, 2),
                      format_table(parameters, 2), format_table(memory, 1),
                      count_of(task.schedule.total_steps(), "step"), count_of(task.config.train.batch_size, "sample"),
-                     plan.options.micro_batch_size, count_of(plan.options.ranks, "rank"),
+                     plan.options.micro_batch_size, count_of(plan.options.ranks, "rank"), target.description(),
                      to_string(plan.options.precision));
 }
 
-std::string as_json(const JobPlan& plan, const Task& task, int64_t free_bytes) {
+std::string as_json(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
   const auto list = [](const Shape& shape) { return Record::Json{to_string(shape)}; };
   std::vector<Record> layers;
   for (const LayerOutput& layer : plan.layers) {
@@ -80,6 +59,7 @@ std::string as_json(const JobPlan& plan, const Task& task, int64_t free_bytes) {
                 {"batch_size", task.config.train.batch_size},
                 {"micro_batch_size", plan.options.micro_batch_size},
                 {"ranks", plan.options.ranks},
+                {"device", target.name()},
                 {"precision", to_string(plan.options.precision)},
                 {"memory_bytes", memory.nested()},
                 {"free_memory_bytes", free_bytes},
@@ -94,17 +74,13 @@ std::string as_json(const JobPlan& plan, const Task& task, int64_t free_bytes) {
 void run_plan(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
     const Config config = Config::load(arguments.config, settings_of(arguments));
-    const int ranks = arguments.ranks.value_or(cluster.size());
-    const std::string cores = usable_cores();
-    const auto target = make_backend(arguments, cluster, share_of_cores(cores, std::vector(ranks, cores)));
-    const int64_t free_on_host = free_memory_bytes();
-    const int64_t free_bytes = free_on_host / ranks;
-
-    const Task task = make_task(config, free_on_host);
+    const auto [target, ranks, free_bytes] = planned_machine(arguments, config, cluster);
+    const Task task = make_task(config, free_memory_bytes());
     PlanOptions options{.ranks = ranks, .precision = choose_precision(config.train, *target)};
     options.micro_batch_size = choose_micro_batch_size(task, *target, options, free_bytes);
     const JobPlan plan = plan_job(task, *target, options);
-    print_result(arguments.json ? as_json(plan, task, free_bytes) : as_tables(plan, task, free_bytes));
+    print_result(arguments.json ? as_json(plan, task, *target, free_bytes)
+                                : as_tables(plan, task, *target, free_bytes));
     if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);
   });
 }

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "cli/devices.h"
 #include "cli/setup.h"
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/core/log.h"
@@ -17,13 +18,15 @@ void dispatch(int argc, const char* const* argv, const Cluster& cluster) {
     return;
   }
 
-  const bool runs_on_ranks = arguments.ranks && arguments.command != run_plan;
-  const bool needs_launcher = arguments.ranks > 1 || !arguments.hosts.empty() || !arguments.hostfile.empty();
-  if (runs_on_ranks && needs_launcher && !Cluster::launched()) {
-    launch_ranks({*arguments.ranks, arguments.hosts, arguments.hostfile}, {argv + 1, argv + argc});
+  const bool runs_on_ranks = arguments.command != run_plan;
+  if (runs_on_ranks && !Cluster::launched()) {
+    const int ranks = arguments.ranks ? *arguments.ranks : default_ranks(arguments);
+    if (ranks > 1 || !arguments.hosts.empty() || !arguments.hostfile.empty()) {
+      launch_ranks({ranks, arguments.hosts, arguments.hostfile}, {argv + 1, argv + argc});
+    }
   }
   cluster.together([&] {
-    if (runs_on_ranks && arguments.ranks != cluster.size()) {
+    if (runs_on_ranks && arguments.ranks && arguments.ranks != cluster.size()) {
       refuse("--ranks is {}, but the launcher started {}; leave --ranks out", *arguments.ranks, cluster.size());
     }
   });

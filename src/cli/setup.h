@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "cli/arguments.h"
 #include "lockstep/train/session.h"
@@ -17,22 +16,6 @@ Config share_config(const Cluster& cluster, const std::function<Config()>& read)
 
 /// Collective. The command's CONFIG with its settings.
 Config load_config(const Arguments& arguments, const Cluster& cluster);
-
-/// The backend that --device asks for, with --threads threads or else `fair_threads`.
-std::unique_ptr<Backend> make_backend(const Arguments& arguments, const Cluster& cluster, int fair_threads);
-
-/// Owns this rank's backend.
-class LocalMachine {
- public:
-  /// Collective.
-  LocalMachine(const Arguments& arguments, const Cluster& cluster);
-
-  const Machine& get() const { return machine_; }
-
- private:
-  std::unique_ptr<Backend> backend_;
-  Machine machine_;
-};
 
 /// Collective. Rank 0 prints it on standard output.
 void print_on_root(const Cluster& cluster, const std::string& result);

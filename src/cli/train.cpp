@@ -1,3 +1,4 @@
+#include "cli/devices.h"
 #include "cli/setup.h"
 #include "lockstep/train/training.h"
 
@@ -8,7 +9,7 @@ void run_train(const Arguments& arguments, const Cluster& cluster) {
   TrainingOptions options{.stop_after = arguments.stop_after};
   if (arguments.resume) options.resume = ResumePolicy::kEvenIfChanged;
   if (arguments.fresh) options.resume = ResumePolicy::kNever;
-  const LocalMachine machine(arguments, cluster);
+  const LocalMachine machine(arguments, config, cluster);
   print_on_root(cluster, train(machine.get(), config, options));
 }
 

@@ -1,11 +1,14 @@
 #include "lockstep/cluster/cluster.h"
 
+#include <dlfcn.h>
 #include <mpi.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
+#include <numeric>
 #include <optional>
 #include <set>
 
@@ -40,6 +43,22 @@ Error as_error(const std::exception& exception) {
   return {ExitStatus::kFailed, exception.what()};
 }
 
+MpiVersions mpi_versions() {
+  std::string loaded(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  MPI_Get_library_version(loaded.data(), &length);
+  loaded.resize(std::min<std::size_t>(length, loaded.find_first_of(",\n")));
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&MPI_Get_library_version), &library);
+#ifdef OPEN_MPI
+  const std::string built =
+      fmt::format("Open MPI v{}.{}.{}", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
+#else
+  const std::string built = fmt::format("MPI {}.{}", MPI_VERSION, MPI_SUBVERSION);
+#endif
+  return {built, loaded, std::filesystem::weakly_canonical(library.dli_fname)};
+}
+
 bool Cluster::launched() {
   return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
                              [](const char* variable) { return std::getenv(variable) != nullptr; });
@@ -58,7 +77,7 @@ Cluster::Cluster() : started_mpi_(launched()) {
   }
   std::string host(HOST_NAME_MAX + 1, '\0');
   gethostname(host.data(), HOST_NAME_MAX);
-  for (const std::string& padded : gather(host)) hosts_.push_back(padded.substr(0, padded.find('\0')));
+  hosts_ = gather(host.substr(0, host.find('\0')));
 }
 
 Cluster::~Cluster() {
@@ -68,6 +87,10 @@ Cluster::~Cluster() {
 std::string Cluster::describe(int rank) const { return fmt::format("rank {} ({})", rank, hosts_[rank]); }
 
 int Cluster::ranks_on_this_host() const { return static_cast<int>(std::ranges::count(hosts_, hosts_[rank_])); }
+
+int Cluster::rank_on_this_host() const {
+  return static_cast<int>(std::count(hosts_.begin(), hosts_.begin() + rank_, host()));
+}
 
 int Cluster::host_count() const { return static_cast<int>(std::set(hosts_.begin(), hosts_.end()).size()); }
 
@@ -106,11 +129,15 @@ int64_t Cluster::min(int64_t value) const {
 std::vector<std::string> Cluster::gather(const std::string& text) const {
   if (size_ == 1) return {text};
   const int length = static_cast<int>(text.size());
-  std::string all(text.size() * size_, '\0');
-  MPI_Allgather(text.data(), length, MPI_CHAR, all.data(), length, MPI_CHAR, MPI_COMM_WORLD);
+  std::vector<int> lengths(size_);
+  MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, MPI_COMM_WORLD);
+  std::vector<int> starts(size_);
+  std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
+  std::string all(starts.back() + lengths.back(), '\0');
+  MPI_Allgatherv(text.data(), length, MPI_CHAR, all.data(), lengths.data(), starts.data(), MPI_CHAR, MPI_COMM_WORLD);
   std::vector<std::string> texts;
   texts.reserve(size_);
-  for (int rank = 0; rank < size_; ++rank) texts.push_back(all.substr(rank * text.size(), text.size()));
+  for (int rank = 0; rank < size_; ++rank) texts.push_back(all.substr(starts[rank], lengths[rank]));
   return texts;
 }
 

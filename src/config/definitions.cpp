@@ -106,6 +106,7 @@ TrainConfig read_train(Section& in, const ModelConfig& model) {
   train.log_every = in.integer("log_every", 10);
   in.null_is_zero("eval_every");
   train.eval_every = in.integer("eval_every", 1000, {.min = 0});
+  train.timeout_seconds = in.real("timeout_seconds", 300, {.max = 1e7, .above_min = true});
   return train;
 }
 
@@ -171,6 +172,13 @@ CheckpointConfig read_checkpoint(Section& in) {
           .keep = in.integer("keep", 3)};
 }
 
+CudaConfig read_cuda(Section& in) {
+  return {.tf32 = in.flag("tf32", false),
+          .deterministic = in.flag("deterministic", true),
+          .autotune = in.flag("autotune", true),
+          .graphs = in.flag("graphs", true)};
+}
+
 }  // namespace
 
 Config read_definitions(Section& root, const Path& default_output_dir) {
@@ -184,6 +192,7 @@ Config read_definitions(Section& root, const Path& default_output_dir) {
       root.section("optimizer", [&](Section& in) { return read_optimizer(in, config.model, config.train); });
   config.schedule = root.section("schedule", [&](Section& in) { return read_schedule(in, config.optimizer); });
   config.checkpoint = root.section("checkpoint", read_checkpoint);
+  config.cuda = root.section("cuda", read_cuda);
   config.output_dir = root.path("output_dir", default_output_dir);
   root.finish();
   // Last, so that a misspelt key is reported as that.

@@ -1,12 +1,13 @@
 #include "lockstep/data/batch_stream.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace lockstep {
 
 BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, const Deal& deal, int64_t start,
-                         std::optional<std::uint64_t> shuffle_seed)
-    : dataset_(dataset), layout_(layout), deal_(deal), start_(start), shuffle_seed_(shuffle_seed) {
+                         std::optional<std::uint64_t> shuffle_seed, int threads)
+    : dataset_(dataset), layout_(layout), deal_(deal), start_(start), shuffle_seed_(shuffle_seed), threads_(threads) {
   for (Batch& batch : batches_) {
     batch.inputs.resize(deal.micro_batch_size * layout.input.bytes());
     batch.labels.resize(deal.micro_batch_size * layout.labels.elements());
@@ -32,19 +33,33 @@ void BatchStream::read_ahead() {
 }
 
 void BatchStream::fill(Batch& batch, Rows rows) const {
+  constexpr int64_t kBytesWorthAThread = kMebibyte / 4;
+  const int64_t real_bytes = rows.count * layout_.input.bytes();
+  const int64_t shares = std::clamp<int64_t>(real_bytes / kBytesWorthAThread, 1, threads_);
+  const auto read_share = [&](int64_t share) {
+    read_samples(batch, rows, rows.count * share / shares, rows.count * (share + 1) / shares);
+  };
+  std::vector<std::future<void>> others;
+  for (int64_t share = 1; share < shares; ++share) others.push_back(std::async(std::launch::async, read_share, share));
+  read_share(0);
+  for (std::future<void>& other : others) other.get();
+
+  std::fill(batch.inputs.begin() + real_bytes, batch.inputs.end(), std::byte{});
+  std::fill(batch.labels.begin() + rows.count * layout_.labels.elements(), batch.labels.end(), kNoLabel);
+  std::iota(batch.positions.begin(), batch.positions.end(), rows.first);
+  batch.real_rows = static_cast<std::int32_t>(rows.count);
+}
+
+void BatchStream::read_samples(Batch& batch, Rows rows, int64_t begin, int64_t end) const {
   const int64_t input_bytes = layout_.input.bytes();
   const int64_t label_count = layout_.labels.elements();
-  for (int64_t row = 0; row < rows.count; ++row) {
+  for (int64_t row = begin; row < end; ++row) {
     const int64_t position = rows.first + row;
     const int64_t sample =
         shuffle_seed_ ? sample_at(position, dataset_.size(), *shuffle_seed_) : position % dataset_.size();
     dataset_.read(sample, std::span(batch.inputs).subspan(row * input_bytes, input_bytes),
                   std::span(batch.labels).subspan(row * label_count, label_count));
   }
-  std::fill(batch.inputs.begin() + rows.count * input_bytes, batch.inputs.end(), std::byte{});
-  std::fill(batch.labels.begin() + rows.count * label_count, batch.labels.end(), kNoLabel);
-  std::iota(batch.positions.begin(), batch.positions.end(), rows.first);
-  batch.real_rows = static_cast<std::int32_t>(rows.count);
 }
 
 }  // namespace lockstep

@@ -100,8 +100,10 @@ struct AttentionCase {
   }
 };
 
-/// The inner rounding is that of y, which the backward pass reads.
+/// The inner rounding is that of y, which the backward pass reads. Where cuDNN can take over, it also rounds the
+/// weights and the scores' gradients, to multiply them on tensor cores.
 void add(Table& table, const char* name, const AttentionCase& attention, Tolerance tolerance = {.inner_roundings = 1}) {
+  if (attention.depth % 8 == 0) tolerance.cuda_roundings = 2;
   table.add(name, attention, tolerance);
   if (attention.dropout == 0) return;
   table.cases.back().adapt = [attention](References& references, Backend& backend, DType precision) {
@@ -151,6 +153,7 @@ void add_attention(Table& table) {
   add(table, "attention/causal_64_depth_64", {1, 64, 1, 64});
   add(table, "attention/causal_65", {1, 65, 3, 17});
   add(table, "attention/causal_150", {2, 150, 2, 5});
+  add(table, "attention/causal_heads_of_24", {2, 37, 3, 24});
   add(table, "attention/causal_depth_83", {1, 18, 2, 83});
   add(table, "attention/full_1", {.samples = 1, .length = 1, .heads = 1, .depth = 3, .causal = false});
   add(table, "attention/full_63", {.samples = 1, .length = 63, .heads = 2, .depth = 9, .causal = false});

@@ -116,6 +116,9 @@ void add_batch_norm(Table& table) {
   table.add("batch_norm/residual", TrainingCase{.shape = {2, 3, 3, 16}, .residual = true});
   table.add("batch_norm/tall", TrainingCase{.shape = {5, 41, 43, 5}, .relu = true, .residual = true});
   table.add("batch_norm/wide", TrainingCase{.shape = {6, 3, 5, 531}, .real_rows = 5, .relu = true});
+  table.add("batch_norm/aligned",
+            TrainingCase{.shape = {5, 13, 11, 24}, .real_rows = 4, .relu = true, .residual = true});
+  table.add("batch_norm/aligned_wide", TrainingCase{.shape = {3, 4, 5, 296}, .relu = true});
   table.add("batch_norm/one_channel", TrainingCase{.shape = {4, 9, 9, 1}});
   table.add("batch_norm/one_value", TrainingCase{.shape = {2, 1, 1, 7}, .real_rows = 1});
   table.add("batch_norm/nan_padding",
@@ -127,6 +130,7 @@ void add_batch_norm(Table& table) {
   table.add("batch_norm/large_mean", TrainingCase{.shape = {4, 9, 11, 13}, .mean = 1000}, {.arithmetic = 6e-5});
   table.add("batch_norm/shared_gradient", shared_gradient_case, {.inner_roundings = 1});
   table.add("batch_norm_inference/plain", inference_case({3, 5, 7, 19}, false));
+  table.add("batch_norm_inference/aligned", inference_case({3, 9, 11, 40}, true));
   table.add("batch_norm_inference/large", inference_case({3, 9, 11, 131}, true));
 }
 

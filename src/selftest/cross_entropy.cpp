@@ -72,6 +72,7 @@ void add_cross_entropy(Table& table) {
   table.add("cross_entropy/many_rows", LossCase{.shape = {3, 1709, 7}, .smoothing = 0.2F, .ignore_every = 5});
   table.add("cross_entropy/vocabulary", LossCase{.shape = {3, 50304}, .classes = 50257, .smoothing = 0.1F});
   table.add("cross_entropy/ties", LossCase{.shape = {301, 19}, .logits = integers_below(2)});
+  table.add("cross_entropy/aligned_ties", LossCase{.shape = {301, 24}, .logits = integers_below(2)});
   table.add("cross_entropy/far_apart", LossCase{.shape = {33, 21}, .logits = normal(0, 1e4)});
   // An f32 log_sum_exp near 200 is off by up to 200 * 2^-24, and so is each probability made from it.
   table.add("cross_entropy/large_logits", LossCase{.shape = {33, 21}, .logits = normal(200, 3)}, {.arithmetic = 2e-5});

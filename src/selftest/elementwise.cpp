@@ -107,16 +107,22 @@ void add_elementwise(Table& table) {
 
   table.add("fill/one", fill_case({1}));
   table.add("fill/large", fill_case({3, 11003}));
+  table.add("fill/aligned", fill_case({3, 3080}));
   table.add("add/one", add_case({1}));
   table.add("add/large", add_case({3, 11003}));
+  table.add("add/aligned", add_case({3, 3080}));
   table.add("gelu/small", gelu_case({3, 7}, normal()));
   table.add("gelu/large", gelu_case({3, 11003}, normal(0, 2)));
   table.add("gelu/saturated", gelu_case({21}, cycle({-1e4, -100, -12, -9.5, -5, 0, 1e-20, 5, 9.5, 12, 100})));
+  table.add("gelu/aligned", gelu_case({3, 3080}, normal(0, 2)));
   table.add("gelu/forward_only", gelu_forward_case);
   table.add("dropout/small", dropout_case({3, 13}, 0.5F));
   table.add("dropout/large", dropout_case({3, 11, 1003}, 0.1F));
   table.add("dropout/rate_0", dropout_case({2, 37}, 0));
   table.add("dropout/residual", dropout_case({3, 7, 83}, 0.3F, /*residual=*/true));
+  table.add("dropout/aligned", dropout_case({3, 35, 88}, 0.3F, /*residual=*/true));
+  table.add("dropout/half_draws", dropout_case({3, 5, 12}, 0.3F));
+  table.add("normalize_images/aligned", images_case({2, 40, 37, 3}));
   table.add("normalize_images/gray", images_case({2, 5, 7, 1}));
   table.add("normalize_images/rgb", images_case({3, 61, 67, 3}));
   table.add("normalize_images/rgba", images_case({1, 3, 3, 4}));

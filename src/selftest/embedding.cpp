@@ -58,6 +58,8 @@ void add_embedding(Table& table) {
   table.add("embedding/one_element", lookup_case({1}, {1, 1}));
   table.add("embedding/repeated_ids", lookup_case({3, 89}, {5, 131}));
   table.add("embedding/unused_rows", lookup_case({2, 7}, {1009, 35}));
+  table.add("embedding/aligned", lookup_case({2, 19}, {7, 296}));
+  table.add("embedding/many_ids", lookup_case({9, 1031}, {301, 8}));
   table.add("embedding/addend", addend_case);
   table.add("embedding/tokens_and_places", tokens_and_places_case);
   table.add("iota/large", iota_case);

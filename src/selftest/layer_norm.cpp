@@ -54,6 +54,7 @@ void add_layer_norm(Table& table) {
   table.add("layer_norm/tall", LayerNormCase{{3, 901, 13}});
   table.add("layer_norm/wide", LayerNormCase{{71, 531}});
   table.add("layer_norm/residual", LayerNormCase{.shape = {2, 9, 67}, .bypass = true});
+  table.add("layer_norm/aligned", LayerNormCase{.shape = {37, 1096}, .bypass = true});
   // Summing a row in f32 leaves its mean off by a few times 100 * 2^-24 deviations.
   table.add("layer_norm/large_mean", LayerNormCase{.shape = {7, 83}, .mean = 100}, {.arithmetic = 2e-5});
 }

@@ -40,24 +40,30 @@ struct LinearCase {
   }
 };
 
+/// cuBLASLt takes the bias in bf16, and may round the product before it adds the bias.
+void add(Table& table, const char* name, const LinearCase& linear) {
+  table.add(name, linear, {.cuda_roundings = linear.bias ? 2 : 0});
+}
+
 }  // namespace
 
 void add_linear(Table& table) {
   table.define(Linear::kName, linear);
 
-  table.add("linear/one_element", LinearCase{{1, 1}, 1});
-  table.add("linear/one_row", LinearCase{{1, 37}, 19});
-  table.add("linear/one_input", LinearCase{{13, 1}, 7});
-  table.add("linear/one_output", LinearCase{{13, 7}, 1});
-  table.add("linear/no_bias", LinearCase{.x = {3, 5, 33}, .outputs = 17, .bias = false});
-  table.add("linear/aligned", LinearCase{{64, 64}, 128});
-  table.add("linear/deep", LinearCase{{5, 2051}, 9});
-  table.add("linear/tall", LinearCase{{4099, 3}, 11});
-  table.add("linear/wide", LinearCase{{133, 5}, 531});
-  table.add("linear/residual", LinearCase{.x = {2, 35, 67}, .outputs = 45, .residual = true});
-  table.add("linear/residual_no_bias", LinearCase{.x = {32, 48}, .outputs = 64, .bias = false, .residual = true});
-  table.add("linear/residual_deep", LinearCase{.x = {5, 2051}, .outputs = 19, .residual = true});
-  table.add("linear/residual_one_row", LinearCase{.x = {1, 21}, .outputs = 21, .residual = true});
+  add(table, "linear/one_element", {{1, 1}, 1});
+  add(table, "linear/one_row", {{1, 37}, 19});
+  add(table, "linear/one_input", {{13, 1}, 7});
+  add(table, "linear/one_output", {{13, 7}, 1});
+  add(table, "linear/no_bias", {.x = {3, 5, 33}, .outputs = 17, .bias = false});
+  add(table, "linear/aligned", {{64, 64}, 128});
+  add(table, "linear/deep", {{5, 2051}, 9});
+  add(table, "linear/tall", {{4099, 3}, 11});
+  add(table, "linear/wide", {{133, 5}, 531});
+  add(table, "linear/residual", {.x = {2, 35, 67}, .outputs = 45, .residual = true});
+  add(table, "linear/residual_no_bias", {.x = {32, 48}, .outputs = 64, .bias = false, .residual = true});
+  add(table, "linear/residual_aligned", {.x = {3, 24, 40}, .outputs = 72, .residual = true});
+  add(table, "linear/residual_deep", {.x = {5, 2051}, .outputs = 19, .residual = true});
+  add(table, "linear/residual_one_row", {.x = {1, 21}, .outputs = 21, .residual = true});
 }
 
 }  // namespace lockstep::selftest

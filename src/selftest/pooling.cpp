@@ -65,6 +65,7 @@ void add_pooling(Table& table) {
 
   // A window is {size, stride, padding}.
   table.add("max_pool/large", max_case({5, 29, 26, 35}, {3, 2, 1}));
+  table.add("max_pool/aligned", max_case({2, 9, 12, 24}, {3, 2, 1}));
   table.add("max_pool/unused_edge", max_case({2, 7, 5, 3}, {2, 2, 0}));
   table.add("max_pool/gaps", max_case({2, 8, 9, 5}, {2, 3, 0}));
   table.add("max_pool/one_pixel", max_case({3, 1, 1, 17}, {3, 2, 1}));
@@ -73,6 +74,7 @@ void add_pooling(Table& table) {
   table.add("max_pool/negative", max_case({2, 5, 6, 7}, {3, 2, 1}, normal(-10)));
   table.add("max_pool/not_finite", max_case({1, 5, 5, 5}, {3, 2, 1}, not_finite));
   table.add("global_average_pool/one_pixel", average_case({3, 1, 1, 5}));
+  table.add("global_average_pool/aligned", average_case({3, 5, 7, 40}));
   table.add("global_average_pool/large", average_case({7, 7, 9, 131}));
 }
 

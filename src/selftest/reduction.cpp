@@ -47,6 +47,7 @@ void add_reduction(Table& table) {
   constexpr Tolerance kOneRounding{.arithmetic = 0x1p-24};
   table.add("accumulate/no_flag", accumulate_case({1}, {}), kOneRounding);
   table.add("accumulate/continue", accumulate_case({3, 11003}, 0), kOneRounding);
+  table.add("accumulate/aligned", accumulate_case({3, 3080}, 0), kOneRounding);
   table.add("accumulate/restart_over_nan", accumulate_case({37}, 1, cycle({kNaN, kInfinity})), {.arithmetic = 0});
   table.add("all_reduce/two_buckets", two_buckets_case, {.arithmetic = 0});
 }

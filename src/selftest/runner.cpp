@@ -146,8 +146,9 @@ std::vector<Deviation> check(Backend& backend, const Case& test_case, DType prec
   const Example plain(test_case.build, precision);
   const Tensors inputs = plain.draw_inputs();
   const Tensors expected = evaluate_with_gradients(plain, inputs, references_for(test_case, backend, precision));
-  const int inner_roundings = precision == DType::kBF16 ? test_case.tolerance.inner_roundings : 0;
-  const double share_of_scale = test_case.tolerance.arithmetic + inner_roundings * kBFloat16Rounding;
+  const Tolerance& tolerance = test_case.tolerance;
+  const int roundings = tolerance.inner_roundings + (backend.name() == "cuda" ? tolerance.cuda_roundings : 0);
+  const double share_of_scale = tolerance.arithmetic + (precision == DType::kBF16 ? roundings * kBFloat16Rounding : 0);
 
   std::vector<Deviation> deviations;
   for (const std::string& name : result_names(plain)) deviations.push_back({name});

@@ -192,6 +192,7 @@ void add_update(Table& table) {
   add("update/sgd_decay", sgd_case({.weight_decay = 0.1F}));
   add("update/sgd_momentum", sgd_case({.momentum = 0.9F}));
   add("update/sgd_nesterov_large", sgd_case(nesterov, {.size = 50021, .clip_norm = 100}));
+  add("update/sgd_aligned", sgd_case(nesterov, {.size = 9240, .clip_norm = 100}));
   add("update/sgd_clipped", sgd_case(nesterov, {.clip_norm = 1}));
   add("update/sgd_below_clip", sgd_case(nesterov, {.clip_norm = 50}));
   add("update/sgd_count_0", sgd_case(nesterov, {.count = 0}));
@@ -203,6 +204,7 @@ void add_update(Table& table) {
   add("update/adam_coupled_decay", adam_case({.weight_decay = 0.1F}));
   add("update/adam_late_step", adam_case({}, {.updates = 1234}));
   add("update/adamw_large", adam_case(adamw, {.size = 50021, .clip_norm = 100}));
+  add("update/adamw_aligned", adam_case(adamw, {.size = 9240, .clip_norm = 100}));
   add("update/adamw_skips_infinite_gradient", adam_case(adamw, {.clip_norm = 1, .last_gradient = -kInfinity}));
   add("update/adamw_skips_first_step", adam_case(adamw, {.updates = 0, .loss = kNaN}));
 

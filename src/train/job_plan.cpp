@@ -139,12 +139,13 @@ std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, co
   };
   // Training keeps its stream open while evaluation reads another.
   const int64_t streams = 2 * BatchStream::memory_bytes(task.data.layout, plan.options.micro_batch_size);
+  const int64_t on_host = target.has_own_memory() ? 0 : task.data.memory_bytes + streams;
   return {{"parameters", bytes_of(StateKind::kParameter) + bytes_of(StateKind::kStatistic)},
           {"working_weights", bytes_of(StateKind::kWorking)},
           {"gradients", bytes_of(StateKind::kSum)},
           {"optimizer", bytes_of(StateKind::kOptimizer)},
           {"activations", plan.arena_bytes},
-          {"data", task.data.memory_bytes + streams + bytes_of(StateKind::kTransfer)},
+          {"data", on_host + bytes_of(StateKind::kTransfer)},
           {"reserve", target.reserve_bytes()}};
 }
 

@@ -1,5 +1,8 @@
 #include "lockstep/train/replica.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "lockstep/compile/step_sums.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/update.h"
@@ -8,11 +11,12 @@
 namespace lockstep {
 
 Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const Cluster& cluster,
-                 bool poison_dead_memory)
+                 const ReplicaOptions& options)
     : task_(task),
       plan_(plan),
       cluster_(cluster),
-      executor_(backend, plan.states.bytes(), plan.arena_bytes, poison_dead_memory),
+      loader_threads_(options.loader_threads),
+      executor_(backend, plan.states.bytes(), plan.arena_bytes, options.poison_dead_memory),
       accumulate_(executor_.load(plan.accumulate)),
       accumulate_and_reduce_(executor_.load(plan.accumulate_and_reduce)),
       update_(executor_.load(plan.update)),
@@ -24,18 +28,24 @@ void Replica::seek(int64_t data_position) {
   batches_.reset();
 }
 
-void Replica::step(double learning_rate) {
+void Replica::step(double learning_rate, std::vector<LaunchTime>* times) {
+  const auto run = [times](Executable& program) {
+    if (times == nullptr) return program.run();
+    std::ranges::move(program.run_timed(), std::back_inserter(*times));
+  };
   const TrainConfig& config = task_.config.train;
   const Deal share = deal(config.batch_size);
-  if (!batches_) batches_.emplace(*task_.data.train, task_.data.layout, share, data_position_, config.seed);
+  if (!batches_) {
+    batches_.emplace(*task_.data.train, task_.data.layout, share, data_position_, config.seed, loader_threads_);
+  }
 
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
     upload(batches_->next());
     executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), turn == 0 ? 1 : 0);
-    (turn + 1 < share.turns() ? accumulate_ : accumulate_and_reduce_)->run();
+    run(turn + 1 < share.turns() ? *accumulate_ : *accumulate_and_reduce_);
   }
   executor_.write_scalar(plan_.states.at(kLearningRate), static_cast<float>(learning_rate));
-  update_->run();
+  run(*update_);
   data_position_ += config.batch_size;
 }
 
@@ -43,13 +53,14 @@ StepOutcome Replica::last_step() {
   const StateTable& states = plan_.states;
   return {executor_.read_scalar<float>(states.at(kStepLoss)) / executor_.read_scalar<float>(states.at(kStepCount)),
           executor_.read_scalar<float>(states.at(kUpdateControl), ops::PrepareUpdate::kGradientNorm),
-          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kSkipsInARow)};
+          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kSkipsInARow),
+          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kUpdates)};
 }
 
 Record Replica::evaluate() {
   const Program& program = plan_.evaluate;
   const Deal share = deal(task_.data.eval->size());
-  BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt);
+  BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt, loader_threads_);
 
   std::vector<double> totals(program.results.size() + 1);  // The program's results, then the samples.
   for (int64_t turn = 0; turn < share.turns(); ++turn) {

@@ -1,15 +1,30 @@
 #include "lockstep/train/session.h"
 
+#include <sstream>
+
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/train/fit.h"
 
 namespace lockstep {
+namespace {
+
+EngineChoices broadcast(const Cluster& cluster, const EngineChoices& choices) {
+  std::string lines;
+  for (const auto& [problem, engine] : choices) lines += fmt::format("{} {}\n", engine, problem);
+  std::istringstream received(cluster.broadcast(lines));
+  EngineChoices shared;
+  int64_t engine = 0;
+  for (std::string problem; std::getline(received >> engine >> std::ws, problem);) shared[problem] = engine;
+  return shared;
+}
+
+}  // namespace
 
 Task load_task(const Machine& machine, const Config& config) {
   const Cluster& cluster = machine.cluster;
   Task task;
-  cluster.together([&] { task = make_task(config, machine.free_memory_bytes); });
+  cluster.together([&] { task = make_task(config, machine.free_host_bytes); });
 
   // Ranks that saw other data would build other programs, and wait for each other in different places.
   const std::string mine =
@@ -53,10 +68,20 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
   return plan;
 }
 
-std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan) {
+std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan,
+                                          const EngineChoices& earlier_choices) {
   const Cluster& cluster = machine.cluster;
   std::unique_ptr<Replica> replica;
-  cluster.together([&] { replica = std::make_unique<Replica>(task, plan, machine.backend, cluster); });
+  const auto allocate = [&] {
+    if (replica) return;
+    replica = std::make_unique<Replica>(task, plan, machine.backend, cluster, ReplicaOptions{machine.loader_threads});
+  };
+  if (EngineChoices* choices = machine.backend.engine_choices()) {
+    *choices = earlier_choices;
+    cluster.on_root(allocate);
+    *choices = broadcast(cluster, *choices);
+  }
+  cluster.together(allocate);
   log::info("{} on {}: {}, {}", count_of(cluster.size(), "rank"), count_of(cluster.host_count(), "host"),
             machine.backend.description(), to_string(plan.options.precision));
   log::info("{} parameters, micro-batches of {}, at most {} of memory for each rank",

@@ -42,7 +42,8 @@ class TrainingRun {
     cluster_.on_root([&] {
       if (start.checkpoint) check_architecture(*start.checkpoint, plan_);
     });
-    replica_ = allocate_replica(machine, task_, plan_);
+    replica_ = allocate_replica(machine, task_, plan_,
+                                start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
     cluster_.on_root([&] { open_folder(fresh); });
 
     if (step_ > 0) {
@@ -160,8 +161,10 @@ class TrainingRun {
 
   void save() {
     cluster_.on_root([&] {
-      const Manifest manifest{step_, replica_->data_position(), plan_.options.micro_batch_size, cluster_.size(),
-                              task_.config.resolved};
+      const EngineChoices* engines = machine_.backend.engine_choices();
+      const Manifest manifest{
+          step_,           replica_->data_position(), plan_.options.micro_batch_size,
+          cluster_.size(), task_.config.resolved,     engines != nullptr ? *engines : EngineChoices{}};
       folder_->save(manifest, checkpoint_contents(*replica_));
     });
     if (folder_) folder_->prune(task_.config.checkpoint.keep);

@@ -23,7 +23,7 @@ struct Job {
   }
 
   /// With dead memory poisoned.
-  Replica replica() { return {task, plan, *backend, cluster, /*poison_dead_memory=*/true}; }
+  Replica replica() { return {task, plan, *backend, cluster, {.poison_dead_memory = true}}; }
 
   Cluster cluster;
   std::unique_ptr<Backend> backend;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,7 +22,8 @@ struct Manifest {
   int64_t data_position = 0;
   int64_t micro_batch_size = 0;
   int ranks = 0;
-  std::string config;  ///< Resolved.
+  std::string config;                      ///< Resolved.
+  std::map<std::string, int64_t> engines;  ///< The backend's EngineChoices, if it makes any.
 };
 
 struct CheckpointContents {

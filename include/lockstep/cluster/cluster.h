@@ -34,7 +34,9 @@ class Cluster {
   bool is_root() const { return rank_ == 0; }
   /// "rank 5 (node2)"
   std::string describe(int rank) const;
+  const std::string& host() const { return hosts_[rank_]; }
   int ranks_on_this_host() const;
+  int rank_on_this_host() const;
   int host_count() const;
 
   /// From rank 0.
@@ -46,7 +48,9 @@ class Cluster {
   void sum(std::span<double> values) const;
   int64_t min(int64_t value) const;
   int64_t max(int64_t value) const { return -min(-value); }
-  /// The texts of the ranks on this host. All must be of one length.
+  /// Every rank's text, by rank.
+  std::vector<std::string> gather(const std::string& text) const;
+  /// Those of the ranks on this host.
   std::vector<std::string> gather_on_host(const std::string& text) const;
 
   /// Runs `action`, which must not communicate, then waits at a barrier. If it threw on any rank, all throw the first
@@ -60,13 +64,21 @@ class Cluster {
 
  private:
   void share_outcome(const std::function<void()>& action, bool name_rank) const;
-  std::vector<std::string> gather(const std::string& text) const;
 
   bool started_mpi_ = false;
   int rank_ = 0;
   int size_ = 1;
   std::vector<std::string> hosts_;  // By rank.
 };
+
+/// The MPI of the build, and the one that is loaded.
+struct MpiVersions {
+  std::string built;
+  std::string loaded;
+  std::string path;
+};
+
+MpiVersions mpi_versions();
 
 /// Any exception as an Error for the user.
 Error as_error(const std::exception& exception);

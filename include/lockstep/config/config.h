@@ -98,6 +98,15 @@ struct TrainConfig {
   double label_smoothing = 0;
   int64_t log_every = 0;
   int64_t eval_every = 0;  ///< 0: only after the last step.
+  double timeout_seconds = 0;
+};
+
+/// See cuda::Options. The CPU backend ignores it.
+struct CudaConfig {
+  bool tf32 = false;
+  bool deterministic = false;
+  bool autotune = false;
+  bool graphs = false;
 };
 
 struct CheckpointConfig {
@@ -127,6 +136,7 @@ struct Config {
   ScheduleConfig schedule;
   TrainConfig train;
   CheckpointConfig checkpoint;
+  CudaConfig cuda;
   std::optional<Path> output_dir;
 
   /// All of the above as JSON, with every default filled in and every path absolute. It is itself a valid config.

@@ -23,7 +23,7 @@ class BatchStream {
  public:
   /// Starts at stream position `start`. Without a seed the samples come in their own order.
   BatchStream(const Dataset& dataset, const SampleLayout& layout, const Deal& deal, int64_t start,
-              std::optional<std::uint64_t> shuffle_seed);
+              std::optional<std::uint64_t> shuffle_seed, int threads = 1);
 
   /// Valid until the next call. Throws what reading it threw.
   const Batch& next();
@@ -33,12 +33,14 @@ class BatchStream {
  private:
   void read_ahead();
   void fill(Batch& batch, Rows rows) const;
+  void read_samples(Batch& batch, Rows rows, int64_t begin, int64_t end) const;
 
   const Dataset& dataset_;
   SampleLayout layout_;
   Deal deal_;
   int64_t start_;
   std::optional<std::uint64_t> shuffle_seed_;
+  int threads_;
   std::array<Batch, 2> batches_;
   int64_t index_ = 0;          // Of the micro-batch being read.
   std::future<void> reading_;  // Last, so that it is waited for before the batches go.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,6 +24,8 @@ class Target {
   virtual std::string description() const = 0;
   /// Whether bf16 is faster than f32 here.
   virtual bool prefers_bf16() const = 0;
+  /// Whether tensors lie in memory apart from the host's.
+  virtual bool has_own_memory() const { return false; }
   /// The scratch memory that the node's kernel needs while it runs.
   virtual int64_t workspace_bytes(const Node& node) const = 0;
   /// A bound on what a rank uses beyond its planned tensors: libraries, generated code, communication buffers.
@@ -37,7 +40,19 @@ class Executable {
   virtual ~Executable() = default;
   /// May return before the device has finished. Runs and uploads take effect in the order of their calls.
   virtual void run() = 0;
+  /// The same work, launch by launch, and so a little slower.
+  virtual std::vector<LaunchTime> run_timed() = 0;
 };
+
+/// Of a device that has its own. It counts what other processes hold, too.
+struct OwnMemory {
+  int64_t free_bytes = 0;
+  int64_t used_bytes = 0;
+  double bandwidth = 0;  ///< The peak, in bytes a second.
+};
+
+/// For each problem that a backend has met, which of several engines it took. Engines round differently.
+using EngineChoices = std::map<std::string, int64_t>;
 
 /// One rank's device.
 class Backend : public Target {
@@ -48,7 +63,16 @@ class Backend : public Target {
   virtual void upload(std::byte* destination, std::span<const std::byte> source) = 0;
   /// Waits for all earlier work.
   virtual void download(std::span<std::byte> destination, const std::byte* source) = 0;
+  /// May overwrite what the launches write, unless that is a state.
   virtual std::unique_ptr<Executable> load(std::vector<Launch> launches) = 0;
+
+  /// Returns a function that waits for the work so far, and not for what comes after it.
+  virtual std::function<void()> fence() {
+    return [] {};
+  }
+  virtual OwnMemory own_memory() const { return {}; }
+  /// Null unless load() chooses engines by timing them. It keeps to the choices that it finds here, and adds its own.
+  virtual EngineChoices* engine_choices() { return nullptr; }
 };
 
 }  // namespace lockstep

@@ -34,6 +34,31 @@ struct Launch {
   T* out(int slot) const {
     return static_cast<T*>(outputs[slot].data);
   }
+
+  template <class T>
+  T* scratch() const {
+    return reinterpret_cast<T*>(workspace);
+  }
 };
+
+struct LaunchTime {
+  LaunchTime(const Launch& launch, double taken) : path(launch.path), op(launch.op.name()), seconds(taken) {
+    for (const Tensor& input : launch.inputs) bytes += input.type.bytes();
+    for (const Tensor& output : launch.outputs) bytes += output.type.bytes();
+  }
+
+  std::string path;
+  std::string op;
+  double seconds;
+  int64_t bytes = 0;  ///< Of the inputs and outputs.
+};
+
+/// Of a launch's tensors, or a node's values.
+template <class Tensors>
+Types types_of(const Tensors& tensors) {
+  Types types;
+  for (const auto& tensor : tensors) types.push_back(tensor.type);
+  return types;
+}
 
 }  // namespace lockstep

@@ -18,6 +18,8 @@ struct Tolerance {
   double arithmetic = 1e-5;
   /// How many bf16 intermediates lie between the inputs and a result. In bf16, each allows 2^-8 of the scale.
   int inner_roundings = 0;
+  /// More of them, which NVIDIA's libraries make and the CPU backend does not. They are allowed on CUDA alone.
+  int cuda_roundings = 0;
 };
 
 struct Case {

@@ -16,6 +16,12 @@ struct StepOutcome {
   double loss = 0;
   double gradient_norm = 0;  ///< Before clipping.
   int64_t skips_in_a_row = 0;
+  int64_t updates = 0;  ///< The steps so far that were not skipped.
+};
+
+struct ReplicaOptions {
+  int loader_threads = 1;
+  bool poison_dead_memory = false;  ///< See Executor.
 };
 
 /// One rank's copy of the model, with its programs loaded. All ranks make the same calls in the same order.
@@ -23,7 +29,7 @@ class Replica {
  public:
   /// Allocates, but leaves the weights to train/weights.h. The arguments must outlive the replica.
   Replica(const Task& task, const JobPlan& plan, Backend& backend, const Cluster& cluster,
-          bool poison_dead_memory = false);
+          const ReplicaOptions& options = {});
 
   const JobPlan& plan() const { return plan_; }
   Executor& executor() { return executor_; }
@@ -34,8 +40,8 @@ class Replica {
   int64_t data_position() const { return data_position_; }
   void seek(int64_t data_position);
 
-  /// Trains on the next batch. It need not wait for the device.
-  void step(double learning_rate);
+  /// Trains on the next batch. It need not wait for the device, unless it is to append each launch's time to `times`.
+  void step(double learning_rate, std::vector<LaunchTime>* times = nullptr);
   /// Waits for the device.
   StepOutcome last_step();
 
@@ -49,6 +55,7 @@ class Replica {
   const Task& task_;
   const JobPlan& plan_;
   const Cluster& cluster_;
+  int loader_threads_;
   Executor executor_;
   std::unique_ptr<Executable> accumulate_;
   std::unique_ptr<Executable> accumulate_and_reduce_;

@@ -12,7 +12,10 @@ namespace lockstep {
 struct Machine {
   const Cluster& cluster;
   Backend& backend;
-  int64_t free_memory_bytes;  ///< For each rank, before any data is loaded; the same on all ranks.
+  /// For each rank, before any data is loaded; the same on all ranks. The first is where the backend keeps tensors.
+  int64_t free_memory_bytes;
+  int64_t free_host_bytes;
+  int loader_threads;
 };
 
 /// The stages between a config and a replica. Each is collective, and a refusal on any rank reaches all.
@@ -24,7 +27,9 @@ Task load_task(const Machine& machine, const Config& config);
 JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
                     std::optional<int64_t> earlier_micro_batch_size = {});
 
-std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan);
+/// All ranks run the engines that rank 0 chooses, and rank 0 keeps to its `earlier_choices`.
+std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan,
+                                          const EngineChoices& earlier_choices = {});
 /// @}
 
 }  // namespace lockstep

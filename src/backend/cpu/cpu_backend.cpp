@@ -13,6 +13,7 @@
 #include "backend/cpu/onednn_ops.h"
 #include "backend/cpu/simd_kernels.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
 #include "lockstep/ops/all.h"
 
@@ -30,13 +31,6 @@ template <class T>
 concept RunsOnOneDnn = requires(const T& op, const Types& types) {
   describe(op, types, types, false);
 };
-
-template <class Tensors>
-Types types_of(const Tensors& tensors) {
-  Types types;
-  for (const auto& tensor : tensors) types.push_back(tensor.type);
-  return types;
-}
 
 /// oneDNN divides its work among an exact number of threads, and is silently wrong, or hangs, with fewer. So ask for no
 /// more than OpenMP really starts, which OMP_THREAD_LIMIT and its like may lower.
@@ -56,6 +50,18 @@ class CpuExecutable final : public Executable {
     omp_set_num_threads(threads_);
     const FlushDenormals flush;
     for (const Kernel& kernel : kernels) kernel();
+  }
+
+  std::vector<LaunchTime> run_timed() override {
+    omp_set_num_threads(threads_);
+    const FlushDenormals flush;
+    std::vector<LaunchTime> times;
+    for (std::size_t index = 0; index < kernels.size(); ++index) {
+      const Stopwatch stopwatch;
+      kernels[index]();
+      times.emplace_back(launches[index], stopwatch.seconds());
+    }
+    return times;
   }
 
   const std::vector<Launch> launches;  // The kernels point into it.

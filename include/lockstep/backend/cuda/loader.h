@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "lockstep/backend/cuda/module.h"
+
+namespace lockstep {
+class Cluster;
+}
+
+/// The program's side of the CUDA module. It works where no NVIDIA library exists.
+namespace lockstep::cuda {
+
+/// Why there is no point in loading the module, if so: there is no card, or the user has hidden them all.
+/// `root` is where /dev and /sys are.
+std::optional<std::string> reason_to_skip(const std::filesystem::path& root = "/");
+
+/// Whether the host has an NVIDIA card, usable or not.
+bool card_is_present(const std::filesystem::path& root = "/");
+
+/// Loads the module on the first call. If that fails, the survey's obstacle says why.
+const Survey& survey();
+
+/// Collective, once no rank's survey has an obstacle. Each rank takes a card by its rank on the host.
+std::unique_ptr<Backend> make_backend(const Options& options, const Cluster& cluster);
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "backend/cuda/workspaces.h"
+#include "lockstep/device/launch.h"
+
+/// Our own kernels, as the rest of the backend sees them. Each function puts its work on `stream` and returns.
+namespace lockstep::cuda {
+
+/// The files in kernels/ specialise it for their ops, so an op without a kernel fails the link.
+template <class T>
+void enqueue(const T& op, const Launch& launch, cudaStream_t stream);
+
+/// Sees both tensors as matrices, and copies between their top left corners, converting f32 and bf16. What the source
+/// does not cover becomes zero.
+void copy_corner(const Tensor& destination, const Tensor& source, cudaStream_t stream);
+
+/// Writes the two numbers from which cuDNN draws a dropout mask: a seed that depends on the first position, and 0.
+void seed_attention_dropout(RandomStream random, const int64_t* positions, int64_t* seed, int64_t* offset,
+                            cudaStream_t stream);
+
+/// Fails unless the status is success. `action` is what was being done: "starting a kernel".
+void check(cudaError_t status, const char* action);
+
+}  // namespace lockstep::cuda

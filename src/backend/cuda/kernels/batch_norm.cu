@@ -1,0 +1,253 @@
+// Each pass takes two trips through the batch: one for the channels' sums and one to apply them. The first goes from
+// the last pixel to the first, so that both trips start on what the kernel before them has left in the cache.
+
+#include "backend/cuda/kernels/columns.cuh"
+#include "lockstep/kernels/activation.h"
+
+namespace lockstep::cuda {
+
+using ops::BatchNorm, ops::BatchNormGradInput, ops::BatchNormGradSums, ops::BatchNormInference;
+
+namespace {
+
+/// A kernel that leaves no partial sums is free to have more blocks.
+constexpr int kApplyBlocks = 12 * kMultiprocessors;
+
+/// How many of a batch's pixels, the rows of its matrix, are not padding.
+struct RealPixels {
+  RealPixels(const Tensor& x, const std::int32_t* real_samples)
+      : samples(real_samples), of_a_sample(x.shape().rows() / x.shape()[0]), all(x.shape().rows()) {}
+
+  __device__ int64_t count() const { return samples != nullptr ? *samples * of_a_sample : all; }
+
+  const std::int32_t* samples;  ///< Null: all are real.
+  int64_t of_a_sample;
+  int64_t all;
+};
+
+template <int N, class T>
+__device__ void zero_padding(const Columns& columns, int64_t real, int64_t column, T* tensor) {
+  const Stride rows = columns.rows_of_thread(real, columns.rows);
+  for (int64_t row = rows.first; row < rows.end; row += rows.stride) {
+    store_zeros<N>(tensor + row * columns.width + column);
+  }
+}
+
+/// Sums the differences from the first pixel, and their squares, so that a large mean does not swamp the variance.
+template <class T, int N>
+KERNEL sum_differences(Columns columns, RealPixels pixels, const T* x, float* partials) {
+  const int64_t column = columns.column_of_thread<N>();
+  const int64_t real = pixels.count();
+  Floats<N> sums{};
+  Floats<N> squares{};
+  if (column < columns.width) {
+    const Pack<T, N> origin = load<N>(x + column);
+    in_batches<8>(
+        columns.rows_of_thread(0, real),
+        [&](int64_t row) { return load<N>(x + (real - 1 - row) * columns.width + column); },
+        [&](int64_t /*row*/, const Pack<T, N>& values) {
+          unrolled<N>([&](int i) {
+            const float difference = values[i] - origin[i];
+            sums[i] += difference;
+            squares[i] += difference * difference;
+          });
+        });
+  }
+  leave_partial_sums<N>(columns, 0, sums, partials);
+  leave_partial_sums<N>(columns, 1, squares, partials);
+}
+
+template <class T>
+KERNEL finish_statistics(Columns columns, RealPixels pixels, float epsilon, const T* x, const float* partials,
+                         float* statistics, float* moments) {
+  const int64_t channel = warp_in_grid();
+  const int64_t channels = columns.width;
+  if (channel >= channels) return;
+  const double sum = column_total(columns, 0, channel, partials);
+  const double sum_of_squares = column_total(columns, 1, channel, partials);
+  if (lane() != 0) return;
+
+  const double samples = *pixels.samples;
+  const auto count = static_cast<double>(pixels.count());
+  const double offset = sum / fmax(count, 1.0);
+  const double mean = samples > 0 ? to_float(x[channel]) + offset : 0;
+  const double scatter = fmax(0.0, sum_of_squares - sum * offset);
+  statistics[channel] = static_cast<float>(mean);
+  statistics[channels + channel] = static_cast<float>(1 / sqrt(scatter / fmax(count, 1.0) + epsilon));
+  moments[channel] = static_cast<float>(samples * mean);
+  moments[channels + channel] = static_cast<float>(samples * scatter / fmax(count - 1, 1.0));
+  if (channel == 0) moments[2 * channels] = static_cast<float>(samples);
+}
+
+KERNEL
+invert_deviations(int64_t channels, float epsilon, const float* variance, float* inverse_deviation) {
+  const int64_t channel = packs_of_thread<1>(channels).first;
+  if (channel < channels) inverse_deviation[channel] = 1 / sqrtf(variance[channel] + epsilon);
+}
+
+/// f32[C] each.
+struct ChannelValues {
+  const float* mean;
+  const float* inverse_deviation;
+  const float* gain;
+};
+
+template <class T, int N>
+KERNEL normalize(Columns columns, RealPixels pixels, ChannelValues channels, const float* biases, bool relu, const T* x,
+                 const T* residual, T* y) {
+  const int64_t column = columns.column_of_thread<N>();
+  if (column >= columns.width) return;
+  const int64_t real = pixels.count();
+  const auto mean = load<N>(channels.mean + column);
+  const auto bias = load<N>(biases + column);
+  Floats<N> scale;
+  unrolled<N>([&](int i) { scale[i] = channels.gain[column + i] * channels.inverse_deviation[column + i]; });
+
+  const auto at = [&](int64_t row) { return row * columns.width + column; };
+  in_batches<kBatch>(
+      columns.rows_of_thread(0, real),
+      [&](int64_t row) {
+        return std::array{load<N>(x + at(row)), load_or_zero<N>(residual, at(row))};
+      },
+      [&](int64_t row, const auto& operands) {
+        store<N>(y + at(row), [&](int i) {
+          const float value = (operands[0][i] - mean[i]) * scale[i] + bias[i] + operands[1][i];
+          return relu ? kernels::relu(value) : value;
+        });
+      });
+  zero_padding<N>(columns, real, column, y);
+}
+
+template <class T, int N>
+KERNEL gate_and_sum(Columns columns, RealPixels pixels, const float* statistics, const T* dy, const T* x, const T* y,
+                    T* gated, float* partials) {
+  const int64_t column = columns.column_of_thread<N>();
+  const int64_t real = pixels.count();
+  Floats<N> sums{};
+  Floats<N> correlations{};
+  if (column < columns.width) {
+    const auto mean = load<N>(statistics + column);
+    const auto at = [&](int64_t row) { return (real - 1 - row) * columns.width + column; };
+    in_batches<kBatch>(
+        columns.rows_of_thread(0, real),
+        [&](int64_t row) {
+          return std::array{load<N>(dy + at(row)), load<N>(x + at(row)), load_or_zero<N>(y, at(row))};
+        },
+        [&](int64_t row, const auto& operands) {
+          const auto gradient = [&](int i) { return y == nullptr || operands[2][i] > 0 ? operands[0][i] : 0.0F; };
+          unrolled<N>([&](int i) {
+            sums[i] += gradient(i);
+            correlations[i] += gradient(i) * (operands[1][i] - mean[i]);
+          });
+          store<N>(gated + at(row), gradient);
+        });
+    unrolled<N>([&](int i) { correlations[i] *= statistics[columns.width + column + i]; });
+    zero_padding<N>(columns, real, column, gated);
+  }
+  leave_partial_sums<N>(columns, 0, correlations, partials);
+  leave_partial_sums<N>(columns, 1, sums, partials);
+}
+
+/// dx = scale * (gated - mean of gated - (x - mean) * slope)
+template <class T, int N>
+KERNEL input_gradient(Columns columns, RealPixels pixels, ChannelValues channels, const float* dgain,
+                      const float* dbias, const T* gated, const T* x, T* dx) {
+  const int64_t column = columns.column_of_thread<N>();
+  if (column >= columns.width) return;
+  const int64_t real = pixels.count();
+  const float per_pixel = 1 / fmaxf(static_cast<float>(real), 1);
+  const auto mean = load<N>(channels.mean + column);
+  Floats<N> scale;
+  Floats<N> slope;
+  Floats<N> mean_of_gated;
+  unrolled<N>([&](int i) {
+    const float inverse_deviation = channels.inverse_deviation[column + i];
+    scale[i] = channels.gain[column + i] * inverse_deviation;
+    slope[i] = dgain[column + i] * inverse_deviation * per_pixel;
+    mean_of_gated[i] = dbias[column + i] * per_pixel;
+  });
+
+  const auto at = [&](int64_t row) { return row * columns.width + column; };
+  in_batches<kBatch>(
+      columns.rows_of_thread(0, real),
+      [&](int64_t row) {
+        return std::array{load<N>(gated + at(row)), load<N>(x + at(row))};
+      },
+      [&](int64_t row, const auto& operands) {
+        store<N>(dx + at(row), [&](int i) {
+          return scale[i] * (operands[0][i] - mean_of_gated[i] - (operands[1][i] - mean[i]) * slope[i]);
+        });
+      });
+  zero_padding<N>(columns, real, column, dx);
+}
+
+template <class Norm>
+void start_normalize(const Norm& op, const Launch& launch, const RealPixels& pixels, const float* mean,
+                     const float* inverse_deviation, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[Norm::kX];
+  with_packs(x, x.shape().back(), [&]<class T, int N>(Packing<T, N>) {
+    const Columns columns(x.shape(), N, kApplyBlocks);
+    start(normalize<T, N>, columns.grid(), stream, columns, pixels,
+          {mean, inverse_deviation, launch.in<float>(Norm::kGain)}, launch.in<float>(Norm::kBias), op.relu,
+          launch.in<T>(Norm::kX), launch.in<T>(Norm::kResidual), launch.out<T>(Norm::kY));
+  });
+}
+
+}  // namespace
+
+template <>
+void enqueue(const BatchNorm& op, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[BatchNorm::kX];
+  const int64_t channels = x.shape().back();
+  const RealPixels pixels(x, launch.in<std::int32_t>(BatchNorm::kRealRows));
+  auto* partials = launch.scratch<float>();
+  auto* statistics = launch.out<float>(BatchNorm::kStatistics);
+  with_packs(x, channels, [&]<class T, int N>(Packing<T, N>) {
+    const Columns columns(x.shape(), N);
+    start(sum_differences<T, N>, columns.grid(), stream, columns, pixels, launch.in<T>(BatchNorm::kX), partials);
+    start(finish_statistics<T>, grid_for_warps(channels), stream, columns, pixels, op.epsilon,
+          launch.in<T>(BatchNorm::kX), partials, statistics, launch.out<float>(BatchNorm::kMoments));
+  });
+  start_normalize(op, launch, pixels, statistics, statistics + channels, stream);
+}
+
+template <>
+void enqueue(const BatchNormInference& op, const Launch& launch, cudaStream_t stream) {
+  using Self = BatchNormInference;
+  const Tensor& x = launch.inputs[Self::kX];
+  const int64_t channels = x.shape().back();
+  auto* inverse_deviation = launch.scratch<float>();
+  start(invert_deviations, {ceil_div(channels, kThreads)}, stream, channels, op.epsilon,
+        launch.in<float>(Self::kVariance), inverse_deviation);
+  start_normalize(op, launch, RealPixels(x, nullptr), launch.in<float>(Self::kMean), inverse_deviation, stream);
+}
+
+template <>
+void enqueue(const BatchNormGradSums& /*op*/, const Launch& launch, cudaStream_t stream) {
+  using Self = BatchNormGradSums;
+  const Tensor& x = launch.inputs[Self::kX];
+  auto* partials = launch.scratch<float>();
+  with_packs(x, x.shape().back(), [&]<class T, int N>(Packing<T, N>) {
+    const Columns columns(x.shape(), N);
+    start(gate_and_sum<T, N>, columns.grid(), stream, columns, {x, launch.in<std::int32_t>(Self::kRealRows)},
+          launch.in<float>(Self::kStatistics), launch.in<T>(Self::kDy), launch.in<T>(Self::kX), launch.in<T>(Self::kY),
+          launch.out<T>(Self::kGated), partials);
+    finish_column_sums(columns, partials, launch.out<float>(Self::kDgain), launch.out<float>(Self::kDbias), stream);
+  });
+}
+
+template <>
+void enqueue(const BatchNormGradInput& /*op*/, const Launch& launch, cudaStream_t stream) {
+  using Self = BatchNormGradInput;
+  const Tensor& x = launch.inputs[Self::kX];
+  const auto* statistics = launch.in<float>(Self::kStatistics);
+  const ChannelValues channels{statistics, statistics + x.shape().back(), launch.in<float>(Self::kGain)};
+  with_packs(x, x.shape().back(), [&]<class T, int N>(Packing<T, N>) {
+    const Columns columns(x.shape(), N, kApplyBlocks);
+    start(input_gradient<T, N>, columns.grid(), stream, columns, {x, launch.in<std::int32_t>(Self::kRealRows)},
+          channels, launch.in<float>(Self::kDgain), launch.in<float>(Self::kDbias), launch.in<T>(Self::kGated),
+          launch.in<T>(Self::kX), launch.out<T>(Self::kDx));
+  });
+}
+
+}  // namespace lockstep::cuda

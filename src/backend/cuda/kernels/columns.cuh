@@ -1,0 +1,78 @@
+#pragma once
+
+#include <bit>
+
+#include "backend/cuda/kernels/threads.cuh"
+
+/// Kernels in which a thread keeps to one pack of a matrix's columns, so that what belongs to a column stays in
+/// registers. A sum down the columns takes two kernels: blocks leave partial sums, then a warp adds up each column's.
+namespace lockstep::cuda {
+
+/// A block is `lanes` packs wide, and its other threads take neighbouring rows. The grid is `groups` blocks wide and
+/// `chunks` high, and moves down the matrix as one.
+struct Columns {
+  Columns(const Shape& matrix, int pack, int64_t most_blocks = kColumnBlocks)
+      : rows(matrix.rows()),
+        width(matrix.back()),
+        lanes(static_cast<int>(std::bit_ceil<std::uint64_t>(std::min<int64_t>(width / pack, kWarp)))),
+        groups(ceil_div(width / pack, lanes)),
+        chunks(std::clamp<int64_t>(most_blocks / groups, 1, ceil_div(rows, kThreads / lanes * kBatch))) {}
+
+  Grid grid() const { return {groups, chunks}; }
+
+  /// It may lie past the width.
+  template <int N>
+  __device__ int64_t column_of_thread() const {
+    return (int64_t{blockIdx.x} * lanes + threadIdx.x % lanes) * N;
+  }
+
+  /// This thread's share of the rows from `begin` to `end`.
+  __device__ Stride rows_of_thread(int64_t begin, int64_t end) const {
+    const int64_t height = kThreads / lanes;
+    return {begin + blockIdx.y * height + threadIdx.x / lanes, end, chunks * height};
+  }
+
+  /// Where a column's partial sums start. `sum` is 0 or 1.
+  __device__ int64_t partials_at(int sum, int64_t column) const { return (sum * width + column) * chunks; }
+
+  int64_t rows;
+  int64_t width;
+  int lanes;
+  int64_t groups;
+  int64_t chunks;
+};
+
+/// Adds up the block's `values` column by column. All threads call it.
+template <int N>
+__device__ void leave_partial_sums(const Columns& columns, int sum, const Floats<N>& values, float* partials) {
+  __shared__ std::array<Floats<kWarp * N>, kWarps> of_warp;
+  unrolled<N>([&](int i) {
+    const float total = across_warp(values[i], Plus{}, columns.lanes);
+    if (lane() < columns.lanes) of_warp[warp_in_block()][lane() * N + i] = total;
+  });
+  __syncthreads();
+  const int64_t block_width = int64_t{columns.lanes} * N;
+  const int64_t column = blockIdx.x * block_width + threadIdx.x;
+  if (threadIdx.x < block_width && column < columns.width) {
+    float total = 0;
+    unrolled<kWarps>([&](int warp) { total += of_warp[warp][threadIdx.x]; });
+    partials[columns.partials_at(sum, column) + blockIdx.y] = total;
+  }
+  __syncthreads();  // The next call writes the same array.
+}
+
+/// All lanes of a warp call it.
+inline __device__ double column_total(const Columns& columns, int sum, int64_t column, const float* partials) {
+  double total = 0;
+  const float* line = partials + columns.partials_at(sum, column);
+  in_batches<8>(
+      packs_of_lane<1>(columns.chunks), [&](int64_t chunk) { return line[chunk]; },
+      [&](int64_t /*chunk*/, float partial) { total += partial; });
+  return across_warp(total);
+}
+
+/// Adds up the partial sums into `first` and, unless it is null, `second`.
+void finish_column_sums(const Columns& columns, const float* partials, float* first, float* second,
+                        cudaStream_t stream);
+
+}  // namespace lockstep::cuda

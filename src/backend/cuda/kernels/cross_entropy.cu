@@ -1,0 +1,149 @@
+// A block takes a row, and reads it once in each pass.
+
+#include <cfloat>
+
+#include "backend/cuda/kernels/threads.cuh"
+
+namespace lockstep::cuda {
+
+using ops::CrossEntropy, ops::CrossEntropyGrad;
+
+namespace {
+
+struct Classes {
+  int64_t width;
+  int64_t real;  ///< The columns that are not padding.
+  float smoothing;
+};
+
+Grid grid_of_rows(const Shape& logits, int pack) {
+  const int64_t threads = round_up(ceil_div(logits.back(), pack * kBatch), kWarp);
+  return {.blocks = logits.rows(), .threads = static_cast<int>(std::min<int64_t>(threads, kThreads))};
+}
+
+template <int N>
+__device__ Stride packs_of_block(int64_t width) {
+  return {int64_t{threadIdx.x} * N, width, int64_t{blockDim.x} * N};
+}
+
+/// What one thread has seen of its row.
+struct RowScan {
+  /// Takes in the first `count` of N logits. The label is `label` columns after the first.
+  template <class T, int N>
+  __device__ __forceinline__ void add(const Pack<T, N>& logits, int count, int label, float label_logit) {
+    float new_peak = peak;
+    unrolled<N>([&](int i) { new_peak = i < count ? fmaxf(new_peak, logits[i]) : new_peak; });
+    exponentials *= __expf(peak - new_peak);
+    peak = new_peak;
+    unrolled<N>([&](int i) {
+      if (i >= count) return;
+      exponentials += __expf(logits[i] - peak);
+      margins += logits[i] - label_logit;
+      tied |= i < label && logits[i] == label_logit;
+    });
+  }
+
+  float peak = -FLT_MAX;
+  float exponentials = 0;  ///< The sum of exp(logit - peak).
+  float margins = 0;       ///< The sum of logit - the label's logit.
+  bool tied = false;       ///< A class before the label has the same logit.
+};
+
+template <class T, int N>
+KERNEL score_rows(Classes classes, const T* all_logits, const std::int32_t* labels, float* log_sum_exp, float* row_loss,
+                  float* row_correct) {
+  const int64_t row = blockIdx.x;
+  const std::int32_t label = labels[row];
+  if (label < 0) {
+    if (threadIdx.x == 0) log_sum_exp[row] = row_loss[row] = row_correct[row] = 0;
+    return;
+  }
+  const T* logits = all_logits + row * classes.width;
+  const float label_logit = to_float(logits[label]);
+  RowScan scan;
+  in_batches<kBatch>(
+      packs_of_block<N>(classes.real), [&](int64_t column) { return load<N>(logits + column); },
+      [&](int64_t column, const Pack<T, N>& values) {
+        const auto to_label = static_cast<int>(label - column);
+        // Two copies: all packs but the last are whole, and theirs needs no test for padding.
+        if (column + N <= classes.real) {
+          scan.add(values, N, to_label, label_logit);
+        } else {
+          scan.add(values, static_cast<int>(classes.real - column), to_label, label_logit);
+        }
+      });
+
+  const float peak = across_block(scan.peak, Larger{});
+  const float log_sum = logf(across_block(scan.exponentials * __expf(scan.peak - peak)));
+  const int ties = across_block(scan.tied ? 1 : 0);
+  const float margins = classes.smoothing > 0 ? across_block(scan.margins) : 0;
+  if (threadIdx.x != 0) return;
+  log_sum_exp[row] = peak + log_sum;
+  row_loss[row] = log_sum + (peak - label_logit) - classes.smoothing * margins / static_cast<float>(classes.real);
+  row_correct[row] = label_logit == peak && ties == 0 ? 1 : 0;
+}
+
+/// One block for each of the three totals.
+KERNEL
+total_rows(int64_t rows, const std::int32_t* labels, const float* row_loss, const float* row_correct, float* loss,
+           float* correct, float* count) {
+  const float* terms = blockIdx.x == 0 ? row_loss : row_correct;
+  const bool counts = blockIdx.x == 2;
+  double total = 0;
+  in_batches<16>(
+      packs_of_block<1>(rows), [&](int64_t row) { return counts ? static_cast<float>(labels[row] >= 0) : terms[row]; },
+      [&](int64_t /*row*/, float term) { total += term; });
+  total = across_block(total);
+  if (threadIdx.x == 0) *(counts ? count : blockIdx.x == 0 ? loss : correct) = static_cast<float>(total);
+}
+
+template <class T, int N>
+KERNEL logit_gradients(Classes classes, const float* dloss, const T* logits, const std::int32_t* labels,
+                       const float* log_sum_exp, T* dlogits) {
+  const int64_t first = blockIdx.x * classes.width;
+  const std::int32_t label = labels[blockIdx.x];
+  const int64_t real = label < 0 ? 0 : classes.real;
+  const float normalizer = log_sum_exp[blockIdx.x];
+  const float scale = *dloss;
+  const float share_of_each = classes.smoothing / static_cast<float>(classes.real);
+  in_batches<kBatch>(
+      packs_of_block<N>(classes.width), [&](int64_t column) { return load<N>(logits + first + column); },
+      [&](int64_t column, const Pack<T, N>& values) {
+        const auto to_label = static_cast<int>(label - column);
+        const auto to_padding = static_cast<int>(real - column);
+        store<N>(dlogits + first + column, [&](int i) {
+          const float excess = __expf(values[i] - normalizer) - share_of_each;
+          return i < to_padding ? (i == to_label ? excess - (1 - classes.smoothing) : excess) * scale : 0.0F;
+        });
+      });
+}
+
+}  // namespace
+
+template <>
+void enqueue(const CrossEntropy& op, const Launch& launch, cudaStream_t stream) {
+  using Self = CrossEntropy;
+  const Shape& shape = launch.inputs[Self::kLogits].shape();
+  const auto* labels = launch.in<std::int32_t>(Self::kLabels);
+  auto* row_loss = launch.scratch<float>();
+  float* row_correct = row_loss + shape.rows();
+  with_packs(launch.inputs[Self::kLogits], shape.back(), [&]<class T, int N>(Packing<T, N>) {
+    start(score_rows<T, N>, grid_of_rows(shape, N), stream, {shape.back(), op.classes, op.smoothing},
+          launch.in<T>(Self::kLogits), labels, launch.out<float>(Self::kLogSumExp), row_loss, row_correct);
+  });
+  start(total_rows, {3}, stream, shape.rows(), labels, row_loss, row_correct, launch.out<float>(Self::kLoss),
+        launch.out<float>(Self::kCorrect), launch.out<float>(Self::kCount));
+}
+
+template <>
+void enqueue(const CrossEntropyGrad& op, const Launch& launch, cudaStream_t stream) {
+  using Self = CrossEntropyGrad;
+  const Shape& shape = launch.inputs[Self::kLogits].shape();
+  with_packs(launch.inputs[Self::kLogits], shape.back(), [&]<class T, int N>(Packing<T, N>) {
+    start(logit_gradients<T, N>, grid_of_rows(shape, N), stream, {shape.back(), op.classes, op.smoothing},
+          launch.in<float>(Self::kDloss), launch.in<T>(Self::kLogits), launch.in<std::int32_t>(Self::kLabels),
+          launch.in<float>(Self::kLogSumExp), launch.out<T>(Self::kDlogits));
+  });
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,168 @@
+#include "backend/cuda/kernels/threads.cuh"
+#include "lockstep/kernels/activation.h"
+
+namespace lockstep::cuda {
+
+using ops::Accumulate, ops::Add, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages;
+
+namespace {
+
+template <int N>
+KERNEL fill(int64_t elements, float value, float* y) {
+  const Stride packs = packs_of_thread<N>(elements);
+  for (int64_t at = packs.first; at < packs.end; at += packs.stride) store<N>(y + at, [&](int) { return value; });
+}
+
+/// y = formula(left, right). An operand that is left out counts as 0.
+template <class T, int N, class Formula>
+__device__ void map(int64_t elements, const T* left, const T* right, T* y, Formula formula) {
+  in_batches<kBatch>(
+      packs_of_thread<N>(elements),
+      [&](int64_t at) {
+        return std::array{load<N>(left + at), load_or_zero<N>(right, at)};
+      },
+      [&](int64_t at, const auto& operands) {
+        store<N>(y + at, [&](int i) { return formula(operands[0][i], operands[1][i]); });
+      });
+}
+
+template <class T, int N>
+KERNEL add(int64_t elements, const T* left, const T* right, T* y) {
+  map<T, N>(elements, left, right, y, Plus{});
+}
+
+template <int N>
+KERNEL accumulate(int64_t elements, const float* term, const std::int32_t* restart, float* total) {
+  const bool keep = restart == nullptr || *restart == 0;
+  map<float, N>(elements, term, keep ? total : nullptr, total, Plus{});
+}
+
+template <class T, int N>
+KERNEL gelu(int64_t elements, const T* x, T* y) {
+  map<T, N>(elements, x, nullptr, y, [](float value, float /*none*/) { return kernels::gelu<Math>(value); });
+}
+
+template <class T, int N>
+KERNEL gelu_grad(int64_t elements, const T* dy, const T* x, T* dx) {
+  map<T, N>(elements, dy, x, dx,
+            [](float gradient, float value) { return gradient * kernels::gelu_slope<Math>(value); });
+}
+
+struct ChannelFactors {
+  Floats<NormalizeImages::kMaxChannels> scale;
+  Floats<NormalizeImages::kMaxChannels> shift;
+};
+
+template <class T, int N>
+KERNEL normalize_images(ChannelFactors factors, int64_t elements, int channels, const std::uint8_t* images, T* y) {
+  // Registers cannot be indexed by a channel that is only known at run time.
+  __shared__ Floats<NormalizeImages::kMaxChannels> scale;
+  __shared__ Floats<NormalizeImages::kMaxChannels> shift;
+  if (threadIdx.x == 0) {
+    scale = factors.scale;
+    shift = factors.shift;
+  }
+  __syncthreads();
+
+  in_batches<kBatch>(
+      packs_of_thread<N>(elements), [&](int64_t at) { return load<N>(images + at); },
+      [&](int64_t at, const Pack<std::uint8_t, N>& bytes) {
+        Floats<N> values;
+        int channel = static_cast<int>(at % channels);
+        unrolled<N>([&](int i) {
+          values[i] = bytes[i] * scale[channel] + shift[channel];
+          channel = channel + 1 < channels ? channel + 1 : 0;
+        });
+        store<N>(y + at, [&](int i) { return values[i]; });
+      });
+}
+
+struct Extent {
+  int64_t rows;
+  int64_t width;
+};
+
+template <class To, int N, class From>
+KERNEL copy_matrix(Extent to, To* destination, Extent from, const From* source) {
+  const Stride packs = packs_of_thread<N>(to.rows * to.width);
+  for (int64_t at = packs.first; at < packs.end; at += packs.stride) {
+    const int64_t row = at / to.width;
+    const int64_t column = at % to.width;
+    store<N>(destination + at, [&](int i) {
+      return row < from.rows && column + i < from.width ? to_float(source[row * from.width + column + i]) : 0.0F;
+    });
+  }
+}
+
+}  // namespace
+
+template <>
+void enqueue(const Fill& op, const Launch& launch, cudaStream_t stream) {
+  const int64_t elements = op.shape.elements();
+  with_packs_of<float>(elements, [&]<int N>(Packing<float, N>) {
+    start(fill<N>, grid_for_packs(elements / N), stream, elements, op.value, launch.out<float>(Fill::kY));
+  });
+}
+
+template <>
+void enqueue(const Add& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& y = launch.outputs[Add::kY];
+  with_packs(y, y.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(add<T, N>, grid_for_packs(y.elements() / N), stream, y.elements(), launch.in<T>(Add::kLeft),
+          launch.in<T>(Add::kRight), launch.out<T>(Add::kY));
+  });
+}
+
+template <>
+void enqueue(const Accumulate& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const int64_t elements = launch.inputs[Accumulate::kTerm].elements();
+  with_packs_of<float>(elements, [&]<int N>(Packing<float, N>) {
+    start(accumulate<N>, grid_for_packs(elements / N), stream, elements, launch.in<float>(Accumulate::kTerm),
+          launch.in<std::int32_t>(Accumulate::kRestart), launch.out<float>(Accumulate::kNewTotal));
+  });
+}
+
+template <>
+void enqueue(const Gelu& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[Gelu::kX];
+  with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(gelu<T, N>, grid_for_packs(x.elements() / N), stream, x.elements(), launch.in<T>(Gelu::kX),
+          launch.out<T>(Gelu::kY));
+  });
+}
+
+template <>
+void enqueue(const GeluGrad& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[GeluGrad::kX];
+  with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(gelu_grad<T, N>, grid_for_packs(x.elements() / N), stream, x.elements(), launch.in<T>(GeluGrad::kDy),
+          launch.in<T>(GeluGrad::kX), launch.out<T>(GeluGrad::kDx));
+  });
+}
+
+template <>
+void enqueue(const NormalizeImages& op, const Launch& launch, cudaStream_t stream) {
+  const Tensor& y = launch.outputs[NormalizeImages::kY];
+  ChannelFactors factors{};
+  for (int channel = 0; channel < y.shape().back(); ++channel) {
+    factors.scale[channel] = 1 / (255 * op.deviation[channel]);
+    factors.shift[channel] = -op.mean[channel] / op.deviation[channel];
+  }
+  with_packs(y, y.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(normalize_images<T, N>, grid_for_packs(y.elements() / N), stream, factors, y.elements(),
+          static_cast<int>(y.shape().back()), launch.in<std::uint8_t>(NormalizeImages::kImages),
+          launch.out<T>(NormalizeImages::kY));
+  });
+}
+
+void copy_corner(const Tensor& destination, const Tensor& source, cudaStream_t stream) {
+  const auto extent = [](const Tensor& tensor) { return Extent{tensor.shape().rows(), tensor.shape().back()}; };
+  with_packs(destination, destination.shape().back(), [&]<class To, int N>(Packing<To, N>) {
+    with_element_type(source, [&]<class From>(From) {
+      start(copy_matrix<To, N, From>, grid_for_packs(destination.elements() / N), stream, extent(destination),
+            static_cast<To*>(destination.data), extent(source), static_cast<const From*>(source.data));
+    });
+  });
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,162 @@
+#include "backend/cuda/kernels/threads.cuh"
+
+namespace lockstep::cuda {
+
+using ops::GlobalAveragePool, ops::GlobalAveragePoolGrad, ops::MaxPool, ops::MaxPoolGrad;
+
+namespace {
+
+/// An [N, H, W, C] tensor. A block takes one line of pixels, within which 32 bits are enough, and divide faster.
+struct Images {
+  explicit Images(const Shape& shape)
+      : samples(shape[0]),
+        height(static_cast<int>(shape[1])),
+        width(static_cast<int>(shape[2])),
+        channels(static_cast<int>(shape[3])) {}
+
+  Grid grid_of_lines(int pack) const {
+    const int64_t packs = int64_t{width} * channels / pack;
+    return {.blocks = samples * height,
+            .threads = static_cast<int>(std::min<int64_t>(round_up(packs, kWarp), kThreads))};
+  }
+
+  __device__ int64_t at(int64_t sample, int row, int column, int channel) const {
+    return ((sample * height + row) * width + column) * channels + channel;
+  }
+
+  /// Calls body(sample, row, column, channel) for this thread's packs of its block's line.
+  template <int N, class Body>
+  __device__ void for_each_pack(const Body& body) const {
+    const auto row = static_cast<int>(blockIdx.x % height);
+    for (int place = static_cast<int>(threadIdx.x) * N; place < width * channels; place += blockDim.x * N) {
+      body(blockIdx.x / height, row, place / channels, place % channels);
+    }
+  }
+
+  int64_t samples;
+  int height;
+  int width;
+  int channels;
+};
+
+template <class T, int N>
+KERNEL max_pool(ops::Window window, Images input, Images output, const T* x, T* y, std::uint8_t* winners) {
+  output.for_each_pack<N>([&](int64_t sample, int row, int column, int channel) {
+    const int top = row * window.stride - window.padding;
+    const int left = column * window.stride - window.padding;
+    Floats<N> best;
+    std::array<int, N> winner;
+    unrolled<N>([&](int i) {
+      best[i] = -INFINITY;
+      winner[i] = std::max(-top, 0) * window.size + std::max(-left, 0);
+    });
+    for (int down = std::max(-top, 0); down < std::min(window.size, input.height - top); ++down) {
+      in_batches<3>(
+          {std::max(-left, 0), std::min(window.size, input.width - left), 1},
+          [&](int64_t across) { return load<N>(x + input.at(sample, top + down, left + across, channel)); },
+          [&](int64_t across, const Pack<T, N>& values) {
+            unrolled<N>([&](int i) {
+              if (!(values[i] > best[i] || std::isnan(values[i]))) return;
+              best[i] = values[i];
+              winner[i] = down * window.size + static_cast<int>(across);
+            });
+          });
+    }
+    const int64_t at = output.at(sample, row, column, channel);
+    store<N>(y + at, [&](int i) { return best[i]; });
+    store<N>(winners + at, [&](int i) { return winner[i]; });
+  });
+}
+
+/// Each input pixel gathers from the windows that cover it, so that it has one writer.
+template <class T, int N>
+KERNEL max_pool_grad(ops::Window window, Images input, Images output, const T* dy, const std::uint8_t* winners, T* dx) {
+  const auto first_window = [&](int padded) {
+    return std::max(padded - window.size + window.stride, 0) / window.stride;
+  };
+  input.for_each_pack<N>([&](int64_t sample, int row, int column, int channel) {
+    const int padded_row = row + window.padding;
+    const int padded_column = column + window.padding;
+    const int last_row = std::min(padded_row / window.stride, output.height - 1);
+    const int last_column = std::min(padded_column / window.stride, output.width - 1);
+    Floats<N> sums{};
+    for (int out_row = first_window(padded_row); out_row <= last_row; ++out_row) {
+      for (int out_column = first_window(padded_column); out_column <= last_column; ++out_column) {
+        const int place =
+            (padded_row - out_row * window.stride) * window.size + padded_column - out_column * window.stride;
+        const int64_t at = output.at(sample, out_row, out_column, channel);
+        const auto winner = load<N>(winners + at);
+        const auto gradient = load<N>(dy + at);
+        unrolled<N>([&](int i) { sums[i] += winner.elements[i] == place ? gradient[i] : 0.0F; });
+      }
+    }
+    store<N>(dx + input.at(sample, row, column, channel), [&](int i) { return sums[i]; });
+  });
+}
+
+/// A thread for each pack of y [N, C].
+template <class T, int N>
+KERNEL average(Images input, const T* x, T* y) {
+  const int64_t at = packs_of_thread<N>(0).first;
+  if (at >= input.samples * input.channels) return;
+  const int64_t pixels = int64_t{input.height} * input.width;
+  const T* first = x + input.at(at / input.channels, 0, 0, static_cast<int>(at % input.channels));
+  Floats<N> sums{};
+  in_batches<8>(
+      {0, pixels, 1}, [&](int64_t pixel) { return load<N>(first + pixel * input.channels); },
+      [&](int64_t /*pixel*/, const Pack<T, N>& values) { unrolled<N>([&](int i) { sums[i] += values[i]; }); });
+  store<N>(y + at, [&](int i) { return sums[i] / static_cast<float>(pixels); });
+}
+
+template <class T, int N>
+KERNEL average_grad(Images input, const T* dy, T* dx) {
+  const float pixels = static_cast<float>(input.height) * static_cast<float>(input.width);
+  input.for_each_pack<N>([&](int64_t sample, int row, int column, int channel) {
+    const auto gradient = load<N>(dy + sample * input.channels + channel);
+    store<N>(dx + input.at(sample, row, column, channel), [&](int i) { return gradient[i] / pixels; });
+  });
+}
+
+}  // namespace
+
+template <>
+void enqueue(const MaxPool& op, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[MaxPool::kX];
+  const Images output(launch.outputs[MaxPool::kY].shape());
+  with_packs(x, output.channels, [&]<class T, int N>(Packing<T, N>) {
+    start(max_pool<T, N>, output.grid_of_lines(N), stream, op.window, Images(x.shape()), output,
+          launch.in<T>(MaxPool::kX), launch.out<T>(MaxPool::kY), launch.out<std::uint8_t>(MaxPool::kWinners));
+  });
+}
+
+template <>
+void enqueue(const MaxPoolGrad& op, const Launch& launch, cudaStream_t stream) {
+  const Tensor& dy = launch.inputs[MaxPoolGrad::kDy];
+  const Images input(op.input_shape);
+  with_packs(dy, input.channels, [&]<class T, int N>(Packing<T, N>) {
+    start(max_pool_grad<T, N>, input.grid_of_lines(N), stream, op.window, input, Images(dy.shape()),
+          launch.in<T>(MaxPoolGrad::kDy), launch.in<std::uint8_t>(MaxPoolGrad::kWinners),
+          launch.out<T>(MaxPoolGrad::kDx));
+  });
+}
+
+template <>
+void enqueue(const GlobalAveragePool& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[GlobalAveragePool::kX];
+  const Images input(x.shape());
+  with_packs(x, input.channels, [&]<class T, int N>(Packing<T, N>) {
+    start(average<T, N>, {ceil_div(input.samples * input.channels / N, kThreads)}, stream, input,
+          launch.in<T>(GlobalAveragePool::kX), launch.out<T>(GlobalAveragePool::kY));
+  });
+}
+
+template <>
+void enqueue(const GlobalAveragePoolGrad& op, const Launch& launch, cudaStream_t stream) {
+  using Self = GlobalAveragePoolGrad;
+  const Images input(op.input_shape);
+  with_packs(launch.inputs[Self::kDy], input.channels, [&]<class T, int N>(Packing<T, N>) {
+    start(average_grad<T, N>, input.grid_of_lines(N), stream, input, launch.in<T>(Self::kDy), launch.out<T>(Self::kDx));
+  });
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,105 @@
+#pragma once
+
+#include "backend/cuda/kernels/threads.cuh"
+
+/// Products of 64 x 64 tiles in f32. The block's threads form a square, and each holds a 4 x 4 piece of the result.
+/// All threads call each function.
+namespace lockstep::cuda {
+
+constexpr int kTile = 64;
+constexpr int kPiece = 4;
+constexpr int kSide = kTile / kPiece;
+static_assert(kSide * kSide == kThreads);
+
+using Piece = std::array<Floats<kPiece>, kPiece>;
+
+/// Where this thread's piece starts in the tile. The threads of a row of pieces are half a warp.
+inline __device__ int piece_row() { return static_cast<int>(threadIdx.x) / kSide * kPiece; }
+inline __device__ int piece_column() { return static_cast<int>(threadIdx.x) % kSide * kPiece; }
+
+/// Calls body(i, j) for each element of a piece.
+template <class Body>
+__device__ __forceinline__ void for_each_of_piece(const Body& body) {
+  unrolled<kPiece>([&](int i) { unrolled<kPiece>([&](int j) { body(i, j); }); });
+}
+
+/// A matrix with gaps between its rows, seen from some element on. Beyond its edges it is zero.
+template <class T>
+struct View {
+  __device__ View from(int row, int column) const {
+    return {first + row * stride + column, stride, rows - row, columns - column};
+  }
+
+  __device__ float operator()(int row, int column) const {
+    return row < rows && column < columns ? to_float(first[row * stride + column]) : 0.0F;
+  }
+
+  /// Stores this thread's piece of the tile that starts here.
+  __device__ void store_piece(const Piece& piece) const {
+    for_each_of_piece([&](int i, int j) {
+      const int row = piece_row() + i;
+      const int column = piece_column() + j;
+      if (row < rows && column < columns) store<1>(first + row * stride + column, [&](int) { return piece[i][j]; });
+    });
+  }
+
+  T* first;
+  int64_t stride;
+  int rows;
+  int columns;
+};
+
+/// The two operands of a product, in shared memory, each with the summed index first.
+class alignas(kPackBytes) TilePair {
+ public:
+  /// The dot products of 64 rows of `left` with 64 rows of `right`.
+  template <class T>
+  __device__ Piece dot_rows(const View<T>& left, const View<T>& right) {
+    Piece products{};
+    for (int first = 0; first < left.columns; first += kTile) {
+      const int depth = std::min(left.columns - first, int{kTile});
+      for_each_of_tile([&](int row, int column) {
+        if (column >= depth) return;
+        left_[column][row] = left(row, first + column);
+        right_[column][row] = right(row, first + column);
+      });
+      multiply(depth, products);
+    }
+    return products;
+  }
+
+  /// sums += weights x the first 64 rows and columns of `values`.
+  template <class T>
+  __device__ void add_weighted_rows(const Piece& weights, const View<T>& values, Piece& sums) {
+    unrolled<kPiece>(
+        [&](int j) { store<kPiece>(&left_[piece_column() + j][piece_row()], [&](int i) { return weights[i][j]; }); });
+    for_each_of_tile([&](int row, int column) { right_[row][column] = values(row, column); });
+    multiply(std::min(values.rows, int{kTile}), sums);
+  }
+
+ private:
+  template <class Body>
+  static __device__ void for_each_of_tile(const Body& body) {
+#pragma unroll 4
+    for (int row = static_cast<int>(threadIdx.x) / kTile; row < kTile; row += kThreads / kTile) {
+      body(row, static_cast<int>(threadIdx.x) % kTile);
+    }
+  }
+
+  __device__ void multiply(int depth, Piece& sums) const {
+    __syncthreads();
+#pragma unroll 4
+    for (int k = 0; k < depth; ++k) {
+      const auto left = load<kPiece>(&left_[k][piece_row()]);
+      const auto right = load<kPiece>(&right_[k][piece_column()]);
+      for_each_of_piece([&](int i, int j) { sums[i][j] += left[i] * right[j]; });
+    }
+    __syncthreads();  // The next product overwrites the operands.
+  }
+
+  // The extra pack spreads a column over the banks of shared memory.
+  std::array<Floats<kTile + kPiece>, kTile> left_;
+  std::array<Floats<kTile + kPiece>, kTile> right_;
+};
+
+}  // namespace lockstep::cuda

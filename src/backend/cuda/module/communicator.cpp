@@ -1,0 +1,82 @@
+#include "backend/cuda/module/communicator.h"
+
+#include <chrono>
+#include <cstring>
+#include <future>
+#include <thread>
+
+#include "lockstep/core/error.h"
+
+namespace lockstep::cuda {
+namespace {
+
+void check_nccl(ncclResult_t result, const char* action) {
+  if (result == ncclSuccess) return;
+  device_abandoned = true;
+  fail("NCCL failed while {}: {}. {} NCCL_DEBUG=WARN says more, and NCCL_SOCKET_IFNAME chooses the network", action,
+       ncclGetErrorString(result), ncclGetLastError(nullptr));
+}
+
+}  // namespace
+
+Communicator::Communicator(std::shared_ptr<const Ranks> ranks, double timeout_seconds)
+    : ranks_(std::move(ranks)), timeout_seconds_(timeout_seconds) {
+  if (!has_peers()) return;
+  ncclUniqueId id{};
+  ranks_->together([&] {
+    stream_ = make_stream(/*urgent=*/true);
+    if (ranks_->rank() == 0) check_nccl(ncclGetUniqueId(&id), "starting");
+  });
+  std::memcpy(&id, ranks_->broadcast(std::string(id.internal, sizeof(id))).data(), sizeof(id));
+
+  with_deadline("connecting the ranks", [&] {
+    ncclComm_t nccl = nullptr;
+    check_nccl(ncclCommInitRank(&nccl, ranks_->size(), id, ranks_->rank()), "connecting the ranks");
+    nccl_.reset(nccl);
+  });
+}
+
+Communicator::~Communicator() {
+  // NCCL says goodbye to the other ranks, and after an error they may be anywhere.
+  if (std::uncaught_exceptions() > 0) std::ignore = nccl_.release();
+  with_deadline("disconnecting the ranks", [&] { nccl_.reset(); });
+}
+
+void Communicator::start_sum(std::span<float> bucket, cudaStream_t compute) {
+  if (!nccl_) return;
+  order_after(stream_.get(), mark(compute));
+  check_nccl(
+      ncclAllReduce(bucket.data(), bucket.data(), bucket.size(), ncclFloat32, ncclSum, nccl_.get(), stream_.get()),
+      "starting an all-reduce");
+  sums_.push_back(mark(stream_.get()));
+}
+
+void Communicator::await_oldest_sum(cudaStream_t compute) {
+  if (!nccl_) return;
+  order_after(compute, sums_.front());
+  sums_.pop_front();
+}
+
+void Communicator::check_health() const {
+  if (!nccl_) return;
+  ncclResult_t health = ncclSuccess;
+  check_nccl(ncclCommGetAsyncError(nccl_.get(), &health), "asking for its errors");
+  check_nccl(health, "summing over the ranks");
+}
+
+void Communicator::with_deadline(const char* what, const std::function<void()>& action) const {
+  if (!has_peers()) return action();
+  // The promise is destroyed before the thread is joined, also by an exception, and that ends the thread's wait.
+  std::jthread watcher;
+  std::promise<void> running;
+  watcher = std::jthread([this, what, ended = running.get_future()] {
+    if (ended.wait_for(std::chrono::duration<double>(timeout_seconds_)) != std::future_status::timeout) return;
+    ranks_->abort(Error(ExitStatus::kFailed,
+                        fmt::format("NCCL has been {} for {:g} s (train.timeout_seconds); another rank has stopped, or "
+                                    "cannot be reached: NCCL_DEBUG=INFO shows the network that it tries",
+                                    what, timeout_seconds_)));
+  });
+  action();
+}
+
+}  // namespace lockstep::cuda

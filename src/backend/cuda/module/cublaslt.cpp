@@ -1,0 +1,119 @@
+// cuBLASLt is column-major, so it sees each of our matrices transposed. We therefore ask it for
+// transposed result = transposed right x transposed left: its A is our right, and its B is our left.
+
+#include "backend/cuda/module/cublaslt.h"
+
+#include "lockstep/core/error.h"
+#include "lockstep/graph/state.h"
+
+namespace lockstep::cuda {
+namespace {
+
+constexpr int kSuggestions = 8;
+
+using Layout = Handle<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+void check_cublas(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS) {
+    fail("cuBLASLt failed: {}; CUBLASLT_LOG_LEVEL=1 says more", cublasLtGetStatusString(status));
+  }
+}
+
+/// Of a row-major matrix that is [rows, columns], or that lies transposed.
+Layout make_layout(DType dtype, int64_t rows, int64_t columns, bool transposed) {
+  if (transposed) std::swap(rows, columns);
+  cublasLtMatrixLayout_t layout = nullptr;
+  check_cublas(
+      cublasLtMatrixLayoutCreate(&layout, dtype == DType::kBF16 ? CUDA_R_16BF : CUDA_R_32F, columns, rows, columns));
+  return Layout(layout);
+}
+
+/// What all engines of a product share.
+struct Descriptors {
+  Descriptors(const MatrixProduct& product, bool tf32)
+      : left(make_layout(product.operands, product.rows, product.depth, product.left_transposed)),
+        right(make_layout(product.operands, product.depth, product.columns, product.right_transposed)),
+        result(make_layout(product.result, product.rows, product.columns, false)) {
+    const bool rounds = tf32 && product.operands == DType::kF32;
+    cublasLtMatmulDesc_t raw = nullptr;
+    check_cublas(
+        cublasLtMatmulDescCreate(&raw, rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    operation.reset(raw);
+    set(CUBLASLT_MATMUL_DESC_TRANSA, product.right_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, product.left_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, product.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
+    // The heuristic looks at the bias's alignment, and at nothing behind it. Each call sets the real address.
+    if (product.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, std::uintptr_t{kTensorAlignment});
+  }
+
+  template <class T>
+  void set(cublasLtMatmulDescAttributes_t attribute, T value) const {
+    check_cublas(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof(value)));
+  }
+
+  Layout left;
+  Layout right;
+  Layout result;
+  Handle<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;
+};
+
+std::vector<cublasLtMatmulHeuristicResult_t> ask_heuristic(cublasLtHandle_t handle, const Descriptors& of,
+                                                           std::uint64_t workspace_bytes) {
+  cublasLtMatmulPreference_t raw = nullptr;
+  check_cublas(cublasLtMatmulPreferenceCreate(&raw));
+  const Handle<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(raw);
+  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check_cublas(cublasLtMatmulPreferenceSetAttribute(raw, attribute, &value, sizeof(value)));
+  };
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
+  // The other schemes add a split sum's parts in the result's type.
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+
+  std::vector<cublasLtMatmulHeuristicResult_t> found(kSuggestions);
+  int count = 0;
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(handle, of.operation.get(), of.right.get(), of.left.get(), of.result.get(),
+                                     of.result.get(), raw, kSuggestions, found.data(), &count);
+  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_cublas(status);
+  found.resize(count);
+  std::erase_if(found, [](const auto& suggestion) { return suggestion.state != CUBLAS_STATUS_SUCCESS; });
+  return found;
+}
+
+}  // namespace
+
+std::string to_string(const MatrixProduct& product) {
+  return fmt::format("{}[{},{}]{} x [{},{}]{}{}{} -> {}", to_string(product.operands), product.rows, product.depth,
+                     product.left_transposed ? "T" : "", product.depth, product.columns,
+                     product.right_transposed ? "T" : "", product.bias ? " + bias" : "",
+                     product.addend ? " + addend" : "", to_string(product.result));
+}
+
+CublasLt::CublasLt(cudaStream_t stream, bool tf32) : stream_(stream), tf32_(tf32) {
+  cublasLtHandle_t handle = nullptr;
+  check_cublas(cublasLtCreate(&handle));
+  handle_.reset(handle);
+}
+
+Candidates CublasLt::suggest(const MatrixProduct& product, int64_t workspace_bytes) const {
+  const auto descriptors = std::make_shared<const Descriptors>(product, tf32_);
+  Candidates candidates;
+  for (const auto& suggestion : ask_heuristic(handle_.get(), *descriptors, workspace_bytes)) {
+    const Engine engine = [=, this, algorithm = suggestion.algo](const Operands& operands) {
+      const Descriptors& of = *descriptors;
+      const std::vector<void*>& at = operands.tensors;
+      if (product.bias) of.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, at[MatrixProduct::kBias]);
+      const float alpha = 1;
+      const float beta = product.addend ? 1 : 0;
+      check_cublas(cublasLtMatmul(handle_.get(), of.operation.get(), &alpha, at[MatrixProduct::kRight], of.right.get(),
+                                  at[MatrixProduct::kLeft], of.left.get(), &beta,
+                                  at[product.addend ? MatrixProduct::kAddend : MatrixProduct::kResult], of.result.get(),
+                                  at[MatrixProduct::kResult], of.result.get(), &algorithm, operands.workspace,
+                                  workspace_bytes, stream_));
+    };
+    candidates.emplace_back([engine] { return engine; });
+  }
+  return candidates;
+}
+
+}  // namespace lockstep::cuda

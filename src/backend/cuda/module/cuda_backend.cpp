@@ -1,0 +1,140 @@
+#include "backend/cuda/module/cuda_backend.h"
+
+#include <optional>
+
+#include "backend/cuda/module/libraries.h"
+#include "backend/cuda/module/staging.h"
+#include "backend/cuda/module/survey.h"
+#include "lockstep/core/error.h"
+
+namespace lockstep::cuda {
+namespace {
+
+/// Makes the card this thread's device.
+Card take_card(int index) {
+  if (const cudaError_t status = cudaSetDevice(index); status != cudaSuccess) {
+    refuse(
+        "card {} cannot be used: {}; see in `nvidia-smi` what else holds it, or choose another in CUDA_VISIBLE_DEVICES",
+        index, cudaGetErrorString(status));
+  }
+  return describe_card(index);
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(int card, const CardTarget& target, const std::shared_ptr<const Ranks>& ranks)
+      : card_(card), target_(target), communicator_(ranks, target.options().timeout_seconds) {
+    ranks->together([&] {
+      queue_.emplace(communicator_, target_.options().timeout_seconds);
+      libraries_.emplace(target_, *queue_);
+    });
+    add_ops(ops::AllOps{});
+  }
+
+  ~CudaBackend() override { settle(); }
+
+  std::string name() const override { return target_.name(); }
+  std::string description() const override { return target_.description(); }
+  bool prefers_bf16() const override { return target_.prefers_bf16(); }
+  bool has_own_memory() const override { return true; }
+  int64_t workspace_bytes(const Node& node) const override { return target_.workspace_bytes(node); }
+  int64_t reserve_bytes() const override { return target_.reserve_bytes(); }
+
+  DeviceMemory allocate(int64_t bytes) override {
+    if (bytes == 0) return {};
+    DeviceBytes block = allocate_on_device(bytes);
+    check(cudaMemsetAsync(block.get(), 0, bytes, queue_->stream()), "clearing memory");
+    return {block.release(), [this](std::byte* memory) {
+              settle();
+              DeviceBytes::deleter_type{}(memory);
+            }};
+  }
+
+  void upload(std::byte* destination, std::span<const std::byte> source) override {
+    staging().upload(destination, source);
+  }
+
+  void download(std::span<std::byte> destination, const std::byte* source) override {
+    staging().download(destination, source);
+  }
+
+  std::unique_ptr<Executable> load(std::vector<Launch> launches) override {
+    const auto bind_any = [this](const Launch& launch) { return (this->*binders_.at(launch.op.name()))(launch); };
+    return std::make_unique<CudaExecutable>(std::move(launches), bind_any, *queue_, communicator_,
+                                            target_.options().graphs);
+  }
+
+  std::function<void()> fence() override {
+    return [this, event = std::make_shared<Event>(mark(queue_->stream()))] { queue_->wait(*event); };
+  }
+
+  OwnMemory own_memory() const override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+    return {static_cast<int64_t>(free), static_cast<int64_t>(total - free), memory_bandwidth(card_)};
+  }
+
+  EngineChoices* engine_choices() override { return &libraries_->choices(); }
+
+ private:
+  template <class... Ops>
+  void add_ops(ops::OpList<Ops...> /*list*/) {
+    binders_ = {{Ops::kName, &CudaBackend::bind<Ops>}...};
+  }
+
+  template <class T>
+  Kernel bind(const Launch& launch) {
+    cudaStream_t stream = queue_->stream();
+    if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
+      const std::span bucket(launch.out<float>(T::kPending), launch.outputs[T::kPending].elements());
+      return [this, bucket, stream] { communicator_.start_sum(bucket, stream); };
+    } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
+      return [this, stream] { communicator_.await_oldest_sum(stream); };
+    } else if constexpr (LinearOp<T>) {
+      return libraries_->bind_linear(launch);
+    } else if constexpr (ConvolutionOp<T>) {
+      return libraries_->bind_convolution(launch);
+    } else {
+      if constexpr (AttentionOp<T>) {
+        if (Kernel fused = libraries_->bind_attention(launch)) return fused;
+      }
+      return [&launch, stream] { enqueue(*launch.op.as<T>(), launch, stream); };
+    }
+  }
+
+  /// Made on first use, so that it comes out of the reserve and not out of the memory that a plan finds free.
+  Staging& staging() {
+    if (!staging_) staging_.emplace(*queue_, target_.options().staging_bytes);
+    return *staging_;
+  }
+
+  /// Before a release, which would wait for the device with no deadline.
+  void settle() noexcept {
+    // After an error, the work may be waiting for ranks that are waiting for this one.
+    if (std::uncaught_exceptions() > 0 && communicator_.has_peers()) device_abandoned = true;
+    try {
+      if (!device_abandoned) queue_->drain();
+    } catch (const std::exception&) {
+      device_abandoned = true;
+    }
+  }
+
+  int card_;
+  CardTarget target_;
+  Communicator communicator_;
+  std::optional<Queue> queue_;
+  std::optional<Libraries> libraries_;
+  std::optional<Staging> staging_;
+  std::map<std::string_view, Kernel (CudaBackend::*)(const Launch&)> binders_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cuda_backend(int card, const Options& options, std::shared_ptr<const Ranks> ranks) {
+  Card taken;
+  ranks->together([&] { taken = take_card(card); });
+  return std::make_unique<CudaBackend>(card, CardTarget(taken, options), ranks);
+}
+
+}  // namespace lockstep::cuda

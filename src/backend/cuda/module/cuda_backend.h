@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lockstep/backend/cuda/module.h"
+
+namespace lockstep::cuda {
+
+/// See Module::make_backend().
+std::unique_ptr<Backend> make_cuda_backend(int card, const Options& options, std::shared_ptr<const Ranks> ranks);
+
+}  // namespace lockstep::cuda

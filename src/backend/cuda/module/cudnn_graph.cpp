@@ -1,0 +1,178 @@
+// The only file that includes cuDNN's frontend, which takes long to compile.
+
+#include "backend/cuda/module/cudnn_graph.h"
+
+#include <cudnn_frontend.h>
+
+#include <cmath>
+
+#include "lockstep/core/error.h"
+
+namespace lockstep::cuda {
+namespace {
+
+namespace fe = cudnn_frontend;
+
+using Extents = std::vector<int64_t>;
+using Node = std::shared_ptr<fe::graph::Tensor_attributes>;
+
+void check_cudnn(fe::error_t status) {
+  if (status.is_bad())
+    fail("cuDNN failed: {}; CUDNN_LOGLEVEL_DBG=2 with CUDNN_LOGDEST_DBG=stderr says more", status.get_message());
+}
+
+/// A graph whose tensors are numbered by their places among the operands.
+class Graph {
+ public:
+  Graph(const CudnnDevice& device, DType dtype) : device_(device), dtype_(dtype) {
+    graph_->set_io_data_type(dtype == DType::kBF16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::FLOAT)
+        .set_intermediate_data_type(fe::DataType_t::FLOAT)
+        .set_compute_data_type(fe::DataType_t::FLOAT)
+        .set_sm_version(device.compute_capability);
+  }
+
+  fe::graph::Graph* operator->() const { return graph_.get(); }
+
+  Node input(int operand, const Extents& extents, const Extents& strides) const {
+    return graph_->tensor(fe::graph::Tensor_attributes().set_uid(uid_of(operand)).set_dim(extents).set_stride(strides));
+  }
+
+  static void output(const Node& node, int operand, const Extents& extents, const Extents& strides) {
+    node->set_output(true).set_uid(uid_of(operand)).set_dim(extents).set_stride(strides);
+  }
+
+  Candidates suggest(const Options& options, int64_t workspace_bytes) const {
+    check_cudnn(graph_->validate());
+    if (device_.handle != nullptr) {
+      check_cudnn(graph_->build_operation_graph(device_.handle));
+    } else {
+      const auto properties = std::make_shared<fe::DeviceProperties>();
+      check_cudnn(properties->deserialize(device_.description));
+      check_cudnn(graph_->set_device_properties(properties).build_operation_graph());
+    }
+    check_cudnn(graph_->create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}));
+    graph_->deselect_numeric_notes(unwanted_arithmetic(options));
+
+    Candidates candidates;
+    for (int64_t index = 0; index < graph_->get_execution_plan_count(); ++index) {
+      candidates.emplace_back([=, graph = graph_, handle = device_.handle]() -> Engine {
+        if (graph->build_plan_at_index(index).is_bad()) return {};
+        if (graph->get_workspace_size_plan_at_index(index) > workspace_bytes) return {};
+        return [=](const Operands& operands) {
+          std::unordered_map<int64_t, void*> addresses;
+          for (int operand = 0; operand < std::ssize(operands.tensors); ++operand) {
+            addresses[uid_of(operand)] = operands.tensors[operand];
+          }
+          check_cudnn(graph->execute_plan_at_index(handle, addresses, operands.workspace, index));
+        };
+      });
+    }
+    return candidates;
+  }
+
+ private:
+  /// The frontend numbers its own tensors from 1.
+  static int64_t uid_of(int operand) { return 1000 + operand; }
+
+  std::vector<fe::NumericalNote_t> unwanted_arithmetic(const Options& options) const {
+    using Note = fe::NumericalNote_t;
+    std::vector notes{Note::DOWN_CONVERT_INPUTS, Note::REDUCED_PRECISION_REDUCTION, Note::FFT, Note::WINOGRAD};
+    if (options.deterministic) notes.push_back(Note::NONDETERMINISTIC);
+    if (dtype_ == DType::kF32 && !options.tf32) notes.push_back(Note::TENSOR_CORE);
+    return notes;
+  }
+
+  const CudnnDevice& device_;
+  DType dtype_;
+  std::shared_ptr<fe::graph::Graph> graph_ = std::make_shared<fe::graph::Graph>();
+};
+
+template <class Attributes>
+Attributes sliding(const ops::Window& window) {
+  Attributes attributes;
+  attributes.set_padding({window.padding, window.padding})
+      .set_stride({window.stride, window.stride})
+      .set_dilation({1, 1});
+  return attributes;
+}
+
+template <class Attributes>
+Attributes attending(const Graph& graph, const AttentionLayout& layout) {
+  Attributes attributes;
+  attributes.set_attn_scale(1 / std::sqrt(static_cast<float>(layout.depth)));
+  if (layout.options.causal) attributes.set_causal_mask(true);
+  if (layout.options.dropout > 0) {
+    const Extents scalar{1, 1, 1, 1};
+    const Node seed = graph.input(kSeed, scalar, scalar);
+    const Node offset = graph.input(kOffset, scalar, scalar);
+    for (const Node& number : {seed, offset}) number->set_data_type(fe::DataType_t::INT64);
+    attributes.set_dropout(layout.options.dropout, seed, offset);
+  }
+  return attributes;
+}
+
+}  // namespace
+
+Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const ConvolutionLayout& layout) {
+  using enum ConvolutionLayout::Role;
+  const Graph graph(device, layout.operands[kX].padded.dtype);
+  // cuDNN names the axes N, C, H, W, wherever they lie.
+  const auto extents = [&](int role) -> Extents {
+    const Shape& nhwc = layout.operands[role].padded.shape;
+    return {nhwc[0], nhwc[3], nhwc[1], nhwc[2]};
+  };
+  const auto strides = [&](int role) -> Extents {
+    const Shape& nhwc = layout.operands[role].padded.shape;
+    return {nhwc[1] * nhwc[2] * nhwc[3], 1, nhwc[2] * nhwc[3], nhwc[3]};
+  };
+  const auto input = [&](int role) { return graph.input(role, extents(role), strides(role)); };
+
+  const Node first = input(layout.result == kY ? kX : kY);
+  const Node second = input(layout.result == kWeight ? kX : kWeight);
+  Node result;
+  if (layout.result == kY) {
+    result = graph->conv_fprop(first, second, sliding<fe::graph::Conv_fprop_attributes>(layout.window));
+  } else if (layout.result == kX) {
+    result = graph->conv_dgrad(first, second, sliding<fe::graph::Conv_dgrad_attributes>(layout.window));
+  } else {
+    result = graph->conv_wgrad(first, second, sliding<fe::graph::Conv_wgrad_attributes>(layout.window));
+  }
+  Graph::output(result, layout.result, extents(layout.result), strides(layout.result));
+  return graph.suggest(options, layout.engine_bytes);
+}
+
+Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const AttentionLayout& layout) {
+  const Graph graph(device, layout.dtype);
+  const int64_t heads = layout.options.heads;
+  const int64_t width = heads * layout.depth;
+  const Extents extents{layout.samples, heads, layout.length, layout.depth};
+  const Extents in_qkv{layout.length * 3 * width, layout.depth, 3 * width, 1};
+  const Extents in_y{layout.length * width, layout.depth, width, 1};
+  const Extents queries{layout.samples, heads, layout.length, 1};
+  const Extents in_statistics{heads * layout.length, layout.length, 1, 1};
+
+  const Node q = graph.input(kQ, extents, in_qkv);
+  const Node k = graph.input(kK, extents, in_qkv);
+  const Node v = graph.input(kV, extents, in_qkv);
+  if (!layout.backward) {
+    const auto [o, statistics] =
+        graph->sdpa(q, k, v, attending<fe::graph::SDPA_attributes>(graph, layout).set_generate_stats(true));
+    Graph::output(o, kO, extents, in_y);
+    Graph::output(statistics, kStatistics, queries, in_statistics);
+    statistics->set_data_type(fe::DataType_t::FLOAT);
+  } else {
+    const Node o = graph.input(kO, extents, in_y);
+    const Node dy = graph.input(kDo, extents, in_y);
+    const Node statistics = graph.input(kStatistics, queries, in_statistics);
+    statistics->set_data_type(fe::DataType_t::FLOAT);
+    const auto [dq, dk, dv] = graph->sdpa_backward(q, k, v, o, dy, statistics,
+                                                   attending<fe::graph::SDPA_backward_attributes>(graph, layout)
+                                                       .set_deterministic_algorithm(options.deterministic));
+    Graph::output(dq, kDq, extents, in_qkv);
+    Graph::output(dk, kDk, extents, in_qkv);
+    Graph::output(dv, kDv, extents, in_qkv);
+  }
+  return graph.suggest(options, layout.engine_bytes);
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,64 @@
+#include "backend/cuda/module/executable.h"
+
+#include "lockstep/core/error.h"
+
+namespace lockstep::cuda {
+
+CudaExecutable::CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(const Launch&)>& bind,
+                               Queue& queue, const Communicator& communicator, bool captured)
+    : launches_(std::move(launches)), queue_(queue), communicator_(communicator), captured_(captured) {
+  for (const Launch& launch : launches_) kernels_.push_back(at_place(launch.path, [&] { return bind(launch); }));
+}
+
+void CudaExecutable::run() {
+  if (launches_.empty()) return;
+  if (!captured_) return communicator_.with_deadline("in a step", [&] { enqueue_all([&] { queue_.drain(); }); });
+
+  // Not when it is loaded, which ranks do in turn: NCCL connects them the first time that it meets a bucket's size.
+  if (!graph_) communicator_.with_deadline("preparing the all-reduces", [&] { capture(); });
+  check(cudaGraphLaunch(graph_.get(), queue_.stream()), "launching a graph");
+  queue_.count_program();
+}
+
+std::vector<LaunchTime> CudaExecutable::run_timed() {
+  std::vector<Event> marks;
+  const auto add_mark = [&] { marks.push_back(mark(queue_.stream(), /*timed=*/true)); };
+  add_mark();
+  communicator_.with_deadline("in a step", [&] { enqueue_all(add_mark); });
+  queue_.drain();
+
+  std::vector<LaunchTime> times;
+  for (std::size_t index = 0; index < launches_.size(); ++index) {
+    times.emplace_back(launches_[index], seconds_between(marks[index], marks[index + 1]));
+  }
+  return times;
+}
+
+void CudaExecutable::enqueue_all(const std::function<void()>& after) {
+  for (std::size_t index = 0; index < kernels_.size(); ++index) {
+    at_place(launches_[index].path, [&] {
+      kernels_[index]();
+      after();
+    });
+  }
+}
+
+void CudaExecutable::capture() {
+  check(cudaStreamBeginCapture(queue_.stream(), cudaStreamCaptureModeThreadLocal), "capturing a graph");
+  try {
+    enqueue_all([] {});
+  } catch (const std::exception&) {
+    device_abandoned = true;  // Its stream is stuck in the capture.
+    throw;
+  }
+  cudaGraph_t raw_graph = nullptr;
+  check(cudaStreamEndCapture(queue_.stream(), &raw_graph), "capturing a graph");
+  const Handle<cudaGraph_t, cudaGraphDestroy> graph(raw_graph);
+
+  // Without the flag, the all-reduces would lose their stream's priority.
+  cudaGraphExec_t instance = nullptr;
+  check(cudaGraphInstantiateWithFlags(&instance, raw_graph, cudaGraphInstantiateFlagUseNodePriority), "making a graph");
+  graph_.reset(instance);
+}
+
+}  // namespace lockstep::cuda

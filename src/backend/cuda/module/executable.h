@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "backend/cuda/module/queue.h"
+#include "lockstep/device/backend.h"
+
+namespace lockstep::cuda {
+
+/// Puts one launch's work on the queue's stream.
+using Kernel = std::function<void()>;
+
+class CudaExecutable final : public Executable {
+ public:
+  /// `bind` may keep the address of the launch that it is given.
+  CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(const Launch&)>& bind, Queue& queue,
+                 const Communicator& communicator, bool captured);
+
+  void run() override;
+  std::vector<LaunchTime> run_timed() override;
+
+ private:
+  /// Calls `after` behind each launch. An error names the launch's layer.
+  void enqueue_all(const std::function<void()>& after);
+  void capture();
+
+  std::vector<Launch> launches_;
+  std::vector<Kernel> kernels_;
+  Queue& queue_;
+  const Communicator& communicator_;
+  bool captured_;
+  Handle<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
+};
+
+}  // namespace lockstep::cuda

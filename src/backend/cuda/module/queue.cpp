@@ -1,0 +1,46 @@
+#include "backend/cuda/module/queue.h"
+
+#include <chrono>
+#include <thread>
+
+#include "lockstep/core/error.h"
+#include "lockstep/core/stopwatch.h"
+
+namespace lockstep::cuda {
+namespace {
+
+constexpr std::size_t kMostProgramsInFlight = 16;
+constexpr std::chrono::microseconds kPollInterval{20};
+
+}  // namespace
+
+void Queue::wait(const Event& event) const {
+  const Stopwatch waited;
+  cudaError_t status = cudaSuccess;
+  while ((status = cudaEventQuery(event.get())) == cudaErrorNotReady) {
+    communicator_.check_health();
+    if (waited.seconds() > timeout_seconds_) {
+      device_abandoned = true;
+      fail(
+          "the device has not finished a program in {:g} s (train.timeout_seconds); another rank has stopped, or a "
+          "kernel hangs",
+          timeout_seconds_);
+    }
+    std::this_thread::sleep_for(kPollInterval);
+  }
+  if (status != cudaSuccess) device_abandoned = true;
+  check(status, "running a kernel");
+}
+
+void Queue::drain() {
+  for (programs_.push_back(mark(stream())); !programs_.empty(); programs_.pop_front()) wait(programs_.front());
+}
+
+void Queue::count_program() {
+  programs_.push_back(mark(stream()));
+  if (programs_.size() <= kMostProgramsInFlight) return;
+  wait(programs_.front());
+  programs_.pop_front();
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <deque>
+
+#include "backend/cuda/module/communicator.h"
+
+namespace lockstep::cuda {
+
+/// The stream on which a rank computes, and the only way in which the host waits for it. A wait polls, because a dead
+/// rank leaves an all-reduce on the device for ever, and CUDA's own waits with it.
+class Queue {
+ public:
+  Queue(const Communicator& communicator, double timeout_seconds)
+      : communicator_(communicator), timeout_seconds_(timeout_seconds) {}
+
+  cudaStream_t stream() const { return stream_.get(); }
+
+  /// Fails on a fault of the device or of NCCL, and at the deadline.
+  void wait(const Event& event) const;
+  /// Waits for all that is on the stream. Each program gets a deadline of its own.
+  void drain();
+  /// Call it after launching a program. It keeps the host from running so far ahead that a launch would block.
+  void count_program();
+
+ private:
+  const Communicator& communicator_;
+  double timeout_seconds_;
+  Stream stream_ = make_stream();
+  std::deque<Event> programs_;  // The ends of those that may still be running.
+};
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,60 @@
+#include "lockstep/backend/cuda/target.h"
+
+#include "backend/cuda/workspaces.h"
+#include "lockstep/core/error.h"
+
+namespace lockstep::cuda {
+namespace {
+
+/// The kernels that the libraries load, the captured graphs, and what NCCL adds as it meets new sizes.
+constexpr int64_t kLibraryReserve = 384 * kMebibyte;
+
+template <class T>
+int64_t measure(const T& op, const Node& node, const CardTarget& target) {
+  const Types inputs = types_of(node.inputs);
+  const Types outputs = types_of(node.outputs);
+  if ((LinearOp<T> || ConvolutionOp<T>)&&inputs[0].dtype == DType::kBF16 && !target.prefers_bf16()) {
+    refuse("{} has no bf16 arithmetic, which starts with Ampere; use --precision f32", target.card().name);
+  }
+
+  if constexpr (LinearOp<T>) {
+    const LinearLayout layout(inputs, outputs);
+    return layout.engine_offset + layout.engine_bytes;
+  } else if constexpr (ConvolutionOp<T>) {
+    const ConvolutionLayout layout(node.op, inputs, outputs);
+    return layout.engine_offset + layout.engine_bytes;
+  } else if constexpr (AttentionOp<T>) {
+    return AttentionLayout(node.op, inputs, target).workspace_bytes();
+  } else if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormGradSums>) {
+    return column_sums_bytes(inputs[T::kX].shape);
+  } else if constexpr (OneOf<T, ops::BatchNormInference>) {
+    return inputs[T::kVariance].bytes();
+  } else if constexpr (OneOf<T, ops::CrossEntropy>) {
+    return 2 * outputs[T::kLogSumExp].bytes();  // Each row's loss and outcome.
+  } else if constexpr (OneOf<T, ops::EmbeddingGrad>) {
+    return op.table_rows * embedding_index_words(inputs[T::kIds].shape.elements()) * size_of(DType::kI32);
+  } else if constexpr (OneOf<T, ops::PrepareUpdate>) {
+    return kNormBlocks * int64_t{sizeof(double)};
+  } else {
+    return 0;
+  }
+}
+
+template <class... Ops>
+int64_t measure_any(ops::OpList<Ops...> /*list*/, const Node& node, const CardTarget& target) {
+  return ((node.op.as<Ops>() != nullptr ? measure(*node.op.as<Ops>(), node, target) : 0) + ...);
+}
+
+}  // namespace
+
+std::string CardTarget::description() const {
+  return fmt::format("cuda ({}, sm_{})", card_.name, card_.compute_capability);
+}
+
+bool CardTarget::prefers_bf16() const { return card_.compute_capability >= 80; }
+
+int64_t CardTarget::workspace_bytes(const Node& node) const { return measure_any(ops::AllOps{}, node, *this); }
+
+int64_t CardTarget::reserve_bytes() const { return kLibraryReserve + 2 * options_.staging_bytes; }
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "lockstep/backend/cuda/target.h"
+#include "lockstep/ops/all.h"
+
+/// How ops use their workspaces. The sizes follow from shapes alone, so that planning needs no card; a library's engine
+/// has to fit what is set aside for it.
+namespace lockstep::cuda {
+
+/// Those of an H100. Sums are cut by this number on every card, so their bits do not depend on the card.
+constexpr int kMultiprocessors = 132;
+constexpr int kWarp = 32;
+constexpr int kPackBytes = 16;
+
+/// The blocks of a sum down a matrix's columns. All run at once, and each leaves a partial sum for its columns.
+constexpr int kColumnBlocks = 2 * kMultiprocessors;
+
+/// Two sums' partial sums. A block has at most a warp's width of bf16 packs.
+inline int64_t column_sums_bytes(const Shape& matrix) {
+  constexpr int64_t kColumnsOfABlock = kWarp * kPackBytes / 2;
+  return 2 * size_of(DType::kF32) * std::min(matrix.elements(), kColumnBlocks * kColumnsOfABlock + matrix.back());
+}
+
+/// The blocks of the gradient norm, each of which leaves a double.
+constexpr int kNormBlocks = 8 * kMultiprocessors;
+
+/// EmbeddingGrad's index has a line of this many words for each row of the table: a bit for each warp's worth of ids.
+inline int64_t embedding_index_words(int64_t ids) { return ceil_div(ids, kWarp * kWarp); }
+
+/// cuBLASLt takes the bias in the type of the result, so the workspace starts with a copy of it.
+struct LinearLayout {
+  LinearLayout(const Types& inputs, const Types& outputs);
+
+  int64_t engine_offset;
+  int64_t engine_bytes;
+};
+
+/// The three convolutions relate the same three tensors. cuDNN gets each with its channels padded to a whole pack, and
+/// in the activations' type; one that is not like that already has a copy in the workspace.
+struct ConvolutionLayout {
+  enum Role : std::uint8_t { kX, kWeight, kY, kRoles };
+
+  struct Operand {
+    int slot = 0;  ///< Among the op's inputs, unless it is the result.
+    TensorType type;
+    TensorType padded;
+    int64_t copy_offset = 0;
+
+    bool needs_copy() const { return padded != type; }
+  };
+
+  /// `op` is a Convolution or one of its gradients.
+  ConvolutionLayout(const Op& op, const Types& inputs, const Types& outputs);
+
+  ops::Window window;
+  Role result = kY;
+  std::array<Operand, kRoles> operands;
+  int64_t engine_offset = 0;
+  int64_t engine_bytes = 0;
+};
+
+/// For cuDNN, the workspace starts with the seed and offset of its dropout. Our own backward pass keeps a float for
+/// each query there instead.
+struct AttentionLayout {
+  static constexpr int64_t kEngineOffset = 256;
+
+  /// `op` is a SelfAttention or its gradient.
+  AttentionLayout(const Op& op, const Types& inputs, const CardTarget& target);
+
+  int64_t workspace_bytes() const;
+
+  bool backward;
+  ops::AttentionOptions options;
+  DType dtype;
+  int64_t samples;
+  int64_t length;
+  int64_t depth;
+  bool suits_cudnn;  ///< Both passes agree on it, since they must draw the same dropout mask.
+  int64_t engine_bytes = 0;
+};
+
+template <class T, class... Candidates>
+concept OneOf = (std::is_same_v<T, Candidates> || ...);
+
+template <class T>
+concept LinearOp = OneOf<T, ops::Linear, ops::LinearGradInput, ops::LinearGradWeight>;
+template <class T>
+concept ConvolutionOp = OneOf<T, ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>;
+template <class T>
+concept AttentionOp = OneOf<T, ops::SelfAttention, ops::SelfAttentionGrad>;
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,114 @@
+#include "cli/devices.h"
+
+#include <algorithm>
+#include <cmath>
+#include <regex>
+
+#include "lockstep/backend/cpu/cpu_backend.h"
+#include "lockstep/backend/cuda/loader.h"
+#include "lockstep/cluster/resources.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+
+namespace lockstep::cli {
+namespace {
+
+struct DeviceChoice {
+  bool cuda = false;
+  std::string reason;  ///< Only "auto" has one.
+
+  std::string text() const {
+    return fmt::format("{} ({})", cuda ? "cuda" : "cpu", reason.empty() ? "as asked" : reason);
+  }
+};
+
+DeviceChoice choose_device(const std::string& wish) {
+  if (wish == "cpu") return {};
+  if (wish == "auto") {
+    if (const auto reason = cuda::reason_to_skip()) return {false, *reason};
+  }
+  const cuda::Survey& survey = cuda::survey();
+  if (survey.obstacle.empty()) {
+    return {true, wish == "auto" ? count_of(std::ssize(survey.cards), "usable card") + " found" : ""};
+  }
+  if (wish == "cuda") refuse("--device cuda: {}", survey.obstacle);
+  refuse("an NVIDIA card is present but unusable: {}. To train on the CPU instead, pass --device cpu", survey.obstacle);
+}
+
+cuda::Options cuda_options(const Config& config) {
+  const auto [tf32, deterministic, autotune, graphs] = config.cuda;
+  return {tf32, deterministic, autotune, graphs, config.train.timeout_seconds};
+}
+
+std::unique_ptr<Backend> make_backend(const Arguments& arguments, const Config& config, const Cluster& cluster,
+                                      int threads) {
+  DeviceChoice choice;
+  cluster.together([&] { choice = choose_device(arguments.device); });
+  const bool root_has_cuda = cluster.broadcast_flag(choice.cuda);
+  const std::string roots = cluster.broadcast(choice.text());
+  cluster.together([&] {
+    if (choice.cuda != root_has_cuda) {
+      refuse("it would use {}, but the first rank {}; give every rank a card, or pass --device cpu", choice.text(),
+             roots);
+    }
+  });
+  if (!choice.reason.empty()) log::info("device: {}", choice.text());
+
+  if (choice.cuda) {
+    for (const std::string& mismatch : cuda::survey().mismatches) log::warning_line(mismatch);
+    return cuda::make_backend(cuda_options(config), cluster);
+  }
+  std::unique_ptr<Backend> backend;
+  cluster.together([&] { backend = cpu::make_backend({.threads = threads}, cluster); });
+  return backend;
+}
+
+int fair_threads(const Cluster& cluster) {
+  const std::string cores = usable_cores();
+  return share_of_cores(cores, cluster.gather_on_host(cores));
+}
+
+Machine measure_machine(const Cluster& cluster, Backend& backend, int threads) {
+  const int64_t on_host = cluster.min(free_memory_bytes() / cluster.ranks_on_this_host());
+  if (!backend.has_own_memory()) return {cluster, backend, on_host, on_host, 1};
+  // The cores have nothing to do but read samples.
+  return {cluster, backend, cluster.min(backend.own_memory().free_bytes), on_host, threads};
+}
+
+/// The sizes are those that the driver reports. A card that is known only by its size is taken to be an Ampere.
+cuda::Card described_card(const std::string& text) {
+  const auto is = [&](const char* pattern) { return std::regex_match(text, std::regex(pattern, std::regex::icase)); };
+  if (is("h100")) return {"H100 80GB", 90, 81079 * kMebibyte};
+  if (is("a100")) return {"A100 80GB", 80, 81153 * kMebibyte};
+  if (text.size() < 16 && is(R"(\d{1,4}(\.\d+)? ?(g|gb|gib)?)")) {
+    const cuda::Card card{"a card of " + text, 80, std::llround(std::stod(text) * 1024 * kMebibyte)};
+    if (card.usable_bytes() > 0) return card;
+  }
+  refuse("--gpu must be h100, a100, or a card's memory above 2 GB such as 24GB; got {}", text);
+}
+
+}  // namespace
+
+int default_ranks(const Arguments& arguments) {
+  if (arguments.device == "cpu" || cuda::reason_to_skip() || !cuda::survey().obstacle.empty()) return 1;
+  return static_cast<int>(cuda::survey().cards.size());
+}
+
+LocalMachine::LocalMachine(const Arguments& arguments, const Config& config, const Cluster& cluster)
+    : threads_(arguments.threads.value_or(fair_threads(cluster))),
+      backend_(make_backend(arguments, config, cluster, threads_)),
+      machine_(measure_machine(cluster, *backend_, threads_)) {}
+
+PlannedMachine planned_machine(const Arguments& arguments, const Config& config, const Cluster& cluster) {
+  const bool here = arguments.gpu.empty();
+  const int ranks = arguments.ranks.value_or(here && !Cluster::launched() ? default_ranks(arguments) : cluster.size());
+  if (!here || choose_device(arguments.device).cuda) {
+    const cuda::Card card = here ? cuda::survey().cards.front() : described_card(arguments.gpu);
+    return {std::make_unique<cuda::CardTarget>(card, cuda_options(config)), ranks, card.usable_bytes()};
+  }
+  const std::string cores = usable_cores();
+  const int threads = arguments.threads.value_or(share_of_cores(cores, std::vector(ranks, cores)));
+  return {cpu::make_backend({.threads = threads}, cluster), ranks, free_memory_bytes() / ranks};
+}
+
+}  // namespace lockstep::cli
