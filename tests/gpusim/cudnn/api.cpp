@@ -43,6 +43,7 @@ Object& behind(void* opaque) {
 extern "C" {
 
 std::size_t cudnnGetVersion() { return CUDNN_VERSION; }
+std::size_t cudnnGetCudartVersion() { return CUDART_VERSION; }
 
 const char* cudnnGetErrorString(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return "CUDNN_STATUS_SUCCESS";
