@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -13,11 +15,28 @@ using Floats = std::vector<float>;
 enum class Format : std::uint8_t { kF32, kTF32, kBF16 };
 
 /// To nearest, ties to even.
-float round_to(Format format, float value);
+inline float round_to(Format format, float value) {
+  if (format == Format::kF32 || std::isnan(value)) return value;
+  const unsigned lost_bits = format == Format::kTF32 ? 13 : 16;
+  const std::uint32_t lost = (1U << lost_bits) - 1;
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return std::bit_cast<float>((bits + lost / 2 + ((bits >> lost_bits) & 1U)) & ~lost);
+}
 
 constexpr int64_t size_of(Format format) { return format == Format::kBF16 ? 2 : 4; }
-float load(Format format, const void* array, int64_t index);
-void store(Format format, void* array, int64_t index, float value);
+
+inline float load(Format format, const void* array, int64_t index) {
+  if (format != Format::kBF16) return static_cast<const float*>(array)[index];
+  return std::bit_cast<float>(std::uint32_t{static_cast<const std::uint16_t*>(array)[index]} << 16U);
+}
+
+inline void store(Format format, void* array, int64_t index, float value) {
+  if (format == Format::kBF16) {
+    static_cast<std::uint16_t*>(array)[index] = std::bit_cast<std::uint32_t>(round_to(format, value)) >> 16U;
+  } else {
+    static_cast<float*>(array)[index] = value;
+  }
+}
 
 /// Fills memory whose contents a library leaves undefined with NaNs of every format.
 void scribble(void* begin, std::size_t bytes);

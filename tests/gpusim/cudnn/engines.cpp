@@ -34,23 +34,23 @@ std::vector<Engine> convolution_engines(const Operation& convolution) {
             CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE, "a convolution's tensors must be stored, in one floating type");
     check_operand(tensor, 1);
   }
-  const Format tensor_core_operands = compute_capability() >= 80 ? Format::kTF32 : Format::kF32;
+  const bool tf32 = result.type == CUDNN_DATA_FLOAT && compute_capability() >= 80;
   return {
       {.builds = false},
       {.workspace_bytes = kMoreThanAnyCard},
       {{CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}, {.repeatable = false}},
       {{CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION}, {.partial_sums = result.format()}},
-      {{kTensorCore, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS}, {.operands = Format::kBF16}},
-      {{kTensorCore}, {.operands = tensor_core_operands}, convolution.inputs[0].bytes()},
+      {{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS}, {.operands = Format::kBF16}},
+      {{kTensorCore}, {.operands = tf32 ? Format::kTF32 : Format::kF32}, convolution.inputs[0].bytes()},
       {.workspace_bytes = convolution.inputs[0].bytes() + convolution.inputs[1].bytes() + result.bytes()},
       {{CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP}},
   };
 }
 
-bool is_per_query(const Tensor& tensor) { return tensor.dims[3] == 1 && tensor.strides[3] == tensor.strides[2]; }
+bool is_statistics(const Tensor& tensor) { return tensor.type == CUDNN_DATA_FLOAT && tensor.dims[3] == 1; }
 
-/// The backward pass either adds up dQ with atomics, in an f32 tensor, or keeps the gradient of all scores.
-bool is_dq_accumulator(const Operation& product) {
+/// The backward pass either adds up dQ with atomics, in a stored f32 tensor, or keeps the gradient of all scores.
+bool accumulates_dq(const Operation& product) {
   return !product.outputs[0].is_virtual && product.outputs[0].type == CUDNN_DATA_FLOAT;
 }
 
@@ -58,7 +58,7 @@ void check_attention_tensors(const Operation& product) {
   std::vector<Tensor> tensors = product.inputs;
   tensors.insert(tensors.end(), product.outputs.begin(), product.outputs.end());
   for (const Tensor& tensor : tensors) {
-    if (tensor.is_virtual || tensor.by_value || (tensor.type == CUDNN_DATA_FLOAT && is_per_query(tensor))) continue;
+    if (tensor.is_virtual || tensor.by_value || is_statistics(tensor)) continue;
     check_operand(tensor, tensor.strides[3] == 1 ? 3 : 2);
   }
 }
@@ -81,7 +81,7 @@ std::vector<Engine> attention_engines(const std::vector<Operation>& products) {
 
   Engine hopper{{kTensorCore}, {.operands = Format::kBF16}, 256, 1};
   Engine ampere{{kTensorCore}, {.operands = Format::kBF16}, backward ? 128 : 0, 1};
-  if (backward && is_dq_accumulator(products.back())) {
+  if (backward && accumulates_dq(products.back())) {
     hopper.arithmetic.repeatable = ampere.arithmetic.repeatable = false;  // As in cuDNN 9.19, no note says so.
     ampere.workspace_bytes += samples * heads * round_up(queries, 8) * depth * size_of(Format::kF32);
   } else if (backward) {
