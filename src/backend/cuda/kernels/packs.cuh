@@ -74,7 +74,12 @@ __device__ __forceinline__ void store(T* destination, const Value& value) {
       pack.pairs[i] = pair.x | static_cast<std::uint32_t>(pair.y) << 16U;
     });
   }
-  *reinterpret_cast<Pack<T, N>*>(destination) = pack;
+  if constexpr (sizeof(pack) == kPackBytes) {
+    // An ordinary store. Written as an assignment, nvcc 13.0 splits one of each batch into four.
+    __stwb(reinterpret_cast<uint4*>(destination), __builtin_bit_cast(uint4, pack));
+  } else {
+    *reinterpret_cast<Pack<T, N>*>(destination) = pack;
+  }
 }
 
 template <int N, class T>
