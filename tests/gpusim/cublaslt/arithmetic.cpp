@@ -72,7 +72,7 @@ Floats multiply(const MatrixView& left, const MatrixView& right, const Arithmeti
     for (int64_t term = 0; term < terms; ++term) {
       copy_row(right, term, first, lanes, arithmetic.operands, columns[term].data());
     }
-    std::ranges::rotate(columns, columns.begin() + first_term);
+    std::rotate(columns.begin(), columns.begin() + first_term, columns.end());
     for (int64_t row = 0; row < left.rows; ++row) {
       const Lanes sums = split_sum_of_products(&rows[row * terms], columns.data(), terms, arithmetic.partial_sums);
       std::copy_n(sums.begin(), lanes, &product[row * right.columns + first]);
