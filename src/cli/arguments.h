@@ -34,7 +34,7 @@ struct Arguments {
   bool resume = false;
   bool fresh = false;
   bool json = false;
-  std::string gpu;
+  std::optional<std::string> gpu;
   int64_t steps = 10;
   bool profile = false;
   std::vector<std::string> cases;

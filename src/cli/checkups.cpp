@@ -39,7 +39,6 @@ Finding check_ops(const Machine& machine, DType precision, const std::vector<std
     return std::ranges::any_of(prefixes, [&](const std::string& prefix) { return name.starts_with(prefix); });
   };
   int64_t cases = 0;
-  double worst = 0;
   std::vector<std::string> failures;
   machine.cluster.together([&] {
     for (const selftest::Case& test_case : selftest::all_cases()) {
@@ -47,7 +46,6 @@ Finding check_ops(const Machine& machine, DType precision, const std::vector<std
       ++cases;
       try {
         for (const selftest::Deviation& deviation : selftest::check(machine.backend, test_case, precision)) {
-          worst = std::max(worst, deviation.share_of_allowance);
           if (!deviation.acceptable()) failures.push_back(test_case.name + ": " + to_string(deviation));
         }
       } catch (const Error& error) {
@@ -59,7 +57,7 @@ Finding check_ops(const Machine& machine, DType precision, const std::vector<std
   });
   const std::string what = fmt::format("{} of ops in {}", count_of(cases, "case"), to_string(precision));
   if (!failures.empty()) return {fmt::format("{}:\n    {}", what, fmt::join(failures, "\n    ")), false};
-  return {fmt::format("{} agree with the reference; the worst uses {:.0f}% of its allowance", what, 100 * worst)};
+  return {what + " agree with the reference"};
 }
 
 Finding check_training(const Machine& machine, const Config& config) {

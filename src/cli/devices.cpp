@@ -100,10 +100,10 @@ LocalMachine::LocalMachine(const Arguments& arguments, const Config& config, con
       machine_(measure_machine(cluster, *backend_, threads_)) {}
 
 PlannedMachine planned_machine(const Arguments& arguments, const Config& config, const Cluster& cluster) {
-  const bool here = arguments.gpu.empty();
+  const bool here = !arguments.gpu;
   const int ranks = arguments.ranks.value_or(here && !Cluster::launched() ? default_ranks(arguments) : cluster.size());
   if (!here || choose_device(arguments.device).cuda) {
-    const cuda::Card card = here ? cuda::survey().cards.front() : described_card(arguments.gpu);
+    const cuda::Card card = here ? cuda::survey().cards.front() : described_card(*arguments.gpu);
     return {std::make_unique<cuda::CardTarget>(card, cuda_options(config)), ranks, card.usable_bytes()};
   }
   const std::string cores = usable_cores();

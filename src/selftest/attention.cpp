@@ -156,6 +156,7 @@ void add_attention(Table& table) {
   add(table, "attention/causal_heads_of_24", {2, 37, 3, 24});
   add(table, "attention/causal_depth_83", {1, 18, 2, 83});
   add(table, "attention/full_1", {.samples = 1, .length = 1, .heads = 1, .depth = 3, .causal = false});
+  add(table, "attention/full_heads_of_24", {.samples = 2, .length = 37, .heads = 3, .depth = 24, .causal = false});
   add(table, "attention/full_63", {.samples = 1, .length = 63, .heads = 2, .depth = 9, .causal = false});
   add(table, "attention/full_65", {.samples = 2, .length = 65, .heads = 1, .depth = 19, .causal = false});
   add(table, "attention/full_150", {.samples = 1, .length = 150, .heads = 2, .depth = 3, .causal = false});

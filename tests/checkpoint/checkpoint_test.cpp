@@ -17,7 +17,7 @@ CheckpointContents contents(int64_t weight_bytes = 5) {
           }};
 }
 
-Manifest at_step(int64_t step) { return {step, 8 * step, 4, 2, R"({"a":1})"}; }
+Manifest at_step(int64_t step) { return {step, 8 * step, 4, 2, R"({"a":1})", {{"a \"card\": x[1,2]", 3}}}; }
 
 TEST(Checkpoint, ReadsBackWhatWasSavedInPieces) {
   const ScratchFolder scratch;
@@ -27,6 +27,7 @@ TEST(Checkpoint, ReadsBackWhatWasSavedInPieces) {
               ElementsAre("manifest.json", "model.safetensors", "optimizer.safetensors"));
   EXPECT_EQ(checkpoint.manifest().data_position, 4000);
   EXPECT_EQ(checkpoint.manifest().config, R"({"a":1})");
+  EXPECT_EQ(checkpoint.manifest().engines, at_step(500).engines);
   std::vector<std::byte> seam(2);
   checkpoint.model().read("weight", kPieceBytes - 1, seam);
   EXPECT_THAT(seam, ElementsAre(std::byte{1}, std::byte{2}));

@@ -82,5 +82,17 @@ TEST(BatchStream, PadsAShortMicroBatchAndPassesOnAnErrorWhenItsTurnComes) {
   EXPECT_EQ(refusal_of([&] { stream.next(); }), "sample 5 is damaged");
 }
 
+TEST(BatchStream, SeveralThreadsFillOneMicroBatchInOrderAndPassOnAnError) {
+  const Numbers numbers;
+  const SampleLayout large{{DType::kU8, {kMebibyte}}, {}};
+  BatchStream stream(numbers, large, {.batch_size = 5, .micro_batch_size = 5}, 0, std::nullopt, /*threads=*/3);
+  const Batch& batch = stream.next();
+  EXPECT_THAT(batch.labels, ElementsAre(0, 1, 2, 3, 4));
+  EXPECT_EQ(batch.inputs[4 * kMebibyte], std::byte{5});
+
+  BatchStream last_fails(numbers, large, {.batch_size = 5, .micro_batch_size = 5}, 1, std::nullopt, /*threads=*/3);
+  EXPECT_EQ(refusal_of([&] { last_fails.next(); }), "sample 5 is damaged");
+}
+
 }  // namespace
 }  // namespace lockstep::test

@@ -68,6 +68,48 @@ TEST_F(Commands, PlansEveryShippedConfig) {
   EXPECT_THAT(names_in(scratch.path()), ElementsAre());
 }
 
+TEST_F(Commands, PlansForACardThatIsNotThere) {
+  const auto plan_for = [&](const std::string& card, const Words& more = {}) {
+    return lockstep(Words{"plan", config("gpt2_fake"), "--json", "--gpu", card} + set({"train.batch_size=64"}) + more);
+  };
+  const Json large = plan_for("H100").result();
+  EXPECT_EQ(large["device"], "cuda");
+  EXPECT_EQ(large["precision"], "bf16");
+  EXPECT_EQ(large["micro_batch_size"], 64);
+  EXPECT_EQ(plan_for("a100", {"--ranks", "8"}).result()["micro_batch_size"], 8);
+
+  const Json small = plan_for("16GB").result();
+  EXPECT_EQ(small["free_memory_bytes"], int64_t{14} << 30);
+  EXPECT_EQ(small["fits"], true);
+  EXPECT_LT(small["micro_batch_size"], 64);
+  for (const char* same : {"16", "16g", "16 GiB", "16.0gb"}) EXPECT_EQ(plan_for(same).result(), small) << same;
+
+  const Outcome too_much = plan_for("16GB", set({"train.micro_batch_size=64"}));
+  EXPECT_EQ(too_much.result()["fits"], false);
+  EXPECT_THAT(too_much.err, HasSubstr("set train.micro_batch_size to"));
+  for (const char* wrong : {"v100", "1GB", "16MB", ""})
+    EXPECT_THAT(plan_for(wrong).error(), HasSubstr("--gpu")) << wrong;
+}
+
+TEST_F(Commands, DoctorReportsAndTestsTheCpuWithNoCudaModule) {
+  const Outcome outcome =
+      run({"env", "LOCKSTEP_CUDA_MODULE=nowhere.so", program(), "doctor", "--device", "cpu", "--ranks", "2"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("libmpi"), HasSubstr("rank 1: cores"), HasSubstr("CUDA cannot be used"),
+                                 HasSubstr("in bf16 agree"), HasSubstr("steps of a ResNet"), HasSubstr("is exact"),
+                                 HasSubstr("The self-test passed")));
+  EXPECT_THAT(lockstep({"doctor", "--cases", "convulsion"}).error(), HasSubstr("--cases matches no case"));
+}
+
+TEST_F(Commands, BenchProfilesEveryLaunchOfAStep) {
+  const Json extras = lockstep({"bench", config("smoke_resnet"), "--steps", "1", "--profile"}).result()["extras"];
+  std::map<std::string, std::size_t> calls;
+  for (const Json& layer : extras["layers"]) ++calls[layer["op"]];
+  EXPECT_EQ(calls["convolution"], 9);
+  ASSERT_EQ(extras["profile"].size(), calls.size());
+  for (const Json& op : extras["profile"]) EXPECT_EQ(op["calls"], calls[op["op"]]);
+}
+
 TEST_F(Commands, BenchStaysWithinThePlanAndWritesNothing) {
   const Words model = set({"model.width=256", "model.context=256", "data.vocabulary=8000"});
   const Json plan = lockstep(Words{"plan", config("smoke_transformer"), "--json", "--ranks", "2"} + model).result();

@@ -57,6 +57,20 @@ bool any_entry(const fs::path& folder, bool (*matches)(const fs::path&)) {
   return std::any_of(fs::directory_iterator(folder, ignored), {}, matches);
 }
 
+/// Usable or not.
+bool card_is_present(const fs::path& root) {
+  const auto is_device_file = [](const fs::path& file) {
+    const std::string name = file.filename();
+    return name.starts_with("nvidia") && name.find_first_of("0123456789") == std::size("nvidia") - 1;
+  };
+  // A card with no driver has no device file. Class 03 is that of display controllers.
+  const auto is_on_the_bus = [](const fs::path& device) {
+    return first_word(device / "vendor") == "0x10de" && first_word(device / "class").starts_with("0x03");
+  };
+  return any_entry(root / "dev", is_device_file) || any_entry(root / "sys/bus/pci/devices", is_on_the_bus) ||
+         fs::exists(root / "usr/lib/wsl/lib/libcuda.so.1");
+}
+
 class ClusterRanks final : public Ranks {
  public:
   explicit ClusterRanks(const Cluster& cluster) : cluster_(cluster) {}
@@ -89,19 +103,6 @@ void refuse_shared_cards(const Card& card, int index, const Cluster& cluster) {
 }
 
 }  // namespace
-
-bool card_is_present(const fs::path& root) {
-  const auto is_device_file = [](const fs::path& file) {
-    const std::string name = file.filename();
-    return name.starts_with("nvidia") && name.find_first_of("0123456789") == std::size("nvidia") - 1;
-  };
-  // A card with no driver has no device file. Class 03 is that of display controllers.
-  const auto is_on_the_bus = [](const fs::path& device) {
-    return first_word(device / "vendor") == "0x10de" && first_word(device / "class").starts_with("0x03");
-  };
-  return any_entry(root / "dev", is_device_file) || any_entry(root / "sys/bus/pci/devices", is_on_the_bus) ||
-         fs::exists(root / "usr/lib/wsl/lib/libcuda.so.1");
-}
 
 std::optional<std::string> reason_to_skip(const fs::path& root) {
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {

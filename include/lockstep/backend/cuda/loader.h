@@ -17,9 +17,6 @@ namespace lockstep::cuda {
 /// `root` is where /dev and /sys are.
 std::optional<std::string> reason_to_skip(const std::filesystem::path& root = "/");
 
-/// Whether the host has an NVIDIA card, usable or not.
-bool card_is_present(const std::filesystem::path& root = "/");
-
 /// Loads the module on the first call. If that fails, the survey's obstacle says why.
 const Survey& survey();
 
