@@ -1,12 +1,11 @@
 # The simulated device: stand-ins for the CUDA runtime, cuDNN, cuBLASLt and NCCL that run on the CPU.
-find_package(Boost REQUIRED COMPONENTS context)
-
 add_library(gpusim_headers INTERFACE)
 target_include_directories(gpusim_headers INTERFACE "${PROJECT_SOURCE_DIR}/tests")
-target_include_directories(gpusim_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(gpusim_headers SYSTEM INTERFACE
+                           ${CUDAToolkit_INCLUDE_DIRS} "${CUDNN_INCLUDE_DIR}" "${NCCL_INCLUDE_DIR}")
 target_link_libraries(gpusim_headers INTERFACE fmt::fmt MPI::MPI_CXX Boost::context)
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS *.cpp cudnn/*.cpp cublaslt/*.cpp)
 add_library(gpusim_runtime OBJECT ${runtime_sources})
 target_link_libraries(gpusim_runtime PUBLIC gpusim_headers)
 
@@ -19,7 +18,7 @@ target_link_libraries(gpusim_shared_memory_end PRIVATE gpusim_headers)
 function(gpusim_kernels target)
   add_library(${target} OBJECT ${ARGN})
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
-  target_include_directories(${target} BEFORE PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/include")
+  target_include_directories(${target} SYSTEM BEFORE PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/include")
   target_compile_options(${target} PRIVATE -Wno-unknown-pragmas -ffp-contract=off -fno-strict-aliasing)
   target_link_libraries(${target} PRIVATE gpusim_headers)
 endfunction()
@@ -32,7 +31,8 @@ endfunction()
 
 gpusim_kernels(gpusim_test_kernels checks/kernels_test.cpp)
 target_link_libraries(gpusim_test_kernels PRIVATE test_support)
-add_executable(gpusim_tests checks/runtime_test.cpp)
+file(GLOB library_checks CONFIGURE_DEPENDS cudnn/checks/*.cpp cublaslt/checks/*.cpp)
+add_executable(gpusim_tests checks/runtime_test.cpp ${library_checks})
 gpusim_link_kernels(gpusim_tests $<TARGET_OBJECTS:gpusim_test_kernels>)
 target_link_libraries(gpusim_tests PRIVATE gpusim_runtime test_support)
 lockstep_register_tests(gpusim_tests LABELS cuda)

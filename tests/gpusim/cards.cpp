@@ -13,8 +13,6 @@
 namespace gpusim {
 namespace {
 
-constexpr int kMultiprocessors = 4;  // Few, so that small tensors already make grid-stride loops go round.
-
 thread_local int current_ordinal = 0;
 
 /// As in CUDA, the list ends at the first entry that names no device.
@@ -80,7 +78,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
   properties->totalGlobalMem = card_memory_bytes();
   properties->major = compute_capability() / 10;
   properties->minor = compute_capability() % 10;
-  properties->multiProcessorCount = kMultiprocessors;
+  properties->multiProcessorCount = 132;
   properties->warpSize = 32;
   properties->maxThreadsPerBlock = 1024;
   properties->maxThreadsPerMultiProcessor = 2048;
@@ -101,6 +99,10 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ord
       return answer(properties.minor);
     case cudaDevAttrMultiProcessorCount:
       return answer(properties.multiProcessorCount);
+    case cudaDevAttrMemoryClockRate:
+      return answer(1'000'000);
+    case cudaDevAttrGlobalMemoryBusWidth:
+      return answer(128);
     default:
       return refuse(cudaErrorNotSupported, fmt::format("attribute {} is not simulated", static_cast<int>(attribute)));
   }

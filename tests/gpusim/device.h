@@ -11,7 +11,7 @@ namespace gpusim {
 
 /// Runs `work` lazily, or records it if the stream is capturing, so it must own its arguments and may run many times.
 /// Device memory is accessible only while work runs.
-void enqueue(cudaStream_t stream, std::string what, std::function<void()> work);
+void enqueue(cudaStream_t stream, const std::string& what, std::function<void()> work);
 
 /// Whether the range lies wholly inside one live allocation of cudaMalloc.
 bool is_device_range(const void* begin, std::size_t bytes);

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -18,9 +19,13 @@
 namespace gpusim {
 namespace {
 
+/// Not more, because changing the protection of memory takes time for each page that has been touched.
+constexpr std::size_t kNanBytes = 256 << 10;
+
 std::size_t round_up(std::size_t value, std::size_t unit) { return (value + unit - 1) / unit * unit; }
 
-/// Full of NaN, aligned to the 256 bytes that CUDA promises, and as close as that allows to a page that faults.
+/// Starts with NaN, is aligned to the 256 bytes that CUDA promises, and ends as close to a faulting page as that
+/// allows.
 class Allocation {
  public:
   explicit Allocation(std::size_t bytes)
@@ -29,8 +34,9 @@ class Allocation {
         mapping_(
             static_cast<std::byte*>(mmap(nullptr, mapped_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
     if (mapping_ == MAP_FAILED) fault(fmt::format("the host cannot map {} bytes", bytes));
+    madvise(usable(), usable_bytes_, MADV_HUGEPAGE);  // Fewer pages to protect.
     protect(PROT_READ | PROT_WRITE);
-    std::memset(usable(), 0xFF, usable_bytes_);
+    std::memset(data(), 0xFF, std::min(bytes_, kNanBytes));
     ASAN_POISON_MEMORY_REGION(usable(), usable_bytes_);
     ASAN_UNPOISON_MEMORY_REGION(data(), bytes_);
   }

@@ -1,6 +1,7 @@
 #include "gpusim/streams.h"
 
 #include <chrono>
+#include <fstream>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "gpusim/cards.h"
 #include "gpusim/device.h"
 #include "gpusim/errors.h"
+#include "gpusim/settings.h"
 
 using namespace gpusim;
 using Clock = std::chrono::steady_clock;
@@ -61,6 +63,11 @@ std::set<cudaStream_t> live_streams;
 std::optional<Capture> capture;
 int captures_begun = 0;
 
+void trace(const std::string& what) {
+  const std::string folder = text_setting("GPUSIM_TRACE", "");
+  if (!folder.empty()) std::ofstream(folder + "/" + std::to_string(current_card()), std::ios::app) << what << '\n';
+}
+
 /// The default stream is left out on purpose: work on it would not be captured, and would not overlap.
 CUstream_st& checked(cudaStream_t stream, const std::string& what) {
   if (!live_streams.contains(stream)) fault(what + " on the default stream, or on a destroyed one");
@@ -85,6 +92,7 @@ bool all_lead_to(const CUgraph_st& graph, TaskSet ends) {
 
 void enqueue_attempt(cudaStream_t stream, const std::string& what, Attempt attempt) {
   if (checked(stream, what).card != current_card()) fault(what + " on a stream of another device");
+  trace(stream->last_captured ? "captured " + what : what);
   if (capture && stream->last_captured) {
     capture->graph.nodes.push_back({std::move(attempt), *stream->last_captured});
     stream->last_captured = TaskSet{std::ssize(capture->graph.nodes) - 1};
@@ -93,7 +101,7 @@ void enqueue_attempt(cudaStream_t stream, const std::string& what, Attempt attem
   }
 }
 
-void enqueue(cudaStream_t stream, std::string what, std::function<void()> work) {
+void enqueue(cudaStream_t stream, const std::string& what, std::function<void()> work) {
   enqueue_attempt(stream, what, [what, work = std::move(work)] {
     try {
       work();
@@ -179,6 +187,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  trace("cudaEventElapsedTime");
   if (!start->timed || !end->timed || !start->record || !end->record) {
     return refuse(cudaErrorInvalidResourceHandle, "cudaEventElapsedTime needs two timed and recorded events");
   }
@@ -220,6 +229,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   if (checked(stream, "cudaGraphLaunch").last_captured) return check_not_capturing("cudaGraphLaunch");
+  trace("cudaGraphLaunch");
   std::vector<TaskId> tasks;
   for (const CUgraph_st::Node& node : executable->graph.nodes) {
     TaskSet after = node.after.empty() ? stream->last : TaskSet{};

@@ -44,6 +44,8 @@ inline unsigned __ballot_sync(unsigned mask, int predicate, gpusim::Site site = 
 
 inline unsigned atomicOr(unsigned* address, unsigned bits) { return std::exchange(*address, *address | bits); }
 
+inline void __stwb(uint4* address, uint4 value) { *address = value; }
+
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 
 // glibc declares a function of this name, and does not export it.

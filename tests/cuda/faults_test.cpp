@@ -1,0 +1,42 @@
+// Each fault of plant_fault.cmake must fail a check that the backend passes in the other files here.
+
+#include "cuda/simulation.h"
+
+namespace lockstep::test {
+namespace {
+
+class PlantedFault : public Simulation {
+ protected:
+  void expect_wrong_ops(const std::string& fault, const std::string& cases) {
+    module = fault;
+    const testing::AssertionResult passed = ops_pass(cases, "f32");
+    EXPECT_FALSE(passed);
+    EXPECT_THAT(passed.message(), HasSubstr("times the allowed error"));
+  }
+};
+
+TEST_F(PlantedFault, ADroppedBarrierFailsTheOpCases) { expect_wrong_ops("dropped_barrier", "embedding/"); }
+
+TEST_F(PlantedFault, AnIndexOffByOneFailsTheOpCases) { expect_wrong_ops("index_off_by_one", "max_pool/"); }
+
+TEST_F(PlantedFault, ATransposedOperandFailsTheOpCases) { expect_wrong_ops("transposed_operand", "linear/"); }
+
+TEST_F(PlantedFault, ADroppedEventWaitSpoilsTheCaptureOrTheWeights) {
+  module = "dropped_event_wait";
+  EXPECT_THAT(run_on_two_ranks(resnet_job() + Words{"--device", "cuda"}).err, HasSubstr("a stream has not joined"));
+  train(resnet_job(), "cpu", "cpu");
+  train(resnet_job() + set({"cuda.graphs=false"}), "cuda", "uncaptured");
+  EXPECT_FALSE(agree("uncaptured", "cpu"));
+}
+
+TEST_F(PlantedFault, ALearningRatePassedByValueSpoilsTheWeightsOnlyInAGraph) {
+  module = "frozen_learning_rate";
+  train(resnet_job(), "cpu", "cpu");
+  train(resnet_job(), "cuda", "captured");
+  EXPECT_FALSE(agree("captured", "cpu"));
+  train(resnet_job() + set({"cuda.graphs=false"}), "cuda", "uncaptured");
+  EXPECT_TRUE(agree("uncaptured", "cpu"));
+}
+
+}  // namespace
+}  // namespace lockstep::test

@@ -1,0 +1,34 @@
+# Writes COPY, which is SOURCE with a mistake in it. faults_test.cpp shows that the ordinary checks catch each.
+file(READ "${SOURCE}" code)
+
+function(replace right wrong)
+  string(FIND "${code}" "${right}" place)
+  if(place EQUAL -1)
+    message(FATAL_ERROR "${SOURCE} no longer has `${right}`; plant ${FAULT} anew in ${CMAKE_CURRENT_LIST_FILE}")
+  endif()
+  string(REPLACE "${right}" "${wrong}" code "${code}")
+  set(code "${code}" PARENT_SCOPE)
+endfunction()
+
+if(FAULT STREQUAL "dropped_barrier")
+  replace("__syncthreads();" "")
+elseif(FAULT STREQUAL "index_off_by_one")
+  replace("winner[i] = down * window.size" "winner[i] = 1 + down * window.size")
+elseif(FAULT STREQUAL "dropped_event_wait")
+  replace("order_after(compute, sums_.front());" "static_cast<void>(compute);")
+elseif(FAULT STREQUAL "transposed_operand")
+  replace("{rows, in, out, false, false," "{rows, in, out, false, true,")
+# The rate is a step's last upload. The host keeps it, and hands it to the kernels by value: right, unless captured.
+elseif(FAULT STREQUAL "frozen_learning_rate" AND SOURCE MATCHES "staging.cpp$")
+  replace("Staging::Staging(" "float last_uploaded = 0;\nStaging::Staging(")
+  replace("std::span<const std::byte> source) {"
+          "std::span<const std::byte> source) {\nif (source.size() == 4) std::memcpy(&last_uploaded, source.data(), 4);")
+elseif(FAULT STREQUAL "frozen_learning_rate")
+  replace("using ops::Adam" "extern float last_uploaded;\nusing ops::Adam")
+  replace("const float* learning_rate;" "const float* learning_rate;\nfloat rate_by_value = last_uploaded;")
+  replace("*parameter.learning_rate" "parameter.rate_by_value")
+else()
+  message(FATAL_ERROR "There is no fault named ${FAULT}")
+endif()
+
+file(WRITE "${COPY}" "${code}")

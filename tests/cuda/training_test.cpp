@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <sstream>
+
+#include "cuda/simulation.h"
+
+namespace lockstep::test {
+namespace {
+
+using testing::IsEmpty;
+
+class CudaTraining : public Simulation {
+ protected:
+  void expect_to_match_the_cpu(const Words& job) const {
+    train(job, "cpu", "cpu");
+    train(job, "cuda", "captured");
+    EXPECT_TRUE(agree("captured", "cpu"));
+    train(job + set({"cuda.graphs=false"}), "cuda", "uncaptured");
+    EXPECT_TRUE(agree("uncaptured", "cpu"));
+
+    for (const auto& [first, second] : {std::pair{"cpu", "cuda"}, {"cuda", "cpu"}}) {
+      const std::string folder = std::string("from-") + first;
+      train(job + Words{"--stop-after", "2"}, first, folder);
+      EXPECT_THAT(train(job, second, folder).err, HasSubstr("resuming from step 2"));
+      EXPECT_TRUE(agree(folder, "cpu")) << folder;
+    }
+  }
+
+  /// Timing may choose other engines for each fresh run, so both runs go on from the same first step.
+  void expect_exact_resume(const Words& job) const {
+    for (const std::string precision : {"f32", "bf16"}) {
+      Words variant = job;
+      std::ranges::replace(variant, std::string("f32"), precision);
+      const std::string whole = precision + "-whole";
+      train(variant + set({"checkpoint.every_steps=1", "checkpoint.keep=9"}), "cuda", whole);
+
+      std::filesystem::copy(scratch / whole, scratch / precision, std::filesystem::copy_options::recursive);
+      std::filesystem::remove(scratch / precision / "summary.json");
+      while (!newest_checkpoint(precision).string().ends_with("01"))
+        std::filesystem::remove_all(newest_checkpoint(precision));
+      EXPECT_THAT(train(variant, "cuda", precision).err, HasSubstr("resuming from step 1"));
+      for (const char* file : {"model.safetensors", "optimizer.safetensors"}) {
+        EXPECT_TRUE(read_file(newest_checkpoint(precision) / file) == read_file(newest_checkpoint(whole) / file))
+            << precision << " " << file;
+      }
+    }
+  }
+
+  void train_traced(const Words& job, const std::string& trace) const {
+    std::filesystem::create_directory(scratch / trace);
+    run_on_two_ranks(job + Words{"--device", "cuda", "--output", "run"}, {"GPUSIM_TRACE=" + trace}).result();
+  }
+
+  /// The lines of a device's trace that start with `prefix`.
+  Words traced(const std::string& file, const std::string& prefix) const {
+    Words lines;
+    std::istringstream stream(read_file(scratch / file));
+    for (std::string line; std::getline(stream, line);) {
+      if (line.starts_with(prefix)) lines.push_back(line);
+    }
+    return lines;
+  }
+};
+
+TEST_F(CudaTraining, AResNetMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(resnet_job()); }
+
+TEST_F(CudaTraining, AGptMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(transformer_job()); }
+
+TEST_F(CudaTraining, AModelOfSeveralBucketsMatchesTheCpu) {
+  const Words job = Words{"train", config("smoke_transformer"), "--precision", "f32"} +
+                    set({"model.width=512", "model.layers=3", "model.context=4", "optimizer.type=sgd", "train.steps=2",
+                         "train.batch_size=3", "data.eval_samples=2", "cuda.autotune=false"});
+  train(job, "cpu", "cpu");
+  train_traced(job, "trace");
+  EXPECT_TRUE(agree("run", "cpu"));
+  EXPECT_GT(traced("trace/0", "captured ncclAllReduce").size(), 1);
+}
+
+TEST_F(CudaTraining, AResNetResumesToTheSameBytes) { expect_exact_resume(resnet_job()); }
+
+TEST_F(CudaTraining, AGptWithDropoutResumesToTheSameBytes) {
+  expect_exact_resume(transformer_job() + set({"model.attention_dropout=0.1"}));
+}
+
+TEST_F(CudaTraining, OnlyRankZeroTunesAndOnlyInTheFirstLaunch) {
+  const auto stored_engines = [&] {
+    return Json::parse(read_file(newest_checkpoint("run") / "manifest.json"))["engines"];
+  };
+  train_traced(resnet_job() + Words{"--stop-after", "1"}, "first");
+  const Json chosen = stored_engines();
+  train_traced(resnet_job(), "second");
+  EXPECT_FALSE(chosen.empty());
+  EXPECT_EQ(stored_engines(), chosen);
+
+  EXPECT_THAT(traced("first/0", "cudaEventElapsedTime"), Not(IsEmpty()));
+  const Words engines = traced("first/0", "captured cu");
+  EXPECT_THAT(engines, testing::Contains(HasSubstr("cudnnBackendExecute")));
+  for (const char* device : {"first/1", "second/0", "second/1"}) {
+    EXPECT_THAT(traced(device, "cudaEventElapsedTime"), IsEmpty()) << device;
+    Words same_programs = traced(device, "captured cu");
+    same_programs.resize(engines.size());  // The second launch goes on to evaluate.
+    EXPECT_EQ(same_programs, engines) << device;
+  }
+}
+
+TEST_F(CudaTraining, UncapturedLaunchesNoGraph) {
+  train_traced(resnet_job() + Words{"--stop-after", "1"}, "captured");
+  train_traced(resnet_job() + set({"cuda.graphs=false"}), "uncaptured");
+  EXPECT_THAT(traced("captured/0", "cudaGraphLaunch"), Not(IsEmpty()));
+  EXPECT_THAT(traced("uncaptured/0", "cudaGraphLaunch"), IsEmpty());
+}
+
+TEST_F(CudaTraining, IsCleanUnderTheSanitizers) {
+  module = "sanitized";
+  train(resnet_job() + set({"train.steps=2", "cuda.autotune=false"}), "cuda", "run");
+}
+
+}  // namespace
+}  // namespace lockstep::test
