@@ -2,10 +2,17 @@
 set(backend "${PROJECT_SOURCE_DIR}/src/backend/cuda")
 add_custom_target(simulated_modules)
 
+# The simulated kernels run on any architecture, whichever ones nvcc builds for.
+add_library(simulated_survey OBJECT "${backend}/module/survey.cpp")
+target_compile_definitions(simulated_survey PRIVATE LOCKSTEP_CUDA_ARCHITECTURES=75,80,90)
+target_link_libraries(simulated_survey PRIVATE lockstep_cuda_headers)
+set(host_objects "$<FILTER:$<TARGET_OBJECTS:lockstep_cuda_host>,EXCLUDE,/survey.cpp>")
+
 # A module like liblockstep_cuda.so, with DEVICE in place of NVIDIA's libraries. Each argument lists object files.
 function(simulated_module name)
   cmake_parse_arguments(ARG "" "" "HOST;KERNELS;DEVICE" ${ARGN})
-  add_library(${name} MODULE ${ARG_HOST} ${ARG_DEVICE} $<TARGET_OBJECTS:lockstep_cuda_cudnn>)
+  add_library(${name} MODULE ${ARG_HOST} ${ARG_DEVICE} $<TARGET_OBJECTS:simulated_survey>
+                             $<TARGET_OBJECTS:lockstep_cuda_cudnn>)
   gpusim_link_kernels(${name} ${ARG_KERNELS})
   target_link_libraries(${name} PRIVATE lockstep_cuda_headers gpusim_headers)
   target_link_options(${name} PRIVATE "LINKER:--version-script=${backend}/module/exports.map")
@@ -16,16 +23,15 @@ endfunction()
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${backend}/kernels/*.cu")
 gpusim_kernels(simulated_kernels ${kernel_sources})
 target_link_libraries(simulated_kernels PRIVATE lockstep_cuda_headers)
-simulated_module(simulated HOST $<TARGET_OBJECTS:lockstep_cuda_host> KERNELS $<TARGET_OBJECTS:simulated_kernels>
+simulated_module(simulated HOST ${host_objects} KERNELS $<TARGET_OBJECTS:simulated_kernels>
                  DEVICE $<TARGET_OBJECTS:gpusim_runtime>)
 target_link_options(simulated PRIVATE LINKER:--no-undefined)
 
-# The same under AddressSanitizer and UBSan, and a program that has their runtimes. Two files of the host code carry
-# the build's identity and do nothing else of note, so they are taken as they are.
+# The same under AddressSanitizer and UBSan, and a program that has their runtimes. The entry point and the survey
+# carry the build's identity and touch no tensor, so they are taken as they are.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-set(identity "/(entry|survey)\\.cpp")
 get_target_property(host_sources lockstep_cuda_host SOURCES)
-list(FILTER host_sources EXCLUDE REGEX "${identity}")
+list(FILTER host_sources EXCLUDE REGEX "/(entry|survey).cpp")
 get_target_property(device_sources gpusim_runtime SOURCES)
 add_library(sanitized_host OBJECT ${host_sources})
 add_library(sanitized_device OBJECT ${device_sources})
@@ -37,8 +43,7 @@ foreach(part sanitized_host sanitized_device sanitized_kernels)
 endforeach()
 # AddressSanitizer does not guard shared memory, so std::array checks its indices.
 target_compile_definitions(sanitized_kernels PRIVATE _GLIBCXX_ASSERTIONS)
-simulated_module(sanitized
-                 HOST $<TARGET_OBJECTS:sanitized_host> $<FILTER:$<TARGET_OBJECTS:lockstep_cuda_host>,INCLUDE,${identity}>
+simulated_module(sanitized HOST $<TARGET_OBJECTS:sanitized_host> $<FILTER:${host_objects},INCLUDE,/entry.cpp>
                  KERNELS $<TARGET_OBJECTS:sanitized_kernels> DEVICE $<TARGET_OBJECTS:sanitized_device>)
 add_executable(sanitized_lockstep "${PROJECT_SOURCE_DIR}/src/main.cpp")
 target_link_libraries(sanitized_lockstep PRIVATE lockstep_cli)
@@ -62,7 +67,7 @@ function(faulty_module fault)
   target_link_libraries(${fault}_objects PRIVATE lockstep_cuda_headers)
   target_compile_options(${fault}_objects PRIVATE -O0)
   list(JOIN names "|" replaced)
-  simulated_module(${fault} HOST "$<FILTER:$<TARGET_OBJECTS:lockstep_cuda_host>,EXCLUDE,/(${replaced})>"
+  simulated_module(${fault} HOST "$<FILTER:${host_objects},EXCLUDE,/(${replaced})>"
                    KERNELS "$<FILTER:$<TARGET_OBJECTS:simulated_kernels>,EXCLUDE,/(${replaced})>"
                            $<TARGET_OBJECTS:${fault}_objects>
                    DEVICE $<TARGET_OBJECTS:gpusim_runtime>)

@@ -43,6 +43,8 @@ TEST_F(CudaDevices, AutoRefusesRanksThatWouldChooseDifferently) {
 TEST_F(CudaDevices, ACardThatCannotDoTheJobIsRefused) {
   EXPECT_THAT(run(rank({"GPUSIM_COMPUTE_CAPABILITY=61"}) + one_step("auto")).error(),
               AllOf(HasSubstr("present but unusable"), HasSubstr("sm_61")));
+  EXPECT_THAT(run(rank({"GPUSIM_DEVICES=1", "GPUSIM_COMPUTE_CAPABILITY=75"}) + resnet_job("bf16")).error(),
+              HasSubstr("has no bf16 arithmetic"));
   EXPECT_THAT(run(rank({"GPUSIM_DEVICES=0"}) + one_step("cuda")).error(), HasSubstr("shows no card"));
   EXPECT_THAT(run(rank({"GPUSIM_DEVICES=1", "GPUSIM_MEMORY_MIB=64"}) + one_step("cuda")).error(), HasSubstr("memory"));
 }

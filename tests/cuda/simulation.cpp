@@ -14,12 +14,6 @@ constexpr double kWeightRounding = 5e-6;
 /// As a share of the loss: what the CPU backend is allowed against PyTorch.
 constexpr double kLossRounding = 1e-5;
 
-Words small_job(const std::string& config_path) {
-  return {"train", config_path,           "--precision", "f32",
-          "--set", "train.batch_size=11", "--set",       "train.micro_batch_size=3",
-          "--set", "train.log_every=1",   "--set",       "data.eval_samples=7"};
-}
-
 }  // namespace
 
 std::string module_path(const std::string& name) { return LOCKSTEP_SIMULATED_FOLDER "/" + name + ".so"; }
@@ -44,16 +38,21 @@ Outcome Simulation::run_on_two_ranks(const Words& arguments, const Words& enviro
   return run(mpirun() + Words{"-np", "2"} + rank(environment) + arguments);
 }
 
+Words Simulation::small_job(const std::string& name, const std::string& precision) {
+  return Words{"train", config(name), "--precision", precision} +
+         set({"train.batch_size=11", "train.micro_batch_size=3", "train.log_every=1", "data.eval_samples=7"});
+}
+
 // Where rounding takes a ReLU's input across zero, two runs part by far more than rounding. This one is too small and
 // short to have such an input.
-Words Simulation::resnet_job() {
-  return small_job(config("smoke_resnet")) +
+Words Simulation::resnet_job(const std::string& precision) {
+  return small_job("smoke_resnet", precision) +
          set({"data.image_size=6", "train.steps=3", "optimizer.learning_rate=0.05"});
 }
 
 // Adam's default epsilon would blow the rounding error of gradients that are truly zero up into whole steps.
-Words Simulation::transformer_job() {
-  return small_job(config("smoke_transformer")) + set({"train.steps=4", "optimizer.epsilon=1e-4"});
+Words Simulation::transformer_job(const std::string& precision) {
+  return small_job("smoke_transformer", precision) + set({"train.steps=4", "optimizer.epsilon=1e-4"});
 }
 
 Outcome Simulation::train(const Words& job, const std::string& device, const std::string& folder) const {
@@ -62,7 +61,8 @@ Outcome Simulation::train(const Words& job, const std::string& device, const std
   return outcome;
 }
 
-testing::AssertionResult Simulation::agree(const std::string& folder, const std::string& expected_folder) const {
+testing::AssertionResult Simulation::losses_agree(const std::string& folder, const std::string& expected_folder,
+                                                  double share) const {
   const std::vector<Json> records = metrics(folder);
   const std::vector<Json> expected_records = metrics(expected_folder);
   if (records.empty() || records.size() != expected_records.size()) {
@@ -70,10 +70,14 @@ testing::AssertionResult Simulation::agree(const std::string& folder, const std:
   }
   for (std::size_t index = 0; index < records.size(); ++index) {
     const double ratio = records[index]["loss"].get<double>() / expected_records[index]["loss"].get<double>();
-    if (std::abs(ratio - 1) < kLossRounding) continue;
+    if (std::abs(ratio - 1) < share) continue;
     return testing::AssertionFailure() << "the loss differs: " << records[index] << " for " << expected_records[index];
   }
+  return testing::AssertionSuccess();
+}
 
+testing::AssertionResult Simulation::agree(const std::string& folder, const std::string& expected_folder) const {
+  if (testing::AssertionResult losses = losses_agree(folder, expected_folder, kLossRounding); !losses) return losses;
   const auto weights = read_f32_tensors(newest_checkpoint(folder) / "model.safetensors");
   for (const auto& [name, expected] : read_f32_tensors(newest_checkpoint(expected_folder) / "model.safetensors")) {
     for (std::size_t index = 0; index < expected.size(); ++index) {

@@ -18,12 +18,15 @@ class Simulation : public Program {
   Outcome run_ranks(const std::vector<Words>& environments, const Words& arguments) const;
   Outcome run_on_two_ranks(const Words& arguments, const Words& environment = {}) const;
 
-  /// A few steps of a smoke config in f32, with two micro-batches for each of two ranks, of which the last is not full.
-  static Words resnet_job();
-  static Words transformer_job();
+  /// A few steps of a smoke config, with two micro-batches for each of two ranks, of which the last is not full.
+  static Words resnet_job(const std::string& precision = "f32");
+  static Words transformer_job(const std::string& precision = "f32");
   /// Trains on two ranks, or resumes.
   Outcome train(const Words& job, const std::string& device, const std::string& folder) const;
 
+  /// Whether each loss that a run logged is within `share` of the expected one.
+  testing::AssertionResult losses_agree(const std::string& folder, const std::string& expected_folder,
+                                        double share) const;
   /// Whether two runs differ by no more than rounding, in their weights and in every loss that they logged.
   testing::AssertionResult agree(const std::string& folder, const std::string& expected_folder) const;
   /// Whether doctor finds that the op cases whose names start with `prefix` agree with the reference.
@@ -31,6 +34,9 @@ class Simulation : public Program {
                                     const Words& environment = {}) const;
 
   std::string module = "simulated";
+
+ private:
+  static Words small_job(const std::string& name, const std::string& precision);
 };
 
 }  // namespace lockstep::test

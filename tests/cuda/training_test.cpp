@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <sstream>
 
 #include "cuda/simulation.h"
@@ -6,6 +5,7 @@
 namespace lockstep::test {
 namespace {
 
+namespace fs = std::filesystem;
 using testing::IsEmpty;
 
 class CudaTraining : public Simulation {
@@ -27,26 +27,21 @@ class CudaTraining : public Simulation {
 
   /// Timing may choose other engines for each fresh run, so both runs go on from the same first step.
   void expect_exact_resume(const Words& job) const {
-    for (const std::string precision : {"f32", "bf16"}) {
-      Words variant = job;
-      std::ranges::replace(variant, std::string("f32"), precision);
-      const std::string whole = precision + "-whole";
-      train(variant + set({"checkpoint.every_steps=1", "checkpoint.keep=9"}), "cuda", whole);
-
-      std::filesystem::copy(scratch / whole, scratch / precision, std::filesystem::copy_options::recursive);
-      std::filesystem::remove(scratch / precision / "summary.json");
-      while (!newest_checkpoint(precision).string().ends_with("01"))
-        std::filesystem::remove_all(newest_checkpoint(precision));
-      EXPECT_THAT(train(variant, "cuda", precision).err, HasSubstr("resuming from step 1"));
-      for (const char* file : {"model.safetensors", "optimizer.safetensors"}) {
-        EXPECT_TRUE(read_file(newest_checkpoint(precision) / file) == read_file(newest_checkpoint(whole) / file))
-            << precision << " " << file;
-      }
+    const ScratchFolder runs;
+    const std::string whole = runs / "whole";
+    const std::string resumed = runs / "resumed";
+    train(job + set({"checkpoint.every_steps=1", "checkpoint.keep=9"}), "cuda", whole);
+    fs::copy(whole, resumed, fs::copy_options::recursive);
+    while (newest_checkpoint(resumed).filename() != "step-00000001") fs::remove_all(newest_checkpoint(resumed));
+    EXPECT_THAT(train(job, "cuda", resumed).err, HasSubstr("resuming from step 1"));
+    for (const char* file : {"model.safetensors", "optimizer.safetensors"}) {
+      EXPECT_TRUE(read_file(newest_checkpoint(resumed) / file) == read_file(newest_checkpoint(whole) / file))
+          << file << " of " << testing::PrintToString(job);
     }
   }
 
   void train_traced(const Words& job, const std::string& trace) const {
-    std::filesystem::create_directory(scratch / trace);
+    fs::create_directory(scratch / trace);
     run_on_two_ranks(job + Words{"--device", "cuda", "--output", "run"}, {"GPUSIM_TRACE=" + trace}).result();
   }
 
@@ -75,10 +70,23 @@ TEST_F(CudaTraining, AModelOfSeveralBucketsMatchesTheCpu) {
   EXPECT_GT(traced("trace/0", "captured ncclAllReduce").size(), 1);
 }
 
-TEST_F(CudaTraining, AResNetResumesToTheSameBytes) { expect_exact_resume(resnet_job()); }
+TEST_F(CudaTraining, Tf32AndBf16MoveTheLossesByLessThanTheirOwnRounding) {
+  train(transformer_job(), "cpu", "cpu");
+  train(transformer_job() + set({"cuda.tf32=true"}), "cuda", "tf32");
+  EXPECT_TRUE(losses_agree("tf32", "cpu", 0x1p-11));
+  EXPECT_FALSE(agree("tf32", "cpu"));
+  train(transformer_job("bf16"), "cuda", "bf16");
+  EXPECT_TRUE(losses_agree("bf16", "cpu", 0x1p-8));
+}
+
+TEST_F(CudaTraining, AResNetResumesToTheSameBytes) {
+  for (const char* precision : {"f32", "bf16"}) expect_exact_resume(resnet_job(precision));
+}
 
 TEST_F(CudaTraining, AGptWithDropoutResumesToTheSameBytes) {
-  expect_exact_resume(transformer_job() + set({"model.attention_dropout=0.1"}));
+  for (const char* precision : {"f32", "bf16"}) {
+    expect_exact_resume(transformer_job(precision) + set({"model.attention_dropout=0.1"}));
+  }
 }
 
 TEST_F(CudaTraining, OnlyRankZeroTunesAndOnlyInTheFirstLaunch) {
