@@ -5,6 +5,7 @@ Writes OUTPUT/compile_commands.json, and prints the files in it, each ended by a
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def main(build: str, output: str, *files: str) -> None:
 
     if left_out := [file for file in files if file not in chosen]:
         has_cuda = any(map(is_nvcc, entries))
-        if unbuilt := [file for file in left_out if has_cuda or not ("cuda" in file or "gpusim" in file)]:
+        if unbuilt := [file for file in left_out if has_cuda or not re.search("cuda|cudnn|gpusim", file)]:
             sys.exit(f"error: no target compiles these with g++, so they cannot be linted: {' '.join(unbuilt)}")
         print(f"notice: this build has no CUDA, so clang-tidy skips {len(left_out)} files", file=sys.stderr)
 

@@ -124,7 +124,9 @@ void enqueue_matmul(cudaStream_t stream, const Problem& problem, const Algorithm
                     const Arguments& arguments) {
   check_problem(problem);
   check_arguments(problem, algorithm, arguments);
-  enqueue(stream, "cublasLtMatmul", [=] { compute(problem, algorithm, arguments); });
+  const std::string what = "cublasLtMatmul, reduction " + std::to_string(algorithm.reduction) + ", alignment " +
+                           std::to_string(algorithm.alignment);
+  enqueue(stream, what, [=] { compute(problem, algorithm, arguments); });
 }
 
 }  // namespace gpusim::cublaslt

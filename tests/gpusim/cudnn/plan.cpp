@@ -117,7 +117,9 @@ void enqueue_plan(cudaStream_t stream, const Descriptor& plan, const Descriptor&
   const int64_t bytes = engine.workspace_bytes;
   require(bytes == 0 || (is_device_range(workspace, bytes) && is_aligned(workspace, engine.workspace_alignment)),
           CUDNN_STATUS_BAD_PARAM, "the plan needs " + std::to_string(bytes) + " aligned bytes of device workspace");
-  enqueue(stream, "cudnnBackendExecute", [=] { run(operations, frame, workspace, bytes); });
+  const auto index = engine_in(plan).value<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+  enqueue(stream, "cudnnBackendExecute, engine " + std::to_string(index),
+          [=] { run(operations, frame, workspace, bytes); });
 }
 
 }  // namespace gpusim::cudnn

@@ -71,10 +71,11 @@ void Communicator::with_deadline(const char* what, const std::function<void()>& 
   std::promise<void> running;
   watcher = std::jthread([this, what, ended = running.get_future()] {
     if (ended.wait_for(std::chrono::duration<double>(timeout_seconds_)) != std::future_status::timeout) return;
-    ranks_->abort(Error(ExitStatus::kFailed,
-                        fmt::format("NCCL has been {} for {:g} s (train.timeout_seconds); another rank has stopped, or "
-                                    "cannot be reached: NCCL_DEBUG=INFO shows the network that it tries",
-                                    what, timeout_seconds_)));
+    const std::string message = fmt::format(
+        "{} has not ended in {:g} s (train.timeout_seconds); another rank has stopped or cannot be reached, or a card "
+        "hangs. NCCL_DEBUG=INFO shows the network that NCCL tries",
+        what, timeout_seconds_);
+    ranks_->abort(Error(ExitStatus::kFailed, message));
   });
   action();
 }

@@ -12,7 +12,7 @@ CudaExecutable::CudaExecutable(std::vector<Launch> launches, const std::function
 
 void CudaExecutable::run() {
   if (launches_.empty()) return;
-  if (!captured_) return communicator_.with_deadline("in a step", [&] { enqueue_all([&] { queue_.drain(); }); });
+  if (!captured_) return communicator_.with_deadline("a program", [&] { enqueue_all([&] { queue_.drain(); }); });
 
   // Not when it is loaded, which ranks do in turn: NCCL connects them the first time that it meets a bucket's size.
   if (!graph_) communicator_.with_deadline("preparing the all-reduces", [&] { capture(); });
@@ -24,7 +24,7 @@ std::vector<LaunchTime> CudaExecutable::run_timed() {
   std::vector<Event> marks;
   const auto add_mark = [&] { marks.push_back(mark(queue_.stream(), /*timed=*/true)); };
   add_mark();
-  communicator_.with_deadline("in a step", [&] { enqueue_all(add_mark); });
+  communicator_.with_deadline("a program", [&] { enqueue_all(add_mark); });
   queue_.drain();
 
   std::vector<LaunchTime> times;

@@ -28,23 +28,34 @@ const Engine& Tuner::choose(const std::string& problem, const std::function<std:
   const std::vector<Candidates> libraries = suggest();
   const std::string key = platform_ + ": " + problem;
   if (choices_.contains(key)) engine = build_at(libraries, choices_[key]);
-  if (!engine) engine = search(key, libraries, trial);
-  if (!engine) {
-    refuse("{} has no engine for {} within the planned workspace; try another --precision, or a newer cuDNN", platform_,
-           problem);
+  if (engine) {
+    engine(trial);
+  } else {
+    engine = search(key, libraries, trial);
   }
-  engine(trial);
   return engine;
 }
 
 Engine Tuner::search(const std::string& key, const std::vector<Candidates>& libraries, const Operands& trial) {
+  // A library may build an engine, and only find that it cannot take the operands when it is asked to run it.
+  std::string complaint = "none fits the planned workspace";
+  const auto runs = [&](const Engine& engine) {
+    try {
+      engine(trial);
+      return true;
+    } catch (const Error& error) {
+      complaint = error.what();
+      return false;
+    }
+  };
+
   Engine best;
   double best_seconds = std::numeric_limits<double>::infinity();
   int64_t first_place = 0;
   for (const Candidates& candidates : libraries) {
     for (int index = 0, tries = 0; index < std::ssize(candidates) && tries < kTriesOfALibrary; ++index) {
       const Engine engine = candidates[index]();
-      if (!engine) continue;
+      if (!engine || !runs(engine)) continue;
       ++tries;
       const double seconds = autotune_ ? time(engine, trial) : 0;
       if (seconds >= best_seconds) continue;
@@ -55,11 +66,11 @@ Engine Tuner::search(const std::string& key, const std::vector<Candidates>& libr
     }
     first_place += std::ssize(candidates);
   }
-  return best;
+  if (best) return best;
+  refuse("there is no engine for {} ({}); try a lower train.micro_batch_size, or another --precision", key, complaint);
 }
 
 double Tuner::time(const Engine& engine, const Operands& trial) {
-  engine(trial);
   const Event start = mark(queue_.stream(), /*timed=*/true);
   for (int run = 0; run < kTimedRuns; ++run) engine(trial);
   const Event end = mark(queue_.stream(), /*timed=*/true);
