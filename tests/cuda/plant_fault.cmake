@@ -22,7 +22,7 @@ elseif(FAULT STREQUAL "transposed_operand")
 elseif(FAULT STREQUAL "frozen_learning_rate" AND SOURCE MATCHES "staging.cpp$")
   replace("Staging::Staging(" "float last_uploaded = 0;\nStaging::Staging(")
   replace("std::span<const std::byte> source) {"
-          "std::span<const std::byte> source) {\nif (source.size() == 4) std::memcpy(&last_uploaded, source.data(), 4);")
+          "std::span<const std::byte> source) { if (source.size() == 4) std::memcpy(&last_uploaded, &source[0], 4);")
 elseif(FAULT STREQUAL "frozen_learning_rate")
   replace("using ops::Adam" "extern float last_uploaded;\nusing ops::Adam")
   replace("const float* learning_rate;" "const float* learning_rate;\nfloat rate_by_value = last_uploaded;")

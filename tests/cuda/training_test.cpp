@@ -101,7 +101,7 @@ TEST_F(CudaTraining, OnlyRankZeroTunesAndOnlyInTheFirstLaunch) {
 
   EXPECT_THAT(traced("first/0", "cudaEventElapsedTime"), Not(IsEmpty()));
   const Words engines = traced("first/0", "captured cu");
-  EXPECT_THAT(engines, testing::Contains(HasSubstr("cudnnBackendExecute")));
+  EXPECT_THAT(engines, testing::Contains(HasSubstr("cudnnBackendExecute, engine")));
   for (const char* device : {"first/1", "second/0", "second/1"}) {
     EXPECT_THAT(traced(device, "cudaEventElapsedTime"), IsEmpty()) << device;
     Words same_programs = traced(device, "captured cu");

@@ -1,8 +1,10 @@
 #include "gpusim/scheduler.h"
 
 #include <map>
+#include <queue>
+#include <random>
+#include <set>
 #include <thread>
-#include <vector>
 
 #include "gpusim/memory.h"
 #include "gpusim/settings.h"
@@ -12,49 +14,64 @@ namespace {
 
 struct Task {
   Attempt attempt;
-  int unfinished_dependencies = 0;
-  std::vector<TaskId> dependents;
+  TaskList after;
 };
 
 TaskId next_id = 0;
 std::map<TaskId, Task> unfinished;
-TaskSet ready;
 
-bool run_newest_ready_task() {
-  const TaskId id = *ready.rbegin();
-  const Task& task = unfinished.at(id);
-  if (!task.attempt()) return false;
-  for (const TaskId dependent : task.dependents) {
-    if (--unfinished.at(dependent).unfinished_dependencies == 0) ready.insert(dependent);
+void append_on_demand(TaskId task, std::set<TaskId>& seen, TaskList& order) {
+  if (is_finished(task) || !seen.insert(task).second) return;
+  for (const TaskId dependency : unfinished.at(task).after) append_on_demand(dependency, seen, order);
+  order.push_back(task);
+}
+
+TaskList newest_first(const TaskList& tasks) {
+  std::map<TaskId, int> awaited;
+  std::map<TaskId, TaskList> dependents;
+  std::priority_queue<TaskId> ready;
+  for (const TaskId task : tasks) {
+    for (const TaskId dependency : unfinished.at(task).after) {
+      if (is_finished(dependency)) continue;
+      ++awaited[task];
+      dependents[dependency].push_back(task);
+    }
+    if (awaited[task] == 0) ready.push(task);
   }
-  ready.erase(id);
-  unfinished.erase(id);
-  return true;
+  TaskList order;
+  while (!ready.empty()) {
+    order.push_back(ready.top());
+    ready.pop();
+    for (const TaskId dependent : dependents[order.back()]) {
+      if (--awaited[dependent] == 0) ready.push(dependent);
+    }
+  }
+  return order;
 }
 
 }  // namespace
 
-TaskId schedule(Attempt attempt, const TaskSet& after) {
-  const TaskId id = next_id++;
-  Task& task = unfinished[id] = {std::move(attempt)};
-  for (const TaskId dependency : after) {
-    if (is_finished(dependency)) continue;
-    unfinished.at(dependency).dependents.push_back(id);
-    ++task.unfinished_dependencies;
-  }
-  if (task.unfinished_dependencies == 0) ready.insert(id);
-  return id;
+TaskId schedule(Attempt attempt, const TaskList& after) {
+  unfinished[next_id] = {std::move(attempt), after};
+  return next_id++;
 }
 
 bool is_finished(TaskId task) { return !unfinished.contains(task); }
 
 bool advance_to(TaskId task) {
-  if (is_finished(task)) return true;
-  if (number_setting("GPUSIM_HALTED", 0) == 1) return false;
+  static std::mt19937 coin;
+  static bool on_demand = true;
+  if (number_setting("GPUSIM_HALTED", 0) == 1) return is_finished(task);
+
+  std::set<TaskId> seen;
+  TaskList needed;
+  append_on_demand(task, seen, needed);
   const DeviceAccess access;
-  while (!is_finished(task)) {
-    if (!run_newest_ready_task()) return false;
+  for (const TaskId next : on_demand ? needed : newest_first(needed)) {
+    if (!unfinished.at(next).attempt()) return false;
+    unfinished.erase(next);
   }
+  on_demand = coin() % 2 == 0;
   return true;
 }
 

@@ -2,20 +2,24 @@
 
 #include <cstdint>
 #include <functional>
-#include <set>
+#include <vector>
 
-/// Runs the device's tasks as late as it may, and in the least expected order that their dependencies allow: of those
-/// that are ready, always the newest. So two tasks that nothing orders run the other way round than they were issued.
+/// Runs a task only when the host waits for something that depends on it. No single order shows every missing
+/// dependency, so each wait tosses a coin, the same in every run, between two:
+///
+///   On demand     A stream goes as far as it can before it lets the streams that it waits for run.
+///   Newest first  Of the tasks that are ready the newest runs, so a side stream overtakes the one that feeds it.
 namespace gpusim {
 
 /// Tasks are numbered as they are issued.
 using TaskId = std::int64_t;
-using TaskSet = std::set<TaskId>;
+using TaskList = std::vector<TaskId>;
 
 /// Returns false while it waits for another process, and is then called again.
 using Attempt = std::function<bool()>;
 
-TaskId schedule(Attempt attempt, const TaskSet& after);
+/// `after` starts with the task before this one on its own stream.
+TaskId schedule(Attempt attempt, const TaskList& after);
 
 bool is_finished(TaskId task);
 

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -19,7 +20,7 @@ using Clock = std::chrono::steady_clock;
 struct CUgraph_st {
   struct Node {
     Attempt attempt;
-    TaskSet after;
+    TaskList after;
   };
   std::vector<Node> nodes;
 };
@@ -30,8 +31,8 @@ struct CUgraphExec_st {
 
 struct CUstream_st {
   int card = current_card();
-  TaskSet last;                          ///< What the next task must come after.
-  std::optional<TaskSet> last_captured;  ///< Likewise for the next node, while the stream is part of the capture.
+  TaskList last;                          ///< What the next task must come after.
+  std::optional<TaskList> last_captured;  ///< Likewise for the next node, while the stream is part of the capture.
 };
 
 struct CUevent_st {
@@ -42,7 +43,7 @@ struct CUevent_st {
   };
   struct CapturedRecord {
     int capture = 0;
-    TaskSet nodes;
+    TaskList nodes;
   };
   bool timed = false;
   std::optional<Record> record;
@@ -80,7 +81,8 @@ cudaError_t spoil_capture(cudaError_t error, const std::string& reason) {
 }
 
 /// Whether every node lies on a path to one of `ends`.
-bool all_lead_to(const CUgraph_st& graph, TaskSet ends) {
+bool all_lead_to(const CUgraph_st& graph, const TaskList& last) {
+  std::set<TaskId> ends(last.begin(), last.end());
   for (TaskId index = std::ssize(graph.nodes) - 1; index >= 0; --index) {
     if (!ends.contains(index)) return false;
     ends.insert(graph.nodes[index].after.begin(), graph.nodes[index].after.end());
@@ -95,7 +97,7 @@ void enqueue_attempt(cudaStream_t stream, const std::string& what, Attempt attem
   trace(stream->last_captured ? "captured " + what : what);
   if (capture && stream->last_captured) {
     capture->graph.nodes.push_back({std::move(attempt), *stream->last_captured});
-    stream->last_captured = TaskSet{std::ssize(capture->graph.nodes) - 1};
+    stream->last_captured = TaskList{std::ssize(capture->graph.nodes) - 1};
   } else {
     stream->last = {schedule(std::move(attempt), stream->last)};
   }
@@ -137,7 +139,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  std::optional<TaskSet>& last_captured = checked(stream, "cudaStreamWaitEvent").last_captured;
+  std::optional<TaskList>& last_captured = checked(stream, "cudaStreamWaitEvent").last_captured;
   if (event->captured) {
     if (!capture || capture->number != event->captured->capture) {
       return spoil_capture(cudaErrorCapturedEvent, "a wait for an event that was recorded in an earlier capture");
@@ -146,10 +148,10 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
       last_captured.emplace();
       capture->streams.push_back(stream);
     }
-    last_captured->insert(event->captured->nodes.begin(), event->captured->nodes.end());
+    last_captured->insert(last_captured->end(), event->captured->nodes.begin(), event->captured->nodes.end());
   } else if (event->record) {
     if (last_captured) return spoil_capture(cudaErrorStreamCaptureIsolation, "a capture waits for work outside it");
-    stream->last.insert(event->record->task);
+    stream->last.push_back(event->record->task);
   }
   return cudaSuccess;
 }
@@ -165,14 +167,14 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  const std::optional<TaskSet>& last_captured = checked(stream, "cudaEventRecord").last_captured;
+  const std::optional<TaskList>& last_captured = checked(stream, "cudaEventRecord").last_captured;
   *event = {.timed = event->timed};
   if (capture && last_captured) {
     event->captured = {capture->number, *last_captured};
   } else {
     const auto time = std::make_shared<Clock::time_point>();
     enqueue(stream, "cudaEventRecord", [time] { *time = Clock::now(); });
-    event->record = {*stream->last.begin(), time};
+    event->record = {stream->last.front(), time};
   }
   return cudaSuccess;
 }
@@ -230,13 +232,13 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   if (checked(stream, "cudaGraphLaunch").last_captured) return check_not_capturing("cudaGraphLaunch");
   trace("cudaGraphLaunch");
-  std::vector<TaskId> tasks;
+  TaskList tasks;
   for (const CUgraph_st::Node& node : executable->graph.nodes) {
-    TaskSet after = node.after.empty() ? stream->last : TaskSet{};
-    for (const TaskId index : node.after) after.insert(tasks[index]);
+    TaskList after = node.after.empty() ? stream->last : TaskList{};
+    for (const TaskId index : node.after) after.push_back(tasks[index]);
     tasks.push_back(schedule(node.attempt, after));
   }
-  stream->last.insert(tasks.begin(), tasks.end());
+  stream->last.insert(stream->last.begin(), tasks.rbegin(), tasks.rend());
   return cudaSuccess;
 }
 

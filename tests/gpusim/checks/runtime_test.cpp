@@ -15,6 +15,10 @@ class SimulatedRuntime : public Simulator {
     enqueue(on, "fill", [this, value] { std::fill_n(device, kCount, value); });
   }
 
+  void add_to_all(cudaStream_t on, float addend) const {
+    enqueue(on, "add", [this, addend] { std::for_each_n(device, kCount, [&](float& value) { value += addend; }); });
+  }
+
   void double_all(cudaStream_t on) const {
     enqueue(on, "double", [this] { std::for_each_n(device, kCount, [](float& value) { value *= 2; }); });
   }
@@ -52,24 +56,37 @@ TEST_F(SimulatedRuntime, RefusesCopiesThatOverrunOrUsePageableMemory) {
   EXPECT_EQ(cudaMemcpyAsync(device, pinned, kBytes, cudaMemcpyDeviceToHost, stream), cudaErrorInvalidValue);
 }
 
-TEST_F(SimulatedRuntime, GivesAWrongResultForEitherMissingWait) {
-  const auto result = [&](bool fork, bool join) {
-    fill(stream, 1);
-    if (fork) make_wait(side, stream);
-    double_all(side);
-    if (join) make_wait(stream, side);
-    return download();
+TEST_F(SimulatedRuntime, GivesAWrongResultForAnyMissingWait) {
+  enum Missing { kNothing, kFork, kJoin, kJoinUntilTooLate };
+  const auto wrong_results = [&](Missing missing) {
+    int wrong = 0;
+    for (int round = 0; round < 16; ++round) {
+      fill(stream, 1);
+      if (missing != kFork) make_wait(side, stream);
+      double_all(side);
+      if (missing == kNothing || missing == kFork) make_wait(stream, side);
+      add_to_all(stream, 1);
+      if (missing == kJoinUntilTooLate) make_wait(stream, side);
+      wrong += download().front() != 3 ? 1 : 0;
+    }
+    return wrong;
   };
-  EXPECT_THAT(result(true, true), Each(2));
-  EXPECT_THAT(result(false, true), Each(1));
-  EXPECT_THAT(result(true, false), Each(1));
+  EXPECT_EQ(wrong_results(kNothing), 0);
+  for (const Missing missing : {kFork, kJoinUntilTooLate, kJoin}) EXPECT_GT(wrong_results(missing), 0) << missing;
+}
+
+TEST_F(SimulatedRuntime, RunsNothingThatTheHostDoesNotWaitFor) {
+  fill(stream, 1);
+  fill(side, 7);
+  add_to_all(stream, 1);
+  EXPECT_THAT(download(), Each(2));
 }
 
 TEST_F(SimulatedRuntime, ReplaysAGraphOfTwoStreamsWithTheArgumentsOfItsCapture) {
   EXPECT_CUDA(cudaMemsetAsync(device, 0, kBytes, stream));
   float addend = 1;
   const auto add_then_double = [&] {
-    enqueue(stream, "add", [this, addend] { std::for_each_n(device, kCount, [&](float& value) { value += addend; }); });
+    add_to_all(stream, addend);
     addend = 100;
     make_wait(side, stream);
     double_all(side);
