@@ -12,11 +12,16 @@ TOOLS = ("memcheck", "racecheck", "synccheck")
 
 
 def selftest(stage: Stage, host: Host) -> None:
-    def doctor() -> str:
-        report = stage.run(host.lockstep("doctor"), host.shared_environment(len(host.cards))).expect().output()
-        return report.strip().rpartition("\n")[2]
+    def doctor(*flags: str) -> str:
+        done = stage.run(host.lockstep("doctor", *flags), host.shared_environment(len(host.cards)))
+        return done.expect().output().strip().rpartition("\n")[2]
 
-    stage.check("doctor", doctor)
+    checks = [partial(stage.check, "doctor", doctor)]
+    if host.device == "cuda":
+        # By default the doctor runs each library's first suggestion, and training the fastest.
+        flags = ["--set", "cuda.autotune=true", "--cases", "convolution/", "linear/", "attention/"]
+        checks.append(partial(stage.check, "tuned engines", partial(doctor, *flags)))
+    at_once(*checks)
 
 
 def sanitize(stage: Stage, host: Host, cases: list[str]) -> None:

@@ -20,7 +20,8 @@ from . import bench, bundle, doctor, peer, ranks, summary
 from .host import ROOT, Host
 from .stage import Stage, at_once, interrupted
 
-# Only bench and the timing that ends peer run alone, so that all the limits together stay under ten minutes.
+# Whatever is still running then is stopped, so that the summary comes within ten minutes.
+OVERALL_SECONDS = 580
 STAGES = {
     "selftest": (180, "lockstep doctor"),
     "sanitizer": (240, "compute-sanitizer over our kernels"),
@@ -76,8 +77,10 @@ def check(host: Host, options: argparse.Namespace) -> int:
     options.output.mkdir(parents=True, exist_ok=True)
     for name in STAGES:
         (options.output / f"{name}.log").unlink(missing_ok=True)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
         signal.signal(number, lambda *_: interrupted.set())
+    if options.time_limit is None:
+        signal.alarm(OVERALL_SECONDS)
 
     with tempfile.TemporaryDirectory(prefix="gpu-check-") as scratch:
         stages = {

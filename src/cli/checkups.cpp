@@ -53,7 +53,6 @@ Finding check_ops(const Machine& machine, DType precision, const std::vector<std
         failures.push_back(test_case.name + ": " + error.what());
       }
     }
-    if (cases == 0) refuse("--cases matches no case; their names start like convolution/ or layer_norm/");
   });
   const std::string what = fmt::format("{} of ops in {}", count_of(cases, "case"), to_string(precision));
   if (!failures.empty()) return {fmt::format("{}:\n    {}", what, fmt::join(failures, "\n    ")), false};

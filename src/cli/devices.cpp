@@ -36,8 +36,11 @@ DeviceChoice choose_device(const std::string& wish) {
 }
 
 cuda::Options cuda_options(const Config& config) {
-  const auto [tf32, deterministic, autotune, graphs] = config.cuda;
-  return {tf32, deterministic, autotune, graphs, config.train.timeout_seconds};
+  return {.tf32 = config.cuda.tf32,
+          .deterministic = config.cuda.deterministic,
+          .autotune = config.cuda.autotune,
+          .graphs = config.cuda.graphs,
+          .timeout_seconds = config.train.timeout_seconds};
 }
 
 std::unique_ptr<Backend> make_backend(const Arguments& arguments, const Config& config, const Cluster& cluster,
@@ -75,14 +78,15 @@ Machine measure_machine(const Cluster& cluster, Backend& backend, int threads) {
   return {cluster, backend, cluster.min(backend.own_memory().free_bytes), on_host, threads};
 }
 
-/// The driver keeps about 1 GiB of a card of 80. A card that is known only by its size is taken to be an Ampere.
+/// The driver keeps about 1 GiB of the named cards. One that is known only by its size is taken to be an Ampere that
+/// gives a sixteenth to error correction, as those with GDDR memory do.
 cuda::Card described_card(const std::string& text) {
   constexpr int64_t kGibibyte = 1024 * kMebibyte;
   const auto is = [&](const char* pattern) { return std::regex_match(text, std::regex(pattern, std::regex::icase)); };
   if (is("h100")) return {"H100 80GB", 90, 79 * kGibibyte};
   if (is("a100")) return {"A100 80GB", 80, 79 * kGibibyte};
   if (text.size() < 16 && is(R"(\d{1,4}(\.\d+)? ?(g|gb|gib)?)")) {
-    const cuda::Card card{"a card of " + text, 80, std::llround(std::stod(text) * kGibibyte)};
+    const cuda::Card card{"a card of " + text, 80, std::llround(std::stod(text) * kGibibyte * 15 / 16)};
     if (card.usable_bytes() > 0) return card;
   }
   refuse("--gpu must be h100, a100, or a card's memory above 2 GB such as 24GB; got {}", text);

@@ -1,4 +1,8 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <array>
 
 #include "cli/checkups.h"
 #include "cli/devices.h"
@@ -6,6 +10,7 @@
 #include "cli/setup.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
+#include "lockstep/selftest/cases.h"
 
 namespace lockstep::cli {
 namespace {
@@ -16,6 +21,22 @@ constexpr const char* kResNet = R"("model": {"type": "resnet", "depth": 8},
 constexpr const char* kTransformer = R"(
     "model": {"type": "gpt", "layers": 2, "heads": 2, "width": 32, "context": 16, "dropout": 0.1},
     "data": {"type": "fake", "samples": 64, "eval_samples": 0, "vocabulary": 50})";
+
+void check_arguments(const Arguments& arguments) {
+  for (const std::string& prefix : arguments.cases) {
+    const auto matches = [&](const selftest::Case& test_case) { return test_case.name.starts_with(prefix); };
+    if (std::ranges::none_of(selftest::all_cases(), matches)) {
+      refuse("--cases {} matches no case; their names start like convolution/ or layer_norm/", prefix);
+    }
+  }
+  // Any other could fail a healthy device, as the tolerances are those of these very models and of full f32.
+  static constexpr std::array kKeys{"cuda.deterministic", "cuda.autotune", "cuda.graphs", "train.timeout_seconds"};
+  for (const std::string& assignment : arguments.settings) {
+    if (const std::string key = parse_setting(assignment).key; std::ranges::count(kKeys, key) == 0) {
+      refuse("doctor cannot set {}; it takes only {}", key, fmt::join(kKeys, ", "));
+    }
+  }
+}
 
 Config trial_config(const char* model_and_data, const Arguments& arguments, const Cluster& cluster) {
   return share_config(cluster, [&] {
@@ -29,10 +50,14 @@ Config trial_config(const char* model_and_data, const Arguments& arguments, cons
 }
 
 std::vector<DType> precisions_to_test(const Arguments& arguments, const Machine& machine) {
-  if (arguments.precision == "f32") return {DType::kF32};
-  if (arguments.precision == "bf16") return {DType::kBF16};
   const bool lacks_bf16 = machine.backend.has_own_memory() && !machine.backend.prefers_bf16();
-  if (machine.cluster.max(lacks_bf16 ? 1 : 0) == 1) return {DType::kF32};
+  if (arguments.precision == "bf16") {
+    machine.cluster.together([&] {
+      if (lacks_bf16) refuse("{} has no bf16 arithmetic; use --precision f32", machine.backend.description());
+    });
+    return {DType::kBF16};
+  }
+  if (arguments.precision == "f32" || machine.cluster.max(lacks_bf16 ? 1 : 0) == 1) return {DType::kF32};
   return {DType::kF32, DType::kBF16};
 }
 
@@ -51,6 +76,7 @@ bool report(const Cluster& cluster, const Finding& finding) {
 
 void run_doctor(const Arguments& arguments, const Cluster& cluster) {
   const Stopwatch stopwatch;
+  cluster.together([&] { check_arguments(arguments); });
   print_on_root(cluster, describe_hosts(arguments, cluster));
 
   const Config resnet = trial_config(kResNet, arguments, cluster);

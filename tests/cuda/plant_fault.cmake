@@ -17,7 +17,7 @@ elseif(FAULT STREQUAL "index_off_by_one")
 elseif(FAULT STREQUAL "dropped_event_wait")
   replace("order_after(compute, sums_.front());" "static_cast<void>(compute);")
 elseif(FAULT STREQUAL "transposed_operand")
-  replace("{rows, in, out, false, false," "{rows, in, out, false, true,")
+  replace(".columns = in, .depth = out," ".columns = in, .depth = out, .right_transposed = true,")
 # The rate is a step's last upload. The host keeps it, and hands it to the kernels by value: right, unless captured.
 elseif(FAULT STREQUAL "frozen_learning_rate" AND SOURCE MATCHES "staging.cpp$")
   replace("Staging::Staging(" "float last_uploaded = 0;\nStaging::Staging(")

@@ -79,7 +79,7 @@ TEST_F(Commands, PlansForACardThatIsNotThere) {
   EXPECT_EQ(plan_for("a100", {"--ranks", "8"}).result()["micro_batch_size"], 8);
 
   const Json small = plan_for("16GB").result();
-  EXPECT_EQ(small["free_memory_bytes"], int64_t{14} << 30);
+  EXPECT_EQ(small["free_memory_bytes"], int64_t{13} << 30);
   EXPECT_EQ(small["fits"], true);
   EXPECT_LT(small["micro_batch_size"], 64);
   for (const char* same : {"16", "16g", "16 GiB", "16.0gb"}) EXPECT_EQ(plan_for(same).result(), small) << same;
@@ -98,7 +98,8 @@ TEST_F(Commands, DoctorReportsAndTestsTheCpuWithNoCudaModule) {
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("libmpi"), HasSubstr("rank 1: cores"), HasSubstr("CUDA cannot be used"),
                                  HasSubstr("in bf16 agree"), HasSubstr("steps of a ResNet"), HasSubstr("is exact"),
                                  HasSubstr("The self-test passed")));
-  EXPECT_THAT(lockstep({"doctor", "--cases", "convulsion"}).error(), HasSubstr("--cases matches no case"));
+  EXPECT_THAT(lockstep({"doctor", "--cases", "fill/", "convulsion"}).error(), HasSubstr("convulsion matches no case"));
+  EXPECT_THAT(lockstep(Words{"doctor"} + set({"cuda.tf32=true"})).error(), HasSubstr("cuda.tf32"));
 }
 
 TEST_F(Commands, BenchProfilesEveryLaunchOfAStep) {

@@ -56,6 +56,10 @@ struct ConvolutionLayout {
   /// `op` is a Convolution or one of its gradients.
   ConvolutionLayout(const Op& op, const Types& inputs, const Types& outputs);
 
+  /// The two that are not the result, in the order in which both libraries take them.
+  Role left() const { return result == kY ? kX : kY; }
+  Role right() const { return result == kWeight ? kX : kWeight; }
+
   ops::Window window;
   Role result = kY;
   std::array<Operand, kRoles> operands;

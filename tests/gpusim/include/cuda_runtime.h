@@ -44,7 +44,12 @@ inline unsigned __ballot_sync(unsigned mask, int predicate, gpusim::Site site = 
 
 inline unsigned atomicOr(unsigned* address, unsigned bits) { return std::exchange(*address, *address | bits); }
 
-inline void __stwb(uint4* address, uint4 value) { *address = value; }
+inline void __stwb(uint4* address, uint4 value) {
+  if (!gpusim::is_device_range(address, sizeof(value))) {
+    gpusim::fault("__stwb is given an address outside global memory");
+  }
+  *address = value;
+}
 
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 

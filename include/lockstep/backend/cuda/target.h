@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "lockstep/device/backend.h"
@@ -14,7 +15,7 @@ struct Card {
   std::string uuid;
 
   /// What a job can count on if it has the card to itself: the driver's context and NCCL take the rest.
-  int64_t usable_bytes() const { return memory_bytes - 2048 * kMebibyte; }
+  int64_t usable_bytes() const { return std::max<int64_t>(0, memory_bytes - 2048 * kMebibyte); }
 };
 
 struct Options {

@@ -60,7 +60,7 @@ __device__ __forceinline__ void unrolled(const Body& body) {
   for (int i = 0; i < N; ++i) body(i);
 }
 
-/// Stores value(0) to value(N - 1).
+/// Stores value(0) to value(N - 1), in global memory only.
 template <int N, class T, class Value>
 __device__ __forceinline__ void store(T* destination, const Value& value) {
   Pack<T, N> pack;

@@ -71,8 +71,10 @@ class alignas(kPackBytes) TilePair {
   /// sums += weights x the first 64 rows and columns of `values`.
   template <class T>
   __device__ void add_weighted_rows(const Piece& weights, const View<T>& values, Piece& sums) {
-    unrolled<kPiece>(
-        [&](int j) { store<kPiece>(&left_[piece_column() + j][piece_row()], [&](int i) { return weights[i][j]; }); });
+    unrolled<kPiece>([&](int j) {
+      const Pack<float, kPiece> column{{weights[0][j], weights[1][j], weights[2][j], weights[3][j]}};
+      *reinterpret_cast<Pack<float, kPiece>*>(&left_[piece_column() + j][piece_row()]) = column;
+    });
     for_each_of_tile([&](int row, int column) { right_[row][column] = values(row, column); });
     multiply(std::min(values.rows, int{kTile}), sums);
   }

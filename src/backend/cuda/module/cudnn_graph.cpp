@@ -14,7 +14,7 @@ namespace {
 namespace fe = cudnn_frontend;
 
 using Extents = std::vector<int64_t>;
-using Node = std::shared_ptr<fe::graph::Tensor_attributes>;
+using GraphTensor = std::shared_ptr<fe::graph::Tensor_attributes>;
 
 void check_cudnn(fe::error_t status) {
   if (status.is_bad())
@@ -22,9 +22,9 @@ void check_cudnn(fe::error_t status) {
 }
 
 /// A graph whose tensors are numbered by their places among the operands.
-class Graph {
+class CudnnGraph {
  public:
-  Graph(const CudnnDevice& device, DType dtype) : device_(device), dtype_(dtype) {
+  CudnnGraph(const CudnnDevice& device, DType dtype) : device_(device), dtype_(dtype) {
     graph_->set_io_data_type(dtype == DType::kBF16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::FLOAT)
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT)
@@ -33,12 +33,12 @@ class Graph {
 
   fe::graph::Graph* operator->() const { return graph_.get(); }
 
-  Node input(int operand, const Extents& extents, const Extents& strides) const {
+  GraphTensor input(int operand, const Extents& extents, const Extents& strides) const {
     return graph_->tensor(fe::graph::Tensor_attributes().set_uid(uid_of(operand)).set_dim(extents).set_stride(strides));
   }
 
-  static void output(const Node& node, int operand, const Extents& extents, const Extents& strides) {
-    node->set_output(true).set_uid(uid_of(operand)).set_dim(extents).set_stride(strides);
+  static void output(const GraphTensor& tensor, int operand, const Extents& extents, const Extents& strides) {
+    tensor->set_output(true).set_uid(uid_of(operand)).set_dim(extents).set_stride(strides);
   }
 
   Candidates suggest(const Options& options, int64_t workspace_bytes) const {
@@ -97,15 +97,15 @@ Attributes sliding(const ops::Window& window) {
 }
 
 template <class Attributes>
-Attributes attending(const Graph& graph, const AttentionLayout& layout) {
+Attributes attending(const CudnnGraph& graph, const AttentionLayout& layout) {
   Attributes attributes;
   attributes.set_attn_scale(1 / std::sqrt(static_cast<float>(layout.depth)));
   if (layout.options.causal) attributes.set_causal_mask(true);
   if (layout.options.dropout > 0) {
     const Extents scalar{1, 1, 1, 1};
-    const Node seed = graph.input(kSeed, scalar, scalar);
-    const Node offset = graph.input(kOffset, scalar, scalar);
-    for (const Node& number : {seed, offset}) number->set_data_type(fe::DataType_t::INT64);
+    const GraphTensor seed = graph.input(kSeed, scalar, scalar);
+    const GraphTensor offset = graph.input(kOffset, scalar, scalar);
+    for (const GraphTensor& number : {seed, offset}) number->set_data_type(fe::DataType_t::INT64);
     attributes.set_dropout(layout.options.dropout, seed, offset);
   }
   return attributes;
@@ -115,7 +115,7 @@ Attributes attending(const Graph& graph, const AttentionLayout& layout) {
 
 Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const ConvolutionLayout& layout) {
   using enum ConvolutionLayout::Role;
-  const Graph graph(device, layout.operands[kX].padded.dtype);
+  const CudnnGraph graph(device, layout.operands[kX].padded.dtype);
   // cuDNN names the axes N, C, H, W, wherever they lie.
   const auto extents = [&](int role) -> Extents {
     const Shape& nhwc = layout.operands[role].padded.shape;
@@ -127,9 +127,9 @@ Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, cons
   };
   const auto input = [&](int role) { return graph.input(role, extents(role), strides(role)); };
 
-  const Node first = input(layout.result == kY ? kX : kY);
-  const Node second = input(layout.result == kWeight ? kX : kWeight);
-  Node result;
+  const GraphTensor first = input(layout.left());
+  const GraphTensor second = input(layout.right());
+  GraphTensor result;
   if (layout.result == kY) {
     result = graph->conv_fprop(first, second, sliding<fe::graph::Conv_fprop_attributes>(layout.window));
   } else if (layout.result == kX) {
@@ -137,12 +137,12 @@ Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, cons
   } else {
     result = graph->conv_wgrad(first, second, sliding<fe::graph::Conv_wgrad_attributes>(layout.window));
   }
-  Graph::output(result, layout.result, extents(layout.result), strides(layout.result));
+  CudnnGraph::output(result, layout.result, extents(layout.result), strides(layout.result));
   return graph.suggest(options, layout.engine_bytes);
 }
 
 Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const AttentionLayout& layout) {
-  const Graph graph(device, layout.dtype);
+  const CudnnGraph graph(device, layout.dtype);
   const int64_t heads = layout.options.heads;
   const int64_t width = heads * layout.depth;
   const Extents extents{layout.samples, heads, layout.length, layout.depth};
@@ -151,26 +151,26 @@ Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, cons
   const Extents queries{layout.samples, heads, layout.length, 1};
   const Extents in_statistics{heads * layout.length, layout.length, 1, 1};
 
-  const Node q = graph.input(kQ, extents, in_qkv);
-  const Node k = graph.input(kK, extents, in_qkv);
-  const Node v = graph.input(kV, extents, in_qkv);
+  const GraphTensor q = graph.input(kQ, extents, in_qkv);
+  const GraphTensor k = graph.input(kK, extents, in_qkv);
+  const GraphTensor v = graph.input(kV, extents, in_qkv);
   if (!layout.backward) {
     const auto [o, statistics] =
         graph->sdpa(q, k, v, attending<fe::graph::SDPA_attributes>(graph, layout).set_generate_stats(true));
-    Graph::output(o, kO, extents, in_y);
-    Graph::output(statistics, kStatistics, queries, in_statistics);
+    CudnnGraph::output(o, kO, extents, in_y);
+    CudnnGraph::output(statistics, kStatistics, queries, in_statistics);
     statistics->set_data_type(fe::DataType_t::FLOAT);
   } else {
-    const Node o = graph.input(kO, extents, in_y);
-    const Node dy = graph.input(kDo, extents, in_y);
-    const Node statistics = graph.input(kStatistics, queries, in_statistics);
+    const GraphTensor o = graph.input(kO, extents, in_y);
+    const GraphTensor dy = graph.input(kDo, extents, in_y);
+    const GraphTensor statistics = graph.input(kStatistics, queries, in_statistics);
     statistics->set_data_type(fe::DataType_t::FLOAT);
     const auto [dq, dk, dv] = graph->sdpa_backward(q, k, v, o, dy, statistics,
                                                    attending<fe::graph::SDPA_backward_attributes>(graph, layout)
                                                        .set_deterministic_algorithm(options.deterministic));
-    Graph::output(dq, kDq, extents, in_qkv);
-    Graph::output(dk, kDk, extents, in_qkv);
-    Graph::output(dv, kDv, extents, in_qkv);
+    CudnnGraph::output(dq, kDq, extents, in_qkv);
+    CudnnGraph::output(dk, kDk, extents, in_qkv);
+    CudnnGraph::output(dv, kDv, extents, in_qkv);
   }
   return graph.suggest(options, layout.engine_bytes);
 }

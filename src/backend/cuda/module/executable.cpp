@@ -44,7 +44,8 @@ void CudaExecutable::enqueue_all(const std::function<void()>& after) {
 }
 
 void CudaExecutable::capture() {
-  check(cudaStreamBeginCapture(queue_.stream(), cudaStreamCaptureModeThreadLocal), "capturing a graph");
+  // The stricter modes forbid allocating on this thread, which NCCL does as it connects.
+  check(cudaStreamBeginCapture(queue_.stream(), cudaStreamCaptureModeRelaxed), "capturing a graph");
   try {
     enqueue_all([] {});
   } catch (const std::exception&) {

@@ -16,9 +16,16 @@ std::string describe_platform(const CardTarget& target) {
 
 /// Linear and its gradients relate x [rows, in], the weight [out, in] and y [rows, out].
 MatrixProduct product_for(Role result, int64_t rows, int64_t in, int64_t out, DType dtype) {
-  if (result == Role::kY) return {rows, out, in, false, true, dtype, dtype};
-  if (result == Role::kX) return {rows, in, out, false, false, dtype, dtype};
-  return {out, in, rows, true, false, dtype, DType::kF32};
+  MatrixProduct product{.rows = rows, .columns = in, .depth = out, .operands = dtype, .result = dtype};
+  if (result == Role::kY) {
+    std::swap(product.columns, product.depth);
+    product.right_transposed = true;
+  } else if (result == Role::kWeight) {
+    std::swap(product.rows, product.depth);
+    product.left_transposed = true;
+    product.result = DType::kF32;
+  }
+  return product;
 }
 
 /// Makes each candidate's engine take other operands: adapter(engine, operands) does the translating.
@@ -89,16 +96,13 @@ Kernel Libraries::bind_linear(const Launch& launch) {
   const Tensor& left = launch.inputs[0];
   const Tensor& right = launch.inputs[1];
   const Tensor& result = launch.outputs[0];
-  const int64_t rows = left.shape().rows();
   const DType dtype = left.type.dtype;
-  MatrixProduct product = product_for(Role::kWeight, rows, right.shape().back(), left.shape().back(), dtype);
-  Tensor bias;
-  if (launch.op.as<ops::Linear>() != nullptr) {
-    product = product_for(Role::kY, rows, right.shape()[1], right.shape()[0], dtype);
-    bias = launch.inputs[ops::Linear::kBias];
-  } else if (launch.op.as<ops::LinearGradInput>() != nullptr) {
-    product = product_for(Role::kX, rows, right.shape()[1], right.shape()[0], dtype);
-  }
+  const Role role = launch.op.as<ops::Linear>() != nullptr            ? Role::kY
+                    : launch.op.as<ops::LinearGradInput>() != nullptr ? Role::kX
+                                                                      : Role::kWeight;
+  const Shape& weight = role == Role::kWeight ? result.shape() : right.shape();
+  MatrixProduct product = product_for(role, left.shape().rows(), weight[1], weight[0], dtype);
+  const Tensor bias = role == Role::kY ? launch.inputs[ops::Linear::kBias] : Tensor{};
   void* addend = launch.op.addend_slot() ? launch.inputs[*launch.op.addend_slot()].data : nullptr;
   product.bias = bias.data != nullptr;
   product.addend = addend != nullptr;
@@ -128,11 +132,9 @@ Kernel Libraries::bind_convolution(const Launch& launch) {
   const auto through_cudnn = [layout, stream = stream_](const Engine& engine, const Operands& by_role) {
     convolve_padded(layout, engine, by_role, stream);
   };
-  const auto through_cublas = [result = layout.result](const Engine& engine, const Operands& by_role) {
+  const auto through_cublas = [layout](const Engine& engine, const Operands& by_role) {
     const std::vector<void*>& at = by_role.tensors;
-    engine({{at[result == Role::kY ? Role::kX : Role::kY], at[result == Role::kWeight ? Role::kX : Role::kWeight],
-             at[result]},
-            by_role.workspace});
+    engine({{at[layout.left()], at[layout.right()], at[layout.result]}, by_role.workspace});
   };
   const auto suggest = [&] {
     std::vector<Candidates> libraries{adapted(suggest_cudnn(cudnn_device(), target_.options(), layout), through_cudnn)};
