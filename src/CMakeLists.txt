@@ -45,7 +45,7 @@ lockstep_module(backend/cpu USES device ops kernels cluster PRIVATE DNNL::dnnl O
 lockstep_module(backend/cuda USES device ops kernels cluster PRIVATE ${CMAKE_DL_LIBS})
 lockstep_module(formats USES core PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
 lockstep_module(data USES formats config PRIVATE Threads::Threads)
-lockstep_module(checkpoint USES formats config PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+lockstep_module(checkpoint USES formats config PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 lockstep_module(tasks USES models data optim)
 lockstep_module(report USES formats PRIVATE nlohmann_json::nlohmann_json)
 lockstep_module(train USES tasks runtime checkpoint report cluster)

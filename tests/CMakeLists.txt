@@ -7,10 +7,15 @@ target_compile_definitions(test_support PRIVATE LOCKSTEP_SOURCE_DIR="${PROJECT_S
 target_compile_options(test_support PUBLIC -O0)  # Test code builds in half the time, and does little work itself.
 target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
 
-# Gives CTest each test of a GoogleTest program. Further arguments are properties of those tests.
+# Gives CTest each test of a GoogleTest program. Further arguments are properties of those tests. Most have
+# threads or ranks, and so get both of the processors that scripts/test gives CTest.
 add_custom_target(tests)
 function(lockstep_register_tests target)
-  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300 ${ARGN})
+  set(single_threaded "*/SanitizedOps.*")
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${single_threaded}"
+                       PROPERTIES TIMEOUT 300 PROCESSORS 2 ${ARGN})
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${single_threaded}"
+                       PROPERTIES TIMEOUT 300 ${ARGN})
   add_dependencies(tests ${target})
 endfunction()
 

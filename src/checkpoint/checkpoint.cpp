@@ -5,6 +5,7 @@
 
 #include "checkpoint/manifest.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/log.h"
 
 namespace lockstep {
 namespace {
@@ -14,6 +15,7 @@ namespace fs = std::filesystem;
 constexpr const char* kModelFile = "model.safetensors";
 constexpr const char* kOptimizerFile = "optimizer.safetensors";
 constexpr const char* kManifestFile = "manifest.json";
+constexpr const char* kDisplacedBest = "best.previous";
 constexpr std::string_view kStepPrefix = "step-";
 
 std::string folder_name(int64_t step) { return fmt::format("{}{:08}", kStepPrefix, step); }
@@ -26,9 +28,9 @@ std::optional<int64_t> step_of(const Path& folder) {
   return name == folder_name(step) ? std::optional(step) : std::nullopt;
 }
 
-FileDigest write_tensors(const Path& path, const TensorTypes& tensors, const CheckpointContents& contents) {
+Digest write_tensors(const Path& path, const TensorTypes& tensors, const CheckpointContents& contents) {
   File file = File::create(path);
-  FileDigest digest;
+  Digest digest;
   const auto write = [&](std::span<const std::byte> piece) {
     file.write(piece);
     digest.add(piece);
@@ -48,32 +50,34 @@ FileDigest write_tensors(const Path& path, const TensorTypes& tensors, const Che
   return digest;
 }
 
-FileDigest digest_of(const Path& path) {
-  const File file = File::open(path);
-  FileDigest digest;
-  std::vector<std::byte> buffer(kPieceBytes);
-  for (const int64_t size = file.size(); digest.bytes < size;) {
-    const auto piece = std::span(buffer).first(std::min(kPieceBytes, size - digest.bytes));
-    file.read(digest.bytes, piece);
-    digest.add(piece);
+Path present_file(const Path& folder, const char* name) {
+  // exists() reports any other failure as an error, which is no sign of damage.
+  if (std::error_code error; !fs::exists(folder / name, error) && !error) {
+    throw DamagedCheckpoint(fmt::format("{} is missing", (folder / name).string()));
   }
-  return digest;
+  return folder / name;
 }
 
 Manifest verify_files(const Path& folder) {
-  ManifestFile content = read_manifest(folder / kManifestFile);
+  ManifestFile content = read_manifest(present_file(folder, kManifestFile));
   for (const char* name : {kModelFile, kOptimizerFile}) {
-    if (digest_of(folder / name) != content.files[name]) {
-      refuse("{} is damaged: its size or checksum is not the one in {}", (folder / name).string(), kManifestFile);
-    }
+    if (digest_of_file(present_file(folder, name)) == content.files[name]) continue;
+    throw DamagedCheckpoint(fmt::format("{} is damaged: its size or checksum is not the one in {}",
+                                        (folder / name).string(), kManifestFile));
   }
   return content.manifest;
 }
 
-}  // namespace
+/// Renamed first, so that a folder under a checkpoint's name is always complete.
+void delete_checkpoint(const Path& folder) {
+  const Path doomed = temporary_name(folder);
+  commit_rename(folder, doomed);
+  fs::remove_all(doomed);
+}
 
-void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
-  const Path target = checkpoints / folder_name(manifest.step);
+/// If `target` exists it is moved to `displaced`, when that is given.
+void write_checkpoint(const Path& target, const Manifest& manifest, const CheckpointContents& contents,
+                      const Path& displaced = {}) {
   const Path temporary = temporary_name(target);
   try {
     fs::create_directories(temporary);
@@ -84,6 +88,7 @@ void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const Ch
     file.write(format_manifest(content));
     file.finish();
     sync_folder(temporary);
+    if (!displaced.empty() && fs::exists(target)) commit_rename(target, displaced);
     commit_rename(temporary, target);
   } catch (const std::exception& error) {
     std::error_code ignored;
@@ -91,6 +96,46 @@ void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const Ch
     fail("cannot save {}: {}. Earlier checkpoints are whole; mend the cause and start the same command again",
          target.string(), error.what());
   }
+}
+
+}  // namespace
+
+void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
+  write_checkpoint(checkpoints / folder_name(manifest.step), manifest, contents);
+}
+
+// Shared filesystems cannot swap two folders at once.
+void save_best_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
+  const Path displaced = checkpoints / kDisplacedBest;
+  if (fs::exists(displaced)) delete_checkpoint(displaced);
+  write_checkpoint(checkpoints / kBestCheckpoint, manifest, contents, displaced);
+  try {
+    if (fs::exists(displaced)) delete_checkpoint(displaced);
+  } catch (const std::exception& error) {
+    log::warn("the best checkpoint before this one could not be deleted: {}", error.what());
+  }
+}
+
+void tidy_checkpoints(const Path& checkpoints) {
+  remove_temporaries(checkpoints);
+  if (!fs::exists(checkpoints / kDisplacedBest)) return;
+  if (fs::exists(checkpoints / kBestCheckpoint)) {
+    delete_checkpoint(checkpoints / kDisplacedBest);
+  } else {
+    commit_rename(checkpoints / kDisplacedBest, checkpoints / kBestCheckpoint);
+  }
+}
+
+Path set_checkpoint_aside(const Path& folder) {
+  const std::string name = "damaged-" + folder.filename().string();
+  Path aside = folder.parent_path() / name;
+  for (int number = 2; fs::exists(aside); ++number) aside.replace_filename(fmt::format("{}-{}", name, number));
+  commit_rename(folder, aside);
+  return aside;
+}
+
+Manifest read_checkpoint_manifest(const Path& folder) {
+  return read_manifest(present_file(folder, kManifestFile)).manifest;
 }
 
 bool is_checkpoint(const Path& folder) {
@@ -113,13 +158,10 @@ std::vector<Path> list_checkpoints(const Path& checkpoints) {
   return folders;
 }
 
-void keep_newest_checkpoints(const Path& checkpoints, int64_t count) {
+void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps) {
   const std::vector<Path> folders = list_checkpoints(checkpoints);
   for (int64_t index = 0; index < std::ssize(folders) - count; ++index) {
-    // Renamed first, so that a folder named step-* is always complete.
-    const Path doomed = temporary_name(folders[index]);
-    commit_rename(folders[index], doomed);
-    fs::remove_all(doomed);
+    if (every_steps == 0 || step_of(folders[index]).value() % every_steps != 0) delete_checkpoint(folders[index]);
   }
 }
 

@@ -13,10 +13,18 @@ CLI::Validator from_one_to(int64_t most) { return CLI::Range(int64_t{1}, most).d
 
 CLI::Validator one_of(std::vector<std::string> names) { return CLI::IsMember(std::move(names), CLI::ignore_case); }
 
-/// Adds a command with the options that all have.
+CLI::App* add_plain_command(CLI::App& app, Arguments& arguments, const std::string& name,
+                            const std::string& description, decltype(Arguments::command) run) {
+  return app.add_subcommand(name, description)->callback([&arguments, name, run] {
+    arguments.command = run;
+    arguments.name = name;
+  });
+}
+
+/// Adds a command with the options of those that compute.
 CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& name, const std::string& description,
                       decltype(Arguments::command) run) {
-  CLI::App* command = app.add_subcommand(name, description)->callback([&arguments, run] { arguments.command = run; });
+  CLI::App* command = add_plain_command(app, arguments, name, description, run);
   command->add_option("--set", arguments.settings, "Change a key of the config; the value is JSON, or else a string")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
@@ -30,6 +38,11 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& na
 
 void add_config(CLI::App& command, Arguments& arguments) {
   command.add_option("CONFIG", arguments.config, "A JSON file; see docs/configuration.md")->required();
+}
+
+void add_model(CLI::App& command, Arguments& arguments) {
+  command.add_option("MODEL", arguments.model, "A run folder (its newest checkpoint) or a checkpoint folder")
+      ->required();
 }
 
 CLI::Option* add_ranks(CLI::App& command, Arguments& arguments, const std::string& description) {
@@ -63,6 +76,9 @@ Arguments parse_arguments(int argc, const char* const* argv) {
       ->check(from_one_to(std::numeric_limits<int64_t>::max()));
   CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Go on even though the config has changed");
   train->add_flag("--fresh", arguments.fresh, "Set the old run aside and start anew")->excludes(resume);
+  train->add_option("--restarts", arguments.restarts, "Start a failed job again from its last checkpoint, this often")
+      ->check(CLI::Range(0, 1'000'000).description(""))
+      ->needs("--ranks");
 
   CLI::App* plan =
       add_command(app, arguments, "plan", "Show the parameters and the memory, allocating nothing", run_plan);
@@ -82,9 +98,13 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   bench->add_flag("--profile", arguments.profile, "Also time one step op by op");
 
   CLI::App* eval = add_command(app, arguments, "eval", "Evaluate a saved model", run_eval);
-  eval->add_option("MODEL", arguments.model, "A run folder (its newest checkpoint) or a checkpoint folder")->required();
+  add_model(*eval, arguments);
+  eval->add_flag("--watch", arguments.watch, "Evaluate each new checkpoint of a run, until the run is complete");
   eval->add_option("--config", arguments.config, "Evaluate on this config's data");
   add_launch_options(*eval, arguments);
+
+  add_model(*add_plain_command(app, arguments, "inspect", "Verify a checkpoint and list what it holds", run_inspect),
+            arguments);
 
   CLI::App* doctor = add_command(app, arguments, "doctor", "Report versions and devices, and test them", run_doctor);
   add_launch_options(*doctor, arguments);
@@ -102,7 +122,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     refuse("{}; see `lockstep {}--help`", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
   if (arguments.command == nullptr) {
-    refuse("a command is required: train, plan, bench, eval or doctor; see `lockstep --help`");
+    refuse("a command is required: train, plan, bench, eval, inspect or doctor; see `lockstep --help`");
   }
   return arguments;
 }

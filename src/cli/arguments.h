@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/core/error.h"
 #include "lockstep/core/integer.h"
+#include "lockstep/core/stopwatch.h"
 
 namespace lockstep {
 class Cluster;
@@ -15,7 +17,9 @@ namespace lockstep::cli {
 
 /// The command line. Each command reads the part that it takes.
 struct Arguments {
-  void (*command)(const Arguments&, const Cluster&) = nullptr;
+  ExitStatus (*command)(const Arguments&, const Cluster&) = nullptr;
+  std::string name;  ///< The command's.
+  Stopwatch since_launch;
   std::string help;  ///< What to print where there is no command: the help or the version.
 
   std::string config;
@@ -33,6 +37,8 @@ struct Arguments {
   std::optional<int64_t> stop_after;
   bool resume = false;
   bool fresh = false;
+  int restarts = 0;
+  bool watch = false;
   bool json = false;
   std::optional<std::string> gpu;
   int64_t steps = 10;
@@ -43,10 +49,11 @@ struct Arguments {
 /// Refuses a wrong command line.
 Arguments parse_arguments(int argc, const char* const* argv);
 
-void run_train(const Arguments& arguments, const Cluster& cluster);
-void run_plan(const Arguments& arguments, const Cluster& cluster);
-void run_bench(const Arguments& arguments, const Cluster& cluster);
-void run_eval(const Arguments& arguments, const Cluster& cluster);
-void run_doctor(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_train(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_eval(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_inspect(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_doctor(const Arguments& arguments, const Cluster& cluster);
 
 }  // namespace lockstep::cli

@@ -70,7 +70,7 @@ Record profile_step(Replica& replica, double learning_rate) {
 
 }  // namespace
 
-void run_bench(const Arguments& arguments, const Cluster& cluster) {
+ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster) {
   const Config config = load_config(arguments, cluster);
   const LocalMachine local(arguments, config, cluster);
   const Machine& machine = local.get();
@@ -117,6 +117,7 @@ void run_bench(const Arguments& arguments, const Cluster& cluster) {
           "the loss or gradient was not finite, so the times are not those of training; lower optimizer.learning_rate");
     }
   });
+  return ExitStatus::kDone;
 }
 
 }  // namespace lockstep::cli

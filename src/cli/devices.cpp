@@ -37,8 +37,8 @@ DeviceChoice choose_device(const std::string& wish) {
 
 cuda::Options cuda_options(const Config& config) {
   return {.tf32 = config.cuda.tf32,
-          .deterministic = config.cuda.deterministic,
-          .autotune = config.cuda.autotune,
+          .deterministic = config.cuda.deterministic || config.train.reproducible,
+          .autotune = config.cuda.autotune && !config.train.reproducible,
           .graphs = config.cuda.graphs,
           .timeout_seconds = config.train.timeout_seconds};
 }
@@ -66,16 +66,19 @@ std::unique_ptr<Backend> make_backend(const Arguments& arguments, const Config& 
   return backend;
 }
 
-int fair_threads(const Cluster& cluster) {
+int choose_threads(const Arguments& arguments, const Config& config, const Cluster& cluster,
+                   std::optional<int> earlier) {
   const std::string cores = usable_cores();
-  return share_of_cores(cores, cluster.gather_on_host(cores));
+  const int fair = share_of_cores(cores, cluster.gather_on_host(cores));
+  const int threads = arguments.threads.value_or(earlier.value_or(fair));
+  // A micro-batch must give the same bits on whichever rank it falls.
+  return config.train.reproducible ? static_cast<int>(cluster.min(threads)) : threads;
 }
 
 Machine measure_machine(const Cluster& cluster, Backend& backend, int threads) {
   const int64_t on_host = cluster.min(free_memory_bytes() / cluster.ranks_on_this_host());
-  if (!backend.has_own_memory()) return {cluster, backend, on_host, on_host, 1};
-  // The cores have nothing to do but read samples.
-  return {cluster, backend, cluster.min(backend.own_memory().free_bytes), on_host, threads};
+  const int64_t for_tensors = backend.has_own_memory() ? cluster.min(backend.own_memory().free_bytes) : on_host;
+  return {cluster, backend, for_tensors, on_host, threads};
 }
 
 /// The driver keeps about 1 GiB of the named cards. One that is known only by its size is taken to be an Ampere that
@@ -86,7 +89,7 @@ cuda::Card described_card(const std::string& text) {
   if (is("h100")) return {"H100 80GB", 90, 79 * kGibibyte};
   if (is("a100")) return {"A100 80GB", 80, 79 * kGibibyte};
   if (text.size() < 16 && is(R"(\d{1,4}(\.\d+)? ?(g|gb|gib)?)")) {
-    const cuda::Card card{"a card of " + text, 80, std::llround(std::stod(text) * kGibibyte * 15 / 16)};
+    cuda::Card card{"a card of " + text, 80, std::llround(std::stod(text) * kGibibyte * 15 / 16)};
     if (card.usable_bytes() > 0) return card;
   }
   refuse("--gpu must be h100, a100, or a card's memory above 2 GB such as 24GB; got {}", text);
@@ -99,8 +102,9 @@ int default_ranks(const Arguments& arguments) {
   return static_cast<int>(cuda::survey().cards.size());
 }
 
-LocalMachine::LocalMachine(const Arguments& arguments, const Config& config, const Cluster& cluster)
-    : threads_(arguments.threads.value_or(fair_threads(cluster))),
+LocalMachine::LocalMachine(const Arguments& arguments, const Config& config, const Cluster& cluster,
+                           std::optional<int> earlier_threads)
+    : threads_(choose_threads(arguments, config, cluster, earlier_threads)),
       backend_(make_backend(arguments, config, cluster, threads_)),
       machine_(measure_machine(cluster, *backend_, threads_)) {}
 

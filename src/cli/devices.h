@@ -15,7 +15,9 @@ int default_ranks(const Arguments& arguments);
 class LocalMachine {
  public:
   /// Collective. Refuses a card that is there but cannot be used, and ranks that would choose differently.
-  LocalMachine(const Arguments& arguments, const Config& config, const Cluster& cluster);
+  /// `earlier_threads` take the place of the default.
+  LocalMachine(const Arguments& arguments, const Config& config, const Cluster& cluster,
+               std::optional<int> earlier_threads = {});
 
   const Machine& get() const { return machine_; }
 

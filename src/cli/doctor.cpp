@@ -74,7 +74,7 @@ bool report(const Cluster& cluster, const Finding& finding) {
 
 }  // namespace
 
-void run_doctor(const Arguments& arguments, const Cluster& cluster) {
+ExitStatus run_doctor(const Arguments& arguments, const Cluster& cluster) {
   const Stopwatch stopwatch;
   cluster.together([&] { check_arguments(arguments); });
   print_on_root(cluster, describe_hosts(arguments, cluster));
@@ -108,6 +108,7 @@ void run_doctor(const Arguments& arguments, const Cluster& cluster) {
   if (!healthy)
     throw SharedError(ExitStatus::kFailed, "the self-test failed; do not train here until the cause is known");
   print_on_root(cluster, "The self-test passed in " + format_duration(stopwatch.seconds()) + ".");
+  return ExitStatus::kDone;
 }
 
 }  // namespace lockstep::cli

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "cli/table.h"
 #include "lockstep/backend/cuda/loader.h"
@@ -30,8 +29,7 @@ std::string list_cores(const std::string& mask) {
 std::vector<std::string> describe_binding(const Arguments& arguments, const Cluster& cluster) {
   const std::string cores = usable_cores();
   const int threads = arguments.threads.value_or(share_of_cores(cores, cluster.gather_on_host(cores)));
-  const bool starved = std::ranges::count(cores, '1') == 1 &&
-                       static_cast<int>(std::thread::hardware_concurrency()) > 2 * cluster.ranks_on_this_host();
+  const bool starved = is_starved_of_cores(cluster.ranks_on_this_host());
   return cluster.gather_on_host(
       fmt::format("rank {}: cores {}, {}{}", cluster.rank(), list_cores(cores), count_of(threads, "thread"),
                   starved ? "; it is bound to one core while others idle, so start mpirun with --bind-to none" : ""));

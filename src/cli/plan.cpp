@@ -71,7 +71,7 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
 
 }  // namespace
 
-void run_plan(const Arguments& arguments, const Cluster& cluster) {
+ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
     const Config config = Config::load(arguments.config, settings_of(arguments));
     const auto [target, ranks, free_bytes] = planned_machine(arguments, config, cluster);
@@ -83,6 +83,7 @@ void run_plan(const Arguments& arguments, const Cluster& cluster) {
                                 : as_tables(plan, task, *target, free_bytes));
     if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);
   });
+  return ExitStatus::kDone;
 }
 
 }  // namespace lockstep::cli

@@ -1,47 +1,51 @@
 #include "lockstep/cli/run.h"
 
 #include <csignal>
+#include <string_view>
 
-#include "cli/devices.h"
+#include "cli/agreement.h"
+#include "cli/launch.h"
 #include "cli/setup.h"
-#include "lockstep/cluster/launcher.h"
+#include "lockstep/cluster/signals.h"
 #include "lockstep/core/log.h"
 
 namespace lockstep::cli {
 namespace {
 
-void dispatch(int argc, const char* const* argv, const Cluster& cluster) {
+ExitStatus dispatch(int argc, const char* const* argv, const Cluster& cluster, const Stopwatch& since_launch) {
   Arguments arguments;
-  cluster.together([&] { arguments = parse_arguments(argc, argv); });
+  cluster.together([&] {
+    cluster.check_launcher();
+    arguments = parse_arguments(argc, argv);
+  });
+  arguments.since_launch = since_launch;
+  check_agreement(arguments, cluster);
   if (arguments.command == nullptr) {
     print_on_root(cluster, arguments.help.substr(0, arguments.help.find_last_not_of('\n') + 1));
-    return;
+    return ExitStatus::kDone;
   }
 
-  const bool runs_on_ranks = arguments.command != run_plan;
-  if (runs_on_ranks && !Cluster::launched()) {
-    const int ranks = arguments.ranks ? *arguments.ranks : default_ranks(arguments);
-    if (ranks > 1 || !arguments.hosts.empty() || !arguments.hostfile.empty()) {
-      launch_ranks({ranks, arguments.hosts, arguments.hostfile}, {argv + 1, argv + argc});
-    }
-  }
+  const bool runs_on_ranks = arguments.command != run_plan && arguments.command != run_inspect;
+  if (runs_on_ranks && !Cluster::launched()) launch_if_needed(arguments, {argv + 1, argv + argc});
   cluster.together([&] {
     if (runs_on_ranks && arguments.ranks && arguments.ranks != cluster.size()) {
       refuse("--ranks is {}, but the launcher started {}; leave --ranks out", *arguments.ranks, cluster.size());
     }
   });
-  arguments.command(arguments, cluster);
+  return arguments.command(arguments, cluster);
 }
 
 }  // namespace
 
 ExitStatus run(int argc, const char* const* argv) {
+  const Stopwatch since_launch;
   std::signal(SIGXFSZ, SIG_IGN);  // A file past `ulimit -f` is then a write error with a message.
+  // Before MPI starts, which may take long enough for a signal to come.
+  if (argc > 1 && argv[1] == std::string_view("train")) catch_stop_signals();
   const Cluster cluster;
   if (!cluster.is_root()) log::mute();
   try {
-    dispatch(argc, argv, cluster);
-    return ExitStatus::kDone;
+    return dispatch(argc, argv, cluster, since_launch);
   } catch (const SharedError& error) {
     // The cluster's destructor holds the other ranks until this is printed.
     if (cluster.is_root()) log::error_line(error.what());

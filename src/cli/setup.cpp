@@ -13,7 +13,9 @@ std::vector<Setting> settings_of(const Arguments& arguments) {
 Config share_config(const Cluster& cluster, const std::function<Config()>& read) {
   std::string resolved;
   cluster.on_root([&] { resolved = read().resolved; });
-  return Config::from_resolved(cluster.broadcast(resolved));
+  Config config = Config::from_resolved(cluster.broadcast(resolved));
+  cluster.watch(config.train.timeout_seconds);
+  return config;
 }
 
 Config load_config(const Arguments& arguments, const Cluster& cluster) {

@@ -11,7 +11,7 @@ namespace lockstep::cli {
 /// --set, --precision and --output as changes to a config.
 std::vector<Setting> settings_of(const Arguments& arguments);
 
-/// Collective. Rank 0 alone calls `read`, and all get its config.
+/// Collective. Rank 0 alone calls `read`, and all get its config. The watchdog goes by it from then on.
 Config share_config(const Cluster& cluster, const std::function<Config()>& read);
 
 /// Collective. The command's CONFIG with its settings.

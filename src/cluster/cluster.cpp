@@ -2,16 +2,17 @@
 
 #include <dlfcn.h>
 #include <mpi.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstdlib>
 #include <filesystem>
 #include <numeric>
 #include <optional>
 #include <set>
+#include <sstream>
 
+#include "cluster/watchdog.h"
+#include "lockstep/cluster/resources.h"
 #include "lockstep/core/log.h"
 
 namespace lockstep {
@@ -20,9 +21,17 @@ namespace {
 /// MPI counts are ints, and its all-reduce allocates a buffer as large as the message.
 constexpr std::size_t kMessageBytes = 8 * kMebibyte;
 
+/// The watchdog's limit until a config states one.
+double starting_timeout() {
+  const char* stated = std::getenv("LOCKSTEP_START_TIMEOUT_SECONDS");
+  const double seconds = stated != nullptr ? std::atof(stated) : 0;
+  return seconds > 0 ? seconds : 300;
+}
+
 template <class T, class Send>
 void in_messages(std::span<T> values, const Send& send) {
   for (std::size_t first = 0; first < values.size(); first += kMessageBytes / sizeof(T)) {
+    const activity::Waiting waiting;
     send(values.data() + first, static_cast<int>(std::min(kMessageBytes / sizeof(T), values.size() - first)));
   }
 }
@@ -64,24 +73,50 @@ bool Cluster::launched() {
                              [](const char* variable) { return std::getenv(variable) != nullptr; });
 }
 
-Cluster::Cluster() : started_mpi_(launched()) {
-  if (started_mpi_) {
-    // Without this, a thread that waits in an all-reduce takes half a core from the backward pass.
-    setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
-    // MPI's default error handler ends the job, which is why no call's result is checked here.
-    int granted = 0;
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
-    MPI_Comm_size(MPI_COMM_WORLD, &size_);
-    if (granted < MPI_THREAD_SERIALIZED) fail("this MPI does not support threads; use one that was built with them");
+void Cluster::check_launcher() const {
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const char* count = std::getenv(variable);
+    if (count == nullptr) continue;
+    if (size_ > 1 || std::atoi(count) <= 1) return;
+    refuse(
+        "the launcher has started {} processes ({}), but each is alone, because it does not match our {}; use that "
+        "MPI's mpirun, or srun --mpi=pmix",
+        count, variable, mpi_versions().loaded);
   }
-  std::string host(HOST_NAME_MAX + 1, '\0');
-  gethostname(host.data(), HOST_NAME_MAX);
-  hosts_ = gather(host.substr(0, host.find('\0')));
+}
+
+Cluster::Cluster() : started_mpi_(launched()), hosts_{host_name()} {
+  if (!started_mpi_) return;
+
+  const activity::Phase phase("starting MPI");
+  watchdog_ = std::make_unique<Watchdog>("a process on " + hosts_[0], starting_timeout());
+  // Without this, a thread that waits in an all-reduce takes half a core from the backward pass.
+  setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
+  // MPI's default error handler ends the job, which is why no call's result is checked here.
+  int granted = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &granted);
+  if (granted < MPI_THREAD_MULTIPLE) {
+    abort(Error(ExitStatus::kRefused, "this MPI lacks MPI_THREAD_MULTIPLE; use one that was built with it"));
+  }
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+  MPI_Comm_size(MPI_COMM_WORLD, &size_);
+  hosts_ = gather(hosts_[0]);
+  std::vector<std::string> names(size_);
+  for (int rank = 0; rank < size_; ++rank) names[rank] = describe(rank);
+  watchdog_->connect(rank_, std::move(names));
 }
 
 Cluster::~Cluster() {
-  if (started_mpi_) MPI_Finalize();
+  if (!started_mpi_) return;
+  const activity::Phase phase("leaving MPI");
+  min(0);  // Until all are here, the watchdog can still tell who is not.
+  watchdog_->disconnect();
+  MPI_Finalize();
+}
+
+void Cluster::watch(double timeout_seconds) const {
+  if (!watchdog_) watchdog_ = std::make_unique<Watchdog>(describe(0), timeout_seconds);
+  watchdog_->set_timeout(timeout_seconds);
 }
 
 std::string Cluster::describe(int rank) const { return fmt::format("rank {} ({})", rank, hosts_[rank]); }
@@ -101,6 +136,7 @@ void Cluster::broadcast(std::span<std::byte> bytes) const {
 
 std::string Cluster::broadcast(std::string text, int from) const {
   if (size_ == 1) return text;
+  const activity::Waiting waiting;
   int length = static_cast<int>(text.size());
   MPI_Bcast(&length, 1, MPI_INT, from, MPI_COMM_WORLD);
   text.resize(length);
@@ -121,13 +157,19 @@ void Cluster::sum(std::span<double> values) const {
   if (size_ > 1) sum_over_ranks(values, MPI_DOUBLE);
 }
 
+void Cluster::sum(std::span<int64_t> values) const {
+  if (size_ > 1) sum_over_ranks(values, MPI_INT64_T);
+}
+
 int64_t Cluster::min(int64_t value) const {
+  const activity::Waiting waiting;
   if (size_ > 1) MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD);
   return value;
 }
 
 std::vector<std::string> Cluster::gather(const std::string& text) const {
   if (size_ == 1) return {text};
+  const activity::Waiting waiting;
   const int length = static_cast<int>(text.size());
   std::vector<int> lengths(size_);
   MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, MPI_COMM_WORLD);
@@ -148,6 +190,25 @@ std::vector<std::string> Cluster::gather_on_host(const std::string& text) const 
     if (hosts_[rank] == hosts_[rank_]) local.push_back(all[rank]);
   }
   return local;
+}
+
+void Cluster::require_alike(const std::map<std::string, std::string>& terms, const std::string& remedy) const {
+  std::string packed;
+  for (const auto& [key, value] : terms) packed += key + '\0' + value + '\0';
+  std::map<std::string, std::string> roots;
+  std::istringstream received(broadcast(packed));
+  for (std::string key; std::getline(received, key, '\0');) std::getline(received, roots[key], '\0');
+
+  together([&] {
+    std::map<std::string, std::string> mine = terms;
+    for (const auto& term : roots) mine.try_emplace(term.first);
+    const auto shown = [](const std::string& value) { return value.empty() ? "not given" : value; };
+    for (const auto& [key, value] : mine) {
+      if (value == roots[key]) continue;
+      refuse("the ranks differ in {}: it is {} here, and {} for the first rank, on {}; {}", key, shown(value),
+             shown(roots[key]), hosts_[0], remedy);
+    }
+  });
 }
 
 void Cluster::together(const std::function<void()>& action) const { share_outcome(action, /*name_rank=*/true); }

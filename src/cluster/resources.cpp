@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 #include <omp.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -69,6 +71,17 @@ cpu_set_t affinity_mask() {
 }
 
 }  // namespace
+
+std::string host_name() {
+  std::string name(HOST_NAME_MAX + 1, '\0');
+  gethostname(name.data(), HOST_NAME_MAX);
+  return name.substr(0, name.find('\0'));
+}
+
+bool is_starved_of_cores(int ranks_on_host) {
+  // It counts hardware threads, of which a core may have two.
+  return std::ranges::count(usable_cores(), '1') == 1 && sysconf(_SC_NPROCESSORS_ONLN) > 2L * ranks_on_host;
+}
 
 double cpu_quota(const fs::path& root) {
   double cores = std::numeric_limits<double>::infinity();

@@ -107,6 +107,12 @@ TrainConfig read_train(Section& in, const ModelConfig& model) {
   in.null_is_zero("eval_every");
   train.eval_every = in.integer("eval_every", 1000, {.min = 0});
   train.timeout_seconds = in.real("timeout_seconds", 300, {.max = 1e7, .above_min = true});
+  train.time_limit_minutes = in.optional_real("time_limit_minutes", kPositive);
+  train.reproducible = in.flag("reproducible", false);
+  if (train.reproducible && !train.micro_batch_size) {
+    refuse("{} needs a number for {}, since \"auto\" depends on the ranks", in.name("reproducible"),
+           in.name("micro_batch_size"));
+  }
   return train;
 }
 
@@ -164,12 +170,22 @@ ScheduleConfig read_schedule(Section& in, const OptimizerConfig& optimizer) {
   return schedule;
 }
 
+BestConfig read_best(Section& in) {
+  const std::vector<std::string> metrics{"loss", "accuracy"};
+  const std::string& metric = metrics[in.choice("metric", metrics, 0)];
+  return {metric, in.choice("mode", {"min", "max"}, metric == "loss" ? 0 : 1) == 1};
+}
+
 CheckpointConfig read_checkpoint(Section& in) {
   in.null_is_zero("every_steps");
   in.null_is_zero("every_minutes");
+  in.null_is_zero("keep_every_steps");
   return {.every_steps = in.integer("every_steps", 0, {.min = 0}),
           .every_minutes = in.real("every_minutes", 10),
-          .keep = in.integer("keep", 3)};
+          .keep = in.integer("keep", 3),
+          .keep_every_steps = in.integer("keep_every_steps", 0, {.min = 0}),
+          .best = in.optional_section("best", read_best),
+          .async = in.flag("async", false)};
 }
 
 CudaConfig read_cuda(Section& in) {

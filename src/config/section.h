@@ -38,6 +38,14 @@ class Section {
     return result;
   }
 
+  /// Likewise, but empty if the key is missing or null.
+  template <class Read>
+  auto optional_section(const std::string& key, const Read& read) -> std::optional<decltype(read(*this))> {
+    if (has(key)) return section(key, read);
+    resolved_[key] = nullptr;
+    return {};
+  }
+
   int64_t integer(const std::string& key, int64_t fallback, IntegerRange range = {});
   std::optional<int64_t> optional_integer(const std::string& key, IntegerRange range = {});
   /// Empty for "auto", which is also the default.

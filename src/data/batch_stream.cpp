@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "lockstep/core/activity.h"
+
 namespace lockstep {
 
 BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, const Deal& deal, int64_t start,
@@ -17,6 +19,7 @@ BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, con
 }
 
 const Batch& BatchStream::next() {
+  const activity::Phase phase("reading data");
   reading_.get();
   const Batch& ready = batches_[index_++ % 2];
   read_ahead();
@@ -59,6 +62,7 @@ void BatchStream::read_samples(Batch& batch, Rows rows, int64_t begin, int64_t e
         shuffle_seed_ ? sample_at(position, dataset_.size(), *shuffle_seed_) : position % dataset_.size();
     dataset_.read(sample, std::span(batch.inputs).subspan(row * input_bytes, input_bytes),
                   std::span(batch.labels).subspan(row * label_count, label_count));
+    activity::pulse();
   }
 }
 

@@ -39,6 +39,10 @@ class IdxImages final : public Dataset {
   int64_t classes() const { return std::ranges::max(labels_.values) + 1; }
   int64_t memory_bytes() const { return images_.shape.elements() + size(); }
 
+  void add_to(Digest& digest) const {
+    for (const IdxArray* array : {&images_, &labels_}) digest.add(std::as_bytes(std::span(array->values)));
+  }
+
   /// To four decimals, so that they read well in a config.
   void measure_pixels(std::vector<double>& means, std::vector<double>& deviations) const {
     const auto rounded = [](double value) { return std::round(value / 255 * 1e4) / 1e4; };
@@ -117,6 +121,8 @@ Data load_source(const IdxConfig& config, int64_t memory_limit) {
               .classes = std::max({int64_t{2}, train->classes(), eval ? eval->classes() : 0}),
               .memory_bytes = train->memory_bytes() + (eval ? eval->memory_bytes() : 0)};
     train->measure_pixels(data.pixel_mean, data.pixel_deviation);
+    train->add_to(data.digest);
+    if (eval) eval->add_to(data.digest);
     data.train = std::move(train);
     data.eval = std::move(eval);
     return data;

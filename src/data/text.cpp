@@ -87,11 +87,14 @@ Data load_source(const TextConfig& config, int64_t memory_limit) {
             .classes = kByteValues,
             .memory_bytes = static_cast<int64_t>(text->capacity())};
 
+  data.digest.add(std::as_bytes(std::span(*text)));
+
   std::string_view train = *text;
   if (!config.eval.empty()) {
     const auto eval = at_place("data.eval", [&] { return read_texts(config.eval, memory_limit - data.memory_bytes); });
     data.eval = std::make_unique<ByteWindows>(eval, *eval, config.context);
     data.memory_bytes += static_cast<int64_t>(eval->capacity());
+    data.digest.add(std::as_bytes(std::span(*eval)));
   } else if (config.eval_fraction > 0) {
     const auto held_out =
         static_cast<std::size_t>(std::llround(config.eval_fraction * static_cast<double>(train.size())));

@@ -8,6 +8,7 @@
 #include <random>
 #include <utility>
 
+#include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep {
@@ -16,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kTemporaryPrefix = ".lockstep-tmp-";
+constexpr int64_t kMostUnsyncedBytes = 128 * kMebibyte;
 
 }  // namespace
 
@@ -51,6 +53,7 @@ void File::read(int64_t offset, std::span<std::byte> destination) const {
     if (count == 0) refuse("{} is cut short: it ends at byte {}", path_.string(), size());
     destination = destination.subspan(count);
     offset += count;
+    activity::pulse();
   }
 }
 
@@ -66,12 +69,17 @@ void File::write(std::span<const std::byte> source) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) report_errno();
     source = source.subspan(count);
+    activity::pulse();
+    // A single sync of a large file could be silent for minutes, and look like a hang.
+    if ((unsynced_bytes_ += count) >= kMostUnsyncedBytes) sync();
   }
 }
 
 void File::sync() {
   // EINVAL: some filesystems cannot sync a folder, and there is nothing better to do on them.
   if (fsync(descriptor_) != 0 && errno != EINVAL) report_errno();
+  unsynced_bytes_ = 0;
+  activity::pulse();
 }
 
 void File::finish() {
@@ -88,7 +96,8 @@ void sync_folder(const fs::path& folder) {
   try {
     File::open(folder).sync();
   } catch (const Error& error) {
-    fail("cannot sync a folder: {}", error.what());
+    const std::string_view message = error.what();  // It ends with the cause.
+    fail("cannot sync the folder {}{}", folder.string(), message.substr(message.rfind(':')));
   }
 }
 

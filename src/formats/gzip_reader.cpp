@@ -2,9 +2,11 @@
 
 #include <zlib.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
+#include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep {
@@ -20,7 +22,11 @@ GzipReader::GzipReader(std::filesystem::path path) : path_(std::move(path)), fil
 }
 
 int64_t GzipReader::read(std::span<std::byte> destination) {
-  const z_size_t count = gzfread(destination.data(), 1, destination.size(), file_.get());
+  z_size_t count = 0;
+  for (z_size_t more = 1; more > 0 && count < destination.size(); count += more) {
+    more = gzfread(&destination[count], 1, std::min<z_size_t>(destination.size() - count, kMebibyte), file_.get());
+    activity::pulse();
+  }
   int status = Z_OK;
   const char* message = gzerror(file_.get(), &status);  // It begins with the path.
   if (status == Z_ERRNO) refuse("cannot read {}", message);

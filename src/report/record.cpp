@@ -37,6 +37,12 @@ Record& Record::add(const Record& other) {
   return *this;
 }
 
+double Record::number(const std::string& key) const {
+  const auto field = std::ranges::find_if(fields_, [&](const auto& each) { return each.first == key; });
+  if (field == fields_.end()) fail("there is no metric {}", key);
+  return std::get<double>(field->second);
+}
+
 bool Record::is_finite() const {
   return std::ranges::all_of(fields_, [](const auto& field) {
     const auto* number = std::get_if<double>(&field.second);

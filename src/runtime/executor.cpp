@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <map>
 
+#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
 #include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/reduction.h"
 
 namespace lockstep {
 namespace {
@@ -80,15 +83,6 @@ Executor::Executor(Backend& backend, int64_t persistent_bytes, int64_t arena_byt
       poison_dead_memory_(poison_dead_memory) {}
 
 std::unique_ptr<Executable> Executor::load(const Program& program) {
-  const auto bind = [&](const std::vector<Value>& values) {
-    std::vector<Tensor> tensors;
-    tensors.reserve(values.size());
-    for (const Value& value : values) {
-      tensors.push_back({value ? address(program.values[value.id]) : nullptr, value.type});
-    }
-    return tensors;
-  };
-
   std::vector<Launch> launches;
   std::vector<std::vector<Region>> dying(program.graph.nodes.size());
   if (poison_dead_memory_ && program.arena_bytes > 0) {
@@ -96,14 +90,26 @@ std::unique_ptr<Executable> Executor::load(const Program& program) {
     launches.push_back(poison({.bytes = program.arena_bytes}));
   }
   for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
-    const Node& node = program.graph.nodes[index];
-    if (node.has_kernel()) {
-      launches.push_back(
-          {node.op, bind(node.inputs), bind(node.outputs), address(program.workspaces[index]), node.path});
-    }
+    if (program.graph.nodes[index].has_kernel()) launches.push_back(launch_of(program, index));
     for (const Region& region : dying[index]) launches.push_back(poison(region));
   }
   return backend_.load(std::move(launches));
+}
+
+std::optional<std::string> Executor::find_non_finite(const Program& program) {
+  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
+    const Node& node = program.graph.nodes[index];
+    if (!node.has_kernel() || node.op.as<ops::AllReduceStart>() != nullptr ||
+        node.op.as<ops::AllReduceWait>() != nullptr) {
+      continue;
+    }
+    const Launch launch = launch_of(program, index);
+    const std::unique_ptr<Executable> alone = backend_.load({launch});
+    alone->run();
+    if (std::ranges::all_of(launch.outputs, [&](const Tensor& output) { return is_finite(output); })) continue;
+    return fmt::format("{} ({})", node.path, node.op.name());
+  }
+  return {};
 }
 
 void Executor::write(const State& state, std::span<const std::byte> source, int64_t first) {
@@ -124,6 +130,33 @@ void Executor::read(const Region& result, std::span<std::byte> destination) {
 
 std::byte* Executor::address(const Region& region) const {
   return (region.block == Block::kArena ? arena_ : persistent_).get() + region.offset;
+}
+
+Launch Executor::launch_of(const Program& program, std::size_t node_index) const {
+  const auto bind = [&](const std::vector<Value>& values) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(values.size());
+    for (const Value& value : values) {
+      tensors.push_back({value ? address(program.values[value.id]) : nullptr, value.type});
+    }
+    return tensors;
+  };
+  const Node& node = program.graph.nodes[node_index];
+  return {node.op, bind(node.inputs), bind(node.outputs), address(program.workspaces[node_index]), node.path};
+}
+
+bool Executor::is_finite(const Tensor& tensor) {
+  const auto all_finite = [&]<class T>(T) {
+    std::vector<T> buffer(std::min(tensor.elements(), kMebibyte));
+    for (int64_t first = 0; first < tensor.elements(); first += kMebibyte) {
+      const auto piece = std::span(buffer).first(std::min(tensor.elements() - first, kMebibyte));
+      backend_.download(std::as_writable_bytes(piece), static_cast<const std::byte*>(tensor.data) + first * sizeof(T));
+      if (!std::ranges::all_of(piece, [](T value) { return std::isfinite(to_float(value)); })) return false;
+    }
+    return true;
+  };
+  if (!is_floating(tensor.type.dtype)) return true;
+  return tensor.type.dtype == DType::kBF16 ? all_finite(BFloat16{}) : all_finite(float{});
 }
 
 Launch Executor::poison(const Region& region) const {

@@ -7,7 +7,7 @@
 namespace lockstep::selftest {
 namespace {
 
-using ops::Accumulate, ops::AllReduceStart, ops::AllReduceWait;
+using ops::Accumulate, ops::AccumulateFixed, ops::FromFixed, ops::AllReduceStart, ops::AllReduceWait;
 
 void accumulate(Call& call) {
   const bool restart = call.has(Accumulate::kRestart) && call.integer(Accumulate::kRestart) != 0;
@@ -15,6 +15,40 @@ void accumulate(Call& call) {
   for (std::size_t i = 0; i < total.size(); ++i) {
     total[i] = (restart ? 0 : call.in[Accumulate::kTotal][i]) + call.in[Accumulate::kTerm][i];
   }
+}
+
+void accumulate_fixed(Call& call) {
+  using Self = AccumulateFixed;
+  const bool restart = call.has(Self::kRestart) && call.integer(Self::kRestart) != 0;
+  call.out[Self::kNewOverflow] = call.in[Self::kOverflow];
+  Reals& total = call.out[Self::kNewTotal];
+  for (std::size_t i = 0; i < total.size(); ++i) {
+    const double term = call.in[Self::kTerm][i].value;
+    const bool fits = std::abs(term) < call.op<Self>().limit;
+    total[i] = (restart ? 0 : call.in[Self::kTotal][i].value) + (fits ? std::round(std::ldexp(term, 32)) : 0);
+    if (!fits) call.out[Self::kNewOverflow][0] = 1;
+  }
+}
+
+void from_fixed(Call& call) {
+  Reals& sum = call.out[FromFixed::kNewSum];
+  for (std::size_t i = 0; i < sum.size(); ++i) {
+    sum[i] = call.integer(FromFixed::kOverflow) != 0 ? kNaN : std::ldexp(call.in[FromFixed::kTotal][i].value, -32);
+  }
+}
+
+auto fixed_point_case(int64_t size, double restart, const Filler& terms) {
+  return [=](Example& example) {
+    const Value total = example.input("total", i64({size}), [](int64_t, double z) { return std::round(z * 1e10); });
+    const Value term = example.input("term", f32({size}), terms);
+    const Value flag = example.input("restart", i32({1}), cycle({restart}));
+    const Value overflow = example.input("overflow", i64({1}), cycle({0}));
+    const std::vector<Value> outputs = example.emit_all(Op(AccumulateFixed{1000}), {total, term, flag, overflow});
+    example.output("total", outputs[AccumulateFixed::kNewTotal]);
+    example.output("overflow", outputs[AccumulateFixed::kNewOverflow]);
+    const Value sum = example.input("sum", f32({size}));
+    example.output("sum", example.emit(Op(FromFixed{}), {sum, outputs[0], outputs[1]}));
+  };
 }
 
 void sum_over_one_rank(Call& call) { call.out[0] = call.in[0]; }
@@ -41,6 +75,8 @@ void two_buckets_case(Example& example) {
 
 void add_reduction(Table& table) {
   table.define(Accumulate::kName, accumulate);
+  table.define(AccumulateFixed::kName, accumulate_fixed);
+  table.define(FromFixed::kName, from_fixed);
   table.define(AllReduceStart::kName, sum_over_one_rank);
   table.define(AllReduceWait::kName, sum_over_one_rank);
 
@@ -49,6 +85,11 @@ void add_reduction(Table& table) {
   table.add("accumulate/continue", accumulate_case({3, 11003}, 0), kOneRounding);
   table.add("accumulate/aligned", accumulate_case({3, 3080}, 0), kOneRounding);
   table.add("accumulate/restart_over_nan", accumulate_case({37}, 1, cycle({kNaN, kInfinity})), {.arithmetic = 0});
+  table.add("fixed_point/continue", fixed_point_case(33013, 0, normal(0, 100)), kOneRounding);
+  table.add("fixed_point/rounding",
+            fixed_point_case(7, 1, cycle({0x1p-33, -0x1p-33, 0x3p-33, 0x1p-34, -0x3p-34, 0, 999})), kOneRounding);
+  table.add("fixed_point/too_large", fixed_point_case(37, 0, cycle({1, 2, -1000})));
+  table.add("fixed_point/not_finite", fixed_point_case(37, 1, cycle({1, kNaN, kInfinity})));
   table.add("all_reduce/two_buckets", two_buckets_case, {.arithmetic = 0});
 }
 

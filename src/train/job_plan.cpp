@@ -39,18 +39,22 @@ class JobPlanner {
     std::vector<Summand> summands{{kStepLoss, {objective.loss}}, {kStepCount, {objective.count}}};
     for (const StepSum& sum : step.step_sums) summands.push_back({sum.name, {sum.term}});
     const std::vector<const State*> parameters = add_backward_pass(step, objective.loss, summands);
-    const std::vector<const State*> sums = accumulate(step.graph, plan_.states, std::move(summands));
+    const TrainConfig& train = task_.config.train;
+    const PlanOptions& options = plan_.options;
+    const int64_t micro_batches = ceil_div(train.batch_size, options.micro_batch_size);
+    const std::vector<const State*> sums =
+        train.reproducible ? accumulate_in_fixed_point(step.graph, plan_.states, std::move(summands), micro_batches)
+                           : accumulate(step.graph, plan_.states, std::move(summands));
     prune(step.graph);
     fuse(step.graph);
 
     // Rank 0 takes the most turns.
-    const PlanOptions& options = plan_.options;
-    if (Deal{task_.config.train.batch_size, options.micro_batch_size, options.ranks}.turns() > 1) {
+    if (Deal{train.batch_size, options.micro_batch_size, options.ranks}.turns() > 1) {
       plan_.accumulate = plan_memory(step.graph, target_);
     }
     if (options.ranks > 1) all_reduce_in_buckets(step.graph, sums, kBucketBytes);
     plan_.accumulate_and_reduce = plan_memory(std::move(step.graph), target_);
-    plan_update(parameters, span_of(std::span(sums).last(parameters.size())), step.step_sums);
+    plan_update(parameters, sums, step.step_sums);
   }
 
   void plan_evaluation() {
@@ -112,8 +116,11 @@ class JobPlanner {
     return parameters;
   }
 
-  void plan_update(std::span<const State* const> parameters, const StateRef& gradients, std::span<const StepSum> sums) {
+  void plan_update(std::span<const State* const> parameters, std::vector<const State*> summed,
+                   std::span<const StepSum> sums) {
     Builder update = builder(/*training=*/true);
+    if (task_.config.train.reproducible) summed = add_float_sums(update.graph, plan_.states, summed);
+    const StateRef gradients = span_of(std::span(summed).last(parameters.size()));
     const Scope scope(update);
     const auto total = [&](const std::string& name) { return scope.read(plan_.states.at(name)); };
     const StepTotals totals{scope.emit(gradients), total(kStepLoss), total(kStepCount)};
@@ -140,13 +147,14 @@ std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, co
   // Training keeps its stream open while evaluation reads another.
   const int64_t streams = 2 * BatchStream::memory_bytes(task.data.layout, plan.options.micro_batch_size);
   const int64_t on_host = target.has_own_memory() ? 0 : task.data.memory_bytes + streams;
+  const int64_t snapshot = task.config.checkpoint.async && !target.has_own_memory() ? plan.checkpoint_bytes() : 0;
   return {{"parameters", bytes_of(StateKind::kParameter) + bytes_of(StateKind::kStatistic)},
           {"working_weights", bytes_of(StateKind::kWorking)},
           {"gradients", bytes_of(StateKind::kSum)},
           {"optimizer", bytes_of(StateKind::kOptimizer)},
           {"activations", plan.arena_bytes},
           {"data", on_host + bytes_of(StateKind::kTransfer)},
-          {"reserve", target.reserve_bytes()}};
+          {"reserve", target.reserve_bytes() + snapshot}};
 }
 
 }  // namespace
@@ -164,6 +172,17 @@ int64_t JobPlan::parameter_count(bool trainable_only) const {
     }
   }
   return count;
+}
+
+int64_t JobPlan::checkpoint_bytes() const {
+  int64_t bytes = 0;
+  for (const State& state : states) {
+    if (state.kind == StateKind::kParameter || state.kind == StateKind::kStatistic ||
+        state.kind == StateKind::kOptimizer) {
+      bytes += state.logical_type().bytes();
+    }
+  }
+  return bytes;
 }
 
 JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options) {

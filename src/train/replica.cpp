@@ -39,6 +39,7 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times) {
     batches_.emplace(*task_.data.train, task_.data.layout, share, data_position_, config.seed, loader_threads_);
   }
 
+  if (config.reproducible) executor_.write_scalar<int64_t>(plan_.states.at(kSumsOverflow), 0);
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
     upload(batches_->next());
     executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), turn == 0 ? 1 : 0);
@@ -57,13 +58,28 @@ StepOutcome Replica::last_step() {
           executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kUpdates)};
 }
 
-Record Replica::evaluate() {
+std::optional<std::string> Replica::find_non_finite_layer() {
+  const TrainConfig& config = task_.config.train;
+  const Deal share = deal(config.batch_size);
+  BatchStream batches(*task_.data.train, task_.data.layout, share, data_position_ - config.batch_size, config.seed);
+  executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), 1);
+  for (int64_t turn = 0; turn < share.turns(); ++turn) {
+    upload(batches.next());
+    if (auto layer = executor_.find_non_finite(plan_.accumulate_and_reduce)) return layer;
+  }
+  return {};
+}
+
+std::optional<Record> Replica::evaluate(const std::function<bool()>& must_stop) {
   const Program& program = plan_.evaluate;
   const Deal share = deal(task_.data.eval->size());
   BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt, loader_threads_);
 
   std::vector<double> totals(program.results.size() + 1);  // The program's results, then the samples.
-  for (int64_t turn = 0; turn < share.turns(); ++turn) {
+  const int64_t most_turns = cluster_.max(share.turns());
+  for (int64_t turn = 0; turn < most_turns; ++turn) {
+    if (must_stop()) return {};
+    if (turn >= share.turns()) continue;
     const Batch& batch = batches.next();
     upload(batch);
     evaluate_->run();

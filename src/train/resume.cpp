@@ -12,54 +12,88 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* kDataOnDisk = "the checksum of the files under `data`";
+
 /// Whether a change to the key makes it another experiment. Length, schedule, intervals and hardware may change.
 bool defines_the_run(const std::string& key) {
   static constexpr std::array kPrefixes{"model.",           "data.",      "optimizer.",
                                         "train.batch_size", "train.seed", "train.label_smoothing"};
-  return std::ranges::any_of(kPrefixes, [&](const char* prefix) { return key.starts_with(prefix); });
+  return key == kDataOnDisk ||
+         std::ranges::any_of(kPrefixes, [&](const char* prefix) { return key.starts_with(prefix); });
 }
 
 /// Returns whether a change that defines the run was accepted.
-bool check_changes(const Checkpoint& checkpoint, const Config& saved, const Config& config, ResumePolicy policy) {
+bool check_changes(const Checkpoint& checkpoint, const Config& saved, const Task& task, ResumePolicy policy) {
+  std::vector<ConfigChange> changes = config_changes(saved, task.config);
+  const std::uint32_t checksum = task.data.digest.crc32;
+  if (const std::uint32_t before = checkpoint.manifest().data_checksum.value_or(checksum); before != checksum) {
+    changes.push_back({kDataOnDisk, fmt::format("{:08x}", before), fmt::format("{:08x}", checksum)});
+  }
   std::vector<std::string> refused;
   std::vector<std::string> accepted;
   bool redefined = false;
-  for (const auto& [key, before, after] : config_changes(saved, config)) {
+  for (const auto& [key, before, after] : changes) {
     if (key == "output_dir") continue;
     redefined |= defines_the_run(key);
     (defines_the_run(key) && policy == ResumePolicy::kIfUnchanged ? refused : accepted)
         .push_back(fmt::format("{} was {} and is now {}", key, before, after));
   }
   if (!refused.empty()) {
-    refuse("the config differs from that of {}: {}. Pass --resume to go on with the change, or --fresh to start anew",
+    refuse("the job differs from that of {}: {}. Pass --resume to go on with the change, or --fresh to start anew",
            checkpoint.folder().string(), fmt::join(refused, "; "));
   }
   for (const std::string& change : accepted) log::info_line(change);
   return redefined;
 }
 
-std::unique_ptr<Checkpoint> open_for_resume(const Path& folder) {
-  try {
-    return std::make_unique<Checkpoint>(folder);
-  } catch (const Error& error) {
-    refuse("{}. To go on from the checkpoint before it, move {} away", error.what(), folder.string());
+/// Opens the newest that is sound, if there is any checkpoint at all.
+void open_newest_sound(const Path& run_folder, StartingPoint& start) {
+  std::vector<std::string> faults;
+  for (std::vector<Path> folders = checkpoints_of(run_folder); !folders.empty() && !start.checkpoint;
+       folders.pop_back()) {
+    try {
+      start.checkpoint = std::make_unique<Checkpoint>(folders.back());
+    } catch (const DamagedCheckpoint& error) {
+      start.damaged.push_back(folders.back());
+      faults.emplace_back(error.what());
+    }
   }
+  if (!start.checkpoint && !faults.empty()) {
+    refuse("no checkpoint is sound: {}. Restore one from a backup, or pass --fresh to start anew",
+           fmt::join(faults, "; "));
+  }
+  for (const std::string& fault : faults)
+    log::warn("{}. Going back to step {}", fault, start.checkpoint->manifest().step);
 }
 
 }  // namespace
 
-StartingPoint find_starting_point(const Cluster& cluster, const Config& config, ResumePolicy policy) {
+std::optional<int> threads_on_record(const Path& run_folder) {
+  for (std::vector<Path> folders = checkpoints_of(run_folder); !folders.empty(); folders.pop_back()) {
+    try {
+      const int threads = read_checkpoint_manifest(folders.back()).threads;
+      return threads > 0 ? std::optional(threads) : std::nullopt;
+    } catch (const DamagedCheckpoint&) {
+      continue;  // Resuming says so.
+    }
+  }
+  return {};
+}
+
+StartingPoint find_starting_point(const Cluster& cluster, const Task& task, ResumePolicy policy) {
+  const Config& config = task.config;
   StartingPoint start;
   std::array<int64_t, 3> numbers{};
   auto& [steps_done, data_position, micro_batch_size] = numbers;
   cluster.on_root([&] {
-    const auto folder =
-        config.output_dir && policy != ResumePolicy::kNever ? newest_checkpoint(*config.output_dir) : std::nullopt;
-    if (!folder) return;
-    start.checkpoint = open_for_resume(*folder);
+    if (!config.output_dir) return;
+    start.lock = RunLock::take(*config.output_dir, cluster.host());
+    if (policy != ResumePolicy::kNever) open_newest_sound(*config.output_dir, start);
+    if (!start.checkpoint) return;
     const Manifest& manifest = start.checkpoint->manifest();
-    const Config saved = at_place(folder->string(), [&] { return Config::from_resolved(manifest.config); });
-    start.redefined = check_changes(*start.checkpoint, saved, config, policy);
+    const Config saved =
+        at_place(start.checkpoint->folder().string(), [&] { return Config::from_resolved(manifest.config); });
+    start.redefined = check_changes(*start.checkpoint, saved, task, policy);
 
     // Free memory varies from launch to launch, and another micro-batch would change batch norm and the rounding.
     const bool same_choice = !saved.train.micro_batch_size && !config.train.micro_batch_size &&

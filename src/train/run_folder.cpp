@@ -1,5 +1,6 @@
 #include "lockstep/train/run_folder.h"
 
+#include <cstring>
 #include <vector>
 
 #include "lockstep/core/error.h"
@@ -26,7 +27,9 @@ std::string text_if_present(const Path& path) {
 void set_aside(const Path& folder) {
   std::vector<const char*> names{kSummary, kConfig, kMetrics};
   std::erase_if(names, [&](const char* name) { return !fs::exists(folder / name); });
-  if (newest_checkpoint(folder)) names.push_back(kCheckpoints);
+  if (newest_checkpoint(folder) || is_checkpoint(folder / kCheckpoints / kBestCheckpoint)) {
+    names.push_back(kCheckpoints);
+  }
   if (names.empty()) return;
 
   Path aside;
@@ -39,8 +42,10 @@ void set_aside(const Path& folder) {
 
 }  // namespace
 
+std::vector<Path> checkpoints_of(const Path& run_folder) { return list_checkpoints(run_folder / kCheckpoints); }
+
 std::optional<Path> newest_checkpoint(const Path& run_folder) {
-  const std::vector<Path> checkpoints = list_checkpoints(run_folder / kCheckpoints);
+  const std::vector<Path> checkpoints = checkpoints_of(run_folder);
   return checkpoints.empty() ? std::nullopt : std::optional(checkpoints.back());
 }
 
@@ -55,17 +60,24 @@ std::string read_summary(const Path& run_folder) {
   return text.substr(0, text.find('\n'));
 }
 
-RunFolder::RunFolder(Path folder, const Config& config, int64_t steps_done, bool fresh) : folder_(std::move(folder)) {
+RunFolder::RunFolder(const Config& config, int64_t steps_done, bool fresh, std::span<const Path> damaged,
+                     std::unique_ptr<RunLock> lock, const std::string& host)
+    : folder_(config.output_dir.value()), lock_(std::move(lock)) {
   const auto refuse_folder = [&](const std::string& cause) {
     refuse("output_dir {} cannot be written ({}); choose another with --output", folder_.string(), cause);
   };
+  if (std::error_code error; !fs::create_directories(folder_, error) && error) refuse_folder(error.message());
+  if (!lock_) lock_ = RunLock::take(folder_, host);
+  if (!lock_) refuse_folder(std::strerror(errno));
   try {
+    for (const Path& checkpoint : damaged)
+      log::warn("a damaged checkpoint is kept as {}", set_checkpoint_aside(checkpoint).string());
     // The same config with no checkpoint is this run, killed early; there is nothing to keep of that.
     const bool retried = !fresh && text_if_present(folder_ / kConfig) == config.resolved;
     if (steps_done == 0 && !retried) set_aside(folder_);
     fs::create_directories(folder_ / kCheckpoints);
     remove_temporaries(folder_);
-    remove_temporaries(folder_ / kCheckpoints);
+    tidy_checkpoints(folder_ / kCheckpoints);
     const Path probe = temporary_name(folder_ / kCheckpoints / "probe");
     fs::create_directory(probe);
     fs::remove(probe);
@@ -80,19 +92,40 @@ RunFolder::RunFolder(Path folder, const Config& config, int64_t steps_done, bool
   }
 }
 
-void RunFolder::save(const Manifest& manifest, const CheckpointContents& contents) {
-  metrics_->sync();
+void RunFolder::save(const Manifest& manifest, const CheckpointContents& contents) const {
+  lock_->check_still_held();
   save_checkpoint(folder_ / kCheckpoints, manifest, contents);
 }
 
-void RunFolder::prune(int64_t keep) const {
+void RunFolder::save_best(const Manifest& manifest, const CheckpointContents& contents) const {
+  lock_->check_still_held();
+  save_best_checkpoint(folder_ / kCheckpoints, manifest, contents);
+}
+
+std::optional<double> RunFolder::best_value(const std::string& metric) const {
+  const Path best = folder_ / kCheckpoints / kBestCheckpoint;
+  if (!fs::exists(best)) return {};
   try {
-    keep_newest_checkpoints(folder_ / kCheckpoints, keep);
+    const Checkpoint checkpoint(best);
+    const std::map<std::string, double>& metrics = checkpoint.manifest().metrics;
+    return metrics.contains(metric) ? std::optional(metrics.at(metric)) : std::nullopt;
+  } catch (const DamagedCheckpoint& error) {
+    log::warn("{}; it is kept as {}", error.what(), set_checkpoint_aside(best).string());
+    return {};
+  }
+}
+
+void RunFolder::prune(int64_t keep, int64_t keep_every_steps) const {
+  try {
+    keep_newest_checkpoints(folder_ / kCheckpoints, keep, keep_every_steps);
   } catch (const std::exception& error) {
     log::warn("an old checkpoint could not be deleted: {}", error.what());  // No reason to stop training.
   }
 }
 
-void RunFolder::write_summary(const Record& summary) const { replace_file(folder_ / kSummary, summary.json() + "\n"); }
+void RunFolder::write_summary(const Record& summary) const {
+  lock_->check_still_held();
+  replace_file(folder_ / kSummary, summary.json() + "\n");
+}
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/train/fit.h"
@@ -23,19 +24,17 @@ EngineChoices broadcast(const Cluster& cluster, const EngineChoices& choices) {
 
 Task load_task(const Machine& machine, const Config& config) {
   const Cluster& cluster = machine.cluster;
+  const activity::Phase phase("loading the data");
   Task task;
   cluster.together([&] { task = make_task(config, machine.free_host_bytes); });
 
   // Ranks that saw other data would build other programs, and wait for each other in different places.
-  const std::string mine =
-      fmt::format("{} {} {} {}", task.data.train->size(), task.data.eval ? task.data.eval->size() : 0,
-                  to_string(task.data.layout.input), task.config.resolved);
-  const std::string roots = cluster.broadcast(mine);
-  cluster.together([&] {
-    if (mine != roots) {
-      refuse("the files under `data` differ from those on the first host; copy the same ones to every host");
-    }
-  });
+  const Data& data = task.data;
+  cluster.require_alike(
+      {{"the files under `data`",
+        fmt::format("{} samples of {} with checksum {:08x}", data.train->size() + (data.eval ? data.eval->size() : 0),
+                    to_string(data.layout.input), data.digest.crc32)}},
+      "copy the same ones to every host");
   return task;
 }
 
@@ -43,6 +42,7 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
                     std::optional<int64_t> earlier_micro_batch_size) {
   const Cluster& cluster = machine.cluster;
   const Target& target = machine.backend;
+  const activity::Phase phase("planning");
   // Hosts may differ, and all ranks must decide alike.
   const bool all_bf16 = cluster.min(choose_precision(task.config.train, target) == DType::kBF16 ? 1 : 0) == 1;
   PlanOptions options{.purpose = purpose, .ranks = cluster.size(), .precision = all_bf16 ? DType::kBF16 : DType::kF32};
@@ -71,10 +71,12 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
 std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan,
                                           const EngineChoices& earlier_choices) {
   const Cluster& cluster = machine.cluster;
+  const activity::Phase phase("preparing the kernels");
   std::unique_ptr<Replica> replica;
   const auto allocate = [&] {
     if (replica) return;
-    replica = std::make_unique<Replica>(task, plan, machine.backend, cluster, ReplicaOptions{machine.loader_threads});
+    replica = std::make_unique<Replica>(task, plan, machine.backend, cluster,
+                                        ReplicaOptions{machine.backend.has_own_memory() ? machine.threads : 1});
   };
   if (EngineChoices* choices = machine.backend.engine_choices()) {
     *choices = earlier_choices;

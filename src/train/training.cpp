@@ -1,11 +1,18 @@
 #include "lockstep/train/training.h"
 
+#include <algorithm>
+
+#include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
 #include "lockstep/report/progress.h"
 #include "lockstep/train/run_folder.h"
 #include "lockstep/train/weights.h"
+#include "train/folder_checks.h"
+#include "train/saver.h"
+#include "train/stop_rules.h"
+#include "train/straggler_watch.h"
 
 namespace lockstep {
 namespace {
@@ -30,22 +37,24 @@ const char* status_at(int64_t step, const Schedule& schedule) {
 /// One launch of a run, on one rank.
 class TrainingRun {
  public:
-  TrainingRun(const Machine& machine, const Task& task, StartingPoint start, int64_t last_step, bool fresh)
+  TrainingRun(const Machine& machine, const Task& task, StartingPoint start, int64_t last_step,
+              const TrainingOptions& options)
       : machine_(machine),
         cluster_(machine.cluster),
         task_(task),
         schedule_(task.schedule),
         last_step_(last_step),
         plan_(plan_to_fit(machine, task, Purpose::kTraining, start.micro_batch_size)),
+        stop_rules_(task.config, options.since_launch, cluster_.is_root()),
+        stragglers_(cluster_),
         step_(start.steps_done) {
     // Nothing in the run folder changes until nothing else can be refused.
-    cluster_.on_root([&] {
-      if (start.checkpoint) check_architecture(*start.checkpoint, plan_);
-    });
+    cluster_.on_root([&] { check_before_start(start); });
     replica_ = allocate_replica(machine, task_, plan_,
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
-    cluster_.on_root([&] { open_folder(fresh); });
+    open_folder(start, options.resume == ResumePolicy::kNever);
 
+    const activity::Phase phase("loading the weights");
     if (step_ > 0) {
       log::info("resuming from step {}", step_);
       restore_weights(*replica_, cluster_, start.checkpoint.get());
@@ -55,66 +64,109 @@ class TrainingRun {
     }
   }
 
-  Record run() {
+  TrainingResult run() {
     try {
       loop();
     } catch (const std::exception& error) {
       record_failure(error);
       throw;
     }
-    Record result = summary(status_at(step_, schedule_));
+    const Record result = summary(status());
     cluster_.on_root([&] {
       if (folder_) folder_->write_summary(result);
+      if (wish_ == Wish::kStop) stop_rules_.remove_stop_file();
     });
-    return result;
+    return {result.json(), wish_ == Wish::kInterrupt && !is_complete()};
   }
 
  private:
-  void open_folder(bool fresh) {
-    if (!task_.config.output_dir) return;
-    folder_.emplace(*task_.config.output_dir, task_.config, step_, fresh);
-    last_evaluation_ = folder_->metrics().earlier_evaluation();
+  void check_before_start(const StartingPoint& start) const {
+    const Config& config = task_.config;
+    if (config.checkpoint.best && !task_.data.eval)
+      refuse("checkpoint.best needs evaluation samples, and `data` has none");
+    if (start.checkpoint) {
+      check_architecture(*start.checkpoint, plan_);
+      const std::string& before = start.checkpoint->manifest().platform;
+      if (const std::string now = machine_.backend.platform(); config.train.reproducible && before != now) {
+        log::warn("the checkpoint was made on {}, and this is {}; the bits may differ from an unbroken run's", before,
+                  now);
+      }
+    }
+    if (!config.output_dir) return;
+    check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint);
+    if (config.checkpoint.async && plan_.checkpoint_bytes() > machine_.free_host_bytes - task_.data.memory_bytes) {
+      refuse("checkpoint.async needs {} of the host's memory, which is not free; set it to false",
+             format_bytes(plan_.checkpoint_bytes()));
+    }
+  }
+
+  void open_folder(StartingPoint& start, bool fresh) {
+    const activity::Phase phase("opening the run folder");
+    const std::optional<Path>& path = task_.config.output_dir;
+    if (path && step_ == 0 && !fresh) refuse_stranded_checkpoints(cluster_, *path);
+    cluster_.on_root([&] {
+      if (!path) return;
+      folder_.emplace(task_.config, step_, fresh, start.damaged, std::move(start.lock), cluster_.host());
+      last_evaluation_ = folder_->metrics().earlier_evaluation();
+    });
+    if (path) check_visibility(cluster_, *path);
+    cluster_.together([&] { saver_.emplace(machine_, task_, *replica_, folder_ ? &*folder_ : nullptr); });
   }
 
   void loop() {
     const Config& config = task_.config;
+    const activity::Phase phase("training");
     progress_.emplace(step_, schedule_.total_steps(), Cluster::launched());
-    since_save_.restart();
-    // A run that was stopped, and then shortened to end there, lacks only its final evaluation.
-    if (step_ >= schedule_.total_steps() && task_.data.eval &&
+    // The launch before was interrupted while it evaluated, or the run has been shortened to end here.
+    if (step_ > 0 && evaluation_is_due() &&
         cluster_.broadcast_flag(folder_ && !folder_->metrics().evaluated_at_last_step())) {
       evaluate();
     }
-    while (step_ < last_step_) {
-      const Stopwatch step_time;
-      replica_->step(schedule_.learning_rate(step_ + 1));
-      progress_->advance(++step_);
-
-      const bool is_final = step_ == schedule_.total_steps();
-      const bool logs = is_final || is_due(step_, config.train.log_every);
-      const bool evaluates = task_.data.eval && (is_final || is_due(step_, config.train.eval_every));
-      const bool saves = config.output_dir && save_is_due();
-      const std::optional outcome = logs || evaluates || saves ? std::optional(replica_->last_step()) : std::nullopt;
-      unlogged_seconds_ += step_time.seconds();
-      ++unlogged_steps_;
-
-      if (logs) log_step(*outcome);
-      if (outcome) check_divergence(*outcome);
-      if (evaluates) evaluate();
-      // Weights whose loss is not finite must not push the good checkpoints out.
-      if (saves && (outcome->skips_in_a_row == 0 || step_ == last_step_)) save();
-    }
-    progress_->note(fmt::format("{} at step {} after {}{}", status_at(step_, schedule_), step_,
-                                format_duration(since_start_.seconds()),
+    while (step_ < last_step_ && wish_ < Wish::kInterrupt) take_step();
+    saver_->finish();
+    progress_->note(fmt::format("{} at step {} after {}{}", status(), step_, format_duration(since_start_.seconds()),
                                 config.output_dir ? "; the model is in " + config.output_dir->string() : ""));
   }
 
-  bool save_is_due() const {
-    const CheckpointConfig& config = task_.config.checkpoint;
-    if (step_ == last_step_ || is_due(step_, config.every_steps)) return true;
-    // Clocks differ, so rank 0's decides.
-    return config.every_minutes > 0 && cluster_.broadcast_flag(since_save_.seconds() >= 60 * config.every_minutes);
+  void take_step() {
+    const Config& config = task_.config;
+    const Stopwatch step_time;
+    const double waited_before = activity::seconds_waited();
+    activity::set_step(step_ + 1);
+    replica_->step(schedule_.learning_rate(step_ + 1));
+    progress_->advance(++step_);
+    stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->turns());
+
+    agree_on_wish(saver_->is_due() ? Wish::kSave : Wish::kGoOn);
+    const bool logs = step_ == schedule_.total_steps() || is_due(step_, config.train.log_every);
+    const bool saves = wish_ >= Wish::kSave || step_ == last_step_ || is_due(step_, config.checkpoint.every_steps);
+    const std::optional outcome =
+        logs || evaluation_is_due() || saves ? std::optional(replica_->last_step()) : std::nullopt;
+    unlogged_seconds_ += step_time.seconds();
+    ++unlogged_steps_;
+    if (!outcome) return;
+
+    if (logs) log_step(*outcome);
+    check_divergence(*outcome);
+    if (evaluation_is_due()) evaluate();
+    // Weights whose loss is not finite must not push the good checkpoints out.
+    const bool sound = outcome->skips_in_a_row == 0;
+    const bool ends = step_ == last_step_ || wish_ >= Wish::kInterrupt;
+    if (config.output_dir && (ends || (saves && sound))) saver_->save(step_, /*prune=*/sound);
   }
+
+  /// Clocks and signals differ from rank to rank, and all must act at the same step.
+  void agree_on_wish(Wish least) {
+    const Wish mine = std::max(least, stop_rules_.wish(saver_->expected_seconds()));
+    wish_ = static_cast<Wish>(cluster_.max(static_cast<int64_t>(mine)));
+  }
+
+  bool evaluation_is_due() const {
+    return task_.data.eval && (step_ >= schedule_.total_steps() || is_due(step_, task_.config.train.eval_every));
+  }
+
+  bool is_complete() const { return step_ >= schedule_.total_steps() && !owes_evaluation_; }
+  const char* status() const { return is_complete() ? "completed" : "stopped"; }
 
   void log_step(const StepOutcome& outcome) {
     const double rate = static_cast<double>(std::exchange(unlogged_steps_, 0) * task_.config.train.batch_size) /
@@ -132,6 +184,7 @@ class TrainingRun {
     append(record);
     progress_->report({{"loss", outcome.loss}, {"lr", learning_rate}, {"samples/s", rate}});
     last_loss_ = outcome.loss;
+    if (const auto warning = stragglers_.compare()) progress_->note(*warning);
   }
 
   void check_divergence(const StepOutcome& outcome) {
@@ -140,35 +193,39 @@ class TrainingRun {
       progress_->note(fmt::format("warning: step {} was skipped: its loss or gradient is not finite", step_));
       return;
     }
-    diverged(step_,
-             fmt::format("the loss or gradient has not been finite since step {}", step_ - outcome.skips_in_a_row + 1));
+    std::string evidence =
+        fmt::format("the loss or gradient has not been finite since step {}", step_ - outcome.skips_in_a_row + 1);
+    std::string mine;
+    cluster_.together([&] { mine = replica_->find_non_finite_layer().value_or(""); });
+    const std::vector<std::string> layers = cluster_.gather(mine);
+    if (const auto layer = std::ranges::find_if_not(layers, &std::string::empty); layer != layers.end()) {
+      evidence += ", first in " + *layer;
+    }
+    diverged(step_, evidence);
   }
 
   void evaluate() {
-    const Record metrics = replica_->evaluate();
-    const Record record = evaluation_record(step_, metrics);
+    const activity::Phase phase("evaluating");
+    const std::optional<Record> metrics = replica_->evaluate([&] {
+      agree_on_wish(wish_);
+      return wish_ >= Wish::kInterrupt;
+    });
+    owes_evaluation_ = !metrics;
+    if (!metrics) return;
+    // Before the record, which tells a later launch that nothing is left to do at this step.
+    if (metrics->is_finite()) saver_->keep_if_best(step_, *metrics);
+    const Record record = evaluation_record(step_, *metrics);
     append(record);
     last_evaluation_ = record.nested();
-    progress_->note(fmt::format("step {}/{}  eval  {}", step_, schedule_.total_steps(), metrics.text()));
-    if (!metrics.is_finite()) diverged(step_, "the evaluation loss is not finite");
+    progress_->note(fmt::format("step {}/{}  eval  {}", step_, schedule_.total_steps(), metrics->text()));
+    if (!metrics->is_finite()) diverged(step_, "the evaluation loss is not finite");
   }
 
   void append(const Record& record) {
     cluster_.on_root([&] {
       if (folder_) folder_->metrics().append(record);
+      saver_->poll();
     });
-  }
-
-  void save() {
-    cluster_.on_root([&] {
-      const EngineChoices* engines = machine_.backend.engine_choices();
-      const Manifest manifest{
-          step_,           replica_->data_position(), plan_.options.micro_batch_size,
-          cluster_.size(), task_.config.resolved,     engines != nullptr ? *engines : EngineChoices{}};
-      folder_->save(manifest, checkpoint_contents(*replica_));
-    });
-    if (folder_) folder_->prune(task_.config.checkpoint.keep);
-    since_save_.restart();
   }
 
   Record summary(const std::string& status) const {
@@ -204,10 +261,14 @@ class TrainingRun {
   const JobPlan plan_;
   std::unique_ptr<Replica> replica_;
   std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
+  std::optional<Saver> saver_;
   std::optional<Progress> progress_;
+  StopRules stop_rules_;
+  StragglerWatch stragglers_;
 
   int64_t step_;  // The last one done.
-  Stopwatch since_save_;
+  Wish wish_ = Wish::kGoOn;
+  bool owes_evaluation_ = false;
   int64_t unlogged_steps_ = 0;
   double unlogged_seconds_ = 0;
   std::optional<double> last_loss_;
@@ -216,12 +277,12 @@ class TrainingRun {
 
 }  // namespace
 
-std::string train(const Machine& machine, const Config& config, const TrainingOptions& options) {
+TrainingResult train(const Machine& machine, const Config& config, const TrainingOptions& options) {
   const Cluster& cluster = machine.cluster;
   const Task task = load_task(machine, config);
   const int64_t total_steps = task.schedule.total_steps();
   const int64_t last_step = std::min(total_steps, options.stop_after.value_or(total_steps));
-  StartingPoint start = find_starting_point(cluster, task.config, options.resume);
+  StartingPoint start = find_starting_point(cluster, task, options.resume);
 
   // A run that got this far and said so is left exactly as it is.
   if (start.steps_done >= last_step) {
@@ -229,12 +290,12 @@ std::string train(const Machine& machine, const Config& config, const TrainingOp
         fmt::format(R"({{"status": "{}", "step": {},)", status_at(start.steps_done, task.schedule), start.steps_done);
     std::string summary;
     cluster.on_root([&] { summary = read_summary(config.output_dir.value()); });
-    if (cluster.broadcast_flag(summary.starts_with(opening) && !start.redefined)) {
+    if (cluster.broadcast_flag(summary.starts_with(opening) && !start.redefined && start.damaged.empty())) {
       log::info("nothing to do: the run is already at step {}", start.steps_done);
-      return summary;
+      return {summary};
     }
   }
-  return TrainingRun(machine, task, std::move(start), last_step, options.resume == ResumePolicy::kNever).run().json();
+  return TrainingRun(machine, task, std::move(start), last_step, options).run();
 }
 
 Record evaluation_record(int64_t step, const Record& metrics) {

@@ -25,8 +25,11 @@ TEST_F(PlantedFault, ADroppedEventWaitSpoilsTheCaptureOrTheWeights) {
   module = "dropped_event_wait";
   EXPECT_THAT(run_on_two_ranks(resnet_job() + Words{"--device", "cuda"}).err, HasSubstr("a stream has not joined"));
   train(resnet_job(), "cpu", "cpu");
-  train(resnet_job() + set({"cuda.graphs=false"}), "cuda", "uncaptured");
-  EXPECT_FALSE(agree("uncaptured", "cpu"));
+  // Each rank then applies its own gradient, which the comparison of the replicas notices before a save.
+  const Words uncaptured = resnet_job() + set({"cuda.graphs=false"}) + Words{"--device", "cuda", "--output", "run"};
+  EXPECT_THAT(run_on_two_ranks(uncaptured).error(1), HasSubstr("the weights of rank 1 ("));
+  EXPECT_FALSE(losses_agree("run", "cpu", 1e-2));
+  EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre());
 }
 
 TEST_F(PlantedFault, ALearningRatePassedByValueSpoilsTheWeightsOnlyInAGraph) {

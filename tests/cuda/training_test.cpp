@@ -110,6 +110,23 @@ TEST_F(CudaTraining, OnlyRankZeroTunesAndOnlyInTheFirstLaunch) {
   }
 }
 
+TEST_F(CudaTraining, AReproducibleRunHasTheSameBytesOnAnyRanks) {
+  const Words cards{"GPUSIM_DEVICES=4"};
+  for (const Words& job : {resnet_job("bf16") + set({"optimizer.clip_norm=0.5"}), transformer_job()}) {
+    const ScratchFolder runs;
+    for (const int ranks : {1, 2, 3, 4}) {
+      const Path folder = runs / std::to_string(ranks);
+      run_ranks(std::vector(ranks, cards),
+                job + set({"train.reproducible=true", "train.steps=2"}) + Words{"--device", "cuda", "--output", folder})
+          .result();
+      for (const char* file : {"model.safetensors", "optimizer.safetensors"}) {
+        EXPECT_TRUE(read_file(newest_checkpoint(folder) / file) == read_file(newest_checkpoint(runs / "1") / file))
+            << ranks << " " << file;
+      }
+    }
+  }
+}
+
 TEST_F(CudaTraining, UncapturedLaunchesNoGraph) {
   train_traced(resnet_job() + Words{"--stop-after", "1"}, "captured");
   train_traced(resnet_job() + set({"cuda.graphs=false"}), "uncaptured");

@@ -12,15 +12,6 @@ class Errors : public Program {
     EXPECT_EQ(run(mpirun() + Words{"-np", "3", program()} + arguments).error(), alone);
   }
 
-  /// Two ranks, of which `odd_rank` is started through the command `wrapper`.
-  Outcome run_unequal(int odd_rank, const std::string& wrapper, const Words& arguments) const {
-    const std::string script =
-        "[ $OMPI_COMM_WORLD_RANK = " + std::to_string(odd_rank) + " ] && exec " + wrapper + R"( "$@"; exec "$@")";
-    // Open MPI's shared-memory files would fall under a limit on file size.
-    return run(Words{"env", "PMIX_MCA_gds=hash", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"} + mpirun() +
-               Words{"-np", "2", "sh", "-c", script, "sh", program()} + arguments);
-  }
-
   const Words smoke{"train", config("smoke_resnet")};
 };
 
@@ -109,7 +100,9 @@ TEST_F(Errors, ARankThatDiesEndsTheJob) {
 
 TEST_F(Errors, DivergenceEndsTheRunAndIsNotSaved) {
   const Words arguments = smoke + Words{"--output", "run"} + set({"optimizer.learning_rate=1e9"});
-  EXPECT_THAT(lockstep(arguments, 2).error(1), AllOf(HasSubstr("diverged"), HasSubstr("optimizer.learning_rate")));
+  EXPECT_THAT(lockstep(arguments, 2).error(1),
+              AllOf(HasSubstr("diverged"), testing::ContainsRegex(R"(first in st[a-z0-9.]+ \([a-z_]+\))"),
+                    HasSubstr("optimizer.learning_rate")));
   EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre());
 
   // Skipped steps are not saved, so the first checkpoint outlives them.

@@ -5,14 +5,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <sstream>
-
-#include "lockstep/core/stopwatch.h"
+#include <thread>
 
 namespace lockstep::test {
 namespace {
 
 constexpr int kDeadlineSeconds = 120;
+constexpr std::chrono::milliseconds kPoll{2};
 
 Words lines_of(const std::string& text) {
   Words lines;
@@ -43,6 +44,49 @@ std::string Outcome::error(int expected_status) const {
   return errors.empty() ? "" : errors.front();
 }
 
+Process::Process(const Words& command, const Path& folder) {
+  Words words = Words{"env", "--default-signal", "--chdir", folder} + command;
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (streams_ / "out").c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (streams_ / "err").c_str(), O_WRONLY | O_CREAT, 0600);
+  EXPECT_EQ(posix_spawnp(&id_, argv.front(), &actions, nullptr, argv.data(), environ), 0);
+  posix_spawn_file_actions_destroy(&actions);
+}
+
+Process::~Process() {
+  if (id_ == 0) return;
+  kill(id_, SIGKILL);
+  waitpid(id_, nullptr, 0);
+}
+
+void Process::await(const std::string& text) const {
+  for (siginfo_t ended{}; read_file(streams_ / "err").find(text) == std::string::npos;
+       std::this_thread::sleep_for(kPoll)) {
+    if (ended.si_pid != 0 || age_.seconds() > kDeadlineSeconds) {
+      throw std::runtime_error("it never said " + text + ": " + read_file(streams_ / "err"));
+    }
+    waitid(P_PID, id_, &ended, WEXITED | WNOHANG | WNOWAIT);
+  }
+}
+
+Outcome Process::finish() {
+  int status = 0;
+  for (; waitpid(id_, &status, WNOHANG) == 0; std::this_thread::sleep_for(kPoll)) {
+    if (age_.seconds() > kDeadlineSeconds) kill(id_, SIGKILL);
+  }
+  id_ = 0;
+  Outcome outcome{WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(streams_ / "out"),
+                  read_file(streams_ / "err")};
+  EXPECT_LT(age_.seconds(), kDeadlineSeconds) << "it hung: " << outcome.err;
+  return outcome;
+}
+
 std::string Program::program() { return LOCKSTEP_PROGRAM; }
 
 Words Program::set(const Words& assignments) {
@@ -53,29 +97,22 @@ Words Program::set(const Words& assignments) {
 
 Words Program::mpirun() { return {"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"}; }
 
-Outcome Program::run(const Words& command) const {
-  const ScratchFolder streams;
-  Words words =
-      Words{"env", "--chdir", scratch.path(), "timeout", "--kill-after=5", std::to_string(kDeadlineSeconds)} + command;
-  std::vector<char*> argv;
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
+Words Program::on_ranks(int ranks) {
+  return mpirun() +
+         Words{"-np",    std::to_string(ranks), "sh", "-c", R"(echo $$ >id$OMPI_COMM_WORLD_RANK; exec "$@")", "sh",
+               program()};
+}
 
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (streams / "out").c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (streams / "err").c_str(), O_WRONLY | O_CREAT, 0600);
-  const Stopwatch stopwatch;
-  pid_t child = 0;
-  int status = 0;
-  EXPECT_EQ(posix_spawnp(&child, argv.front(), &actions, nullptr, argv.data(), environ), 0);
-  posix_spawn_file_actions_destroy(&actions);
-  waitpid(child, &status, 0);
+int Program::rank_id(int rank) const { return std::stoi(read_file(scratch / ("id" + std::to_string(rank)))); }
 
-  Outcome outcome{WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(streams / "out"), read_file(streams / "err")};
-  EXPECT_LT(stopwatch.seconds(), kDeadlineSeconds) << "it hung: " << outcome.err;
-  return outcome;
+Outcome Program::run(const Words& command) const { return start(command).finish(); }
+
+Outcome Program::run_unequal(int odd_rank, const std::string& wrapper, const Words& arguments) const {
+  const std::string script =
+      "[ $OMPI_COMM_WORLD_RANK = " + std::to_string(odd_rank) + " ] && exec " + wrapper + R"( "$@"; exec "$@")";
+  // Open MPI's shared-memory files would fall under a limit on file size.
+  return run(Words{"env", "PMIX_MCA_gds=hash", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"} + mpirun() +
+             Words{"-np", "2", "sh", "-c", script, "sh", program()} + arguments);
 }
 
 Outcome Program::lockstep(const Words& arguments, int ranks) const {

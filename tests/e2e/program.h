@@ -2,9 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "lockstep/core/stopwatch.h"
 #include "support/files.h"
 
 /// Runs the real program, under the real mpirun.
@@ -26,6 +28,25 @@ struct Outcome {
   std::string error(int expected_status = 2) const;
 };
 
+/// A command in the background. One that has not ended after two minutes is killed, and fails the test.
+class Process {
+ public:
+  Process(const Words& command, const Path& folder);
+  ~Process();
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  int id() const { return id_; }
+  /// Returns once standard error has this text.
+  void await(const std::string& text) const;
+  Outcome finish();
+
+ private:
+  ScratchFolder streams_;
+  Stopwatch age_;
+  int id_ = 0;
+};
+
 /// Each test runs its commands in a scratch folder of its own.
 class Program : public ::testing::Test {
  protected:
@@ -36,7 +57,12 @@ class Program : public ::testing::Test {
   /// mpirun with the flags that let it run as root and on few cores.
   static Words mpirun();
 
-  /// A command that has not ended after two minutes is killed, and fails the test.
+  Process start(const Words& command) const { return {command, scratch.path()}; }
+  /// mpirun and the program, with each rank's process id left for rank_id().
+  static Words on_ranks(int ranks);
+  int rank_id(int rank) const;
+  /// Two ranks, of which `odd_rank` is started through the command `wrapper`.
+  Outcome run_unequal(int odd_rank, const std::string& wrapper, const Words& arguments) const;
   Outcome run(const Words& command) const;
   Outcome lockstep(const Words& arguments, int ranks = 1) const;
 

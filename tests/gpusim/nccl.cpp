@@ -75,16 +75,22 @@ ncclResult_t join(ncclComm& comm, const ncclUniqueId& id) {
   return ncclSuccess;
 }
 
+std::size_t bytes_of(std::size_t count, std::int64_t type) { return count * (type == ncclInt64 ? 8 : 4); }
+
 /// One call of ncclAllReduce, which a graph may run many times. The ranks first compare their calls, then sum.
 class AllReduce {
  public:
-  AllReduce(ncclComm& comm, const float* input, float* output, std::int64_t count)
-      : comm_(comm), input_(input), output_(output), call_{comm.calls++, count}, all_calls_(comm.size) {}
+  AllReduce(ncclComm& comm, const void* input, void* output, std::int64_t count, ncclDataType_t type)
+      : comm_(comm),
+        input_(static_cast<const std::byte*>(input)),
+        output_(static_cast<std::byte*>(output)),
+        call_{comm.calls++, count, type},
+        all_calls_(comm.size) {}
 
   /// Never blocks. After an error it never finishes, as on a card.
   bool attempt() {
     if (comm_.size == 1) {
-      std::memmove(output_, input_, call_.count * sizeof(float));
+      std::memmove(output_, input_, bytes_of(call_.count, call_.type));
       return true;
     }
     while (comm_.rank == number_setting("GPUSIM_NCCL_FROZEN_RANK", -1)) pause();
@@ -95,7 +101,7 @@ class AllReduce {
     if (phase_ == Phase::kComparing && request_is_done()) start_summing();
     if (phase_ != Phase::kSumming || !request_is_done()) return false;
     std::copy(sums_.begin(), sums_.end(), output_);
-    sums_ = std::vector<float>();
+    sums_ = std::vector<std::byte>();
     phase_ = Phase::kIdle;
     return true;
   }
@@ -106,6 +112,7 @@ class AllReduce {
   struct Call {
     std::int64_t number = 0;
     std::int64_t count = 0;
+    std::int64_t type = 0;
     bool operator==(const Call&) const = default;
   };
 
@@ -122,9 +129,9 @@ class AllReduce {
                                                     call_.number, call_.count, other.number, other.count));
       return;
     }
-    sums_.assign(input_, input_ + call_.count);
-    MPI_Iallreduce(MPI_IN_PLACE, sums_.data(), static_cast<int>(sums_.size()), MPI_FLOAT, MPI_SUM, comm_.peers,
-                   &request_);
+    sums_.assign(input_, input_ + bytes_of(call_.count, call_.type));
+    MPI_Iallreduce(MPI_IN_PLACE, sums_.data(), static_cast<int>(call_.count),
+                   call_.type == ncclInt64 ? MPI_INT64_T : MPI_FLOAT, MPI_SUM, comm_.peers, &request_);
     phase_ = Phase::kSumming;
   }
 
@@ -135,11 +142,11 @@ class AllReduce {
   }
 
   ncclComm& comm_;
-  const float* input_;
-  float* output_;
+  const std::byte* input_;
+  std::byte* output_;
   Call call_;
   std::vector<Call> all_calls_;
-  std::vector<float> sums_;
+  std::vector<std::byte> sums_;
   Phase phase_ = Phase::kIdle;
   MPI_Request request_ = MPI_REQUEST_NULL;
 };
@@ -177,12 +184,13 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 
 ncclResult_t ncclAllReduce(const void* input, void* output, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
                            ncclComm_t comm, cudaStream_t stream) {
-  if (type != ncclFloat32 || op != ncclSum) return refuse_call(ncclInvalidArgument, "only f32 sums are simulated");
-  if (!is_device_range(input, count * sizeof(float)) || !is_device_range(output, count * sizeof(float))) {
+  if ((type != ncclFloat32 && type != ncclInt64) || op != ncclSum) {
+    return refuse_call(ncclInvalidArgument, "only sums of f32 and i64 are simulated");
+  }
+  if (!is_device_range(input, bytes_of(count, type)) || !is_device_range(output, bytes_of(count, type))) {
     return refuse_call(ncclInvalidArgument, "ncclAllReduce outside device memory");
   }
-  const auto call = std::make_shared<AllReduce>(*comm, static_cast<const float*>(input), static_cast<float*>(output),
-                                                static_cast<std::int64_t>(count));
+  const auto call = std::make_shared<AllReduce>(*comm, input, output, static_cast<std::int64_t>(count), type);
   enqueue_attempt(stream, "ncclAllReduce", [call] { return call->attempt(); });
   return ncclSuccess;
 }

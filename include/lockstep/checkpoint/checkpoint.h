@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lockstep/config/config.h"
+#include "lockstep/core/error.h"
 #include "lockstep/formats/safetensors.h"
 
 /// Checkpoints on disk, in the format of docs/checkpoints.md. Only rank 0 calls these.
@@ -15,6 +16,8 @@ namespace lockstep {
 
 /// Tensors travel between disk, host and device in pieces of at most this size.
 constexpr int64_t kPieceBytes = 4 * kMebibyte;
+
+constexpr const char* kBestCheckpoint = "best";
 
 /// Where a run stood.
 struct Manifest {
@@ -24,6 +27,10 @@ struct Manifest {
   int ranks = 0;
   std::string config;                      ///< Resolved.
   std::map<std::string, int64_t> engines;  ///< The backend's EngineChoices, if it makes any.
+  std::optional<std::uint32_t> data_checksum;
+  int threads = 0;  ///< Of a rank; 0 if it is not known.
+  std::string platform;
+  std::map<std::string, double> metrics;  ///< For the best checkpoint: what it is best in.
 };
 
 struct CheckpointContents {
@@ -36,13 +43,32 @@ struct CheckpointContents {
 /// Writes a checkpoint into the folder `checkpoints`. It appears whole and durable, or not at all.
 void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
 
+/// Likewise, as checkpoints/best, in place of the one before.
+void save_best_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
+
+/// Deletes what a killed job was writing or deleting, and puts back a best checkpoint that it was replacing.
+void tidy_checkpoints(const Path& checkpoints);
+
+/// Renames a damaged checkpoint, so that it is neither used nor deleted. Returns its new path.
+Path set_checkpoint_aside(const Path& folder);
+
+/// Its files are not what was written. Failing to read them is another matter, and so is a newer format.
+class DamagedCheckpoint : public Error {
+ public:
+  explicit DamagedCheckpoint(const std::string& message) : Error(ExitStatus::kRefused, message) {}
+};
+
+/// Reads and checks the manifest alone.
+Manifest read_checkpoint_manifest(const Path& folder);
+
 /// Whether the folder has a manifest, sound or not.
 bool is_checkpoint(const Path& folder);
 
 /// The checkpoints in a folder, oldest first. None if there is no such folder.
 std::vector<Path> list_checkpoints(const Path& checkpoints);
 
-void keep_newest_checkpoints(const Path& checkpoints, int64_t count);
+/// Also spares those whose step is a multiple of `every_steps`, unless that is 0.
+void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps = 0);
 
 /// An open checkpoint whose checksums have been verified.
 class Checkpoint {

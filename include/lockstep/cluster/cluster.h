@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,6 +12,8 @@
 #include "lockstep/core/integer.h"
 
 namespace lockstep {
+
+class Watchdog;
 
 /// An error that every rank has learned of and throws at the same point, so that all can leave together.
 class SharedError : public Error {
@@ -22,6 +26,9 @@ class Cluster {
  public:
   /// Whether mpirun or srun started this process.
   static bool launched();
+
+  /// Refuses a process that a launcher started as one of several, but that has not found the others.
+  void check_launcher() const;
 
   /// Joins the launcher's job. Without a launcher this process is the only rank, and MPI is never started.
   Cluster();
@@ -39,6 +46,9 @@ class Cluster {
   int rank_on_this_host() const;
   int host_count() const;
 
+  /// From now on, a rank that makes no progress for so long ends the job. See core/activity.h.
+  void watch(double timeout_seconds) const;
+
   /// From rank 0.
   void broadcast(std::span<std::byte> bytes) const;
   std::string broadcast(std::string text, int from = 0) const;
@@ -46,12 +56,16 @@ class Cluster {
   /// In place. Every rank gets the same bits.
   void sum(std::span<float> values) const;
   void sum(std::span<double> values) const;
+  void sum(std::span<int64_t> values) const;
   int64_t min(int64_t value) const;
   int64_t max(int64_t value) const { return -min(-value); }
   /// Every rank's text, by rank.
   std::vector<std::string> gather(const std::string& text) const;
   /// Those of the ranks on this host.
   std::vector<std::string> gather_on_host(const std::string& text) const;
+
+  /// Refuses, naming the rank and the key, unless every rank has rank 0's `terms`.
+  void require_alike(const std::map<std::string, std::string>& terms, const std::string& remedy) const;
 
   /// Runs `action`, which must not communicate, then waits at a barrier. If it threw on any rank, all throw the first
   /// such rank's error as a SharedError, which names that rank unless all failed.
@@ -65,6 +79,7 @@ class Cluster {
  private:
   void share_outcome(const std::function<void()>& action, bool name_rank) const;
 
+  mutable std::unique_ptr<Watchdog> watchdog_;
   bool started_mpi_ = false;
   int rank_ = 0;
   int size_ = 1;

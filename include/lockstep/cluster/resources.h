@@ -9,9 +9,14 @@
 /// What Linux lets this process use. `root` is where /proc and /sys are.
 namespace lockstep {
 
+std::string host_name();
+
 /// The affinity mask as a text of fixed length, '1' for each core that it reaches. Hardware threads of one core count
 /// once: they share its vector units.
 std::string usable_cores();
+
+/// Whether this process may use only one core, on a host that has several for each of its ranks.
+bool is_starved_of_cores(int ranks_on_host);
 
 /// The control group's limit in cores, or infinity.
 double cpu_quota(const std::filesystem::path& root = "/");

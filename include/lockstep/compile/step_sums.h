@@ -22,7 +22,18 @@ struct Summand {
 /// it right after the node that produces the term. Returns the states in that order.
 std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<Summand> summands);
 
-/// One f32 tensor that spans neighbouring states.
+/// An i64[1] that the host sets to 0 before a step. It is summed with the totals in fixed point.
+inline const std::string kSumsOverflow = "step.overflow";
+
+/// Like accumulate(), but into i64 states, with kSumsOverflow after them, so that the totals have the same bits however
+/// the step's `micro_batches` are shared out. The summands' own states are left to add_float_sums().
+std::vector<const State*> accumulate_in_fixed_point(Graph& graph, StateTable& states, std::vector<Summand> summands,
+                                                    int64_t micro_batches);
+
+/// Declares the f32 states for what accumulate_in_fixed_point() has returned, and appends the nodes that fill them.
+std::vector<const State*> add_float_sums(Graph& graph, StateTable& states, std::span<const State* const> fixed);
+
+/// One tensor that spans neighbouring states.
 StateRef span_of(std::span<const State* const> states);
 
 /// Cuts neighbouring `sums` into buckets of at least `bucket_bytes` (but for the last), starts each one's all-reduce

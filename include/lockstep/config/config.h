@@ -99,6 +99,8 @@ struct TrainConfig {
   int64_t log_every = 0;
   int64_t eval_every = 0;  ///< 0: only after the last step.
   double timeout_seconds = 0;
+  std::optional<double> time_limit_minutes;
+  bool reproducible = false;
 };
 
 /// See cuda::Options. The CPU backend ignores it.
@@ -109,10 +111,18 @@ struct CudaConfig {
   bool graphs = false;
 };
 
+struct BestConfig {
+  std::string metric;
+  bool highest = false;
+};
+
 struct CheckpointConfig {
   int64_t every_steps = 0;   ///< 0: never.
   double every_minutes = 0;  ///< 0: never.
   int64_t keep = 0;
+  int64_t keep_every_steps = 0;  ///< 0: none beyond `keep`.
+  std::optional<BestConfig> best;
+  bool async = false;
 };
 
 /// A value for a dotted key, such as "train.steps". The value is JSON, or else a string.

@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-enum class ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kRefused = 2 };
+enum class ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kRefused = 2, kInterrupted = 75 };
 
 /// An error whose message is written for the user: the place, the expectation and the fact, then the remedy.
 class Error : public std::runtime_error {

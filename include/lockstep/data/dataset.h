@@ -8,6 +8,7 @@
 
 #include "lockstep/config/config.h"
 #include "lockstep/core/tensor_type.h"
+#include "lockstep/formats/checksum.h"
 
 namespace lockstep {
 
@@ -38,6 +39,7 @@ struct Data {
   std::vector<double> pixel_mean;  ///< By channel, on a scale from 0 to 1.
   std::vector<double> pixel_deviation;
   int64_t memory_bytes = 0;
+  Digest digest;  ///< Of what was read from files, however they were compressed.
 };
 
 /// Refuses missing or damaged files by key and name, and files that need more than `memory_limit`.

@@ -70,6 +70,8 @@ class Backend : public Target {
   virtual std::function<void()> fence() {
     return [] {};
   }
+  /// What else, besides the inputs, decides the bits of a result: the hardware, the threads, the libraries.
+  virtual std::string platform() const { return description(); }
   virtual OwnMemory own_memory() const { return {}; }
   /// Null unless load() chooses engines by timing them. It keeps to the choices that it finds here, and adds its own.
   virtual EngineChoices* engine_choices() { return nullptr; }

@@ -41,6 +41,7 @@ class File {
   std::filesystem::path path_;
   bool writing_;
   int descriptor_;
+  int64_t unsynced_bytes_ = 0;
 };
 
 /// Makes the folder's list of names durable.

@@ -19,11 +19,12 @@ struct OpList {};
 
 /// Every op that has a kernel. Backends build their tables from it, so a missing kernel fails the build, and a test
 /// checks that the table of cases runs each one.
-using AllOps = OpList<Fill, Add, Gelu, GeluGrad, Dropout, NormalizeImages, Linear, LinearGradInput, LinearGradWeight,
-                      ColumnSum, Convolution, ConvolutionGradInput, ConvolutionGradWeight, MaxPool, MaxPoolGrad,
-                      GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormGradSums, BatchNormGradInput,
-                      BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding,
-                      EmbeddingGrad, Iota, SelfAttention, SelfAttentionGrad, CrossEntropy, CrossEntropyGrad, Accumulate,
-                      AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, RunningAverage, RoundWeights>;
+using AllOps =
+    OpList<Fill, Add, Gelu, GeluGrad, Dropout, NormalizeImages, Linear, LinearGradInput, LinearGradWeight, ColumnSum,
+           Convolution, ConvolutionGradInput, ConvolutionGradWeight, MaxPool, MaxPoolGrad, GlobalAveragePool,
+           GlobalAveragePoolGrad, BatchNorm, BatchNormGradSums, BatchNormGradInput, BatchNormInference, LayerNorm,
+           LayerNormGradInput, LayerNormGradParameters, Embedding, EmbeddingGrad, Iota, SelfAttention,
+           SelfAttentionGrad, CrossEntropy, CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed, AllReduceStart,
+           AllReduceWait, PrepareUpdate, Sgd, Adam, RunningAverage, RoundWeights>;
 
 }  // namespace lockstep::ops

@@ -17,14 +17,39 @@ struct Accumulate {
   Types infer(const InputTypes& in) const;
 };
 
-/// Begins to sum an f32 bucket over all ranks, in place. Nothing may touch the bucket until its AllReduceWait.
+/// Accumulate, but to an i64 total with 32 bits after the point, so that the order of the terms does not matter. A term
+/// whose magnitude is not below `limit` is left out, and sets the i64[1] `overflow`, which is 0 or 1, to 1.
+struct AccumulateFixed {
+  static constexpr std::string_view kName = "accumulate_fixed";
+  /// The terms' limits may add up to this.
+  static constexpr float kRange = 0x1p30F;
+  enum Input { kTotal, kTerm, kRestart, kOverflow, kInputs };
+  enum Output { kNewTotal, kNewOverflow };
+  static constexpr std::array kAliases{updates(kNewTotal, kTotal), updates(kNewOverflow, kOverflow)};
+
+  float limit = kRange;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// sum = such a total as f32, or NaN throughout if `overflow` is not 0.
+struct FromFixed {
+  static constexpr std::string_view kName = "from_fixed";
+  enum Input { kSum, kTotal, kOverflow, kInputs };
+  enum Output { kNewSum };
+  static constexpr std::array kAliases{updates(kNewSum, kSum)};
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// Begins to sum an f32 or i64 bucket over all ranks, in place. Nothing may touch the bucket until its AllReduceWait.
 struct AllReduceStart {
   static constexpr std::string_view kName = "all_reduce_start";
   enum Input { kBucket, kInputs };
   enum Output { kPending };
   static constexpr std::array kAliases{updates(kPending, kBucket)};
 
-  Types infer(const InputTypes& in) const { return {in.expect(kBucket, "the bucket", f32(in[kBucket].shape))}; }
+  Types infer(const InputTypes& in) const;
 };
 
 /// Waits come in the order of their starts.

@@ -23,6 +23,8 @@ class Record {
   Record& add(std::string key, Field value);
   Record& add(const Record& other);
 
+  /// The value of a key that holds a double.
+  double number(const std::string& key) const;
   /// Whether every number is.
   bool is_finite() const;
 

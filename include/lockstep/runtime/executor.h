@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "lockstep/compile/program.h"
@@ -18,6 +19,10 @@ class Executor {
 
   /// The executable must not outlive this executor.
   std::unique_ptr<Executable> load(const Program& program);
+
+  /// Runs the program node by node, without its all-reduces, up to the first with a result that is not finite.
+  /// Returns that node's layer and op.
+  std::optional<std::string> find_non_finite(const Program& program);
 
   /// These copy a run of the state's logical elements, from element `first` on, and step over its padding.
   void write(const State& state, std::span<const std::byte> source, int64_t first = 0);
@@ -40,6 +45,8 @@ class Executor {
 
  private:
   std::byte* address(const Region& region) const;
+  Launch launch_of(const Program& program, std::size_t node_index) const;
+  bool is_finite(const Tensor& tensor);
   Launch poison(const Region& region) const;
 
   Backend& backend_;

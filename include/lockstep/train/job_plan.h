@@ -53,6 +53,8 @@ struct JobPlan {
   std::vector<MemoryItem> memory;  ///< Of one rank, by category.
 
   int64_t total_memory_bytes() const;
+  /// Of the tensors that are saved.
+  int64_t checkpoint_bytes() const;
   int64_t parameter_count(bool trainable_only = false) const;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -45,8 +46,16 @@ class Replica {
   /// Waits for the device.
   StepOutcome last_step();
 
-  /// The metrics over every evaluation sample, each counted once.
-  Record evaluate();
+  /// The metrics over every evaluation sample, each counted once. Empty if `must_stop`, which all ranks call between
+  /// their micro-batches and which must give all the same answer, says so.
+  std::optional<Record> evaluate(const std::function<bool()>& must_stop = [] { return false; });
+
+  /// Runs the last step's micro-batches again, op by op. Returns the first layer on this rank with a result that is not
+  /// finite. It changes no weight, and involves no other rank.
+  std::optional<std::string> find_non_finite_layer();
+
+  /// The micro-batches that this rank computes in a step.
+  int64_t turns() const { return deal(task_.config.train.batch_size).turns(); }
 
  private:
   Deal deal(int64_t batch_size) const;

@@ -3,7 +3,9 @@
 #include <memory>
 
 #include "lockstep/checkpoint/checkpoint.h"
+#include "lockstep/checkpoint/run_lock.h"
 #include "lockstep/cluster/cluster.h"
+#include "lockstep/tasks/task.h"
 
 namespace lockstep {
 
@@ -19,10 +21,15 @@ struct StartingPoint {
   int64_t data_position = 0;
   std::optional<int64_t> micro_batch_size;  ///< What "auto" chose before, if that still applies.
   std::unique_ptr<Checkpoint> checkpoint;
-  bool redefined = false;  ///< The model, data or optimizer is no longer the checkpoint's.
+  bool redefined = false;         ///< The model, data or optimizer is no longer the checkpoint's.
+  std::vector<Path> damaged;      ///< Newer than the checkpoint.
+  std::unique_ptr<RunLock> lock;  ///< If the folder exists.
 };
 
-/// Collective. Rank 0 looks into the run folder, changing nothing, and tells the others.
-StartingPoint find_starting_point(const Cluster& cluster, const Config& config, ResumePolicy policy);
+/// Collective. Rank 0 looks into the run folder, changing nothing but its lock, and tells the others.
+StartingPoint find_starting_point(const Cluster& cluster, const Task& task, ResumePolicy policy);
+
+/// The threads of the launch that wrote the folder's newest readable manifest.
+std::optional<int> threads_on_record(const Path& run_folder);
 
 }  // namespace lockstep

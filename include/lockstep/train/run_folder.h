@@ -3,9 +3,13 @@
 #include <optional>
 
 #include "lockstep/checkpoint/checkpoint.h"
+#include "lockstep/checkpoint/run_lock.h"
 #include "lockstep/report/metrics_log.h"
 
 namespace lockstep {
+
+/// Oldest first.
+std::vector<Path> checkpoints_of(const Path& run_folder);
 
 /// The newest checkpoint of a run folder.
 std::optional<Path> newest_checkpoint(const Path& run_folder);
@@ -21,16 +25,22 @@ class RunFolder {
  public:
   /// Makes the folder ready for a run that has done `steps_done` steps, and refuses one that cannot be written.
   /// A run that starts at step 0 first moves the files in its way into a subfolder.
-  RunFolder(Path folder, const Config& config, int64_t steps_done, bool fresh);
+  /// It takes the folder's lock, unless it is given it. The `damaged` checkpoints are set aside.
+  RunFolder(const Config& config, int64_t steps_done, bool fresh, std::span<const Path> damaged,
+            std::unique_ptr<RunLock> lock, const std::string& host);
 
   MetricsLog& metrics() { return *metrics_; }
-  /// The metrics so far become durable first, so that no checkpoint is ahead of its log.
-  void save(const Manifest& manifest, const CheckpointContents& contents);
-  void prune(int64_t keep) const;
+  /// These two may run on another thread.
+  void save(const Manifest& manifest, const CheckpointContents& contents) const;
+  void prune(int64_t keep, int64_t keep_every_steps) const;
+  void save_best(const Manifest& manifest, const CheckpointContents& contents) const;
+  /// Empty if there is no sound checkpoint that is best in that metric.
+  std::optional<double> best_value(const std::string& metric) const;
   void write_summary(const Record& summary) const;
 
  private:
   Path folder_;
+  std::unique_ptr<RunLock> lock_;
   std::optional<MetricsLog> metrics_;
 };
 

@@ -15,7 +15,7 @@ struct Machine {
   /// For each rank, before any data is loaded; the same on all ranks. The first is where the backend keeps tensors.
   int64_t free_memory_bytes;
   int64_t free_host_bytes;
-  int loader_threads;
+  int threads;  ///< They compute on a CPU, and otherwise read samples.
 };
 
 /// The stages between a config and a replica. Each is collective, and a refusal on any rank reaches all.

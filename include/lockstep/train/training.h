@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "lockstep/core/stopwatch.h"
 #include "lockstep/report/record.h"
 #include "lockstep/train/resume.h"
 #include "lockstep/train/session.h"
@@ -11,10 +12,16 @@ namespace lockstep {
 struct TrainingOptions {
   ResumePolicy resume = ResumePolicy::kIfUnchanged;
   std::optional<int64_t> stop_after;  ///< Save and stop at this step, with the schedule unchanged.
+  Stopwatch since_launch;
 };
 
-/// Collective. Trains, or goes on training, and returns the summary as JSON, which only rank 0 has.
-std::string train(const Machine& machine, const Config& config, const TrainingOptions& options);
+struct TrainingResult {
+  std::string summary;       ///< As JSON. Only rank 0 has it.
+  bool interrupted = false;  ///< By a signal or the time limit.
+};
+
+/// Collective. Trains, or goes on training.
+TrainingResult train(const Machine& machine, const Config& config, const TrainingOptions& options);
 
 /// An `eval` record.
 Record evaluation_record(int64_t step, const Record& metrics);

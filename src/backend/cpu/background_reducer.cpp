@@ -1,12 +1,20 @@
 #include "backend/cpu/background_reducer.h"
 
+#include "lockstep/core/activity.h"
+
 namespace lockstep::cpu {
 
 BackgroundReducer::BackgroundReducer(const Cluster& cluster)
     : cluster_(cluster), thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
-void BackgroundReducer::start(std::span<float> bucket) {
-  std::packaged_task<void()> task([this, bucket] { cluster_.sum(bucket); });
+void BackgroundReducer::start(const Tensor& bucket) {
+  std::packaged_task<void()> task([this, bucket] {
+    if (bucket.type.dtype == DType::kI64) {
+      cluster_.sum(std::span(static_cast<int64_t*>(bucket.data), bucket.elements()));
+    } else {
+      cluster_.sum(std::span(static_cast<float*>(bucket.data), bucket.elements()));
+    }
+  });
   started_.push_back(task.get_future());
   const std::lock_guard lock(mutex_);
   work_.push_back(std::move(task));
@@ -16,6 +24,7 @@ void BackgroundReducer::start(std::span<float> bucket) {
 void BackgroundReducer::wait_for_oldest() {
   std::future<void> oldest = std::move(started_.front());
   started_.pop_front();
+  const activity::Waiting waiting;
   oldest.get();
 }
 

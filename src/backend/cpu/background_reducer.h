@@ -4,10 +4,10 @@
 #include <deque>
 #include <future>
 #include <mutex>
-#include <span>
 #include <thread>
 
 #include "lockstep/cluster/cluster.h"
+#include "lockstep/device/launch.h"
 
 namespace lockstep::cpu {
 
@@ -18,7 +18,7 @@ class BackgroundReducer {
   explicit BackgroundReducer(const Cluster& cluster);
 
   /// The caller must leave MPI alone until it has waited for every bucket that it started.
-  void start(std::span<float> bucket);
+  void start(const Tensor& bucket);
   void wait_for_oldest();
 
  private:

@@ -12,6 +12,7 @@
 #include "backend/cpu/flush_denormals.h"
 #include "backend/cpu/onednn_ops.h"
 #include "backend/cpu/simd_kernels.h"
+#include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
@@ -49,7 +50,10 @@ class CpuExecutable final : public Executable {
   void run() override {
     omp_set_num_threads(threads_);
     const FlushDenormals flush;
-    for (const Kernel& kernel : kernels) kernel();
+    for (const Kernel& kernel : kernels) {
+      kernel();
+      activity::pulse();
+    }
   }
 
   std::vector<LaunchTime> run_timed() override {
@@ -84,10 +88,13 @@ class CpuBackend final : public Backend {
     return fmt::format("cpu ({}, {})", to_string(options_.isa), count_of(options_.threads, "thread"));
   }
 
+  std::string platform() const override { return fmt::format("{}, oneDNN {}", description(), onednn_version()); }
+
   bool prefers_bf16() const override { return !widens_bf16() && onednn_has_fast_bf16(); }
 
   int64_t workspace_bytes(const Node& node) const override {
     omp_set_num_threads(options_.threads);
+    activity::pulse();
     return at_place(node.path, [&] { return (this->*entries_.at(node.op.name()).measure)(node); });
   }
 
@@ -116,6 +123,7 @@ class CpuBackend final : public Backend {
     omp_set_num_threads(options_.threads);
     auto executable = std::make_unique<CpuExecutable>(std::move(launches), options_.threads);
     for (const Launch& launch : executable->launches) {
+      activity::pulse();
       executable->kernels.push_back(
           at_place(launch.path, [&] { return (this->*entries_.at(launch.op.name()).bind)(launch); }));
     }
@@ -149,8 +157,7 @@ class CpuBackend final : public Backend {
   Kernel bind(const Launch& launch) {
     const T& op = *launch.op.as<T>();
     if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
-      const std::span bucket(launch.out<float>(T::kPending), launch.outputs[T::kPending].elements());
-      return [this, bucket] { reducer_.start(bucket); };
+      return [this, &bucket = launch.outputs[T::kPending]] { reducer_.start(bucket); };
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this] { reducer_.wait_for_oldest(); };
     } else if constexpr (RunsOnOneDnn<T>) {

@@ -113,4 +113,9 @@ dnnl::primitive_desc_base convolution_primitive(ConvolutionPass pass, const Layo
   return static_cast<const dnnl::primitive_desc_base&>(forward);
 }
 
+std::string onednn_version() {
+  const dnnl::version_t& version = *dnnl::version();
+  return std::to_string(version.major) + "." + std::to_string(version.minor) + "." + std::to_string(version.patch);
+}
+
 }  // namespace lockstep::cpu

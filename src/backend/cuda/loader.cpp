@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "lockstep/cluster/cluster.h"
+#include "lockstep/core/activity.h"
 #include "lockstep/core/units.h"
 
 namespace lockstep::cuda {
@@ -79,6 +80,10 @@ class ClusterRanks final : public Ranks {
   int size() const override { return cluster_.size(); }
   std::string broadcast(std::string text) const override { return cluster_.broadcast(std::move(text)); }
   void together(const std::function<void()>& action) const override { cluster_.together(action); }
+  void wait(const std::function<void()>& action) const override {
+    const activity::Waiting waiting;
+    action();
+  }
   [[noreturn]] void abort(const std::exception& error) const override { cluster_.abort(error); }
 
  private:

@@ -33,6 +33,8 @@ class Ranks {
   virtual int size() const = 0;
   virtual std::string broadcast(std::string text) const = 0;
   virtual void together(const std::function<void()>& action) const = 0;
+  /// Runs `action`, which waits for the device or for NCCL, and so perhaps for another rank.
+  virtual void wait(const std::function<void()>& action) const = 0;
   /// Any thread may call it.
   [[noreturn]] virtual void abort(const std::exception& error) const = 0;
 };

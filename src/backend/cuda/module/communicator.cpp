@@ -42,12 +42,12 @@ Communicator::~Communicator() {
   with_deadline("disconnecting the ranks", [&] { nccl_.reset(); });
 }
 
-void Communicator::start_sum(std::span<float> bucket, cudaStream_t compute) {
+void Communicator::start_sum(const Tensor& bucket, cudaStream_t compute) {
   if (!nccl_) return;
   order_after(stream_.get(), mark(compute));
-  check_nccl(
-      ncclAllReduce(bucket.data(), bucket.data(), bucket.size(), ncclFloat32, ncclSum, nccl_.get(), stream_.get()),
-      "starting an all-reduce");
+  const ncclDataType_t type = bucket.type.dtype == DType::kI64 ? ncclInt64 : ncclFloat32;
+  check_nccl(ncclAllReduce(bucket.data, bucket.data, bucket.elements(), type, ncclSum, nccl_.get(), stream_.get()),
+             "starting an all-reduce");
   sums_.push_back(mark(stream_.get()));
 }
 
@@ -70,14 +70,14 @@ void Communicator::with_deadline(const char* what, const std::function<void()>& 
   std::jthread watcher;
   std::promise<void> running;
   watcher = std::jthread([this, what, ended = running.get_future()] {
-    if (ended.wait_for(std::chrono::duration<double>(timeout_seconds_)) != std::future_status::timeout) return;
+    if (ended.wait_for(std::chrono::duration<double>(deadline_seconds())) != std::future_status::timeout) return;
     const std::string message = fmt::format(
         "{} has not ended in {:g} s (train.timeout_seconds); another rank has stopped or cannot be reached, or a card "
         "hangs. NCCL_DEBUG=INFO shows the network that NCCL tries",
         what, timeout_seconds_);
     ranks_->abort(Error(ExitStatus::kFailed, message));
   });
-  action();
+  ranks_->wait(action);
 }
 
 }  // namespace lockstep::cuda

@@ -4,7 +4,6 @@
 
 #include <deque>
 #include <functional>
-#include <span>
 
 #include "backend/cuda/module/handles.h"
 #include "lockstep/backend/cuda/module.h"
@@ -20,10 +19,14 @@ class Communicator {
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
 
+  const Ranks& ranks() const { return *ranks_; }
   bool has_peers() const { return ranks_->size() > 1; }
+  /// As stated, and as enforced: the watchdog goes first, because it can tell which rank the others are waiting for.
+  double timeout_seconds() const { return timeout_seconds_; }
+  double deadline_seconds() const { return timeout_seconds_ + (has_peers() ? 2 : 0); }
 
   /// The sum starts after what is on `compute` now, and runs beside what follows.
-  void start_sum(std::span<float> bucket, cudaStream_t compute);
+  void start_sum(const Tensor& bucket, cudaStream_t compute);
   /// What follows on `compute` runs after the oldest sum.
   void await_oldest_sum(cudaStream_t compute);
 

@@ -99,7 +99,7 @@ Candidates CublasLt::suggest(const MatrixProduct& product, int64_t workspace_byt
   const auto descriptors = std::make_shared<const Descriptors>(product, tf32_);
   Candidates candidates;
   for (const auto& suggestion : ask_heuristic(handle_.get(), *descriptors, workspace_bytes)) {
-    const Engine engine = [=, this, algorithm = suggestion.algo](const Operands& operands) {
+    Engine engine = [=, this, algorithm = suggestion.algo](const Operands& operands) {
       const Descriptors& of = *descriptors;
       const std::vector<void*>& at = operands.tensors;
       if (product.bias) of.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, at[MatrixProduct::kBias]);
@@ -111,7 +111,7 @@ Candidates CublasLt::suggest(const MatrixProduct& product, int64_t workspace_byt
                                   at[MatrixProduct::kResult], of.result.get(), &algorithm, operands.workspace,
                                   workspace_bytes, stream_));
     };
-    candidates.emplace_back([engine] { return engine; });
+    candidates.emplace_back([engine = std::move(engine)] { return engine; });
   }
   return candidates;
 }

@@ -25,7 +25,7 @@ class CudaBackend final : public Backend {
   CudaBackend(int card, const CardTarget& target, const std::shared_ptr<const Ranks>& ranks)
       : card_(card), target_(target), communicator_(ranks, target.options().timeout_seconds) {
     ranks->together([&] {
-      queue_.emplace(communicator_, target_.options().timeout_seconds);
+      queue_.emplace(communicator_);
       libraries_.emplace(target_, *queue_);
     });
     add_ops(ops::AllOps{});
@@ -35,6 +35,7 @@ class CudaBackend final : public Backend {
 
   std::string name() const override { return target_.name(); }
   std::string description() const override { return target_.description(); }
+  std::string platform() const override { return describe_platform(target_); }
   bool prefers_bf16() const override { return target_.prefers_bf16(); }
   bool has_own_memory() const override { return true; }
   int64_t workspace_bytes(const Node& node) const override { return target_.workspace_bytes(node); }
@@ -87,8 +88,7 @@ class CudaBackend final : public Backend {
   Kernel bind(const Launch& launch) {
     cudaStream_t stream = queue_->stream();
     if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
-      const std::span bucket(launch.out<float>(T::kPending), launch.outputs[T::kPending].elements());
-      return [this, bucket, stream] { communicator_.start_sum(bucket, stream); };
+      return [this, &launch, stream] { communicator_.start_sum(launch.outputs[T::kPending], stream); };
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this, stream] { communicator_.await_oldest_sum(stream); };
     } else if constexpr (LinearOp<T>) {
@@ -131,7 +131,8 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cuda_backend(int card, const Options& options, std::shared_ptr<const Ranks> ranks) {
+std::unique_ptr<Backend> make_cuda_backend(int card, const Options& options,
+                                           const std::shared_ptr<const Ranks>& ranks) {
   Card taken;
   ranks->together([&] { taken = take_card(card); });
   return std::make_unique<CudaBackend>(card, CardTarget(taken, options), ranks);

@@ -12,7 +12,7 @@ class CudaModule final : public Module {
 
   std::unique_ptr<Backend> make_backend(int card, const Options& options,
                                         std::shared_ptr<const Ranks> ranks) const override {
-    return make_cuda_backend(card, options, std::move(ranks));
+    return make_cuda_backend(card, options, ranks);
   }
 };
 

@@ -9,11 +9,6 @@ namespace {
 
 using Role = ConvolutionLayout::Role;
 
-std::string describe_platform(const CardTarget& target) {
-  return fmt::format("{}, cuDNN {}, cuBLASLt {}{}{}", target.card().name, cudnnGetVersion(), cublasLtGetVersion(),
-                     target.options().tf32 ? ", tf32" : "", target.options().deterministic ? "" : ", nondeterministic");
-}
-
 /// Linear and its gradients relate x [rows, in], the weight [out, in] and y [rows, out].
 MatrixProduct product_for(Role result, int64_t rows, int64_t in, int64_t out, DType dtype) {
   MatrixProduct product{.rows = rows, .columns = in, .depth = out, .operands = dtype, .result = dtype};
@@ -75,6 +70,11 @@ bool loaded_cudnn_can_attend(const AttentionLayout& layout, const CardTarget& ta
 }
 
 }  // namespace
+
+std::string describe_platform(const CardTarget& target) {
+  return fmt::format("{}, cuDNN {}, cuBLASLt {}{}{}", target.card().name, cudnnGetVersion(), cublasLtGetVersion(),
+                     target.options().tf32 ? ", tf32" : "", target.options().deterministic ? "" : ", nondeterministic");
+}
 
 Libraries::Libraries(const CardTarget& target, Queue& queue)
     : target_(target),

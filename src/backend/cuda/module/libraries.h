@@ -7,6 +7,9 @@
 
 namespace lockstep::cuda {
 
+/// The card, the libraries' versions, and the options that bear on their engines.
+std::string describe_platform(const CardTarget& target);
+
 /// The ops that run on cuDNN and cuBLASLt. The kernels point into this object and into their launches.
 class Libraries {
  public:

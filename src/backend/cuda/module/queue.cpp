@@ -15,16 +15,20 @@ constexpr std::chrono::microseconds kPollInterval{20};
 }  // namespace
 
 void Queue::wait(const Event& event) const {
+  communicator_.ranks().wait([&] { poll(event); });
+}
+
+void Queue::poll(const Event& event) const {
   const Stopwatch waited;
   cudaError_t status = cudaSuccess;
   while ((status = cudaEventQuery(event.get())) == cudaErrorNotReady) {
     communicator_.check_health();
-    if (waited.seconds() > timeout_seconds_) {
+    if (waited.seconds() > communicator_.deadline_seconds()) {
       device_abandoned = true;
       fail(
           "the device has not finished a program in {:g} s (train.timeout_seconds); another rank has stopped, or a "
           "kernel hangs",
-          timeout_seconds_);
+          communicator_.timeout_seconds());
     }
     std::this_thread::sleep_for(kPollInterval);
   }

@@ -10,8 +10,7 @@ namespace lockstep::cuda {
 /// rank leaves an all-reduce on the device for ever, and CUDA's own waits with it.
 class Queue {
  public:
-  Queue(const Communicator& communicator, double timeout_seconds)
-      : communicator_(communicator), timeout_seconds_(timeout_seconds) {}
+  explicit Queue(const Communicator& communicator) : communicator_(communicator) {}
 
   cudaStream_t stream() const { return stream_.get(); }
 
@@ -23,8 +22,9 @@ class Queue {
   void count_program();
 
  private:
+  void poll(const Event& event) const;
+
   const Communicator& communicator_;
-  double timeout_seconds_;
   Stream stream_ = make_stream();
   std::deque<Event> programs_;  // The ends of those that may still be running.
 };

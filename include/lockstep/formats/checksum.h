@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+#include "lockstep/core/integer.h"
+
+namespace lockstep {
+
+/// The length and zlib's CRC-32 of some bytes.
+struct Digest {
+  int64_t bytes = 0;
+  std::uint32_t crc32 = 0;
+
+  void add(std::span<const std::byte> more);
+  bool operator==(const Digest&) const = default;
+};
+
+Digest digest_of_file(const std::filesystem::path& path);
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#include "cli/agreement.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "cli/setup.h"
+#include "lockstep/cluster/resources.h"
+#include "lockstep/core/log.h"
+#include "lockstep/formats/checksum.h"
+
+namespace lockstep::cli {
+namespace {
+
+/// All that must be alike. Only rank 0 reads the config file, and --device and --threads are each host's own affair.
+std::map<std::string, std::string> terms_of(const Arguments& arguments) {
+  std::map<std::string, std::string> terms{
+      {"the build", fmt::format("{} ({:08x})", LOCKSTEP_VERSION, digest_of_file("/proc/self/exe").crc32)},
+      {"the command", arguments.name},
+      {"CONFIG", arguments.config},
+      {"MODEL", arguments.model},
+      {"--stop-after", arguments.stop_after ? std::to_string(*arguments.stop_after) : ""},
+      {"--steps", std::to_string(arguments.steps)},
+      {"--cases", fmt::format("{}", arguments.cases)},
+      {"--resume", fmt::to_string(arguments.resume)},
+      {"--fresh", fmt::to_string(arguments.fresh)},
+      {"--watch", fmt::to_string(arguments.watch)},
+      {"--profile", fmt::to_string(arguments.profile)}};
+  for (const Setting& setting : settings_of(arguments)) terms[setting.key] = setting.value;
+  return terms;
+}
+
+}  // namespace
+
+void check_agreement(const Arguments& arguments, const Cluster& cluster) {
+  if (cluster.size() == 1) return;
+  std::map<std::string, std::string> terms;
+  cluster.together([&] { terms = terms_of(arguments); });
+  cluster.require_alike(terms, "start every rank with the same program and the same arguments");
+
+  const std::vector<std::string> starved =
+      cluster.gather(is_starved_of_cores(cluster.ranks_on_this_host()) ? "yes" : "");
+  if (const auto first = std::ranges::find(starved, "yes"); first != starved.end()) {
+    log::warn(
+        "{} is bound to one core while others idle; start mpirun with --bind-to none, or srun with --cpus-per-task",
+        cluster.describe(static_cast<int>(first - starved.begin())));
+  }
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,153 @@
+#include "cluster/watchdog.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "lockstep/cluster/launcher.h"
+#include "lockstep/core/error.h"
+
+namespace lockstep {
+namespace {
+
+/// How much longer a verdict waits when a better one, or another rank's, may still come.
+constexpr double kDeference = 4;
+
+[[noreturn]] void leave() {
+  make_sure_the_launcher_ends();
+  std::_Exit(static_cast<int>(ExitStatus::kFailed));
+}
+
+}  // namespace
+
+void Watchdog::Peer::hear(const activity::Snapshot& news) {
+  since_heard.restart();
+  if (news.pulses != activity.pulses) since_progress.restart();
+  activity = news;
+}
+
+Watchdog::Watchdog(std::string name, double timeout_seconds)
+    : timeout_seconds_(timeout_seconds), peers_{{std::move(name)}}, thread_([this](const std::stop_token& stop) {
+        watch(stop);
+      }) {}
+
+void Watchdog::set_timeout(double seconds) {
+  const std::lock_guard lock(mutex_);
+  timeout_seconds_ = seconds;
+  // The last beats came at the pace of the old limit.
+  for (Peer& peer : peers_) peer.since_heard = peer.since_progress = {};
+  wake_.notify_one();
+}
+
+void Watchdog::connect(int rank, std::vector<std::string> names) {
+  MPI_Comm communicator = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &communicator);
+  const std::lock_guard lock(mutex_);
+  communicator_ = communicator;
+  rank_ = rank;
+  peers_.clear();
+  for (std::string& name : names) peers_.push_back({std::move(name)});
+}
+
+void Watchdog::disconnect() {
+  const std::lock_guard lock(mutex_);
+  for (Peer& peer : peers_) {
+    if (peer.sending != MPI_REQUEST_NULL) MPI_Request_free(&peer.sending);
+  }
+  retired_ = std::exchange(peers_, {{peers_[rank_].name}});
+  communicator_ = MPI_COMM_NULL;
+  rank_ = 0;
+}
+
+void Watchdog::watch(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    const double timeout = timeout_seconds_;
+    const double interval = std::clamp(timeout / 20, 0.02, 0.5);
+    const Stopwatch asleep;
+    wake_.wait_for(lock, stop, std::chrono::duration<double>(interval), [&] { return timeout != timeout_seconds_; });
+    // This process was itself frozen or suspended, so what it has not heard is nobody else's fault.
+    if (asleep.seconds() > interval + std::min(timeout / 2, kDeference)) {
+      for (Peer& peer : peers_) peer.since_heard = peer.since_progress = {};
+    }
+
+    peers_[rank_].hear(activity::snapshot());
+    if (communicator_ != MPI_COMM_NULL) {
+      send_beats(/*verdict_is_out=*/false);
+      receive_beats();
+    }
+    if (const auto verdict = judge()) end_job(*verdict);
+    // Cut off from the first two, and perhaps from the launcher as well.
+    if (rank_ > 1 && peers_[0].since_heard.seconds() > timeout_seconds_ + kDeference) leave();
+  }
+}
+
+void Watchdog::send_beats(bool verdict_is_out) {
+  for (int rank = 0; rank < std::ssize(peers_); ++rank) {
+    if ((rank == 0) == (rank_ == 0)) continue;
+    // A blocking send to a frozen rank would freeze this thread too.
+    Peer& peer = peers_[rank];
+    int sent = 0;
+    MPI_Test(&peer.sending, &sent, MPI_STATUS_IGNORE);
+    if (sent == 0) continue;
+    peer.outgoing = {peers_[rank_].activity, verdict_is_out};
+    MPI_Isend(&peer.outgoing, sizeof(Beat), MPI_BYTE, rank, 0, communicator_, &peer.sending);
+  }
+}
+
+void Watchdog::receive_beats() {
+  // A probe that finds nothing may only just have fetched what is there, so it takes two to be sure.
+  for (int misses = 0; misses < 2;) {
+    int arrived = 0;
+    MPI_Status status;
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, communicator_, &arrived, &status);
+    misses = arrived != 0 ? 0 : misses + 1;
+    if (arrived == 0) continue;
+    Beat beat;
+    MPI_Recv(&beat, sizeof(Beat), MPI_BYTE, status.MPI_SOURCE, 0, communicator_, MPI_STATUS_IGNORE);
+    if (beat.verdict_is_out) leave();
+    peers_[status.MPI_SOURCE].hear(beat.activity);
+  }
+}
+
+std::optional<std::string> Watchdog::judge() const {
+  const auto blame = [&](const Peer& peer, const char* fault, const char* remedy) {
+    return fmt::format("step {}: {} has {} for {:g} s (train.timeout_seconds) while {}; {}", peer.activity.step,
+                       peer.name, fault, timeout_seconds_, peer.activity.phase.data(), remedy);
+  };
+  const std::size_t watched = rank_ == 0 ? peers_.size() : rank_ == 1 ? 1 : 0;
+  for (std::size_t rank = 0; rank < watched; ++rank) {
+    if (peers_[rank].since_heard.seconds() > timeout_seconds_) {
+      return blame(peers_[rank], "been silent", "it is frozen, or its host cannot be reached");
+    }
+  }
+  if (rank_ != 0) return {};
+
+  for (const Peer& peer : peers_) {
+    // One whose beats have stopped is frozen, and the test above is about to say so.
+    const bool beating = peer.since_heard.seconds() < timeout_seconds_ / 2;
+    if (beating && !peer.activity.waiting && peer.since_progress.seconds() > timeout_seconds_) {
+      return blame(peer, "made no progress", "check its disks and its device, or raise the limit");
+    }
+  }
+  const auto is_stalled = [&](const Peer& peer) {
+    return peer.since_progress.seconds() > timeout_seconds_ + kDeference;
+  };
+  if (!std::ranges::all_of(peers_, is_stalled)) return {};
+  return fmt::format(
+      "step {}: every rank has been waiting for {:g} s (train.timeout_seconds) while {}; check the network",
+      peers_[0].activity.step, timeout_seconds_, peers_[0].activity.phase.data());
+}
+
+void Watchdog::end_job(const std::string& verdict) {
+  // Not through the log, whose lock a stuck thread may hold. If the output itself is stuck, the alarm ends the process.
+  alarm(2);
+  const std::string line = "error: " + verdict + "\n";
+  std::ignore = write(STDERR_FILENO, line.data(), line.size());
+  if (communicator_ != MPI_COMM_NULL) send_beats(/*verdict_is_out=*/true);
+  leave();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,39 @@
+#include "lockstep/formats/checksum.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "lockstep/core/activity.h"
+#include "lockstep/formats/file.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kPiece = 4 * kMebibyte;
+
+}  // namespace
+
+void Digest::add(std::span<const std::byte> more) {
+  for (int64_t done = 0; done < std::ssize(more); done += kPiece) {
+    const int64_t count = std::min(kPiece, std::ssize(more) - done);
+    crc32 = static_cast<std::uint32_t>(crc32_z(crc32, reinterpret_cast<const Bytef*>(&more[done]), count));
+    activity::pulse();
+  }
+  bytes += std::ssize(more);
+}
+
+Digest digest_of_file(const std::filesystem::path& path) {
+  const File file = File::open(path);
+  const int64_t size = file.size();
+  Digest digest;
+  for (std::vector<std::byte> buffer(std::min(kPiece, size)); digest.bytes < size;) {
+    const auto piece = std::span(buffer).first(std::min(kPiece, size - digest.bytes));
+    file.read(digest.bytes, piece);
+    digest.add(piece);
+  }
+  return digest;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,67 @@
+#include "train/folder_checks.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/train/run_folder.h"
+
+namespace lockstep {
+
+namespace fs = std::filesystem;
+
+void refuse_stranded_checkpoints(const Cluster& cluster, const Path& folder) {
+  cluster.together([&] {
+    // Another host need not be able to read the folder at all.
+    if (std::error_code unreadable; cluster.is_root() || fs::is_empty(folder / "checkpoints", unreadable) || unreadable)
+      return;
+    if (const auto newest = newest_checkpoint(folder)) {
+      refuse(
+          "it has {}, and the first host has no checkpoint there; copy the folder to the first host, put this host "
+          "first, or pass --fresh",
+          newest->string());
+    }
+  });
+}
+
+void check_visibility(const Cluster& cluster, const Path& folder) {
+  if (cluster.size() == 1) return;
+  // A new name, because NFS remembers for a while that an old one was not there.
+  const Path probe = cluster.broadcast(temporary_name(folder / "probe").string());
+  cluster.on_root([&] { File::create(probe).finish(); });
+  std::error_code ignored;
+  const std::vector<std::string> answers = cluster.gather(fs::exists(probe, ignored) ? "" : cluster.host());
+  if (cluster.is_root()) fs::remove(probe, ignored);
+
+  std::set<std::string> blind(answers.begin(), answers.end());
+  blind.erase("");
+  if (blind.empty()) return;
+  log::warn("{} cannot be seen from {}. The run is saved on {} alone, so resume it with that host first",
+            folder.string(), fmt::join(blind, ", "), cluster.host());
+}
+
+void check_free_space(const Path& folder, int64_t checkpoint_bytes, const CheckpointConfig& config) {
+  Path existing = folder;
+  std::error_code unknown;
+  while (!fs::exists(existing, unknown) && existing.has_relative_path()) existing = existing.parent_path();
+  const fs::space_info space = fs::space(existing, unknown);
+  if (unknown || space.capacity == 0) return;  // Not every filesystem tells.
+
+  const auto free_bytes = static_cast<int64_t>(space.available);
+  if (free_bytes < checkpoint_bytes) {
+    refuse("output_dir {} has {} free, and a checkpoint takes {}; make room, or choose another with --output",
+           folder.string(), format_bytes(free_bytes), format_bytes(checkpoint_bytes));
+  }
+  // An old one goes only when the new one is whole.
+  const int64_t to_come =
+      config.keep + 1 + (config.best ? 1 : 0) - std::ssize(list_checkpoints(folder / "checkpoints"));
+  if (free_bytes / checkpoint_bytes < to_come) {
+    log::warn("{} has {} free, too little for {} of {}; make room, or lower checkpoint.keep", folder.string(),
+              format_bytes(free_bytes), count_of(to_come, "more checkpoint"), format_bytes(checkpoint_bytes));
+  }
+}
+
+}  // namespace lockstep

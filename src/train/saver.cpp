@@ -1,0 +1,152 @@
+#include "train/saver.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lockstep/core/activity.h"
+#include "lockstep/formats/checksum.h"
+#include "lockstep/train/weights.h"
+
+namespace lockstep {
+namespace {
+
+/// The same contents from a copy on the host, which training does not change.
+CheckpointContents snapshot_of(const CheckpointContents& contents) {
+  const auto copies = std::make_shared<std::map<std::string, std::vector<std::byte>>>();
+  for (const TensorTypes* tensors : {&contents.model, &contents.optimizer}) {
+    for (const auto& [name, type] : *tensors) {
+      contents.read(name, 0, (*copies)[name] = std::vector<std::byte>(type.bytes()));
+      activity::pulse();
+    }
+  }
+  return {contents.model, contents.optimizer,
+          [copies](const std::string& name, int64_t offset, std::span<std::byte> piece) {
+            std::copy_n(copies->at(name).begin() + offset, piece.size(), piece.begin());
+          }};
+}
+
+}  // namespace
+
+Saver::Saver(const Machine& machine, const Task& task, Replica& replica, RunFolder* folder)
+    : machine_(machine), cluster_(machine.cluster), task_(task), replica_(replica), folder_(folder) {
+  if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr)
+    best_ = folder_->best_value(best->metric);
+}
+
+bool Saver::is_due() const {
+  const double minutes = task_.config.checkpoint.every_minutes;
+  return folder_ != nullptr && minutes > 0 && since_save_.seconds() >= 60 * minutes;
+}
+
+double Saver::expected_seconds() const {
+  constexpr double kSlowDisk = 50e6;  // Bytes a second.
+  if (folder_ == nullptr) return 0;
+  const double one =
+      slowest_seconds_ ? 2 * *slowest_seconds_ : static_cast<double>(replica_.plan().checkpoint_bytes()) / kSlowDisk;
+  return writing_.valid() ? 2 * one : one;
+}
+
+void Saver::save(int64_t step, bool prune) {
+  finish();
+  const activity::Phase phase("saving");
+  const Stopwatch stopwatch;
+  check_replicas(step);
+  const CheckpointConfig& config = task_.config.checkpoint;
+  const auto delete_old = [this, &config, prune] {
+    if (prune && folder_ != nullptr) folder_->prune(config.keep, config.keep_every_steps);
+  };
+  cluster_.on_root([&] {
+    folder_->metrics().sync();  // No checkpoint may be ahead of its log.
+    if (config.async) {
+      writing_ = std::async(std::launch::async,
+                            [=, this, saved = manifest(step), copy = snapshot_of(checkpoint_contents(replica_))] {
+                              folder_->save(saved, copy);
+                              delete_old();
+                              return stopwatch.seconds();
+                            });
+    } else {
+      folder_->save(manifest(step), checkpoint_contents(replica_));
+    }
+  });
+  if (!config.async) {
+    delete_old();
+    slowest_seconds_ = std::max(slowest_seconds_.value_or(0), stopwatch.seconds());
+  }
+  since_save_.restart();
+}
+
+void Saver::keep_if_best(int64_t step, const Record& metrics) {
+  const std::optional<BestConfig>& best = task_.config.checkpoint.best;
+  if (!best || !task_.config.output_dir) return;
+  const double value = metrics.number(best->metric);
+  if (!cluster_.broadcast_flag(!best_ || (best->highest ? value > *best_ : value < *best_))) return;
+
+  const activity::Phase phase("saving");
+  check_replicas(step);
+  cluster_.on_root([&] {
+    Manifest saved = manifest(step);
+    saved.metrics[best->metric] = value;
+    folder_->save_best(saved, checkpoint_contents(replica_));
+  });
+  best_ = value;
+}
+
+void Saver::poll() {
+  if (!writing_.valid() || writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+  slowest_seconds_ = std::max(slowest_seconds_.value_or(0), writing_.get());
+}
+
+void Saver::finish() {
+  if (!task_.config.checkpoint.async) return;
+  const activity::Phase phase("saving");
+  cluster_.on_root([&] {
+    if (writing_.valid()) writing_.wait();
+    poll();
+  });
+}
+
+void Saver::check_replicas(int64_t step) const {
+  const CheckpointContents contents = checkpoint_contents(replica_);
+  Digest digest;
+  cluster_.together([&] {
+    std::vector<float> buffer(kPieceBytes / sizeof(float));
+    for (const auto& [name, type] : contents.model) {
+      for (int64_t offset = 0; offset < type.bytes(); offset += kPieceBytes) {
+        const auto piece = std::span(buffer).first(std::min(kPieceBytes, type.bytes() - offset) / sizeof(float));
+        contents.read(name, offset, std::as_writable_bytes(piece));
+        digest.add(std::as_bytes(piece));
+        if (std::ranges::all_of(piece, [](float value) { return std::isfinite(value); })) continue;
+        fail("step {}: training diverged: {} is not finite, and was not saved; lower optimizer.learning_rate", step,
+             name);
+      }
+    }
+  });
+
+  // The majority is taken to be right.
+  const std::vector<std::string> digests = cluster_.gather(std::to_string(digest.crc32));
+  std::map<std::string, int> votes;
+  for (const std::string& each : digests) ++votes[each];
+  if (votes.size() == 1) return;
+  const auto odd = std::ranges::min_element(digests.rbegin(), digests.rend(), {},
+                                            [&](const std::string& each) { return votes[each]; });
+  throw SharedError(
+      ExitStatus::kFailed,
+      fmt::format("step {}: the weights of {} differ from the other ranks', and were not saved; run `lockstep "
+                  "doctor` there, then start the same command again",
+                  step, cluster_.describe(static_cast<int>(digests.rend() - odd) - 1)));
+}
+
+Manifest Saver::manifest(int64_t step) const {
+  Backend& backend = machine_.backend;
+  return {.step = step,
+          .data_position = replica_.data_position(),
+          .micro_batch_size = replica_.plan().options.micro_batch_size,
+          .ranks = cluster_.size(),
+          .config = task_.config.resolved,
+          .engines = backend.engine_choices() != nullptr ? *backend.engine_choices() : EngineChoices{},
+          .data_checksum = task_.data.digest.crc32,
+          .threads = machine_.threads,
+          .platform = backend.platform()};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <future>
+
+#include "lockstep/core/stopwatch.h"
+#include "lockstep/train/run_folder.h"
+#include "lockstep/train/session.h"
+
+namespace lockstep {
+
+/// Writes a run's checkpoints. All but the accessors and poll() are collective.
+class Saver {
+ public:
+  /// `folder` is null except on rank 0.
+  Saver(const Machine& machine, const Task& task, Replica& replica, RunFolder* folder);
+
+  /// By this rank's clock.
+  bool is_due() const;
+  /// A bound on the next save: from the slowest so far, or at first from a slow disk.
+  double expected_seconds() const;
+
+  /// With checkpoint.async it returns once the tensors are copied. Without `prune`, no older checkpoint is deleted.
+  void save(int64_t step, bool prune);
+  void keep_if_best(int64_t step, const Record& metrics);
+  /// Throws if a save in the background has failed.
+  void poll();
+  /// Waits for a save in the background.
+  void finish();
+
+ private:
+  /// Fails unless every replica has the same finite weights.
+  void check_replicas(int64_t step) const;
+  Manifest manifest(int64_t step) const;
+
+  const Machine& machine_;
+  const Cluster& cluster_;
+  const Task& task_;
+  Replica& replica_;
+  RunFolder* folder_;
+  Stopwatch since_save_;
+  std::optional<double> slowest_seconds_;
+  std::optional<double> best_;
+  std::future<double> writing_;  // Gives its seconds.
+};
+
+}  // namespace lockstep

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lockstep/cluster/cluster.h"
+
+namespace lockstep {
+
+/// Finds a rank that is slower than the others all the time. Steps take all ranks equally long, so it compares the
+/// parts that they do not spend waiting.
+class StragglerWatch {
+ public:
+  explicit StragglerWatch(const Cluster& cluster) : cluster_(cluster) {}
+
+  void add_step(double busy_seconds, int64_t micro_batches);
+  /// Collective. Compares the steps since the last comparison, if they are enough. Returns a warning, once at most.
+  std::optional<std::string> compare();
+
+ private:
+  const Cluster& cluster_;
+  double busy_seconds_ = 0;
+  int64_t micro_batches_ = 0;
+  int suspect_ = -1;
+  int strikes_ = 0;
+  bool warned_ = false;
+};
+
+}  // namespace lockstep
