@@ -194,7 +194,7 @@ std::vector<std::string> Cluster::gather_on_host(const std::string& text) const 
 
 void Cluster::require_alike(const std::map<std::string, std::string>& terms, const std::string& remedy) const {
   std::string packed;
-  for (const auto& [key, value] : terms) packed += key + '\0' + value + '\0';
+  for (const auto& [key, value] : terms) packed += fmt::format("{1}{0}{2}{0}", '\0', key, value);
   std::map<std::string, std::string> roots;
   std::istringstream received(broadcast(packed));
   for (std::string key; std::getline(received, key, '\0');) std::getline(received, roots[key], '\0');
