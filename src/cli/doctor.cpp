@@ -105,8 +105,9 @@ ExitStatus run_doctor(const Arguments& arguments, const Cluster& cluster) {
       print_on_root(cluster, "skipped an all-reduce, which needs two ranks");
     }
   }
-  if (!healthy)
+  if (!healthy) {
     throw SharedError(ExitStatus::kFailed, "the self-test failed; do not train here until the cause is known");
+  }
   print_on_root(cluster, "The self-test passed in " + format_duration(stopwatch.seconds()) + ".");
   return ExitStatus::kDone;
 }

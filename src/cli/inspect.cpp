@@ -11,8 +11,9 @@ ExitStatus run_inspect(const Arguments& arguments, const Cluster& cluster) {
     const Manifest& manifest = checkpoint.manifest();
     Table tensors{{"File", "Tensor", "Type", "Size"}};
     const auto list = [&](const char* file, const SafetensorsReader& reader) {
-      for (const auto& [name, type] : reader.tensors())
+      for (const auto& [name, type] : reader.tensors()) {
         tensors.push_back({file, name, to_string(type), format_bytes(type.bytes())});
+      }
     };
     list("model", checkpoint.model());
     list("optimizer", checkpoint.optimizer());

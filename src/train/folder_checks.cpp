@@ -16,8 +16,10 @@ namespace fs = std::filesystem;
 void refuse_stranded_checkpoints(const Cluster& cluster, const Path& folder) {
   cluster.together([&] {
     // Another host need not be able to read the folder at all.
-    if (std::error_code unreadable; cluster.is_root() || fs::is_empty(folder / "checkpoints", unreadable) || unreadable)
+    if (std::error_code unreadable;
+        cluster.is_root() || fs::is_empty(folder / "checkpoints", unreadable) || unreadable) {
       return;
+    }
     if (const auto newest = newest_checkpoint(folder)) {
       refuse(
           "it has {}, and the first host has no checkpoint there; copy the folder to the first host, put this host "

@@ -62,8 +62,9 @@ void open_newest_sound(const Path& run_folder, StartingPoint& start) {
     refuse("no checkpoint is sound: {}. Restore one from a backup, or pass --fresh to start anew",
            fmt::join(faults, "; "));
   }
-  for (const std::string& fault : faults)
+  for (const std::string& fault : faults) {
     log::warn("{}. Going back to step {}", fault, start.checkpoint->manifest().step);
+  }
 }
 
 }  // namespace

@@ -70,8 +70,9 @@ RunFolder::RunFolder(const Config& config, int64_t steps_done, bool fresh, std::
   if (!lock_) lock_ = RunLock::take(folder_, host);
   if (!lock_) refuse_folder(std::strerror(errno));
   try {
-    for (const Path& checkpoint : damaged)
+    for (const Path& checkpoint : damaged) {
       log::warn("a damaged checkpoint is kept as {}", set_checkpoint_aside(checkpoint).string());
+    }
     // The same config with no checkpoint is this run, killed early; there is nothing to keep of that.
     const bool retried = !fresh && text_if_present(folder_ / kConfig) == config.resolved;
     if (steps_done == 0 && !retried) set_aside(folder_);

@@ -29,8 +29,9 @@ CheckpointContents snapshot_of(const CheckpointContents& contents) {
 
 Saver::Saver(const Machine& machine, const Task& task, Replica& replica, RunFolder* folder)
     : machine_(machine), cluster_(machine.cluster), task_(task), replica_(replica), folder_(folder) {
-  if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr)
+  if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
     best_ = folder_->best_value(best->metric);
+  }
 }
 
 bool Saver::is_due() const {

@@ -82,8 +82,9 @@ class TrainingRun {
  private:
   void check_before_start(const StartingPoint& start) const {
     const Config& config = task_.config;
-    if (config.checkpoint.best && !task_.data.eval)
+    if (config.checkpoint.best && !task_.data.eval) {
       refuse("checkpoint.best needs evaluation samples, and `data` has none");
+    }
     if (start.checkpoint) {
       check_architecture(*start.checkpoint, plan_);
       const std::string& before = start.checkpoint->manifest().platform;

@@ -87,8 +87,9 @@ TEST_F(Commands, PlansForACardThatIsNotThere) {
   const Outcome too_much = plan_for("16GB", set({"train.micro_batch_size=64"}));
   EXPECT_EQ(too_much.result()["fits"], false);
   EXPECT_THAT(too_much.err, HasSubstr("set train.micro_batch_size to"));
-  for (const char* wrong : {"v100", "1GB", "16MB", ""})
+  for (const char* wrong : {"v100", "1GB", "16MB", ""}) {
     EXPECT_THAT(plan_for(wrong).error(), HasSubstr("--gpu")) << wrong;
+  }
 }
 
 TEST_F(Commands, DoctorReportsAndTestsTheCpuWithNoCudaModule) {

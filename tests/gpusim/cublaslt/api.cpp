@@ -73,8 +73,9 @@ Problem problem_of(cublasLtHandle_t handle, cublasLtMatmulDesc_t description, cu
 /// An algorithm may be stored and restored, so its token holds only its number, counted from 1.
 Algorithm algorithm_of(const cublasLtMatmulAlgo_t* token, const Problem& problem, const Preference& otherwise) {
   const std::vector<Algorithm> algorithms = algorithms_for(problem);
-  if (token == nullptr)
+  if (token == nullptr) {
     return *std::ranges::find_if(algorithms, [&](const auto& one) { return otherwise.admits(one); });
+  }
   require(token->data[0] - 1 < algorithms.size(), kInvalid, "an algorithm must come from the heuristic");
   return algorithms[token->data[0] - 1];
 }

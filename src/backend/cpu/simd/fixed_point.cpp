@@ -32,8 +32,9 @@ void run<kIsa>(const FromFixed& /*op*/, const Launch& launch) {
   const bool spoiled = *launch.in<int64_t>(FromFixed::kOverflow) != 0;
   auto* sums = launch.out<float>(FromFixed::kNewSum);
   parallel_blocks(launch.inputs[FromFixed::kTotal].elements(), kBlockElements, [=](int64_t begin, int64_t end) {
-    for (int64_t at = begin; at < end; ++at)
+    for (int64_t at = begin; at < end; ++at) {
       sums[at] = spoiled ? __builtin_nanf("") : kernels::from_fixed_point(totals[at]);
+    }
   });
 }
 

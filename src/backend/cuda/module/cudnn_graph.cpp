@@ -17,8 +17,9 @@ using Extents = std::vector<int64_t>;
 using GraphTensor = std::shared_ptr<fe::graph::Tensor_attributes>;
 
 void check_cudnn(fe::error_t status) {
-  if (status.is_bad())
+  if (status.is_bad()) {
     fail("cuDNN failed: {}; CUDNN_LOGLEVEL_DBG=2 with CUDNN_LOGDEST_DBG=stderr says more", status.get_message());
+  }
 }
 
 /// A graph whose tensors are numbered by their places among the operands.
