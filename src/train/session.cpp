@@ -30,11 +30,16 @@ Task load_task(const Machine& machine, const Config& config) {
 
   // Ranks that saw other data would build other programs, and wait for each other in different places.
   const Data& data = task.data;
+  const std::string index =
+      fmt::format("{} training and {} evaluation samples of {} with checksum {:08x}", data.train->size(),
+                  data.eval ? data.eval->size() : 0, to_string(data.layout.input), data.digest.crc32);
+  const std::string remedy = "copy the same files to every host";
+  cluster.require_alike({{"the files under `data`", index}}, remedy);
+  // The data fills in keys such as model.classes.
+  Digest completed;
+  completed.add(std::as_bytes(std::span(task.config.resolved)));
   cluster.require_alike(
-      {{"the files under `data`",
-        fmt::format("{} samples of {} with checksum {:08x}", data.train->size() + (data.eval ? data.eval->size() : 0),
-                    to_string(data.layout.input), data.digest.crc32)}},
-      "copy the same ones to every host");
+      {{"the checksum of the config, as the data completes it", fmt::format("{:08x}", completed.crc32)}}, remedy);
   return task;
 }
 
