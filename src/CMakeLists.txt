@@ -49,6 +49,8 @@ lockstep_module(backend/cpu USES device ops kernels cluster PRIVATE DNNL::dnnl O
 lockstep_module(backend/cuda USES device ops kernels cluster PRIVATE ${CMAKE_DL_LIBS})
 lockstep_module(formats USES core PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
 lockstep_module(image USES core PRIVATE JPEG::JPEG PNG::PNG PkgConfig::EXIF PkgConfig::WEBP)
+# A fused multiply-add could round a filter's weights differently from one CPU to another.
+target_compile_options(lockstep_image PRIVATE -ffp-contract=off -ftree-vectorize)
 lockstep_module(data USES formats image config PRIVATE Threads::Threads)
 lockstep_module(checkpoint USES formats config PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 lockstep_module(tasks USES models data optim)

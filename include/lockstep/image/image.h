@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "lockstep/core/integer.h"
+
+/// Photos: JPEG, PNG and WebP, told apart by content. All come out upright, by their EXIF orientation, as 8-bit RGB.
+namespace lockstep::image {
+
+/// A larger image is refused from its header.
+constexpr int64_t kMaxPixels = 128'000'000;
+constexpr int64_t kMaxSide = 1'000'000;
+
+struct Size {
+  int64_t height = 0;
+  int64_t width = 0;
+
+  bool operator==(const Size&) const = default;
+};
+
+struct Box {
+  int64_t top = 0;
+  int64_t left = 0;
+  Size size;
+
+  bool operator==(const Box&) const = default;
+};
+
+/// Pillow's filters of these names, which widen as the image shrinks.
+enum class Filter : std::uint8_t { kBilinear, kBicubic };
+
+/// Pillow's image.crop(crop).resize(resized, filter).crop(window), then mirrored if `flip`. `crop` lies within the
+/// image. `window` may reach beyond the resized image, where it is black.
+struct View {
+  Box crop;
+  Size resized;
+  Box window;
+  Filter filter = Filter::kBilinear;
+  bool flip = false;
+};
+
+/// The upright size, without decoding any pixels. `file` is the whole file. Refuses, with the cause but no file name,
+/// one that is of another kind, too large or cut short.
+Size measure(std::span<const std::byte> file);
+
+/// Fills `rgb`, u8[window height, window width, 3], decoding no more than that needs. Refuses like measure(), and a
+/// file that is damaged, though not a JPEG whose damage lies below the rows needed. Any thread may call it.
+void render(std::span<const std::byte> file, const View& view, std::span<std::byte> rgb);
+
+}  // namespace lockstep::image

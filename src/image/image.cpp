@@ -1,0 +1,75 @@
+#include "lockstep/image/image.h"
+
+#include <algorithm>
+
+#include "image/decoder.h"
+#include "image/resize.h"
+#include "lockstep/core/error.h"
+
+namespace lockstep::image {
+namespace {
+
+std::string_view as_text(std::span<const std::byte> file) {
+  return {reinterpret_cast<const char*>(file.data()), file.size()};
+}
+
+void check_view(const View& view, Size image, int64_t rgb_bytes) {
+  const auto is_empty = [](Size size) { return size.height < 1 || size.width < 1; };
+  if (is_empty(view.crop.size) || is_empty(view.resized) || is_empty(view.window.size)) {
+    fail("a view's crop, resized image and window must each have a pixel");
+  }
+  if (overlap(view.crop, {.size = image}) != view.crop) {
+    fail("a crop must lie within the {} x {} image, got {} x {} at ({}, {})", image.width, image.height,
+         view.crop.size.width, view.crop.size.height, view.crop.left, view.crop.top);
+  }
+  const int64_t needed = view.window.size.height * view.window.size.width * kChannels;
+  if (rgb_bytes != needed) fail("a view's window takes {} bytes, got room for {}", needed, rgb_bytes);
+}
+
+/// Levels are rounded between the passes, so their order shows. Pillow's is horizontal first, except for a very tall
+/// image that gets shorter.
+bool is_vertical_first(const View& view) {
+  return view.crop.size.height > 100 * view.crop.size.width && view.resized.height < view.crop.size.height;
+}
+
+/// The part `visible` of the resized crop, mirrored if the view says so.
+Pixels render_part(Decoder& decoder, Orientation orientation, const View& view, const Box& visible) {
+  const Box& crop = view.crop;
+  const Taps rows =
+      make_taps(view.filter, crop.size.height, view.resized.height, visible.top, visible.size.height, false);
+  const Taps columns =
+      make_taps(view.filter, crop.size.width, view.resized.width, visible.left, visible.size.width, view.flip);
+
+  const Box needed{crop.top + rows.offset, crop.left + columns.offset, {rows.extent, columns.extent}};
+  const Pixels source = make_upright(decoder.decode(stored_box(needed, decoder.size(), orientation)), orientation);
+
+  const Passes passes = fastest_passes();
+  if (is_vertical_first(view)) return passes.horizontal(passes.vertical(source, rows), columns);
+  return passes.vertical(passes.horizontal(source, columns), rows);
+}
+
+}  // namespace
+
+Size measure(std::span<const std::byte> file) {
+  const std::unique_ptr<Decoder> decoder = open(as_text(file));
+  return upright_size(decoder->size(), decoder->orientation());
+}
+
+void render(std::span<const std::byte> file, const View& view, std::span<std::byte> rgb) {
+  const std::unique_ptr<Decoder> decoder = open(as_text(file));
+  const Orientation orientation = decoder->orientation();
+  check_view(view, upright_size(decoder->size(), orientation), std::ssize(rgb));
+
+  const Box& window = view.window;
+  const Box visible = overlap(window, {.size = view.resized});
+  if (visible.size == Size{}) {
+    std::ranges::fill(rgb, std::byte{0});
+    return;
+  }
+  int64_t left = visible.left - window.left;
+  if (view.flip) left = window.size.width - left - visible.size.width;
+  paste_on_black(render_part(*decoder, orientation, view, visible), visible.top - window.top, left, window.size,
+                 reinterpret_cast<std::uint8_t*>(rgb.data()), window.size.width * kChannels);
+}
+
+}  // namespace lockstep::image

@@ -1,0 +1,27 @@
+#include "image/pixels.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace lockstep::image {
+
+Box overlap(const Box& a, const Box& b) {
+  const int64_t top = std::max(a.top, b.top);
+  const int64_t left = std::max(a.left, b.left);
+  const int64_t bottom = std::min(a.top + a.size.height, b.top + b.size.height);
+  const int64_t right = std::min(a.left + a.size.width, b.left + b.size.width);
+  return top < bottom && left < right ? Box{top, left, {bottom - top, right - left}} : Box{};
+}
+
+void paste_on_black(const Pixels& picture, int64_t top, int64_t left, Size size, std::uint8_t* canvas, int64_t stride) {
+  const Box covered = overlap({top, left, picture.size()}, {.size = size});
+  if (covered.size != size) {
+    for (int64_t y = 0; y < size.height; ++y) std::memset(canvas + y * stride, 0, size.width * kChannels);
+  }
+  for (int64_t y = covered.top; y < covered.top + covered.size.height; ++y) {
+    std::memcpy(canvas + y * stride + covered.left * kChannels,
+                picture.row(y - top) + (covered.left - left) * kChannels, covered.size.width * kChannels);
+  }
+}
+
+}  // namespace lockstep::image

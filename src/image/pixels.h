@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "lockstep/image/image.h"
+
+namespace lockstep::image {
+
+constexpr int64_t kChannels = 3;
+
+/// u8[height, width, 3]. It starts uninitialised, so the rows that a lying header promises never become resident.
+class Pixels {
+ public:
+  /// Vector code may read and write this many bytes past the end of any row.
+  static constexpr int64_t kSlack = 32;
+
+  explicit Pixels(Size size)
+      : size_(size),
+        stride_(size.width * kChannels + kSlack),
+        storage_(std::make_unique_for_overwrite<Bytes>(size.height * stride_)),
+        origin_(storage_.get()) {}
+
+  Size size() const { return size_; }
+  int64_t stride() const { return stride_; }
+  std::uint8_t* row(int64_t y) { return origin_ + y * stride_; }
+  const std::uint8_t* row(int64_t y) const { return origin_ + y * stride_; }
+
+  /// Narrows the image to a part of itself, without copying.
+  void crop(const Box& box) {
+    origin_ = row(box.top) + box.left * kChannels;
+    size_ = box.size;
+  }
+
+ private:
+  using Bytes = std::uint8_t[];  // NOLINT(modernize-avoid-c-arrays): a vector would fill its elements.
+
+  Size size_;
+  int64_t stride_;
+  std::unique_ptr<Bytes> storage_;
+  std::uint8_t* origin_;
+};
+
+/// The part that both boxes cover. Its size is zero if there is none.
+Box overlap(const Box& a, const Box& b);
+
+/// Fills a canvas of `size`, whose rows are `stride` bytes apart, with black and with as much of `picture` as lands on
+/// it when its corner is put at `top` and `left`.
+void paste_on_black(const Pixels& picture, int64_t top, int64_t left, Size size, std::uint8_t* canvas, int64_t stride);
+
+}  // namespace lockstep::image

@@ -1,0 +1,123 @@
+#include <png.h>
+
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <cstring>
+#include <new>
+
+#include "image/decoder.h"
+
+namespace lockstep::image {
+namespace {
+
+/// Deflate's best case is 258 bytes from 2 bits.
+constexpr int64_t kMaxInflation = 1032;
+
+struct Metadata {
+  std::string_view exif;
+  std::string_view xmp;
+};
+
+/// Steps over the chunks to the last one. Metadata may follow the pixels, where libpng gets only by inflating them.
+Metadata find_metadata(std::string_view file) {
+  constexpr std::size_t kSignature = 8;
+  constexpr std::size_t kFraming = 12;  // The length and the type before a chunk's content, and a checksum after it.
+  Metadata metadata;
+  for (std::size_t at = kSignature; at + kFraming <= file.size();) {
+    const std::size_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(&file[at]));
+    const std::string_view type = file.substr(at + 4, 4);
+    const std::string_view content = file.substr(at + 8, length);
+    if (type == "IEND") return metadata;
+    if (type == "eXIf") metadata.exif = content;
+    if (type == "iTXt" && content.starts_with("XML:com.adobe.xmp")) metadata.xmp = content;
+    at += kFraming + length;
+  }
+  refuse_cut_short();
+}
+
+struct Handles {
+  png_structp png = nullptr;
+  png_infop info = nullptr;
+
+  Handles() = default;
+  Handles(const Handles&) = delete;
+  Handles& operator=(const Handles&) = delete;
+  ~Handles() { png_destroy_read_struct(&png, &info, nullptr); }
+};
+
+class PngDecoder final : public Decoder, private Handles {
+ public:
+  explicit PngDecoder(std::string_view file) : unread_(file), metadata_(find_metadata(file)) {
+    png = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, stop, [](png_structp, png_const_charp) {});
+    info = png_create_info_struct(png);
+    if (info == nullptr) throw std::bad_alloc();
+    guarded([&] {
+      png_set_read_fn(png, this, read);
+      png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // open() applies ours, and explains them.
+      // Skips gamma, colour profiles and text: none is used, and some inflate to megabytes.
+      png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+      png_read_info(png, info);
+    });
+  }
+
+  Size size() const override { return {png_get_image_height(png, info), png_get_image_width(png, info)}; }
+
+  Orientation orientation() const override { return read_orientation(metadata_.exif, metadata_.xmp); }
+
+  Pixels decode(const Box& box) override {
+    const Size whole = size();
+    const int64_t bits = whole.height * whole.width * png_get_channels(png, info) * png_get_bit_depth(png, info);
+    if (bits / 8 > kMaxInflation * std::ssize(unread_)) refuse_too_few_bytes();
+
+    Pixels pixels({box.size.height, whole.width});
+    guarded([&] {
+      png_set_expand(png);
+      png_set_strip_16(png);
+      png_set_strip_alpha(png);
+      png_set_gray_to_rgb(png);
+      const int passes = png_set_interlace_handling(png);
+      png_read_update_info(png, info);
+
+      // Every row is read, for damage may show only in the checksum after the last.
+      for (int pass = 0; pass < passes; ++pass) {
+        for (int64_t y = -box.top; y < whole.height - box.top; ++y) {
+          png_read_row(png, y >= 0 && y < box.size.height ? pixels.row(y) : nullptr, nullptr);
+        }
+      }
+    });
+    pixels.crop({0, box.left, box.size});
+    return pixels;
+  }
+
+ private:
+  /// Runs calls of libpng, which reports an error by a jump back here. So `calls` must own nothing.
+  template <class Calls>
+  void guarded(const Calls& calls) {
+    if (setjmp(png_jmpbuf(png)) != 0) refuse_damaged(message_.data());
+    calls();
+  }
+
+  [[noreturn]] static void stop(png_structp png, png_const_charp message) {
+    auto& kept = static_cast<PngDecoder*>(png_get_error_ptr(png))->message_;
+    std::snprintf(kept.data(), kept.size(), "%s", message);
+    png_longjmp(png, 1);
+  }
+
+  static void read(png_structp png, png_bytep destination, std::size_t count) {
+    std::string_view& unread = static_cast<PngDecoder*>(png_get_io_ptr(png))->unread_;
+    if (count > unread.size()) png_error(png, "a chunk runs past the end");
+    std::memcpy(destination, unread.data(), count);
+    unread.remove_prefix(count);
+  }
+
+  std::string_view unread_;
+  Metadata metadata_;
+  std::array<char, 256> message_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> open_png(std::string_view file) { return std::make_unique<PngDecoder>(file); }
+
+}  // namespace lockstep::image

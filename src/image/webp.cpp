@@ -1,0 +1,65 @@
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include "image/decoder.h"
+
+namespace lockstep::image {
+namespace {
+
+/// Of an animation, the first frame.
+class WebpDecoder final : public Decoder {
+ public:
+  explicit WebpDecoder(std::string_view file) {
+    const WebPData data{reinterpret_cast<const std::uint8_t*>(file.data()), file.size()};
+    WebPDemuxState state = WEBP_DEMUX_PARSE_ERROR;
+    demuxer_.reset(WebPDemuxPartial(&data, &state));
+    if (state == WEBP_DEMUX_PARSE_ERROR) refuse_damaged("its chunks are malformed");
+    if (state != WEBP_DEMUX_DONE) refuse_cut_short();
+  }
+
+  Size size() const override {
+    return {WebPDemuxGetI(demuxer_.get(), WEBP_FF_CANVAS_HEIGHT), WebPDemuxGetI(demuxer_.get(), WEBP_FF_CANVAS_WIDTH)};
+  }
+
+  Orientation orientation() const override { return read_orientation(chunk("EXIF"), chunk("XMP ")); }
+
+  Pixels decode(const Box& box) override {
+    WebPIterator frame{};
+    const std::unique_ptr<WebPIterator, decltype(&WebPDemuxReleaseIterator)> release(&frame, WebPDemuxReleaseIterator);
+    if (WebPDemuxGetFrame(demuxer_.get(), 1, &frame) == 0) refuse_damaged("it has no frame");
+
+    // The whole frame, for libwebp's own cropping changes the chroma at the edges.
+    Pixels pixels({frame.height, frame.width});
+    if (WebPDecodeRGBInto(frame.fragment.bytes, frame.fragment.size, pixels.row(0), frame.height * pixels.stride(),
+                          pixels.stride()) == nullptr) {
+      refuse_damaged("its pixels cannot be decoded");
+    }
+    if (pixels.size() == size()) {
+      pixels.crop(box);
+      return pixels;
+    }
+    // An animation's frame may cover only a part of the canvas.
+    Pixels canvas(box.size);
+    paste_on_black(pixels, frame.y_offset - box.top, frame.x_offset - box.left, box.size, canvas.row(0),
+                   canvas.stride());
+    return canvas;
+  }
+
+ private:
+  /// The content of the first chunk of this type, if any. It lies in the file, and so outlives the iterator.
+  std::string_view chunk(const char* type) const {
+    WebPChunkIterator found{};
+    if (WebPDemuxGetChunk(demuxer_.get(), type, 1, &found) == 0) return {};
+    const std::string_view content(reinterpret_cast<const char*>(found.chunk.bytes), found.chunk.size);
+    WebPDemuxReleaseChunkIterator(&found);
+    return content;
+  }
+
+  std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)> demuxer_{nullptr, WebPDemuxDelete};
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> open_webp(std::string_view file) { return std::make_unique<WebpDecoder>(file); }
+
+}  // namespace lockstep::image
