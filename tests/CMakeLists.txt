@@ -36,6 +36,8 @@ lockstep_tests(optim lockstep_optim)
 lockstep_tests(cluster lockstep_cluster)
 lockstep_tests(cuda_host lockstep_backend_cuda)
 lockstep_tests(formats lockstep_formats)
+lockstep_tests(image lockstep_image)
+target_include_directories(image_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")  # To reach each instruction set.
 lockstep_tests(data lockstep_data)
 lockstep_tests(checkpoint lockstep_checkpoint)
 lockstep_tests(train lockstep_train lockstep_backend_cpu)

@@ -26,10 +26,12 @@ void check_view(const View& view, Size image, int64_t rgb_bytes) {
   if (rgb_bytes != needed) fail("a view's window takes {} bytes, got room for {}", needed, rgb_bytes);
 }
 
-/// Levels are rounded between the passes, so their order shows. Pillow's is horizontal first, except for a very tall
-/// image that gets shorter.
+/// Levels are rounded between the passes, so their order shows. Pillow 13 starts with the vertical one where the image
+/// loses rows, and more than twice as many as it loses columns.
 bool is_vertical_first(const View& view) {
-  return view.crop.size.height > 100 * view.crop.size.width && view.resized.height < view.crop.size.height;
+  const int64_t rows_lost = view.crop.size.height - view.resized.height;
+  const int64_t columns_lost = view.crop.size.width - view.resized.width;
+  return rows_lost > std::max<int64_t>(2 * columns_lost, 0);
 }
 
 /// The part `visible` of the resized crop, mirrored if the view says so.
