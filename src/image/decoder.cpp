@@ -39,10 +39,10 @@ bool has_at(std::string_view file, std::size_t offset, std::string_view bytes) {
 }
 
 bool is_html(std::string_view file) {
-  constexpr std::size_t kHead = 512;
+  const std::string_view head = file.substr(0, 512);
   const auto same_letter = [](char any, char lower) { return any == lower || any == lower - 'a' + 'A'; };
   return std::ranges::any_of(std::array{"<html"sv, "<!doctype html"sv}, [&](std::string_view tag) {
-    return !std::ranges::search(file.substr(0, kHead), tag, same_letter).empty();
+    return std::search(head.begin(), head.end(), tag.begin(), tag.end(), same_letter) != head.end();
   });
 }
 

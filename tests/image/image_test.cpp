@@ -142,8 +142,9 @@ TEST(Image, EveryInstructionSetGivesTheSameBytes) {
   if (fastest.vertical == portable.vertical) GTEST_SKIP() << "this CPU runs only the portable passes";
   const auto bytes = [](const image::Pixels& pixels) {
     std::string rgb;
-    for (int64_t y = 0; y < pixels.size().height; ++y)
+    for (int64_t y = 0; y < pixels.size().height; ++y) {
       rgb.append(pixels.row(y), pixels.row(y) + pixels.size().width * 3);
+    }
     return rgb;
   };
   Dice dice;
