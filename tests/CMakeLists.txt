@@ -7,14 +7,17 @@ target_compile_definitions(test_support PRIVATE LOCKSTEP_SOURCE_DIR="${PROJECT_S
 target_compile_options(test_support PUBLIC -O0)  # Test code builds in half the time, and does little work itself.
 target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
 
-# Gives CTest each test of a GoogleTest program. Further arguments are properties of those tests. Most have
-# threads or ranks, and so get both of the processors that scripts/test gives CTest.
+# Gives CTest each test of a GoogleTest program. Further arguments are properties of those tests. A test gets both of
+# the processors that scripts/test gives CTest, unless its suite has one thread or mostly waits.
 add_custom_target(tests)
 function(lockstep_register_tests target)
-  set(single_threaded "*/SanitizedOps.*")
-  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${single_threaded}"
+  set(one_thread */SanitizedOps BFloat16 CardPresence Checkpoint Config Crash Deal DiskSpace Error File Idx IdxData
+                 Order Random Resources Safetensors Schedule Shape TextData Units)
+  set(mostly_waiting Agreement Errors Hosts Saving Stopping Watchdog)
+  string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${light}.*"
                        PROPERTIES TIMEOUT 300 PROCESSORS 2 ${ARGN})
-  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${single_threaded}"
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${light}.*"
                        PROPERTIES TIMEOUT 300 ${ARGN})
   add_dependencies(tests ${target})
 endfunction()

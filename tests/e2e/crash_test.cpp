@@ -38,9 +38,7 @@ class InMemory {
 class Crash : private InMemory, public Program {
  protected:
   void SetUp() override {
-    if (const Outcome probe = run({"strace", "-o", "/dev/null", "true"}); probe.status != 0) {
-      GTEST_SKIP() << "strace is missing, or ptrace is not allowed: " << probe.err;
-    }
+    if (!can_trace()) GTEST_SKIP() << "strace is missing, or ptrace is not allowed";
     lockstep(until(2)).result();
     fs::copy(scratch / "run", scratch / "at-step-2", fs::copy_options::recursive);
     run(strace({}) + until(4)).result();

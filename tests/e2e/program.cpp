@@ -15,6 +15,13 @@ namespace {
 constexpr int kDeadlineSeconds = 120;
 constexpr std::chrono::milliseconds kPoll{2};
 
+/// Open MPI spends a fifth of a second on loading fabrics that are not there, and two on killing a job that has failed.
+/// Tests that start `--ranks` themselves keep both habits, and those that use on_ranks() the second.
+constexpr const char* kNoFabric = "OMPI_MCA_pml=ob1";
+Words without_pauses() { return {"env", kNoFabric, "OMPI_MCA_odls_base_sigkill_timeout=0"}; }
+
+Words plain_mpirun() { return {"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"}; }
+
 Words lines_of(const std::string& text) {
   Words lines;
   std::istringstream stream(text);
@@ -87,6 +94,11 @@ Outcome Process::finish() {
   return outcome;
 }
 
+bool is_running(int process_id) {
+  std::error_code gone;
+  return !std::filesystem::read_symlink("/proc/" + std::to_string(process_id) + "/exe", gone).empty();
+}
+
 std::string Program::program() { return LOCKSTEP_PROGRAM; }
 
 Words Program::set(const Words& assignments) {
@@ -95,10 +107,10 @@ Words Program::set(const Words& assignments) {
   return words;
 }
 
-Words Program::mpirun() { return {"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"}; }
+Words Program::mpirun() { return without_pauses() + plain_mpirun(); }
 
 Words Program::on_ranks(int ranks) {
-  return mpirun() +
+  return Words{"env", kNoFabric} + plain_mpirun() +
          Words{"-np",    std::to_string(ranks), "sh", "-c", R"(echo $$ >id$OMPI_COMM_WORLD_RANK; exec "$@")", "sh",
                program()};
 }
@@ -107,16 +119,23 @@ int Program::rank_id(int rank) const { return std::stoi(read_file(scratch / ("id
 
 Outcome Program::run(const Words& command) const { return start(command).finish(); }
 
-Outcome Program::run_unequal(int odd_rank, const std::string& wrapper, const Words& arguments) const {
+Words Program::unequal(int odd_rank, const std::string& wrapper) {
   const std::string script =
       "[ $OMPI_COMM_WORLD_RANK = " + std::to_string(odd_rank) + " ] && exec " + wrapper + R"( "$@"; exec "$@")";
   // Open MPI's shared-memory files would fall under a limit on file size.
-  return run(Words{"env", "PMIX_MCA_gds=hash", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"} + mpirun() +
-             Words{"-np", "2", "sh", "-c", script, "sh", program()} + arguments);
+  return Words{"env", "PMIX_MCA_gds=hash", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"} + mpirun() +
+         Words{"-np", "2", "sh", "-c", script, "sh", program()};
 }
 
+Outcome Program::run_unequal(int odd_rank, const std::string& wrapper, const Words& arguments) const {
+  return run(unequal(odd_rank, wrapper) + arguments);
+}
+
+bool Program::can_trace() const { return run({"strace", "-o", "/dev/null", "true"}).status == 0; }
+
 Outcome Program::lockstep(const Words& arguments, int ranks) const {
-  return run(Words{program()} + arguments + (ranks > 1 ? Words{"--ranks", std::to_string(ranks)} : Words{}));
+  return run(without_pauses() + Words{program()} + arguments +
+             (ranks > 1 ? Words{"--ranks", std::to_string(ranks)} : Words{}));
 }
 
 std::vector<Json> Program::metrics(const std::string& run_folder) const {

@@ -47,6 +47,9 @@ class Process {
   int id_ = 0;
 };
 
+/// False for a zombie too.
+bool is_running(int process_id);
+
 /// Each test runs its commands in a scratch folder of its own.
 class Program : public ::testing::Test {
  protected:
@@ -62,9 +65,12 @@ class Program : public ::testing::Test {
   static Words on_ranks(int ranks);
   int rank_id(int rank) const;
   /// Two ranks, of which `odd_rank` is started through the command `wrapper`.
+  static Words unequal(int odd_rank, const std::string& wrapper);
   Outcome run_unequal(int odd_rank, const std::string& wrapper, const Words& arguments) const;
   Outcome run(const Words& command) const;
   Outcome lockstep(const Words& arguments, int ranks = 1) const;
+  /// Whether strace is there, and may trace.
+  bool can_trace() const;
 
   std::vector<Json> metrics(const std::string& run_folder) const;
   Path newest_checkpoint(const std::string& run_folder) const;
