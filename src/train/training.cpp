@@ -22,9 +22,7 @@ constexpr int64_t kMaxSkipsInARow = 5;
 
 bool is_due(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
-const char* status_at(int64_t step, const Schedule& schedule) {
-  return step >= schedule.total_steps() ? "completed" : "stopped";
-}
+const char* status_name(bool complete) { return complete ? "completed" : "stopped"; }
 
 /// All ranks have the same numbers, so all throw this together.
 [[noreturn]] void diverged(int64_t step, const std::string& evidence) {
@@ -167,7 +165,7 @@ class TrainingRun {
   }
 
   bool is_complete() const { return step_ >= schedule_.total_steps() && !owes_evaluation_; }
-  const char* status() const { return is_complete() ? "completed" : "stopped"; }
+  const char* status() const { return status_name(is_complete()); }
 
   void log_step(const StepOutcome& outcome) {
     const double rate = static_cast<double>(std::exchange(unlogged_steps_, 0) * task_.config.train.batch_size) /
@@ -288,7 +286,7 @@ TrainingResult train(const Machine& machine, const Config& config, const Trainin
   // A run that got this far and said so is left exactly as it is.
   if (start.steps_done >= last_step) {
     const std::string opening =
-        fmt::format(R"({{"status": "{}", "step": {},)", status_at(start.steps_done, task.schedule), start.steps_done);
+        fmt::format(R"({{"status": "{}", "step": {},)", status_name(start.steps_done >= total_steps), start.steps_done);
     std::string summary;
     cluster.on_root([&] { summary = read_summary(config.output_dir.value()); });
     if (cluster.broadcast_flag(summary.starts_with(opening) && !start.redefined && start.damaged.empty())) {
