@@ -31,14 +31,7 @@ std::map<std::string, std::string> terms_of(const Arguments& arguments) {
   return terms;
 }
 
-}  // namespace
-
-void check_agreement(const Arguments& arguments, const Cluster& cluster) {
-  if (cluster.size() == 1) return;
-  std::map<std::string, std::string> terms;
-  cluster.together([&] { terms = terms_of(arguments); });
-  cluster.require_alike(terms, "start every rank with the same program and the same arguments");
-
+void warn_of_binding(const Cluster& cluster) {
   const std::vector<std::string> starved =
       cluster.gather(is_starved_of_cores(cluster.ranks_on_this_host()) ? "yes" : "");
   if (const auto first = std::ranges::find(starved, "yes"); first != starved.end()) {
@@ -46,6 +39,17 @@ void check_agreement(const Arguments& arguments, const Cluster& cluster) {
         "{} is bound to one core while others idle; start mpirun with --bind-to none, or srun with --cpus-per-task",
         cluster.describe(static_cast<int>(first - starved.begin())));
   }
+}
+
+}  // namespace
+
+void check_agreement(const Arguments& arguments, const Cluster& cluster) {
+  if (cluster.size() > 1) {
+    std::map<std::string, std::string> terms;
+    cluster.together([&] { terms = terms_of(arguments); });
+    cluster.require_alike(terms, "start every rank with the same program and the same arguments");
+  }
+  if (Cluster::launched()) warn_of_binding(cluster);  // mpirun binds a single rank too.
 }
 
 }  // namespace lockstep::cli

@@ -57,6 +57,11 @@ std::vector<fs::path> control_groups(const fs::path& root, const std::string& co
   return folders;
 }
 
+/// The first hardware thread of this one's core. Empty for one that is offline or absent.
+std::optional<int64_t> first_sibling(const fs::path& root, int cpu) {
+  return number_in(root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+}
+
 /// The mask that the process was started with. Under OMP_PROC_BIND or OMP_PLACES, OpenMP has already pinned this thread
 /// to the first of its places.
 cpu_set_t affinity_mask() {
@@ -78,9 +83,11 @@ std::string host_name() {
   return name.substr(0, name.find('\0'));
 }
 
-bool is_starved_of_cores(int ranks_on_host) {
-  // It counts hardware threads, of which a core may have two.
-  return std::ranges::count(usable_cores(), '1') == 1 && sysconf(_SC_NPROCESSORS_ONLN) > 2L * ranks_on_host;
+bool is_starved_of_cores(int ranks_on_host, const std::string& mine, const fs::path& root) {
+  if (std::ranges::count(mine, '1') != 1) return false;
+  int cores = 0;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) cores += first_sibling(root, cpu) == cpu ? 1 : 0;
+  return cores >= 2 * ranks_on_host;
 }
 
 double cpu_quota(const fs::path& root) {
@@ -100,9 +107,7 @@ std::string usable_cores() {
   std::string cores(CPU_SETSIZE, '0');
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &mask) == 0) continue;
-    const auto first_sibling =
-        number_in(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    cores[std::min<int64_t>(first_sibling.value_or(cpu), cpu)] = '1';
+    cores[std::min<int64_t>(first_sibling("/", cpu).value_or(cpu), cpu)] = '1';
   }
   return cores;
 }

@@ -20,6 +20,20 @@ TEST(Resources, SharesCoresAmongTheRanksThatMayUseThem) {
   EXPECT_EQ(share_of_cores("11111111", {"11111111", "11111111"}, 5), 2);
 }
 
+TEST(Resources, ARankIsStarvedOnOneCoreIfThereAreTwoForEach) {
+  for (const int threads_per_core : {1, 2}) {
+    const ScratchFolder root;
+    for (int cpu = 0; cpu < 4 * threads_per_core; ++cpu) {
+      root.write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list",
+                 std::to_string(cpu % 4) + (threads_per_core == 2 ? "," + std::to_string(cpu % 4 + 4) : ""));
+    }
+    EXPECT_TRUE(is_starved_of_cores(1, "0100", root.path()));
+    EXPECT_TRUE(is_starved_of_cores(2, "0100", root.path()));
+    EXPECT_FALSE(is_starved_of_cores(3, "0100", root.path()));
+    EXPECT_FALSE(is_starved_of_cores(1, "1100", root.path()));
+  }
+}
+
 TEST(Resources, FollowsTheAffinityMask) {
   cpu_set_t before;
   ASSERT_EQ(sched_getaffinity(0, sizeof(before), &before), 0);

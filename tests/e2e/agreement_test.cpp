@@ -42,5 +42,15 @@ TEST_F(Agreement, AFolderOnEachHostsOwnDiskIsWarnedOfAndNeverStartedAfresh) {
   EXPECT_THAT(lockstep(smoke, 2).err, Not(HasSubstr("warning")));
 }
 
+TEST_F(Agreement, EvenASingleRankThatIsBoundToOneCoreIsWarnedOf) {
+  const Words job = Words{"-np", "1", program()} + smoke + set({"output_dir=null"});
+  const Outcome unbound = run(mpirun() + job);
+  if (unbound.err.find(" 1 thread)") != std::string::npos) GTEST_SKIP() << "there is only one core to use";
+  EXPECT_THAT(unbound.err, Not(HasSubstr("warning")));
+  const Outcome bound = run(Words{"mpirun", "--allow-run-as-root", "--bind-to", "core"} + job);
+  EXPECT_EQ(bound.result()["status"], "completed");
+  EXPECT_THAT(bound.err, AllOf(HasSubstr("is bound to one core"), HasSubstr("--bind-to none")));
+}
+
 }  // namespace
 }  // namespace lockstep::test

@@ -15,8 +15,9 @@ std::string host_name();
 /// once: they share its vector units.
 std::string usable_cores();
 
-/// Whether this process may use only one core, on a host that has several for each of its ranks.
-bool is_starved_of_cores(int ranks_on_host);
+/// Whether the mask `mine` reaches only one core, on a host that has several for each of its ranks.
+bool is_starved_of_cores(int ranks_on_host, const std::string& mine = usable_cores(),
+                         const std::filesystem::path& root = "/");
 
 /// The control group's limit in cores, or infinity.
 double cpu_quota(const std::filesystem::path& root = "/");
