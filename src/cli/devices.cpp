@@ -75,6 +75,17 @@ int choose_threads(const Arguments& arguments, const Config& config, const Clust
   return config.train.reproducible ? static_cast<int>(cluster.min(threads)) : threads;
 }
 
+/// A warning, as for a resume on another platform: the training is as sound as ever.
+void warn_of_mixed_platforms(const Cluster& cluster, const Backend& backend) {
+  const std::vector<std::string> platforms = cluster.gather(backend.platform());
+  const auto odd = std::ranges::find_if(platforms, [&](const std::string& each) { return each != platforms[0]; });
+  if (odd == platforms.end()) return;
+  log::warn(
+      "{} runs on {}, and {} on {}; the bits may depend on the ranks despite train.reproducible, so use hosts of one "
+      "kind",
+      cluster.describe(static_cast<int>(odd - platforms.begin())), *odd, cluster.describe(0), platforms[0]);
+}
+
 Machine measure_machine(const Cluster& cluster, Backend& backend, int threads) {
   const int64_t on_host = cluster.min(free_memory_bytes() / cluster.ranks_on_this_host());
   const int64_t for_tensors = backend.has_own_memory() ? cluster.min(backend.own_memory().free_bytes) : on_host;
@@ -106,7 +117,9 @@ LocalMachine::LocalMachine(const Arguments& arguments, const Config& config, con
                            std::optional<int> earlier_threads)
     : threads_(choose_threads(arguments, config, cluster, earlier_threads)),
       backend_(make_backend(arguments, config, cluster, threads_)),
-      machine_(measure_machine(cluster, *backend_, threads_)) {}
+      machine_(measure_machine(cluster, *backend_, threads_)) {
+  if (config.train.reproducible) warn_of_mixed_platforms(cluster, *backend_);
+}
 
 PlannedMachine planned_machine(const Arguments& arguments, const Config& config, const Cluster& cluster) {
   const bool here = !arguments.gpu;

@@ -22,7 +22,9 @@ class Reproducible : public Program {
       const Words flags{"--precision", precision};
       for (const int ranks : {1, 2, 3, 4}) {
         const std::string folder = precision + std::to_string(ranks);
-        lockstep(job(name, folder) + flags + Words{"--threads", "1"}, ranks).result();
+        const Outcome outcome = lockstep(job(name, folder) + flags + Words{"--threads", "1"}, ranks);
+        outcome.result();
+        EXPECT_THAT(outcome.err, Not(HasSubstr("runs on")));
         EXPECT_TRUE(state_of(folder) == state_of(precision + "1")) << folder;
       }
       // Only the first launch is told its threads.
@@ -56,6 +58,15 @@ TEST_F(Reproducible, NeedsAMicroBatchNoticesDivergenceAndSaysWhenThePlatformDiff
               HasSubstr("diverged"));
   lockstep(run + Words{"--fresh", "--stop-after", "1", "--threads", "1"}).result();
   EXPECT_THAT(lockstep(run + Words{"--threads", "2"}).err, HasSubstr("the bits may differ"));
+}
+
+TEST_F(Reproducible, SaysWhenTheRanksOfOneJobDifferInPlatform) {
+  const Outcome mixed =
+      run_unequal(1, "env ONEDNN_MAX_CPU_ISA=SSE41", job("smoke_resnet", "run") + set({"train.steps=1"}));
+  EXPECT_EQ(mixed.result()["status"], "completed");
+  if (mixed.err.find("cpu (avx") == std::string::npos) GTEST_SKIP() << "this CPU has nothing above SSE 4.1";
+  EXPECT_THAT(mixed.err,
+              testing::ContainsRegex(R"(warning: rank 1 \(.+\) runs on cpu .* and rank 0 \(.+\) on cpu \(avx)"));
 }
 
 }  // namespace
