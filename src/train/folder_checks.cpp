@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <set>
 
 #include "lockstep/core/log.h"
@@ -45,7 +46,15 @@ void check_visibility(const Cluster& cluster, const Path& folder) {
             folder.string(), fmt::join(blind, ", "), cluster.host());
 }
 
-void check_free_space(const Path& folder, int64_t checkpoint_bytes, const CheckpointConfig& config) {
+void reclaim_space(const Path& folder) {
+  try {
+    remove_temporaries(folder / "checkpoints");
+  } catch (const fs::filesystem_error&) {
+    // There may be no such folder yet. RunFolder meets any other cause again, and reports it.
+  }
+}
+
+void check_free_space(const Path& folder, int64_t checkpoint_bytes, const CheckpointConfig& config, bool resumes) {
   Path existing = folder;
   std::error_code unknown;
   while (!fs::exists(existing, unknown) && existing.has_relative_path()) existing = existing.parent_path();
@@ -57,9 +66,10 @@ void check_free_space(const Path& folder, int64_t checkpoint_bytes, const Checkp
     refuse("output_dir {} has {} free, and a checkpoint takes {}; make room, or choose another with --output",
            folder.string(), format_bytes(free_bytes), format_bytes(checkpoint_bytes));
   }
-  // An old one goes only when the new one is whole.
-  const int64_t to_come =
-      config.keep + 1 + (config.best ? 1 : 0) - std::ssize(list_checkpoints(folder / "checkpoints"));
+  // An old one goes only when the new one is whole. Those of an earlier run are set aside, and never make room.
+  const int64_t kept = resumes ? std::min<int64_t>(config.keep, std::ssize(checkpoints_of(folder))) : 0;
+  const bool lacks_best = config.best && !(resumes && is_checkpoint(folder / "checkpoints" / kBestCheckpoint));
+  const int64_t to_come = config.keep - kept + 1 + (lacks_best ? 1 : 0);
   if (free_bytes / checkpoint_bytes < to_come) {
     log::warn("{} has {} free, too little for {} of {}; make room, or lower checkpoint.keep", folder.string(),
               format_bytes(free_bytes), count_of(to_come, "more checkpoint"), format_bytes(checkpoint_bytes));

@@ -14,6 +14,10 @@ void refuse_stranded_checkpoints(const Cluster& cluster, const Path& folder);
 void check_visibility(const Cluster& cluster, const Path& folder);
 
 /// Refuses a disk without room for one checkpoint, and warns if it has none for all that will be kept.
-void check_free_space(const Path& folder, int64_t checkpoint_bytes, const CheckpointConfig& config);
+void check_free_space(const Path& folder, int64_t checkpoint_bytes, const CheckpointConfig& config, bool resumes);
+
+/// Deletes what a killed save has left, which may take up the very room that the next one needs. Hold the folder's
+/// lock.
+void reclaim_space(const Path& folder);
 
 }  // namespace lockstep

@@ -46,7 +46,7 @@ class TrainingRun {
         stop_rules_(task.config, options.since_launch, cluster_.is_root()),
         stragglers_(cluster_),
         step_(start.steps_done) {
-    // Nothing in the run folder changes until nothing else can be refused.
+    // Nothing of worth in the run folder changes until nothing else can be refused.
     cluster_.on_root([&] { check_before_start(start); });
     replica_ = allocate_replica(machine, task_, plan_,
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
@@ -92,7 +92,8 @@ class TrainingRun {
       }
     }
     if (!config.output_dir) return;
-    check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint);
+    if (start.lock) reclaim_space(*config.output_dir);
+    check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint, /*resumes=*/step_ > 0);
     if (config.checkpoint.async && plan_.checkpoint_bytes() > machine_.free_host_bytes - task_.data.memory_bytes) {
       refuse("checkpoint.async needs {} of the host's memory, which is not free; set it to false",
              format_bytes(plan_.checkpoint_bytes()));
