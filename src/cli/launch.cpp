@@ -29,7 +29,7 @@ int train_with_restarts(const Arguments& arguments, const Placement& placement, 
   if (!folder) refuse("--restarts needs checkpoints, but output_dir is null; pass --output");
   std::string progress = progress_in(*folder);
   for (int restarts = 0;; ++restarts) {
-    const int status = supervise_ranks(placement, words);
+    const int status = supervise_ranks(placement, words, arguments.since_launch);
     if (!is_failure(status) || restarts == arguments.restarts) return status;
 
     const std::string before = std::exchange(progress, progress_in(*folder));
@@ -50,7 +50,7 @@ void launch_if_needed(const Arguments& arguments, std::vector<std::string> words
                             arguments.hostfile};
   if (arguments.restarts > 0) std::exit(train_with_restarts(arguments, placement, std::move(words)));
   if (placement.ranks == 1 && placement.hosts.empty() && placement.hostfile.empty()) return;
-  if (arguments.command == run_train) std::exit(supervise_ranks(placement, words));
+  if (arguments.command == run_train) std::exit(supervise_ranks(placement, words, arguments.since_launch));
   launch_ranks(placement, words);
 }
 

@@ -12,6 +12,7 @@
 #include <sstream>
 
 #include "cluster/watchdog.h"
+#include "lockstep/cluster/launcher.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/log.h"
 
@@ -20,13 +21,6 @@ namespace {
 
 /// MPI counts are ints, and its all-reduce allocates a buffer as large as the message.
 constexpr std::size_t kMessageBytes = 8 * kMebibyte;
-
-/// The watchdog's limit until a config states one.
-double starting_timeout() {
-  const char* stated = std::getenv("LOCKSTEP_START_TIMEOUT_SECONDS");
-  const double seconds = stated != nullptr ? std::atof(stated) : 0;
-  return seconds > 0 ? seconds : 300;
-}
 
 template <class T, class Send>
 void in_messages(std::span<T> values, const Send& send) {
@@ -89,7 +83,8 @@ Cluster::Cluster() : started_mpi_(launched()), hosts_{host_name()} {
   if (!started_mpi_) return;
 
   const activity::Phase phase("starting MPI");
-  watchdog_ = std::make_unique<Watchdog>("a process on " + hosts_[0], starting_timeout());
+  const activity::Waiting waiting;
+  watchdog_ = std::make_unique<Watchdog>("a process on " + hosts_[0], /*has_mpi=*/true);
   // Without this, a thread that waits in an all-reduce takes half a core from the backward pass.
   setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
   // MPI's default error handler ends the job, which is why no call's result is checked here.
@@ -111,11 +106,12 @@ Cluster::~Cluster() {
   const activity::Phase phase("leaving MPI");
   min(0);  // Until all are here, the watchdog can still tell who is not.
   watchdog_->disconnect();
+  const activity::Waiting waiting;
   MPI_Finalize();
 }
 
 void Cluster::watch(double timeout_seconds) const {
-  if (!watchdog_) watchdog_ = std::make_unique<Watchdog>(describe(0), timeout_seconds);
+  if (!watchdog_) watchdog_ = std::make_unique<Watchdog>(describe(0), /*has_mpi=*/false);
   watchdog_->set_timeout(timeout_seconds);
 }
 

@@ -12,35 +12,38 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
+#include <optional>
 #include <thread>
 
+#include "cluster/processes.h"
 #include "lockstep/cluster/signals.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
-#include "lockstep/core/stopwatch.h"
 
 namespace lockstep {
 namespace {
 
+constexpr const char* kSecondsBefore = "LOCKSTEP_SECONDS_BEFORE_LAUNCH";
+constexpr int kKilledBy = 128;
+constexpr std::chrono::milliseconds kPoll{10};
+
+double seconds_in(const char* variable) {
+  const char* stated = std::getenv(variable);
+  return stated != nullptr ? std::atof(stated) : 0;
+}
+
 /// The nearest ancestor that is Open MPI's launcher for this job alone, or 0. Wrapper scripts may stand between.
 pid_t find_launcher() {
-  for (pid_t id = getppid(); id > 1;) {
-    std::ifstream status(fmt::format("/proc/{}/status", id));
-    std::string word;
-    std::string name;
-    status >> word >> name;
-    if (std::ranges::count(std::array{"mpirun", "mpiexec", "orterun", "orted", "prterun"}, name) > 0) return id;
-    while (status >> word && word != "PPid:") {
+  for (auto process = find_process(getppid()); process && process->id > 1; process = find_process(process->parent)) {
+    if (std::ranges::count(std::array{"mpirun", "mpiexec", "orterun", "orted", "prterun"}, process->name) > 0) {
+      return process->id;
     }
-    if (!(status >> id)) break;
   }
   return 0;
 }
 
-}  // namespace
-
-void launch_ranks(const Placement& placement, const std::vector<std::string>& arguments) {
+/// Replaces this process with an mpirun that starts `job`: more of mpirun's flags, a program and its arguments.
+[[noreturn]] void become_mpirun(const Placement& placement, const std::vector<std::string>& job) {
   // By default mpirun pins each of one or two ranks to a single core. Unbound ranks share the cores out themselves.
   std::vector<std::string> command{"mpirun",    "-np",  std::to_string(placement.ranks),
                                    "--bind-to", "none", "--oversubscribe"};
@@ -57,8 +60,7 @@ void launch_ranks(const Placement& placement, const std::vector<std::string>& ar
     setenv("OMPI_MCA_plm_rsh_agent", "/bin/false", /*replace=*/0);
     setenv("PRTE_MCA_plm_ssh_agent", "/bin/false", /*replace=*/0);
   }
-  command.push_back(std::filesystem::read_symlink("/proc/self/exe").string());
-  command.insert(command.end(), arguments.begin(), arguments.end());
+  command.insert(command.end(), job.begin(), job.end());
 
   std::vector<char*> argv;
   argv.reserve(command.size() + 1);
@@ -69,37 +71,94 @@ void launch_ranks(const Placement& placement, const std::vector<std::string>& ar
          std::strerror(errno));
 }
 
-int supervise_ranks(const Placement& placement, const std::vector<std::string>& arguments) {
-  const pid_t child = fork();
-  if (child < 0) fail("cannot start mpirun: {}", std::strerror(errno));
-  if (child == 0) {
+std::vector<std::string> this_program(std::vector<std::string> flags, const std::vector<std::string>& arguments) {
+  flags.push_back(std::filesystem::read_symlink("/proc/self/exe").string());
+  flags.insert(flags.end(), arguments.begin(), arguments.end());
+  return flags;
+}
+
+/// An mpirun that is a child of this process. Neither it nor what it has started on this host outlives this object.
+class ChildMpirun {
+ public:
+  ChildMpirun(const Placement& placement, const std::vector<std::string>& job) : id_(fork()) {
+    if (id_ < 0) fail("cannot start mpirun: {}", std::strerror(errno));
+    if (id_ > 0) return;
     setpgid(0, 0);  // Out of the reach of Ctrl-C.
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     try {
-      launch_ranks(placement, arguments);
+      become_mpirun(placement, job);
     } catch (const Error& error) {
       log::error_line(error.what());
       std::_Exit(static_cast<int>(error.status()));
     }
   }
 
+  void ask_to_stop() const { kill(id_, SIGUSR1); }
+
+  /// The job's exit status, if it ends within a moment. Call it no more once it has given one.
+  std::optional<int> await() const {
+    std::this_thread::sleep_for(kPoll);
+    int status = 0;
+    if (waitpid(id_, &status, WNOHANG) == 0) return {};
+    const int code = WIFEXITED(status) ? WEXITSTATUS(status) : kKilledBy + WTERMSIG(status);
+    // It met a process that had no handler yet, and so nothing to save.
+    if (code == kKilledBy + SIGUSR1) return static_cast<int>(ExitStatus::kInterrupted);
+    const bool is_ours =
+        code <= static_cast<int>(ExitStatus::kRefused) || code == static_cast<int>(ExitStatus::kInterrupted);
+    return is_ours ? code : static_cast<int>(ExitStatus::kFailed);
+  }
+
+ private:
+  Reaper reaper_;  // Before the fork.
+  pid_t id_;
+};
+
+/// mpirun starts no rank until every host has answered, and waits for that for ever, so no rank's watchdog can help.
+/// Returns the status of a job that does nothing.
+int try_hosts(const Placement& placement) {
+  const ChildMpirun trial(placement, {"--stdin", "none", "true"});
+  for (const Stopwatch age; age.seconds() < start_timeout_seconds();) {
+    if (const auto status = trial.await()) return *status;
+    if (stop_was_signalled()) return static_cast<int>(ExitStatus::kInterrupted);
+  }
+  log::error_line(fmt::format(
+      "mpirun has not reached all of {} in {:g} s ({}); check that ssh logs in to each without a prompt, and that no "
+      "firewall stands between them",
+      placement.hosts.empty() ? "the hosts in " + placement.hostfile : placement.hosts, start_timeout_seconds(),
+      kStartTimeout));
+  return static_cast<int>(ExitStatus::kFailed);
+}
+
+}  // namespace
+
+double start_timeout_seconds() {
+  const double seconds = seconds_in(kStartTimeout);
+  return seconds > 0 ? seconds : 300;
+}
+
+double seconds_before_launch() { return seconds_in(kSecondsBefore); }
+
+void launch_ranks(const Placement& placement, const std::vector<std::string>& arguments) {
+  become_mpirun(placement, this_program({}, arguments));
+}
+
+int supervise_ranks(const Placement& placement, const std::vector<std::string>& arguments,
+                    const Stopwatch& since_launch) {
+  if (!placement.hosts.empty() || !placement.hostfile.empty()) {
+    if (const int status = try_hosts(placement); status != 0) return status;
+  }
+  const ChildMpirun job(
+      placement, this_program({"-x", fmt::format("{}={:.3f}", kSecondsBefore, since_launch.seconds())}, arguments));
+
   // A signal that comes before mpirun has started the ranks is lost, so it is sent again, at growing intervals.
-  int status = 0;
   double interval = 0;
-  for (Stopwatch since_sent; waitpid(child, &status, WNOHANG) == 0;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  for (Stopwatch since_sent;;) {
+    if (const auto status = job.await()) return *status;
     if (!stop_was_signalled() || since_sent.seconds() < interval) continue;
-    kill(child, SIGUSR1);
+    job.ask_to_stop();
     since_sent.restart();
     interval = 2 * interval + 2;
   }
-  constexpr int kKilledBy = 128;
-  const int code = WIFEXITED(status) ? WEXITSTATUS(status) : kKilledBy + WTERMSIG(status);
-  // It met a process that had no handler yet, and so nothing to save.
-  if (code == kKilledBy + SIGUSR1) return static_cast<int>(ExitStatus::kInterrupted);
-  const bool is_ours =
-      code <= static_cast<int>(ExitStatus::kRefused) || code == static_cast<int>(ExitStatus::kInterrupted);
-  return is_ours ? code : static_cast<int>(ExitStatus::kFailed);
 }
 
 void make_sure_the_launcher_ends() {

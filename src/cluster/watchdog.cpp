@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/core/error.h"
@@ -28,14 +29,17 @@ void Watchdog::Peer::hear(const activity::Snapshot& news) {
   activity = news;
 }
 
-Watchdog::Watchdog(std::string name, double timeout_seconds)
-    : timeout_seconds_(timeout_seconds), peers_{{std::move(name)}}, thread_([this](const std::stop_token& stop) {
-        watch(stop);
-      }) {}
+Watchdog::Watchdog(std::string name, bool has_mpi)
+    : has_mpi_(has_mpi),
+      timeout_seconds_(start_timeout_seconds()),
+      timeout_name_(kStartTimeout),
+      peers_{{std::move(name)}},
+      thread_([this](const std::stop_token& stop) { watch(stop); }) {}
 
 void Watchdog::set_timeout(double seconds) {
   const std::lock_guard lock(mutex_);
   timeout_seconds_ = seconds;
+  timeout_name_ = "train.timeout_seconds";
   // The last beats came at the pace of the old limit.
   for (Peer& peer : peers_) peer.since_heard = peer.since_progress = {};
   wake_.notify_one();
@@ -79,8 +83,6 @@ void Watchdog::watch(const std::stop_token& stop) {
       receive_beats();
     }
     if (const auto verdict = judge()) end_job(*verdict);
-    // Cut off from the first two, and perhaps from the launcher as well.
-    if (rank_ > 1 && peers_[0].since_heard.seconds() > timeout_seconds_ + kDeference) leave();
   }
 }
 
@@ -114,13 +116,14 @@ void Watchdog::receive_beats() {
 
 std::optional<std::string> Watchdog::judge() const {
   const auto blame = [&](const Peer& peer, const char* fault, const char* remedy) {
-    return fmt::format("step {}: {} has {} for {:g} s (train.timeout_seconds) while {}; {}", peer.activity.step,
-                       peer.name, fault, timeout_seconds_, peer.activity.phase.data(), remedy);
+    return fmt::format("step {}: {} has {} for {:g} s ({}) while {}; {}", peer.activity.step, peer.name, fault,
+                       timeout_seconds_, timeout_name_, peer.activity.phase.data(), remedy);
   };
-  const std::size_t watched = rank_ == 0 ? peers_.size() : rank_ == 1 ? 1 : 0;
-  for (std::size_t rank = 0; rank < watched; ++rank) {
-    if (peers_[rank].since_heard.seconds() > timeout_seconds_) {
-      return blame(peers_[rank], "been silent", "it is frozen, or its host cannot be reached");
+  // Ranks 0 and 1 often share a host, and then fall silent together.
+  const double silence = timeout_seconds_ + (rank_ > 1 ? kDeference : 0);
+  for (const Peer& peer : std::span(peers_).first(rank_ == 0 ? peers_.size() : 1)) {
+    if (peer.since_heard.seconds() > silence) {
+      return blame(peer, "been silent", "it is frozen, or its host cannot be reached");
     }
   }
   if (rank_ != 0) return {};
@@ -132,13 +135,17 @@ std::optional<std::string> Watchdog::judge() const {
       return blame(peer, "made no progress", "check its disks and its device, or raise the limit");
     }
   }
+  // While MPI starts or ends it hears of no other rank, so it cannot tell whose fault its wait is.
+  if (has_mpi_ && communicator_ == MPI_COMM_NULL && peers_[0].since_progress.seconds() > timeout_seconds_) {
+    return blame(peers_[0], "been waiting",
+                 "any rank or the launcher may be stuck, so check every host and the network");
+  }
   const auto is_stalled = [&](const Peer& peer) {
     return peer.since_progress.seconds() > timeout_seconds_ + kDeference;
   };
   if (!std::ranges::all_of(peers_, is_stalled)) return {};
-  return fmt::format(
-      "step {}: every rank has been waiting for {:g} s (train.timeout_seconds) while {}; check the network",
-      peers_[0].activity.step, timeout_seconds_, peers_[0].activity.phase.data());
+  return fmt::format("step {}: every rank has been waiting for {:g} s ({}) while {}; check the network",
+                     peers_[0].activity.step, timeout_seconds_, timeout_name_, peers_[0].activity.phase.data());
 }
 
 void Watchdog::end_job(const std::string& verdict) {

@@ -16,12 +16,13 @@ namespace lockstep {
 
 /// Ends the job when a rank makes no progress, and names that rank. All ranks stop in the same collective, so only a
 /// thread with a communicator of its own can learn who never arrived. Every rank tells rank 0 what it is doing, and
-/// rank 0 judges them all, itself too. If rank 0 falls silent, rank 1 says so.
+/// rank 0 judges them all, itself too. If rank 0 falls silent, rank 1 says so, or else the others.
 class Watchdog {
  public:
-  /// At first it watches this process alone, under `name`.
-  Watchdog(std::string name, double timeout_seconds);
+  /// At first it watches this process alone, under `name`, and with the limit for starting.
+  Watchdog(std::string name, bool has_mpi);
 
+  /// From now on the limit is train.timeout_seconds.
   void set_timeout(double seconds);
   /// Collective. `names` are the ranks'.
   void connect(int rank, std::vector<std::string> names);
@@ -51,9 +52,11 @@ class Watchdog {
   std::optional<std::string> judge() const;
   [[noreturn]] void end_job(const std::string& verdict);
 
+  const bool has_mpi_;
   std::mutex mutex_;
   std::condition_variable_any wake_;
   double timeout_seconds_;
+  const char* timeout_name_;
   MPI_Comm communicator_ = MPI_COMM_NULL;
   int rank_ = 0;
   std::vector<Peer> peers_;    // By rank, this one included.

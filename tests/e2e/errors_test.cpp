@@ -90,14 +90,6 @@ TEST_F(Errors, AFailedSaveEndsAllRanksAndKeepsTheCheckpointBefore) {
   EXPECT_EQ(lockstep(arguments).result()["status"], "completed");
 }
 
-TEST_F(Errors, ARankThatDiesEndsTheJob) {
-  // The kernel kills it after three seconds of CPU time.
-  const Outcome outcome = run_unequal(1, "prlimit --cpu=3", smoke + set({"train.steps=1e9"}));
-  EXPECT_THAT(outcome.err, HasSubstr("step 10/"));
-  EXPECT_NE(outcome.status, 0);
-  EXPECT_EQ(outcome.out, "");
-}
-
 TEST_F(Errors, DivergenceEndsTheRunAndIsNotSaved) {
   const Words arguments = smoke + Words{"--output", "run"} + set({"optimizer.learning_rate=1e9"});
   EXPECT_THAT(lockstep(arguments, 2).error(1),

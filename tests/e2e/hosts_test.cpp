@@ -152,6 +152,18 @@ TEST_F(Hosts, ASecondJobFromTheOtherHostIsRefusedEvenWhereFlockDoesNotReach) {
   EXPECT_EQ(first.finish().status, 75);
 }
 
+TEST_F(Hosts, OneThatNeverAnswersEndsTheLaunch) {
+  // As an ssh that waits at a prompt.
+  const Path agent = scratch.write("agent", "#!/bin/sh\ntouch asked\nexec sleep 100\n");
+  fs::permissions(agent, fs::perms::owner_all);
+  const Words environment{"env", "LOCKSTEP_START_TIMEOUT_SECONDS=2", "OMPI_MCA_plm_rsh_agent=" + agent.string(),
+                          "PRTE_MCA_plm_ssh_agent=" + agent.string()};
+  EXPECT_THAT(run(on_both("alpha", environment + job("run"))).error(1),
+              AllOf(HasSubstr("has not reached all of alpha,beta in 2 s"), HasSubstr("ssh")));
+  EXPECT_TRUE(fs::exists(scratch / "asked"));
+  EXPECT_THAT(processes(), IsEmpty());
+}
+
 TEST_F(Hosts, ACutLinkEndsTheJobOnBothInTime) {
   constexpr int kTimeout = 3;
   constexpr int kLimit = kTimeout + 10;

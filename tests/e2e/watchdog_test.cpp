@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <sstream>
 #include <thread>
 
 #include "e2e/program.h"
@@ -11,11 +12,7 @@ namespace {
 class Watchdog : public Program {
  protected:
   void expect_gone(int ranks) const {
-    for (int rank = 0; rank < ranks; ++rank) {
-      // A zombie has no program.
-      std::error_code gone;
-      EXPECT_EQ(std::filesystem::read_symlink("/proc/" + std::to_string(rank_id(rank)) + "/exe", gone), "") << rank;
-    }
+    for (int rank = 0; rank < ranks; ++rank) EXPECT_FALSE(is_running(rank_id(rank))) << rank;
   }
 
   const Words endless = Words{"train", config("smoke_resnet"), "--output", "run", "--threads", "1"} +
@@ -33,6 +30,14 @@ TEST_F(Watchdog, BlamesAFrozenRankAndNoOther) {
     EXPECT_EQ(error.find("rank"), error.rfind("rank"));
     expect_gone(3);
   }
+}
+
+TEST_F(Watchdog, ALaterRankSpeaksWhenTheFirstTwoFreezeTogether) {
+  Process job = start(on_ranks(3) + endless);
+  job.await(" loss ");
+  for (const int rank : {0, 1}) kill(rank_id(rank), SIGSTOP);
+  EXPECT_THAT(job.finish().error(1), testing::ContainsRegex(R"(rank 0 \(.+\) has been silent)"));
+  expect_gone(3);
 }
 
 TEST_F(Watchdog, BlamesARankThatIsStuckInARead) {
@@ -66,7 +71,58 @@ TEST_F(Watchdog, CoversTheStartOfMpi) {
   EXPECT_THAT(run(Words{"env", "LOCKSTEP_START_TIMEOUT_SECONDS=1"} + mpirun() + one_rank_never_starts +
                   Words{program()} + endless)
                   .error(1),
-              HasSubstr("while starting MPI"));
+              HasSubstr("has been waiting for 1 s (LOCKSTEP_START_TIMEOUT_SECONDS) while starting MPI"));
+}
+
+TEST_F(Watchdog, CoversTheEndOfMpi) {
+  if (!can_trace()) GTEST_SKIP() << "strace is missing, or ptrace is not allowed";
+  // MPI shuts its sockets down only as it ends.
+  const Words stalled{"-np",    "1", "strace", "-o", "/dev/null", "-e", "inject=shutdown:delay_enter=4s:when=1",
+                      program()};
+  const Outcome outcome = run(mpirun() + stalled + endless + set({"train.steps=1"}));
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("has been waiting for 2 s (train.timeout_seconds) while leaving MPI"));
+  EXPECT_EQ(newest_checkpoint("run").filename(), "step-00000001");
+}
+
+TEST_F(Watchdog, LeavesASlowSaveAlone) {
+  if (!can_trace()) GTEST_SKIP() << "strace is missing, or ptrace is not allowed";
+  const std::string slow_writes = "strace -o trace -y -e trace=write -e inject=write:delay_enter=35ms";
+  EXPECT_EQ(run_unequal(0, slow_writes, endless + set({"train.steps=1"})).result()["status"], "completed");
+  double seconds = 0;
+  std::istringstream trace(read_file(scratch / "trace"));
+  for (std::string call; std::getline(trace, call);) {
+    if (call.find("tmp-step-") != std::string::npos && call.ends_with("(DELAYED)")) seconds += 0.035;
+  }
+  EXPECT_GT(seconds, 2.5) << "the save must outlast the limit";
+}
+
+TEST_F(Watchdog, NamesASlowRankAndGoesOn) {
+  if (!can_trace()) GTEST_SKIP() << "strace is missing, or ptrace is not allowed";
+  // oneDNN then writes a line for each of its kernels.
+  const std::string slow_kernels =
+      R"(sh -c 'exec "$@" >/dev/null' sh strace -o /dev/null -E ONEDNN_VERBOSE=1 -e inject=write:delay_enter=5ms)";
+  Process job =
+      start(unequal(1, slow_kernels) + endless +
+            set({"data.image_size=6", "train.batch_size=8", "train.log_every=1", "train.timeout_seconds=60"}));
+  job.await("times as long as the other ranks");
+  scratch.write("run/STOP", "");
+  const Outcome outcome = job.finish();
+  EXPECT_EQ(outcome.result()["status"], "stopped");
+  EXPECT_THAT(outcome.err, testing::ContainsRegex(R"(warning: rank 1 \([^)]+\) takes)"));
+}
+
+TEST_F(Watchdog, AKilledRankEndsTheJobAndIsTheOneNamed) {
+  for (const int culprit : {0, 1}) {
+    Process job = start(on_ranks(2) + endless + set({"train.timeout_seconds=300"}));
+    job.await(" loss ");
+    kill(rank_id(culprit), SIGKILL);
+    const Outcome outcome = job.finish();
+    EXPECT_EQ(outcome.status, 128 + SIGKILL);
+    EXPECT_EQ(outcome.out, "");
+    EXPECT_THAT(outcome.err, AllOf(HasSubstr("process rank " + std::to_string(culprit)), Not(HasSubstr("error:"))));
+    expect_gone(2);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <set>
+#include <string>
+
+namespace lockstep {
+
+struct ProcessEntry {
+  pid_t id = 0;
+  std::string name;
+  pid_t parent = 0;
+  pid_t session = 0;
+};
+
+/// From /proc.
+std::optional<ProcessEntry> find_process(pid_t id);
+
+/// Kills, at its end, what this process has started since its beginning, orphans included. A daemon that has left the
+/// session, such as a shared connection of ssh, lives on.
+class Reaper {
+ public:
+  Reaper();
+  ~Reaper();
+  Reaper(const Reaper&) = delete;
+  Reaper& operator=(const Reaper&) = delete;
+
+ private:
+  std::set<pid_t> inherited_;  // A shell hands its children on through exec, such as the tee of `2> >(tee log)`.
+};
+
+}  // namespace lockstep
