@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/cluster/launcher.h"
 #include "lockstep/cluster/signals.h"
 
 namespace lockstep {
@@ -24,7 +25,8 @@ Wish StopRules::wish(double seconds_to_save) {
     since_look_.restart();
     if (std::error_code ignored; std::filesystem::exists(*config_.output_dir / kStopFile, ignored)) return Wish::kStop;
   }
-  const double needed = since_launch_.seconds() + 2 * longest_seconds_ + seconds_to_save + kSpareSeconds;
+  const double needed =
+      seconds_before_launch() + since_launch_.seconds() + 2 * longest_seconds_ + seconds_to_save + kSpareSeconds;
   const std::optional<double>& limit = config_.train.time_limit_minutes;
   return stop_was_signalled() || (is_root_ && limit && needed >= 60 * *limit) ? Wish::kInterrupt : Wish::kGoOn;
 }

@@ -17,6 +17,8 @@ class StopRules {
   StopRules(const Config& config, const Stopwatch& since_launch, bool is_root)
       : config_(config), since_launch_(since_launch), is_root_(is_root) {}
 
+  /// Call it before the first step, so that the time to prepare is not taken for a step's.
+  void begin() { since_call_.restart(); }
   /// Call it after each step, and each micro-batch of an evaluation: it takes the next to be as long as the last ones.
   Wish wish(double seconds_to_save);
   /// Once the run has stopped for it, so that the next launch goes on.

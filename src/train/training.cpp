@@ -117,6 +117,7 @@ class TrainingRun {
     const Config& config = task_.config;
     const activity::Phase phase("training");
     progress_.emplace(step_, schedule_.total_steps(), Cluster::launched());
+    stop_rules_.begin();
     // The launch before was interrupted while it evaluated, or the run has been shortened to end here.
     if (step_ > 0 && evaluation_is_due() &&
         cluster_.broadcast_flag(folder_ && !folder_->metrics().evaluated_at_last_step())) {

@@ -18,6 +18,9 @@ class Stopping : public Program {
     return summary["step"];
   }
 
+  /// The lock names it: "process 123 on host".
+  int id_of_rank_0() const { return std::stoi(read_file(scratch / "run/.lock").substr(std::size("process"))); }
+
   const Words endless = Words{"train", config("smoke_resnet"), "--output", "run", "--threads", "1"} +
                         set({"train.steps=1e9", "train.log_every=1", "train.eval_every=0"});
 };
@@ -56,6 +59,26 @@ TEST_F(Stopping, TheTimeLimitEndsALaunchThatHasMadeProgress) {
   EXPECT_GT(expect_stopped(lockstep(endless + set({"train.time_limit_minutes=0.07"}), 2), 75), 0);
 }
 
+TEST_F(Stopping, TheTimeLimitDoesNotTakeASlowStartForASlowStep) {
+  if (!can_trace()) GTEST_SKIP() << "strace is missing, or ptrace is not allowed";
+  // The first rename is that of config.json. Two steps of that length would not fit into the 12 s.
+  const Words slow_start{
+      "strace", "-o", "trace", "-e", "trace=/rename", "-e", "inject=/rename:delay_enter=3400ms:when=1"};
+  const Words job = endless + set({"train.steps=3", "train.time_limit_minutes=0.2"});
+  EXPECT_EQ(run(slow_start + Words{program()} + job).result()["status"], "completed");
+  EXPECT_THAT(read_file(scratch / "trace"), HasSubstr("config.json\") = 0 (DELAYED)"));
+}
+
+TEST_F(Stopping, TheTimeLimitGoesOnCountingThroughARestart) {
+  // The first launch uses up all of the 3.6 s but those that are kept spare.
+  const Path mpirun = scratch.write("bin/mpirun", R"(#!/bin/sh
+    mkdir failed 2>/dev/null && sleep 1.6 && exit 1
+    PATH=${PATH#*:} exec mpirun "$@")");
+  fs::permissions(mpirun, fs::perms::owner_all);
+  const Words job = endless + set({"train.time_limit_minutes=0.06"}) + Words{"--ranks", "1", "--restarts", "1"};
+  EXPECT_EQ(expect_stopped(run(Words{"sh", "-c", R"(PATH=$PWD/bin:$PATH exec "$@")", "sh", program()} + job), 75), 1);
+}
+
 TEST_F(Stopping, AnInterruptedEvaluationIsMadeUpFor) {
   const Words job = endless + set({"train.steps=2", "data.eval_samples=1e9"});
   Process first = start(on_ranks(2) + job);
@@ -72,12 +95,33 @@ TEST_F(Stopping, RestartsGoOnFromTheLastCheckpoint) {
   const Words job = endless + set({"train.steps=150", "checkpoint.every_steps=10"}) + Words{"--ranks", "2", "--fresh"};
   Process process = start(Words{program()} + job + Words{"--restarts", "3"});
   process.await("step 11/");
-  // The lock names rank 0: "process 123 on host".
-  kill(std::stoi(read_file(scratch / "run/.lock").substr(std::size("process"))), SIGKILL);
+  kill(id_of_rank_0(), SIGKILL);
   const Outcome outcome = process.finish();
   EXPECT_EQ(outcome.result()["status"], "completed");
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("restart 1 of 3"), HasSubstr("resuming from step")));
   EXPECT_FALSE(fs::exists(scratch / "run/previous-1"));
+}
+
+TEST_F(Stopping, ARestartFindsNoRankOfAKilledMpirunInItsWay) {
+  lockstep(endless + Words{"--stop-after", "1"}).result();
+  // The shell leaves lockstep a child that is none of its business. A killed mpirun cannot delete its files.
+  const std::string script = R"(sleep 100 & echo $! >bystander
+    TMPDIR=$PWD OMPI_MCA_btl_vader_backing_directory=$PWD OMPI_MCA_btl_sm_backing_directory=$PWD exec "$@")";
+  // A rank that logged would die at once, for want of a reader.
+  Process job = start(Words{"sh", "-c", script, "sh", program()} + endless + set({"train.log_every=1e9"}) +
+                      Words{"--ranks", "2", "--restarts", "1"});
+  job.await("resuming from step 1");
+  const int rank = id_of_rank_0();
+  const int launcher = std::stoi(run({"cut", "-d", " ", "-f4", "/proc/" + std::to_string(rank) + "/stat"}).out);
+  kill(launcher, SIGKILL);
+  job.await("restart 1 of 1");
+  EXPECT_FALSE(is_running(rank));
+  scratch.write("run/STOP", "");
+  expect_stopped(job.finish(), 0);
+
+  const int bystander = std::stoi(read_file(scratch / "bystander"));
+  ASSERT_TRUE(is_running(bystander));
+  kill(bystander, SIGKILL);
 }
 
 TEST_F(Stopping, RestartsGiveUpOnAJobThatGetsNoFurtherAndOnARefusal) {
