@@ -82,6 +82,26 @@ TEST_F(Saving, InTheBackgroundGivesTheSameFilesAndReportsAFailure) {
   EXPECT_EQ(newest_checkpoint("run").filename(), "step-00000012");
 }
 
+TEST_F(Saving, AKillOrAFailureInTheBackgroundLosesNothing) {
+  if (!can_trace()) GTEST_SKIP() << "strace is missing, or ptrace is not allowed";
+  const Words async = job() + set({"checkpoint.async=true", "train.eval_every=0"});
+  lockstep(job("plain")).result();
+  lockstep(async + Words{"--stop-after", "2"}).result();
+
+  // strace counts for each thread, and only the one that saves writes this often.
+  const Words kill_in_a_save{"strace", "-f", "-o", "/dev/null", "-e", "inject=write:signal=KILL:when=40", program()};
+  EXPECT_EQ(run(kill_in_a_save + async).status, -1);
+  EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre(HasSubstr("tmp-step-00000004"), "step-00000002"));
+
+  // This run has no end at which to notice.
+  EXPECT_THAT(run_unequal(0, "prlimit --fsize=100000", async + set({"train.steps=1e9"})).error(1),
+              AllOf(HasSubstr("step-00000004"), HasSubstr("File too large")));
+  EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre("step-00000002"));
+
+  EXPECT_THAT(lockstep(async).err, HasSubstr("resuming from step 2"));
+  EXPECT_TRUE(weights("run/checkpoints/step-00000012") == weights("plain/checkpoints/step-00000012"));
+}
+
 TEST_F(Saving, EvalWatchesARunToItsEnd) {
   Process watcher = start({program(), "eval", "run", "--watch", "--threads", "1"});
   watcher.await("waiting for a checkpoint");
