@@ -58,6 +58,17 @@ TEST_F(CudaDevices, APeerThatNeverArrivesEndsTheJobAtTheDeadline) {
   }
 }
 
+TEST_F(CudaDevices, AKernelThatHangsIsBlamedOnItsRankAndNotOnThoseThatWait) {
+  const Words job = transformer_job() + set({"train.timeout_seconds=3", "output_dir=null"}) + Words{"--device", "cuda"};
+  for (const int culprit : {0, 1}) {
+    std::vector<Words> environments(2);
+    environments[culprit] = {"GPUSIM_HANGING_GRAPH=3"};
+    EXPECT_THAT(
+        run_ranks(environments, job).error(1),
+        testing::ContainsRegex("step 1: rank " + std::to_string(culprit) + " .* no progress .* while training"));
+  }
+}
+
 // The default deadline is later than the one at which a test gives up.
 TEST_F(CudaDevices, AnAsynchronousErrorOfNcclEndsTheJobAtOnce) {
   EXPECT_THAT(run_on_two_ranks(one_step("cuda"), {"GPUSIM_NCCL_FAILING_RANK=1"}).error(1),

@@ -10,6 +10,7 @@
 ///   GPUSIM_COMPUTE_CAPABILITY  90.
 ///   GPUSIM_THREAD_ORDER        Of a kernel's threads and blocks: forward, reversed or shuffled, which is the default.
 ///   GPUSIM_HALTED              While this is 1, the device takes work and runs none.
+///   GPUSIM_HANGING_GRAPH       The graph launch of this number, from 1, begins with a kernel that never ends.
 ///   GPUSIM_TRACE               A folder, in which a file for each device lists what that device is asked to do.
 ///   GPUSIM_NCCL_FROZEN_RANK    This rank freezes when its device reaches an all-reduce.
 ///   GPUSIM_NCCL_FAILING_RANK   This rank's all-reduces end in an asynchronous error.

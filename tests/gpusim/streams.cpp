@@ -232,6 +232,9 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   if (checked(stream, "cudaGraphLaunch").last_captured) return check_not_capturing("cudaGraphLaunch");
   trace("cudaGraphLaunch");
+  if (static int launches = 0; ++launches == number_setting("GPUSIM_HANGING_GRAPH", 0)) {
+    stream->last = {schedule([] { return false; }, stream->last)};
+  }
   TaskList tasks;
   for (const CUgraph_st::Node& node : executable->graph.nodes) {
     TaskList after = node.after.empty() ? stream->last : TaskList{};

@@ -84,6 +84,7 @@ class ClusterRanks final : public Ranks {
     const activity::Waiting waiting;
     action();
   }
+  void pulse() const override { activity::pulse(); }
   [[noreturn]] void abort(const std::exception& error) const override { cluster_.abort(error); }
 
  private:

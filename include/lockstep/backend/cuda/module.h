@@ -33,8 +33,10 @@ class Ranks {
   virtual int size() const = 0;
   virtual std::string broadcast(std::string text) const = 0;
   virtual void together(const std::function<void()>& action) const = 0;
-  /// Runs `action`, which waits for the device or for NCCL, and so perhaps for another rank.
+  /// Runs `action`, which waits for other ranks. The watchdog blames a stall outside it on this rank.
   virtual void wait(const std::function<void()>& action) const = 0;
+  /// Tells the watchdog of progress.
+  virtual void pulse() const = 0;
   /// Any thread may call it.
   [[noreturn]] virtual void abort(const std::exception& error) const = 0;
 };

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include "lockstep/core/error.h"
 
@@ -25,13 +26,17 @@ Communicator::Communicator(std::shared_ptr<const Ranks> ranks, double timeout_se
   ncclUniqueId id{};
   ranks_->together([&] {
     stream_ = make_stream(/*urgent=*/true);
+    held_up_ = allocate_pinned(1);
+    *held_up_ = std::byte{0};
+    held_up_on_device_ = allocate_on_device(1);
     if (ranks_->rank() == 0) check_nccl(ncclGetUniqueId(&id), "starting");
   });
   std::memcpy(&id, ranks_->broadcast(std::string(id.internal, sizeof(id))).data(), sizeof(id));
 
   with_deadline("connecting the ranks", [&] {
     ncclComm_t nccl = nullptr;
-    check_nccl(ncclCommInitRank(&nccl, ranks_->size(), id, ranks_->rank()), "connecting the ranks");
+    ranks_->wait(
+        [&] { check_nccl(ncclCommInitRank(&nccl, ranks_->size(), id, ranks_->rank()), "connecting the ranks"); });
     nccl_.reset(nccl);
   });
 }
@@ -39,22 +44,37 @@ Communicator::Communicator(std::shared_ptr<const Ranks> ranks, double timeout_se
 Communicator::~Communicator() {
   // NCCL says goodbye to the other ranks, and after an error they may be anywhere.
   if (std::uncaught_exceptions() > 0) std::ignore = nccl_.release();
-  with_deadline("disconnecting the ranks", [&] { nccl_.reset(); });
+  with_deadline("disconnecting the ranks", [&] { ranks_->wait([&] { nccl_.reset(); }); });
 }
 
 void Communicator::start_sum(const Tensor& bucket, cudaStream_t compute) {
   if (!nccl_) return;
   order_after(stream_.get(), mark(compute));
   const ncclDataType_t type = bucket.type.dtype == DType::kI64 ? ncclInt64 : ncclFloat32;
-  check_nccl(ncclAllReduce(bucket.data, bucket.data, bucket.elements(), type, ncclSum, nccl_.get(), stream_.get()),
-             "starting an all-reduce");
+  ranks_->wait([&] {
+    check_nccl(ncclAllReduce(bucket.data, bucket.data, bucket.elements(), type, ncclSum, nccl_.get(), stream_.get()),
+               "starting an all-reduce");
+  });
   sums_.push_back(mark(stream_.get()));
 }
 
 void Communicator::await_oldest_sum(cudaStream_t compute) {
   if (!nccl_) return;
+  signal(/*held_up=*/true, compute);
   order_after(compute, sums_.front());
   sums_.pop_front();
+  if (sums_.empty()) signal(/*held_up=*/false, compute);  // A program's waits stand together, at its end.
+}
+
+bool Communicator::holds_up_the_device() const {
+  return held_up_ && *static_cast<const volatile std::byte*>(held_up_.get()) != std::byte{0};
+}
+
+void Communicator::signal(bool held_up, cudaStream_t compute) {
+  if (std::exchange(signalled_, held_up) == held_up) return;
+  check(cudaMemsetAsync(held_up_on_device_.get(), held_up ? 1 : 0, 1, compute), "setting a flag");
+  check(cudaMemcpyAsync(held_up_.get(), held_up_on_device_.get(), 1, cudaMemcpyDeviceToHost, compute),
+        "copying a flag");
 }
 
 void Communicator::check_health() const {
@@ -77,7 +97,7 @@ void Communicator::with_deadline(const char* what, const std::function<void()>& 
         what, timeout_seconds_);
     ranks_->abort(Error(ExitStatus::kFailed, message));
   });
-  ranks_->wait(action);
+  action();
 }
 
 }  // namespace lockstep::cuda

@@ -21,14 +21,17 @@ class Communicator {
 
   const Ranks& ranks() const { return *ranks_; }
   bool has_peers() const { return ranks_->size() > 1; }
-  /// As stated, and as enforced: the watchdog goes first, because it can tell which rank the others are waiting for.
+  /// As stated, and as enforced: the watchdog goes first, because it can name the rank, the step and the phase.
   double timeout_seconds() const { return timeout_seconds_; }
-  double deadline_seconds() const { return timeout_seconds_ + (has_peers() ? 2 : 0); }
+  double deadline_seconds() const { return timeout_seconds_ + 2; }
 
   /// The sum starts after what is on `compute` now, and runs beside what follows.
   void start_sum(const Tensor& bucket, cudaStream_t compute);
   /// What follows on `compute` runs after the oldest sum.
   void await_oldest_sum(cudaStream_t compute);
+  /// Whether the device has done its own work and stands at such a wait. Nothing else tells a card that waits for the
+  /// others from one that is slow or hangs.
+  bool holds_up_the_device() const;
 
   /// Fails if NCCL has lost a connection.
   void check_health() const;
@@ -36,11 +39,16 @@ class Communicator {
   void with_deadline(const char* what, const std::function<void()>& action) const;
 
  private:
+  void signal(bool held_up, cudaStream_t compute);
+
   std::shared_ptr<const Ranks> ranks_;
   double timeout_seconds_;
   Stream stream_;
   Handle<ncclComm_t, ncclCommDestroy> nccl_;
   std::deque<Event> sums_;
+  DeviceBytes held_up_on_device_;
+  PinnedBytes held_up_;
+  bool signalled_ = false;  // What was last put on the stream.
 };
 
 }  // namespace lockstep::cuda

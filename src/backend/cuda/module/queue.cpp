@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "lockstep/core/error.h"
-#include "lockstep/core/stopwatch.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -15,25 +14,32 @@ constexpr std::chrono::microseconds kPollInterval{20};
 }  // namespace
 
 void Queue::wait(const Event& event) const {
-  communicator_.ranks().wait([&] { poll(event); });
+  const Stopwatch waited;
+  while (!poll(event, waited)) {
+    if (!communicator_.holds_up_the_device()) continue;
+    communicator_.ranks().wait([&] {
+      while (communicator_.holds_up_the_device() && !poll(event, waited)) continue;
+    });
+  }
+  communicator_.ranks().pulse();
 }
 
-void Queue::poll(const Event& event) const {
-  const Stopwatch waited;
-  cudaError_t status = cudaSuccess;
-  while ((status = cudaEventQuery(event.get())) == cudaErrorNotReady) {
-    communicator_.check_health();
-    if (waited.seconds() > communicator_.deadline_seconds()) {
-      device_abandoned = true;
-      fail(
-          "the device has not finished a program in {:g} s (train.timeout_seconds); another rank has stopped, or a "
-          "kernel hangs",
-          communicator_.timeout_seconds());
-    }
-    std::this_thread::sleep_for(kPollInterval);
+bool Queue::poll(const Event& event, const Stopwatch& waited) const {
+  if (const cudaError_t status = cudaEventQuery(event.get()); status != cudaErrorNotReady) {
+    if (status != cudaSuccess) device_abandoned = true;
+    check(status, "running a kernel");
+    return true;
   }
-  if (status != cudaSuccess) device_abandoned = true;
-  check(status, "running a kernel");
+  communicator_.check_health();
+  if (waited.seconds() > communicator_.deadline_seconds()) {
+    device_abandoned = true;
+    fail(
+        "the device has not finished a program in {:g} s (train.timeout_seconds); another rank has stopped, or a "
+        "kernel hangs",
+        communicator_.timeout_seconds());
+  }
+  std::this_thread::sleep_for(kPollInterval);
+  return false;
 }
 
 void Queue::drain() {

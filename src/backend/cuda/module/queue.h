@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "backend/cuda/module/communicator.h"
+#include "lockstep/core/stopwatch.h"
 
 namespace lockstep::cuda {
 
@@ -22,7 +23,8 @@ class Queue {
   void count_program();
 
  private:
-  void poll(const Event& event) const;
+  /// Whether the event has completed. If not, it has slept a little.
+  bool poll(const Event& event, const Stopwatch& waited) const;
 
   const Communicator& communicator_;
   Stream stream_ = make_stream();
