@@ -1,6 +1,7 @@
 #include "lockstep/ops/batch_norm.h"
 
 #include "lockstep/graph/backward.h"
+#include "lockstep/ops/elementwise.h"
 
 namespace lockstep::ops {
 
@@ -43,6 +44,16 @@ Types BatchNormInference::infer(const InputTypes& in) const {
   for (const int slot : {kGain, kBias, kMean, kVariance}) in.expect(slot, "a channel's value", f32({x.shape.back()}));
   in.allow(kResidual, "residual", x);
   return {x};
+}
+
+void BatchNormInference::differentiate(Backward& backward) const {
+  const Value dy = backward.gradient(kY);
+  const Value gated = relu ? backward.emit(ReluGrad{}, dy, backward.output(kY)) : dy;
+  const Value gain = backward.input(kGain);
+  const Value zeros = backward.emit(Fill{gain.shape()});
+  backward.contribute(kResidual, gated);
+  backward.contribute(kX,
+                      backward.emit(BatchNormInference{epsilon}, gated, gain, zeros, zeros, backward.input(kVariance)));
 }
 
 }  // namespace lockstep::ops

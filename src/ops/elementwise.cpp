@@ -17,10 +17,12 @@ void Add::differentiate(Backward& backward) const {
 Types Gelu::infer(const InputTypes& in) const { return {in.floating(kX, "the input")}; }
 
 void Gelu::differentiate(Backward& backward) const {
-  backward.contribute(kX, backward.emit(GeluGrad{}, backward.gradient(kY), backward.input(kX)));
+  backward.contribute(kX, backward.emit(GeluGrad{exact}, backward.gradient(kY), backward.input(kX)));
 }
 
 Types GeluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kX])}; }
+
+Types ReluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kY])}; }
 
 Types Dropout::infer(const InputTypes& in) const {
   const TensorType& x = in.floating(kX, "the input");

@@ -91,17 +91,22 @@ void shared_gradient_case(Example& example) {
   example.seed("sum", example.emit(Op(ops::Add{}), {y, other}));
 }
 
-auto inference_case(const Shape& shape, bool relu_and_residual) {
+auto inference_case(const Shape& shape, bool relu_and_residual, bool backward = false) {
   return [=](Example& example) {
+    const auto activation = [&](const char* name) {
+      return backward ? example.variable(name, example.working(shape)) : example.input(name, example.working(shape));
+    };
     const TensorType per_channel = f32({shape.back()});
-    const Value x = example.input("x", example.working(shape));
+    const Value x = activation("x");
     const Value gain = example.input("gain", per_channel);
     const Value bias = example.input("bias", per_channel);
     const Value mean = example.input("mean", per_channel);
     const Value variance = example.input("variance", per_channel, above(0.1));
-    const Value residual = relu_and_residual ? example.input("residual", x.type) : Value{};
+    const Value residual = relu_and_residual ? activation("residual") : Value{};
     const BatchNormInference op{1e-2F, relu_and_residual};
-    example.output("y", example.emit(Op(op), {x, gain, bias, mean, variance, residual}));
+    const Value y = example.emit(Op(op), {x, gain, bias, mean, variance, residual});
+    if (backward) return example.seed("y", y);
+    example.output("y", y);
   };
 }
 
@@ -132,6 +137,9 @@ void add_batch_norm(Table& table) {
   table.add("batch_norm_inference/plain", inference_case({3, 5, 7, 19}, false));
   table.add("batch_norm_inference/aligned", inference_case({3, 9, 11, 40}, true));
   table.add("batch_norm_inference/large", inference_case({3, 9, 11, 131}, true));
+  table.add("batch_norm_inference/frozen", inference_case({3, 5, 7, 19}, false, /*backward=*/true));
+  table.add("batch_norm_inference/frozen_relu", inference_case({3, 5, 7, 19}, true, /*backward=*/true));
+  table.add("batch_norm_inference/frozen_aligned", inference_case({3, 5, 4, 40}, true, /*backward=*/true));
 }
 
 }  // namespace lockstep::selftest

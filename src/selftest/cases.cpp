@@ -11,8 +11,8 @@ const Table& the_table() {
   static const Table table = [] {
     Table made;
     for (const auto add_family :
-         {add_elementwise, add_linear, add_convolution, add_pooling, add_batch_norm, add_layer_norm, add_embedding,
-          add_attention, add_cross_entropy, add_reduction, add_update}) {
+         {add_elementwise, add_layout, add_linear, add_convolution, add_pooling, add_batch_norm, add_layer_norm,
+          add_embedding, add_attention, add_cross_entropy, add_reduction, add_update}) {
       add_family(made);
     }
     return made;

@@ -25,7 +25,8 @@ void gelu(Call& call) {
   Reals& y = call.out[Gelu::kY];
   for (std::size_t i = 0; i < y.size(); ++i) {
     const Real x = call.in[Gelu::kX][i];
-    y[i] = x / 2 * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    y[i] = call.op<Gelu>().exact ? x / 2 * (1 + erf(x / std::numbers::sqrt2))
+                                 : x / 2 * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
   }
 }
 
@@ -63,10 +64,10 @@ auto add_case(const Shape& shape) {
   };
 }
 
-auto gelu_case(const Shape& shape, const Filler& filler) {
+auto gelu_case(const Shape& shape, const Filler& filler, Gelu op = {}) {
   return [=](Example& example) {
     const Value x = example.variable("x", example.working(shape), filler);
-    example.seed("y", example.emit(Op(Gelu{}), {x}));
+    example.seed("y", example.emit(Op(op), {x}));
   };
 }
 
@@ -115,6 +116,9 @@ void add_elementwise(Table& table) {
   table.add("gelu/large", gelu_case({3, 11003}, normal(0, 2)));
   table.add("gelu/saturated", gelu_case({21}, cycle({-1e4, -100, -12, -9.5, -5, 0, 1e-20, 5, 9.5, 12, 100})));
   table.add("gelu/aligned", gelu_case({3, 3080}, normal(0, 2)));
+  table.add("gelu/exact", gelu_case({3, 1103}, normal(0, 2), {.exact = true}));
+  table.add("gelu/exact_aligned", gelu_case({3, 1080}, normal(), {.exact = true}));
+  table.add("gelu/exact_saturated", gelu_case({13}, cycle({-1e4, -14, -9.5, 0, 1e-20, 5, 14}), {.exact = true}));
   table.add("gelu/forward_only", gelu_forward_case);
   table.add("dropout/small", dropout_case({3, 13}, 0.5F));
   table.add("dropout/large", dropout_case({3, 11, 1003}, 0.1F));

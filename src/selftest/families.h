@@ -26,6 +26,7 @@ void add_cross_entropy(Table& table);
 void add_elementwise(Table& table);
 void add_embedding(Table& table);
 void add_layer_norm(Table& table);
+void add_layout(Table& table);
 void add_linear(Table& table);
 void add_pooling(Table& table);
 void add_reduction(Table& table);

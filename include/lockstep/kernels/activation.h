@@ -31,4 +31,29 @@ KERNEL_FN V gelu_slope(V x) {
   return gate + x * gate * (1.0F - gate) * (kGeluLinear + 3 * kGeluCubic * x * x);
 }
 
+/// The standard normal distribution function within 1e-7 (Abramowitz and Stegun 26.2.17), given the density at x.
+template <class V>
+KERNEL_FN V normal_distribution(V x, V density) {
+  const V t = 1.0F / (1.0F + 0.2316419F * (x < 0.0F ? -x : x));
+  const V tail =
+      density * t * (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+  return x < 0.0F ? tail : 1.0F - tail;
+}
+
+template <class Math, class V>
+KERNEL_FN V normal_density(V x) {
+  return 0.3989422804F * Math::exp(-0.5F * x * x);
+}
+
+template <class Math, class V>
+KERNEL_FN V exact_gelu(V x) {
+  return x * normal_distribution(x, normal_density<Math>(x));
+}
+
+template <class Math, class V>
+KERNEL_FN V exact_gelu_slope(V x) {
+  const V density = normal_density<Math>(x);
+  return normal_distribution(x, density) + x * density;
+}
+
 }  // namespace lockstep::kernels

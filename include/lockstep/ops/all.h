@@ -7,6 +7,7 @@
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/embedding.h"
 #include "lockstep/ops/layer_norm.h"
+#include "lockstep/ops/layout.h"
 #include "lockstep/ops/linear.h"
 #include "lockstep/ops/pooling.h"
 #include "lockstep/ops/reduction.h"
@@ -20,11 +21,11 @@ struct OpList {};
 /// Every op that has a kernel. Backends build their tables from it, so a missing kernel fails the build, and a test
 /// checks that the table of cases runs each one.
 using AllOps =
-    OpList<Fill, Add, Gelu, GeluGrad, Dropout, NormalizeImages, Linear, LinearGradInput, LinearGradWeight, ColumnSum,
-           Convolution, ConvolutionGradInput, ConvolutionGradWeight, MaxPool, MaxPoolGrad, GlobalAveragePool,
-           GlobalAveragePoolGrad, BatchNorm, BatchNormGradSums, BatchNormGradInput, BatchNormInference, LayerNorm,
-           LayerNormGradInput, LayerNormGradParameters, Embedding, EmbeddingGrad, Iota, SelfAttention,
-           SelfAttentionGrad, CrossEntropy, CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed, AllReduceStart,
-           AllReduceWait, PrepareUpdate, Sgd, Adam, RunningAverage, RoundWeights>;
+    OpList<Fill, Add, Gelu, GeluGrad, ReluGrad, Dropout, NormalizeImages, SwapAxes, Slice, Linear, LinearGradInput,
+           LinearGradWeight, ColumnSum, Convolution, ConvolutionGradInput, ConvolutionGradWeight, MaxPool, MaxPoolGrad,
+           GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormGradSums, BatchNormGradInput,
+           BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding, EmbeddingGrad, Iota,
+           SelfAttention, SelfAttentionGrad, CrossEntropy, CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed,
+           AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, RunningAverage, RoundWeights>;
 
 }  // namespace lockstep::ops

@@ -46,7 +46,8 @@ struct BatchNormGradInput {
   Types infer(const InputTypes& in) const;
 };
 
-/// BatchNorm with a given mean and variance, f32[C] each, on all samples.
+/// BatchNorm with a given mean and variance, f32[C] each, on all samples. It is also the frozen form of a
+/// batch norm, and so has gradients for x and the residual alone.
 struct BatchNormInference {
   static constexpr std::string_view kName = "batch_norm_inference";
   enum Input { kX, kGain, kBias, kMean, kVariance, kResidual, kInputs };
@@ -57,6 +58,7 @@ struct BatchNormInference {
   bool relu = false;
 
   Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
 };
 
 }  // namespace lockstep::ops

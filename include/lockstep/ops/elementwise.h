@@ -29,12 +29,14 @@ struct Add {
   void differentiate(Backward& backward) const;
 };
 
-/// GPT-2's GELU: x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))).
+/// x / 2 * (1 + erf(x / sqrt(2))) if `exact`, else GPT-2's x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))).
 struct Gelu {
   static constexpr std::string_view kName = "gelu";
   enum Input { kX, kInputs };
   enum Output { kY };
   static constexpr std::array kAliases{may_overwrite(kY, kX)};
+
+  bool exact = false;
 
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;
@@ -45,6 +47,18 @@ struct GeluGrad {
   enum Input { kDy, kX, kInputs };
   enum Output { kDx };
   static constexpr std::array kAliases{may_overwrite(kDx, kDy)};
+
+  bool exact = false;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// dy where y is positive, and zero elsewhere.
+struct ReluGrad {
+  static constexpr std::string_view kName = "relu_grad";
+  enum Input { kDy, kY, kInputs };
+  enum Output { kDx };
+  static constexpr std::array kAliases{may_overwrite(kDx, kDy), may_overwrite(kDx, kY)};
 
   Types infer(const InputTypes& in) const;
 };

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <deque>
+#include <numbers>
 #include <vector>
 
 /// Reverse-mode differentiation of scalars, so that a reference op is written once and has no backward code.
@@ -54,6 +55,9 @@ inline Real& operator+=(Real& a, const Real& b) { return a = a + b; }
 inline Real exp(const Real& x) { return Tape::record(std::exp(x.value), x, std::exp(x.value)); }
 inline Real ln(const Real& x) { return Tape::record(std::log(x.value), x, 1 / x.value); }
 inline Real sqrt(const Real& x) { return Tape::record(std::sqrt(x.value), x, 0.5 / std::sqrt(x.value)); }
+inline Real erf(const Real& x) {
+  return Tape::record(std::erf(x.value), x, 2 * std::numbers::inv_sqrtpi * std::exp(-x.value * x.value));
+}
 inline Real tanh(const Real& x) { return Tape::record(std::tanh(x.value), x, std::pow(std::cosh(x.value), -2)); }
 
 }  // namespace lockstep::selftest

@@ -4,7 +4,7 @@
 
 namespace lockstep::cpu {
 
-using ops::Accumulate, ops::Add, ops::Dropout, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages;
+using ops::Accumulate, ops::Add, ops::Dropout, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad;
 
 template <>
 void run<kIsa>(const Fill& op, const Launch& launch) {
@@ -35,23 +35,39 @@ void run<kIsa>(const Accumulate& /*op*/, const Launch& launch) {
 }
 
 template <>
-void run<kIsa>(const Gelu& /*op*/, const Launch& launch) {
+void run<kIsa>(const Gelu& op, const Launch& launch) {
   with_element_type(launch.inputs[Gelu::kX], [&]<class T>(T) {
     const T* x = launch.in<T>(Gelu::kX);
     T* y = launch.out<T>(Gelu::kY);
-    parallel_packs(launch.inputs[Gelu::kX].elements(),
-                   [=](auto pack) { pack.store(y, kernels::gelu<Math>(pack.load(x))); });
+    parallel_packs(launch.inputs[Gelu::kX].elements(), [=](auto pack) {
+      const Vec value = pack.load(x);
+      pack.store(y, op.exact ? kernels::exact_gelu<Math>(value) : kernels::gelu<Math>(value));
+    });
   });
 }
 
 template <>
-void run<kIsa>(const GeluGrad& /*op*/, const Launch& launch) {
+void run<kIsa>(const GeluGrad& op, const Launch& launch) {
   with_element_type(launch.inputs[GeluGrad::kX], [&]<class T>(T) {
     const T* dy = launch.in<T>(GeluGrad::kDy);
     const T* x = launch.in<T>(GeluGrad::kX);
     T* dx = launch.out<T>(GeluGrad::kDx);
-    parallel_packs(launch.inputs[GeluGrad::kX].elements(),
-                   [=](auto pack) { pack.store(dx, pack.load(dy) * kernels::gelu_slope<Math>(pack.load(x))); });
+    parallel_packs(launch.inputs[GeluGrad::kX].elements(), [=](auto pack) {
+      const Vec value = pack.load(x);
+      const Vec slope = op.exact ? kernels::exact_gelu_slope<Math>(value) : kernels::gelu_slope<Math>(value);
+      pack.store(dx, pack.load(dy) * slope);
+    });
+  });
+}
+
+template <>
+void run<kIsa>(const ReluGrad& /*op*/, const Launch& launch) {
+  with_element_type(launch.inputs[ReluGrad::kY], [&]<class T>(T) {
+    const T* dy = launch.in<T>(ReluGrad::kDy);
+    const T* y = launch.in<T>(ReluGrad::kY);
+    T* dx = launch.out<T>(ReluGrad::kDx);
+    parallel_packs(launch.inputs[ReluGrad::kY].elements(),
+                   [=](auto pack) { pack.store(dx, pack.load(y) > 0.0F ? pack.load(dy) : Vec{}); });
   });
 }
 

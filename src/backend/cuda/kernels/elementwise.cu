@@ -3,7 +3,7 @@
 
 namespace lockstep::cuda {
 
-using ops::Accumulate, ops::Add, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages;
+using ops::Accumulate, ops::Add, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad;
 
 namespace {
 
@@ -37,15 +37,23 @@ KERNEL accumulate(int64_t elements, const float* term, const std::int32_t* resta
   map<float, N>(elements, term, keep ? total : nullptr, total, Plus{});
 }
 
-template <class T, int N>
+template <class T, int N, bool kExact>
 KERNEL gelu(int64_t elements, const T* x, T* y) {
-  map<T, N>(elements, x, nullptr, y, [](float value, float /*none*/) { return kernels::gelu<Math>(value); });
+  map<T, N>(elements, x, nullptr, y, [](float value, float /*none*/) {
+    return kExact ? kernels::exact_gelu<Math>(value) : kernels::gelu<Math>(value);
+  });
+}
+
+template <class T, int N, bool kExact>
+KERNEL gelu_grad(int64_t elements, const T* dy, const T* x, T* dx) {
+  map<T, N>(elements, dy, x, dx, [](float gradient, float value) {
+    return gradient * (kExact ? kernels::exact_gelu_slope<Math>(value) : kernels::gelu_slope<Math>(value));
+  });
 }
 
 template <class T, int N>
-KERNEL gelu_grad(int64_t elements, const T* dy, const T* x, T* dx) {
-  map<T, N>(elements, dy, x, dx,
-            [](float gradient, float value) { return gradient * kernels::gelu_slope<Math>(value); });
+KERNEL relu_grad(int64_t elements, const T* dy, const T* y, T* dx) {
+  map<T, N>(elements, dy, y, dx, [](float gradient, float value) { return value > 0 ? gradient : 0.0F; });
 }
 
 struct ChannelFactors {
@@ -123,20 +131,29 @@ void enqueue(const Accumulate& /*op*/, const Launch& launch, cudaStream_t stream
 }
 
 template <>
-void enqueue(const Gelu& /*op*/, const Launch& launch, cudaStream_t stream) {
+void enqueue(const Gelu& op, const Launch& launch, cudaStream_t stream) {
   const Tensor& x = launch.inputs[Gelu::kX];
   with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
-    start(gelu<T, N>, grid_for_packs(x.elements() / N), stream, x.elements(), launch.in<T>(Gelu::kX),
-          launch.out<T>(Gelu::kY));
+    start(op.exact ? gelu<T, N, true> : gelu<T, N, false>, grid_for_packs(x.elements() / N), stream, x.elements(),
+          launch.in<T>(Gelu::kX), launch.out<T>(Gelu::kY));
   });
 }
 
 template <>
-void enqueue(const GeluGrad& /*op*/, const Launch& launch, cudaStream_t stream) {
+void enqueue(const GeluGrad& op, const Launch& launch, cudaStream_t stream) {
   const Tensor& x = launch.inputs[GeluGrad::kX];
   with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
-    start(gelu_grad<T, N>, grid_for_packs(x.elements() / N), stream, x.elements(), launch.in<T>(GeluGrad::kDy),
-          launch.in<T>(GeluGrad::kX), launch.out<T>(GeluGrad::kDx));
+    start(op.exact ? gelu_grad<T, N, true> : gelu_grad<T, N, false>, grid_for_packs(x.elements() / N), stream,
+          x.elements(), launch.in<T>(GeluGrad::kDy), launch.in<T>(GeluGrad::kX), launch.out<T>(GeluGrad::kDx));
+  });
+}
+
+template <>
+void enqueue(const ReluGrad& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& y = launch.inputs[ReluGrad::kY];
+  with_packs(y, y.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(relu_grad<T, N>, grid_for_packs(y.elements() / N), stream, y.elements(), launch.in<T>(ReluGrad::kDy),
+          launch.in<T>(ReluGrad::kY), launch.out<T>(ReluGrad::kDx));
   });
 }
 
