@@ -26,6 +26,7 @@ std::map<std::string, std::string> terms_of(const Arguments& arguments) {
       {"--resume", fmt::to_string(arguments.resume)},
       {"--fresh", fmt::to_string(arguments.fresh)},
       {"--watch", fmt::to_string(arguments.watch)},
+      {"--data-only", fmt::to_string(arguments.data_only)},
       {"--profile", fmt::to_string(arguments.profile)}};
   for (const Setting& setting : settings_of(arguments)) terms[setting.key] = setting.value;
   return terms;

@@ -15,7 +15,9 @@ CLI::Validator one_of(std::vector<std::string> names) { return CLI::IsMember(std
 
 CLI::App* add_plain_command(CLI::App& app, Arguments& arguments, const std::string& name,
                             const std::string& description, decltype(Arguments::command) run) {
-  return app.add_subcommand(name, description)->callback([&arguments, name, run] {
+  CLI::App* command = app.add_subcommand(name, description);
+  return command->callback([&arguments, command, name, run] {
+    arguments.runs_on_ranks = command->get_option_no_throw("--hosts") != nullptr;
     arguments.command = run;
     arguments.name = name;
   });
@@ -41,8 +43,15 @@ void add_config(CLI::App& command, Arguments& arguments) {
 }
 
 void add_model(CLI::App& command, Arguments& arguments) {
-  command.add_option("MODEL", arguments.model, "A run folder (its newest checkpoint) or a checkpoint folder")
+  command
+      .add_option("MODEL", arguments.model,
+                  "A run folder (its newest checkpoint), a checkpoint, or a Hugging Face folder")
       ->required();
+}
+
+void add_model_and_files(CLI::App& command, Arguments& arguments) {
+  add_model(command, arguments);
+  command.add_option("FILE", arguments.files, "Images: JPEG, PNG or WebP")->required();
 }
 
 CLI::Option* add_ranks(CLI::App& command, Arguments& arguments, const std::string& description) {
@@ -96,12 +105,29 @@ Arguments parse_arguments(int argc, const char* const* argv) {
       ->check(from_one_to(10'000'000))
       ->capture_default_str();
   bench->add_flag("--profile", arguments.profile, "Also time one step op by op");
+  bench->add_flag("--data-only", arguments.data_only, "Time reading the batches, with no model")->excludes("--profile");
 
   CLI::App* eval = add_command(app, arguments, "eval", "Evaluate a saved model", run_eval);
   add_model(*eval, arguments);
   eval->add_flag("--watch", arguments.watch, "Evaluate each new checkpoint of a run, until the run is complete");
   eval->add_option("--config", arguments.config, "Evaluate on this config's data");
   add_launch_options(*eval, arguments);
+
+  CLI::App* predict = add_command(app, arguments, "predict", "Print each image's likeliest classes", run_predict);
+  add_model_and_files(*predict, arguments);
+  predict->add_option("--top", arguments.top, "How many classes")
+      ->check(from_one_to(1'000'000'000))
+      ->capture_default_str();
+
+  CLI::App* embed = add_command(app, arguments, "embed", "Write a layer's output for each image", run_embed);
+  add_model_and_files(*embed, arguments);
+  embed->add_option("--layer", arguments.layer, "Such as pool, or head for the logits")->type_name("NAME")->required();
+  embed->add_option("--output", arguments.embeddings, "The safetensors file to write")->type_name("FILE")->required();
+
+  CLI::App* exporter =
+      add_plain_command(app, arguments, "export", "Write a folder that transformers loads", run_export);
+  add_model(*exporter, arguments);
+  exporter->add_option("DIR", arguments.export_folder, "A new or empty folder")->required();
 
   add_model(*add_plain_command(app, arguments, "inspect", "Verify a checkpoint and list what it holds", run_inspect),
             arguments);
@@ -122,7 +148,9 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     refuse("{}; see `lockstep {}--help`", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
   if (arguments.command == nullptr) {
-    refuse("a command is required: train, plan, bench, eval, inspect or doctor; see `lockstep --help`");
+    refuse(
+        "a command is required: train, plan, bench, eval, predict, embed, export, inspect or doctor; see `lockstep "
+        "--help`");
   }
   return arguments;
 }

@@ -19,6 +19,7 @@ namespace lockstep::cli {
 struct Arguments {
   ExitStatus (*command)(const Arguments&, const Cluster&) = nullptr;
   std::string name;  ///< The command's.
+  bool runs_on_ranks = false;
   Stopwatch since_launch;
   std::string help;  ///< What to print where there is no command: the help or the version.
 
@@ -43,7 +44,13 @@ struct Arguments {
   std::optional<std::string> gpu;
   int64_t steps = 10;
   bool profile = false;
+  bool data_only = false;
   std::vector<std::string> cases;
+  std::vector<std::string> files;
+  int64_t top = 5;
+  std::string layer;
+  std::string embeddings;
+  std::string export_folder;
 };
 
 /// Refuses a wrong command line.
@@ -53,6 +60,9 @@ ExitStatus run_train(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_eval(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_predict(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_embed(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_export(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_inspect(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_doctor(const Arguments& arguments, const Cluster& cluster);
 

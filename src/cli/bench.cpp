@@ -68,6 +68,43 @@ Record profile_step(Replica& replica, double learning_rate) {
   return {{"profile", Record::list(ops)}, {"layers", Record::list(layers)}};
 }
 
+/// The fields that every result has.
+Record timing(const Arguments& arguments, const Task& task, std::vector<double> seconds, bool succeeded) {
+  std::ranges::sort(seconds);
+  const double wall_time = std::reduce(seconds.begin(), seconds.end());
+  const double rate = static_cast<double>(arguments.steps * task.config.train.batch_size) / wall_time;
+  Record result{{"name", Path(arguments.config).stem().string()},
+                {"succeeded", succeeded},
+                {"wall_time", wall_time},
+                {"samples_per_second", rate}};
+  if (task.tokens_per_sample > 0) result.add("tokens_per_second", rate * static_cast<double>(task.tokens_per_sample));
+  return result.add("step_seconds", median_of_sorted(seconds));
+}
+
+/// Each rank reads its share of each batch, and waits for the others.
+Record time_reading(const Arguments& arguments, const Machine& machine, const Task& task) {
+  const Cluster& cluster = machine.cluster;
+  const TrainConfig& train = task.config.train;
+  const Deal deal{train.batch_size, ceil_div(train.batch_size, cluster.size()), cluster.size(), cluster.rank()};
+  const int64_t workers = task.data.workers.value_or(machine.threads);
+  BatchStream batches(*task.data.train, task.data.layout, deal, 0, train.seed, static_cast<int>(workers));
+  std::vector<double> seconds;
+  int64_t skipped = 0;
+  for (int64_t step = 0; step < kUntimedSteps + arguments.steps; ++step) {
+    const Stopwatch stopwatch;
+    cluster.together([&] { skipped += std::ssize(batches.next().damaged); });
+    if (step >= kUntimedSteps) seconds.push_back(stopwatch.seconds());
+  }
+  cluster.sum(std::span(&skipped, 1));
+  const Record extras{{"steps", arguments.steps},
+                      {"ranks", cluster.size()},
+                      {"workers", workers},
+                      {"batch_size", train.batch_size},
+                      {"skipped_samples", skipped}};
+  return timing(arguments, task, seconds, /*succeeded=*/true)
+      .add({{"peak_memory_bytes", cluster.max(peak_memory_bytes())}, {"extras", extras.nested()}});
+}
+
 }  // namespace
 
 ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster) {
@@ -75,24 +112,22 @@ ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster) {
   const LocalMachine local(arguments, config, cluster);
   const Machine& machine = local.get();
   const Task task = load_task(machine, config);
-  const JobPlan plan = plan_to_fit(machine, task, Purpose::kTraining);
+  if (arguments.data_only) {
+    print_on_root(cluster, time_reading(arguments, machine, task).json());
+    return ExitStatus::kDone;
+  }
+  const JobPlan plan = plan_to_fit(machine, task, {Purpose::kTraining});
+  const FirstWeights weights(task.config, plan, cluster);
   const auto replica = allocate_replica(machine, task, plan);
-  initialize_weights(*replica, cluster, config.train.seed);
+  weights.load(*replica);
 
-  std::vector<double> seconds = time_steps(*replica, machine.backend, task.schedule, arguments.steps);
-  std::ranges::sort(seconds);
+  const std::vector<double> seconds = time_steps(*replica, machine.backend, task.schedule, arguments.steps);
   const StepOutcome outcome = replica->last_step();
   // A skipped step has no update, and would flatter the time.
   const bool skipped = outcome.updates < kUntimedSteps + arguments.steps;
   const OwnMemory own_memory = machine.backend.own_memory();
 
-  const double wall_time = std::reduce(seconds.begin(), seconds.end());
-  const double rate = static_cast<double>(arguments.steps * config.train.batch_size) / wall_time;
-  Record result{{"name", Path(arguments.config).stem().string()},
-                {"succeeded", !skipped},
-                {"wall_time", wall_time},
-                {"samples_per_second", rate}};
-  if (task.tokens_per_sample > 0) result.add("tokens_per_second", rate * static_cast<double>(task.tokens_per_sample));
+  Record result = timing(arguments, task, seconds, !skipped);
   Record extras{{"steps", arguments.steps},
                 {"ranks", cluster.size()},
                 {"device", machine.backend.description()},
@@ -101,13 +136,12 @@ ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster) {
                 {"micro_batch_size", plan.options.micro_batch_size},
                 {"parameters", plan.parameter_count()},
                 {"planned_memory_bytes", plan.total_memory_bytes()},
-                {"fastest_step_seconds", seconds.front()},
-                {"slowest_step_seconds", seconds.back()},
+                {"fastest_step_seconds", std::ranges::min(seconds)},
+                {"slowest_step_seconds", std::ranges::max(seconds)},
                 {"loss", outcome.loss}};
   if (machine.backend.has_own_memory()) extras.add("memory_bandwidth", own_memory.bandwidth);
   if (arguments.profile) extras.add(profile_step(*replica, task.schedule.learning_rate(outcome.updates)));
-  result.add({{"step_seconds", median_of_sorted(seconds)},
-              {"peak_memory_bytes",
+  result.add({{"peak_memory_bytes",
                cluster.max(machine.backend.has_own_memory() ? own_memory.used_bytes : peak_memory_bytes())},
               {"extras", extras.nested()}});
   cluster.on_root([&] {

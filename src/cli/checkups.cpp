@@ -19,7 +19,7 @@ namespace {
 std::vector<double> losses_on(Backend& backend, const Machine& machine, const Task& task) {
   const Cluster& cluster = machine.cluster;
   const Machine with_backend{cluster, backend, machine.free_memory_bytes, machine.free_host_bytes, 1};
-  const JobPlan plan = plan_to_fit(with_backend, task, Purpose::kTraining);
+  const JobPlan plan = plan_to_fit(with_backend, task, {Purpose::kTraining});
   std::unique_ptr<Replica> replica;
   cluster.together([&] { replica = std::make_unique<Replica>(task, plan, backend, cluster); });
   initialize_weights(*replica, cluster, task.config.train.seed);

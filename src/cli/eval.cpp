@@ -4,6 +4,7 @@
 #include "cli/setup.h"
 #include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
+#include "lockstep/train/damage_report.h"
 #include "lockstep/train/run_folder.h"
 #include "lockstep/train/training.h"
 #include "lockstep/train/weights.h"
@@ -11,49 +12,56 @@
 namespace lockstep::cli {
 namespace {
 
-/// The checkpoint's config, with the data of --config and then the command line's settings.
-Config evaluation_config(const Arguments& arguments, const Checkpoint& checkpoint) {
+/// The model's config, with the data of --config and then the command line's settings.
+Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
   std::vector<Setting> settings = settings_of(arguments);
   if (!arguments.config.empty()) settings.insert(settings.begin(), section_setting(arguments.config, "data"));
-  const std::string& saved = checkpoint.manifest().config;
   Config config =
-      Config::parse(saved, arguments.config.empty() ? checkpoint.folder() : Path(arguments.config), settings);
-  for (const ConfigChange& change : config_changes(Config::from_resolved(saved), config)) {
+      Config::parse(model.config(), arguments.config.empty() ? model.folder() : Path(arguments.config), settings);
+  for (const ConfigChange& change : config_changes(Config::from_resolved(model.config()), config)) {
     if (change.key.starts_with("model.")) {
       refuse("{} is {} in {}, and evaluation cannot change the model", change.key, change.before,
-             checkpoint.folder().string());
+             model.folder().string());
     }
   }
-  return config;
+  // The training images are not needed to tell labels that the model knows by name.
+  const auto* files = std::get_if<ImageFilesConfig>(&config.data);
+  if (files == nullptr || files->eval.empty() ||
+      (files->format == ImageFilesConfig::Format::kTfRecord && !files->first_label))
+    return config;
+  return Config::from_resolved(config.resolved,
+                               {texts_setting("data.train", {files->eval.begin(), files->eval.end()})});
 }
 
-/// Collective. Only rank 0 has the checkpoint.
-void evaluate(const Arguments& arguments, const Cluster& cluster, const Checkpoint* checkpoint) {
-  const Config config = share_config(cluster, [&] { return evaluation_config(arguments, *checkpoint); });
+/// Collective. Only rank 0 has the model.
+void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedModel* model) {
+  const Config config = share_config(cluster, [&] { return evaluation_config(arguments, *model); });
   const LocalMachine local(arguments, config, cluster);
   const Machine& machine = local.get();
   const Task task = load_task(machine, config);
   cluster.on_root([&] {
     if (!task.data.eval) refuse("`data` has no evaluation samples; pass --config or --set to name some");
   });
-  const JobPlan plan = plan_to_fit(machine, task, Purpose::kEvaluation);
-  cluster.on_root([&] { check_architecture(*checkpoint, plan); });
+  const JobPlan plan = plan_to_fit(machine, task, {Purpose::kEvaluation});
+  cluster.on_root([&] { model->check(model_tensors(plan.states), SavedModel::Head::kMustFit); });
 
-  const auto replica =
-      allocate_replica(machine, task, plan, checkpoint ? checkpoint->manifest().engines : EngineChoices{});
-  restore_weights(*replica, cluster, checkpoint);
+  const Manifest manifest =
+      model != nullptr && model->checkpoint() != nullptr ? model->checkpoint()->manifest() : Manifest{};
+  const auto replica = allocate_replica(machine, task, plan, manifest.engines);
+  load_weights(*replica, cluster, model, {}, config.train.seed);
   const activity::Phase phase("evaluating");
+  DamageReport damage(cluster, task.data);
   const Record metrics = replica->evaluate().value();
+  damage.share(replica->take_damaged());
+  damage.enforce_budget();
   cluster.on_root([&] {
-    print_result(evaluation_record(checkpoint->manifest().step, metrics).json());
-    if (!metrics.is_finite()) {
-      fail("the loss of {} is not finite; its training diverged", checkpoint->folder().string());
-    }
+    print_result(evaluation_record(manifest.step, metrics).json());
+    if (!metrics.is_finite()) fail("the loss of {} is not finite; its training diverged", model->folder().string());
   });
 }
 
 /// Waits for the first checkpoint after `step` that can be opened. Null once the run is complete and has none.
-std::unique_ptr<Checkpoint> await_checkpoint(const Path& run_folder, int64_t step) {
+std::unique_ptr<SavedModel> await_checkpoint(const Path& run_folder, int64_t step) {
   const activity::Phase phase("waiting for a checkpoint");
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
     activity::pulse();
@@ -61,7 +69,7 @@ std::unique_ptr<Checkpoint> await_checkpoint(const Path& run_folder, int64_t ste
     const bool complete = read_summary(run_folder).starts_with(R"({"status": "completed")");
     for (const Path& folder : checkpoints_of(run_folder)) {
       try {
-        if (read_checkpoint_manifest(folder).step > step) return std::make_unique<Checkpoint>(folder);
+        if (read_checkpoint_manifest(folder).step > step) return std::make_unique<SavedModel>(folder);
       } catch (const Error&) {
         if (std::filesystem::exists(folder)) throw;  // Else the job has just pruned it.
       }
@@ -73,10 +81,10 @@ std::unique_ptr<Checkpoint> await_checkpoint(const Path& run_folder, int64_t ste
 }  // namespace
 
 ExitStatus run_eval(const Arguments& arguments, const Cluster& cluster) {
-  std::unique_ptr<Checkpoint> checkpoint;
+  std::unique_ptr<SavedModel> model;
   if (!arguments.watch) {
-    cluster.on_root([&] { checkpoint = std::make_unique<Checkpoint>(find_model(arguments.model)); });
-    evaluate(arguments, cluster, checkpoint.get());
+    cluster.on_root([&] { model = std::make_unique<SavedModel>(arguments.model); });
+    evaluate(arguments, cluster, model.get());
     return ExitStatus::kDone;
   }
   cluster.on_root([&] {
@@ -85,9 +93,9 @@ ExitStatus run_eval(const Arguments& arguments, const Cluster& cluster) {
   });
   for (;;) {
     cluster.on_root(
-        [&] { checkpoint = await_checkpoint(arguments.model, checkpoint ? checkpoint->manifest().step : 0); });
-    if (!cluster.broadcast_flag(checkpoint != nullptr)) return ExitStatus::kDone;
-    evaluate(arguments, cluster, checkpoint.get());
+        [&] { model = await_checkpoint(arguments.model, model ? model->checkpoint()->manifest().step : 0); });
+    if (!cluster.broadcast_flag(model != nullptr)) return ExitStatus::kDone;
+    evaluate(arguments, cluster, model.get());
   }
 }
 

@@ -8,6 +8,7 @@
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/train/fit.h"
+#include "lockstep/train/saved_model.h"
 
 namespace lockstep::cli {
 namespace {
@@ -19,8 +20,8 @@ std::string as_tables(const JobPlan& plan, const Task& task, const Target& targe
   Table parameters{{"Parameter", "Shape", "Count", "Size"}};
   for (const State& state : plan.states) {
     if (state.kind != StateKind::kParameter) continue;
-    parameters.push_back({state.name, to_string(state.logical_shape), format_count(state.logical_shape.elements()),
-                          format_bytes(state.logical_type().bytes())});
+    parameters.push_back({state.name + (state.trainable ? "" : " (frozen)"), to_string(state.logical_shape),
+                          format_count(state.logical_shape.elements()), format_bytes(state.logical_type().bytes())});
   }
   const int64_t count = plan.parameter_count();
   parameters.push_back({"total", "", format_count(count), format_bytes(count * size_of(DType::kF32))});
@@ -46,8 +47,10 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
   std::vector<Record> tensors;
   for (const State& state : plan.states) {
     if (state.kind != StateKind::kParameter) continue;
-    tensors.push_back(
-        {{"name", state.name}, {"shape", list(state.logical_shape)}, {"count", state.logical_shape.elements()}});
+    tensors.push_back({{"name", state.name},
+                       {"shape", list(state.logical_shape)},
+                       {"count", state.logical_shape.elements()},
+                       {"trainable", state.trainable}});
   }
   Record memory;
   for (const MemoryItem& item : plan.memory) memory.add(item.name, item.bytes);
@@ -73,7 +76,7 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
 
 ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
-    const Config config = Config::load(arguments.config, settings_of(arguments));
+    const Config config = Config::load(arguments.config, settings_of(arguments), describe_pretrained);
     const auto [target, ranks, free_bytes] = planned_machine(arguments, config, cluster);
     const Task task = make_task(config, free_memory_bytes());
     PlanOptions options{.ranks = ranks, .precision = choose_precision(config.train, *target)};

@@ -25,10 +25,9 @@ ExitStatus dispatch(int argc, const char* const* argv, const Cluster& cluster, c
     return ExitStatus::kDone;
   }
 
-  const bool runs_on_ranks = arguments.command != run_plan && arguments.command != run_inspect;
-  if (runs_on_ranks && !Cluster::launched()) launch_if_needed(arguments, {argv + 1, argv + argc});
+  if (arguments.runs_on_ranks && !Cluster::launched()) launch_if_needed(arguments, {argv + 1, argv + argc});
   cluster.together([&] {
-    if (runs_on_ranks && arguments.ranks && arguments.ranks != cluster.size()) {
+    if (arguments.runs_on_ranks && arguments.ranks && arguments.ranks != cluster.size()) {
       refuse("--ranks is {}, but the launcher started {}; leave --ranks out", *arguments.ranks, cluster.size());
     }
   });

@@ -1,5 +1,7 @@
 #include "cli/setup.h"
 
+#include "lockstep/train/saved_model.h"
+
 namespace lockstep::cli {
 
 std::vector<Setting> settings_of(const Arguments& arguments) {
@@ -19,7 +21,8 @@ Config share_config(const Cluster& cluster, const std::function<Config()>& read)
 }
 
 Config load_config(const Arguments& arguments, const Cluster& cluster) {
-  return share_config(cluster, [&] { return Config::load(arguments.config, settings_of(arguments)); });
+  return share_config(cluster,
+                      [&] { return Config::load(arguments.config, settings_of(arguments), describe_pretrained); });
 }
 
 void print_on_root(const Cluster& cluster, const std::string& result) {

@@ -1,16 +1,41 @@
 #include "lockstep/config/config.h"
 
+#include <strings.h>
+
 #include "config/definitions.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep {
 namespace {
 
+/// Fills in the keys of `model` that are not stated from the pretrained model's. The classes are the data's to tell.
+void inherit_model(Json& document, const Path& default_output_dir, const DescribeModel& describe) {
+  Json& model = document["model"];
+  if (!model.is_object()) return;
+  const auto pretrained = Section(model, "model.", /*expand_paths=*/true).path("pretrained");
+  if (!pretrained) return;
+  const auto output_dir = Section(document, "", /*expand_paths=*/true).path("output_dir", default_output_dir);
+  Json inherited =
+      Json::parse(at_place("model.pretrained", [&] { return describe(*pretrained, output_dir); }))["model"];
+  for (const char* key : {"classes", "class_names", "freeze"}) inherited.erase(key);
+
+  // Any other difference shows in the tensors.
+  for (const char* key : {"type", "heads"}) {
+    if (!model.contains(key) || !inherited.contains(key)) continue;
+    if (strcasecmp(quote(model[key]).c_str(), quote(inherited[key]).c_str()) == 0) continue;
+    refuse("model.{} is {}, but {} has {}; leave it out", key, quote(model[key]), pretrained->string(),
+           quote(inherited[key]));
+  }
+  inherited.update(model);
+  model = inherited;
+}
+
 Config read_config(const std::string& text, const std::vector<Setting>& settings, const Path& default_output_dir,
-                   bool expand_paths) {
+                   bool expand_paths, const DescribeModel& describe = {}) {
   Json document = parse_document(text);
   if (!document.is_object()) refuse("a config must be an object in {{ }}, got {}", quote(document));
   for (const Setting& setting : settings) apply(setting, document);
+  if (describe && document.contains("model")) inherit_model(document, default_output_dir, describe);
 
   Section root(document, "", expand_paths);
   Config config = read_definitions(root, default_output_dir);
@@ -38,14 +63,22 @@ void find_changes(const std::string& key, const Json& before, const Json& after,
 
 }  // namespace
 
-Config Config::parse(const std::string& text, const Path& source, const std::vector<Setting>& settings) {
+const ClassifierConfig* classifier_of(const ModelConfig& model) {
+  if (const auto* resnet = std::get_if<ResNetConfig>(&model)) return &resnet->classifier;
+  if (const auto* vit = std::get_if<VitConfig>(&model)) return &vit->classifier;
+  return nullptr;
+}
+
+Config Config::parse(const std::string& text, const Path& source, const std::vector<Setting>& settings,
+                     const DescribeModel& describe) {
   return at_place(source.string(), [&] {
-    return read_config(text, settings, std::filesystem::absolute("runs") / source.stem(), /*expand_paths=*/true);
+    return read_config(text, settings, std::filesystem::absolute("runs") / source.stem(), /*expand_paths=*/true,
+                       describe);
   });
 }
 
-Config Config::load(const Path& file, const std::vector<Setting>& settings) {
-  return parse(read_config_file(file), file, settings);
+Config Config::load(const Path& file, const std::vector<Setting>& settings, const DescribeModel& describe) {
+  return parse(read_config_file(file), file, settings, describe);
 }
 
 Config Config::from_resolved(const std::string& resolved, const std::vector<Setting>& settings) {

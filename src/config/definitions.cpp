@@ -1,104 +1,22 @@
 #include "config/definitions.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <array>
 
 #include "lockstep/core/error.h"
 
 namespace lockstep {
 namespace {
 
-constexpr RealRange kFraction{.max = 1, .below_max = true};
-constexpr RealRange kPositive{.above_min = true};
 constexpr int64_t kMaxSteps = 1'000'000'000;
-constexpr int64_t kMaxSamples = int64_t{1} << 48;
 
-ResNetConfig read_resnet(Section& in) {
-  static constexpr std::array kDepths{8, 14, 18, 20, 32, 34, 50, 56, 101, 110, 152};
-  ResNetConfig model;
-  model.depth = static_cast<int>(in.integer("depth", 18));
-  if (std::ranges::find(kDepths, model.depth) == kDepths.end()) {
-    refuse("{} must be one of {}, got {}", in.name("depth"), fmt::join(kDepths, ", "), model.depth);
-  }
-  model.classes = in.optional_integer("classes", {.min = 2});
-  model.channels = in.optional_integer("channels", {.max = 4});
-  model.pixel_mean = in.reals("pixel_mean", {}, {.max = 1});
-  model.pixel_deviation = in.reals("pixel_deviation", {}, {.min = 1e-3, .max = 1});
-  return model;
-}
-
-GptConfig read_gpt(Section& in) {
-  GptConfig model;
-  model.layers = in.integer("layers", 4, {.max = 256});
-  model.heads = in.integer("heads", 4);
-  model.width = in.integer("width", 128, {.max = 1 << 20});
-  if (model.width % model.heads != 0) {
-    refuse("{} ({}) must be a multiple of {} ({})", in.name("width"), model.width, in.name("heads"), model.heads);
-  }
-  model.feed_forward = in.integer("feed_forward", 4 * model.width);
-  model.context = in.integer("context", 128, {.max = 1 << 24});
-  model.vocabulary = in.optional_integer("vocabulary", {.min = 2});
-  model.dropout = in.real("dropout", 0, kFraction);
-  model.attention_dropout = in.real("attention_dropout", 0, kFraction);
-  return model;
-}
-
-ModelConfig read_model(Section& in) {
-  if (in.choice("type", {"resnet", "gpt"}) == 0) return read_resnet(in);
-  return read_gpt(in);
-}
-
-DataConfig read_fake(Section& in, const ModelConfig& model) {
-  const int64_t samples = in.integer("samples", 4096, {.max = kMaxSamples});
-  const int64_t eval_samples = in.integer("eval_samples", 256, {.min = 0, .max = kMaxSamples});
-  if (const auto* gpt = std::get_if<GptConfig>(&model)) {
-    return FakeTokensConfig{samples, eval_samples, gpt->context,
-                            in.integer("vocabulary", gpt->vocabulary.value_or(256), {.min = 2})};
-  }
-  const auto& resnet = std::get<ResNetConfig>(model);
-  return FakeImagesConfig{samples, eval_samples, in.integer("image_size", 32, {.max = 16384}),
-                          resnet.channels.value_or(3), in.integer("classes", resnet.classes.value_or(10), {.min = 2})};
-}
-
-IdxConfig read_idx(Section& in) {
-  in.require("path", "the folder with the idx files");
-  return {in.path("path").value()};
-}
-
-TextConfig read_text(Section& in, const GptConfig& model) {
-  in.require("train", "a text file, a pattern or a list of them");
-  in.refuse_both("eval", "eval_fraction");
-  TextConfig data{.train = in.paths("train"), .eval = in.paths("eval"), .context = model.context};
-  if (data.eval.empty()) {
-    in.null_is_zero("eval_fraction");
-    data.eval_fraction = in.real("eval_fraction", 0.05, kFraction);
-  } else {
-    in.optional_real("eval_fraction");
-  }
-  in.choice("tokenizer", {"bytes"}, 0);
-  return data;
-}
-
-DataConfig read_data(Section& in, const ModelConfig& model) {
-  enum Type { kFake, kIdx, kText };
-  const int type = in.choice("type", {"fake", "idx", "text"});
-  const auto* gpt = std::get_if<GptConfig>(&model);
-  if (type == kFake) return read_fake(in, model);
-  if (type == kIdx && gpt != nullptr) refuse(R"(data.type "idx" holds images, so model.type must be "resnet")");
-  if (type == kIdx) return read_idx(in);
-  if (gpt == nullptr) refuse(R"(data.type "text" holds text, so model.type must be "gpt")");
-  return read_text(in, *gpt);
-}
-
-TrainConfig read_train(Section& in, const ModelConfig& model) {
+TrainConfig read_train(Section& in, const Config& config) {
   TrainConfig train;
   train.steps = in.optional_integer("steps", {.max = kMaxSteps});
   train.epochs = in.optional_real("epochs", kPositive);
   in.refuse_both("steps", "epochs");
-  train.batch_size = in.integer("batch_size", std::holds_alternative<GptConfig>(model) ? 16 : 128);
+  train.batch_size = in.integer("batch_size", classifier_of(config.model) == nullptr ? 16
+                                              : config.pretrained                    ? 32
+                                                                                     : 128);
   train.micro_batch_size = in.integer_or_auto("micro_batch_size");
   train.precision = static_cast<TrainConfig::Precision>(in.choice("precision", {"auto", "f32", "bf16"}, 0));
   train.seed = in.integer("seed", 0, {.min = 0, .max = std::numeric_limits<int64_t>::max()});
@@ -116,16 +34,18 @@ TrainConfig read_train(Section& in, const ModelConfig& model) {
   return train;
 }
 
-OptimizerConfig read_optimizer(Section& in, const ModelConfig& model, const TrainConfig& train) {
+OptimizerConfig read_optimizer(Section& in, const Config& config) {
   using Type = OptimizerConfig::Type;
-  const auto* gpt = std::get_if<GptConfig>(&model);
+  const auto* gpt = std::get_if<GptConfig>(&config.model);
+  const bool transformer = !std::holds_alternative<ResNetConfig>(config.model);
+  const double gentler = config.pretrained ? 10 : 1;
   OptimizerConfig optimizer;
   optimizer.type = static_cast<Type>(
-      in.choice("type", {"sgd", "adam", "adamw"}, static_cast<int>(gpt != nullptr ? Type::kAdamW : Type::kSgd)));
+      in.choice("type", {"sgd", "adam", "adamw"}, static_cast<int>(transformer ? Type::kAdamW : Type::kSgd)));
 
   if (optimizer.type == Type::kSgd) {
-    const auto batch = static_cast<double>(std::min<int64_t>(train.batch_size, 128));
-    optimizer.learning_rate = in.real("learning_rate", batch / 1280);
+    const auto batch = static_cast<double>(std::min<int64_t>(config.train.batch_size, 128));
+    optimizer.learning_rate = in.real("learning_rate", batch / (1280 * gentler));
     optimizer.weight_decay = in.real("weight_decay", 5e-4);
     optimizer.momentum = in.real("momentum", 0.9, kFraction);
     optimizer.nesterov = in.flag("nesterov", false);
@@ -135,7 +55,7 @@ OptimizerConfig read_optimizer(Section& in, const ModelConfig& model, const Trai
   } else {
     // Wider Transformers need lower rates.
     const double rate = gpt != nullptr ? std::min(3e-3, 0.384 / static_cast<double>(gpt->width)) : 1e-3;
-    optimizer.learning_rate = in.real("learning_rate", rate);
+    optimizer.learning_rate = in.real("learning_rate", rate / gentler);
     optimizer.weight_decay = in.real("weight_decay", optimizer.type == Type::kAdamW ? 0.1 : 0);
     const std::vector<double> betas = in.reals("betas", {0.9, gpt != nullptr ? 0.95 : 0.999}, kFraction);
     if (betas.size() != 2) {
@@ -146,7 +66,7 @@ OptimizerConfig read_optimizer(Section& in, const ModelConfig& model, const Trai
     optimizer.epsilon = in.real("epsilon", 1e-8, {.min = 1e-30, .max = 1});
   }
   in.null_is_zero("clip_norm");
-  optimizer.clip_norm = in.real("clip_norm", gpt != nullptr ? 1 : 0);
+  optimizer.clip_norm = in.real("clip_norm", transformer ? 1 : 0);
   return optimizer;
 }
 
@@ -201,11 +121,15 @@ Config read_definitions(Section& root, const Path& default_output_dir) {
   root.require("model", R"(for example {"type": "resnet", "depth": 20})");
   root.require("data", R"(for example {"type": "fake"})");
   Config config;
-  config.model = root.section("model", read_model);
+  config.model = root.section("model", [&](Section& in) {
+    ModelConfig model = read_model(in);
+    config.pretrained = in.path("pretrained");
+    config.freeze = in.texts("freeze");
+    return model;
+  });
   config.data = root.section("data", [&](Section& in) { return read_data(in, config.model); });
-  config.train = root.section("train", [&](Section& in) { return read_train(in, config.model); });
-  config.optimizer =
-      root.section("optimizer", [&](Section& in) { return read_optimizer(in, config.model, config.train); });
+  config.train = root.section("train", [&](Section& in) { return read_train(in, config); });
+  config.optimizer = root.section("optimizer", [&](Section& in) { return read_optimizer(in, config); });
   config.schedule = root.section("schedule", [&](Section& in) { return read_schedule(in, config.optimizer); });
   config.checkpoint = root.section("checkpoint", read_checkpoint);
   config.cuda = root.section("cuda", read_cuda);

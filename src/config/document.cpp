@@ -101,6 +101,13 @@ Setting text_setting(const std::string& key, const std::string& text) {
   }
 }
 
+Setting texts_setting(const std::string& key, const std::vector<std::string>& texts) {
+  std::vector<std::string> quoted;
+  quoted.reserve(texts.size());
+  for (const std::string& text : texts) quoted.push_back(text_setting(key, text).value);
+  return {key, fmt::format("[{}]", fmt::join(quoted, ","))};
+}
+
 void apply(const Setting& setting, Json& document) {
   if (std::ranges::count(setting.key, '.') >= kMaxDepth) refuse("{} is not a setting", shorten(setting.key, 60));
   Json* parent = &document;

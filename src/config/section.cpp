@@ -42,6 +42,12 @@ std::optional<std::string> lookalike(const std::string& word, const std::vector<
   return *nearest;
 }
 
+std::string one_of(const std::vector<std::string>& names) {
+  return fmt::format("{}\"{}\"", names.size() > 1 ? "one of " : "", fmt::join(names, "\", \""));
+}
+
+Json as_list(const Json& value) { return value.is_array() ? value : Json::array({value}); }
+
 }  // namespace
 
 Section::Section(const Json& object, std::string prefix, bool expand_paths)
@@ -84,6 +90,27 @@ std::vector<double> Section::reals(const std::string& key, std::vector<double> f
   return record(key, values);
 }
 
+std::vector<int64_t> Section::image_size(const std::string& key) {
+  constexpr IntegerRange kSide{.max = 16384};
+  resolved_[key] = nullptr;
+  if (!has(key)) return {};
+  const Json& value = object_[key];
+  if (!value.is_array()) return std::vector(2, integer(key, 0, kSide));
+  if (value.size() != 2) refuse_value(key, "a number, or a height and a width", value);
+  const std::vector size{to_integer(key, value[0], kSide), to_integer(key, value[1], kSide)};
+  resolved_[key] = size[0] == size[1] ? Json(size[0]) : Json(size);
+  return size;
+}
+
+std::vector<std::string> Section::texts(const std::string& key) {
+  std::vector<std::string> values;
+  for (const Json& value : has(key) ? as_list(object_[key]) : Json::array()) {
+    if (!value.is_string()) refuse_value(key, "a list of texts in quotes", value);
+    values.push_back(value.get<std::string>());
+  }
+  return record(key, values);
+}
+
 bool Section::flag(const std::string& key, bool fallback) {
   if (!object_.contains(key)) return record(key, fallback);
   if (!object_[key].is_boolean()) refuse_value(key, "true or false", object_[key]);
@@ -91,17 +118,27 @@ bool Section::flag(const std::string& key, bool fallback) {
 }
 
 int Section::choice(const std::string& key, const std::vector<std::string>& names, std::optional<int> fallback) {
-  const std::string options = fmt::format("{}\"{}\"", names.size() > 1 ? "one of " : "", fmt::join(names, "\", \""));
-  if (!fallback) require(key, options);
-  auto chosen = names.begin() + fallback.value_or(0);
-  if (object_.contains(key)) {
-    const std::string given = object_[key].is_string() ? object_[key].get<std::string>() : "";
-    chosen = std::ranges::find_if(
-        names, [&](const std::string& known) { return strcasecmp(known.c_str(), given.c_str()) == 0; });
-    if (chosen == names.end()) refuse_value(key, options, object_[key]);
+  if (!fallback) require(key, one_of(names));
+  const int chosen = object_.contains(key) ? to_choice(key, object_[key], names) : fallback.value_or(0);
+  resolved_[key] = names[chosen];
+  return chosen;
+}
+
+std::vector<bool> Section::choices(const std::string& key, const std::vector<std::string>& names,
+                                   const std::vector<std::string>& usual, bool usual_by_default) {
+  Json given = object_.value(key, Json(usual_by_default));
+  if (given.is_boolean() || given.is_null()) given = given == true ? Json(usual) : Json::array();
+  std::vector<std::string> allowed = names;
+  allowed.emplace_back("none");
+  std::vector<bool> chosen(allowed.size());
+  for (const Json& value : as_list(given)) chosen[to_choice(key, value, allowed)] = true;
+  chosen.pop_back();
+
+  resolved_[key] = Json::array();
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    if (chosen[index]) resolved_[key].push_back(names[index]);
   }
-  resolved_[key] = *chosen;
-  return static_cast<int>(chosen - names.begin());
+  return chosen;
 }
 
 std::optional<Path> Section::path(const std::string& key, const std::optional<Path>& fallback) {
@@ -119,7 +156,7 @@ std::vector<Path> Section::paths(const std::string& key) {
   resolved_[key] = nullptr;
   if (!has(key)) return result;
   if (object_[key].is_array() && object_[key].empty()) refuse_value(key, "at least one path", object_[key]);
-  for (const Json& value : object_[key].is_array() ? object_[key] : Json::array({object_[key]})) {
+  for (const Json& value : as_list(object_[key])) {
     const std::string text = to_text(key, value);
     for (const Path& match :
          expand_paths_ ? at_place(name(key), [&] { return expand_pattern(text); }) : std::vector<Path>{text}) {
@@ -190,6 +227,14 @@ double Section::to_real(const std::string& key, const Json& value, RealRange ran
                  value);
   }
   return number;
+}
+
+int Section::to_choice(const std::string& key, const Json& value, const std::vector<std::string>& names) const {
+  const std::string given = value.is_string() ? value.get<std::string>() : "";
+  const auto chosen = std::ranges::find_if(
+      names, [&](const std::string& known) { return strcasecmp(known.c_str(), given.c_str()) == 0; });
+  if (chosen == names.end()) refuse_value(key, one_of(names), value);
+  return static_cast<int>(chosen - names.begin());
 }
 
 std::string Section::to_text(const std::string& key, const Json& value) const {

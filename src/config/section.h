@@ -21,6 +21,9 @@ struct RealRange {
   bool below_max = false;
 };
 
+constexpr RealRange kFraction{.max = 1, .below_max = true};
+constexpr RealRange kPositive{.above_min = true};
+
 /// Reads one JSON object strictly. Each call names a key, checks its value or takes the default, and records the
 /// outcome in resolved(); finish() then refuses every key that no call has named. Optional keys also accept null.
 class Section {
@@ -53,9 +56,16 @@ class Section {
   double real(const std::string& key, double fallback, RealRange range = {});
   std::optional<double> optional_real(const std::string& key, RealRange range = {});
   std::vector<double> reals(const std::string& key, std::vector<double> fallback, RealRange range);
+  /// A height and a width, or one number for both. Empty if it is missing.
+  std::vector<int64_t> image_size(const std::string& key);
+  /// One string, or a list of them.
+  std::vector<std::string> texts(const std::string& key);
   bool flag(const std::string& key, bool fallback);
   /// The index of the chosen name, in any letter case. Without a fallback the key is required.
   int choice(const std::string& key, const std::vector<std::string>& names, std::optional<int> fallback = {});
+  /// Which of `names` are chosen: by one name or a list of them, by true for the `usual` ones, or by false or "none".
+  std::vector<bool> choices(const std::string& key, const std::vector<std::string>& names,
+                            const std::vector<std::string>& usual, bool usual_by_default);
   /// Empty if the value is null, or missing with no fallback.
   std::optional<Path> path(const std::string& key, const std::optional<Path>& fallback = {});
   /// One path or pattern, or a list of them.
@@ -78,6 +88,7 @@ class Section {
   [[noreturn]] void refuse_value(const std::string& key, const std::string& expectation, const Json& value) const;
   int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;
   double to_real(const std::string& key, const Json& value, RealRange range) const;
+  int to_choice(const std::string& key, const Json& value, const std::vector<std::string>& names) const;
   std::string to_text(const std::string& key, const Json& value) const;
 
   template <class T>

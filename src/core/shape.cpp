@@ -22,6 +22,18 @@ Shape Shape::without_back() const {
   return shorter;
 }
 
+Shape Shape::without_front() const {
+  Shape rest;
+  for (int axis = 1; axis < rank_; ++axis) rest = rest.appended(extents_[axis]);
+  return rest;
+}
+
+Shape Shape::prepended(int64_t extent) const {
+  Shape longer{extent};
+  for (const int64_t next : *this) longer = longer.appended(next);
+  return longer;
+}
+
 Shape Shape::appended(int64_t extent) const {
   if (rank_ == kMaxRank) refuse("a tensor may have {} axes at most", kMaxRank);
   if (extent < 1) refuse("a tensor's extents must be at least 1, got {}", extent);

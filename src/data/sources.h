@@ -8,6 +8,8 @@ namespace lockstep {
 Data load_source(const FakeImagesConfig& config, int64_t memory_limit);
 Data load_source(const FakeTokensConfig& config, int64_t memory_limit);
 Data load_source(const IdxConfig& config, int64_t memory_limit);
+Data load_source(const CifarConfig& config, int64_t memory_limit);
+Data load_source(const ImageFilesConfig& config, DataIndex index);
 Data load_source(const TextConfig& config, int64_t memory_limit);
 
 }  // namespace lockstep

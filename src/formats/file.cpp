@@ -10,6 +10,7 @@
 
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/units.h"
 
 namespace lockstep {
 namespace {
@@ -92,6 +93,13 @@ void File::report_errno() const {
   refuse("cannot read {}: {}", path_.string(), std::strerror(errno));
 }
 
+std::string read_small_file(const fs::path& path, int64_t max_bytes) {
+  const File file = File::open(path);
+  const int64_t bytes = file.size();
+  if (bytes > max_bytes) refuse("{} is larger than the limit of {}", path.string(), format_bytes(max_bytes));
+  return file.read_text(0, bytes);
+}
+
 void sync_folder(const fs::path& folder) {
   try {
     File::open(folder).sync();
@@ -104,6 +112,11 @@ void sync_folder(const fs::path& folder) {
 fs::path temporary_name(const fs::path& target) {
   return target.parent_path() /
          fmt::format("{}{}-{:08x}", kTemporaryPrefix, target.filename().string(), std::random_device{}());
+}
+
+Temporary::~Temporary() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 void remove_temporaries(const fs::path& folder) {

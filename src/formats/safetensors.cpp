@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 
+#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep {
@@ -19,8 +21,12 @@ constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr int64_t kLengthBytes = sizeof(std::uint64_t);
 
 using DTypeName = std::pair<DType, std::string_view>;
-constexpr std::array<DTypeName, 5> kDTypeNames{
-    {{DType::kF32, "F32"}, {DType::kBF16, "BF16"}, {DType::kU8, "U8"}, {DType::kI32, "I32"}, {DType::kI64, "I64"}}};
+constexpr std::array<DTypeName, 6> kDTypeNames{{{DType::kF32, "F32"},
+                                                {DType::kBF16, "BF16"},
+                                                {DType::kF16, "F16"},
+                                                {DType::kU8, "U8"},
+                                                {DType::kI32, "I32"},
+                                                {DType::kI64, "I64"}}};
 
 TensorType parse_type(const json& entry) {
   const auto name = entry.at("dtype").get<std::string>();
@@ -31,10 +37,19 @@ TensorType parse_type(const json& entry) {
   return type;
 }
 
+float from_half(std::uint16_t bits) {
+  const auto exponent = static_cast<int>(bits >> 10U & 31U);
+  const auto fraction = static_cast<float>(bits & 1023U);
+  float magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
+  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
+  return bits >> 15U != 0 ? -magnitude : magnitude;
+}
+
 }  // namespace
 
-std::string safetensors_header(const TensorTypes& tensors) {
+std::string safetensors_header(const TensorTypes& tensors, const std::map<std::string, std::string>& metadata) {
   json header = json::object();
+  if (!metadata.empty()) header["__metadata__"] = metadata;
   int64_t offset = 0;
   for (const auto& [name, type] : tensors) {
     header[name] = {{"dtype", std::ranges::find(kDTypeNames, type.dtype, &DTypeName::first)->second},
@@ -42,7 +57,7 @@ std::string safetensors_header(const TensorTypes& tensors) {
                     {"data_offsets", {offset, offset + type.bytes()}}};
     offset += type.bytes();
   }
-  std::string text = header.dump();
+  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   text.resize(round_up(std::ssize(text), kLengthBytes), ' ');  // Aligns the data, for readers that map the file.
   const auto length = std::bit_cast<std::array<char, kLengthBytes>>(std::uint64_t{text.size()});
   return std::string(length.begin(), length.end()) + text;
@@ -79,6 +94,24 @@ SafetensorsReader::SafetensorsReader(const std::filesystem::path& path) : file_(
 
 void SafetensorsReader::read(const std::string& name, int64_t offset, std::span<std::byte> destination) const {
   file_.read(starts_.at(name) + offset, destination);
+}
+
+std::vector<float> SafetensorsReader::read_floats(const std::string& name) const {
+  const TensorType& type = tensors_.at(name);
+  if (!is_floating(type.dtype) && type.dtype != DType::kF16) {
+    refuse("{}: {} must hold floating-point numbers, got {}", file_.path().string(), name, to_string(type));
+  }
+  std::vector<float> values(type.shape.elements());
+  if (type.dtype == DType::kF32) {
+    read(name, 0, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+  std::vector<std::uint16_t> halves(values.size());
+  read(name, 0, std::as_writable_bytes(std::span(halves)));
+  std::ranges::transform(halves, values.begin(), [&](std::uint16_t bits) {
+    return type.dtype == DType::kF16 ? from_half(bits) : to_float(BFloat16{bits});
+  });
+  return values;
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #include "lockstep/image/image.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "image/decoder.h"
 #include "image/resize.h"
@@ -50,17 +51,9 @@ Pixels render_part(Decoder& decoder, Orientation orientation, const View& view, 
   return passes.vertical(passes.horizontal(source, columns), rows);
 }
 
-}  // namespace
-
-Size measure(std::span<const std::byte> file) {
-  const std::unique_ptr<Decoder> decoder = open(as_text(file));
-  return upright_size(decoder->size(), decoder->orientation());
-}
-
-void render(std::span<const std::byte> file, const View& view, std::span<std::byte> rgb) {
-  const std::unique_ptr<Decoder> decoder = open(as_text(file));
-  const Orientation orientation = decoder->orientation();
-  check_view(view, upright_size(decoder->size(), orientation), std::ssize(rgb));
+void render_with(Decoder& decoder, const View& view, std::span<std::byte> rgb) {
+  const Orientation orientation = decoder.orientation();
+  check_view(view, upright_size(decoder.size(), orientation), std::ssize(rgb));
 
   const Box& window = view.window;
   const Box visible = overlap(window, {.size = view.resized});
@@ -70,8 +63,44 @@ void render(std::span<const std::byte> file, const View& view, std::span<std::by
   }
   int64_t left = visible.left - window.left;
   if (view.flip) left = window.size.width - left - visible.size.width;
-  paste_on_black(render_part(*decoder, orientation, view, visible), visible.top - window.top, left, window.size,
+  paste_on_black(render_part(decoder, orientation, view, visible), visible.top - window.top, left, window.size,
                  reinterpret_cast<std::uint8_t*>(rgb.data()), window.size.width * kChannels);
+}
+
+class PlainPixels final : public Decoder {
+ public:
+  PlainPixels(std::span<const std::byte> rgb, Size size) : rgb_(rgb), size_(size) {}
+
+  Size size() const override { return size_; }
+  Orientation orientation() const override { return {}; }
+
+  Pixels decode(const Box& box) override {
+    Pixels part(box.size);
+    for (int64_t y = 0; y < box.size.height; ++y) {
+      std::memcpy(part.row(y), &rgb_[((box.top + y) * size_.width + box.left) * kChannels], box.size.width * kChannels);
+    }
+    return part;
+  }
+
+ private:
+  std::span<const std::byte> rgb_;
+  Size size_;
+};
+
+}  // namespace
+
+Size measure(std::span<const std::byte> file) {
+  const std::unique_ptr<Decoder> decoder = open(as_text(file));
+  return upright_size(decoder->size(), decoder->orientation());
+}
+
+void render(std::span<const std::byte> file, const View& view, std::span<std::byte> rgb) {
+  render_with(*open(as_text(file)), view, rgb);
+}
+
+void render_pixels(std::span<const std::byte> pixels, Size size, const View& view, std::span<std::byte> rgb) {
+  PlainPixels decoder(pixels, size);
+  render_with(decoder, view, rgb);
 }
 
 }  // namespace lockstep::image

@@ -1,10 +1,8 @@
 #include "lockstep/models/resnet.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "lockstep/nn/layers.h"
-#include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/pooling.h"
 
 namespace lockstep::models {
@@ -70,13 +68,6 @@ Architecture architecture(int depth) {
   }
 }
 
-Value normalize(const Scope& scope, Value images, const ResNetConfig& config) {
-  ops::NormalizeImages op{.dtype = scope.precision()};
-  std::ranges::copy(config.pixel_mean, op.mean.begin());
-  std::ranges::copy(config.pixel_deviation, op.deviation.begin());
-  return scope.emit(op, images);
-}
-
 Value stem(const Scope& scope, Value x, bool small_images) {
   if (small_images) return conv_norm(scope, x, {.channels = 16, .kernel = 3}, kRelu);
   x = conv_norm(scope, x, {.channels = 64, .kernel = 7, .stride = 2}, kRelu);
@@ -87,7 +78,9 @@ Value stem(const Scope& scope, Value x, bool small_images) {
 
 Value resnet(const Scope& scope, Value images, const ResNetConfig& config) {
   const auto [block, blocks_per_stage, small_images] = architecture(config.depth);
-  Value x = stem(scope / "stem", normalize(scope / "input", images, config), small_images);
+  const ClassifierConfig& classifier = config.classifier;
+  Value x = nn::normalize_images(scope / "input", images, classifier.pixel_mean, classifier.pixel_deviation);
+  x = stem(scope / "stem", x, small_images);
 
   // Zero gain starts a block as its shortcut, which steadies deep networks and large batches (Goyal et al. 2017).
   // A shallow network only loses time by it: ResNet-20 is a point less accurate after two epochs of Fashion-MNIST.
@@ -102,7 +95,7 @@ Value resnet(const Scope& scope, Value images, const ResNetConfig& config) {
   }
 
   x = (scope / "pool").emit(ops::GlobalAveragePool{}, x);
-  return nn::linear(scope / "head", x, {config.classes.value(), Init::uniform(1 / std::sqrt(x.shape().back()))});
+  return nn::linear(scope / "head", x, {classifier.classes.value(), Init::uniform(1 / std::sqrt(x.shape().back()))});
 }
 
 }  // namespace lockstep::models

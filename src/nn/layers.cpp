@@ -1,12 +1,26 @@
 #include "lockstep/nn/layers.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "lockstep/core/error.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/nn/parameter.h"
 #include "lockstep/ops/all.h"
 
 namespace lockstep::nn {
+
+Value normalize_images(const Scope& scope, Value images, std::span<const double> mean,
+                       std::span<const double> deviation) {
+  if (std::ssize(mean) != images.shape().back() || mean.size() != deviation.size()) {
+    refuse("model.pixel_mean and model.pixel_deviation must each have a number for each of the {} channels",
+           images.shape().back());
+  }
+  ops::NormalizeImages op{.dtype = scope.precision()};
+  std::ranges::copy(mean, op.mean.begin());
+  std::ranges::copy(deviation, op.deviation.begin());
+  return scope.emit(op, images);
+}
 
 Value linear(const Scope& scope, Value x, const Linear& options) {
   const Value weight = parameter(scope / "weight", {Role::kWeight, {options.outputs, x.shape().back()}, options.init});
@@ -33,7 +47,8 @@ Value batch_norm(const Scope& scope, Value x, const BatchNorm& options) {
   const State* running_mean = statistic("running_mean", Init::zeros());
   const State* running_variance = statistic("running_variance", Init::ones());
 
-  if (!scope.training()) {
+  const auto is_frozen = [&](const char* name) { return scope.builder().is_frozen((scope / name).path()); };
+  if (!scope.training() || (is_frozen("gain") && is_frozen("bias"))) {
     const Value mean = scope.read(*running_mean);
     const Value variance = scope.read(*running_variance);
     return scope.emit(ops::BatchNormInference{.relu = relu}, x, gain, bias, mean, variance, options.residual);
@@ -53,10 +68,10 @@ Value batch_norm(const Scope& scope, Value x, const BatchNorm& options) {
   return outputs[ops::BatchNorm::kY];
 }
 
-Value layer_norm(const Scope& scope, Value x) {
+Value layer_norm(const Scope& scope, Value x, double epsilon) {
   const Value gain = parameter(scope / "gain", {Role::kGain, {x.shape().back()}, Init::ones()});
   const Value bias = parameter(scope / "bias", {Role::kBias, {x.shape().back()}, Init::zeros()});
-  return scope.emit(ops::LayerNorm{}, x, gain, bias);
+  return scope.emit(ops::LayerNorm{static_cast<float>(epsilon)}, x, gain, bias);
 }
 
 Value dropout(const Scope& scope, Value x, double rate) {
@@ -64,10 +79,10 @@ Value dropout(const Scope& scope, Value x, double rate) {
   return scope.emit(ops::Dropout{static_cast<float>(rate), scope.random()}, x, stream_positions(scope, x.shape()[0]));
 }
 
-Value causal_self_attention(const Scope& scope, Value x, const Attention& options) {
+Value self_attention(const Scope& scope, Value x, const Attention& options) {
   const int64_t width = x.shape().back();
   const ops::AttentionOptions attention{.heads = static_cast<int>(options.heads),
-                                        .causal = true,
+                                        .causal = options.causal,
                                         .dropout = scope.training() ? static_cast<float>(options.dropout) : 0,
                                         .random = scope.random()};
   const Value qkv = linear(scope / "qkv", x, {3 * width, options.qkv_init});

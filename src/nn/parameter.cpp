@@ -11,7 +11,7 @@ Value parameter(const Scope& scope, const Parameter& parameter) {
                                                 .logical_shape = parameter.shape,
                                                 .init = parameter.init,
                                                 .role = parameter.role,
-                                                .trainable = true});
+                                                .trainable = !builder.is_frozen(scope.path())});
   for (const ParameterUse& use : builder.parameters) {
     if (use.master == &master) return use.value;
   }

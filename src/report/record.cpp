@@ -56,6 +56,8 @@ std::string Record::json() const {
   return fmt::format("{{{}}}", fmt::join(members, ", "));
 }
 
+Record::Json Record::list(const std::vector<std::string>& texts) { return {to_json(texts)}; }
+
 Record::Json Record::list(const std::vector<Record>& records) {
   std::vector<std::string> items;
   items.reserve(records.size());

@@ -6,25 +6,39 @@
 #include "lockstep/core/error.h"
 #include "lockstep/models/gpt.h"
 #include "lockstep/models/resnet.h"
+#include "lockstep/models/vit.h"
 #include "lockstep/ops/cross_entropy.h"
 
 namespace lockstep {
 namespace {
 
-/// Evaluation reports the plain cross-entropy, so that runs with and without smoothing compare.
-Objective classification(const Scope& scope, Value logits, Value labels, int64_t classes, double label_smoothing) {
-  using ops::CrossEntropy;
-  const CrossEntropy op{classes, scope.training() ? static_cast<float>(label_smoothing) : 0};
-  const auto sums = (scope / "loss").emit_all(op, logits, labels);
-  return {sums[CrossEntropy::kLoss], sums[CrossEntropy::kCount], {{"accuracy", sums[CrossEntropy::kCorrect]}}};
+Value logits_of(const Scope& scope, Value inputs, const ModelConfig& model) {
+  if (const auto* resnet = std::get_if<ResNetConfig>(&model)) return models::resnet(scope, inputs, *resnet);
+  if (const auto* vit = std::get_if<VitConfig>(&model)) return models::vit(scope, inputs, *vit);
+  return models::gpt(scope, inputs, std::get<GptConfig>(model));
+}
+
+/// Of images, or of each next token. Evaluation reports the plain cross-entropy, so that runs with and without
+/// smoothing compare.
+auto classification(const Config& config) {
+  const ClassifierConfig* classifier = classifier_of(config.model);
+  const int64_t classes =
+      (classifier != nullptr ? classifier->classes : std::get<GptConfig>(config.model).vocabulary).value();
+  return [model = config.model, classes, smoothing = static_cast<float>(config.train.label_smoothing)](
+             const Scope& scope, Value inputs, Value labels) -> Objective {
+    using ops::CrossEntropy;
+    const Value logits = logits_of(scope, inputs, model);
+    const auto sums =
+        (scope / "loss").emit_all(CrossEntropy{classes, scope.training() ? smoothing : 0}, logits, labels);
+    return {sums[CrossEntropy::kLoss], sums[CrossEntropy::kCount], {{"accuracy", sums[CrossEntropy::kCorrect]}}};
+  };
 }
 
 /// A model may have more classes than the data uses, but not fewer.
-Setting enough_classes(const std::string& key, std::optional<int64_t> stated, const Data& data) {
-  if (stated && *stated < data.classes) {
-    refuse("{} is {}, but the data has {}; raise it, or leave it out", key, *stated, data.classes);
-  }
-  return {key, std::to_string(stated.value_or(data.classes))};
+Setting enough_classes(const std::string& key, std::optional<int64_t> stated, int64_t needed) {
+  if (stated && *stated < needed)
+    refuse("{} is {}, but the data has {}; raise it, or leave it out", key, *stated, needed);
+  return {key, std::to_string(stated.value_or(needed))};
 }
 
 Setting per_channel(const std::string& key, const std::vector<double>& stated, const std::vector<double>& measured) {
@@ -34,43 +48,46 @@ Setting per_channel(const std::string& key, const std::vector<double>& stated, c
   return {key, fmt::format("[{}]", fmt::join(stated.empty() ? measured : stated, ","))};
 }
 
-void join(Task& task, const ResNetConfig& stated) {
-  const int64_t channels = task.data.layout.input.shape.back();
-  if (stated.channels.value_or(channels) != channels) {
-    refuse("model.channels is {}, but the images have {}; change it, or leave it out", *stated.channels, channels);
-  }
-  task.config = Config::from_resolved(
-      task.config.resolved, {enough_classes("model.classes", stated.classes, task.data),
-                             {"model.channels", std::to_string(channels)},
-                             per_channel("model.pixel_mean", stated.pixel_mean, task.data.pixel_mean),
-                             per_channel("model.pixel_deviation", stated.pixel_deviation, task.data.pixel_deviation)});
-  task.objective = [model = std::get<ResNetConfig>(task.config.model), smoothing = task.config.train.label_smoothing](
-                       const Scope& scope, Value images, Value labels) {
-    return classification(scope, models::resnet(scope, images, model), labels, model.classes.value(), smoothing);
-  };
+/// The keys of `model` that the data tells.
+std::vector<Setting> complete_model(const ModelConfig& model, const Data& data) {
+  const ClassifierConfig* stated = classifier_of(model);
+  if (stated == nullptr)
+    return {enough_classes("model.vocabulary", std::get<GptConfig>(model).vocabulary, data.classes)};
+  const Shape& image = data.layout.input.shape;
+  const std::vector<std::string>& names = stated->class_names.empty() ? data.class_names : stated->class_names;
+  return {enough_classes("model.classes", stated->classes, std::max(data.classes, std::ssize(names))),
+          texts_setting("model.class_names", names),
+          {"model.image_size", fmt::format("[{},{}]", image[0], image[1])},
+          {"model.channels", std::to_string(image[2])},
+          per_channel("model.pixel_mean", stated->pixel_mean, data.pixel_mean),
+          per_channel("model.pixel_deviation", stated->pixel_deviation, data.pixel_deviation)};
 }
 
-void join(Task& task, const GptConfig& stated) {
-  task.config =
-      Config::from_resolved(task.config.resolved, {enough_classes("model.vocabulary", stated.vocabulary, task.data)});
-  task.tokens_per_sample = stated.context;
-  task.objective = [model = std::get<GptConfig>(task.config.model), smoothing = task.config.train.label_smoothing](
-                       const Scope& scope, Value tokens, Value next_tokens) {
-    return classification(scope, models::gpt(scope, tokens, model), next_tokens, model.vocabulary.value(), smoothing);
-  };
+const ClassifierConfig& require_classifier(const Config& config) {
+  const ClassifierConfig* classifier = classifier_of(config.model);
+  if (classifier == nullptr) refuse("this is a model of text, and the command takes a model of images");
+  return *classifier;
 }
 
 }  // namespace
 
-Task make_task(const Config& config, int64_t memory_limit) {
-  Task task{.config = config, .data = load_data(config.data, memory_limit)};
-  std::visit([&](const auto& model) { join(task, model); }, config.model);
+Task make_task(const Config& config, int64_t memory_limit, DataIndex index) {
+  Task task{.data = load_data(config.data, memory_limit, std::move(index))};
   task.schedule = Schedule(config, task.data.train->size());
-  if (!config.schedule.warmup_epochs) {
-    const Setting warmup{"schedule.warmup_steps", std::to_string(task.schedule.warmup_steps())};
-    task.config = Config::from_resolved(task.config.resolved, {warmup});
-  }
+  std::vector<Setting> settings = complete_model(config.model, task.data);
+  settings.insert(settings.end(), task.data.completions.begin(), task.data.completions.end());
+  if (!config.schedule.warmup_epochs)
+    settings.push_back({"schedule.warmup_steps", std::to_string(task.schedule.warmup_steps())});
+  task.config = Config::from_resolved(config.resolved, settings);
+  task.objective = classification(task.config);
+  if (const auto* gpt = std::get_if<GptConfig>(&config.model)) task.tokens_per_sample = gpt->context;
   return task;
+}
+
+Task make_inference_task(const Config& config, std::vector<Path> images) {
+  return {.config = config,
+          .data = load_listed_images(std::move(images), require_classifier(config).preprocessing),
+          .objective = classification(config)};
 }
 
 }  // namespace lockstep

@@ -1,5 +1,8 @@
 #include "lockstep/train/job_plan.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -12,6 +15,7 @@
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/optim/optimizer.h"
+#include "lockstep/tasks/freeze.h"
 
 namespace lockstep {
 namespace {
@@ -19,10 +23,21 @@ namespace {
 /// Large enough to use a link's bandwidth, and small enough that most are sent while the backward pass still runs.
 constexpr int64_t kBucketBytes = 16 * kMebibyte;
 
-Shape with_rows(int64_t rows, const Shape& sample) {
-  Shape batch{rows};
-  for (const int64_t extent : sample) batch = batch.appended(extent);
-  return batch;
+/// The last value that the layer, or one within it, computes.
+Value output_of(const Graph& graph, const std::string& layer) {
+  std::optional<Value> output;
+  std::vector<std::string> outermost_layers;
+  for (const Node& node : graph.nodes) {
+    if (node.inputs.empty() || node.path == "loss") continue;
+    if (node.path == layer || node.path.starts_with(layer + ".")) output = node.outputs.front();
+    const std::string outermost = node.path.substr(0, node.path.find('.'));
+    if (outermost_layers.empty() || outermost_layers.back() != outermost) outermost_layers.push_back(outermost);
+  }
+  if (!output) {
+    refuse("the model has no layer \"{}\"; it has {}, and those within them, which `lockstep plan` lists", layer,
+           fmt::join(outermost_layers, ", "));
+  }
+  return *output;
 }
 
 class JobPlanner {
@@ -32,6 +47,7 @@ class JobPlanner {
   void plan_training() {
     Builder step = builder(/*training=*/true);
     const Objective objective = add_forward_pass(step);
+    check_freeze_patterns(task_.config.freeze, plan_.states);
     record_layers(step.graph);
     plan_.needs_two_rows = step.needs_two_rows;
 
@@ -66,6 +82,7 @@ class JobPlanner {
       results.push_back(metric.sum);
       plan_.metric_names.push_back(metric.name);
     }
+    if (!plan_.options.layer.empty()) results = {output_of(evaluation.graph, plan_.options.layer)};
     prune(evaluation.graph, results);
     fuse(evaluation.graph, results);
     plan_.evaluate = plan_memory(std::move(evaluation.graph), target_, results);
@@ -79,15 +96,16 @@ class JobPlanner {
 
  private:
   Builder builder(bool training) const {
-    return {plan_.states, training, plan_.options.precision, task_.config.train.seed};
+    return {plan_.states, training, plan_.options.precision, task_.config.train.seed,
+            [this](const std::string& parameter) { return is_frozen(task_.config.freeze, parameter); }};
   }
 
   Objective add_forward_pass(Builder& builder) const {
     const Scope scope(builder);
     const SampleLayout& sample = task_.data.layout;
     const int64_t rows = plan_.options.micro_batch_size;
-    const Value inputs = scope.transfer(nn::kBatchInputs, {sample.input.dtype, with_rows(rows, sample.input.shape)});
-    const Value labels = scope.transfer(nn::kBatchLabels, i32(with_rows(rows, sample.labels)));
+    const Value inputs = scope.transfer(nn::kBatchInputs, {sample.input.dtype, sample.input.shape.prepended(rows)});
+    const Value labels = scope.transfer(nn::kBatchLabels, i32(sample.labels.prepended(rows)));
     return task_.objective(scope, inputs, labels);
   }
 

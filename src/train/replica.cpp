@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "lockstep/compile/step_sums.h"
+#include "lockstep/core/bfloat16.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/update.h"
 #include "lockstep/optim/optimizer.h"
@@ -102,6 +103,26 @@ std::optional<Record> Replica::evaluate(const std::function<bool()>& must_stop) 
   return metrics;
 }
 
+void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& use) {
+  const Value& result = plan_.evaluate.results.front();
+  const Region& region = plan_.evaluate.values[result.id];
+  const Deal share = deal(task_.data.eval->size());
+  BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt, loader_threads_);
+  std::vector<float> outputs(result.shape().elements());
+  std::vector<BFloat16> narrow(result.dtype() == DType::kBF16 ? outputs.size() : 0);
+  const int64_t width = result.shape().without_front().elements();
+  for (int64_t turn = 0; turn < share.turns(); ++turn) {
+    const Batch& batch = batches.next();
+    upload(batch);
+    evaluate_->run();
+    executor_.read(region, narrow.empty() ? std::as_writable_bytes(std::span(outputs))
+                                          : std::as_writable_bytes(std::span(narrow)));
+    std::ranges::transform(narrow, outputs.begin(), [](BFloat16 value) { return to_float(value); });
+    for (int64_t row = 0; row < batch.real_rows; ++row)
+      use(batch.positions[row], std::span(outputs).subspan(row * width, width));
+  }
+}
+
 Deal Replica::deal(int64_t batch_size) const {
   return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank()};
 }
@@ -110,6 +131,7 @@ void Replica::upload(const Batch& batch) {
   const auto send = [&](const std::string& name, std::span<const std::byte> bytes) {
     if (const State* state = plan_.states.find(name)) executor_.write(*state, bytes);  // Not every model reads all.
   };
+  damaged_.insert(damaged_.end(), batch.damaged.begin(), batch.damaged.end());
   send(nn::kBatchInputs, batch.inputs);
   send(nn::kBatchLabels, std::as_bytes(std::span(batch.labels)));
   send(nn::kBatchPositions, std::as_bytes(std::span(batch.positions)));

@@ -18,6 +18,7 @@ constexpr const char* kDataOnDisk = "the checksum of the files under `data`";
 bool defines_the_run(const std::string& key) {
   static constexpr std::array kPrefixes{"model.",           "data.",      "optimizer.",
                                         "train.batch_size", "train.seed", "train.label_smoothing"};
+  if (key == "data.workers" || key == "data.index_cache" || key == "data.max_damaged") return false;
   return key == kDataOnDisk ||
          std::ranges::any_of(kPrefixes, [&](const char* prefix) { return key.starts_with(prefix); });
 }

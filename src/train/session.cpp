@@ -25,8 +25,11 @@ EngineChoices broadcast(const Cluster& cluster, const EngineChoices& choices) {
 Task load_task(const Machine& machine, const Config& config) {
   const Cluster& cluster = machine.cluster;
   const activity::Phase phase("loading the data");
+  DataIndex files;
+  cluster.on_root([&] { files = index_data(config.data); });
+  for (std::string* split : {&files.train, &files.eval}) *split = cluster.broadcast(std::move(*split));
   Task task;
-  cluster.together([&] { task = make_task(config, machine.free_host_bytes); });
+  cluster.together([&] { task = make_task(config, machine.free_host_bytes, std::move(files)); });
 
   // Ranks that saw other data would build other programs, and wait for each other in different places.
   const Data& data = task.data;
@@ -43,14 +46,15 @@ Task load_task(const Machine& machine, const Config& config) {
   return task;
 }
 
-JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
+JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options,
                     std::optional<int64_t> earlier_micro_batch_size) {
   const Cluster& cluster = machine.cluster;
   const Target& target = machine.backend;
   const activity::Phase phase("planning");
   // Hosts may differ, and all ranks must decide alike.
   const bool all_bf16 = cluster.min(choose_precision(task.config.train, target) == DType::kBF16 ? 1 : 0) == 1;
-  PlanOptions options{.purpose = purpose, .ranks = cluster.size(), .precision = all_bf16 ? DType::kBF16 : DType::kF32};
+  options.ranks = cluster.size();
+  options.precision = all_bf16 ? DType::kBF16 : DType::kF32;
   cluster.together([&] {
     options.micro_batch_size = earlier_micro_batch_size
                                    ? *earlier_micro_batch_size
@@ -77,11 +81,13 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
                                           const EngineChoices& earlier_choices) {
   const Cluster& cluster = machine.cluster;
   const activity::Phase phase("preparing the kernels");
+  // A core decodes images far faster than it trains on them.
+  const int64_t usual_workers = machine.backend.has_own_memory() ? machine.threads : ceil_div(machine.threads, 8);
+  const ReplicaOptions options{static_cast<int>(task.data.workers.value_or(usual_workers))};
   std::unique_ptr<Replica> replica;
   const auto allocate = [&] {
     if (replica) return;
-    replica = std::make_unique<Replica>(task, plan, machine.backend, cluster,
-                                        ReplicaOptions{machine.backend.has_own_memory() ? machine.threads : 1});
+    replica = std::make_unique<Replica>(task, plan, machine.backend, cluster, options);
   };
   if (EngineChoices* choices = machine.backend.engine_choices()) {
     *choices = earlier_choices;

@@ -7,6 +7,7 @@
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
 #include "lockstep/report/progress.h"
+#include "lockstep/train/damage_report.h"
 #include "lockstep/train/run_folder.h"
 #include "lockstep/train/weights.h"
 #include "train/folder_checks.h"
@@ -42,23 +43,25 @@ class TrainingRun {
         task_(task),
         schedule_(task.schedule),
         last_step_(last_step),
-        plan_(plan_to_fit(machine, task, Purpose::kTraining, start.micro_batch_size)),
+        plan_(plan_to_fit(machine, task, {Purpose::kTraining}, start.micro_batch_size)),
         stop_rules_(task.config, options.since_launch, cluster_.is_root()),
         stragglers_(cluster_),
+        damage_(cluster_, task.data),
         step_(start.steps_done) {
     // Nothing of worth in the run folder changes until nothing else can be refused.
+    damage_.enforce_budget();
     cluster_.on_root([&] { check_before_start(start); });
+    std::optional<FirstWeights> first_weights;
+    if (step_ == 0) first_weights.emplace(task_.config, plan_, cluster_);
     replica_ = allocate_replica(machine, task_, plan_,
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
-    open_folder(start, options.resume == ResumePolicy::kNever);
-
     const activity::Phase phase("loading the weights");
+    if (first_weights) first_weights->load(*replica_);  // First, as they may lie in the folder that --fresh clears.
+    open_folder(start, options.resume == ResumePolicy::kNever);
     if (step_ > 0) {
       log::info("resuming from step {}", step_);
       restore_weights(*replica_, cluster_, start.checkpoint.get());
       replica_->seek(start.data_position);
-    } else {
-      initialize_weights(*replica_, cluster_, task_.config.train.seed);
     }
   }
 
@@ -84,7 +87,7 @@ class TrainingRun {
       refuse("checkpoint.best needs evaluation samples, and `data` has none");
     }
     if (start.checkpoint) {
-      check_architecture(*start.checkpoint, plan_);
+      check_architecture(*start.checkpoint, model_tensors(plan_.states));
       const std::string& before = start.checkpoint->manifest().platform;
       if (const std::string now = machine_.backend.platform(); config.train.reproducible && before != now) {
         log::warn("the checkpoint was made on {}, and this is {}; the bits may differ from an unbroken run's", before,
@@ -125,6 +128,7 @@ class TrainingRun {
     }
     while (step_ < last_step_ && wish_ < Wish::kInterrupt) take_step();
     saver_->finish();
+    damage_.enforce_budget();  // Only now, so that the steps so far are saved.
     progress_->note(fmt::format("{} at step {} after {}{}", status(), step_, format_duration(since_start_.seconds()),
                                 config.output_dir ? "; the model is in " + config.output_dir->string() : ""));
   }
@@ -138,7 +142,8 @@ class TrainingRun {
     progress_->advance(++step_);
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->turns());
 
-    agree_on_wish(saver_->is_due() ? Wish::kSave : Wish::kGoOn);
+    damage_.share(replica_->take_damaged());
+    agree_on_wish(damage_.is_over_budget() ? Wish::kInterrupt : saver_->is_due() ? Wish::kSave : Wish::kGoOn);
     const bool logs = step_ == schedule_.total_steps() || is_due(step_, config.train.log_every);
     const bool saves = wish_ >= Wish::kSave || step_ == last_step_ || is_due(step_, config.checkpoint.every_steps);
     const std::optional outcome =
@@ -211,8 +216,10 @@ class TrainingRun {
       agree_on_wish(wish_);
       return wish_ >= Wish::kInterrupt;
     });
-    owes_evaluation_ = !metrics;
-    if (!metrics) return;
+    damage_.share(replica_->take_damaged());
+    if (damage_.is_over_budget()) wish_ = std::max(wish_, Wish::kInterrupt);
+    owes_evaluation_ = !metrics || damage_.is_over_budget();
+    if (owes_evaluation_) return;
     // Before the record, which tells a later launch that nothing is left to do at this step.
     if (metrics->is_finite()) saver_->keep_if_best(step_, *metrics);
     const Record record = evaluation_record(step_, *metrics);
@@ -241,6 +248,7 @@ class TrainingRun {
             {"parameters", plan_.parameter_count()},
             {"loss", last_loss_ ? Record::Field(*last_loss_) : null},
             {"eval", last_evaluation_.value_or(null)},
+            {"damaged_samples", damage_.count()},
             {"wall_time", since_start_.seconds()},
             {"output_dir", folder ? Record::Field(folder->string()) : null}};
   }
@@ -266,6 +274,7 @@ class TrainingRun {
   std::optional<Progress> progress_;
   StopRules stop_rules_;
   StragglerWatch stragglers_;
+  DamageReport damage_;
 
   int64_t step_;  // The last one done.
   Wish wish_ = Wish::kGoOn;

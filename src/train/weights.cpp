@@ -1,8 +1,5 @@
 #include "lockstep/train/weights.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -16,19 +13,15 @@ namespace {
 
 using Source = std::function<void(const State& state, int64_t offset, std::span<std::byte> piece)>;
 
-TensorTypes tensors_of(const JobPlan& plan, std::initializer_list<StateKind> kinds) {
+TensorTypes tensors_of(const StateTable& states, std::initializer_list<StateKind> kinds) {
   TensorTypes tensors;
-  for (const State& state : plan.states) {
+  for (const State& state : states) {
     if (std::ranges::count(kinds, state.kind) > 0) tensors[state.name] = state.logical_type();
   }
   return tensors;
 }
 
-TensorTypes model_tensors(const JobPlan& plan) {
-  return tensors_of(plan, {StateKind::kParameter, StateKind::kStatistic});
-}
-
-TensorTypes optimizer_tensors(const JobPlan& plan) { return tensors_of(plan, {StateKind::kOptimizer}); }
+TensorTypes optimizer_tensors(const JobPlan& plan) { return tensors_of(plan.states, {StateKind::kOptimizer}); }
 
 /// Rank 0 gets each piece from `source`, and all ranks write it.
 void distribute(Replica& replica, const Cluster& cluster, const TensorTypes& tensors, const Source& source) {
@@ -62,38 +55,56 @@ std::array<float, 4> draw_initial(const Init& init, RandomStream random, int64_t
   return values;
 }
 
+void fill_initial(std::uint64_t seed, const State& state, int64_t offset, std::span<std::byte> piece) {
+  constexpr int64_t kDrawBytes = 4 * sizeof(float);
+  const RandomStream random = random_stream(seed, state.name);
+  for (int64_t at = 0; at < std::ssize(piece); at += kDrawBytes) {
+    const auto values = draw_initial(state.init, random, (offset + at) / kDrawBytes);
+    std::memcpy(&piece[at], values.data(), std::min(kDrawBytes, std::ssize(piece) - at));
+  }
+}
+
 }  // namespace
 
+TensorTypes model_tensors(const StateTable& states) {
+  return tensors_of(states, {StateKind::kParameter, StateKind::kStatistic});
+}
+
 void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t seed) {
-  distribute(replica, cluster, model_tensors(replica.plan()), [&](const State& state, int64_t offset, auto piece) {
-    constexpr int64_t kDrawBytes = 4 * sizeof(float);
-    const RandomStream random = random_stream(seed, state.name);
-    for (int64_t at = 0; at < std::ssize(piece); at += kDrawBytes) {
-      const auto values = draw_initial(state.init, random, (offset + at) / kDrawBytes);
-      std::memcpy(&piece[at], values.data(), std::min(kDrawBytes, std::ssize(piece) - at));
-    }
-  });
+  distribute(replica, cluster, model_tensors(replica.plan().states), std::bind_front(fill_initial, seed));
   replica.round_weights();
 }
 
-void check_architecture(const Checkpoint& checkpoint, const JobPlan& plan) {
-  TensorTypes saved = checkpoint.model().tensors();
-  TensorTypes wanted = model_tensors(plan);
-  TensorTypes all = saved;
-  all.insert(wanted.begin(), wanted.end());
+void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* model,
+                  const std::set<std::string>& afresh, std::uint64_t seed) {
+  std::vector<float> whole;
+  distribute(replica, cluster, model_tensors(replica.plan().states),
+             [&](const State& state, int64_t offset, auto piece) {
+               if (afresh.contains(state.name)) return fill_initial(seed, state, offset, piece);
+               if (offset == 0) whole = model->read(state.name, state.logical_shape);
+               std::ranges::copy(std::as_bytes(std::span(whole)).subspan(offset, piece.size()), piece.begin());
+             });
+  replica.round_weights();
+}
 
-  std::vector<std::string> differences;
-  for (const auto& entry : all) {
-    const std::string& name = entry.first;
-    if (saved[name] == wanted[name]) continue;
-    differences.push_back(
-        fmt::format("{} is {} there and {} here", name, to_string(saved[name]), to_string(wanted[name])));
-  }
-  if (differences.empty()) return;
-  const std::size_t count = differences.size();
-  differences.resize(std::min<std::size_t>(count, 4));
-  refuse("{} holds another model, with {} tensors that differ: {}. Undo the change to the model, or start a new run",
-         checkpoint.folder().string(), count, fmt::join(differences, "; "));
+FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster)
+    : config_(config), cluster_(cluster) {
+  if (!config.pretrained) return;
+  cluster.on_root([&] {
+    at_place("model.pretrained", [&] {
+      afresh_ = pretrained_.emplace(*config.pretrained).check(model_tensors(plan.states), SavedModel::Head::kMayDiffer);
+    });
+    log::info("starting from {}", pretrained_->folder().string());
+    if (!afresh_.empty()) {
+      log::info("it has no head for {} classes, so the head is started afresh",
+                plan.states.at(*afresh_.begin()).logical_shape[0]);
+    }
+  });
+}
+
+void FirstWeights::load(Replica& replica) const {
+  if (!config_.pretrained) return initialize_weights(replica, cluster_, config_.train.seed);
+  load_weights(replica, cluster_, pretrained_ ? &*pretrained_ : nullptr, afresh_, config_.train.seed);
 }
 
 void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint) {
@@ -101,7 +112,7 @@ void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint*
     return
         [=](const State& state, int64_t offset, auto piece) { (checkpoint->*file)().read(state.name, offset, piece); };
   };
-  distribute(replica, cluster, model_tensors(replica.plan()), from(&Checkpoint::model));
+  distribute(replica, cluster, model_tensors(replica.plan().states), from(&Checkpoint::model));
   replica.round_weights();
 
   const TensorTypes optimizer = optimizer_tensors(replica.plan());
@@ -113,7 +124,7 @@ void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint*
 }
 
 CheckpointContents checkpoint_contents(Replica& replica) {
-  return {model_tensors(replica.plan()), optimizer_tensors(replica.plan()),
+  return {model_tensors(replica.plan().states), optimizer_tensors(replica.plan()),
           [&replica](const std::string& name, int64_t offset, std::span<std::byte> piece) {
             const State& state = replica.plan().states.at(name);
             replica.executor().read(state, piece, offset / size_of(state.type.dtype));

@@ -52,7 +52,7 @@ TEST_F(CudaQueue, TheHostDoesNotWaitInsideAStep) {
   const Task task = load_task(
       machine, Config::load(source_path("configs/smoke_transformer.json"),
                             {{"train.batch_size", "4"}, {"train.micro_batch_size", "2"}, {"train.precision", "f32"}}));
-  const JobPlan plan = plan_to_fit(machine, task, Purpose::kTraining);
+  const JobPlan plan = plan_to_fit(machine, task, {Purpose::kTraining});
   const auto replica = allocate_replica(machine, task, plan);
   initialize_weights(*replica, cluster, /*seed=*/0);
   {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -15,12 +17,54 @@ namespace lockstep {
 
 using Path = std::filesystem::path;
 
-struct ResNetConfig {
-  int depth = 0;
-  std::optional<int64_t> classes;
+/// How an image of any size becomes a model's input.
+struct Preprocessing {
+  enum class Resize : std::uint8_t {
+    kCrop,      ///< Keeps the shape, and takes the centre. An odd margin is smaller at the top or left.
+    kTimmCrop,  ///< The same, but half of an odd margin is rounded to even, as timm and torchvision do.
+    kStretch,
+  };
+  std::vector<int64_t> size;  ///< Height and width.
   std::optional<int64_t> channels;
+  Resize resize = Resize::kCrop;
+  std::optional<double> crop_fraction;  ///< Of the resized image's sides.
+  bool bicubic = false;
+
+  /// How long a side is before it is cropped. A fraction that came from a division gives its denominator back.
+  int64_t before_crop(int64_t side) const {
+    return std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(side) / crop_fraction.value_or(1) + 1e-9));
+  }
+};
+
+/// What all models of images have.
+struct ClassifierConfig {
+  std::optional<int64_t> classes;
+  std::vector<std::string> class_names;
+  Preprocessing preprocessing;
   std::vector<double> pixel_mean;
   std::vector<double> pixel_deviation;
+
+  /// A class that has no name goes by its number.
+  std::string name_of(int64_t label) const {
+    return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
+  }
+};
+
+struct ResNetConfig {
+  int depth = 0;
+  ClassifierConfig classifier;
+};
+
+struct VitConfig {
+  int64_t layers = 0;
+  int64_t heads = 0;
+  int64_t width = 0;
+  int64_t feed_forward = 0;
+  int64_t patch = 0;
+  double dropout = 0;
+  double attention_dropout = 0;
+  double norm_epsilon = 0;
+  ClassifierConfig classifier;
 };
 
 struct GptConfig {
@@ -34,7 +78,10 @@ struct GptConfig {
   double attention_dropout = 0;
 };
 
-using ModelConfig = std::variant<ResNetConfig, GptConfig>;
+using ModelConfig = std::variant<ResNetConfig, GptConfig, VitConfig>;
+
+/// Null for a model of text.
+const ClassifierConfig* classifier_of(const ModelConfig& model);
 
 struct FakeImagesConfig {
   int64_t samples = 0;
@@ -51,8 +98,43 @@ struct FakeTokensConfig {
   int64_t vocabulary = 0;
 };
 
+struct Augmentation {
+  bool resized_crop = false;
+  bool pad_crop = false;
+  bool flip = false;
+  double min_crop_area = 0;
+  int64_t padding = 0;
+};
+
+/// What a source of images makes of each.
+struct ImagePipeline {
+  Preprocessing preprocessing;
+  Augmentation augmentation;
+};
+
 struct IdxConfig {
   Path path;
+  ImagePipeline pipeline;
+};
+
+struct CifarConfig {
+  Path path;
+  ImagePipeline pipeline;
+};
+
+/// Encoded images, which are read as they are needed.
+struct ImageFilesConfig {
+  enum class Format : std::uint8_t { kFolder, kTar, kTfRecord };
+  Format format = Format::kFolder;
+  std::vector<Path> train;
+  std::vector<Path> eval;
+  double eval_fraction = 0;
+  ImagePipeline pipeline;
+  std::vector<std::string> class_names;  ///< The model's.
+  std::optional<int64_t> first_label;
+  std::optional<int64_t> workers;
+  std::optional<int64_t> max_damaged;
+  std::optional<Path> index_cache;
 };
 
 struct TextConfig {
@@ -62,7 +144,8 @@ struct TextConfig {
   int64_t context = 0;
 };
 
-using DataConfig = std::variant<FakeImagesConfig, FakeTokensConfig, IdxConfig, TextConfig>;
+using DataConfig =
+    std::variant<FakeImagesConfig, FakeTokensConfig, IdxConfig, CifarConfig, ImageFilesConfig, TextConfig>;
 
 struct OptimizerConfig {
   enum class Type : std::uint8_t { kSgd, kAdam, kAdamW };
@@ -135,12 +218,18 @@ struct Setting {
 Setting parse_setting(const std::string& assignment);
 /// A setting that is a string even where it looks like JSON.
 Setting text_setting(const std::string& key, const std::string& text);
+Setting texts_setting(const std::string& key, const std::vector<std::string>& texts);
 
 /// A top-level key of a config file, as it is written there.
 Setting section_setting(const Path& file, const std::string& key);
 
+/// Gives a config, as JSON, of the model that `model.pretrained` names. It is also told the run's folder.
+using DescribeModel = std::function<std::string(const Path& pretrained, const std::optional<Path>& output_dir)>;
+
 struct Config {
   ModelConfig model;
+  std::optional<Path> pretrained;
+  std::vector<std::string> freeze;
   DataConfig data;
   OptimizerConfig optimizer;
   ScheduleConfig schedule;
@@ -153,8 +242,10 @@ struct Config {
   std::string resolved;
 
   /// Reads a user's file and expands its paths. `source` names the text in errors, and the default run folder.
-  static Config parse(const std::string& text, const Path& source, const std::vector<Setting>& settings = {});
-  static Config load(const Path& file, const std::vector<Setting>& settings = {});
+  /// With `describe`, a pretrained model supplies the defaults of the `model` section.
+  static Config parse(const std::string& text, const Path& source, const std::vector<Setting>& settings = {},
+                      const DescribeModel& describe = {});
+  static Config load(const Path& file, const std::vector<Setting>& settings = {}, const DescribeModel& describe = {});
   /// Reads another Config's `resolved`. It takes paths as they are, so it touches no file and works on any rank.
   static Config from_resolved(const std::string& resolved, const std::vector<Setting>& settings = {});
 };

@@ -28,6 +28,8 @@ class Shape {
 
   Shape with_back(int64_t extent) const { return without_back().appended(extent); }
   Shape without_back() const;
+  Shape without_front() const;
+  Shape prepended(int64_t extent) const;
   /// Refuses an extent below 1, and a size too large for any machine, so that sums of sizes cannot overflow.
   Shape appended(int64_t extent) const;
 

@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// kAbsent is the type of an optional input or output that is left out.
-enum class DType : std::uint8_t { kAbsent, kF32, kBF16, kU8, kI32, kI64 };
+/// kAbsent is the type of an optional input or output that is left out. kF16 occurs only in files.
+enum class DType : std::uint8_t { kAbsent, kF32, kBF16, kU8, kI32, kI64, kF16 };
 
 constexpr int64_t size_of(DType dtype) {
   switch (dtype) {
@@ -17,6 +17,7 @@ constexpr int64_t size_of(DType dtype) {
     case DType::kU8:
       return 1;
     case DType::kBF16:
+    case DType::kF16:
       return 2;
     case DType::kF32:
     case DType::kI32:

@@ -1,8 +1,12 @@
 #pragma once
 
 #include <array>
-#include <future>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
 #include <optional>
+#include <string>
+#include <thread>
 #include <vector>
 
 #include "lockstep/data/dataset.h"
@@ -16,34 +20,52 @@ struct Batch {
   std::vector<std::int32_t> labels;
   std::vector<int64_t> positions;
   std::int32_t real_rows = 0;
+  std::vector<std::string> damaged;  ///< Why each sample that is missing from it was left out.
 };
 
-/// One rank's micro-batches, each read in the background while the one before it is in use.
+/// One rank's micro-batches, which a pool of threads reads ahead, sample by sample.
 class BatchStream {
  public:
-  /// Starts at stream position `start`. Without a seed the samples come in their own order.
+  /// Starts at stream position `start`. With a seed the samples are shuffled and augmented.
   BatchStream(const Dataset& dataset, const SampleLayout& layout, const Deal& deal, int64_t start,
-              std::optional<std::uint64_t> shuffle_seed, int threads = 1);
+              std::optional<std::uint64_t> seed, int threads = 1);
 
-  /// Valid until the next call. Throws what reading it threw.
+  /// Valid until the next call. Throws what reading it threw, but for DamagedSample.
   const Batch& next();
 
   static int64_t memory_bytes(const SampleLayout& layout, int64_t micro_batch_size);
 
  private:
-  void read_ahead();
-  void fill(Batch& batch, Rows rows) const;
-  void read_samples(Batch& batch, Rows rows, int64_t begin, int64_t end) const;
+  /// One is in use, and one slow sample does not keep the threads from the micro-batch after its own.
+  static constexpr int kSlots = 3;
+
+  struct Slot {
+    Batch batch;
+    Rows rows;
+    int64_t claimed = 0;  // Rows that a thread has taken,
+    int64_t done = 0;     // and has finished with.
+    std::vector<std::exception_ptr> errors;
+  };
+
+  void assign(int64_t index);
+  Slot* oldest_with_work();
+  void work(const std::stop_token& stop);
+  void read_row(Slot& slot, int64_t row) const;
+  void close_gaps(Slot& slot) const;
 
   const Dataset& dataset_;
-  SampleLayout layout_;
-  Deal deal_;
-  int64_t start_;
-  std::optional<std::uint64_t> shuffle_seed_;
-  int threads_;
-  std::array<Batch, 2> batches_;
-  int64_t index_ = 0;          // Of the micro-batch being read.
-  std::future<void> reading_;  // Last, so that it is waited for before the batches go.
+  const int64_t input_bytes_;
+  const int64_t label_count_;
+  const Deal deal_;
+  const int64_t start_;
+  const std::optional<std::uint64_t> seed_;
+
+  std::mutex mutex_;
+  std::condition_variable_any has_work_;
+  std::condition_variable is_ready_;
+  std::array<Slot, kSlots> slots_;     // Micro-batch i lies in slot i % kSlots.
+  int64_t index_ = 0;                  // Of the one that next() returns next.
+  std::vector<std::jthread> workers_;  // Last, so that they end before the rest goes.
 };
 
 }  // namespace lockstep

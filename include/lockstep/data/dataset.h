@@ -3,10 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "lockstep/config/config.h"
+#include "lockstep/core/error.h"
+#include "lockstep/core/random.h"
 #include "lockstep/core/tensor_type.h"
 #include "lockstep/formats/checksum.h"
 
@@ -15,6 +19,20 @@ namespace lockstep {
 /// The label of a row or token that is padding.
 constexpr std::int32_t kNoLabel = -1;
 
+/// The random numbers of one position in the stream of samples. They do not depend on the rank or the thread.
+struct Chance {
+  RandomStream random;
+  int64_t position = 0;
+
+  RandomBits draw(std::uint64_t index) const { return random.draw(position, index); }
+};
+
+/// A sample whose bytes could be read but make no sense. That is so on every rank, and training can go on without it.
+class DamagedSample : public Error {
+ public:
+  explicit DamagedSample(const std::string& message) : Error(ExitStatus::kRefused, message) {}
+};
+
 /// Samples that can be read in any order, from any thread.
 class Dataset {
  public:
@@ -22,6 +40,11 @@ class Dataset {
   virtual int64_t size() const = 0;
   /// Fills one sample's input and labels.
   virtual void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const = 0;
+  /// The same for training.
+  virtual void read_augmented(int64_t index, const Chance& /*chance*/, std::span<std::byte> input,
+                              std::span<std::int32_t> labels) const {
+    read(index, input, labels);
+  }
 };
 
 /// One sample, without the batch's axis.
@@ -35,14 +58,36 @@ struct Data {
   std::unique_ptr<const Dataset> train;
   std::unique_ptr<const Dataset> eval;  ///< May be null.
   SampleLayout layout;
-  int64_t classes = 0;             ///< All labels and tokens are below it.
-  std::vector<double> pixel_mean;  ///< By channel, on a scale from 0 to 1.
+  int64_t classes = 0;                   ///< All labels and tokens are below it.
+  std::vector<std::string> class_names;  ///< Empty if the data has none.
+  std::vector<double> pixel_mean;        ///< By channel, on a scale from 0 to 1.
   std::vector<double> pixel_deviation;
+  std::vector<Setting> completions;  ///< The keys that the config left for the source to decide.
   int64_t memory_bytes = 0;
-  Digest digest;  ///< Of what was read from files, however they were compressed.
+  Digest digest;  ///< Of what was read from files, however they were compressed; or of their index.
+
+  std::optional<int64_t> workers;      ///< The threads that read it, if the config says.
+  std::optional<int64_t> max_damaged;  ///< Empty where no sample can turn out to be damaged.
+  std::vector<std::string> damaged;    ///< Those that indexing has already found and left out.
 };
 
+/// Where the samples lie, for sources that have to be searched. One rank makes it, and sends it to the others.
+struct DataIndex {
+  std::string train;
+  std::string eval;
+};
+
+DataIndex index_data(const DataConfig& config);
+
 /// Refuses missing or damaged files by key and name, and files that need more than `memory_limit`.
-Data load_data(const DataConfig& config, int64_t memory_limit);
+Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index);
+
+inline Data load_data(const DataConfig& config, int64_t memory_limit) {
+  return load_data(config, memory_limit, index_data(config));
+}
+
+/// Image files as evaluation samples with no labels. One that cannot be read counts as
+/// damaged. Nothing in `preprocessing` is left unstated.
+Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocessing);
 
 }  // namespace lockstep

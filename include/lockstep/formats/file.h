@@ -44,11 +44,27 @@ class File {
   int64_t unsynced_bytes_ = 0;
 };
 
+/// A whole file. Refuses one that is larger than `max_bytes`.
+std::string read_small_file(const std::filesystem::path& path, int64_t max_bytes);
+
 /// Makes the folder's list of names durable.
 void sync_folder(const std::filesystem::path& folder);
 
 /// A name beside `target`, hidden and unique to this process, for something being written or deleted.
 std::filesystem::path temporary_name(const std::filesystem::path& target);
+/// Such a name. Whatever still lies there at the end is deleted.
+class Temporary {
+ public:
+  explicit Temporary(const std::filesystem::path& target) : path_(temporary_name(target)) {}
+  ~Temporary();
+  Temporary(const Temporary&) = delete;
+  Temporary& operator=(const Temporary&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
 /// Deletes what a killed process left under such names.
 void remove_temporaries(const std::filesystem::path& folder);
 

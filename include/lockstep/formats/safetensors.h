@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "lockstep/core/tensor_type.h"
 #include "lockstep/formats/file.h"
@@ -11,7 +12,7 @@ namespace lockstep {
 using TensorTypes = std::map<std::string, TensorType>;
 
 /// The start of a safetensors file. The tensors' bytes follow it, with no gaps, in the order of their names.
-std::string safetensors_header(const TensorTypes& tensors);
+std::string safetensors_header(const TensorTypes& tensors, const std::map<std::string, std::string>& metadata = {});
 
 /// Reads tensors from a safetensors file. Refuses, by name, one whose header does not describe its bytes.
 class SafetensorsReader {
@@ -21,6 +22,8 @@ class SafetensorsReader {
   const TensorTypes& tensors() const { return tensors_; }
   /// Bytes of a tensor, from `offset` within it.
   void read(const std::string& name, int64_t offset, std::span<std::byte> destination) const;
+  /// A whole tensor of any floating type.
+  std::vector<float> read_floats(const std::string& name) const;
 
  private:
   File file_;

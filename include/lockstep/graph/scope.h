@@ -32,6 +32,8 @@ struct Builder {
   bool training = false;
   DType precision = DType::kF32;  ///< Of activations and working weights.
   std::uint64_t seed = 0;
+  /// By a parameter's name.
+  std::function<bool(const std::string&)> is_frozen = [](const std::string&) { return false; };
 
   Graph graph;
   std::vector<ParameterUse> parameters;

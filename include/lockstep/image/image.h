@@ -49,4 +49,7 @@ Size measure(std::span<const std::byte> file);
 /// file that is damaged, though not a JPEG whose damage lies below the rows needed. Any thread may call it.
 void render(std::span<const std::byte> file, const View& view, std::span<std::byte> rgb);
 
+/// The same from pixels that are already decoded, u8[height, width, 3].
+void render_pixels(std::span<const std::byte> pixels, Size size, const View& view, std::span<std::byte> rgb);
+
 }  // namespace lockstep::image

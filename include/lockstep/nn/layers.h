@@ -1,11 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "lockstep/graph/scope.h"
 
 /// Layers: an op with its named parameters.
 namespace lockstep::nn {
+
+/// u8 [N, H, W, C] -> (x / 255 - mean[c]) / deviation[c], in the precision of the activations.
+Value normalize_images(const Scope& scope, Value images, std::span<const double> mean,
+                       std::span<const double> deviation);
 
 struct Linear {
   int64_t outputs = 0;
@@ -32,22 +37,24 @@ struct BatchNorm {
   Activation activation = Activation::kNone;
 };
 
-/// Training uses each micro-batch's statistics, and evaluation their running averages.
+/// Training uses each micro-batch's statistics, and evaluation their running averages. With its gain and its bias
+/// frozen, it uses those averages in training too, and they stay as they are.
 Value batch_norm(const Scope& scope, Value x, const BatchNorm& options);
 
-Value layer_norm(const Scope& scope, Value x);
+Value layer_norm(const Scope& scope, Value x, double epsilon);
 
 /// x [N, ...]. Does nothing in evaluation.
 Value dropout(const Scope& scope, Value x, double rate);
 
 struct Attention {
   int64_t heads = 1;
+  bool causal = false;  ///< A token sees only itself and those before it.
   double dropout = 0;
   Init qkv_init;
   Init output_init;
 };
 
-/// [N, T, C] -> [N, T, C], with its projections. A token sees itself and those before it.
-Value causal_self_attention(const Scope& scope, Value x, const Attention& options);
+/// [N, T, C] -> [N, T, C], with its projections.
+Value self_attention(const Scope& scope, Value x, const Attention& options);
 
 }  // namespace lockstep::nn

@@ -32,6 +32,7 @@ class Record {
   std::string json() const;
   Json nested() const { return {json()}; }
   static Json list(const std::vector<Record>& records);
+  static Json list(const std::vector<std::string>& texts);
   /// For people: "loss 1.93  accuracy 0.891".
   std::string text() const;
 

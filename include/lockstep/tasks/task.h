@@ -34,6 +34,13 @@ struct Task {
 };
 
 /// Loads the data, and refuses a model that does not suit it.
-Task make_task(const Config& config, int64_t memory_limit);
+Task make_task(const Config& config, int64_t memory_limit, DataIndex index);
+
+inline Task make_task(const Config& config, int64_t memory_limit) {
+  return make_task(config, memory_limit, index_data(config.data));
+}
+
+/// A saved model's config with these files as its evaluation samples. It cannot be trained.
+Task make_inference_task(const Config& config, std::vector<Path> images);
 
 }  // namespace lockstep

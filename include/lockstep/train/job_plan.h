@@ -21,6 +21,7 @@ struct PlanOptions {
   int ranks = 1;
   int64_t micro_batch_size = 1;
   DType precision = DType::kF32;
+  std::string layer;  ///< If given, `evaluate` has this layer's output as its one result, and no metrics.
 };
 
 /// A node of the forward pass.

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/data/batch_stream.h"
@@ -50,6 +51,12 @@ class Replica {
   /// their micro-batches and which must give all the same answer, says so.
   std::optional<Record> evaluate(const std::function<bool()>& must_stop = [] { return false; });
 
+  /// Gives the output of the plan's layer for each evaluation sample, in order. For a job of one rank.
+  void infer(const std::function<void(int64_t sample, std::span<const float> output)>& use);
+
+  /// What was wrong with each sample that this rank has left out since the last call.
+  std::vector<std::string> take_damaged() { return std::exchange(damaged_, {}); }
+
   /// Runs the last step's micro-batches again, op by op. Returns the first layer on this rank with a result that is not
   /// finite. It changes no weight, and involves no other rank.
   std::optional<std::string> find_non_finite_layer();
@@ -73,6 +80,7 @@ class Replica {
   std::unique_ptr<Executable> evaluate_;
   int64_t data_position_ = 0;
   std::optional<BatchStream> batches_;
+  std::vector<std::string> damaged_;
 };
 
 }  // namespace lockstep

@@ -22,9 +22,9 @@ struct Machine {
 /// @{
 Task load_task(const Machine& machine, const Config& config);
 
-/// `earlier_micro_batch_size` is what "auto" chose when the run was last on this many ranks. Refuses a job that does
-/// not fit.
-JobPlan plan_to_fit(const Machine& machine, const Task& task, Purpose purpose,
+/// Decides the `options` but for the purpose and the layer. `earlier_micro_batch_size` is what "auto" chose when the
+/// run was last on this many ranks. Refuses a job that does not fit.
+JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options,
                     std::optional<int64_t> earlier_micro_batch_size = {});
 
 /// All ranks run the engines that rank 0 chooses, and rank 0 keeps to its `earlier_choices`.

@@ -2,6 +2,7 @@
 
 #include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/train/replica.h"
+#include "lockstep/train/saved_model.h"
 
 /// Moves a replica's weights and optimizer state in and out. Whatever comes in is made or read by rank 0 and broadcast,
 /// so the replicas start out identical, and no other rank needs to see the file.
@@ -10,8 +11,26 @@ namespace lockstep {
 /// Collective. Each tensor depends on the seed and its name alone.
 void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t seed);
 
-/// Refuses, naming the tensors, a checkpoint of another architecture.
-void check_architecture(const Checkpoint& checkpoint, const JobPlan& plan);
+/// The parameters and running statistics.
+TensorTypes model_tensors(const StateTable& states);
+
+/// Collective; `model` is null except on rank 0, and has been checked. The tensors in `afresh` are initialised.
+void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* model,
+                  const std::set<std::string>& afresh, std::uint64_t seed);
+
+/// The weights of a new run: those of model.pretrained, or else initial ones. Both calls are collective.
+class FirstWeights {
+ public:
+  /// Refuses a pretrained model that does not fit the plan, but for its head.
+  FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster);
+  void load(Replica& replica) const;
+
+ private:
+  const Config& config_;
+  const Cluster& cluster_;
+  std::optional<SavedModel> pretrained_;  // On rank 0.
+  std::set<std::string> afresh_;
+};
 
 /// Collective; `checkpoint` is null except on rank 0. The state of another kind of optimizer is left out, with a
 /// warning.

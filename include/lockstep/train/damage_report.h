@@ -1,0 +1,34 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lockstep/cluster/cluster.h"
+#include "lockstep/data/dataset.h"
+
+namespace lockstep {
+
+/// The damaged samples that this launch has skipped. All ranks know the same ones.
+class DamageReport {
+ public:
+  DamageReport(const Cluster& cluster, const Data& data);
+
+  /// Collective. Takes those that this rank has met, and warns of each that is new to the job.
+  void share(const std::vector<std::string>& met);
+
+  int64_t count() const { return std::ssize(known_); }
+  bool is_over_budget() const { return budget_ && count() > *budget_; }
+  /// All ranks throw together.
+  void enforce_budget() const;
+
+ private:
+  void add(const std::string& message);
+
+  const Cluster& cluster_;
+  std::optional<int64_t> budget_;
+  std::set<std::string> known_;
+  std::string latest_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "lockstep/checkpoint/checkpoint.h"
+#include "lockstep/hub/folder.h"
+
+namespace lockstep {
+
+/// What a MODEL names: a run folder's newest checkpoint, a checkpoint, or a folder from Hugging Face's hub.
+class SavedModel {
+ public:
+  /// Whether a head that is missing or of another size is a reason to refuse.
+  enum class Head : std::uint8_t { kMustFit, kMayDiffer };
+
+  explicit SavedModel(const Path& model);
+
+  const Path& folder() const { return folder_; }
+  /// Resolved.
+  const std::string& config() const { return checkpoint_ ? checkpoint_->manifest().config : hub_->config().resolved; }
+  /// One of these two is null.
+  const Checkpoint* checkpoint() const { return checkpoint_ ? &*checkpoint_ : nullptr; }
+  const hub::ModelFolder* hub_folder() const { return hub_ ? &*hub_ : nullptr; }
+
+  /// Refuses, naming the tensors, another architecture. Returns those of the head, if they differ and may.
+  std::set<std::string> check(const TensorTypes& wanted, Head head) const;
+  /// One that has passed the check.
+  std::vector<float> read(const std::string& name, const Shape& shape) const;
+
+ private:
+  Path folder_;
+  std::optional<Checkpoint> checkpoint_;
+  std::optional<hub::ModelFolder> hub_;
+};
+
+/// Refuses, naming the tensors, a checkpoint of another architecture.
+void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted);
+
+/// A DescribeModel. A run that has a checkpoint goes on even if the model that it started from is gone.
+std::string describe_pretrained(const Path& pretrained, const std::optional<Path>& output_dir);
+
+}  // namespace lockstep

@@ -1,0 +1,100 @@
+// The keys of `data`.
+
+#include "config/definitions.h"
+#include "lockstep/core/error.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kMaxSamples = int64_t{1} << 48;
+
+DataConfig read_fake(Section& in, const ModelConfig& model) {
+  const int64_t samples = in.integer("samples", 4096, {.max = kMaxSamples});
+  const int64_t eval_samples = in.integer("eval_samples", 256, {.min = 0, .max = kMaxSamples});
+  if (const auto* gpt = std::get_if<GptConfig>(&model)) {
+    return FakeTokensConfig{samples, eval_samples, gpt->context,
+                            in.integer("vocabulary", gpt->vocabulary.value_or(256), {.min = 2})};
+  }
+  const ClassifierConfig& classifier = *classifier_of(model);
+  const Preprocessing& images = classifier.preprocessing;
+  return FakeImagesConfig{
+      samples, eval_samples, in.integer("image_size", images.size.empty() ? 32 : images.size.front(), {.max = 16384}),
+      images.channels.value_or(3), in.integer("classes", classifier.classes.value_or(10), {.min = 2})};
+}
+
+/// 0 where `eval` is given.
+double read_eval_fraction(Section& in, double fallback) {
+  in.refuse_both("eval", "eval_fraction");
+  if (in.has("eval")) return in.optional_real("eval_fraction").value_or(0);
+  in.null_is_zero("eval_fraction");
+  return in.real("eval_fraction", fallback, kFraction);
+}
+
+ImagePipeline read_pipeline(Section& in, const ClassifierConfig& model, const std::string& usual_crop,
+                            bool augment_by_default) {
+  ImagePipeline pipeline{model.preprocessing};
+  if (const auto size = in.image_size("image_size"); !size.empty()) pipeline.preprocessing.size = size;
+  const std::vector<bool> chosen =
+      in.choices("augment", {"random_resized_crop", "pad_crop", "flip"}, {usual_crop, "flip"}, augment_by_default);
+  if (chosen[0] && chosen[1]) refuse("{} has two kinds of crop; remove one", in.name("augment"));
+  pipeline.augmentation = {chosen[0], chosen[1], chosen[2],
+                           in.real("min_crop_area", 0.08, {.max = 1, .above_min = true}),
+                           in.integer("padding", 4, {.min = 0, .max = 16384})};
+  return pipeline;
+}
+
+Path read_folder(Section& in, const std::string& content) {
+  in.require("path", "the folder with " + content);
+  return in.path("path").value();
+}
+
+ImageFilesConfig read_image_files(Section& in, ImageFilesConfig::Format format, const ClassifierConfig& model) {
+  using Format = ImageFilesConfig::Format;
+  in.require("train", format == Format::kFolder ? "a folder with a subfolder for each class"
+                                                : "a shard, a pattern or a list of them");
+  return {.format = format,
+          .train = in.paths("train"),
+          .eval = in.paths("eval"),
+          .eval_fraction = read_eval_fraction(in, 0.1),
+          .pipeline = read_pipeline(in, model, "random_resized_crop", /*augment_by_default=*/true),
+          .class_names = model.class_names,
+          .first_label =
+              format == Format::kTfRecord ? in.optional_integer("first_label", {.min = 0, .max = 1}) : std::nullopt,
+          .workers = in.optional_integer("workers", {.max = 1024}),
+          .max_damaged = in.optional_integer("max_damaged", {.min = 0}),
+          .index_cache = in.path("index_cache")};
+}
+
+TextConfig read_text(Section& in, const GptConfig& model) {
+  in.require("train", "a text file, a pattern or a list of them");
+  TextConfig data{in.paths("train"), in.paths("eval"), read_eval_fraction(in, 0.05), model.context};
+  in.choice("tokenizer", {"bytes"}, 0);
+  return data;
+}
+
+}  // namespace
+
+DataConfig read_data(Section& in, const ModelConfig& model) {
+  enum Type { kFake, kIdx, kCifar, kFolder, kTar, kTfRecord, kText };
+  const std::vector<std::string> names{"fake", "idx", "cifar", "image_folder", "tar", "tfrecord", "text"};
+  const int type = in.choice("type", names);
+  if (type == kFake) return read_fake(in, model);
+  const ClassifierConfig* classifier = classifier_of(model);
+  if (type == kText) {
+    if (classifier != nullptr) refuse(R"(data.type "text" holds text, so model.type must be "gpt")");
+    return read_text(in, std::get<GptConfig>(model));
+  }
+  if (classifier == nullptr)
+    refuse(R"(data.type "{}" holds images, so model.type must be "resnet" or "vit")", names[type]);
+  if (type == kIdx) {
+    return IdxConfig{read_folder(in, "the idx files"),
+                     read_pipeline(in, *classifier, "pad_crop", /*augment_by_default=*/false)};
+  }
+  if (type == kCifar) {
+    return CifarConfig{read_folder(in, "CIFAR's .bin files"),
+                       read_pipeline(in, *classifier, "pad_crop", /*augment_by_default=*/true)};
+  }
+  return read_image_files(in, static_cast<ImageFilesConfig::Format>(type - kFolder), *classifier);
+}
+
+}  // namespace lockstep

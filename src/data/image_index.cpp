@@ -1,0 +1,108 @@
+#include "data/image_index.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "data/index_builder.h"
+#include "lockstep/core/activity.h"
+#include "lockstep/core/error.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/formats/checksum.h"
+#include "lockstep/formats/file.h"
+
+namespace lockstep {
+namespace {
+
+using Format = ImageFilesConfig::Format;
+using messages::ImageIndex;
+
+/// Raise it when the same files would give another index.
+constexpr int kIndexVersion = 1;
+
+std::string checksum_of(std::string_view text) {
+  Digest digest;
+  digest.add(std::as_bytes(std::span(text)));
+  return fmt::format("{:08x}", digest.crc32);
+}
+
+ImageIndex search(Format format, const std::vector<Path>& sources) {
+  IndexBuilder builder;
+  if (format == Format::kFolder) {
+    index_folders(sources, builder);
+    return builder.finish();
+  }
+  for (std::size_t source = 0; source < sources.size(); ++source) {
+    const Path& shard = sources[source];
+    if (std::error_code missing; std::filesystem::is_directory(shard, missing)) {
+      refuse("{0} is a folder; name its shards with a pattern, such as {0}/train-*", shard.string());
+    }
+    builder.stamp(shard);
+    (format == Format::kTar ? index_tar : index_tfrecord)(shard, source, builder);
+  }
+  return builder.finish();
+}
+
+/// The file is the index and then its checksum. One that is missing, damaged or out of date is simply made again.
+std::optional<ImageIndex> read_cached(const Path& file, const std::string& subject) {
+  constexpr std::size_t kChecksumBytes = 8;
+  if (std::error_code unreadable; !std::filesystem::exists(file, unreadable)) return {};
+  const std::string content = read_small_file(file, std::numeric_limits<int>::max());
+  const auto body = std::string_view(content).substr(0, std::max(content.size(), kChecksumBytes) - kChecksumBytes);
+  ImageIndex index;
+  const bool sound =
+      content.ends_with(checksum_of(body)) && index.ParseFromArray(body.data(), static_cast<int>(body.size()));
+  const auto is_unchanged = [](const ImageIndex::Stamp& stamp) {
+    activity::pulse();
+    return stamp_of(stamp.path()).SerializeAsString() == stamp.SerializeAsString();
+  };
+  if (sound && index.subject() == subject && std::ranges::all_of(index.stamps(), is_unchanged)) return index;
+  log::info("the index in {} is {}, and is made again", file.string(), sound ? "out of date" : "damaged");
+  return {};
+}
+
+void write_cached(const Path& file, const ImageIndex& index) {
+  try {
+    std::filesystem::create_directories(file.parent_path());
+    std::string content = index.SerializeAsString();
+    replace_file(file, content.append(checksum_of(content)));
+  } catch (const std::exception& error) {
+    log::warn("the index is not cached: {}; check data.index_cache", error.what());
+  }
+}
+
+}  // namespace
+
+std::string make_image_index(const ImageFilesConfig& config, const std::vector<Path>& sources) {
+  const Stopwatch stopwatch;
+  std::string subject = fmt::format("{} {}", kIndexVersion, static_cast<int>(config.format));
+  for (const Path& source : sources) subject += '\0' + source.string();
+  const Path cache = config.index_cache ? *config.index_cache / (checksum_of(subject) + ".index") : Path();
+
+  std::optional<ImageIndex> index = config.index_cache ? read_cached(cache, subject) : std::nullopt;
+  const bool cached = index.has_value();
+  if (!cached) {
+    index = search(config.format, sources);
+    index->set_subject(subject);
+  }
+  for (const std::string& warning : index->warnings()) log::warning_line(warning);
+  const std::string place =
+      sources.front().string() + (sources.size() > 1 ? fmt::format(" and {} more", sources.size() - 1) : "");
+  if (index->label().empty()) {
+    refuse("no JPEG, PNG or WebP image was found in {}{}", place,
+           index->damaged().empty() ? "" : "; " + index->damaged(0));
+  }
+  if (config.index_cache && !cached) write_cached(cache, *index);
+  log::info("{} in {}, {}", count_of(index->label_size(), "image"), place,
+            cached ? "from the cached index" : "indexed in " + format_duration(stopwatch.seconds()));
+
+  // What is left does not depend on where the files lie or when they were written, so its checksum is the data's.
+  index->clear_stamps();
+  index->clear_subject();
+  index->clear_warnings();
+  return index->SerializeAsString();
+}
+
+}  // namespace lockstep

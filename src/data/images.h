@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "lockstep/data/views.h"
+
+/// What all sources of real images share.
+namespace lockstep {
+
+/// A subclass finds a sample, and asks `choose_view` what to make of an image of its size.
+class ImageDataset : public Dataset {
+ public:
+  /// Nothing in the pipeline is left unstated.
+  explicit ImageDataset(ImagePipeline pipeline) : pipeline_(std::move(pipeline)) {}
+
+  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const final;
+  void read_augmented(int64_t index, const Chance& chance, std::span<std::byte> input,
+                      std::span<std::int32_t> labels) const final;
+
+ protected:
+  using ChooseView = std::function<image::View(image::Size)>;
+
+  /// Returns the label.
+  virtual std::int32_t render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const = 0;
+
+  /// Refuses what image::render() refuses.
+  void render_file(std::string_view file, const ChooseView& choose_view, std::span<std::byte> input) const;
+  /// Lets `fill_rgb` write the input, which it then turns grey if the model has one channel.
+  void through_rgb(std::span<std::byte> input, const std::function<void(std::span<std::byte>)>& fill_rgb) const;
+
+ private:
+  ImagePipeline pipeline_;
+};
+
+/// Decides what the config has left open, and records it in `data`, with the layout. `usual` is [H, W, C].
+ImagePipeline complete_pipeline(ImagePipeline pipeline, const Shape& usual, double usual_crop_fraction, Data& data);
+
+/// Refuses any count of channels but those of grey and RGB.
+void require_grey_or_rgb(int64_t channels);
+
+}  // namespace lockstep

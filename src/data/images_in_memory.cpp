@@ -1,0 +1,99 @@
+#include "data/images_in_memory.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "data/images.h"
+
+namespace lockstep {
+namespace {
+
+class ImagesInMemory final : public ImageDataset {
+ public:
+  ImagesInMemory(LabelledPixels images, const ImagePipeline& pipeline, bool resamples)
+      : ImageDataset(pipeline), images_(std::move(images)), resamples_(resamples) {}
+
+  int64_t size() const override { return std::ssize(images_.labels); }
+
+ private:
+  std::int32_t render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const override {
+    const Shape& shape = images_.image_shape;
+    const auto pixels = std::as_bytes(std::span(images_.pixels)).subspan(index * shape.elements(), shape.elements());
+    const image::Size size{shape[0], shape[1]};
+    const image::View view = choose_view(size);
+    if (resamples_) {
+      std::vector<std::byte> rgb(3 * shape.rows());
+      for (std::size_t at = 0; at < rgb.size(); ++at) rgb[at] = pixels[shape.back() == 1 ? at / 3 : at];
+      through_rgb(input, [&](std::span<std::byte> output) { image::render_pixels(rgb, size, view, output); });
+    } else {
+      shift(pixels, view, input);
+    }
+    return images_.labels[index];
+  }
+
+  /// A view that only moves and mirrors the image, which may then have any channels.
+  void shift(std::span<const std::byte> pixels, const image::View& view, std::span<std::byte> input) const {
+    const auto [height, width] = view.resized;
+    const int64_t channels = images_.image_shape.back();
+    const int64_t first = std::clamp<int64_t>(-view.window.left, 0, width);
+    const int64_t end = std::clamp<int64_t>(width - view.window.left, 0, width);
+    std::ranges::fill(input, std::byte{});
+    for (int64_t row = std::max<int64_t>(0, -view.window.top); row < std::min(height, height - view.window.top);
+         ++row) {
+      const int64_t run = view.flip ? 1 : end - first;
+      for (int64_t column = first; column < end; column += run) {
+        std::memcpy(&input[(row * width + (view.flip ? width - 1 - column : column)) * channels],
+                    &pixels[((row + view.window.top) * width + column + view.window.left) * channels], run * channels);
+      }
+    }
+  }
+
+  LabelledPixels images_;
+  bool resamples_;
+};
+
+/// To four decimals, so that they read well in a config. Where the model has other channels than the images, each
+/// gets the figures of all the images' together.
+void measure_pixels(const LabelledPixels& images, Data& data) {
+  const auto rounded = [](double value) { return std::round(value / 255 * 1e4) / 1e4; };
+  const int64_t channels = data.layout.input.shape.back();
+  const int64_t stride = channels == images.image_shape.back() ? channels : 1;
+  const double count = static_cast<double>(images.pixels.size()) / static_cast<double>(stride);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    int64_t sum = 0;
+    int64_t squares = 0;
+    for (int64_t at = channel % stride; at < std::ssize(images.pixels); at += stride) {
+      const int64_t pixel = images.pixels[at];
+      sum += pixel;
+      squares += pixel * pixel;
+    }
+    const double mean = static_cast<double>(sum) / count;
+    data.pixel_mean.push_back(rounded(mean));
+    data.pixel_deviation.push_back(
+        rounded(std::sqrt(std::max(1.0, static_cast<double>(squares) / count - mean * mean))));
+  }
+}
+
+}  // namespace
+
+Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeline& pipeline) {
+  Data data{.classes = 2, .memory_bytes = train.bytes() + eval.bytes()};
+  const ImagePipeline complete = complete_pipeline(pipeline, train.image_shape, /*usual_crop_fraction=*/1, data);
+  const bool resamples = data.layout.input.shape != train.image_shape || complete.preprocessing.crop_fraction != 1 ||
+                         complete.augmentation.resized_crop;
+  if (resamples) {
+    for (const Shape& shape : {train.image_shape, data.layout.input.shape}) require_grey_or_rgb(shape.back());
+  }
+  measure_pixels(train, data);
+  for (const LabelledPixels* images : {&train, &eval}) {
+    for (const int64_t label : images->labels) data.classes = std::max(data.classes, label + 1);
+    data.digest.add(std::as_bytes(std::span(images->pixels)));
+    data.digest.add(std::as_bytes(std::span(images->labels)));
+  }
+  data.train = std::make_unique<ImagesInMemory>(std::move(train), complete, resamples);
+  if (!eval.labels.empty()) data.eval = std::make_unique<ImagesInMemory>(std::move(eval), complete, resamples);
+  return data;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lockstep/data/dataset.h"
+
+namespace lockstep {
+
+struct LabelledPixels {
+  Shape image_shape;  ///< [H, W, C]
+  std::vector<std::uint8_t> pixels;
+  std::vector<std::uint8_t> labels;
+
+  int64_t bytes() const { return std::ssize(pixels) + std::ssize(labels); }
+};
+
+/// Images of one size. `eval` may have none.
+Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeline& pipeline);
+
+}  // namespace lockstep

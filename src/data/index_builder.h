@@ -1,0 +1,61 @@
+#pragma once
+
+#include <image_index.pb.h>
+
+#include <map>
+#include <string_view>
+
+#include "lockstep/config/config.h"
+#include "lockstep/core/stopwatch.h"
+
+namespace lockstep {
+
+/// Labels in shards are below this.
+constexpr int64_t kMaxClasses = 10'000'000;
+
+/// Collects an index as the files are found, and shows the progress.
+class IndexBuilder {
+ public:
+  struct Image {
+    std::size_t source = 0;
+    std::string_view name;
+    int64_t offset = 0;
+    int64_t bytes = 0;
+    int64_t label = 0;
+    std::uint32_t identity = 0;  ///< 0: the name's hash.
+  };
+
+  /// Whether the name is that of an image that we read. Any other is counted, and reported by finish().
+  bool accepts(std::string_view name, const Path& source);
+  void add(const Image& image);
+  void add_damaged(const std::string& message) { index_.add_damaged(message); }
+  void warn(const std::string& message) { index_.add_warnings(message); }
+  void name_class(int64_t label, const std::string& name);
+  /// Call it before the folder or shard is read, so that a change meanwhile is noticed later.
+  void stamp(const Path& path);
+
+  messages::ImageIndex finish();
+
+ private:
+  struct LeftOut {
+    int64_t count = 0;
+    std::string first;
+  };
+
+  messages::ImageIndex index_;
+  std::map<std::string, LeftOut> left_out_;  // By the extension of an image that we cannot read.
+  Stopwatch since_shown_;
+};
+
+/// Whether a name is that of a kind of image, which we may or may not read.
+bool is_image_name(std::string_view name);
+/// Whether a file's or folder's name is hidden, or one that systems and archivers leave behind.
+bool is_hidden_name(std::string_view name);
+
+messages::ImageIndex::Stamp stamp_of(const Path& path);
+
+void index_folders(const std::vector<Path>& roots, IndexBuilder& builder);
+void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder);
+void index_tfrecord(const Path& shard, std::size_t source, IndexBuilder& builder);
+
+}  // namespace lockstep

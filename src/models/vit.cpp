@@ -1,0 +1,71 @@
+#include "lockstep/models/vit.h"
+
+#include "lockstep/core/error.h"
+#include "lockstep/nn/parameter.h"
+#include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/embedding.h"
+#include "lockstep/ops/layout.h"
+#include "lockstep/ops/linear.h"
+#include "lockstep/ops/views.h"
+#include "models/transformer.h"
+
+namespace lockstep::models {
+namespace {
+
+/// [N, H, W, C] -> [N, H / patch * W / patch, width]. Patches do not overlap, so this is one matrix product; but the
+/// weight has the shape of a convolution's.
+Value embed_patches(const Scope& scope, Value x, int64_t patch, int64_t width) {
+  const Shape shape = x.shape();
+  if (shape[1] % patch != 0 || shape[2] % patch != 0) {
+    refuse("model.patch ({}) must divide the images' size, {} x {}; change it, or set data.image_size", patch, shape[1],
+           shape[2]);
+  }
+  const int64_t down = shape[1] / patch;
+  const int64_t across = shape[2] / patch;
+  const int64_t values = patch * patch * shape[3];
+  x = scope.emit(ops::Reshape{{shape[0] * down, patch, across, patch * shape[3]}}, x);
+  x = scope.emit(ops::Reshape{{shape[0], down * across, values}}, scope.emit(ops::SwapAxes{}, x));
+
+  const Value weight =
+      nn::parameter(scope / "weight", {Role::kWeight, {width, patch, patch, shape[3]}, Init::normal(kDeviation)});
+  const Value bias = nn::parameter(scope / "bias", {Role::kBias, {width}, Init::zeros()});
+  return scope.emit(ops::Linear{}, x, scope.emit(ops::Reshape{{width, values}}, weight), bias);
+}
+
+/// [N, T, C] -> [N, 1 + T, C]
+Value prepend_class_token(const Scope& scope, Value x) {
+  const Shape shape = x.shape();
+  const Value token = nn::parameter(scope / "class_token", {Role::kEmbedding, {1, shape[2]}, Init::normal(kDeviation)});
+  const Value for_each_image = scope.emit(ops::Embedding{}, scope.emit(ops::Iota{{shape[0], 1}}), token);
+  const Value front = scope.emit(ops::Slice{0, 1 + shape[1]}, for_each_image);
+  const Value rest = scope.emit(ops::Slice{-1, 1 + shape[1]}, x);
+  return scope.emit(ops::Add{}, front, rest);
+}
+
+/// [N, T, C] -> [N, C]
+Value class_token(const Scope& scope, Value x) {
+  return scope.emit(ops::Reshape{{x.shape()[0], x.shape()[2]}}, scope.emit(ops::Slice{0, 1}, x));
+}
+
+}  // namespace
+
+Value vit(const Scope& scope, Value images, const VitConfig& config) {
+  const ClassifierConfig& classifier = config.classifier;
+  const Scope embedding = scope / "embedding";
+  Value x = nn::normalize_images(scope / "input", images, classifier.pixel_mean, classifier.pixel_deviation);
+  x = embed_patches(embedding / "patches", x, config.patch, config.width);
+  x = add_positions(embedding, prepend_class_token(embedding, x));
+  x = nn::dropout(embedding / "dropout", x, config.dropout);
+  x = transformer(scope, x,
+                  {.layers = config.layers,
+                   .heads = config.heads,
+                   .feed_forward = config.feed_forward,
+                   .dropout = config.dropout,
+                   .attention_dropout = config.attention_dropout,
+                   .exact_gelu = true,
+                   .norm_epsilon = config.norm_epsilon});
+  return nn::linear(scope / "head", class_token(scope / "pool", x),
+                    {classifier.classes.value(), Init::normal(kDeviation)});
+}
+
+}  // namespace lockstep::models

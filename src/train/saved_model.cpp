@@ -1,0 +1,81 @@
+#include "lockstep/train/saved_model.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "lockstep/core/units.h"
+#include "lockstep/train/run_folder.h"
+
+namespace lockstep {
+namespace {
+
+/// What is wrong with each tensor, by its name.
+using Differences = std::map<std::string, std::string>;
+
+Differences differences_of(const Checkpoint& checkpoint, TensorTypes wanted) {
+  TensorTypes saved = checkpoint.model().tensors();
+  for (const auto& entry : wanted) saved.try_emplace(entry.first);
+  Differences differences;
+  for (const auto& [name, type] : saved) {
+    if (type != wanted[name])
+      differences[name] = fmt::format("{} is {} there and {} here", name, to_string(type), to_string(wanted[name]));
+  }
+  return differences;
+}
+
+void refuse_any(const Differences& differences, const Path& folder, const char* remedy) {
+  constexpr std::size_t kMostNamed = 4;
+  if (differences.empty()) return;
+  std::vector<std::string> named;
+  for (const auto& entry : differences) {
+    if (named.size() < kMostNamed) named.push_back(entry.second);
+  }
+  refuse("{} holds another model, with {} that {}: {}. {}", folder.string(),
+         count_of(std::ssize(differences), "tensor"), differences.size() == 1 ? "differs" : "differ",
+         fmt::join(named, "; "), remedy);
+}
+
+bool is_from_hub(const Path& model) { return !is_checkpoint(model) && hub::is_model_folder(model); }
+
+}  // namespace
+
+SavedModel::SavedModel(const Path& model) : folder_(is_from_hub(model) ? model : find_model(model)) {
+  if (is_from_hub(model)) {
+    hub_.emplace(folder_);
+  } else {
+    checkpoint_.emplace(folder_);
+  }
+}
+
+std::set<std::string> SavedModel::check(const TensorTypes& wanted, Head head) const {
+  Differences differences = hub_ ? hub_->differences(wanted) : differences_of(*checkpoint_, wanted);
+  std::set<std::string> afresh;
+  for (const auto& entry : wanted) {
+    if (entry.first.starts_with("head.")) afresh.insert(entry.first);
+  }
+  const auto in_head = [&](const auto& difference) { return afresh.contains(difference.first); };
+  if (head == Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
+  refuse_any(differences, folder_, "Leave the keys of `model` and data.image_size to it, or use another model");
+  return afresh;
+}
+
+std::vector<float> SavedModel::read(const std::string& name, const Shape& shape) const {
+  return hub_ ? hub_->read(name, shape) : checkpoint_->model().read_floats(name);
+}
+
+void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted) {
+  refuse_any(differences_of(checkpoint, wanted), checkpoint.folder(),
+             "Undo the change to the model, or start a new run");
+}
+
+std::string describe_pretrained(const Path& pretrained, const std::optional<Path>& output_dir) {
+  if (is_from_hub(pretrained)) return hub::ModelFolder(pretrained).config().resolved;
+  if (std::error_code unreadable; !std::filesystem::exists(pretrained, unreadable)) {
+    if (const auto own = output_dir ? newest_checkpoint(*output_dir) : std::nullopt)
+      return read_checkpoint_manifest(*own).config;
+    refuse("there is no folder {}; check the path, or download a model with scripts/fetch-model", pretrained.string());
+  }
+  return read_checkpoint_manifest(find_model(pretrained)).config;
+}
+
+}  // namespace lockstep
