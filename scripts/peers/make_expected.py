@@ -3,6 +3,7 @@
 Both sides make the weights and the batch from `numbers`, so only results are stored: the loss of each step on
 that batch, the first step's gradients, and how far the steps moved each tensor. Of a tensor with more elements
 than its case keeps, evenly spaced ones are stored. The last element stored is always the whole tensor's norm.
+A frozen parameter has no gradient.
 """
 
 import math
@@ -13,10 +14,18 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from models import Config, make_model, make_optimizer, read_config, train_step
+from models import Config, freeze, make_model, make_optimizer, read_config, train_step
+from vit import Vit
 
 FOLDER = Path(__file__).resolve().parents[2] / "tests" / "data" / "pytorch"
-ELEMENTS_KEPT = {"resnet8": 1 << 20, "resnet50": 32, "gpt_adamw": 1 << 20, "gpt_adam": 32}
+ELEMENTS_KEPT = {
+    "resnet8": 1 << 20,
+    "resnet8_frozen": 32,
+    "resnet50": 32,
+    "gpt_adamw": 1 << 20,
+    "gpt_adam": 32,
+    "vit": 360,
+}
 
 
 def numbers(name: str, count: int) -> Tensor:
@@ -69,7 +78,9 @@ def make_batch(config: Config) -> tuple[Tensor, Tensor]:
 
 
 def expected_values(config: Config, elements_kept: int) -> dict[str, Tensor]:
-    model = make_model(config).double()
+    settings = config["model"]
+    model = (Vit(settings, config["data"]) if settings["type"] == "vit" else make_model(config)).double()
+    freeze(model, settings.get("freeze", []))
     for name, tensor in state_of(model).items():
         tensor.copy_(initial_value(name, tensor.shape).float())
     start = {name: tensor.clone() for name, tensor in state_of(model).items()}
@@ -84,6 +95,8 @@ def expected_values(config: Config, elements_kept: int) -> dict[str, Tensor]:
         if config["optimizer"]["learning_rate"] == 0:
             return
         for name, parameter in model.named_parameters():
+            if not parameter.requires_grad:
+                continue
             assert parameter.grad is not None
             keep("gradient/" + lockstep_name(name), lockstep_layout(parameter.grad))
 

@@ -154,6 +154,12 @@ def make_model(config: Config) -> nn.Module:
     return model
 
 
+def freeze(model: nn.Module, layers: list[str]) -> None:
+    """In evaluation mode a batch norm uses its running statistics, and keeps them."""
+    for name in layers:
+        model.get_submodule(name).requires_grad_(False).eval()
+
+
 def make_optimizer(model: nn.Module, settings: Config) -> torch.optim.Optimizer:
     groups = [
         {"params": [p for p in model.parameters() if p.dim() > 1], "weight_decay": settings["weight_decay"]},

@@ -1,0 +1,69 @@
+"""transformers' own ViT, run on tensors that are named and joined as Lockstep's are."""
+
+import torch
+from torch import Tensor, nn
+from transformers import ViTConfig, ViTForImageClassification
+
+from models import PIXEL_DEVIATION, PIXEL_MEAN, Config, TransformerBlock
+
+# The names in memory. transformers gives its layers other names in files.
+RENAMED = {
+    "head": "classifier",
+    "embedding.class_token": "vit.embeddings.cls_token",
+    "embedding.positions": "vit.embeddings.position_embeddings",
+    "embedding.patches": "vit.embeddings.patch_embeddings.projection",
+    "final_norm": "vit.layernorm",
+    "block": "vit.layers.",
+    "attention.norm": "layernorm_before",
+    "attention.output": "attention.o_proj",
+    "feed_forward.norm": "layernorm_after",
+    "feed_forward.expand": "mlp.fc1",
+    "feed_forward.output": "mlp.fc2",
+}
+
+
+def their_tensors(name: str, tensor: Tensor) -> dict[str, Tensor]:
+    if name in ("embedding.class_token", "embedding.positions"):
+        tensor = tensor[None]
+    for ours, theirs in RENAMED.items():
+        name = name.replace(ours, theirs)
+    if "qkv" not in name:
+        return {name: tensor}
+    return {name.replace("qkv", f"{letter}_proj"): part for letter, part in zip("qkv", tensor.chunk(3), strict=True)}
+
+
+class Vit(nn.Module):
+    """Its layers only hold the parameters."""
+
+    def __init__(self, model: Config, data: Config) -> None:
+        super().__init__()
+        width, patch = model["width"], model["patch"]
+        self.embedding = nn.Module()
+        self.embedding.patches = nn.Conv2d(3, width, patch)
+        self.embedding.class_token = nn.Parameter(torch.zeros(1, width))
+        self.embedding.positions = nn.Parameter(torch.zeros(1 + (data["image_size"] // patch) ** 2, width))
+        for index in range(model["layers"]):
+            self.add_module(f"block{index}", TransformerBlock(width, model["heads"]))
+        self.final_norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, data["classes"])
+        self.config = ViTConfig(
+            hidden_size=width,
+            num_hidden_layers=model["layers"],
+            num_attention_heads=model["heads"],
+            intermediate_size=4 * width,
+            image_size=data["image_size"],
+            patch_size=patch,
+            layer_norm_eps=model["norm_epsilon"],
+            num_labels=data["classes"],
+            attn_implementation="sdpa",  # The eager one takes its softmax in f32.
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        """uint8 [N, H, W, C]"""
+        pixels = (images.permute(0, 3, 1, 2).to(self.head.weight.dtype) / 255 - PIXEL_MEAN) / PIXEL_DEVIATION
+        tensors: dict[str, Tensor] = {}
+        for name, parameter in self.named_parameters():
+            tensors.update(their_tensors(name, parameter))
+        oracle = ViTForImageClassification(self.config)
+        logits: Tensor = torch.func.functional_call(oracle, tensors, pixels, strict=True).logits
+        return logits
