@@ -1,19 +1,19 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC EXCLUDE_FROM_ALL support/files.cpp)
+add_library(test_support STATIC EXCLUDE_FROM_ALL support/files.cpp support/images.cpp)
 target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(test_support PRIVATE LOCKSTEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(test_support PUBLIC -O0)  # Test code builds in half the time, and does little work itself.
-target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
+target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB PNG::PNG)
 
 # Gives CTest each test of a GoogleTest program. Further arguments are properties of those tests. A test gets both of
 # the processors that scripts/test gives CTest, unless its suite has one thread or mostly waits.
 add_custom_target(tests)
 function(lockstep_register_tests target)
   set(one_thread */SanitizedOps BFloat16 CardPresence Checkpoint Config Crash Deal DiskSpace Error File Idx IdxData
-                 Order Random Resources Safetensors Schedule Shape TextData Units)
-  set(mostly_waiting Agreement Errors Hosts Saving Stopping Watchdog)
+                 Image ImageData Order Random Resources Safetensors Schedule Shape TextData Units Views)
+  set(mostly_waiting Agreement Errors Hosts Photos Pretrained Saving Stopping Watchdog)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${light}.*"
                        PROPERTIES TIMEOUT 300 PROCESSORS 2 ${ARGN})

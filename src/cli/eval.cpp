@@ -53,7 +53,8 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   DamageReport damage(cluster, task.data);
   const Record metrics = replica->evaluate().value();
   damage.share(replica->take_damaged());
-  damage.enforce_budget();
+  damage.note_evaluation(metrics);
+  damage.refuse_too_much();
   cluster.on_root([&] {
     print_result(evaluation_record(manifest.step, metrics).json());
     if (!metrics.is_finite()) fail("the loss of {} is not finite; its training diverged", model->folder().string());
@@ -88,7 +89,9 @@ ExitStatus run_eval(const Arguments& arguments, const Cluster& cluster) {
     return ExitStatus::kDone;
   }
   cluster.on_root([&] {
-    if (is_checkpoint(arguments.model)) refuse("--watch needs a run folder, and {} is one checkpoint", arguments.model);
+    if (std::filesystem::exists(Path(arguments.model) / "model.safetensors")) {
+      refuse("--watch needs a run folder, and {} is one checkpoint", arguments.model);
+    }
     if (!newest_checkpoint(arguments.model)) log::info("waiting for a checkpoint in {}", arguments.model);
   });
   for (;;) {

@@ -4,6 +4,7 @@
 #include "data/images.h"
 #include "data/labels.h"
 #include "data/sources.h"
+#include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/formats/file.h"
@@ -41,11 +42,12 @@ struct Catalogue {
   void check_some_files() const {
     constexpr int kChecks = 64;
     for (int image = index.label_size() - 1; image >= 0; image -= 1 + index.label_size() / kChecks) {
+      activity::pulse();
       std::error_code error;
       const auto bytes = static_cast<int64_t>(std::filesystem::file_size(file(image), error));
       if (!error && (format == Format::kFolder || bytes >= index.offset(image) + index.bytes(image))) continue;
       refuse("{} is in the first rank's index, but here it is {}; copy the same files to every host",
-             file(image).string(), error ? "missing" : "shorter");
+             file(image).string(), error ? "out of reach: " + error.message() : "shorter");
     }
   }
 };

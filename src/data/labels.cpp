@@ -61,6 +61,7 @@ void settle_shards(const ImageFilesConfig& config, ImageIndex& train, ImageIndex
   if (train.class_names_size() == first + data.classes) {
     data.class_names.assign(train.class_names().begin() + first, train.class_names().end());
   }
+  if (std::ranges::count(data.class_names, "") > 0) data.class_names.clear();
 }
 
 }  // namespace

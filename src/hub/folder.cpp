@@ -13,6 +13,7 @@ namespace fs = std::filesystem;
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kPreprocessorFile = "preprocessor_config.json";
 constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kCounter = "num_batches_tracked";
 constexpr int64_t kMaxJsonBytes = 16 * kMebibyte;
 constexpr int kMaxDepth = 32;
 
@@ -78,13 +79,19 @@ void write_weights(const Path& path, const ModelConfig& model, const TensorTypes
       foreign[names[index]] = f32(foreign_shape(ours, type.shape, std::ssize(names)));
       parts[names[index]] = {ours, index};
     }
+    // transformers warns of a batch norm that lacks its counter.
+    if (ours.ends_with("running_mean")) foreign[names[0].substr(0, names[0].rfind('.') + 1) + kCounter] = i64({});
   }
   File file = File::create(path);
   file.write(safetensors_header(foreign, {{"format", "pt"}}));
-  for (const auto& [name, part] : parts) {
+  for (const auto& [name, type] : foreign) {
+    if (name.ends_with(kCounter)) {
+      file.write(std::string(type.bytes(), '\0'));
+      continue;
+    }
+    const Part& part = parts.at(name);
     const std::vector<float> values = to_foreign_order(read(part.ours), tensors.at(part.ours).shape);
-    const int64_t elements = foreign.at(name).shape.elements();
-    file.write(std::as_bytes(std::span(values).subspan(part.index * elements, elements)));
+    file.write(std::as_bytes(std::span(values)).subspan(part.index * type.bytes(), type.bytes()));
   }
   file.finish();
 }
@@ -124,7 +131,7 @@ std::map<std::string, std::string> ModelFolder::differences(const TensorTypes& w
   }
   for (const auto& [name, type] : unused) {
     // Neither has any part in the logits.
-    if (name.ends_with("num_batches_tracked") || name.find("pooler.") != std::string::npos) continue;
+    if (name.ends_with(kCounter) || name.find("pooler.") != std::string::npos) continue;
     found[name] = fmt::format("{} is there, and has no place here", name);
   }
   return found;

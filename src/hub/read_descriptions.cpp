@@ -149,9 +149,14 @@ void read_transformers_preprocessor(const Json& preprocessor, Json& model) {
 }
 
 Json read_timm_config(const Json& config) {
-  require(config, "model_args", Json::object());
   Json model = timm_architecture(config.at("architecture"));
-  require(config, "global_pool", model["type"] == "vit" ? "token" : "avg");
+  Json arguments = value_of(config, "model_args", Json::object());
+  for (const Json& object : {config, arguments})
+    require(object, "global_pool", model["type"] == "vit" ? "token" : "avg");
+  // These show in the tensors' shapes, or matter only to timm's own training.
+  for (const char* key : {"global_pool", "in_chans", "num_classes", "img_size", "drop_rate", "drop_path_rate"})
+    arguments.erase(key);
+  if (!arguments.empty()) refuse("model_args has {:.100}, which is not supported", arguments.dump());
   const Json settings = value_of(config, "pretrained_cfg", config);
   const Json input = value_of(settings, "input_size", {3, 224, 224});
   const Json crop_mode = value_of(settings, "crop_mode", "center");

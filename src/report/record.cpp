@@ -40,7 +40,8 @@ Record& Record::add(const Record& other) {
 double Record::number(const std::string& key) const {
   const auto field = std::ranges::find_if(fields_, [&](const auto& each) { return each.first == key; });
   if (field == fields_.end()) fail("there is no metric {}", key);
-  return std::get<double>(field->second);
+  const auto* whole = std::get_if<int64_t>(&field->second);
+  return whole != nullptr ? static_cast<double>(*whole) : std::get<double>(field->second);
 }
 
 bool Record::is_finite() const {

@@ -22,8 +22,11 @@ void DamageReport::share(const std::vector<std::string>& met) {
   }
 }
 
-void DamageReport::enforce_budget() const {
-  if (!is_over_budget()) return;
+void DamageReport::refuse_too_much() const {
+  if (!is_too_much()) return;
+  if (nothing_evaluated_)
+    throw SharedError(ExitStatus::kRefused,
+                      "no evaluation sample could be read; mend the files that the warnings name");
   throw SharedError(ExitStatus::kRefused,
                     fmt::format("{} could not be used, and data.max_damaged is {}. The last is {}. Mend or remove the "
                                 "files that the warnings name, or raise the limit",

@@ -53,9 +53,10 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times) {
 
 StepOutcome Replica::last_step() {
   const StateTable& states = plan_.states;
-  return {executor_.read_scalar<float>(states.at(kStepLoss)) / executor_.read_scalar<float>(states.at(kStepCount)),
+  const auto count = executor_.read_scalar<float>(states.at(kStepCount));
+  return {executor_.read_scalar<float>(states.at(kStepLoss)) / count,
           executor_.read_scalar<float>(states.at(kUpdateControl), ops::PrepareUpdate::kGradientNorm),
-          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kSkipsInARow),
+          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kSkipsInARow), count == 0,
           executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kUpdates)};
 }
 

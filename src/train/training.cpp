@@ -49,7 +49,7 @@ class TrainingRun {
         damage_(cluster_, task.data),
         step_(start.steps_done) {
     // Nothing of worth in the run folder changes until nothing else can be refused.
-    damage_.enforce_budget();
+    damage_.refuse_too_much();
     cluster_.on_root([&] { check_before_start(start); });
     std::optional<FirstWeights> first_weights;
     if (step_ == 0) first_weights.emplace(task_.config, plan_, cluster_);
@@ -128,7 +128,7 @@ class TrainingRun {
     }
     while (step_ < last_step_ && wish_ < Wish::kInterrupt) take_step();
     saver_->finish();
-    damage_.enforce_budget();  // Only now, so that the steps so far are saved.
+    damage_.refuse_too_much();  // Only now, so that the steps so far are saved.
     progress_->note(fmt::format("{} at step {} after {}{}", status(), step_, format_duration(since_start_.seconds()),
                                 config.output_dir ? "; the model is in " + config.output_dir->string() : ""));
   }
@@ -143,7 +143,7 @@ class TrainingRun {
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->turns());
 
     damage_.share(replica_->take_damaged());
-    agree_on_wish(damage_.is_over_budget() ? Wish::kInterrupt : saver_->is_due() ? Wish::kSave : Wish::kGoOn);
+    agree_on_wish(damage_.is_too_much() ? Wish::kInterrupt : saver_->is_due() ? Wish::kSave : Wish::kGoOn);
     const bool logs = step_ == schedule_.total_steps() || is_due(step_, config.train.log_every);
     const bool saves = wish_ >= Wish::kSave || step_ == last_step_ || is_due(step_, config.checkpoint.every_steps);
     const std::optional outcome =
@@ -195,6 +195,7 @@ class TrainingRun {
 
   void check_divergence(const StepOutcome& outcome) {
     if (outcome.skips_in_a_row == 0) return;
+    if (outcome.empty) return progress_->note(fmt::format("warning: step {} has no sample that can be read", step_));
     if (outcome.skips_in_a_row < kMaxSkipsInARow && step_ < schedule_.total_steps()) {
       progress_->note(fmt::format("warning: step {} was skipped: its loss or gradient is not finite", step_));
       return;
@@ -217,8 +218,9 @@ class TrainingRun {
       return wish_ >= Wish::kInterrupt;
     });
     damage_.share(replica_->take_damaged());
-    if (damage_.is_over_budget()) wish_ = std::max(wish_, Wish::kInterrupt);
-    owes_evaluation_ = !metrics || damage_.is_over_budget();
+    if (metrics) damage_.note_evaluation(*metrics);
+    if (damage_.is_too_much()) wish_ = std::max(wish_, Wish::kInterrupt);
+    owes_evaluation_ = !metrics || damage_.is_too_much();
     if (owes_evaluation_) return;
     // Before the record, which tells a later launch that nothing is left to do at this step.
     if (metrics->is_finite()) saver_->keep_if_best(step_, *metrics);

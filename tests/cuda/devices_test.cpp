@@ -54,7 +54,8 @@ TEST_F(CudaDevices, APeerThatNeverArrivesEndsTheJobAtTheDeadline) {
     const Outcome outcome =
         run_on_two_ranks(one_step("cuda") + set({"train.timeout_seconds=2", mode}), {"GPUSIM_NCCL_FROZEN_RANK=1"});
     EXPECT_EQ(outcome.status, 1) << outcome.err;
-    EXPECT_THAT(outcome.err, testing::ContainsRegex(R"(error: rank .* 2 s \(train.timeout_seconds\))")) << mode;
+    EXPECT_THAT(outcome.err, testing::ContainsRegex(R"(error: step 1: rank 1 .* 2 s \(train.timeout_seconds\))"))
+        << mode;
   }
 }
 

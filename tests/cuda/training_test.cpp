@@ -58,6 +58,15 @@ class CudaTraining : public Simulation {
 
 TEST_F(CudaTraining, AResNetMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(resnet_job()); }
 
+TEST_F(CudaTraining, AVitAndAPartlyFrozenResNetMatchTheCpu) {
+  const Words vit = set(
+      {R"(model={"type": "vit", "layers": 1, "heads": 2, "width": 16, "patch": 3})", R"(optimizer={"epsilon": 1e-4})"});
+  for (const auto& [name, settings] : {std::pair{"vit-", vit}, {"frozen-", set({"model.freeze=stage2"})}}) {
+    for (const std::string device : {"cpu", "cuda"}) train(resnet_job() + settings, device, name + device);
+    EXPECT_TRUE(agree(name + std::string("cuda"), name + std::string("cpu"))) << name;
+  }
+}
+
 TEST_F(CudaTraining, AGptMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(transformer_job()); }
 
 TEST_F(CudaTraining, AModelOfSeveralBucketsMatchesTheCpu) {

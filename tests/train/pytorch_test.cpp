@@ -135,7 +135,7 @@ void expect_agreement(const std::string& name) {
     replica.step(learning_rate);
     EXPECT_NEAR(replica.last_step().loss, losses[step], kLossTolerance * losses[step]) << "step " << step + 1;
     for (const State& state : job.plan.states) {
-      if (step > 0 || learning_rate == 0 || state.kind != StateKind::kParameter) continue;
+      if (step > 0 || learning_rate == 0 || !state.trainable) continue;
       expected.compare("gradient/" + state.name, gradient_of(replica, state));
     }
   }
@@ -149,6 +149,10 @@ void expect_agreement(const std::string& name) {
 }
 
 TEST(PyTorch, ResNet8WithNesterovClippingAndSmoothing) { expect_agreement("resnet8"); }
+
+TEST(PyTorch, ResNet8WithAFrozenStage) { expect_agreement("resnet8_frozen"); }
+
+TEST(PyTorch, VitWithAdamW) { expect_agreement("vit"); }
 
 TEST(PyTorch, ResNet50Forward) { expect_agreement("resnet50"); }
 

@@ -23,7 +23,7 @@ class Record {
   Record& add(std::string key, Field value);
   Record& add(const Record& other);
 
-  /// The value of a key that holds a double.
+  /// The value of a key that holds a number.
   double number(const std::string& key) const;
   /// Whether every number is.
   bool is_finite() const;

@@ -6,6 +6,7 @@
 
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/data/dataset.h"
+#include "lockstep/report/record.h"
 
 namespace lockstep {
 
@@ -16,11 +17,12 @@ class DamageReport {
 
   /// Collective. Takes those that this rank has met, and warns of each that is new to the job.
   void share(const std::vector<std::string>& met);
+  void note_evaluation(const Record& metrics) { nothing_evaluated_ = metrics.number("samples") == 0; }
 
   int64_t count() const { return std::ssize(known_); }
-  bool is_over_budget() const { return budget_ && count() > *budget_; }
+  bool is_too_much() const { return nothing_evaluated_ || (budget_ && count() > *budget_); }
   /// All ranks throw together.
-  void enforce_budget() const;
+  void refuse_too_much() const;
 
  private:
   void add(const std::string& message);
@@ -29,6 +31,7 @@ class DamageReport {
   std::optional<int64_t> budget_;
   std::set<std::string> known_;
   std::string latest_;
+  bool nothing_evaluated_ = false;
 };
 
 }  // namespace lockstep

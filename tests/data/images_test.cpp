@@ -1,0 +1,250 @@
+#include "support/images.h"
+
+#include <set>
+
+#include "lockstep/data/batch_stream.h"
+#include "lockstep/data/views.h"
+
+namespace lockstep::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Sample = std::pair<std::int32_t, std::vector<std::byte>>;
+
+std::vector<Sample> samples_of(const Dataset& dataset, const SampleLayout& layout) {
+  std::vector<Sample> samples(dataset.size(), {0, std::vector<std::byte>(layout.input.bytes())});
+  for (int64_t index = 0; index < dataset.size(); ++index) {
+    dataset.read(index, samples[index].second, std::span(&samples[index].first, 1));
+  }
+  return samples;
+}
+
+std::vector<std::int32_t> labels_of(const Dataset& dataset, const SampleLayout& layout) {
+  std::vector<std::int32_t> labels;
+  for (const Sample& sample : samples_of(dataset, layout)) labels.push_back(sample.first);
+  return labels;
+}
+
+class ImageData : public testing::Test {
+ protected:
+  /// `keys` are those of `data`, with paths in the scratch folder written as @/NAME.
+  Data load(std::string keys, const std::vector<Setting>& settings = {}) const {
+    for (std::size_t at = 0; (at = keys.find('@')) != std::string::npos;) keys.replace(at, 1, scratch.path());
+    const std::string config = R"({"model": {"type": "resnet"}, "train": {"steps": 1}, "data": {)" + keys + "}}";
+    return load_data(Config::parse(config, "test.json", settings).data, int64_t{1} << 30);
+  }
+
+  std::string refusal(const std::string& keys, const std::vector<Setting>& settings = {}) const {
+    return refusal_of([&] { load(keys, settings); });
+  }
+
+  const std::string folder = R"("type": "image_folder", "train": "@/set", "image_size": 8)";
+  const std::string tar = R"("type": "tar", "train": "@/*.tar", "image_size": 8)";
+  const std::string tfrecord = R"("type": "tfrecord", "train": "@/*.tfrecord", "image_size": 8)";
+  const std::vector<Setting> all_train{{"data.eval_fraction", "0"}};
+  ScratchFolder scratch;
+};
+
+TEST_F(ImageData, FoldersAndBothKindsOfShardGiveTheSameSamples) {
+  const std::vector<Picture> all = pictures(4);
+  const std::vector<Picture> first(all.begin(), all.begin() + 5);
+  const std::vector<Picture> second(all.begin() + 5, all.end());
+  write_image_folder(scratch, "set", all);
+  Members shuffled = webdataset_members(first);
+  std::swap(shuffled[1], shuffled[6]);
+  shuffled[3].second = "\xEF\xBB\xBF" + shuffled[3].second + "\r\n";
+  shuffled.insert(shuffled.end(), {{"ant/._000.png", "litter"}, {"ant/000.json", "{}"}});
+  scratch.write("0.tar", tar_bytes(shuffled));
+  scratch.write("1.tar", tar_bytes(webdataset_members(second)));
+  scratch.write("0.tfrecord", tfrecord_bytes(first));
+  scratch.write("1.tfrecord", tfrecord_bytes(second));
+
+  const Data expected = load(folder, all_train);
+  EXPECT_THAT(labels_of(*expected.train, expected.layout), ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2));
+  for (const std::string& keys : {tar, tfrecord}) {
+    const Data data = load(keys, all_train);
+    EXPECT_EQ(samples_of(*data.train, data.layout), samples_of(*expected.train, expected.layout)) << keys;
+    EXPECT_EQ(data.classes, 3);
+  }
+  EXPECT_THAT(load(tfrecord).class_names, ElementsAre("ant", "bee", "cat"));
+}
+
+TEST_F(ImageData, RecordsThatCountFromZeroKeepTheirLabels) {
+  scratch.write("0.tfrecord", tfrecord_bytes(pictures(1), /*first_label=*/0));
+  const Data data = load(tfrecord, all_train);
+  EXPECT_THAT(labels_of(*data.train, data.layout), ElementsAre(0, 1, 2));
+  EXPECT_THAT(refusal(tfrecord, {{"data.first_label", "1"}}), HasSubstr("data.first_label"));
+}
+
+TEST_F(ImageData, LitterShiftsNoLabelAndNamesDecideNothingButWhatIsRead) {
+  const std::string png = png_bytes(9, 9, 0);
+  for (const char* name :
+       {"ant/a.PNG", "ant/deep/er/b.JPEG", "bee/a.jpg", ".ipynb_checkpoints/a.png", "__MACOSX/ant/a.png", "ant/._a.png",
+        "ant/.cache/a.png", "ant/Thumbs.db", "ant/c.HEIC", "ant/d.heic", "loose.png"}) {
+    scratch.write(std::string("set/") + name, png);
+  }
+  testing::internal::CaptureStderr();
+  const Data data = load(folder, all_train);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), AllOf(HasSubstr("2 .heic images"), HasSubstr("c.HEIC"),
+                                                            HasSubstr("mogrify"), HasSubstr("outside any class")));
+  EXPECT_THAT(data.class_names, ElementsAre("ant", "bee"));
+  EXPECT_THAT(labels_of(*data.train, data.layout), ElementsAre(0, 0, 1));
+}
+
+TEST_F(ImageData, AnEvaluationFolderKeepsTheLabelsByName) {
+  write_image_folder(scratch, "set", pictures(1));
+  scratch.write("test/cat/a.png", png_bytes(9, 9, 0));
+  const std::string keys = folder + R"(, "eval": "@/test")";
+  const Data data = load(keys);
+  EXPECT_THAT(labels_of(*data.eval, data.layout), ElementsAre(2));
+  const Data named = load(keys, {{"model.class_names", R"(["cat", "dog", "bee", "ant"])"}});
+  EXPECT_THAT(labels_of(*named.train, named.layout), ElementsAre(3, 2, 0));
+  const Data renamed = load(keys, {{"model.class_names", R"(["x", "y", "z"])"}});
+  EXPECT_THAT(labels_of(*renamed.eval, renamed.layout), ElementsAre(2));
+  scratch.write("test/dog/a.png", png_bytes(9, 9, 0));
+  EXPECT_THAT(refusal(keys), HasSubstr(R"(has the class "dog")"));
+}
+
+TEST_F(ImageData, AShareOfEachClassIsHeldOutAndStaysSoAsImagesAreAdded) {
+  std::set<Sample> held_before;
+  for (const int per_class : {20, 21}) {
+    write_image_folder(scratch, "set", pictures(per_class));
+    const Data data = load(folder, {{"data.eval_fraction", "0.2"}, {"train.seed", std::to_string(per_class)}});
+    EXPECT_THAT(labels_of(*data.eval, data.layout), ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2));
+    const std::vector<Sample> held = samples_of(*data.eval, data.layout);
+    const std::vector<Sample> trained = samples_of(*data.train, data.layout);
+    EXPECT_EQ(held.size() + trained.size(), 3 * per_class);
+    for (const Sample& sample : held) EXPECT_THAT(trained, Not(testing::Contains(sample)));
+    held_before.insert(held.begin(), held.end());
+  }
+  EXPECT_LE(held_before.size(), 12 + 3);
+}
+
+TEST_F(ImageData, TheCachedIndexIsUsedUntilTheFilesOrItChange) {
+  write_image_folder(scratch, "set", pictures(2));
+  const auto load_and_log = [&](int64_t expected_size) {
+    testing::internal::CaptureStderr();
+    const Data data = load(folder + R"(, "index_cache": "@/cache")", all_train);
+    std::string log = testing::internal::GetCapturedStderr();
+    EXPECT_EQ(data.train->size(), expected_size);
+    EXPECT_EQ(data.digest, load(folder).digest);
+    return log;
+  };
+  EXPECT_THAT(load_and_log(6), HasSubstr("indexed in"));
+  EXPECT_THAT(load_and_log(6), HasSubstr("from the cached index"));
+  scratch.write("set/bee/new.png", png_bytes(9, 9, 0));
+  fs::last_write_time(scratch / "set/bee", fs::file_time_type::clock::now() + std::chrono::seconds(1));
+  EXPECT_THAT(load_and_log(7), HasSubstr("out of date"));
+  const Path cached = scratch / "cache" / names_in(scratch / "cache").at(0);
+  write_file(cached, read_file(cached).replace(5, 1, "?"));
+  EXPECT_THAT(load_and_log(7), HasSubstr("damaged"));
+  EXPECT_THAT(load_and_log(7), HasSubstr("from the cached index"));
+}
+
+TEST_F(ImageData, ADamagedImageLeavesTheOtherRowsAsTheyWere) {
+  write_image_folder(scratch, "set", pictures(2));
+  const auto one_epoch = [&](int threads) {
+    const Data data = load(folder, all_train);
+    return Batch(BatchStream(*data.train, data.layout, {6, 6}, 0, 7, threads).next());
+  };
+  const Batch whole = one_epoch(1);
+  fs::resize_file(scratch / "set/bee/000.png", 100);
+  const Batch batch = one_epoch(3);
+  EXPECT_THAT(batch.damaged, ElementsAre(AllOf(HasSubstr("bee/000.png"), HasSubstr("cut short"))));
+  ASSERT_EQ(batch.real_rows, 5);
+  EXPECT_EQ(batch.labels[5], kNoLabel);
+  constexpr int kBytes = 8 * 8 * 3;
+  for (int row = 0; row < 5; ++row) {
+    const int64_t before = batch.positions[row];
+    EXPECT_EQ(batch.labels[row], whole.labels[before]);
+    EXPECT_TRUE(
+        std::equal(&batch.inputs[row * kBytes], &batch.inputs[row * kBytes] + kBytes, &whole.inputs[before * kBytes]));
+  }
+}
+
+TEST_F(ImageData, WrongLayoutsAreRefusedWithTheirRemedy) {
+  scratch.write("set/a.png", png_bytes(9, 9, 0));
+  EXPECT_THAT(refusal(folder), AllOf(HasSubstr("data.train"), HasSubstr("sort-imagenet")));
+  scratch.write("set/ant/a.png", png_bytes(9, 9, 0));
+  EXPECT_THAT(refusal(folder), HasSubstr("the one class"));
+  fs::create_directory_symlink("..", scratch / "set/ant/loop");
+  EXPECT_THAT(refusal(folder), HasSubstr("remove the link"));
+  EXPECT_THAT(refusal(R"("type": "tar", "train": "@/set")"), HasSubstr("is a folder"));
+
+  scratch.write("0.tar", tar_bytes({{"a.png", "x"}}));
+  EXPECT_THAT(refusal(tar), HasSubstr("add a.cls"));
+  scratch.write("0.tar", tar_bytes({{"a.png", "x"}, {"a.cls", "cat"}}));
+  EXPECT_THAT(refusal(tar), HasSubstr("0.tar: a.cls must hold a class's number"));
+  scratch.write("packed.gz", tar_bytes(webdataset_members(pictures(1))));
+  for (const std::string type : {"tar", "tfrecord"}) {
+    EXPECT_THAT(refusal(R"("train": "@/packed.gz", "type": ")" + type + '"'),
+                AllOf(HasSubstr("packed.gz"), HasSubstr("unpack it")));
+  }
+}
+
+TEST_F(ImageData, ARecordWithAWrongChecksumIsNamedAndLeftOut) {
+  std::string records = tfrecord_bytes(pictures(2));
+  records[100] ^= 1;
+  scratch.write("0.tfrecord", records);
+  const Data data = load(tfrecord, all_train);
+  EXPECT_EQ(data.train->size(), 5);
+  EXPECT_THAT(data.damaged, ElementsAre(HasSubstr("0.tfrecord: the record at byte 0: its checksum is wrong")));
+}
+
+/// Red counts the columns, green the rows, and blue is the label.
+std::string cifar_record(const std::string& labels) {
+  std::string record = labels;
+  for (int at = 0; at < 2048; ++at) record += static_cast<char>(at < 1024 ? at % 32 : at / 32 - 32);
+  return record.append(1024, labels.back());
+}
+
+TEST_F(ImageData, BothCifarsComeOutChannelsLastWithTheirNames) {
+  scratch.write("ten/cifar-10-batches-bin/data_batch_1.bin", cifar_record("\7") + cifar_record("\1"));
+  scratch.write("ten/cifar-10-batches-bin/test_batch.bin", cifar_record("\3"));
+  scratch.write("ten/cifar-10-batches-bin/batches.meta.txt",
+                "\xEF\xBB\xBFz\r\nb\r\nc\r\nd\r\ne\r\nf\r\ng\r\nh\r\ni\r\nj\r\n\r\n");
+  const Data ten = load(R"("type": "cifar", "path": "@/ten")");
+  EXPECT_THAT(labels_of(*ten.train, ten.layout), ElementsAre(7, 1));
+  EXPECT_EQ(ten.class_names.at(0), "z");
+  const std::vector<std::byte> pixels = samples_of(*ten.eval, ten.layout)[0].second;
+  EXPECT_THAT(std::vector(&pixels[3 * (32 * 5 + 9)], &pixels[3 * (32 * 5 + 10)]),
+              ElementsAre(std::byte{9}, std::byte{5}, std::byte{3}));
+
+  scratch.write("hundred/train.bin", cifar_record("\2\x63"));
+  const Data hundred = load(R"("type": "cifar", "path": "@/hundred")");
+  EXPECT_THAT(labels_of(*hundred.train, hundred.layout), ElementsAre(99));
+  EXPECT_EQ(hundred.classes, 100);
+  EXPECT_THAT(refusal(R"("type": "cifar", "path": "@")"), HasSubstr("binary version"));
+}
+
+// The quick path that only shifts and mirrors, against the resampler that is checked against Pillow.
+TEST_F(ImageData, ImagesInMemoryAreAugmentedAsFilesAre) {
+  scratch.write("train.bin", cifar_record("\2\x63"));
+  const Data data = load(R"("type": "cifar", "path": "@", "padding": 40)");
+  const std::vector<std::byte> plain = samples_of(*data.train, data.layout)[0].second;
+  const ImagePipeline pipeline{{.size = {32, 32}}, {.pad_crop = true, .flip = true, .padding = 40}};
+  for (int position = 0; position < 40; ++position) {
+    const Chance chance{random_stream(0, "test"), position};
+    Sample actual{0, plain};
+    data.train->read_augmented(0, chance, actual.second, std::span(&actual.first, 1));
+    std::vector<std::byte> expected(plain.size());
+    image::render_pixels(plain, {32, 32}, random_view({32, 32}, pipeline, chance), expected);
+    EXPECT_EQ(actual.second, expected) << position;
+  }
+}
+
+TEST_F(ImageData, GreyImagesAreEnlargedForAModelOfColourOnes) {
+  write_idx_data(scratch, "idx", 4, 2);
+  const std::string keys = R"("type": "idx", "path": "@/idx", "image_size": 12)";
+  const Data grey = load(keys);
+  const Data colour = load(keys, {{"model.channels", "3"}});
+  ASSERT_EQ(colour.layout.input.shape, (Shape{12, 12, 3}));
+  const std::vector<std::byte> expected = samples_of(*grey.train, grey.layout)[1].second;
+  const std::vector<std::byte> actual = samples_of(*colour.train, colour.layout)[1].second;
+  for (std::size_t at = 0; at < actual.size(); ++at) ASSERT_EQ(actual[at], expected[at / 3]) << at;
+  EXPECT_NE(expected.front(), expected.back());
+}
+
+}  // namespace
+}  // namespace lockstep::test

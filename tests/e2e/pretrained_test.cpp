@@ -1,0 +1,160 @@
+// Models in and out.
+
+#include "e2e/program.h"
+#include "lockstep/formats/safetensors.h"
+#include "support/images.h"
+
+namespace lockstep::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Pretrained : public Program {
+ protected:
+  Pretrained() { write_image_folder(scratch, "set", pictures(4)); }
+
+  /// `model` is that section's JSON.
+  Outcome train(const std::string& model, const std::string& folder, const Words& settings = {}, int ranks = 1) const {
+    scratch.write("job.json", R"({"model": )" + model + R"(, "data": {"type": "image_folder", "train": "set"},
+                                  "train": {"steps": 2, "batch_size": 4, "precision": "f32"}})");
+    return lockstep(Words{"train", "job.json", "--threads", "1", "--output", folder} + set(settings), ranks);
+  }
+
+  std::vector<float> logits(const std::string& model,
+                            const Words& files = {"set/ant/000.png", "set/cat/001.png"}) const {
+    lockstep(Words{"embed", model} + files +
+             Words{"--layer", "head", "--output", "out.safetensors", "--precision", "f32", "--threads", "1"})
+        .result();
+    return read_f32_tensors(scratch / "out.safetensors").at("head");
+  }
+
+  auto weights(const std::string& folder) const {
+    return read_f32_tensors(newest_checkpoint(folder) / "model.safetensors");
+  }
+
+  static std::string hub(const std::string& name) { return source_path("tests/data/hub/" + name); }
+  static std::string from(const std::string& model) { return Json{{"pretrained", model}}.dump(); }
+
+  const std::string small_resnet = R"({"type": "resnet", "depth": 8, "image_size": 8})";
+};
+
+// scripts/peers/make_hub_models.py made the folders under tests/data/hub.
+TEST_F(Pretrained, AVitSavedByTransformersGivesItsLogitsAndLabelsFromFiles) {
+  const Json expected = Json::parse(read_file(hub("vit/expected.json")));
+  for (const auto& item : expected.items()) {
+    EXPECT_THAT(logits(hub("vit"), {source_path("tests/data/images/" + item.key())}),
+                testing::Pointwise(testing::FloatNear(1e-5F), item.value().get<std::vector<float>>()));
+  }
+  const Json top =
+      lockstep({"predict", hub("vit"), source_path("tests/data/images/rgb.png"), "--top", "1"}).result()["top"];
+  ASSERT_EQ(top.size(), 1);
+  EXPECT_EQ(top[0]["label"], "red panda");
+}
+
+TEST_F(Pretrained, ResNetsAreReadAndWrittenUnderTheLibrariesNames) {
+  const auto tensors_of = [](const std::string& folder) {
+    TensorTypes tensors;
+    const Json shapes = Json::parse(read_file(hub(folder + "/tensors.json")));
+    for (const auto& item : shapes.items()) {
+      TensorType& type = tensors[item.key()] = item.value().empty() ? i64({}) : f32({});
+      for (const int64_t extent : item.value()) type.shape = type.shape.appended(extent);
+    }
+    return tensors;
+  };
+  for (const auto& [source, exported] :
+       {std::pair{"resnet18_timm", "resnet18_transformers"}, {"resnet50_transformers", "resnet50_transformers"}}) {
+    fs::copy(hub(source), scratch / source);
+    const Path file = scratch.write(std::string(source) + "/model.safetensors", safetensors_header(tensors_of(source)));
+    for (const auto& tensor : tensors_of(source)) fs::resize_file(file, fs::file_size(file) + tensor.second.bytes());
+    lockstep({"export", source, "out"}).result();
+    EXPECT_EQ(SafetensorsReader(scratch / "out/model.safetensors").tensors(), tensors_of(exported));
+    fs::remove_all(scratch / "out");
+  }
+}
+
+TEST_F(Pretrained, ACheckpointAlonePredictsItsClassesByName) {
+  train(small_resnet, "run", {"train.steps=40", "train.batch_size=8"}, 2).result();
+  fs::rename(newest_checkpoint("run"), scratch / "model");
+  for (const char* gone : {"run", "set", "job.json"}) fs::remove_all(scratch / gone);
+  scratch.write("new \"bee\".png", png_bytes(40, 30, 301));
+
+  const Json line = lockstep({"predict", "model", "new \"bee\".png"}).result();
+  EXPECT_EQ(line["file"], "new \"bee\".png");
+  ASSERT_EQ(line["top"].size(), 3);
+  EXPECT_EQ(line["top"][0]["label"], "bee");
+  EXPECT_EQ(line["top"][0]["index"], 1);
+  double total = 0;
+  for (const Json& entry : line["top"]) total += entry["probability"].get<double>();
+  EXPECT_NEAR(total, 1, 1e-9);
+
+  scratch.write("test/bee/a.png", png_bytes(40, 30, 301));
+  EXPECT_EQ(lockstep({"eval", "model", "--set", "data.eval=test"}).result()["accuracy"], 1);
+}
+
+TEST_F(Pretrained, AnUnreadableFileCostsPredictALineAndEmbedItsOutput) {
+  scratch.write("bad.jpg", "GIF89a");
+  const Words files{"set/ant/000.png", "bad.jpg", "set/bee/000.png"};
+  const Outcome outcome = lockstep(Words{"predict", hub("vit")} + files);
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("ant/000"), HasSubstr("bee/000"), Not(HasSubstr("bad.jpg"))));
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("error: bad.jpg: .*GIF"));
+
+  const Words embed{"embed", hub("vit"), "--output", "out.safetensors", "--layer"};
+  EXPECT_THAT(lockstep(embed + Words{"pool"} + files).error(), HasSubstr("bad.jpg"));
+  EXPECT_THAT(lockstep(embed + Words{"poool", files[0]}).error(),
+              AllOf(HasSubstr("poool"), HasSubstr("final_norm, pool, head")));
+  EXPECT_THAT(names_in(scratch.path()), ElementsAre("bad.jpg", "set"));
+  EXPECT_THAT(lockstep({"embed", hub("vit"), "--layer", "pool", "--output", files[0], files[2]}).error(),
+              HasSubstr("exists"));
+}
+
+TEST_F(Pretrained, AFrozenBackboneKeepsItsWeightsAndStatisticsUnderANewHead) {
+  train(small_resnet, "base").result();
+  fs::remove_all(scratch / "set/cat");
+  const Words frozen{R"(model.freeze=["*", "!head", "!stage1"])", "train.steps=3"};
+  EXPECT_THAT(train(from("base"), "tuned", frozen, 2).err, HasSubstr("the head is started afresh"));
+  const auto before = weights("base");
+  for (const auto& [name, values] : weights("tuned")) {
+    EXPECT_EQ(values == before.at(name), !name.starts_with("head") && !name.starts_with("stage1")) << name;
+  }
+  EXPECT_EQ(weights("tuned").at("head.bias").size(), 2);
+  EXPECT_FALSE(SafetensorsReader(newest_checkpoint("tuned") / "optimizer.safetensors")
+                   .tensors()
+                   .contains("stem.conv.weight.velocity"));
+
+  fs::remove_all(scratch / "base");
+  EXPECT_THAT(train(from("base"), "tuned", frozen + Words{"train.steps=4"}).err, HasSubstr("resuming from step 3"));
+  EXPECT_THAT(train(from("base"), "other").error(), AllOf(HasSubstr("model.pretrained"), HasSubstr("fetch-model")));
+}
+
+TEST_F(Pretrained, WhatDoesNotFitIsRefusedByNameBeforeAnythingIsWritten) {
+  const auto refusal = [&](const Words& settings) { return train(from(hub("vit")), "run", settings).error(); };
+  EXPECT_THAT(refusal({"data.image_size=96"}), HasSubstr("vit.embeddings.position_embeddings"));
+  EXPECT_THAT(refusal({"model.layers=9"}), HasSubstr("is missing there"));
+  EXPECT_THAT(refusal({"model.type=resnet"}), HasSubstr("model.type"));
+  EXPECT_THAT(refusal({"model.heads=1"}), HasSubstr("model.heads"));
+  EXPECT_THAT(refusal({"model.freeze=blocks*"}), HasSubstr(R"("blocks*" matches no parameter)"));
+  EXPECT_THAT(refusal({"model.freeze=*"}), HasSubstr("nothing to train"));
+  EXPECT_FALSE(fs::exists(scratch / "run"));
+
+  fs::copy(hub("vit"), scratch / "odd");
+  Json config = Json::parse(read_file(scratch / "odd/config.json"));
+  config["hidden_act"] = "relu";
+  scratch.write("odd/config.json", config.dump());
+  EXPECT_THAT(train(from("odd"), "run").error(), HasSubstr("odd/config.json: hidden_act"));
+}
+
+TEST_F(Pretrained, AnExportedModelGivesTheSameLogitsAndOverwritesNothing) {
+  train(from(hub("vit")), "run").result();
+  lockstep({"export", "run", "out/"}).result();
+  EXPECT_EQ(logits("out"), logits("run"));
+  EXPECT_EQ(SafetensorsReader(scratch / "out/model.safetensors").tensors(),
+            SafetensorsReader(hub("vit") + "/model.safetensors").tensors());
+  EXPECT_EQ(Json::parse(read_file(scratch / "out/config.json"))["id2label"]["1"], "bee");
+  EXPECT_THAT(lockstep({"export", "run", "out"}).error(), HasSubstr("not an empty folder"));
+  train(small_resnet, "small").result();
+  EXPECT_THAT(lockstep({"export", "small", "none"}).error(), HasSubstr("ResNet-8"));
+}
+
+}  // namespace
+}  // namespace lockstep::test
