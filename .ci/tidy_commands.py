@@ -1,4 +1,4 @@
-"""Gives clang-tidy one g++ command for each source file, which for a .cu file is the simulated card's.
+"""Gives clang-tidy one g++ command for each source file or batch of them; for a .cu file, the simulated card's.
 
 Usage: tidy_commands.py BUILD OUTPUT FILE...
 Writes OUTPUT/compile_commands.json, and prints the files in it, each ended by a NUL.
@@ -16,12 +16,19 @@ def is_nvcc(entry: Entry) -> bool:
     return " -x cu " in entry["command"]
 
 
+def sources_of(unit: Path) -> list[Path]:
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(source).resolve() for source in re.findall(r'#include "(.+)"', unit.read_text())]
+
+
 def main(build: str, output: str, *files: str) -> None:
     entries: list[Entry] = json.loads(Path(build, "compile_commands.json").read_text())
-    by_file = {Path(entry["file"]).resolve(): entry for entry in entries if not is_nvcc(entry)}
-    chosen = {file: by_file[path] for file in files if (path := Path(file).resolve()) in by_file}
+    by_unit = {Path(entry["file"]).resolve(): entry for entry in entries if not is_nvcc(entry)}
+    unit_of = {source: unit for unit in by_unit for source in sources_of(unit)}
+    chosen = {unit: by_unit[unit] for file in files if (unit := unit_of.get(Path(file).resolve()))}
 
-    if left_out := [file for file in files if file not in chosen]:
+    if left_out := [file for file in files if Path(file).resolve() not in unit_of]:
         has_cuda = any(map(is_nvcc, entries))
         if unbuilt := [file for file in left_out if has_cuda or not re.search("cuda|cudnn|gpusim", file)]:
             sys.exit(f"error: no target compiles these with g++, so they cannot be linted: {' '.join(unbuilt)}")

@@ -61,7 +61,7 @@ std::vector<std::string> read_names(const CifarFiles& files) {
   return names;
 }
 
-LabelledPixels load_split(const std::vector<Path>& paths, int classes, int64_t memory_limit) {
+LabelledPixels load_batches(const std::vector<Path>& paths, int classes, int64_t memory_limit) {
   CifarImages images = read_cifar(paths, classes, memory_limit);
   return {{kCifarSide, kCifarSide, 3}, std::move(images.pixels), std::move(images.labels)};
 }
@@ -71,9 +71,9 @@ LabelledPixels load_split(const std::vector<Path>& paths, int classes, int64_t m
 Data load_source(const CifarConfig& config, int64_t memory_limit) {
   return at_place("data.path", [&] {
     const CifarFiles files = find_files(config.path);
-    LabelledPixels train = load_split(files.train, files.classes, memory_limit);
+    LabelledPixels train = load_batches(files.train, files.classes, memory_limit);
     LabelledPixels test;
-    if (is_present(files.test)) test = load_split({files.test}, files.classes, memory_limit - train.bytes());
+    if (is_present(files.test)) test = load_batches({files.test}, files.classes, memory_limit - train.bytes());
     Data data = data_in_memory(std::move(train), std::move(test), config.pipeline);
     data.classes = files.classes;
     data.class_names = read_names(files);

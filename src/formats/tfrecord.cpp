@@ -12,7 +12,7 @@
 namespace lockstep {
 namespace {
 
-constexpr int64_t kLengthBytes = 8;
+constexpr int64_t kRecordLengthBytes = 8;
 constexpr int64_t kHeaderBytes = 12;
 
 template <class T>
@@ -32,7 +32,7 @@ std::uint32_t masked_crc32c(std::string_view bytes) {
 int64_t tfrecord_bytes_at(const File& file, int64_t offset, int64_t max_bytes) {
   const std::string name = file.path().string();
   const std::string header = file.read_text(offset, kHeaderBytes);
-  if (masked_crc32c(header.substr(0, kLengthBytes)) != number_at<std::uint32_t>(header, kLengthBytes)) {
+  if (masked_crc32c(header.substr(0, kRecordLengthBytes)) != number_at<std::uint32_t>(header, kRecordLengthBytes)) {
     if (offset > 0) refuse("{} is damaged at byte {}; download or copy it again", name, offset);
     refuse("{} is not a TFRecord file; if it is compressed, unpack it", name);
   }

@@ -72,7 +72,7 @@ AVX2 __m256i load_pixel_pairs(const std::uint8_t* upper, const std::uint8_t* low
 }
 
 /// Four rows at a time share each load of weights. Past the last row, that row is done again.
-AVX2 Pixels horizontal(const Pixels& input, const Taps& taps) {
+AVX2 Pixels horizontal_avx2(const Pixels& input, const Taps& taps) {
   const std::vector<WeightPair> paired = pair_up(taps);
   const int64_t pairs = ceil_div(taps.count, 2);
   const int64_t height = input.size().height;
@@ -104,7 +104,7 @@ AVX2 Pixels horizontal(const Pixels& input, const Taps& taps) {
   return output;
 }
 
-AVX2 Pixels vertical(const Pixels& input, const Taps& taps) {
+AVX2 Pixels vertical_avx2(const Pixels& input, const Taps& taps) {
   static_assert(Pixels::kSlack >= sizeof(__m256i));
   const std::vector<WeightPair> paired = pair_up(taps);
   const int64_t pairs = ceil_div(taps.count, 2);
@@ -137,7 +137,9 @@ AVX2 Pixels vertical(const Pixels& input, const Taps& taps) {
 
 }  // namespace
 
-Passes fastest_passes() { return __builtin_cpu_supports("avx2") ? Passes{horizontal, vertical} : portable_passes(); }
+Passes fastest_passes() {
+  return __builtin_cpu_supports("avx2") ? Passes{horizontal_avx2, vertical_avx2} : portable_passes();
+}
 
 }  // namespace lockstep::image
 

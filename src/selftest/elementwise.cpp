@@ -16,7 +16,7 @@ void fill(Call& call) {
 
 void reshape(Call& call) { call.out[Reshape::kY] = call.in[Reshape::kX]; }
 
-void add(Call& call) {
+void add_terms(Call& call) {
   Reals& y = call.out[Add::kY];
   for (std::size_t i = 0; i < y.size(); ++i) y[i] = call.in[Add::kLeft][i] + call.in[Add::kRight][i];
 }
@@ -101,7 +101,7 @@ auto images_case(const Shape& shape) {
 void add_elementwise(Table& table) {
   table.define(Fill::kName, fill);
   table.define(Reshape::kName, reshape);
-  table.define(Add::kName, add);
+  table.define(Add::kName, add_terms);
   table.define(Gelu::kName, gelu);
   table.define(Dropout::kName, dropout);
   table.define(NormalizeImages::kName, normalize_images);

@@ -5,9 +5,13 @@ target_include_directories(gpusim_headers SYSTEM INTERFACE
                            ${CUDAToolkit_INCLUDE_DIRS} "${CUDNN_INCLUDE_DIR}" "${NCCL_INCLUDE_DIR}")
 target_link_libraries(gpusim_headers INTERFACE fmt::fmt MPI::MPI_CXX Boost::context)
 
+configure_file(.clang-tidy . COPYONLY)  # For the batches of sources, which lie in the build folder.
+
 file(GLOB runtime_sources CONFIGURE_DEPENDS *.cpp cudnn/*.cpp cublaslt/*.cpp)
 add_library(gpusim_runtime OBJECT ${runtime_sources})
 target_link_libraries(gpusim_runtime PUBLIC gpusim_headers)
+# It defines functions without the signatures that NVIDIA's headers give them.
+set_source_files_properties(unsupported.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(gpusim_shared_memory_begin OBJECT shared_memory/begin.cpp)
 add_library(gpusim_shared_memory_end OBJECT shared_memory/end.cpp)
@@ -21,6 +25,7 @@ function(gpusim_kernels target)
   target_include_directories(${target} SYSTEM BEFORE PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/include")
   target_compile_options(${target} PRIVATE -Wno-unknown-pragmas -ffp-contract=off -fno-strict-aliasing)
   target_link_libraries(${target} PRIVATE gpusim_headers)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)  # A planted fault replaces a single object.
 endfunction()
 
 # Links the objects of kernels into a target, in the place that shared_memory/bounds.h asks for.

@@ -27,10 +27,10 @@ struct ncclComm {
 namespace gpusim {
 namespace {
 
-std::string last_error;
+std::string last_reason;
 
 ncclResult_t refuse_call(ncclResult_t result, const std::string& reason) {
-  report(last_error = reason);
+  report(last_reason = reason);
   return result;
 }
 
@@ -205,4 +205,4 @@ const char* ncclGetErrorString(ncclResult_t result) {
   return result == ncclSuccess ? "no error" : "invalid usage";
 }
 
-const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_error.c_str(); }
+const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_reason.c_str(); }

@@ -16,9 +16,6 @@ struct cublasLtContext {};  // NOLINT(readability-identifier-naming)
 namespace gpusim::cublaslt {
 namespace {
 
-constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
-constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
-
 struct Preference {
   std::uint64_t workspace_bytes = 0;
   std::uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;

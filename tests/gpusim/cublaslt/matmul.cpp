@@ -8,8 +8,6 @@
 namespace gpusim::cublaslt {
 namespace {
 
-constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
-constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
 constexpr std::uint32_t kVectorBytes = 16;
 constexpr std::uint32_t kWorkspaceAlignment = 256;
 

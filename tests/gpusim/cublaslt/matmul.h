@@ -10,6 +10,9 @@
 /// D = alpha op(A) op(B) + beta C + bias. A broken rule throws a Refusal<cublasStatus_t>.
 namespace gpusim::cublaslt {
 
+constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
+constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
+
 /// Column-major.
 struct Layout {
   Format format;

@@ -8,7 +8,7 @@
 namespace gpusim::cudnn {
 namespace {
 
-constexpr int64_t kVectorBytes = 16;
+constexpr int64_t kPackedBytes = 16;
 constexpr int64_t kMoreThanAnyCard = int64_t{1} << 40;
 constexpr auto kTensorCore = CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
 
@@ -18,11 +18,11 @@ int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1
 void check_operand(const Tensor& tensor, int unit_axis) {
   require(tensor.type != CUDNN_DATA_BFLOAT16 || compute_capability() >= 80, CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH,
           "bf16 needs compute capability 8.0");
-  require(tensor.alignment % kVectorBytes == 0 && tensor.strides[unit_axis] == 1, CUDNN_STATUS_NOT_SUPPORTED_LAYOUT,
+  require(tensor.alignment % kPackedBytes == 0 && tensor.strides[unit_axis] == 1, CUDNN_STATUS_NOT_SUPPORTED_LAYOUT,
           "an operand must be aligned to 16 bytes, and its channels must be neighbours");
   for (int axis = 0; axis < 4; ++axis) {
     const int64_t elements = axis == unit_axis ? tensor.dims[axis] : tensor.strides[axis];
-    require(elements * size_of(tensor.format()) % kVectorBytes == 0 || (axis != unit_axis && tensor.dims[axis] == 1),
+    require(elements * size_of(tensor.format()) % kPackedBytes == 0 || (axis != unit_axis && tensor.dims[axis] == 1),
             CUDNN_STATUS_NOT_SUPPORTED_LAYOUT, "an operand's channels and strides must be multiples of 16 bytes");
   }
 }

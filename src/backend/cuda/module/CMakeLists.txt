@@ -9,6 +9,7 @@ file(GLOB host_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER host_sources EXCLUDE REGEX "/cudnn_graph.cpp$")
 add_library(lockstep_cuda_host OBJECT ${host_sources})
 target_link_libraries(lockstep_cuda_host PUBLIC lockstep_cuda_headers)
+set_target_properties(lockstep_cuda_host PROPERTIES UNITY_BUILD OFF)  # The tests replace single objects.
 list(JOIN LOCKSTEP_CUDA_SM "," architectures)
 set_source_files_properties(survey.cpp PROPERTIES COMPILE_DEFINITIONS "LOCKSTEP_CUDA_ARCHITECTURES=${architectures}")
 set_source_files_properties(entry.cpp PROPERTIES COMPILE_DEFINITIONS "LOCKSTEP_BUILD_ID=\"${LOCKSTEP_BUILD_ID}\"")
@@ -18,12 +19,14 @@ set_source_files_properties(entry.cpp PROPERTIES COMPILE_DEFINITIONS "LOCKSTEP_B
 add_library(lockstep_cuda_cudnn OBJECT cudnn_graph.cpp)
 target_compile_definitions(lockstep_cuda_cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB)
 target_compile_options(lockstep_cuda_cudnn PRIVATE -O0)
+set_target_properties(lockstep_cuda_cudnn PROPERTIES UNITY_BUILD OFF)
 target_include_directories(lockstep_cuda_cudnn SYSTEM PRIVATE "${CUDNN_FRONTEND_INCLUDE_DIR}")
 target_link_libraries(lockstep_cuda_cudnn PUBLIC lockstep_cuda_headers)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS ../kernels/*.cu)
 add_library(lockstep_cuda_kernels OBJECT ${kernel_sources})
 target_link_libraries(lockstep_cuda_kernels PUBLIC lockstep_cuda_headers)
+set_target_properties(lockstep_cuda_kernels PROPERTIES UNITY_BUILD OFF)
 target_compile_options(lockstep_cuda_kernels PRIVATE ${LOCKSTEP_NVCC_FLAGS})
 # Division within 2 units in the last place takes a fifth of the instructions. The update must be exact.
 foreach(source IN LISTS kernel_sources)
