@@ -2,46 +2,81 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <limits>
+
 #include "lockstep/core/error.h"
+#include "lockstep/formats/json_limits.h"
 
 namespace lockstep {
 namespace {
 
-using Json = nlohmann::ordered_json;
+/// Keeps its keys in order, as the checksum needs. When the parser makes it grow it moves its values, where nlohmann's
+/// own would copy each with all that is nested in it.
+template <class Key, class Value, class... Rest>
+struct OrderedObject : nlohmann::ordered_map<Key, Value, Rest...> {
+  using Base = nlohmann::ordered_map<Key, Value, Rest...>;
+  using Base::Base;
+
+  Value& operator[](const Key& key) {
+    if (this->size() == this->capacity()) {
+      Base larger;
+      larger.reserve(2 * this->size() + 1);
+      for (auto& [name, value] : *this) larger.emplace_back(name, std::move(value));
+      this->swap(larger);
+    }
+    return Base::operator[](key);
+  }
+};
+
+using Json = nlohmann::basic_json<OrderedObject>;
 
 constexpr int kFormatVersion = 1;
 constexpr int64_t kMaxManifestBytes = 64 * kMebibyte;
-constexpr int kMaxDepth = 32;
+/// Each class's name is a value. Keys must be few, for an ordered object looks through all of its keys to add one.
+constexpr JsonLimits kManifestLimits{.depth = 16, .values = 8'000'000, .keys = 10'000};
 
-int64_t count_at(const Json& object, const char* key, int64_t minimum) {
+/// nlohmann's own conversion would round a fraction and wrap a large number. Sums of a few counts cannot overflow.
+template <class Count = int64_t>
+Count count_at(const Json& object, const std::string& key, int64_t minimum) {
+  constexpr int64_t kMaximum = std::min<int64_t>(std::numeric_limits<Count>::max(), int64_t{1} << 61);
   const Json& value = object.at(key);
-  if (!value.is_number_integer() || value < minimum || value > int64_t{1} << 61) refuse("its {} is out of range", key);
-  return value.get<int64_t>();
+  if (!value.is_number_unsigned() || value.get<int64_t>() < minimum || value.get<int64_t>() > kMaximum) {
+    refuse("its {:.100} is out of range", key);
+  }
+  return value.get<Count>();
+}
+
+const Json& object_at(const Json& object, const char* key) {
+  if (!object.at(key).is_object()) refuse("its {} must be an object", key);
+  return object[key];
 }
 
 /// Of the manifest's compact text without this checksum, so that a wrong step or position is noticed too.
-std::uint32_t checksum_of(Json manifest) {
-  manifest.erase("crc32");
-  const std::string text = manifest.dump();
+std::uint32_t checksum_of(const Json& unsealed) {
+  const std::string text = unsealed.dump();
   Digest digest;
   digest.add(std::as_bytes(std::span(text)));
   return digest.crc32;
 }
 
-ManifestFile parse_manifest(const Json& json) {
-  if (json.at("crc32") != checksum_of(json)) refuse("its checksum is wrong, as it is after an edit too");
+ManifestFile parse_manifest(Json json) {
+  const auto checksum = count_at<std::uint32_t>(json, "crc32", 0);
+  json.erase("crc32");
+  if (checksum != checksum_of(json)) refuse("its checksum is wrong, as it is after an edit too");
   ManifestFile content{{count_at(json, "step", 1), count_at(json, "data_position", 0),
-                        count_at(json, "micro_batch_size", 1), static_cast<int>(count_at(json, "ranks", 1)),
-                        json.at("config").dump()}};
-  for (const auto& item : json.at("files").items()) {
-    content.files[item.key()] = {count_at(item.value(), "bytes", 0),
-                                 static_cast<std::uint32_t>(count_at(item.value(), "crc32", 0))};
+                        count_at(json, "micro_batch_size", 1), count_at<int>(json, "ranks", 1),
+                        object_at(json, "config").dump()}};
+  for (const auto& item : object_at(json, "files").items()) {
+    content.files[item.key()] = {count_at(item.value(), "bytes", 0), count_at<std::uint32_t>(item.value(), "crc32", 0)};
   }
   Manifest& manifest = content.manifest;
-  const Json engines = json.value("engines", Json::object());
-  for (const auto& item : engines.items()) manifest.engines[item.key()] = count_at(engines, item.key().c_str(), 0);
-  if (json.contains("data_crc32")) manifest.data_checksum = json["data_crc32"].get<std::uint32_t>();
-  manifest.threads = json.value("threads", 0);
+  if (json.contains("engines")) {
+    const Json& engines = object_at(json, "engines");
+    for (const auto& item : engines.items()) manifest.engines[item.key()] = count_at(engines, item.key(), 0);
+  }
+  if (json.contains("data_crc32")) manifest.data_checksum = count_at<std::uint32_t>(json, "data_crc32", 0);
+  if (json.contains("threads")) manifest.threads = count_at<int>(json, "threads", 0);
   manifest.platform = json.value("platform", "");
   manifest.metrics = json.value("metrics", manifest.metrics);
   return content;
@@ -76,14 +111,12 @@ ManifestFile read_manifest(const Path& path) {
   const std::string text = file.read_text(0, file.size());
   int64_t version = 0;
   try {
-    const Json json = Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-      if (depth > kMaxDepth) refuse("it is nested too deeply to be a manifest");
-      return true;
-    });
+    check_json_limits(text, kManifestLimits);
+    Json json = Json::parse(text);
     version = count_at(json, "format_version", 1);
-    if (version <= kFormatVersion) return parse_manifest(json);
+    if (version <= kFormatVersion) return parse_manifest(std::move(json));
   } catch (const Json::exception& error) {
-    throw damaged(error.what());
+    throw damaged(fmt::format("{:.300}", error.what()));
   } catch (const Error& error) {
     throw damaged(error.what());
   }

@@ -7,12 +7,15 @@
 
 #include "lockstep/core/error.h"
 #include "lockstep/core/units.h"
+#include "lockstep/formats/file.h"
 #include "lockstep/formats/gzip_reader.h"
 
 namespace lockstep {
 namespace {
 
 constexpr std::uint32_t kUnsignedBytes = 0x08;
+/// Gzip shrinks MNIST's images about five times.
+constexpr int64_t kPlausibleInflation = 16;
 
 Shape read_header(GzipReader& reader, const std::string& name) {
   const auto read_word = [&] {
@@ -30,7 +33,11 @@ Shape read_header(GzipReader& reader, const std::string& name) {
   Shape shape;
   for (std::uint32_t axis = 0; axis < rank; ++axis) {
     const int64_t extent = read_word();
-    shape = at_place(name, [&] { return shape.appended(extent); });
+    try {
+      shape = shape.appended(extent);
+    } catch (const Error& error) {
+      refuse("{} has a damaged header ({}); download or copy it again", name, error.what());
+    }
   }
   return shape;
 }
@@ -46,15 +53,21 @@ IdxArray read_idx(const std::filesystem::path& path, int64_t memory_limit) {
            path.string(), to_string(array.shape), format_bytes(promised), format_bytes(memory_limit));
   }
 
-  // Reserved pages cost nothing until they are filled, so a header that lies costs nothing either.
+  const auto require_bytes = [&](int64_t held, int64_t needed) {
+    if (held >= needed) return;
+    refuse("{} is cut short: its header promises {} bytes and it holds {}; download or copy it again", path.string(),
+           format_count(promised), format_count(held));
+  };
+  // A promise that the file's size makes plausible is taken on trust, which saves unpacking the file twice.
+  if (promised > kPlausibleInflation * File::open(path).size()) {
+    const int64_t header_bytes = 4 * (1 + int64_t{array.shape.rank()});
+    require_bytes(GzipReader::content_bytes(path, header_bytes + promised) - header_bytes, promised);
+  }
   array.values.reserve(promised);
   for (int64_t done = 0; done < promised; done = std::ssize(array.values)) {
     array.values.resize(std::min(promised, done + kMebibyte));
     const int64_t reached = done + reader.read(std::as_writable_bytes(std::span(array.values).subspan(done)));
-    if (reached < std::ssize(array.values)) {
-      refuse("{} is cut short: its header promises {} bytes and it holds {}; download or copy it again", path.string(),
-             format_count(promised), format_count(reached));
-    }
+    require_bytes(reached, std::ssize(array.values));
   }
   // Reading on also makes zlib verify its checksum.
   std::array<std::byte, 1> surplus{};

@@ -6,9 +6,12 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <tuple>
 
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/units.h"
+#include "lockstep/formats/json_limits.h"
 
 namespace lockstep {
 namespace {
@@ -18,23 +21,125 @@ using nlohmann::json;
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian, and nothing here swaps bytes");
 
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
+/// A tensor takes about ten values.
+constexpr JsonLimits kHeaderLimits{.depth = 8, .values = 2'000'000};
 constexpr int64_t kLengthBytes = sizeof(std::uint64_t);
 
-using DTypeName = std::pair<DType, std::string_view>;
-constexpr std::array<DTypeName, 6> kDTypeNames{{{DType::kF32, "F32"},
-                                                {DType::kBF16, "BF16"},
-                                                {DType::kF16, "F16"},
-                                                {DType::kU8, "U8"},
-                                                {DType::kI32, "I32"},
-                                                {DType::kI64, "I64"}}};
+struct StoredType {
+  std::string_view name;
+  int64_t bits;
+  DType dtype = DType::kAbsent;
+};
 
-TensorType parse_type(const json& entry) {
-  const auto name = entry.at("dtype").get<std::string>();
-  const auto* known = std::ranges::find(kDTypeNames, name, &DTypeName::second);
-  if (known == kDTypeNames.end()) refuse("its type {} is not supported", name);
-  TensorType type{known->first, {}};
-  for (const json& extent : entry.at("shape")) type.shape = type.shape.appended(extent.get<int64_t>());
-  return type;
+constexpr auto kStoredTypes = std::to_array<StoredType>({{"F32", 32, DType::kF32},
+                                                         {"BF16", 16, DType::kBF16},
+                                                         {"F16", 16, DType::kF16},
+                                                         {"U8", 8, DType::kU8},
+                                                         {"I32", 32, DType::kI32},
+                                                         {"I64", 64, DType::kI64},
+                                                         {"F64", 64},
+                                                         {"C64", 64},
+                                                         {"U64", 64},
+                                                         {"U32", 32},
+                                                         {"U16", 16},
+                                                         {"I16", 16},
+                                                         {"I8", 8},
+                                                         {"BOOL", 8},
+                                                         {"F8_E5M2", 8},
+                                                         {"F8_E4M3", 8},
+                                                         {"F8_E8M0", 8},
+                                                         {"F6_E2M3", 6},
+                                                         {"F6_E3M2", 6},
+                                                         {"F4", 4}});
+
+/// A tensor, and where it lies within the data.
+struct Entry {
+  std::string name;
+  TensorType type;
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+/// nlohmann's own conversion would round a fraction and wrap a large number.
+std::vector<int64_t> counts_at(const json& object, const char* key) {
+  const json& list = object.at(key);
+  const auto is_count = [](const json& value) { return value.is_number_unsigned() && value.get<int64_t>() >= 0; };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_count)) {
+    refuse("its {} must be a list of whole numbers", key);
+  }
+  return list.get<std::vector<int64_t>>();
+}
+
+int64_t count_elements(const std::vector<int64_t>& extents) {
+  constexpr int64_t kMaxElements = int64_t{1} << 44;
+  if (std::ranges::count(extents, 0) > 0) return 0;
+  int64_t elements = 1;
+  for (const int64_t extent : extents) {
+    if (extent > kMaxElements / elements) refuse("its shape has more elements than any file holds");
+    elements *= extent;
+  }
+  return elements;
+}
+
+/// A sound tensor that TensorType cannot describe gets DType::kAbsent, so that it troubles only those who want it.
+Entry parse_entry(const std::string& name, const json& description) {
+  const auto dtype = description.at("dtype").get<std::string>();
+  const auto* stored = std::ranges::find(kStoredTypes, dtype, &StoredType::name);
+  if (stored == kStoredTypes.end()) refuse("its type {:.100} is not known", dtype);
+  const std::vector<int64_t> extents = counts_at(description, "shape");
+  const std::vector<int64_t> offsets = counts_at(description, "data_offsets");
+  if (offsets.size() != 2) refuse("its data_offsets must be two numbers, got {}", offsets.size());
+
+  Entry entry{name, {}, offsets[0], offsets[1]};
+  const int64_t elements = count_elements(extents);
+  if (const int64_t bits = elements * stored->bits; bits % 8 != 0 || bits / 8 != entry.end - entry.begin) {
+    refuse("{} elements of {} cannot lie at bytes {} to {}", format_count(elements), dtype, entry.begin, entry.end);
+  }
+  if (elements == 0 || extents.size() > Shape::kMaxRank) return entry;
+  entry.type.dtype = stored->dtype;
+  for (const int64_t extent : extents) entry.type.shape = entry.type.shape.appended(extent);
+  return entry;
+}
+
+std::vector<Entry> parse_header(const std::string& text) {
+  check_json_limits(text, kHeaderLimits);
+  std::vector<Entry> entries;
+  try {
+    const json header = json::parse(text);
+    if (!header.is_object()) refuse("its header must be a JSON object");
+    for (const auto& item : header.items()) {
+      if (item.key() == "__metadata__") continue;
+      entries.push_back(at_place(item.key().substr(0, 300), [&] { return parse_entry(item.key(), item.value()); }));
+    }
+  } catch (const json::exception& error) {
+    refuse("{:.300}", error.what());
+  }
+  return entries;
+}
+
+/// The format gives each byte to exactly one tensor. So the tensors together are no larger than the file.
+void check_layout(std::vector<Entry>& entries, int64_t data_bytes) {
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end); });
+  int64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != end) {
+      refuse("{:.300} must begin at byte {} of the data, with no gap or overlap, got {}", entry.name, end, entry.begin);
+    }
+    end = entry.end;
+  }
+  if (end != data_bytes) {
+    refuse("its tensors take {} bytes, and it holds {}", format_count(end), format_count(data_bytes));
+  }
+}
+
+int64_t find_data_start(const File& file) {
+  if (file.size() < kLengthBytes) refuse("it has only {}", count_of(file.size(), "byte"));
+  std::uint64_t header_bytes = 0;
+  file.read(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
+  if (const auto most = std::min<std::uint64_t>(kMaxHeaderBytes, file.size() - kLengthBytes); header_bytes > most) {
+    refuse("it claims a header of {} bytes, and may have {} at most", header_bytes, most);
+  }
+  return kLengthBytes + static_cast<int64_t>(header_bytes);
 }
 
 float from_half(std::uint16_t bits) {
@@ -52,7 +157,7 @@ std::string safetensors_header(const TensorTypes& tensors, const std::map<std::s
   if (!metadata.empty()) header["__metadata__"] = metadata;
   int64_t offset = 0;
   for (const auto& [name, type] : tensors) {
-    header[name] = {{"dtype", std::ranges::find(kDTypeNames, type.dtype, &DTypeName::first)->second},
+    header[name] = {{"dtype", std::ranges::find(kStoredTypes, type.dtype, &StoredType::dtype)->name},
                     {"shape", std::vector(type.shape.begin(), type.shape.end())},
                     {"data_offsets", {offset, offset + type.bytes()}}};
     offset += type.bytes();
@@ -64,31 +169,17 @@ std::string safetensors_header(const TensorTypes& tensors, const std::map<std::s
 }
 
 SafetensorsReader::SafetensorsReader(const std::filesystem::path& path) : file_(File::open(path)) {
-  std::uint64_t header_bytes = 0;
-  file_.read(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
-  if (header_bytes > std::min<std::uint64_t>(kMaxHeaderBytes, file_.size() - kLengthBytes)) {
-    refuse("{} is cut short or is not a safetensors file: it claims a header of {} bytes", path.string(), header_bytes);
-  }
-  const int64_t data_start = kLengthBytes + static_cast<int64_t>(header_bytes);
-  const int64_t data_bytes = file_.size() - data_start;
-
   try {
-    const json header = json::parse(file_.read_text(kLengthBytes, data_start - kLengthBytes));
-    for (const auto& item : header.items()) {
-      if (item.key() == "__metadata__") continue;
-      at_place(path.string() + ": " + item.key(), [&] {
-        const TensorType type = parse_type(item.value());
-        const auto [begin, end] = item.value().at("data_offsets").get<std::array<int64_t, 2>>();
-        if (begin < 0 || begin > end || end > data_bytes || end - begin != type.bytes()) {
-          refuse("{} cannot lie at bytes {} to {} of {}; the file is cut short or damaged", to_string(type), begin, end,
-                 data_bytes);
-        }
-        tensors_[item.key()] = type;
-        starts_[item.key()] = data_start + begin;
-      });
+    const int64_t data_start = find_data_start(file_);
+    std::vector<Entry> entries = parse_header(file_.read_text(kLengthBytes, data_start - kLengthBytes));
+    check_layout(entries, file_.size() - data_start);
+    for (const Entry& entry : entries) {
+      tensors_[entry.name] = entry.type;
+      starts_[entry.name] = data_start + entry.begin;
     }
-  } catch (const json::exception& error) {
-    refuse("{} is damaged or is not a safetensors file: {}", path.string(), error.what());
+  } catch (const Error& error) {
+    refuse("{} is cut short, damaged or not a safetensors file: {}; download or copy it again", path.string(),
+           error.what());
   }
 }
 
@@ -99,7 +190,8 @@ void SafetensorsReader::read(const std::string& name, int64_t offset, std::span<
 std::vector<float> SafetensorsReader::read_floats(const std::string& name) const {
   const TensorType& type = tensors_.at(name);
   if (!is_floating(type.dtype) && type.dtype != DType::kF16) {
-    refuse("{}: {} must hold floating-point numbers, got {}", file_.path().string(), name, to_string(type));
+    refuse("{}: {} must hold numbers in f32, f16 or bf16, got {}; convert it and save it again", file_.path().string(),
+           name, type.present() ? to_string(type) : "a type or shape that Lockstep does not read");
   }
   std::vector<float> values(type.shape.elements());
   if (type.dtype == DType::kF32) {

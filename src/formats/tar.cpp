@@ -3,44 +3,135 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <algorithm>
+#include <array>
+#include <exception>
 #include <memory>
+#include <new>
 
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/units.h"
 
 namespace lockstep {
+namespace {
+
+constexpr int64_t kBlockBytes = 512;
+/// For one member: its long name, pax records and map of holes. libarchive keeps them all, some in quadratic time.
+constexpr int64_t kMaxHeaderBytes = 128 << 10;
+
+/// libarchive's view of a file. It is given no more than kMaxHeaderBytes for each member.
+class TarReader {
+ public:
+  explicit TarReader(const File& file) : file_(file), size_(file.size()) {
+    if (!archive_) throw std::bad_alloc();
+    archive_read_support_format_tar(archive_.get());
+    check(archive_read_open2(archive_.get(), this, nullptr, read, skip, nullptr));
+  }
+
+  /// Null after the last member.
+  archive_entry* next_header() {
+    header_start_ = position();
+    archive_entry* entry = nullptr;
+    return check(archive_read_next_header(archive_.get(), &entry)) == ARCHIVE_EOF ? nullptr : entry;
+  }
+
+  void skip_content() { check(archive_read_data_skip(archive_.get())); }
+
+  int64_t position() const { return archive_filter_bytes(archive_.get(), 0); }
+
+ private:
+  /// Only a warning about the character set of a name is harmless. After any other, or after ARCHIVE_RETRY, libarchive
+  /// would go on without the header that it could not read.
+  int check(int status) const {
+    if (failure_) std::rethrow_exception(failure_);
+    if (status >= ARCHIVE_OK) return status;
+    const char* message = archive_error_string(archive_.get());
+    const std::string_view cause = message != nullptr ? message : "no cause is known";
+    if (status == ARCHIVE_WARN && cause.find("can't be converted") != std::string_view::npos) return status;
+    refuse("{} is damaged, cut short or not a plain tar file ({}); unpack it if it is compressed, or copy it again",
+           file_.path().string(), cause);
+  }
+
+  int64_t fill_buffer() {
+    const int64_t bytes = std::min({std::ssize(buffer_), size_ - offset_, header_start_ + kMaxHeaderBytes - offset_});
+    if (bytes <= 0 && offset_ < size_) {
+      refuse("{} has more than {} of headers for the member at byte {}; pack it again with `tar --no-xattrs`",
+             file_.path().string(), format_bytes(kMaxHeaderBytes), header_start_);
+    }
+    if (bytes <= 0) return 0;
+    file_.read(offset_, std::span(buffer_).first(bytes));
+    offset_ += bytes;
+    return bytes;
+  }
+
+  /// An exception must not pass through libarchive, so it waits for check().
+  static la_ssize_t read(archive* /*archive*/, void* reader, const void** bytes) {
+    auto& self = *static_cast<TarReader*>(reader);
+    *bytes = self.buffer_.data();
+    try {
+      return self.fill_buffer();
+    } catch (...) {
+      self.failure_ = std::current_exception();
+      return ARCHIVE_FATAL;
+    }
+  }
+
+  static la_int64_t skip(archive* /*archive*/, void* reader, la_int64_t wanted) {
+    auto& self = *static_cast<TarReader*>(reader);
+    const int64_t bytes = std::min<int64_t>(wanted, self.size_ - self.offset_);
+    self.offset_ += bytes;
+    return bytes;
+  }
+
+  const File& file_;
+  int64_t size_;
+  int64_t offset_ = 0;  // Of the first byte that libarchive has not been given.
+  int64_t header_start_ = 0;
+  std::array<std::byte, 8 * kBlockBytes> buffer_{};
+  std::exception_ptr failure_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+};
+
+/// libarchive is content with an archive that stops between two members, and takes a header that was wiped for the end.
+/// The mark is two blocks of zeros, of which some writers leave out the second.
+void check_end_mark(const File& file, int64_t offset) {
+  const std::string name = file.path().string();
+  const std::string mark = file.read_text(offset, std::min(2 * kBlockBytes, file.size() - offset));
+  if (std::ssize(mark) < kBlockBytes) refuse("{} is cut short: it has no end mark; download or copy it again", name);
+  if (mark.find_first_not_of('\0') != std::string::npos) {
+    refuse("{} is damaged or cut short at byte {}; download or copy it again", name, offset);
+  }
+}
+
+}  // namespace
 
 void for_each_tar_member(const File& file, const std::function<void(const TarMember&)>& visit) {
-  constexpr int64_t kBlockBytes = 512;
   const std::string name = file.path().string();
   const int64_t size = file.size();
-  const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
-  const auto check = [&](int status) {
-    if (status >= ARCHIVE_WARN) return status;  // A warning is about the character set of a name, or the like.
-    const char* cause = archive_error_string(reader.get());
-    refuse("{} is damaged, cut short or not a plain tar file ({}); unpack it if it is compressed, or copy it again",
-           name, cause != nullptr ? cause : "no cause is known");
-  };
-  archive_read_support_format_tar(reader.get());
-  check(archive_read_open_filename(reader.get(), name.c_str(), 8 * kBlockBytes));
-
+  TarReader reader(file);
   int64_t end = 0;
-  for (archive_entry* entry = nullptr; check(archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
+  while (archive_entry* entry = reader.next_header()) {
     activity::pulse();
     const char* path = archive_entry_pathname(entry);
-    const TarMember member{path != nullptr ? path : "", archive_filter_bytes(reader.get(), 0),
-                           archive_entry_size(entry)};
+    const TarMember member{path != nullptr ? path : "", reader.position(), archive_entry_size(entry)};
     if (archive_entry_sparse_count(entry) > 0 || archive_entry_hardlink(entry) != nullptr) {
-      refuse("{} holds {} as a link or a sparse file; pack it again with `tar --hard-dereference`", name, member.name);
+      refuse("{} holds {:.300} as a link or a sparse file; pack it again with `tar --hard-dereference`", name,
+             member.name);
     }
     if (member.bytes < 0 || member.bytes > size - member.offset) {
-      refuse("{} is cut short within {}; download or copy it again", name, member.name);
+      refuse("{} is cut short within {:.300}; download or copy it again", name, member.name);
     }
-    end = member.offset + round_up(member.bytes, kBlockBytes);
-    if (archive_entry_filetype(entry) == AE_IFREG) visit(member);
+    // A pax record can give a member another size than the one that is stored, and so its neighbours' bytes.
+    reader.skip_content();
+    end = reader.position();
+    if (archive_entry_filetype(entry) != AE_IFREG) continue;
+    if (end != member.offset + round_up(member.bytes, kBlockBytes)) {
+      refuse("{} gives two sizes for {:.300}; pack it again without `tar --sparse`", name, member.name);
+    }
+    visit(member);
   }
-  // libarchive is content with an archive that stops between two members.
-  if (size - end < kBlockBytes) refuse("{} is cut short: it has no end mark; download or copy it again", name);
+  check_end_mark(file, end);
 }
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include "hub/names.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
+#include "lockstep/formats/json_limits.h"
 
 namespace lockstep::hub {
 namespace {
@@ -15,7 +16,7 @@ constexpr const char* kPreprocessorFile = "preprocessor_config.json";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kCounter = "num_batches_tracked";
 constexpr int64_t kMaxJsonBytes = 16 * kMebibyte;
-constexpr int kMaxDepth = 32;
+constexpr JsonLimits kJsonLimits{.depth = 32, .values = 2'000'000};
 
 bool is_present(const Path& path) {
   std::error_code unreadable;
@@ -28,11 +29,8 @@ auto with_json(const Path& file, const Use& use) {
   const std::string text = read_small_file(file, kMaxJsonBytes);
   return at_place(file.string(), [&] {
     try {
-      const Json json = Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-        if (depth > kMaxDepth) refuse("it is nested more than {} deep", kMaxDepth);
-        return true;
-      });
-      return use(json);
+      check_json_limits(text, kJsonLimits);
+      return use(Json::parse(text));
     } catch (const Json::exception& error) {
       refuse("{:.300}. It must be JSON in UTF-8, as transformers or timm writes it", error.what());
     }

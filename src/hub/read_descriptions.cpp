@@ -1,3 +1,5 @@
+#include <cmath>
+#include <limits>
 #include <regex>
 #include <sstream>
 
@@ -90,11 +92,20 @@ Json imagenet_class_names() {
   return names;
 }
 
+/// nlohmann's own conversion would round a fraction and wrap a large number.
+int side(const Json& pixels) {
+  const double value = pixels.is_number() ? pixels.get<double>() : 0;
+  if (value < 1 || value > std::numeric_limits<int>::max() || value != std::floor(value)) {
+    refuse("an image's side must be a whole number of pixels, got {:.100}", pixels.dump());
+  }
+  return static_cast<int>(value);
+}
+
 /// A number, or an object with a height and a width or with the shortest edge.
 std::array<int, 2> sides(const Json& size) {
-  if (size.is_number()) return {size, size};
-  if (const Json edge = value_of(size, "shortest_edge", {}); !edge.is_null()) return {edge, edge};
-  return {size.at("height"), size.at("width")};
+  if (size.is_number()) return {side(size), side(size)};
+  if (const Json edge = value_of(size, "shortest_edge", {}); !edge.is_null()) return {side(edge), side(edge)};
+  return {side(size.at("height")), side(size.at("width"))};
 }
 
 /// One number stands for every channel.
