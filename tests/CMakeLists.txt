@@ -43,6 +43,7 @@ lockstep_tests(image lockstep_image)
 target_include_directories(image_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")  # To reach each instruction set.
 lockstep_tests(data lockstep_data)
 lockstep_tests(checkpoint lockstep_checkpoint)
+add_subdirectory(readers)
 lockstep_tests(train lockstep_train lockstep_backend_cpu)
 lockstep_tests(e2e nlohmann_json::nlohmann_json)
 target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>")
