@@ -1,38 +1,29 @@
-"""Alternates `lockstep bench` with the same training step in PyTorch, on the same cores, and prints a table."""
+"""Alternates `lockstep bench` with the same training step in PyTorch, on the same cores, and prints a table.
+
+The workloads `images` (decoding and augmenting, against torchvision) and `index` (a folder of ImageNet's size) run
+only when they are named. They write their files under TMPDIR.
+"""
 
 import argparse
 import json
 import os
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+from image_bench import print_image_rates
+from index_bench import print_index_costs
 from models import Config, read_config
-
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parent.parent
-LOCKSTEP = str(ROOT / "build" / "lockstep")
+from programs import HERE, LOCKSTEP, ROOT, run_json
 
 # The shipped config of each workload, and changes to its model.
 WORKLOADS: dict[str, tuple[str, Config]] = {
     "resnet50": ("resnet50_fake.json", {}),
     "gpt2": ("gpt2_fake.json", {"context": 256}),
 }
-
-
-def run_json(command: list[str]) -> dict[str, Any]:
-    # Lets PyTorch put its tensors in huge pages, as Lockstep does.
-    environment = {**os.environ, "THP_MEM_ALLOC_ENABLE": "1"}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
-    if done.returncode != 0:
-        sys.exit(f"error: {' '.join(command)} failed:\n{done.stderr}")
-    result: dict[str, Any] = json.loads(done.stdout)
-    return result
 
 
 def compare(config_file: str, precision: str, options: argparse.Namespace) -> list[str]:
@@ -52,21 +43,11 @@ def compare(config_file: str, precision: str, options: argparse.Namespace) -> li
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    parser.add_argument("--workload", choices=WORKLOADS, action="append", help="default: all")
-    parser.add_argument("--precision", choices=["f32", "bf16"], action="append", help="default: those the CPU has")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes (default: 3)")
-    parser.add_argument("--steps", type=int, default=5, help="timed steps in a turn (default: 5)")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all")
-    options = parser.parse_args()
-
+def print_step_times(names: list[str], options: argparse.Namespace) -> None:
     automatic = run_json([LOCKSTEP, "plan", str(ROOT / "configs" / "smoke_resnet.json"), "--json"])["precision"]
-    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["unknown CPU"]
-    print(f"{cpu[0]}, {options.threads} threads, PyTorch {version('torch')}\n")
-    print("| Work | Precision | Lockstep | PyTorch | Speed-up | Lockstep's peak | PyTorch's peak |")
+    print("\n| Work | Precision | Lockstep | PyTorch | Speed-up | Lockstep's peak | PyTorch's peak |")
     print("|---|---|---|---|---|---|---|")
-    for name in options.workload or WORKLOADS:
+    for name in names:
         file, changes = WORKLOADS[name]
         config = read_config(ROOT / "configs" / file)
         config["model"].update(changes)
@@ -77,6 +58,32 @@ def main() -> None:
                 print(
                     "|", " | ".join([name, precision, *compare(config_file.name, precision, options)]), "|", flush=True
                 )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    parser.add_argument(
+        "--workload", choices=[*WORKLOADS, "images", "index"], action="append", help="default: resnet50, gpt2"
+    )
+    parser.add_argument("--precision", choices=["f32", "bf16"], action="append", help="default: those the CPU has")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes (default: 3)")
+    parser.add_argument("--steps", type=int, default=5, help="timed steps in a turn (default: 5)")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all")
+    parser.add_argument("--images", type=int, default=2048, help="JPEGs in a turn of `images` (default: 2048)")
+    parser.add_argument("--files", type=int, default=1_300_000, help="files in `index` (default: 1300000)")
+    options = parser.parse_args()
+    if min(options.rounds, options.steps) < 1 or min(options.images, options.files) < 10:
+        parser.error("--rounds and --steps must be at least 1, and --images and --files at least 10")
+
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["unknown CPU"]
+    print(f"{cpu[0]}, {options.threads} threads, PyTorch {version('torch')}")
+    chosen = options.workload or list(WORKLOADS)
+    if training := [name for name in chosen if name in WORKLOADS]:
+        print_step_times(training, options)
+    if "images" in chosen:
+        print_image_rates(options.images, options.rounds)
+    if "index" in chosen:
+        print_index_costs(options.files, options.rounds)
 
 
 if __name__ == "__main__":

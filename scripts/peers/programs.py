@@ -1,0 +1,39 @@
+"""Runs the programs that the benchmarks time."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+LOCKSTEP = os.environ.get("LOCKSTEP_PROGRAM", str(ROOT / "build" / "lockstep"))
+
+
+def run(command: list[str]) -> subprocess.CompletedProcess[str]:
+    # Lets PyTorch put its tensors in huge pages, as Lockstep does.
+    environment = {**os.environ, "THP_MEM_ALLOC_ENABLE": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    if done.returncode != 0:
+        sys.exit(f"error: {' '.join(command)} failed:\n{done.stderr}")
+    return done
+
+
+def run_json(command: list[str]) -> dict[str, Any]:
+    result: dict[str, Any] = json.loads(run(command).stdout)
+    return result
+
+
+def reading_command(images: Path, batch_size: int, steps: int) -> list[str]:
+    """Has Lockstep read a folder with one worker, as it does to train on ImageNet. The config goes beside it."""
+    data = {"type": "image_folder", "train": str(images), "eval_fraction": 0, "image_size": 224, "workers": 1}
+    config = {
+        "model": {"type": "resnet", "depth": 50, "interpolation": "bilinear"},
+        "data": {**data, "augment": ["random_resized_crop", "flip"]},
+        "train": {"steps": steps, "batch_size": batch_size},
+    }
+    file = images.with_suffix(".json")
+    file.write_text(json.dumps(config))
+    return [LOCKSTEP, "bench", str(file), "--data-only", "--device", "cpu", "--threads", "1", "--steps", str(steps)]
