@@ -85,3 +85,4 @@ if(TARGET lockstep_simd_avx2)
                    "-DOBJECTS=$<TARGET_OBJECTS:lockstep_simd_avx2>;$<TARGET_OBJECTS:lockstep_simd_avx512>"
                    -P "${CMAKE_CURRENT_SOURCE_DIR}/check_simd_symbols.cmake")
 endif()
+add_test(NAME Scripts.SortImageNet COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/scripts/sort_imagenet_test.py")

@@ -13,21 +13,9 @@ void ImageDataset::read_augmented(int64_t index, const Chance& chance, std::span
       index, [&](image::Size size) { return random_view(size, pipeline_, chance); }, input);
 }
 
-void ImageDataset::render_file(std::string_view file, const ChooseView& choose_view, std::span<std::byte> input) const {
+void ImageDataset::render_file(std::string_view file, const ChooseView& choose_view, std::span<std::byte> input) {
   const auto bytes = std::as_bytes(std::span(file));
-  through_rgb(input, [&](std::span<std::byte> rgb) { image::render(bytes, choose_view(image::measure(bytes)), rgb); });
-}
-
-void ImageDataset::through_rgb(std::span<std::byte> input,
-                               const std::function<void(std::span<std::byte>)>& fill_rgb) const {
-  if (pipeline_.preprocessing.channels == 3) return fill_rgb(input);
-  std::vector<std::uint8_t> rgb(3 * input.size());
-  fill_rgb(std::as_writable_bytes(std::span(rgb)));
-  // ITU-R 601's luma in 16-bit fixed point, as Pillow has it. Grey stays as it is.
-  for (std::size_t at = 0; at < input.size(); ++at) {
-    input[at] =
-        static_cast<std::byte>((19595 * rgb[3 * at] + 38470 * rgb[3 * at + 1] + 7471 * rgb[3 * at + 2] + 32768) >> 16);
-  }
+  image::render(bytes, choose_view(image::measure(bytes)), input);
 }
 
 ImagePipeline complete_pipeline(ImagePipeline pipeline, const Shape& usual, double usual_crop_fraction, Data& data) {

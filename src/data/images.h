@@ -24,9 +24,7 @@ class ImageDataset : public Dataset {
   virtual std::int32_t render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const = 0;
 
   /// Refuses what image::render() refuses.
-  void render_file(std::string_view file, const ChooseView& choose_view, std::span<std::byte> input) const;
-  /// Lets `fill_rgb` write the input, which it then turns grey if the model has one channel.
-  void through_rgb(std::span<std::byte> input, const std::function<void(std::span<std::byte>)>& fill_rgb) const;
+  static void render_file(std::string_view file, const ChooseView& choose_view, std::span<std::byte> input);
 
  private:
   ImagePipeline pipeline_;

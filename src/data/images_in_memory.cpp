@@ -25,7 +25,7 @@ class ImagesInMemory final : public ImageDataset {
     if (resamples_) {
       std::vector<std::byte> rgb(3 * shape.rows());
       for (std::size_t at = 0; at < rgb.size(); ++at) rgb[at] = pixels[shape.back() == 1 ? at / 3 : at];
-      through_rgb(input, [&](std::span<std::byte> output) { image::render_pixels(rgb, size, view, output); });
+      image::render_pixels(rgb, size, view, input);
     } else {
       shift(pixels, view, input);
     }

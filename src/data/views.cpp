@@ -48,7 +48,8 @@ View central_view(Size image, const Preprocessing& preprocessing) {
   return {.crop = {0, 0, image},
           .resized = resized,
           .window = {half(resized.height - input.height), half(resized.width - input.width), input},
-          .filter = preprocessing.bicubic ? image::Filter::kBicubic : image::Filter::kBilinear};
+          .filter = preprocessing.bicubic ? image::Filter::kBicubic : image::Filter::kBilinear,
+          .grey = preprocessing.channels == 1};
 }
 
 View random_view(Size image, const ImagePipeline& pipeline, const Chance& chance) {

@@ -37,23 +37,30 @@ auto with_json(const Path& file, const Use& use) {
   });
 }
 
-Config read_config(const Path& folder, Naming& naming) {
-  Json model = with_json(folder / kConfigFile, [&](const Json& config) {
-    naming = config.contains("architecture") ? Naming::kTimm : Naming::kTransformers;
-    return naming == Naming::kTimm ? read_timm_config(config) : read_transformers_config(config);
-  });
-  if (naming == Naming::kTransformers && is_present(folder / kPreprocessorFile)) {
-    with_json(folder / kPreprocessorFile,
-              [&](const Json& settings) { read_transformers_preprocessor(settings, model); });
-  } else if (naming == Naming::kTransformers) {
-    log::warn("{} has no {}, so images get transformers' default treatment", folder.string(), kPreprocessorFile);
-    read_transformers_preprocessor(Json::object(), model);
-  }
+/// The model's values go through the checks of any config.
+Config config_of(const Json& model) {
   const Json config{{"model", model},
                     {"data", {{"type", "fake"}, {"eval_samples", 0}}},
                     {"train", {{"steps", 1}}},
                     {"output_dir", nullptr}};
-  return at_place((folder / kConfigFile).string(), [&] { return Config::from_resolved(config.dump()); });
+  return Config::from_resolved(config.dump());
+}
+
+Config read_config(const Path& folder, Naming& naming) {
+  Json model;
+  Config config = with_json(folder / kConfigFile, [&](const Json& description) {
+    naming = description.contains("architecture") ? Naming::kTimm : Naming::kTransformers;
+    model = naming == Naming::kTimm ? read_timm_config(description) : read_transformers_config(description);
+    return config_of(model);
+  });
+  if (naming == Naming::kTimm) return config;
+  const auto with_preprocessor = [&](const Json& settings) {
+    read_transformers_preprocessor(settings, model);
+    return config_of(model);
+  };
+  if (is_present(folder / kPreprocessorFile)) return with_json(folder / kPreprocessorFile, with_preprocessor);
+  log::warn("{} has no {}, so images get transformers' default treatment", folder.string(), kPreprocessorFile);
+  return at_place((folder / kConfigFile).string(), [&] { return with_preprocessor(Json::object()); });
 }
 
 Path weights_file(const Path& folder) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "image/decoder.h"
 #include "image/resize.h"
@@ -14,7 +15,7 @@ std::string_view as_text(std::span<const std::byte> file) {
   return {reinterpret_cast<const char*>(file.data()), file.size()};
 }
 
-void check_view(const View& view, Size image, int64_t rgb_bytes) {
+void check_view(const View& view, Size image, int64_t output_bytes) {
   const auto is_empty = [](Size size) { return size.height < 1 || size.width < 1; };
   if (is_empty(view.crop.size) || is_empty(view.resized) || is_empty(view.window.size)) {
     fail("a view's crop, resized image and window must each have a pixel");
@@ -23,8 +24,8 @@ void check_view(const View& view, Size image, int64_t rgb_bytes) {
     fail("a crop must lie within the {} x {} image, got {} x {} at ({}, {})", image.width, image.height,
          view.crop.size.width, view.crop.size.height, view.crop.left, view.crop.top);
   }
-  const int64_t needed = view.window.size.height * view.window.size.width * kChannels;
-  if (rgb_bytes != needed) fail("a view's window takes {} bytes, got room for {}", needed, rgb_bytes);
+  const int64_t needed = view.window.size.height * view.window.size.width * (view.grey ? 1 : kChannels);
+  if (output_bytes != needed) fail("a view's window takes {} bytes, got room for {}", needed, output_bytes);
 }
 
 /// Levels are rounded between the passes, so their order shows. Pillow 13 starts with the vertical one where the image
@@ -44,27 +45,31 @@ Pixels render_part(Decoder& decoder, Orientation orientation, const View& view, 
       make_taps(view.filter, crop.size.width, view.resized.width, visible.left, visible.size.width, view.flip);
 
   const Box needed{crop.top + rows.offset, crop.left + columns.offset, {rows.extent, columns.extent}};
-  const Pixels source = make_upright(decoder.decode(stored_box(needed, decoder.size(), orientation)), orientation);
+  Pixels source = make_upright(decoder.decode(stored_box(needed, decoder.size(), orientation)), orientation);
+  if (view.grey) make_grey(source);
 
   const Passes passes = fastest_passes();
   if (is_vertical_first(view)) return passes.horizontal(passes.vertical(source, rows), columns);
   return passes.vertical(passes.horizontal(source, columns), rows);
 }
 
-void render_with(Decoder& decoder, const View& view, std::span<std::byte> rgb) {
+void render_with(Decoder& decoder, const View& view, std::span<std::byte> output) {
   const Orientation orientation = decoder.orientation();
-  check_view(view, upright_size(decoder.size(), orientation), std::ssize(rgb));
+  check_view(view, upright_size(decoder.size(), orientation), std::ssize(output));
 
   const Box& window = view.window;
   const Box visible = overlap(window, {.size = view.resized});
   if (visible.size == Size{}) {
-    std::ranges::fill(rgb, std::byte{0});
+    std::ranges::fill(output, std::byte{0});
     return;
   }
   int64_t left = visible.left - window.left;
   if (view.flip) left = window.size.width - left - visible.size.width;
+  std::vector<std::byte> three_greys(view.grey ? kChannels * output.size() : 0);
   paste_on_black(render_part(decoder, orientation, view, visible), visible.top - window.top, left, window.size,
-                 reinterpret_cast<std::uint8_t*>(rgb.data()), window.size.width * kChannels);
+                 reinterpret_cast<std::uint8_t*>(view.grey ? three_greys.data() : output.data()),
+                 window.size.width * kChannels);
+  for (std::size_t at = 0; at < three_greys.size() / kChannels; ++at) output[at] = three_greys[at * kChannels];
 }
 
 class PlainPixels final : public Decoder {
@@ -94,13 +99,13 @@ Size measure(std::span<const std::byte> file) {
   return upright_size(decoder->size(), decoder->orientation());
 }
 
-void render(std::span<const std::byte> file, const View& view, std::span<std::byte> rgb) {
-  render_with(*open(as_text(file)), view, rgb);
+void render(std::span<const std::byte> file, const View& view, std::span<std::byte> output) {
+  render_with(*open(as_text(file)), view, output);
 }
 
-void render_pixels(std::span<const std::byte> pixels, Size size, const View& view, std::span<std::byte> rgb) {
+void render_pixels(std::span<const std::byte> pixels, Size size, const View& view, std::span<std::byte> output) {
   PlainPixels decoder(pixels, size);
-  render_with(decoder, view, rgb);
+  render_with(decoder, view, output);
 }
 
 }  // namespace lockstep::image

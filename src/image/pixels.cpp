@@ -13,6 +13,16 @@ Box overlap(const Box& a, const Box& b) {
   return top < bottom && left < right ? Box{top, left, {bottom - top, right - left}} : Box{};
 }
 
+void make_grey(Pixels& pixels) {
+  for (int64_t y = 0; y < pixels.size().height; ++y) {
+    for (int64_t x = 0; x < pixels.size().width; ++x) {
+      std::uint8_t* rgb = pixels.row(y) + x * kChannels;
+      // ITU-R 601's weights in 16-bit fixed point, as Pillow has them.
+      std::memset(rgb, (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16, kChannels);
+    }
+  }
+}
+
 void paste_on_black(const Pixels& picture, int64_t top, int64_t left, Size size, std::uint8_t* canvas, int64_t stride) {
   const Box covered = overlap({top, left, picture.size()}, {.size = size});
   if (covered.size != size) {

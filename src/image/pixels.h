@@ -44,6 +44,9 @@ class Pixels {
 /// The part that both boxes cover. Its size is zero if there is none.
 Box overlap(const Box& a, const Box& b);
 
+/// Puts each pixel's luma in all three channels.
+void make_grey(Pixels& pixels);
+
 /// Fills a canvas of `size`, whose rows are `stride` bytes apart, with black and with as much of `picture` as lands on
 /// it when its corner is put at `top` and `left`.
 void paste_on_black(const Pixels& picture, int64_t top, int64_t left, Size size, std::uint8_t* canvas, int64_t stride);

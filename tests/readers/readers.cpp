@@ -337,10 +337,8 @@ Outcome read_bytes(const Reader& reader, std::string_view bytes) {
     return {.items = reader.read(path)};
   } catch (const Error& error) {
     const std::string message = error.what();
-    // The values of a model's two JSON files are judged together, under the name of the first.
-    const bool joint = reader.name == "preprocessor" && message.starts_with((folder.path() / "config.json").string());
     require(error.status() == ExitStatus::kRefused, "this is a refusal: " + message);
-    require(joint || message.find(path.string()) != std::string::npos, "this names the file: " + message);
+    require(message.find(path.string()) != std::string::npos, "this names the file: " + message);
     require(message.size() <= kLongestRefusal, "this is brief: " + message.substr(0, kLongestRefusal));
     return {.refusal = message};
   }

@@ -32,24 +32,25 @@ struct Box {
 enum class Filter : std::uint8_t { kBilinear, kBicubic };
 
 /// Pillow's image.crop(crop).resize(resized, filter).crop(window), then mirrored if `flip`. `crop` lies within the
-/// image. `window` may reach beyond the resized image, where it is black.
+/// image. `window` may reach beyond the resized image, where it is black. With `grey`, convert("L") comes first.
 struct View {
   Box crop;
   Size resized;
   Box window;
   Filter filter = Filter::kBilinear;
   bool flip = false;
+  bool grey = false;
 };
 
 /// The upright size, without decoding any pixels. `file` is the whole file. Refuses, with the cause but no file name,
 /// one that is of another kind, too large or cut short.
 Size measure(std::span<const std::byte> file);
 
-/// Fills `rgb`, u8[window height, window width, 3], decoding no more than that needs. Refuses like measure(), and a
-/// file that is damaged, though not a JPEG whose damage lies below the rows needed. Any thread may call it.
-void render(std::span<const std::byte> file, const View& view, std::span<std::byte> rgb);
+/// Fills `output`, u8[window height, window width, 3 or 1], decoding no more than that needs. Refuses like measure(),
+/// and a file that is damaged, though not a JPEG whose damage lies below the rows needed. Any thread may call it.
+void render(std::span<const std::byte> file, const View& view, std::span<std::byte> output);
 
 /// The same from pixels that are already decoded, u8[height, width, 3].
-void render_pixels(std::span<const std::byte> pixels, Size size, const View& view, std::span<std::byte> rgb);
+void render_pixels(std::span<const std::byte> pixels, Size size, const View& view, std::span<std::byte> output);
 
 }  // namespace lockstep::image
