@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
+#include <regex>
 
 #include "lockstep/core/error.h"
 
@@ -44,16 +45,30 @@ Path tidy(const Path& path) {
   return tidied;
 }
 
+/// WebDataset's shard-{000..146}.tar. Empty for a name with no such range.
+std::vector<Path> expand_range(const std::string& pattern) {
+  const std::string range = pattern.substr(std::min(pattern.rfind('{'), pattern.size()));
+  std::smatch ends;
+  if (!std::regex_search(range, ends, std::regex(R"(^\{(\d{1,9})\.\.(\d{1,9})\})"))) return {};
+  std::vector<Path> paths;
+  for (int number = std::stoi(ends[1]); number <= std::stoi(ends[2]); ++number) {
+    paths.push_back(tidy(fmt::format("{}{:0{}}{}", pattern.substr(0, pattern.size() - range.size()), number,
+                                     ends.length(1), ends.suffix().str())));
+    if (std::error_code ignored; std::filesystem::exists(paths.back(), ignored)) continue;
+    refuse("there is no file {}; check the range in {}", paths.back().string(), pattern);
+  }
+  return paths;
+}
+
 }  // namespace
 
 Path expand_path(const std::string& text) { return tidy(substitute(text)); }
 
 std::vector<Path> expand_pattern(const std::string& text) {
   const std::string pattern = substitute(text);
-  std::error_code ignored;
-  if (pattern.find_first_of("*?[") == std::string::npos || std::filesystem::exists(pattern, ignored)) {
-    return {tidy(pattern)};
-  }
+  if (std::error_code ignored; std::filesystem::exists(pattern, ignored)) return {tidy(pattern)};
+  if (std::vector<Path> numbered = expand_range(pattern); !numbered.empty()) return numbered;
+  if (pattern.find_first_of("*?[") == std::string::npos) return {tidy(pattern)};
   glob_t matches{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, globfree);
   if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &matches) != 0) refuse("no file matches {}; check the path", pattern);

@@ -7,6 +7,7 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/units.h"
+#include "lockstep/formats/file.h"
 
 namespace lockstep {
 namespace {
@@ -57,6 +58,7 @@ struct ClassFolder {
       std::error_code error;
       const auto bytes = static_cast<int64_t>(fs::file_size(root / name, error));
       if (error) {
+        builder.stamp(root / name);  // Mending a link does not change its folder.
         builder.add_damaged(fmt::format("{}: {}", (root / name).string(), error.message()));
         continue;
       }
@@ -69,6 +71,11 @@ struct ClassFolder {
 
 std::vector<std::string> list_classes(const Path& root, IndexBuilder& builder) {
   const Listing listing = list(root, builder);
+  for (const std::string& name : listing.files) {
+    if (is_present(root / name) || is_image_name(name)) continue;
+    refuse("{} is a broken link, and without its class the labels would shift; mend or remove it",
+           (root / name).string());
+  }
   const auto loose = std::ranges::count_if(listing.files, is_image_name);
   if (listing.folders.empty()) {
     refuse("{} has {} and no subfolder; put the images in a subfolder for each class{}", root.string(),

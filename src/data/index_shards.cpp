@@ -6,6 +6,7 @@
 #include "data/image_index.h"
 #include "data/index_builder.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/units.h"
 #include "lockstep/formats/tar.h"
 #include "lockstep/formats/tfrecord.h"
 
@@ -46,6 +47,12 @@ void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
     if (member.name.ends_with(".cls")) samples[key].label = read_label(file, member);
     if (is_image_name(member.name) && builder.accepts(member.name, shard)) samples[key].images.push_back(member);
   });
+  const auto lacks_image = [](const auto& entry) { return entry.second.images.empty(); };
+  if (const auto first = std::ranges::find_if(samples, lacks_image); first != samples.end()) {
+    builder.warn(fmt::format("left out {} of {} with no .jpg, .png or .webp image, such as {}",
+                             count_of(std::ranges::count_if(samples, lacks_image), "sample"), shard.string(),
+                             first->first));
+  }
   for (const auto& [key, sample] : samples) {
     if (sample.images.empty()) continue;
     const TarMember& image = sample.images.front();

@@ -4,23 +4,49 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
+
+#include "lockstep/core/log.h"
 
 namespace lockstep {
 namespace {
 
 using messages::ImageIndex;
 
+/// In ASCII.
+std::string in_lower_case(std::string name) {
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return name;
+}
+
+/// The label of each name, and of its lower case unless that is a name too.
+class LabelsByName {
+ public:
+  explicit LabelsByName(const std::vector<std::string>& names) {
+    for (std::size_t label = 0; label < names.size(); ++label) labels_.emplace(names[label], label);
+    for (std::size_t label = 0; label < names.size(); ++label) labels_.emplace(in_lower_case(names[label]), label);
+  }
+
+  std::optional<std::int32_t> find(const std::string& name) const {
+    auto found = labels_.find(name);
+    if (found == labels_.end()) found = labels_.find(in_lower_case(name));
+    return found != labels_.end() ? std::optional(found->second) : std::nullopt;
+  }
+
+ private:
+  std::map<std::string, std::int32_t> labels_;
+};
+
 /// A folder's class gets the label that its name has in `names`.
 void label_by_name(ImageIndex& index, const std::vector<std::string>& names, const Path& folder) {
-  std::map<std::string_view, std::int32_t> known;
-  for (std::size_t label = 0; label < names.size(); ++label) known.emplace(names[label], label);
+  const LabelsByName known(names);
   for (std::int32_t& label : *index.mutable_label()) {
     const auto found = known.find(index.class_names(label));
-    if (found == known.end()) {
+    if (!found) {
       refuse("{} has the class \"{}\", which is not among the model's {}, such as \"{}\"; rename or remove that folder",
              folder.string(), index.class_names(label), names.size(), names.front());
     }
-    label = found->second;
+    label = *found;
   }
 }
 
@@ -28,10 +54,14 @@ void settle_folders(const ImageFilesConfig& config, ImageIndex& train, ImageInde
   data.class_names.assign(train.class_names().begin(), train.class_names().end());
   // A model that knows its classes decides their labels. But ImageNet's models call them by words, and its folders by
   // numbers: where as many classes have no name in common, their order is taken to be the same.
-  const bool renamed = config.class_names.size() == data.class_names.size() &&
-                       std::ranges::none_of(config.class_names, [&](const std::string& name) {
-                         return std::ranges::binary_search(data.class_names, name);
-                       });
+  const LabelsByName known(config.class_names);
+  const bool renamed =
+      config.class_names.size() == data.class_names.size() &&
+      std::ranges::none_of(data.class_names, [&](const std::string& name) { return known.find(name).has_value(); });
+  if (renamed) {
+    log::warn(R"(no folder has the name of one of the model's classes, so they are taken in order: "{}" as "{}")",
+              data.class_names.front(), config.class_names.front());
+  }
   if (!config.class_names.empty() && !renamed) data.class_names = config.class_names;
   if (data.class_names.size() < 2) {
     refuse("data.train: {} has the one class \"{}\"; name the folder that has a subfolder for each class",
@@ -62,6 +92,13 @@ void settle_shards(const ImageFilesConfig& config, ImageIndex& train, ImageIndex
     data.class_names.assign(train.class_names().begin() + first, train.class_names().end());
   }
   if (std::ranges::count(data.class_names, "") > 0) data.class_names.clear();
+
+  const auto [ours, theirs] = std::ranges::mismatch(config.class_names, data.class_names);
+  if (ours != config.class_names.end() && std::multiset(config.class_names.begin(), config.class_names.end()) ==
+                                              std::multiset(data.class_names.begin(), data.class_names.end())) {
+    refuse(R"(the records have the model's classes in another order, with "{}" for its "{}"; number them as it does)",
+           *theirs, *ours);
+  }
 }
 
 }  // namespace

@@ -116,8 +116,9 @@ void for_each_tar_member(const File& file, const std::function<void(const TarMem
     activity::pulse();
     const char* path = archive_entry_pathname(entry);
     const TarMember member{path != nullptr ? path : "", reader.position(), archive_entry_size(entry)};
-    if (archive_entry_sparse_count(entry) > 0 || archive_entry_hardlink(entry) != nullptr) {
-      refuse("{} holds {:.300} as a link or a sparse file; pack it again with `tar --hard-dereference`", name,
+    if (archive_entry_sparse_count(entry) > 0 || archive_entry_hardlink(entry) != nullptr ||
+        archive_entry_filetype(entry) == AE_IFLNK) {
+      refuse("{} holds {:.300} as a link or a sparse file; pack it again with `tar -h --hard-dereference`", name,
              member.name);
     }
     if (member.bytes < 0 || member.bytes > size - member.offset) {

@@ -129,6 +129,7 @@ Json read_transformers_config(const Json& config) {
 }
 
 void read_transformers_preprocessor(const Json& preprocessor, Json& model) {
+  require(preprocessor, "do_resize", true);
   require(preprocessor, "do_rescale", true);
   require(preprocessor, "rescale_factor", 1.0 / 255);
   const std::string kind =

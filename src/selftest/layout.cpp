@@ -51,6 +51,12 @@ auto join_case(int64_t width) {
   };
 }
 
+void slice_onto_case(Example& example) {
+  const Value x = example.variable("x", example.working({2, 3, 19}));
+  const Value addend = example.variable("addend", example.working({2, 4, 19}));
+  example.seed("y", example.emit(Op(Slice{1, 4}), {x, addend}));
+}
+
 }  // namespace
 
 void add_layout(Table& table) {
@@ -62,6 +68,7 @@ void add_layout(Table& table) {
   table.add("swap_axes/wide", unary_case(Op(SwapAxes{}), {1, 2, 3, 301}));
   table.add("slice/first_token", unary_case(Op(Slice{0, 1}), {3, 5, 37}));
   table.add("slice/middle", unary_case(Op(Slice{2, 11}), {3, 17, 531}));
+  table.add("slice/onto", slice_onto_case);
   table.add("slice/join", join_case(21));
   table.add("slice/join_aligned", join_case(264));
 }

@@ -29,7 +29,7 @@ void DamageReport::refuse_too_much() const {
                       "no evaluation sample could be read; mend the files that the warnings name");
   throw SharedError(ExitStatus::kRefused,
                     fmt::format("{} could not be used, and data.max_damaged is {}. The last is {}. Mend or remove the "
-                                "files that the warnings name, or raise the limit",
+                                "files that the warnings name and pass --resume, or raise the limit",
                                 count_of(count(), "image"), budget_.value(), latest_));
 }
 

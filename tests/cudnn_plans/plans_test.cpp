@@ -9,6 +9,7 @@
 #include "lockstep/selftest/runner.h"
 #include "lockstep/train/fit.h"
 #include "support/files.h"
+#include "support/stand_ins.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -32,17 +33,6 @@ bool is_one_of(const Op& op) {
 
 bool any_builds(const Candidates& candidates) {
   return std::ranges::any_of(candidates, [](const Candidate& build) { return build() != nullptr; });
-}
-
-/// For the data and the pretrained models that users bring.
-std::vector<Setting> stand_ins(const std::string& config) {
-  const Setting photos{"data", R"({"type": "fake", "image_size": 224})"};
-  if (config == "cifar10") return {{"data", R"({"type": "fake"})"}};
-  if (config == "resnet50_imagenet") return {photos};
-  if (config == "finetune_resnet") return {photos, {"model", R"({"type": "resnet", "depth": 18})"}};
-  if (config == "finetune_vit")
-    return {photos, {"model", R"({"type": "vit", "layers": 1, "heads": 12, "width": 768})"}};
-  return {};
 }
 
 /// The parameter names a file of the device properties that cuDNN reads.
@@ -98,7 +88,10 @@ TEST_P(RealCudnn, PlansEveryGraphOfEveryShippedConfig) {
   for (const auto& file : std::filesystem::directory_iterator(test::source_path("configs"))) {
     if (file.path().extension() != ".json") continue;
     SCOPED_TRACE(file.path().filename().string());
-    const Task task = make_task(Config::load(file.path(), stand_ins(file.path().stem())), kAmpleMemory);
+    std::vector<Setting> settings;
+    for (const std::string& assignment : test::stand_ins(file.path().stem()))
+      settings.push_back(parse_setting(assignment));
+    const Task task = make_task(Config::load(file.path(), settings), kAmpleMemory);
     for (const Mode& mode : kModes) {
       const CardTarget target(card, mode.options);
       for (const Purpose purpose : {Purpose::kTraining, Purpose::kEvaluation}) {

@@ -1,4 +1,5 @@
 #include "e2e/program.h"
+#include "support/stand_ins.h"
 
 namespace lockstep::test {
 namespace {
@@ -56,7 +57,9 @@ TEST_F(Commands, PlansEveryShippedConfig) {
   const Words names = names_in(source_path("configs"));
   ASSERT_GE(names.size(), 6);
   for (const std::string& name : names) {
-    const Json plan = lockstep({"plan", source_path("configs") / name, "--json", "--ranks", "2"}).result();
+    const Json plan = lockstep(Words{"plan", source_path("configs") / name, "--json", "--ranks", "2"} +
+                               set(stand_ins(fs::path(name).stem())))
+                          .result();
     EXPECT_EQ(plan["trainable_parameters"], plan["parameters"]) << name;
     int64_t sum = 0;
     for (const Json& bytes : plan["memory_bytes"]) sum += bytes.get<int64_t>();

@@ -58,7 +58,7 @@ struct ReluGrad {
   static constexpr std::string_view kName = "relu_grad";
   enum Input { kDy, kY, kInputs };
   enum Output { kDx };
-  static constexpr std::array kAliases{may_overwrite(kDx, kDy), may_overwrite(kDx, kY)};
+  static constexpr std::array kAliases{may_overwrite(kDx, kDy)};
 
   Types infer(const InputTypes& in) const;
 };

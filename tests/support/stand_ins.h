@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace lockstep::test {
+
+/// KEY=VALUE settings that replace the data and the pretrained model that a shipped config expects its user to bring.
+inline std::vector<std::string> stand_ins(const std::string& config) {
+  const std::string fake = R"(data={"type": "fake"})";
+  const std::string photos = R"(data={"type": "fake", "image_size": 224})";
+  if (config == "cifar10") return {fake};
+  if (config == "resnet50_imagenet") return {photos};
+  if (config == "finetune_resnet") return {photos, R"(model={"type": "resnet", "depth": 18})"};
+  if (config == "finetune_vit") return {photos, R"(model={"type": "vit", "layers": 1, "heads": 12, "width": 768})"};
+  return {};
+}
+
+}  // namespace lockstep::test
