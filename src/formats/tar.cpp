@@ -18,9 +18,9 @@ namespace {
 
 constexpr int64_t kBlockBytes = 512;
 /// For one member: its long name, pax records and map of holes. libarchive keeps them all, some in quadratic time.
-constexpr int64_t kMaxHeaderBytes = 128 << 10;
+constexpr int64_t kMaxMemberHeaderBytes = 128 << 10;
 
-/// libarchive's view of a file. It is given no more than kMaxHeaderBytes for each member.
+/// libarchive's view of a file. It is given no more than kMaxMemberHeaderBytes for each member.
 class TarReader {
  public:
   explicit TarReader(const File& file) : file_(file), size_(file.size()) {
@@ -54,10 +54,11 @@ class TarReader {
   }
 
   int64_t fill_buffer() {
-    const int64_t bytes = std::min({std::ssize(buffer_), size_ - offset_, header_start_ + kMaxHeaderBytes - offset_});
+    const int64_t bytes =
+        std::min({std::ssize(buffer_), size_ - offset_, header_start_ + kMaxMemberHeaderBytes - offset_});
     if (bytes <= 0 && offset_ < size_) {
       refuse("{} has more than {} of headers for the member at byte {}; pack it again with `tar --no-xattrs`",
-             file_.path().string(), format_bytes(kMaxHeaderBytes), header_start_);
+             file_.path().string(), format_bytes(kMaxMemberHeaderBytes), header_start_);
     }
     if (bytes <= 0) return 0;
     file_.read(offset_, std::span(buffer_).first(bytes));

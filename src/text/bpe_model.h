@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <unordered_map>
+
+#include "text/byte_alphabet.h"
+#include "text/description.h"
+
+namespace lockstep::text {
+
+/// Byte-pair encoding of single words.
+class BpeModel {
+ public:
+  /// From the model of a tokenizer.json.
+  explicit BpeModel(const Json& model);
+
+  /// By their spelling in the file.
+  const std::unordered_map<std::string, Token>& tokens() const { return by_spelling_; }
+  /// Whether a token can stand for more than one byte.
+  bool joins_bytes() const { return !merges_.empty() || !whole_words_.empty() || fuse_unknown_; }
+
+  void encode(std::string_view word, std::vector<Token>& tokens) const;
+
+ private:
+  static constexpr Token kNone = -1;
+  struct Merge {
+    std::uint32_t rank;
+    Token result;
+  };
+
+  void read_vocabulary(const Json& vocabulary);
+  void read_merges(const Json::array_t& merges);
+  Token token_spelled(const std::string& spelling) const;
+  const Merge* merge_of(Token left, Token right) const;
+  std::vector<Token> tokens_of_bytes(std::string_view word) const;
+  std::vector<Token> merged(std::string_view word) const;
+
+  std::unordered_map<std::string, Token> by_spelling_;
+  std::unordered_map<std::string, Token> whole_words_;  ///< By their bytes; with ignore_merges only.
+  std::unordered_map<std::uint64_t, Merge> merges_;     ///< By their pair of tokens.
+  std::array<Token, kByteValues> by_byte_{};
+  Token unknown_ = kNone;
+  bool fuse_unknown_ = false;
+  std::uint64_t serial_;  ///< Tells its entries in a thread's cache from those of other models.
+};
+
+}  // namespace lockstep::text

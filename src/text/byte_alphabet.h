@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+/// A byte-level vocabulary spells each byte as one visible character, so that any run of bytes is a JSON string.
+namespace lockstep::text {
+
+inline constexpr int kByteValues = 256;
+
+const std::string& spelling_of(unsigned char byte);
+/// Nothing, if it holds a character that spells no byte.
+std::optional<std::string> bytes_spelled_by(std::string_view spelling);
+
+}  // namespace lockstep::text

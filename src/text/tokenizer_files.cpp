@@ -1,0 +1,49 @@
+#include "lockstep/core/units.h"
+#include "lockstep/formats/file.h"
+#include "lockstep/text/tokenizer.h"
+#include "text/description.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kMaxTokenizerFileBytes = 64 * kMebibyte;
+
+/// A SentencePiece model starts with the byte of a line break and a length, and so with no brace and no mark.
+bool looks_like_json(std::string_view content) {
+  const auto marks = {"\xEF\xBB\xBF", "\xFF\xFE", "\xFE\xFF"};
+  const std::size_t first = content.find_first_not_of(" \t\r\n");
+  return (first != std::string_view::npos && content[first] == '{') ||
+         std::ranges::any_of(marks, [&](const char* mark) { return content.starts_with(mark); });
+}
+
+void add_if_present(TokenizerFiles& files, const std::string& name, const std::filesystem::path& path) {
+  std::error_code unreadable;
+  // A link that leads nowhere counts, so that it is reported.
+  if (!files.contains(name) && std::filesystem::exists(std::filesystem::symlink_status(path, unreadable)))
+    files[name] = read_small_file(path, kMaxTokenizerFileBytes);
+}
+
+void add_settings(TokenizerFiles& files, const std::filesystem::path& folder) {
+  for (const char* name : {text::kSettingsFile, text::kSpecialTokensFile}) add_if_present(files, name, folder / name);
+}
+
+}  // namespace
+
+TokenizerFiles read_tokenizer_files(const std::filesystem::path& path) {
+  TokenizerFiles files;
+  if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) {
+    add_if_present(files, text::kDescriptionFile, path / text::kDescriptionFile);
+    for (const char* name : {text::kPiecesFile, "spiece.model"}) add_if_present(files, text::kPiecesFile, path / name);
+    if (!files.empty()) add_settings(files, path);
+    return files;
+  }
+  std::string content = read_small_file(path, kMaxTokenizerFileBytes);
+  const char* name =
+      path.extension() == ".json" || looks_like_json(content) ? text::kDescriptionFile : text::kPiecesFile;
+  files[name] = std::move(content);
+  // Beside a file of another name, the settings may be those of another tokenizer.
+  if (path.filename() == name) add_settings(files, path.parent_path());
+  return files;
+}
+
+}  // namespace lockstep

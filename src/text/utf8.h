@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace lockstep::text {
+
+/// The bytes of the character with which `text` starts; 0 if it is empty or starts with something that is not UTF-8.
+std::size_t character_bytes(std::string_view text);
+
+/// Calls use(run, valid) for each longest run of characters, and of bytes that belong to no character.
+template <class Use>
+void for_each_utf8_run(std::string_view text, const Use& use) {
+  while (!text.empty()) {
+    const bool valid = character_bytes(text) > 0;
+    std::size_t end = 0;
+    while (end < text.size()) {
+      const std::size_t bytes = static_cast<signed char>(text[end]) >= 0 ? 1 : character_bytes(text.substr(end));
+      if ((bytes > 0) != valid) break;
+      end += valid ? bytes : 1;
+    }
+    use(text.substr(0, end), valid);
+    text.remove_prefix(end);
+  }
+}
+
+/// These two remove the characters that have Unicode's property White_Space.
+std::string_view without_leading_space(std::string_view text);
+std::string_view without_trailing_space(std::string_view text);
+
+}  // namespace lockstep::text
