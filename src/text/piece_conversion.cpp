@@ -53,12 +53,6 @@ Json template_starting_with(const std::string& content, Token token) {
 
 }  // namespace
 
-bool keeps_text(const PieceModel& model) {
-  const PieceModel::Normalizer& normalizer = model.normalizer();
-  return normalizer.precompiled_charsmap().empty() && !normalizer.remove_extra_whitespaces() &&
-         normalizer.escape_whitespaces() && !model.trainer().treat_whitespace_as_suffix();
-}
-
 std::optional<std::string> obstacle_to_conversion(const PieceModel& model) {
   if (model.trainer().algorithm() != PieceModel::Trainer::BPE) return "is not BPE";
   if (!keeps_text(model)) return "normalizes its text";

@@ -1,19 +1,10 @@
 #pragma once
 
-#include <piece_model.pb.h>
-
 #include "text/description.h"
+#include "text/piece_model.h"
 
 /// From a SentencePiece model to a tokenizer.json.
 namespace lockstep::text {
-
-using messages::PieceModel;
-
-/// What stands for a space in a piece.
-inline constexpr std::string_view kSpaceMark = "\u2581";
-
-/// Whether it changes nothing in a text but the spelling of spaces, and perhaps puts one in front.
-bool keeps_text(const PieceModel& model);
 
 /// Why no tokenizer.json is sure to give the same tokens; or nothing.
 std::optional<std::string> obstacle_to_conversion(const PieceModel& model);

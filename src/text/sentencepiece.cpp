@@ -1,7 +1,5 @@
 #include <sentencepiece_processor.h>
 
-#include <cmath>
-
 #include "lockstep/core/log.h"
 #include "text/kinds.h"
 #include "text/piece_conversion.h"
@@ -12,29 +10,9 @@ namespace {
 
 using Processor = sentencepiece::SentencePieceProcessor;
 
-/// The library builds its tables by recursion over a piece's bytes.
-constexpr std::size_t kMaxPieceBytes = 1024;
-
-[[noreturn]] void refuse_model(std::string_view cause) {
-  refuse("it is neither a tokenizer.json nor a sound SentencePiece model ({:.200}); get the file anew", cause);
-}
-
-PieceModel parse_model(const std::string& content) {
-  PieceModel model;
-  if (!model.ParseFromString(content) || model.pieces().empty()) refuse_model("it has no list of pieces");
-  // The library would take a file that ends early, and use its defaults.
-  if (!model.has_trainer() || !model.has_normalizer()) refuse_model("it is cut short");
-  for (const PieceModel::Piece& piece : model.pieces()) {
-    bool sound = piece.text().size() <= kMaxPieceBytes && piece.text().find('\0') == std::string::npos;
-    for_each_utf8_run(piece.text(), [&](std::string_view /*run*/, bool valid) { sound &= valid; });
-    if (!sound || !std::isfinite(piece.score())) refuse_model("a piece is damaged");
-  }
-  return model;
-}
-
 void load(Processor& processor, const PieceModel& model) {
   const auto status = processor.LoadFromSerializedProto(model.SerializeAsString());
-  if (!status.ok()) refuse_model(status.message());
+  if (!status.ok()) refuse_piece_model(status.message());
 }
 
 void append_ids(const Processor& processor, std::string_view text, std::vector<Token>& tokens) {
@@ -52,7 +30,7 @@ bool ends_in_word(std::string_view text) {
 class SentencePiece final : public Tokenizer {
  public:
   SentencePiece(TokenizerFiles files, const Json& description)
-      : files_(std::move(files)), model_(parse_model(files_.at(kPiecesFile))) {
+      : files_(std::move(files)), model_(parse_piece_model(files_.at(kPiecesFile))) {
     load(at_start_, model_);
     // After a cut no space is put in front, unless it makes up for the one that is removed there.
     PieceModel continuing = model_;
@@ -90,7 +68,7 @@ class SentencePiece final : public Tokenizer {
     if (token < 0 || token >= vocabulary() || at_start_.IsControl(token)) return;
     std::string_view piece = model_.pieces(token).text();
     if (at_start_.IsUnknown(token)) {
-      text += at_start_.DecodeIds({token});
+      text += model_.trainer().unk_surface();
     } else if (at_start_.IsByte(token)) {
       text += static_cast<char>(std::stoi(std::string(piece.substr(1)), nullptr, 16));  // Such as <0x0A>.
     } else {
