@@ -12,7 +12,8 @@ target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::g
 add_custom_target(tests)
 function(lockstep_register_tests target)
   set(one_thread */SanitizedOps BFloat16 CardPresence Checkpoint Config Crash Deal DiskSpace Error File Idx IdxData
-                 Image ImageData Order Random Resources Safetensors Schedule Shape TextData Units Views)
+                 Image ImageData Order Random Resources Safetensors Schedule Shape TextData
+                 Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Views)
   set(mostly_waiting Agreement Errors Hosts Photos Pretrained Saving Stopping Watchdog)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${light}.*"
@@ -41,6 +42,7 @@ lockstep_tests(cuda_host lockstep_backend_cuda)
 lockstep_tests(formats lockstep_formats)
 lockstep_tests(image lockstep_image)
 target_include_directories(image_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")  # To reach each instruction set.
+lockstep_tests(text lockstep_text)
 lockstep_tests(data lockstep_data)
 lockstep_tests(checkpoint lockstep_checkpoint)
 add_subdirectory(readers)
