@@ -1,25 +1,10 @@
 #include "text/bpe_model.h"
 
-#include <atomic>
 #include <limits>
 #include <queue>
 
 namespace lockstep::text {
 namespace {
-
-constexpr std::size_t kCachedWords = 1U << 14U;
-constexpr std::size_t kMaxCachedWordBytes = 32;
-
-struct CachedWord {
-  std::uint64_t model = 0;
-  std::string word;
-  std::vector<Token> tokens;
-};
-
-std::uint64_t next_serial() {
-  static std::atomic<std::uint64_t> last;
-  return ++last;
-}
 
 std::uint64_t packed(std::uint32_t high, std::uint32_t low) { return std::uint64_t{high} << 32U | low; }
 
@@ -46,7 +31,7 @@ std::pair<std::string, std::string> parts_of_merge(const Json& merge) {
 
 }  // namespace
 
-BpeModel::BpeModel(const Json& model) : serial_(next_serial()) {
+BpeModel::BpeModel(const Json& model) {
   refuse_other_models(model);
   read_vocabulary(model.at("vocab"));
   read_merges(elements(model, "merges"));
@@ -159,12 +144,7 @@ std::vector<Token> BpeModel::merged(std::string_view word) const {
 }
 
 void BpeModel::encode(std::string_view word, std::vector<Token>& tokens) const {
-  const auto append = [&](const std::vector<Token>& more) { tokens.insert(tokens.end(), more.begin(), more.end()); };
-  if (word.size() > kMaxCachedWordBytes) return append(merged(word));
-  thread_local std::vector<CachedWord> cache(kCachedWords);
-  CachedWord& entry = cache[std::hash<std::string_view>{}(word) % kCachedWords];
-  if (entry.model != serial_ || entry.word != word) entry = {serial_, std::string(word), merged(word)};
-  append(entry.tokens);
+  cache_.append(word, tokens, [&] { return merged(word); });
 }
 
 }  // namespace lockstep::text

@@ -5,6 +5,7 @@
 
 #include "text/byte_alphabet.h"
 #include "text/description.h"
+#include "text/word_cache.h"
 
 namespace lockstep::text {
 
@@ -41,7 +42,7 @@ class BpeModel {
   std::array<Token, kByteValues> by_byte_{};
   Token unknown_ = kNone;
   bool fuse_unknown_ = false;
-  std::uint64_t serial_;  ///< Tells its entries in a thread's cache from those of other models.
+  WordCache cache_;
 };
 
 }  // namespace lockstep::text

@@ -4,6 +4,7 @@
 #include "text/kinds.h"
 #include "text/piece_conversion.h"
 #include "text/utf8.h"
+#include "text/word_cache.h"
 
 namespace lockstep::text {
 namespace {
@@ -35,6 +36,7 @@ class SentencePiece final : public Tokenizer {
     // After a cut no space is put in front, unless it makes up for the one that is removed there.
     PieceModel continuing = model_;
     continuing.mutable_normalizer()->set_add_dummy_prefix(model_.normalizer().remove_extra_whitespaces());
+    continuing.clear_self_test();
     load(after_cut_, continuing);
     cuts_at_lines_ = can_cut_before("\n");
     // A unigram model's sums round differently from another start, so it is cut only where encode() starts afresh.
@@ -46,15 +48,19 @@ class SentencePiece final : public Tokenizer {
   std::optional<Token> end_of_text() const override { return end_of_text_; }
   std::optional<Token> start_of_text() const override { return start_of_text_; }
 
-  /// Line by line, because the library's time and memory grow faster than its input.
+  /// From cut to cut, because the library is slow and short parts recur.
   void encode(std::string_view text, bool continues, std::vector<Token>& tokens) const override {
     std::size_t done = 0;
-    for (std::size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1)) {
-      if (!is_cut(text, at)) continue;
-      encode_line(text.substr(done, at - done), continues || done > 0, tokens);
+    for (std::size_t at = 1; at <= text.size(); ++at) {
+      if (at < text.size() && !is_cut(text, at)) continue;
+      const std::string_view part = text.substr(done, at - done);
+      if (continues || done > 0) {
+        cache_.append(part, tokens, [&] { return tokens_of_part(part, after_cut_); });
+      } else {
+        std::ranges::copy(tokens_of_part(part, at_start_), std::back_inserter(tokens));
+      }
       done = at;
     }
-    encode_line(text.substr(done), continues || done > 0, tokens);
   }
 
   std::size_t last_cut(std::string_view text) const override {
@@ -91,6 +97,7 @@ class SentencePiece final : public Tokenizer {
       return files_;
     }
     Json settings = read_settings(files_);
+    settings.erase("added_tokens_decoder");
     settings["split_special_tokens"] = true;
     if (end_of_text_) settings["eos_token"] = model_.pieces(*end_of_text_).text();
     if (start_of_text_) settings["bos_token"] = model_.pieces(*start_of_text_).text();
@@ -128,22 +135,42 @@ class SentencePiece final : public Tokenizer {
     });
   }
 
-  void encode_line(std::string_view line, bool continues, std::vector<Token>& tokens) const {
-    if (!keeps_text(model_) || !model_.trainer().byte_fallback())
-      return append_ids(continues ? after_cut_ : at_start_, line, tokens);
+  std::vector<Token> tokens_of_part(std::string_view part, const Processor& processor) const {
+    std::vector<Token> tokens;
+    if (!keeps_text(model_) || !model_.trainer().byte_fallback()) {
+      append_ids(processor, part, tokens);
+      return tokens;
+    }
     // The library would replace what is not UTF-8.
-    for_each_utf8_run(line, [&](std::string_view run, bool valid) {
-      if (valid) return append_ids(continues || run.data() != line.data() ? after_cut_ : at_start_, run, tokens);
-      for (const unsigned char byte : run) tokens.push_back(at_start_.PieceToId(fmt::format("<0x{:02X}>", byte)));
+    for_each_utf8_run(part, [&](std::string_view run, bool valid) {
+      if (valid) return append_ids(run.data() == part.data() ? processor : after_cut_, run, tokens);
+      for (const unsigned char byte : run) tokens.push_back(processor.PieceToId(fmt::format("<0x{:02X}>", byte)));
     });
+    return tokens;
+  }
+
+  void refuse_added_tokens(const Json& entries) const {
+    for (const Json& entry : entries) {
+      const Json& content = member(entry, "content");
+      if (content.is_string() && !find_piece(content.get<std::string>()))
+        refuse(
+            "the added token {:.100} is no piece of the SentencePiece model, and Lockstep lacks such tokens; remove "
+            "it from {} and {}",
+            content.dump(), kDescriptionFile, kSettingsFile);
+    }
+  }
+
+  std::optional<Token> find_piece(const std::string& content) const {
+    const Token token = at_start_.PieceToId(content);
+    return model_.pieces(token).text() == content ? std::optional(token) : std::nullopt;
   }
 
   /// The piece that the settings name under `key`, or else the model's `usual` one, which is negative if it has none.
   std::optional<Token> special_token(const Json& settings, const char* key, Token usual) const {
     if (member(settings, key).is_null()) return usual < 0 ? std::nullopt : std::optional(usual);
     const auto content = settings.at(key).get<std::string>();
-    const Token token = at_start_.PieceToId(content);
-    if (model_.pieces(token).text() != content) {
+    const std::optional<Token> token = find_piece(content);
+    if (!token) {
       refuse("{}: the {} \"{:.100}\" is no piece of the SentencePiece model; name one that is", kSettingsFile, key,
              content);
     }
@@ -152,6 +179,8 @@ class SentencePiece final : public Tokenizer {
 
   void find_special_tokens(const Json& description) {
     const Json settings = read_settings(files_);
+    refuse_added_tokens(member(description, "added_tokens"));
+    refuse_added_tokens(member(settings, "added_tokens_decoder"));
     end_of_text_ = special_token(settings, "eos_token", at_start_.eos_id());
     // transformers heeds add_bos_token only where there is no tokenizer.json.
     if (!description.is_null()) {
@@ -165,6 +194,7 @@ class SentencePiece final : public Tokenizer {
   PieceModel model_;
   Processor at_start_;
   Processor after_cut_;
+  WordCache cache_;  ///< Of parts that follow a cut.
   bool cuts_at_lines_ = false;
   bool cuts_at_spaces_ = false;
   std::optional<Token> end_of_text_;

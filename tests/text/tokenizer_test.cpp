@@ -319,6 +319,11 @@ TEST(TokenizerPieces, StartsATextOnlyWhereTheSettingsAsk) {
   EXPECT_THAT(refusal_to_make(with_settings(files, R"({"eos_token":"<end>"})")), HasSubstr("\"<end>\" is no piece"));
 }
 
+TEST(TokenizerPieces, RefusesAddedTokensThatAreNoPieces) {
+  const std::string listed = R"({"added_tokens_decoder":{"2":{"content":"</s>"},"700":{"content":"<a>"}}})";
+  EXPECT_THAT(refusal_to_make(with_settings(fixture_files("llama2.model"), listed)), HasSubstr("added token \"<a>\""));
+}
+
 TEST(TokenizerPieces, DecodesThePrefixOnlyWithinAText) {
   const SharedTokenizer tokenizer = fixture_tokenizer("llama2.model");
   Tokens tokens = tokens_of(tokenizer, "the");
