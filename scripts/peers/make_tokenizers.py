@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import sentencepiece
-from mixed_text import SENTENCES, mixed_text
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from mixed_text import SENTENCES, mixed_text
 
 FOLDER = Path(__file__).resolve().parents[2] / "tests" / "data" / "tokenizers"
 LLAMA3_PATTERN = (

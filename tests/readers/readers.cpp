@@ -12,6 +12,7 @@
 #include "lockstep/formats/tfrecord.h"
 #include "lockstep/hub/folder.h"
 #include "lockstep/image/image.h"
+#include "lockstep/text/tokenizer.h"
 #include "readers/writers.h"
 
 namespace lockstep::test {
@@ -304,6 +305,67 @@ Sample preprocessor_sample(Random& random) {
   return {fmt::format(fmt::runtime(kForms[random() % kForms.size()]), side), {side, side}};
 }
 
+/// The items are each token, with its text, of "ab<s>".
+Items read_tokenizer(const Path& path) {
+  const TokenizerFiles files = read_tokenizer_files(path);
+  return at_place(path.string(), [&] {
+    const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(files);
+    const std::string_view text = "ab  ba 12, it's\n\u4E2D\xFF <s> abab\r\n b";
+    std::vector<Token> tokens{tokenizer->end_of_text().value_or(0), tokenizer->start_of_text().value_or(0)};
+    tokenizer->encode(text, false, tokens);
+    require(tokenizer->last_cut(text) <= text.size(), "a cut lies within the text");
+    std::string decoded;
+    for (const Token token : tokens) {
+      require(token >= 0 && token < tokenizer->vocabulary(), "a token is in the vocabulary");
+      tokenizer->decode(token, decoded.empty(), decoded);
+    }
+    tokens.clear();
+    tokenizer->encode("ab<s>", false, tokens);
+    Items items;
+    for (const Token token : tokens) {
+      items.push_back(fmt::format("{} ", token));
+      tokenizer->decode(token, false, items.back());
+    }
+    return items;
+  });
+}
+
+Sample tokenizer_sample(Random& random) {
+  constexpr std::array kSteps{
+      R"({"type":"Digits","individual_digits":true})",
+      R"({"type":"Split","pattern":{"Regex":"(?i:'s)|[^\\s\\p{N}]+|\\p{N}{1,3}|\\s+(?!\\S)|.+"},"behavior":"Isolated"})"};
+  constexpr const char* kTemplate =
+      R"({"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"<s>"}},{"Sequence":{"id":"A"}}],)"
+      R"("special_tokens":{"<s>":{"ids":[3]}}})";
+  const std::uint32_t merged = between(random, 10, 999);
+  const char* step = kSteps[random() % kSteps.size()];
+  const char* processor = random() % 2 == 0 ? kTemplate : "null";
+  const char* merge = random() % 2 == 0 ? R"("a b")" : R"(["a","b"])";
+  return {fmt::format(R"({{"added_tokens":[{{"id":3,"content":"<s>","lstrip":true,"special":true}}],)"
+                      R"("pre_tokenizer":{{"type":"Sequence","pretokenizers":[{},)"
+                      R"({{"type":"ByteLevel","add_prefix_space":false}}]}},"post_processor":{},)"
+                      R"("model":{{"type":"BPE","vocab":{{"a":0,"b":1,"ab":{}}},"merges":[{}]}}}})",
+                      step, processor, merged, merge),
+          {fmt::format("{} ab", merged), "3 <s>"}};
+}
+
+Sample sentencepiece_sample(Random& random) {
+  using namespace std::string_literals;
+  const std::string unknown = proto_field(1, proto_field(1, "<unk>") + "\x18\x02");
+  const std::string user_defined = proto_field(1, proto_field(1, "<s>") + "\x18\x04");
+  Sample sample{unknown + user_defined};
+  const std::uint32_t others = between(random, 0, 5);
+  for (std::uint32_t other = 0; other < others; ++other)
+    sample.bytes += proto_field(1, proto_field(1, std::to_string(other)));
+  const std::string minus_one = "\x15" + little_endian(0xBF800000, 4);
+  for (const char* text : {"ab", "a", "b"}) sample.bytes += proto_field(1, proto_field(1, text) + minus_one);
+  const std::string unigram_or_bpe = "\x18" + little_endian(between(random, 1, 2), 1);
+  const std::string no_prefix = "\x18\0"s;
+  sample.bytes += proto_field(2, unigram_or_bpe) + proto_field(3, no_prefix);
+  sample.items = {fmt::format("{} ab", 2 + others), "1 <s>"};
+  return sample;
+}
+
 constexpr auto kReaders = std::to_array<Reader>({
     {"safetensors", "weights.safetensors", read_safetensors, safetensors_sample, seal_safetensors},
     {"tfrecord", "shard.tfrecord", read_tfrecords, tfrecord_sample, seal_tfrecords},
@@ -315,6 +377,8 @@ constexpr auto kReaders = std::to_array<Reader>({
     {"image", "photo", read_image, image_sample, seal_png},
     {"config", "config.json", read_model_config, model_config_sample, unchanged},
     {"preprocessor", "preprocessor_config.json", read_preprocessor, preprocessor_sample, unchanged},
+    {"tokenizer", "tokenizer.json", read_tokenizer, tokenizer_sample, unchanged},
+    {"sentencepiece", "tokenizer.model", read_tokenizer, sentencepiece_sample, unchanged},
 });
 
 }  // namespace

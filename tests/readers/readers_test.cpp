@@ -135,7 +135,7 @@ TEST(Readers, ReadOrRefuseDamage) {
 }
 
 TEST(Readers, RefuseDeepJsonAndQuoteLongJsonBriefly) {
-  for (const std::string name : {"safetensors", "manifest", "config", "preprocessor"}) {
+  for (const std::string name : {"safetensors", "manifest", "config", "preprocessor", "tokenizer"}) {
     const auto refusal_of_json = [&](const std::string& json) {
       return refusal(name, name == "safetensors" ? safetensors_file(json, "") : json);
     };
@@ -149,6 +149,7 @@ TEST(Readers, RefuseJsonOfTooManyValues) {
   const std::string wide = "[" + std::string(8'000'000, ',');
   EXPECT_THAT(refusal("safetensors", safetensors_file(wide, "")), HasSubstr("more than 2,000,000 values"));
   EXPECT_THAT(refusal("config", wide), HasSubstr("more than 2,000,000 values"));
+  EXPECT_THAT(refusal("tokenizer", wide), HasSubstr("more than 4,000,000 values"));
   EXPECT_THAT(refusal("manifest", wide), HasSubstr("more than 8,000,000 values"));
   EXPECT_THAT(refusal("manifest", "{" + repeated(R"("a":0,)", 10'001)), HasSubstr("more than 10,000 keys"));
 }
