@@ -1,7 +1,7 @@
 """Alternates `lockstep bench` with the same training step in PyTorch, on the same cores, and prints a table.
 
-The workloads `images` (decoding and augmenting, against torchvision) and `index` (a folder of ImageNet's size) run
-only when they are named. They write their files under TMPDIR.
+The workloads `images` (decoding and augmenting, against torchvision), `index` (a folder of ImageNet's size), `generate`
+(against transformers) and `tokenize` (against tokenizers) run only when they are named. They write under TMPDIR.
 """
 
 import argparse
@@ -17,7 +17,8 @@ from pathlib import Path
 from image_bench import print_image_rates
 from index_bench import print_index_costs
 from models import Config, read_config
-from programs import HERE, LOCKSTEP, ROOT, run_json
+from programs import HERE, LOCKSTEP, ROOT, run_json, speed_up
+from text_bench import print_generation_rates, print_tokenizing_rates
 
 # The shipped config of each workload, and changes to its model.
 WORKLOADS: dict[str, tuple[str, Config]] = {
@@ -35,16 +36,19 @@ def compare(config_file: str, precision: str, options: argparse.Namespace) -> li
         ours.append(run_json([LOCKSTEP, "bench", config_file, *flags]))
         theirs.append(run_json([sys.executable, str(HERE / "torch_bench.py"), config_file, precision, steps, threads]))
 
-    ratios = [their["step_seconds"] / our["step_seconds"] for our, their in zip(ours, theirs, strict=True)]
     return [
         *(f"{statistics.median(run['step_seconds'] for run in runs):.3f} s" for runs in (ours, theirs)),
-        f"{statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})",
+        speed_up(*([1 / run["step_seconds"] for run in runs] for runs in (ours, theirs))),
         *(f"{max(run['peak_memory_bytes'] for run in runs) / 2**30:.2f} GiB" for runs in (ours, theirs)),
     ]
 
 
-def print_step_times(names: list[str], options: argparse.Namespace) -> None:
+def precisions_of(options: argparse.Namespace) -> list[str]:
     automatic = run_json([LOCKSTEP, "plan", str(ROOT / "configs" / "smoke_resnet.json"), "--json"])["precision"]
+    return list(options.precision or dict.fromkeys(["f32", automatic]))
+
+
+def print_step_times(names: list[str], options: argparse.Namespace) -> None:
     print("\n| Work | Precision | Lockstep | PyTorch | Speed-up | Lockstep's peak | PyTorch's peak |")
     print("|---|---|---|---|---|---|---|")
     for name in names:
@@ -54,7 +58,7 @@ def print_step_times(names: list[str], options: argparse.Namespace) -> None:
         with tempfile.NamedTemporaryFile("w", suffix=".json") as config_file:
             json.dump(config, config_file)
             config_file.flush()
-            for precision in options.precision or dict.fromkeys(["f32", automatic]):
+            for precision in precisions_of(options):
                 print(
                     "|", " | ".join([name, precision, *compare(config_file.name, precision, options)]), "|", flush=True
                 )
@@ -63,7 +67,7 @@ def print_step_times(names: list[str], options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument(
-        "--workload", choices=[*WORKLOADS, "images", "index"], action="append", help="default: resnet50, gpt2"
+        "--workload", choices=[*WORKLOADS, "images", "index", "generate", "tokenize"], action="append", help="default: resnet50, gpt2"
     )
     parser.add_argument("--precision", choices=["f32", "bf16"], action="append", help="default: those the CPU has")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes (default: 3)")
@@ -84,6 +88,10 @@ def main() -> None:
         print_image_rates(options.images, options.rounds)
     if "index" in chosen:
         print_index_costs(options.files, options.rounds)
+    if "generate" in chosen:
+        print_generation_rates(precisions_of(options), options)
+    if "tokenize" in chosen:
+        print_tokenizing_rates(options)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from programs import HERE, reading_command, run_json
+from programs import HERE, reading_command, run_json, speed_up
 
 BATCH_SIZE = 64
 PHOTOS = ["astronaut.png", "chelsea.png", "coffee.png", "ihc.png", "motorcycle_left.png", "rocket.jpg"]
@@ -63,6 +63,5 @@ def print_image_rates(count: int, rounds: int) -> None:
     print("| Pipeline | Images a second | Lockstep's speed-up |")
     print("|---|---|---|")
     for title, theirs in rates.items():
-        ratios = [our / their for our, their in zip(rates["Lockstep"], theirs, strict=True)]
-        speed_up = f"{statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"| {title} | {statistics.median(theirs):.0f} | {'' if title == 'Lockstep' else speed_up} |", flush=True)
+        ratio = "" if title == "Lockstep" else speed_up(rates["Lockstep"], theirs)
+        print(f"| {title} | {statistics.median(theirs):.0f} | {ratio} |", flush=True)

@@ -3,10 +3,11 @@
 Both sides make the weights and the batch from `numbers`, so only results are stored: the loss of each step on
 that batch, the first step's gradients, and how far the steps moved each tensor. Of a tensor with more elements
 than its case keeps, evenly spaced ones are stored. The last element stored is always the whole tensor's norm.
-A frozen parameter has no gradient.
+A frozen parameter has no gradient. Arguments name the cases to make; by default all.
 """
 
 import math
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from llama import Llama
 from models import Config, freeze, make_model, make_optimizer, read_config, train_step
 from vit import Vit
 
@@ -25,6 +27,8 @@ ELEMENTS_KEPT = {
     "gpt_adamw": 1 << 20,
     "gpt_adam": 32,
     "vit": 360,
+    "llama": 1 << 20,
+    "llama_tied": 32,
 }
 
 
@@ -70,17 +74,23 @@ def make_batch(config: Config) -> tuple[Tensor, Tensor]:
         return (numbers(name, math.prod(shape)) * limit).long().reshape(shape)
 
     rows, data = config["train"]["batch_size"], config["data"]
-    if config["model"]["type"] == "gpt":
+    if "vocabulary" in data:
         shape = (rows, config["model"]["context"])
         return integers("inputs", shape, data["vocabulary"]), integers("labels", shape, data["vocabulary"])
     images = integers("inputs", (rows, data["image_size"], data["image_size"], 3), 256)
     return images.to(torch.uint8), integers("labels", (rows,), data["classes"])
 
 
+def peer_of(config: Config) -> nn.Module:
+    settings, data = config["model"], config["data"]
+    if settings["type"] == "llama":
+        return Llama(settings, data["vocabulary"])
+    return Vit(settings, data) if settings["type"] == "vit" else make_model(config)
+
+
 def expected_values(config: Config, elements_kept: int) -> dict[str, Tensor]:
-    settings = config["model"]
-    model = (Vit(settings, config["data"]) if settings["type"] == "vit" else make_model(config)).double()
-    freeze(model, settings.get("freeze", []))
+    model = peer_of(config).double()
+    freeze(model, config["model"].get("freeze", []))
     for name, tensor in state_of(model).items():
         tensor.copy_(initial_value(name, tensor.shape).float())
     start = {name: tensor.clone() for name, tensor in state_of(model).items()}
@@ -110,9 +120,9 @@ def expected_values(config: Config, elements_kept: int) -> dict[str, Tensor]:
 
 
 def main() -> None:
-    for case, elements_kept in ELEMENTS_KEPT.items():
+    for case in sys.argv[1:] or ELEMENTS_KEPT:
         config = read_config(FOLDER / f"{case}.json")
-        save_file(expected_values(config, elements_kept), FOLDER / f"{case}.safetensors")
+        save_file(expected_values(config, ELEMENTS_KEPT[case]), FOLDER / f"{case}.safetensors")
 
 
 if __name__ == "__main__":

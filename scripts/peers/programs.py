@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,18 @@ def run(command: list[str]) -> subprocess.CompletedProcess[str]:
 def run_json(command: list[str]) -> dict[str, Any]:
     result: dict[str, Any] = json.loads(run(command).stdout)
     return result
+
+
+def run_measured(command: list[str]) -> tuple[float, int]:
+    """The seconds and the peak bytes of the whole process. Our own child's peak would start from ours."""
+    seconds, kibibytes = run(["time", "--format", "%e %M", *command]).stderr.split()[-2:]
+    return float(seconds), 1024 * int(kibibytes)
+
+
+def speed_up(our_rates: list[float], their_rates: list[float]) -> str:
+    """The median of the rounds' ratios, and their range."""
+    ratios = [our / their for our, their in zip(our_rates, their_rates, strict=True)]
+    return f"{statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def reading_command(images: Path, batch_size: int, steps: int) -> list[str]:

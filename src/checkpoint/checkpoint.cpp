@@ -50,7 +50,7 @@ Digest write_tensors(const Path& path, const TensorTypes& tensors, const Checkpo
   return digest;
 }
 
-Path present_file(const Path& folder, const char* name) {
+Path present_file(const Path& folder, const std::string& name) {
   // exists() reports any other failure as an error, which is no sign of damage.
   if (std::error_code error; !fs::exists(folder / name, error) && !error) {
     throw DamagedCheckpoint(fmt::format("{} is missing", (folder / name).string()));
@@ -58,14 +58,23 @@ Path present_file(const Path& folder, const char* name) {
   return folder / name;
 }
 
+Path verified_file(const Path& folder, const std::string& name, const Digest& digest) {
+  if (digest_of_file(present_file(folder, name)) == digest) return folder / name;
+  throw DamagedCheckpoint(
+      fmt::format("{} is damaged: its size or checksum is not the one in {}", (folder / name).string(), kManifestFile));
+}
+
 Manifest verify_files(const Path& folder) {
   ManifestFile content = read_manifest(present_file(folder, kManifestFile));
-  for (const char* name : {kModelFile, kOptimizerFile}) {
-    if (digest_of_file(present_file(folder, name)) == content.files[name]) continue;
-    throw DamagedCheckpoint(fmt::format("{} is damaged: its size or checksum is not the one in {}",
-                                        (folder / name).string(), kManifestFile));
-  }
+  for (const char* name : {kModelFile, kOptimizerFile}) content.files.try_emplace(name);
+  for (const auto& [name, digest] : content.files) verified_file(folder, name, digest);
   return content.manifest;
+}
+
+void write_text(const Path& path, std::string_view text) {
+  File file = File::create(path);
+  file.write(text);
+  file.finish();
 }
 
 /// Renamed first, so that a folder under a checkpoint's name is always complete.
@@ -84,9 +93,11 @@ void write_checkpoint(const Path& target, const Manifest& manifest, const Checkp
     ManifestFile content{manifest};
     content.files[kModelFile] = write_tensors(temporary / kModelFile, contents.model, contents);
     content.files[kOptimizerFile] = write_tensors(temporary / kOptimizerFile, contents.optimizer, contents);
-    File file = File::create(temporary / kManifestFile);
-    file.write(format_manifest(content));
-    file.finish();
+    for (const auto& [name, text] : contents.attachments) {
+      write_text(temporary / name, text);
+      content.files[name].add(std::as_bytes(std::span(text)));
+    }
+    write_text(temporary / kManifestFile, format_manifest(content));
     sync_folder(temporary);
     if (!displaced.empty() && fs::exists(target)) commit_rename(target, displaced);
     commit_rename(temporary, target);
@@ -136,6 +147,17 @@ Path set_checkpoint_aside(const Path& folder) {
 
 Manifest read_checkpoint_manifest(const Path& folder) {
   return read_manifest(present_file(folder, kManifestFile)).manifest;
+}
+
+Attachments read_checkpoint_attachments(const Path& folder) {
+  constexpr int64_t kMaxBytes = 256 * kMebibyte;
+  const ManifestFile content = read_manifest(present_file(folder, kManifestFile));
+  Attachments attachments;
+  for (const auto& [name, digest] : content.files) {
+    if (name == kModelFile || name == kOptimizerFile) continue;
+    attachments[name] = read_small_file(verified_file(folder, name, digest), kMaxBytes);
+  }
+  return attachments;
 }
 
 bool is_checkpoint(const Path& folder) {

@@ -68,6 +68,7 @@ ManifestFile parse_manifest(Json json) {
                         count_at(json, "micro_batch_size", 1), count_at<int>(json, "ranks", 1),
                         object_at(json, "config").dump()}};
   for (const auto& item : object_at(json, "files").items()) {
+    if (item.key().find('/') != std::string::npos) refuse("it names a file outside its folder");
     content.files[item.key()] = {count_at(item.value(), "bytes", 0), count_at<std::uint32_t>(item.value(), "crc32", 0)};
   }
   Manifest& manifest = content.manifest;

@@ -11,6 +11,16 @@ namespace {
 
 CLI::Validator from_one_to(int64_t most) { return CLI::Range(int64_t{1}, most).description(""); }
 
+/// CLI11's own ranges let a NaN pass.
+CLI::Validator number_within(double least, double most) {
+  return {[=](const std::string& text) {
+            double value = 0;
+            if (CLI::detail::lexical_cast(text, value) && value >= least && value <= most) return std::string();
+            return fmt::format("it must be a number from {} to {}, got {}", least, most, text);
+          },
+          ""};
+}
+
 CLI::Validator one_of(std::vector<std::string> names) { return CLI::IsMember(std::move(names), CLI::ignore_case); }
 
 CLI::App* add_plain_command(CLI::App& app, Arguments& arguments, const std::string& name,
@@ -49,9 +59,15 @@ void add_model(CLI::App& command, Arguments& arguments) {
       ->required();
 }
 
-void add_model_and_files(CLI::App& command, Arguments& arguments) {
+void add_model_and_files(CLI::App& command, Arguments& arguments, const std::string& description) {
   add_model(command, arguments);
-  command.add_option("FILE", arguments.files, "Images: JPEG, PNG or WebP")->required();
+  command.add_option("FILE", arguments.files, description)->required();
+}
+
+void add_tokenizer(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("--tokenizer", arguments.tokenizer, "bytes, a tokenizer.json, a SentencePiece model, or a MODEL's")
+      ->type_name("PATH");
 }
 
 CLI::Option* add_ranks(CLI::App& command, Arguments& arguments, const std::string& description) {
@@ -66,6 +82,53 @@ void add_launch_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--hostfile", arguments.hostfile, "Or over those in this Open MPI host file")
       ->needs(ranks)
       ->excludes(hosts);
+}
+
+void add_generate(CLI::App& app, Arguments& arguments) {
+  GenerationArguments& wanted = arguments.generation;
+  CLI::App* command =
+      add_command(app, arguments, "generate", "Continue a prompt, or each line of a file", run_generate);
+  add_model(*command, arguments);
+  CLI::App* source = command->add_option_group("Text")->require_option(1);
+  source->add_option("--prompt", wanted.prompt, "The text to continue")->type_name("TEXT");
+  source->add_option("--input", wanted.input, "A prompt on each line")->type_name("FILE");
+  command->add_option("--max-tokens", wanted.max_tokens, "The most new tokens")
+      ->check(from_one_to(1'000'000'000))
+      ->capture_default_str();
+  command
+      ->add_option("--temperature", wanted.temperature,
+                   "0 takes the likeliest token, as by default; with --top-k or --top-p the default is 1")
+      ->check(number_within(0, 1000));
+  command->add_option("--top-k", wanted.top_k, "Sample among this many of the likeliest tokens")
+      ->check(number_within(0, 1e9));
+  command->add_option("--top-p", wanted.top_p, "Sample among the fewest tokens that have this much probability")
+      ->check(number_within(0, 1));
+  command->add_option("--beams", wanted.beams, "Search with this many beams")->check(from_one_to(1024));
+  command
+      ->add_option("--length-penalty", wanted.length_penalty,
+                   "A beam scores its log-probability over its length to this power")
+      ->check(number_within(-10, 10))
+      ->capture_default_str();
+  command->add_option("--seed", wanted.seed, "For sampling")->capture_default_str();
+  command->add_flag("--json", arguments.json, "Print a line for each prompt, with the new text and tokens");
+  add_tokenizer(*command, arguments);
+}
+
+void add_tokenize(CLI::App& app, Arguments& arguments) {
+  CLI::App* command =
+      add_plain_command(app, arguments, "tokenize", "Turn text into token files, or train a vocabulary", run_tokenize);
+  command->add_option("FILE", arguments.files, "Text or JSON Lines, gzipped or not, or folders of them")->required();
+  command->add_option("--output", arguments.output_file, "The file to write")->type_name("PATH")->required();
+  CLI::App* work = command->add_option_group("Work")->require_option(1);
+  add_tokenizer(*work, arguments);
+  work->add_option("--train-vocabulary", arguments.vocabulary, "Train a SentencePiece model of this many pieces")
+      ->type_name("N")
+      ->check(from_one_to(10'000'000));
+  command->add_option("--field", arguments.field, "The key of the text in JSON Lines")->capture_default_str();
+  command->add_option("--shard-tokens", arguments.shard_tokens, "The most tokens in a file")
+      ->check(from_one_to(std::numeric_limits<std::int32_t>::max()))
+      ->capture_default_str();
+  command->add_option("--threads", arguments.threads, "By default all cores")->check(from_one_to(1024));
 }
 
 }  // namespace
@@ -114,20 +177,36 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   add_launch_options(*eval, arguments);
 
   CLI::App* predict = add_command(app, arguments, "predict", "Print each image's likeliest classes", run_predict);
-  add_model_and_files(*predict, arguments);
+  add_model_and_files(*predict, arguments, "Images: JPEG, PNG or WebP");
   predict->add_option("--top", arguments.top, "How many classes")
       ->check(from_one_to(1'000'000'000))
       ->capture_default_str();
 
-  CLI::App* embed = add_command(app, arguments, "embed", "Write a layer's output for each image", run_embed);
-  add_model_and_files(*embed, arguments);
-  embed->add_option("--layer", arguments.layer, "Such as pool, or head for the logits")->type_name("NAME")->required();
-  embed->add_option("--output", arguments.embeddings, "The safetensors file to write")->type_name("FILE")->required();
+  CLI::App* embed =
+      add_command(app, arguments, "embed", "Write a layer's output for each image or line of text", run_embed);
+  add_model_and_files(*embed, arguments, "Images, or files of text");
+  embed->add_option("--layer", arguments.layer, "Such as pool or final_norm, or head for the logits")
+      ->type_name("NAME")
+      ->required();
+  embed->add_option("--output", arguments.output_file, "The safetensors file to write")->type_name("FILE")->required();
+  embed->add_option("--pool", arguments.pool, "Over a line's tokens; mean by default, and none gives a row for each")
+      ->transform(one_of({"mean", "last", "none"}));
+  add_tokenizer(*embed, arguments);
+
+  add_generate(app, arguments);
+  add_tokenize(app, arguments);
 
   CLI::App* exporter =
       add_plain_command(app, arguments, "export", "Write a folder that transformers loads", run_export);
   add_model(*exporter, arguments);
   exporter->add_option("DIR", arguments.export_folder, "A new or empty folder")->required();
+  exporter->add_option("--precision", arguments.precision, "Of the weights; f32 by default")
+      ->transform(one_of({"f32", "bf16", "f16"}));
+  exporter
+      ->add_option("--shard-size", arguments.shard_bytes, "Split the weights into files of this size; 5GB by default")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("SIZE");
+  add_tokenizer(*exporter, arguments);
 
   add_model(*add_plain_command(app, arguments, "inspect", "Verify a checkpoint and list what it holds", run_inspect),
             arguments);
@@ -148,9 +227,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     refuse("{}; see `lockstep {}--help`", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
   if (arguments.command == nullptr) {
-    refuse(
-        "a command is required: train, plan, bench, eval, predict, embed, export, inspect or doctor; see `lockstep "
-        "--help`");
+    refuse("a command is required, such as train, eval or generate; see `lockstep --help`");
   }
   return arguments;
 }

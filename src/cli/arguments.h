@@ -15,6 +15,18 @@ class Cluster;
 
 namespace lockstep::cli {
 
+struct GenerationArguments {
+  std::optional<std::string> prompt;
+  std::string input;
+  int64_t max_tokens = 100;
+  std::optional<double> temperature;
+  int64_t top_k = 0;
+  double top_p = 1;
+  int64_t beams = 1;
+  double length_penalty = 1;
+  int64_t seed = 0;
+};
+
 /// The command line. Each command reads the part that it takes.
 struct Arguments {
   ExitStatus (*command)(const Arguments&, const Cluster&) = nullptr;
@@ -49,8 +61,15 @@ struct Arguments {
   std::vector<std::string> files;
   int64_t top = 5;
   std::string layer;
-  std::string embeddings;
+  std::optional<std::string> pool;
+  std::string output_file;
   std::string export_folder;
+  int64_t shard_bytes = 5'000'000'000;
+  std::optional<std::string> tokenizer;
+  std::optional<int64_t> vocabulary;
+  std::string field = "text";
+  int64_t shard_tokens = 1'000'000'000;
+  GenerationArguments generation;
 };
 
 /// Refuses a wrong command line.
@@ -62,6 +81,8 @@ ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_eval(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_predict(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_embed(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_tokenize(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_export(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_inspect(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_doctor(const Arguments& arguments, const Cluster& cluster);

@@ -1,29 +1,74 @@
 #include "cli/inference.h"
+#include "cli/text_input.h"
 
 namespace lockstep::cli {
+namespace {
 
-ExitStatus run_embed(const Arguments& arguments, const Cluster& cluster) {
-  const Path target = arguments.embeddings;
-  // With a pattern after --output, the shell would hand it the first image.
-  if (std::error_code unknown; std::filesystem::exists(target, unknown) && target.extension() != ".safetensors") {
-    refuse("--output {} exists, and only a .safetensors file is overwritten; name another", target.string());
-  }
-  Inference inference(arguments, cluster, arguments.layer);
-  const Shape shape = inference.shape().prepended(std::ssize(arguments.files));
+using WriteFloats = std::function<void(std::span<const float>)>;
 
+/// Writes one tensor, whole or not at all.
+void write_embeddings(const Arguments& arguments, const Shape& shape,
+                      const std::function<void(const WriteFloats&)>& fill) {
+  const Path target = arguments.output_file;
   const Temporary temporary(target);
   std::error_code shown_by_the_next_call;
   std::filesystem::create_directories(target.parent_path(), shown_by_the_next_call);
   File file = File::create(temporary.path());
   file.write(safetensors_header({{arguments.layer, f32(shape)}}, {{"files", Record::list(arguments.files).text}}));
-  // A missing row would shift the rest, so all files must be readable.
-  refuse_unreadable(inference.run(
-      [&](const std::string& /*file*/, std::span<const float> output) { file.write(std::as_bytes(output)); }));
+  fill([&](std::span<const float> values) { file.write(std::as_bytes(values)); });
   file.finish();
   commit_rename(temporary.path(), std::filesystem::absolute(target));
   print_result(
       Record{{"output", target.string()}, {"tensor", arguments.layer}, {"shape", Record::Json{to_string(shape)}}}
           .json());
+}
+
+/// A missing row would shift the rest, so all files must be readable.
+void embed_images(const Arguments& arguments, const Cluster& cluster, const SavedModel& model, const Config& config) {
+  if (arguments.pool || arguments.tokenizer) refuse("--pool and --tokenizer are for models of text; leave them out");
+  Inference inference(arguments, cluster, model, config, listed_images(arguments, config), arguments.layer);
+  write_embeddings(arguments, inference.shape().prepended(std::ssize(arguments.files)), [&](const WriteFloats& write) {
+    inference.run([&](int64_t /*sample*/, std::span<const float> output) { write(output); });
+  });
+}
+
+/// No token sees the padding after it, so a line's rows are the first of its sample.
+void embed_text(const Arguments& arguments, const Cluster& cluster, const SavedModel& model, const Config& config) {
+  const auto& language_model = std::get<LanguageModelConfig>(config.model);
+  std::vector<std::vector<Token>> lines;
+  int64_t tokens = 0;
+  for (TextLine& line : encode_lines(arguments.files, *require_tokenizer(arguments, model), language_model)) {
+    tokens += std::ssize(lines.emplace_back(std::move(line.tokens)));
+  }
+  Inference inference(arguments, cluster, model, config, load_listed_tokens(lines), arguments.layer);
+  const std::string pool = arguments.pool.value_or("mean");
+  const int64_t stride = inference.shape().back();
+  const int64_t width = arguments.layer == "head" ? language_model.vocabulary.value() : stride;
+
+  write_embeddings(arguments, {pool == "none" ? tokens : std::ssize(lines), width}, [&](const WriteFloats& write) {
+    inference.run([&](int64_t sample, std::span<const float> output) {
+      const int64_t length = std::ssize(lines[sample]);
+      std::vector<double> sum(width);
+      for (int64_t place = pool == "last" ? length - 1 : 0; place < length; ++place) {
+        const std::span row = output.subspan(place * stride, width);
+        if (pool != "mean") write(row);
+        for (int64_t column = 0; column < width; ++column) sum[column] += row[column] / static_cast<double>(length);
+      }
+      if (pool == "mean") write(std::vector<float>(sum.begin(), sum.end()));
+    });
+  });
+}
+
+}  // namespace
+
+ExitStatus run_embed(const Arguments& arguments, const Cluster& cluster) {
+  // With a pattern after --output, the shell would hand it the first input.
+  if (const Path target = arguments.output_file; is_present(target) && target.extension() != ".safetensors") {
+    refuse("--output {} exists, and only a .safetensors file is overwritten; name another", target.string());
+  }
+  const SavedModel model(arguments.model);
+  const Config config = inference_config(arguments, cluster, model);
+  (classifier_of(config.model) != nullptr ? embed_images : embed_text)(arguments, cluster, model, config);
   return ExitStatus::kDone;
 }
 

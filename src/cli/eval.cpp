@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <thread>
 
 #include "cli/devices.h"
@@ -6,6 +7,7 @@
 #include "lockstep/core/log.h"
 #include "lockstep/train/damage_report.h"
 #include "lockstep/train/run_folder.h"
+#include "lockstep/train/tokenizers.h"
 #include "lockstep/train/training.h"
 #include "lockstep/train/weights.h"
 
@@ -19,18 +21,32 @@ Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
   Config config =
       Config::parse(model.config(), arguments.config.empty() ? model.folder() : Path(arguments.config), settings);
   for (const ConfigChange& change : config_changes(Config::from_resolved(model.config()), config)) {
-    if (change.key.starts_with("model.")) {
+    if (change.key.starts_with("model.") && change.key != "model.context") {
       refuse("{} is {} in {}, and evaluation cannot change the model", change.key, change.before,
              model.folder().string());
     }
   }
-  // The training images are not needed to tell labels that the model knows by name.
-  const auto* files = std::get_if<ImageFilesConfig>(&config.data);
-  if (files == nullptr || files->eval.empty() ||
-      (files->format == ImageFilesConfig::Format::kTfRecord && !files->first_label))
-    return config;
-  return Config::from_resolved(config.resolved,
-                               {texts_setting("data.train", {files->eval.begin(), files->eval.end()})});
+  // Training text is not needed. Training images may tell how the others are labelled, but need not be at hand.
+  std::vector<Path> eval;
+  if (const TokenStreamConfig* stream = token_stream_of(config.data)) eval = stream->eval;
+  const auto* images = std::get_if<ImageFilesConfig>(&config.data);
+  if (images != nullptr && !std::ranges::all_of(images->train, is_present) &&
+      (images->format != ImageFilesConfig::Format::kTfRecord || images->first_label)) {
+    eval = images->eval;
+  }
+  if (eval.empty()) return config;
+  return Config::from_resolved(config.resolved, {texts_setting("data.train", {eval.begin(), eval.end()})});
+}
+
+void refuse_unclear_labels(const Config& config, const Data& data) {
+  const ClassifierConfig* model = classifier_of(config.model);
+  const auto* images = std::get_if<ImageFilesConfig>(&config.data);
+  if (images == nullptr || images->format != ImageFilesConfig::Format::kFolder) return;
+  if (!model->class_names.empty() || data.classes == model->classes) return;
+  refuse(
+      "the model's {} classes have no names, so the labels of {} folders cannot be told; make a folder for each, even "
+      "an empty one",
+      model->classes.value(), data.classes);
 }
 
 /// Collective. Only rank 0 has the model.
@@ -38,9 +54,14 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   const Config config = share_config(cluster, [&] { return evaluation_config(arguments, *model); });
   const LocalMachine local(arguments, config, cluster);
   const Machine& machine = local.get();
-  const Task task = load_task(machine, config);
+  std::optional<TokenizerFiles> tokenizer;
+  cluster.on_root([&] {
+    if (token_stream_of(config.data) != nullptr) tokenizer = tokenizer_at(model->folder());
+  });
+  const Task task = load_task(machine, config, tokenizer);
   cluster.on_root([&] {
     if (!task.data.eval) refuse("`data` has no evaluation samples; pass --config or --set to name some");
+    refuse_unclear_labels(config, task.data);
   });
   const JobPlan plan = plan_to_fit(machine, task, {Purpose::kEvaluation});
   cluster.on_root([&] { model->check(model_tensors(plan.states), SavedModel::Head::kMustFit); });

@@ -1,6 +1,8 @@
+#include "lockstep/hub/export.h"
+
 #include "cli/setup.h"
+#include "cli/text_input.h"
 #include "lockstep/core/log.h"
-#include "lockstep/train/saved_model.h"
 #include "lockstep/train/weights.h"
 
 namespace lockstep::cli {
@@ -8,13 +10,15 @@ namespace {
 
 /// The tensors that a folder from the hub has under our names.
 TensorTypes tensors_of_model(const Config& config) {
-  const Task task = make_inference_task(config, {});
+  const ClassifierConfig* classifier = classifier_of(config.model);
+  const Task task = make_inference_task(
+      config, classifier != nullptr ? load_listed_images({}, classifier->preprocessing) : load_listed_tokens({}));
   StateTable states;
   Builder builder{states};
   const Scope scope(builder);
-  const TensorType& image = task.data.layout.input;
-  const Value inputs = scope.transfer("inputs", {image.dtype, image.shape.prepended(1)});
-  task.objective(scope, inputs, scope.transfer("labels", i32({1})));
+  const SampleLayout& sample = task.data.layout;
+  const Value inputs = scope.transfer("inputs", {sample.input.dtype, sample.input.shape.prepended(1)});
+  task.objective(scope, inputs, scope.transfer("labels", i32(sample.labels.prepended(1))));
   return model_tensors(states);
 }
 
@@ -27,11 +31,22 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
     const TensorTypes tensors =
         model.checkpoint() != nullptr ? model.checkpoint()->model().tensors() : tensors_of_model(config);
     model.check(tensors, SavedModel::Head::kMustFit);
-    hub::export_model(arguments.export_folder, config.model, tensors,
-                      [&](const std::string& name) { return model.read(name, tensors.at(name).shape); });
-    if (classifier_of(config.model)->preprocessing.resize == Preprocessing::Resize::kTimmCrop) {
+
+    const ClassifierConfig* classifier = classifier_of(config.model);
+    std::shared_ptr<const Tokenizer> tokenizer;
+    if (classifier == nullptr) {
+      tokenizer = arguments.tokenizer ? require_tokenizer(arguments, model) : open_tokenizer(absolute(model.folder()));
+      if (!tokenizer) log::warn("{} has no tokenizer; name one with --tokenizer to export it too", arguments.model);
+    } else if (classifier->preprocessing.resize == Preprocessing::Resize::kTimmCrop) {
       log::info("transformers' processor may cut its crop one pixel higher and further left than timm's");
     }
+
+    const DType dtype = arguments.precision == "bf16"  ? DType::kBF16
+                        : arguments.precision == "f16" ? DType::kF16
+                                                       : DType::kF32;
+    const auto read = [&](const std::string& name) { return model.read(name, tensors.at(name).shape); };
+    hub::export_model(arguments.export_folder, {config.model, tensors, read, tokenizer.get()},
+                      {dtype, arguments.shard_bytes});
     print_result(Record{{"model", model.folder().string()}, {"output", arguments.export_folder}}.json());
   });
   return ExitStatus::kDone;

@@ -9,6 +9,7 @@
 #include "lockstep/core/units.h"
 #include "lockstep/train/fit.h"
 #include "lockstep/train/saved_model.h"
+#include "lockstep/train/tokenizers.h"
 
 namespace lockstep::cli {
 namespace {
@@ -78,7 +79,10 @@ ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
     const Config config = Config::load(arguments.config, settings_of(arguments), describe_pretrained);
     const auto [target, ranks, free_bytes] = planned_machine(arguments, config, cluster);
-    const Task task = make_task(config, free_memory_bytes());
+    DataIndex index = index_data(config.data);
+    index.tokenizer = find_tokenizer(config);
+    const int threads = share_of_cores(usable_cores(), {usable_cores()});
+    const Task task = make_task(config, free_memory_bytes(), std::move(index), threads);
     PlanOptions options{.ranks = ranks, .precision = choose_precision(config.train, *target)};
     options.micro_batch_size = choose_micro_batch_size(task, *target, options, free_bytes);
     const JobPlan plan = plan_job(task, *target, options);

@@ -24,15 +24,18 @@ std::vector<Record> top_classes(std::span<const float> logits, int64_t count, co
 }  // namespace
 
 ExitStatus run_predict(const Arguments& arguments, const Cluster& cluster) {
-  Inference inference(arguments, cluster, "head");
-  refuse_unreadable(inference.run([&](const std::string& file, std::span<const float> logits) {
+  const SavedModel model(arguments.model);
+  const Config config = inference_config(arguments, cluster, model);
+  Inference inference(arguments, cluster, model, config, listed_images(arguments, config), "head");
+  inference.run([&](int64_t sample, std::span<const float> logits) {
+    const std::string& file = arguments.files[sample];
     if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
       fail("{}: the logits are not finite; the weights of {} are damaged or have diverged", file, arguments.model);
     }
     print_result(
-        Record{{"file", file}, {"top", Record::list(top_classes(logits, arguments.top, inference.classifier()))}}
+        Record{{"file", file}, {"top", Record::list(top_classes(logits, arguments.top, *classifier_of(config.model)))}}
             .json());
-  }));
+  });
   return ExitStatus::kDone;
 }
 

@@ -17,7 +17,10 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
   const auto output_dir = Section(document, "", /*expand_paths=*/true).path("output_dir", default_output_dir);
   Json inherited =
       Json::parse(at_place("model.pretrained", [&] { return describe(*pretrained, output_dir); }))["model"];
-  for (const char* key : {"classes", "class_names", "freeze"}) inherited.erase(key);
+  for (const char* key : {"classes", "class_names", "freeze", "embedding_file"}) inherited.erase(key);
+  // Shorter samples leave the model as it is.
+  if (inherited.contains("context") && inherited["max_context"].is_null())
+    inherited["max_context"] = inherited["context"];
 
   // Any other difference shows in the tensors.
   for (const char* key : {"type", "heads"}) {
@@ -67,6 +70,11 @@ const ClassifierConfig* classifier_of(const ModelConfig& model) {
   if (const auto* resnet = std::get_if<ResNetConfig>(&model)) return &resnet->classifier;
   if (const auto* vit = std::get_if<VitConfig>(&model)) return &vit->classifier;
   return nullptr;
+}
+
+const TokenStreamConfig* token_stream_of(const DataConfig& data) {
+  if (const auto* text = std::get_if<TextConfig>(&data)) return text;
+  return std::get_if<TokenFilesConfig>(&data);
 }
 
 Config Config::parse(const std::string& text, const Path& source, const std::vector<Setting>& settings,

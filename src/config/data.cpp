@@ -11,9 +11,9 @@ constexpr int64_t kMaxSamples = int64_t{1} << 48;
 DataConfig read_fake(Section& in, const ModelConfig& model) {
   const int64_t samples = in.integer("samples", 4096, {.max = kMaxSamples});
   const int64_t eval_samples = in.integer("eval_samples", 256, {.min = 0, .max = kMaxSamples});
-  if (const auto* gpt = std::get_if<GptConfig>(&model)) {
-    return FakeTokensConfig{samples, eval_samples, gpt->context,
-                            in.integer("vocabulary", gpt->vocabulary.value_or(256), {.min = 2})};
+  if (const auto* text = std::get_if<LanguageModelConfig>(&model)) {
+    return FakeTokensConfig{samples, eval_samples, text->context,
+                            in.integer("vocabulary", text->vocabulary.value_or(256), {.min = 2})};
   }
   const ClassifierConfig& classifier = *classifier_of(model);
   const Preprocessing& images = classifier.preprocessing;
@@ -65,24 +65,42 @@ ImageFilesConfig read_image_files(Section& in, ImageFilesConfig::Format format, 
           .index_cache = in.path("index_cache")};
 }
 
-TextConfig read_text(Section& in, const GptConfig& model) {
-  in.require("train", "a text file, a pattern or a list of them");
-  TextConfig data{in.paths("train"), in.paths("eval"), read_eval_fraction(in, 0.05), model.context};
-  in.choice("tokenizer", {"bytes"}, 0);
+TokenStreamConfig read_token_stream(Section& in, const LanguageModelConfig& model, double usual_eval_fraction,
+                                    bool bytes_by_default) {
+  in.require("train", "a file, a folder, a pattern or a list of them");
+  TokenStreamConfig data{in.paths("train"), in.paths("eval"), read_eval_fraction(in, usual_eval_fraction),
+                         model.context};
+  data.tokenizer.bytes = in.is_word("tokenizer", "bytes", bytes_by_default);
+  if (!data.tokenizer.bytes) data.tokenizer.path = in.path("tokenizer");
+  return data;
+}
+
+TextConfig read_text(Section& in, const LanguageModelConfig& model, bool pretrained) {
+  return {read_token_stream(in, model, 0.05, /*bytes_by_default=*/!pretrained), in.text("field", "text")};
+}
+
+TokenFilesConfig read_token_files(Section& in, const LanguageModelConfig& model) {
+  const TokenFilesConfig data{read_token_stream(in, model, 0, /*bytes_by_default=*/false),
+                              in.optional_integer("vocabulary", {.min = 2}), model.vocabulary};
+  if (!model.vocabulary && !data.vocabulary) {
+    in.require("tokenizer", "the one that made the tokens. Without it, state " + in.name("vocabulary"));
+  }
   return data;
 }
 
 }  // namespace
 
-DataConfig read_data(Section& in, const ModelConfig& model) {
-  enum Type { kFake, kIdx, kCifar, kFolder, kTar, kTfRecord, kText };
-  const std::vector<std::string> names{"fake", "idx", "cifar", "image_folder", "tar", "tfrecord", "text"};
+DataConfig read_data(Section& in, const ModelConfig& model, bool pretrained) {
+  enum Type { kFake, kIdx, kCifar, kFolder, kTar, kTfRecord, kText, kTokens };
+  const std::vector<std::string> names{"fake", "idx", "cifar", "image_folder", "tar", "tfrecord", "text", "tokens"};
   const int type = in.choice("type", names);
   if (type == kFake) return read_fake(in, model);
   const ClassifierConfig* classifier = classifier_of(model);
-  if (type == kText) {
-    if (classifier != nullptr) refuse(R"(data.type "text" holds text, so model.type must be "gpt")");
-    return read_text(in, std::get<GptConfig>(model));
+  if (type == kText || type == kTokens) {
+    if (classifier != nullptr)
+      refuse(R"(data.type "{}" holds text, so model.type must be "gpt" or "llama")", names[type]);
+    if (type == kText) return read_text(in, std::get<LanguageModelConfig>(model), pretrained);
+    return read_token_files(in, std::get<LanguageModelConfig>(model));
   }
   if (classifier == nullptr)
     refuse(R"(data.type "{}" holds images, so model.type must be "resnet" or "vit")", names[type]);

@@ -36,7 +36,7 @@ TrainConfig read_train(Section& in, const Config& config) {
 
 OptimizerConfig read_optimizer(Section& in, const Config& config) {
   using Type = OptimizerConfig::Type;
-  const auto* gpt = std::get_if<GptConfig>(&config.model);
+  const auto* text = std::get_if<LanguageModelConfig>(&config.model);
   const bool transformer = !std::holds_alternative<ResNetConfig>(config.model);
   const double gentler = config.pretrained ? 10 : 1;
   OptimizerConfig optimizer;
@@ -54,10 +54,10 @@ OptimizerConfig read_optimizer(Section& in, const Config& config) {
     }
   } else {
     // Wider Transformers need lower rates.
-    const double rate = gpt != nullptr ? std::min(3e-3, 0.384 / static_cast<double>(gpt->width)) : 1e-3;
+    const double rate = text != nullptr ? std::min(3e-3, 0.384 / static_cast<double>(text->width)) : 1e-3;
     optimizer.learning_rate = in.real("learning_rate", rate / gentler);
     optimizer.weight_decay = in.real("weight_decay", optimizer.type == Type::kAdamW ? 0.1 : 0);
-    const std::vector<double> betas = in.reals("betas", {0.9, gpt != nullptr ? 0.95 : 0.999}, kFraction);
+    const std::vector<double> betas = in.reals("betas", {0.9, text != nullptr ? 0.95 : 0.999}, kFraction);
     if (betas.size() != 2) {
       refuse("{} must be two numbers, such as [0.9, 0.95], got {}", in.name("betas"), betas.size());
     }
@@ -73,8 +73,9 @@ OptimizerConfig read_optimizer(Section& in, const Config& config) {
 ScheduleConfig read_schedule(Section& in, const OptimizerConfig& optimizer) {
   using Type = ScheduleConfig::Type;
   ScheduleConfig schedule;
-  schedule.type = static_cast<Type>(
-      in.choice("type", {"constant", "cosine", "linear", "rsqrt", "step"}, static_cast<int>(Type::kCosine)));
+  schedule.type =
+      static_cast<Type>(in.choice("type", {"constant", "cosine", "linear", "rsqrt", "step", "warmup_stable_decay"},
+                                  static_cast<int>(Type::kCosine)));
   schedule.warmup_steps = in.optional_integer("warmup_steps", {.min = 0, .max = kMaxSteps});
   schedule.warmup_epochs = in.optional_real("warmup_epochs");
   in.refuse_both("warmup_steps", "warmup_epochs");
@@ -86,6 +87,9 @@ ScheduleConfig read_schedule(Section& in, const OptimizerConfig& optimizer) {
   if (schedule.type == Type::kStep) {
     schedule.milestones = in.reals("milestones", {0.5, 0.75}, {.max = 1, .above_min = true, .below_max = true});
     schedule.factor = in.real("factor", 0.1, {.max = 1, .above_min = true});
+  }
+  if (schedule.type == Type::kWarmupStableDecay) {
+    schedule.decay_fraction = in.real("decay_fraction", 0.2, {.max = 1, .above_min = true});
   }
   return schedule;
 }
@@ -127,7 +131,8 @@ Config read_definitions(Section& root, const Path& default_output_dir) {
     config.freeze = in.texts("freeze");
     return model;
   });
-  config.data = root.section("data", [&](Section& in) { return read_data(in, config.model); });
+  config.data =
+      root.section("data", [&](Section& in) { return read_data(in, config.model, config.pretrained.has_value()); });
   config.train = root.section("train", [&](Section& in) { return read_train(in, config); });
   config.optimizer = root.section("optimizer", [&](Section& in) { return read_optimizer(in, config); });
   config.schedule = root.section("schedule", [&](Section& in) { return read_schedule(in, config.optimizer); });

@@ -8,6 +8,6 @@ namespace lockstep {
 Config read_definitions(Section& root, const Path& default_output_dir);
 
 ModelConfig read_model(Section& in);
-DataConfig read_data(Section& in, const ModelConfig& model);
+DataConfig read_data(Section& in, const ModelConfig& model, bool pretrained);
 
 }  // namespace lockstep

@@ -141,6 +141,17 @@ std::vector<bool> Section::choices(const std::string& key, const std::vector<std
   return chosen;
 }
 
+std::string Section::text(const std::string& key, const std::string& fallback) {
+  if (has(key) && !object_[key].is_string()) refuse_value(key, "text in quotes", object_[key]);
+  return record(key, has(key) ? object_[key].get<std::string>() : fallback);
+}
+
+bool Section::is_word(const std::string& key, const std::string& word, bool by_default) {
+  const bool matches = has(key) ? strcasecmp(quote(object_[key]).c_str(), quote(word).c_str()) == 0 : by_default;
+  if (matches) record(key, word);
+  return matches;
+}
+
 std::optional<Path> Section::path(const std::string& key, const std::optional<Path>& fallback) {
   std::optional<Path> result = object_.contains(key) ? std::nullopt : fallback;
   if (has(key)) {

@@ -58,6 +58,9 @@ class Section {
   std::vector<double> reals(const std::string& key, std::vector<double> fallback, RealRange range);
   /// A height and a width, or one number for both. Empty if it is missing.
   std::vector<int64_t> image_size(const std::string& key);
+  std::string text(const std::string& key, const std::string& fallback);
+  /// Whether the value is this word, in any letter case. If it is not, another call may read the key.
+  bool is_word(const std::string& key, const std::string& word, bool by_default);
   /// One string, or a list of them.
   std::vector<std::string> texts(const std::string& key);
   bool flag(const std::string& key, bool fallback);

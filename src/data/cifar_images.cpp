@@ -16,11 +16,6 @@ struct CifarFiles {
   Path names;
 };
 
-bool is_present(const Path& path) {
-  std::error_code unreadable;
-  return std::filesystem::exists(path, unreadable);
-}
-
 /// In the folder itself, or in the one that the archive unpacks to.
 CifarFiles find_files(const Path& path) {
   constexpr int kBatches = 5;

@@ -14,11 +14,13 @@ DataIndex index_data(const DataConfig& config) {
   return index;
 }
 
-Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index) {
+Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index, int threads) {
   return std::visit(
       [&]<class Source>(const Source& source) {
         if constexpr (std::is_same_v<Source, ImageFilesConfig>) {
           return load_source(source, std::move(index));
+        } else if constexpr (std::is_base_of_v<TokenStreamConfig, Source>) {
+          return load_source(source, index.tokenizer, threads);
         } else {
           return load_source(source, memory_limit);
         }

@@ -21,8 +21,6 @@ constexpr std::array kReadable{"jpg"sv, "jpeg"sv, "jpe"sv, "jfif"sv, "png"sv, "w
 constexpr std::array kUnreadable{"heic"sv, "heif"sv, "hif"sv, "avif"sv, "jxl"sv, "jp2"sv, "gif"sv, "bmp"sv,
                                  "tif"sv,  "tiff"sv, "ppm"sv, "pgm"sv,  "psd"sv, "svg"sv, "dng"sv, "cr2"sv,
                                  "cr3"sv,  "nef"sv,  "arw"sv, "raf"sv,  "orf"sv, "rw2"sv};
-constexpr std::array kLitter{
-    "__MACOSX"sv, "__pycache__"sv, "@eaDir"sv, "$RECYCLE.BIN"sv, "System Volume Information"sv, "lost+found"sv};
 
 /// With these, an index stays within the 2 GiB of a protobuf or MPI message.
 constexpr int64_t kMaxImages = 25'000'000;
@@ -45,8 +43,6 @@ bool is_image_name(std::string_view name) {
   const std::string extension = extension_of(name);
   return is_among(kReadable, extension) || is_among(kUnreadable, extension);
 }
-
-bool is_hidden_name(std::string_view name) { return name.starts_with('.') || is_among(kLitter, name); }
 
 messages::ImageIndex::Stamp stamp_of(const Path& path) {
   struct stat status {};  // Zeros for what is missing.

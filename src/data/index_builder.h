@@ -7,6 +7,7 @@
 
 #include "lockstep/config/config.h"
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/formats/file.h"
 
 namespace lockstep {
 
@@ -49,8 +50,6 @@ class IndexBuilder {
 
 /// Whether a name is that of a kind of image, which we may or may not read.
 bool is_image_name(std::string_view name);
-/// Whether a file's or folder's name is hidden, or one that systems and archivers leave behind.
-bool is_hidden_name(std::string_view name);
 
 messages::ImageIndex::Stamp stamp_of(const Path& path);
 

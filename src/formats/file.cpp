@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <random>
 #include <utility>
@@ -27,6 +29,14 @@ File File::open(const fs::path& path) { return {path, O_RDONLY}; }
 File File::create(const fs::path& path) { return {path, O_WRONLY | O_CREAT | O_TRUNC}; }
 
 File File::append_to(const fs::path& path) { return {path, O_WRONLY | O_CREAT | O_APPEND}; }
+
+File File::anonymous() {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  if (error) refuse("there is no folder for temporary files: {}", error.message());
+  const Temporary name(folder / "scratch");
+  return {name.path(), O_RDWR | O_CREAT | O_EXCL};
+}
 
 File::File(fs::path path, int flags)
     : path_(std::move(path)), writing_(flags != O_RDONLY), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
@@ -76,6 +86,10 @@ void File::write(std::span<const std::byte> source) {
   }
 }
 
+void File::rewind() {
+  if (lseek(descriptor_, 0, SEEK_SET) != 0) report_errno();
+}
+
 void File::sync() {
   // EINVAL: some filesystems cannot sync a folder, and there is nothing better to do on them.
   if (fsync(descriptor_) != 0 && errno != EINVAL) report_errno();
@@ -91,6 +105,24 @@ void File::finish() {
 void File::report_errno() const {
   if (writing_) fail("cannot write {}: {}", path_.string(), std::strerror(errno));
   refuse("cannot read {}: {}", path_.string(), std::strerror(errno));
+}
+
+bool is_present(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::exists(path, unreadable);
+}
+
+void require_plain_file(const fs::path& path) {
+  if (std::error_code error; !fs::is_regular_file(path, error)) {
+    refuse("cannot read {}: {}; check the path", path.string(), error ? error.message() : "it is not a plain file");
+  }
+}
+
+bool is_hidden_name(std::string_view name) {
+  static constexpr auto kLitter =
+      std::to_array<std::string_view>({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information",
+                                       "lost+found", "Thumbs.db", "desktop.ini"});
+  return name.starts_with('.') || std::ranges::count(kLitter, name) > 0;
 }
 
 std::string read_small_file(const fs::path& path, int64_t max_bytes) {

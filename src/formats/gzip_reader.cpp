@@ -8,15 +8,13 @@
 
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
+#include "lockstep/formats/file.h"
 
 namespace lockstep {
 
-GzipReader::GzipReader(std::filesystem::path path) : path_(std::move(path)), file_(nullptr, gzclose) {
+GzipReader::GzipReader(std::filesystem::path path, bool may_be_pipe) : path_(std::move(path)), file_(nullptr, gzclose) {
   // Opening a pipe would wait for a writer, and every rank has to read the same bytes.
-  std::error_code error;
-  if (!std::filesystem::is_regular_file(path_, error)) {
-    refuse("cannot read {}: {}; check the path", path_.string(), error ? error.message() : "it is not a plain file");
-  }
+  if (!may_be_pipe) require_plain_file(path_);
   file_.reset(gzopen(path_.c_str(), "rbe"));
   if (!file_) refuse("cannot read {}: {}", path_.string(), std::strerror(errno));
 }
@@ -33,6 +31,8 @@ int64_t GzipReader::read(std::span<std::byte> destination) {
   if (status != Z_OK) refuse("{}: it is cut short or damaged; download or copy it again", message);
   return static_cast<int64_t>(count);
 }
+
+int64_t GzipReader::position() const { return gzoffset(file_.get()); }
 
 int64_t GzipReader::content_bytes(const std::filesystem::path& path, int64_t limit) {
   GzipReader reader(path);

@@ -150,7 +150,25 @@ float from_half(std::uint16_t bits) {
   return bits >> 15U != 0 ? -magnitude : magnitude;
 }
 
+std::uint16_t to_half(float value) {
+  constexpr float kRoundsToInfinity = 65520;
+  if (!(std::abs(value) < kRoundsToInfinity)) refuse("{} is beyond the range of f16; use bf16 or f32", value);
+  const int exponent = std::max(std::ilogb(value), -14);
+  // The leading 1 of a normal number, and any carry from rounding, add to the exponent's field.
+  const auto significand = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), 10 - exponent)));
+  return (std::signbit(value) ? 32768 : 0) + (exponent + 14) * 1024 + significand;
+}
+
 }  // namespace
+
+std::vector<std::byte> store_floats(std::span<const float> values, DType dtype) {
+  std::vector<std::uint16_t> halves(dtype == DType::kF32 ? 0 : values.size());
+  for (std::size_t at = 0; at < halves.size(); ++at) {
+    halves[at] = dtype == DType::kF16 ? to_half(values[at]) : to_bfloat16(values[at]).bits;
+  }
+  const std::span bytes = dtype == DType::kF32 ? std::as_bytes(values) : std::as_bytes(std::span(halves));
+  return {bytes.begin(), bytes.end()};
+}
 
 std::string safetensors_header(const TensorTypes& tensors, const std::map<std::string, std::string>& metadata) {
   json header = json::object();

@@ -1,16 +1,16 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <array>
 
-#include "lockstep/config/config.h"
+#include "hub/json_file.h"
+#include "lockstep/text/tokenizer.h"
 
 /// Between the JSON files of transformers and timm, and our `model` section. The readers refuse what our models cannot
 /// compute, and let nlohmann's exceptions pass.
 namespace lockstep::hub {
 
-using Json = nlohmann::json;
+constexpr const char* kConfigFile = "config.json";
+constexpr const char* kPreprocessorFile = "preprocessor_config.json";
 
 /// ImageNet's ResNets, as transformers describes them.
 struct ResNetForm {
@@ -35,11 +35,14 @@ constexpr int kBilinear = 2;
 constexpr int kBicubic = 3;
 
 Json read_transformers_config(const Json& config);
+Json read_language_model_config(const Json& config);
 /// Adds to `model`, which has its type and channels.
 void read_transformers_preprocessor(const Json& preprocessor, Json& model);
 Json read_timm_config(const Json& config);
 
-Json write_transformers_config(const ModelConfig& model);
+Json write_classifier_config(const ModelConfig& model);
+/// The tokenizer may be null.
+Json write_language_model_config(const LanguageModelConfig& model, const Tokenizer* tokenizer);
 Json write_transformers_preprocessor(const ClassifierConfig& model);
 
 }  // namespace lockstep::hub

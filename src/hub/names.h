@@ -7,15 +7,23 @@
 
 namespace lockstep::hub {
 
-/// The tensors that make one of ours when they are joined along their first axis. Mostly there is one.
-std::vector<std::string> foreign_names(const std::string& ours, const ModelConfig& model, Naming naming);
+/// What PyTorch's batch norm counts its steps in.
+constexpr const char* kCounter = "num_batches_tracked";
 
-/// The shape of each of those `parts`.
-Shape foreign_shape(const std::string& ours, const Shape& shape, int64_t parts);
+struct ForeignTensor {
+  std::string name;
+  Shape shape;
+};
 
-/// Between our convolution weights, of `shape` [out, height, width, in], and theirs, [out, in, height, width]. A
-/// tensor of another rank stays as it is.
-std::vector<float> to_foreign_order(std::vector<float> values, const Shape& shape);
-std::vector<float> from_foreign_order(std::vector<float> values, const Shape& shape);
+/// The tensors that make one of ours, of `shape`, when they are joined along their first axis. Mostly there is one.
+std::vector<ForeignTensor> foreign_tensors(const std::string& ours, const Shape& shape, const ModelConfig& model,
+                                           Naming naming);
+
+/// Their convolutions' weights are [out, in, height, width] and ours [out, height, width, in]. GPT-2's linear layers
+/// are [in, out]. Other tensors stay as they are.
+std::vector<float> to_foreign_order(std::vector<float> values, const std::string& ours, const Shape& shape,
+                                    const ModelConfig& model);
+std::vector<float> from_foreign_order(std::vector<float> values, const std::string& ours, const Shape& shape,
+                                      const ModelConfig& model);
 
 }  // namespace lockstep::hub

@@ -14,18 +14,6 @@ constexpr const char* kImageNetClasses =
 #include <imagenet_classes.inc>
     ;
 
-/// As in Python, null stands for the default too.
-Json value_of(const Json& object, const char* key, const Json& fallback) {
-  return object.contains(key) && !object[key].is_null() ? object[key] : fallback;
-}
-
-/// For a key that may only have its default.
-void require(const Json& object, const char* key, const Json& supported) {
-  if (const Json given = value_of(object, key, supported); given != supported) {
-    refuse("{} is {:.100}, and only {} is supported", key, given.dump(), supported.dump());
-  }
-}
-
 Json transformers_resnet(const Json& config) {
   require(config, "hidden_act", "relu");
   require(config, "downsample_in_first_stage", false);
@@ -117,8 +105,10 @@ Json per_channel(const Json& value, const Json& model) {
 
 Json read_transformers_config(const Json& config) {
   const Json& type = config.at("model_type");
-  if (type != "resnet" && type != "vit")
-    refuse(R"(model_type is {:.100}, and only "resnet" and "vit" are supported)", type.dump());
+  if (type == "gpt2" || type == "llama" || type == "mistral") return read_language_model_config(config);
+  if (type != "resnet" && type != "vit") {
+    refuse("model_type is {:.100}, and only resnet, vit, gpt2, llama and mistral are supported", type.dump());
+  }
   Json model = type == "vit" ? transformers_vit(config) : transformers_resnet(config);
   model["channels"] = value_of(config, "num_channels", 3);
   // transformers writes no labels for its default, two classes that have no names.

@@ -41,12 +41,11 @@ Json describe(const VitConfig& model) {
           {"attention_probs_dropout_prob", model.attention_dropout}};
 }
 
-Json describe(const GptConfig& /*model*/) { refuse("only ResNets and ViTs can be exported, and this is a GPT"); }
-
 }  // namespace
 
-Json write_transformers_config(const ModelConfig& model) {
-  Json config = std::visit([](const auto& each) { return describe(each); }, model);
+Json write_classifier_config(const ModelConfig& model) {
+  const auto* resnet = std::get_if<ResNetConfig>(&model);
+  Json config = resnet != nullptr ? describe(*resnet) : describe(std::get<VitConfig>(model));
   const ClassifierConfig& classifier = *classifier_of(model);
   config["num_channels"] = classifier.preprocessing.channels.value();
   for (int64_t label = 0; label < classifier.classes; ++label) {

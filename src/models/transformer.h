@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/nn/attention.h"
 #include "lockstep/nn/layers.h"
 
 namespace lockstep::models {
@@ -8,20 +9,21 @@ namespace lockstep::models {
 constexpr double kDeviation = 0.02;
 
 struct Transformer {
+  enum class Activation : std::uint8_t { kGelu, kExactGelu, kSwiGlu };
+
   int64_t layers = 0;
-  int64_t heads = 0;
+  nn::Attention attention;
   int64_t feed_forward = 0;
+  Activation activation = Activation::kGelu;
+  bool biases = true;  ///< Without them, the norms are RMSNorm.
   double dropout = 0;
-  double attention_dropout = 0;
-  bool causal = false;
-  bool exact_gelu = false;
   double norm_epsilon = 1e-5;
 };
 
-/// [N, T, C] -> [N, T, C]: blocks with a layer norm before each branch, and a last norm.
+/// [N, T, C] -> [N, T, C]: blocks with a norm before each branch, and a last norm.
 Value transformer(const Scope& scope, Value x, const Transformer& options);
 
-/// Adds a learned vector for each place to x [N, T, C].
-Value add_positions(const Scope& scope, Value x);
+/// Adds to x [N, T, C] a learned vector for each token's place, i32[N, T], which is below `place_count`.
+Value add_positions(const Scope& scope, Value x, Value places, int64_t place_count);
 
 }  // namespace lockstep::models

@@ -54,15 +54,15 @@ Value vit(const Scope& scope, Value images, const VitConfig& config) {
   const Scope embedding = scope / "embedding";
   Value x = nn::normalize_images(scope / "input", images, classifier.pixel_mean, classifier.pixel_deviation);
   x = embed_patches(embedding / "patches", x, config.patch, config.width);
-  x = add_positions(embedding, prepend_class_token(embedding, x));
+  x = prepend_class_token(embedding, x);
+  x = add_positions(embedding, x, embedding.emit(ops::Iota{x.shape().without_back()}), x.shape()[1]);
   x = nn::dropout(embedding / "dropout", x, config.dropout);
   x = transformer(scope, x,
                   {.layers = config.layers,
-                   .heads = config.heads,
+                   .attention = {.heads = config.heads, .dropout = config.attention_dropout},
                    .feed_forward = config.feed_forward,
+                   .activation = Transformer::Activation::kExactGelu,
                    .dropout = config.dropout,
-                   .attention_dropout = config.attention_dropout,
-                   .exact_gelu = true,
                    .norm_epsilon = config.norm_epsilon});
   return nn::linear(scope / "head", class_token(scope / "pool", x),
                     {classifier.classes.value(), Init::normal(kDeviation)});

@@ -24,7 +24,8 @@ Value normalize_images(const Scope& scope, Value images, std::span<const double>
 
 Value linear(const Scope& scope, Value x, const Linear& options) {
   const Value weight = parameter(scope / "weight", {Role::kWeight, {options.outputs, x.shape().back()}, options.init});
-  const Value bias = parameter(scope / "bias", {Role::kBias, {options.outputs}, Init::zeros()});
+  const Value bias =
+      options.bias ? parameter(scope / "bias", {Role::kBias, {options.outputs}, Init::zeros()}) : Value{};
   return scope.emit(ops::Linear{}, x, weight, bias);
 }
 
@@ -74,21 +75,14 @@ Value layer_norm(const Scope& scope, Value x, double epsilon) {
   return scope.emit(ops::LayerNorm{static_cast<float>(epsilon)}, x, gain, bias);
 }
 
+Value rms_norm(const Scope& scope, Value x, double epsilon) {
+  const Value gain = parameter(scope / "gain", {Role::kGain, {x.shape().back()}, Init::ones()});
+  return scope.emit(ops::LayerNorm{.epsilon = static_cast<float>(epsilon), .centres = false}, x, gain);
+}
+
 Value dropout(const Scope& scope, Value x, double rate) {
   if (!scope.training() || rate == 0) return x;
   return scope.emit(ops::Dropout{static_cast<float>(rate), scope.random()}, x, stream_positions(scope, x.shape()[0]));
-}
-
-Value self_attention(const Scope& scope, Value x, const Attention& options) {
-  const int64_t width = x.shape().back();
-  const ops::AttentionOptions attention{.heads = static_cast<int>(options.heads),
-                                        .causal = options.causal,
-                                        .dropout = scope.training() ? static_cast<float>(options.dropout) : 0,
-                                        .random = scope.random()};
-  const Value qkv = linear(scope / "qkv", x, {3 * width, options.qkv_init});
-  const Value positions = attention.dropout > 0 ? stream_positions(scope, x.shape()[0]) : Value{};
-  const Value mixed = scope.emit(ops::SelfAttention{attention}, qkv, positions);
-  return linear(scope / "output", mixed, {width, options.output_init});
 }
 
 }  // namespace lockstep::nn

@@ -22,6 +22,21 @@ void Gelu::differentiate(Backward& backward) const {
 
 Types GeluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kX])}; }
 
+Types SwiGlu::infer(const InputTypes& in) const {
+  const TensorType& x = in.floating(kX, "the input");
+  if (x.shape.back() % 2 != 0) refuse("{} cannot be split into gates and values", to_string(x));
+  return {{x.dtype, x.shape.with_back(x.shape.back() / 2)}};
+}
+
+void SwiGlu::differentiate(Backward& backward) const {
+  backward.contribute(kX, backward.emit(SwiGluGrad{}, backward.gradient(kY), backward.input(kX)));
+}
+
+Types SwiGluGrad::infer(const InputTypes& in) const {
+  const TensorType& dy = in.floating(kDy, "the gradient");
+  return {in.expect(kX, "the input", {dy.dtype, dy.shape.with_back(2 * dy.shape.back())})};
+}
+
 Types ReluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kY])}; }
 
 Types Dropout::infer(const InputTypes& in) const {

@@ -7,7 +7,7 @@ namespace lockstep::ops {
 Types LayerNorm::infer(const InputTypes& in) const {
   const TensorType& x = in.floating(kX, "the input");
   in.expect(kGain, "the gain", f32({x.shape.back()}));
-  in.expect(kBias, "the bias", f32({x.shape.back()}));
+  in.allow(kBias, "the bias", f32({x.shape.back()}));
   return {x, f32({x.shape.rows(), 2})};
 }
 
@@ -20,7 +20,7 @@ void LayerNorm::differentiate(Backward& backward) const {
   const auto parameters = backward.emit_all(LayerNormGradParameters{}, dy, x, statistics);
   backward.contribute(kGain, parameters[LayerNormGradParameters::kDgain]);
   backward.contribute(kBias, parameters[LayerNormGradParameters::kDbias]);
-  backward.contribute(kX, backward.emit(LayerNormGradInput{}, dy, x, statistics, backward.input(kGain)));
+  backward.contribute(kX, backward.emit(LayerNormGradInput{centres}, dy, x, statistics, backward.input(kGain)));
 }
 
 Types LayerNormGradInput::infer(const InputTypes& in) const {

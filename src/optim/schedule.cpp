@@ -48,6 +48,11 @@ double Schedule::learning_rate(int64_t step) const {
       return std::lerp(floor, peak_, (1 + std::cos(std::numbers::pi * progress)) / 2);
     case ScheduleConfig::Type::kLinear:
       return std::lerp(peak_, floor, progress);
+    case ScheduleConfig::Type::kWarmupStableDecay: {
+      const int64_t wanted = std::llround(config_.decay_fraction * static_cast<double>(total_steps_));
+      const int64_t decay_steps = std::max<int64_t>(1, std::min(wanted, total_steps_ - warmup_steps_));
+      return std::lerp(floor, peak_, std::clamp(ratio(total_steps_ - (step - 1), decay_steps), 0.0, 1.0));
+    }
     case ScheduleConfig::Type::kRsqrt:
       return std::max(floor, peak_ * std::sqrt(ratio(std::max<int64_t>(1, warmup_steps_), step)));
     case ScheduleConfig::Type::kStep: {

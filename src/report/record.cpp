@@ -79,8 +79,10 @@ std::string Record::text() const {
   return fmt::format("{}", fmt::join(parts, "  "));
 }
 
-void print_result(const std::string& text) {
-  if (std::puts(text.c_str()) == EOF || std::fflush(stdout) != 0) {
+void print_result(const std::string& text) { print_part_of_result(text + "\n"); }
+
+void print_part_of_result(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     fail("cannot write to standard output: {}", std::strerror(errno));
   }
 }

@@ -128,6 +128,16 @@ void Executor::read(const Region& result, std::span<std::byte> destination) {
   backend_.download(destination.first(result.bytes), address(result));
 }
 
+std::vector<float> Executor::read_floats(const Program& program, std::size_t result) {
+  const Value& value = program.results[result];
+  std::vector<float> floats(value.shape().elements());
+  std::vector<BFloat16> narrow(value.dtype() == DType::kBF16 ? floats.size() : 0);
+  read(program.values[value.id],
+       narrow.empty() ? std::as_writable_bytes(std::span(floats)) : std::as_writable_bytes(std::span(narrow)));
+  std::ranges::transform(narrow, floats.begin(), [](BFloat16 element) { return to_float(element); });
+  return floats;
+}
+
 std::byte* Executor::address(const Region& region) const {
   return (region.block == Block::kArena ? arena_ : persistent_).get() + region.offset;
 }

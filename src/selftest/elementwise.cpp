@@ -30,6 +30,15 @@ void gelu(Call& call) {
   }
 }
 
+void swiglu(Call& call) {
+  const int64_t width = call.shape(ops::SwiGlu::kX).back() / 2;
+  Reals& y = call.out[ops::SwiGlu::kY];
+  for (int64_t i = 0; i < std::ssize(y); ++i) {
+    const Real* gate = &call.in[ops::SwiGlu::kX][i / width * 2 * width + i % width];
+    y[i] = *gate * (1 + tanh(*gate / 2)) / 2 * gate[width];
+  }
+}
+
 void dropout(Call& call) {
   const auto& op = call.op<Dropout>();
   Reals& y = call.out[Dropout::kY];
@@ -71,6 +80,12 @@ auto gelu_case(const Shape& shape, const Filler& filler, Gelu op = {}) {
   };
 }
 
+auto swiglu_case(const Shape& shape, const Filler& filler) {
+  return [=](Example& example) {
+    example.seed("y", example.emit(Op(ops::SwiGlu{}), {example.variable("x", example.working(shape), filler)}));
+  };
+}
+
 /// With no backward pass to keep x for, the kernel may overwrite it.
 void gelu_forward_case(Example& example) {
   const Value x = example.input("x", example.working({5, 77}));
@@ -103,6 +118,7 @@ void add_elementwise(Table& table) {
   table.define(Reshape::kName, reshape);
   table.define(Add::kName, add_terms);
   table.define(Gelu::kName, gelu);
+  table.define(ops::SwiGlu::kName, swiglu);
   table.define(Dropout::kName, dropout);
   table.define(NormalizeImages::kName, normalize_images);
 
@@ -120,6 +136,10 @@ void add_elementwise(Table& table) {
   table.add("gelu/exact_aligned", gelu_case({3, 1080}, normal(), {.exact = true}));
   table.add("gelu/exact_saturated", gelu_case({13}, cycle({-1e4, -14, -9.5, 0, 1e-20, 5, 14}), {.exact = true}));
   table.add("gelu/forward_only", gelu_forward_case);
+  table.add("swiglu/one", swiglu_case({2}, normal()));
+  table.add("swiglu/large", swiglu_case({3, 19, 2 * 301}, normal(0, 2)));
+  table.add("swiglu/aligned", swiglu_case({37, 2 * 136}, normal(0, 2)));
+  table.add("swiglu/saturated", swiglu_case({14}, cycle({-1e3, -100, -12, 0, 1e-20, 12, 100, 1, 1, 1, 1, 1, 1, 1})));
   table.add("dropout/small", dropout_case({3, 13}, 0.5F));
   table.add("dropout/large", dropout_case({3, 11, 1003}, 0.1F));
   table.add("dropout/rate_0", dropout_case({2, 37}, 0));

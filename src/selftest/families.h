@@ -23,6 +23,7 @@ void add_attention(Table& table);
 void add_batch_norm(Table& table);
 void add_convolution(Table& table);
 void add_cross_entropy(Table& table);
+void add_decoding(Table& table);
 void add_elementwise(Table& table);
 void add_embedding(Table& table);
 void add_layer_norm(Table& table);
@@ -30,6 +31,7 @@ void add_layout(Table& table);
 void add_linear(Table& table);
 void add_pooling(Table& table);
 void add_reduction(Table& table);
+void add_rotary(Table& table);
 void add_update(Table& table);
 
 /// Of at least one value.

@@ -1,5 +1,6 @@
 #include "lockstep/ops/linear.h"
 
+#include "lockstep/ops/decoding.h"
 #include "lockstep/ops/elementwise.h"
 #include "selftest/families.h"
 
@@ -40,6 +41,16 @@ struct LinearCase {
   }
 };
 
+auto by_rows_case(const Shape& x, int64_t outputs, bool bias, bool residual) {
+  return [=](Example& example) {
+    const Value input = example.input("x", example.working(x));
+    const Value weight = example.input("weight", example.working({outputs, x.back()}), normal(0, 0.1));
+    const Value offsets = bias ? example.input("bias", f32({outputs})) : Value{};
+    const Value addend = residual ? example.input("addend", example.working(x.with_back(outputs))) : Value{};
+    example.output("y", example.emit(Op(ops::LinearByRows{}), {input, weight, offsets, addend}));
+  };
+}
+
 /// cuBLASLt takes the bias in bf16, and may round the product before it adds the bias.
 void add(Table& table, const char* name, const LinearCase& linear) {
   table.add(name, linear, {.cuda_roundings = linear.bias ? 2 : 0});
@@ -49,6 +60,7 @@ void add(Table& table, const char* name, const LinearCase& linear) {
 
 void add_linear(Table& table) {
   table.define(Linear::kName, linear);
+  table.define(ops::LinearByRows::kName, linear);
 
   add(table, "linear/one_element", {{1, 1}, 1});
   add(table, "linear/one_row", {{1, 37}, 19});
@@ -64,6 +76,9 @@ void add_linear(Table& table) {
   add(table, "linear/residual_aligned", {.x = {3, 24, 40}, .outputs = 72, .residual = true});
   add(table, "linear/residual_deep", {.x = {5, 2051}, .outputs = 19, .residual = true});
   add(table, "linear/residual_one_row", {.x = {1, 21}, .outputs = 21, .residual = true});
+  table.add("linear_by_rows/one_row", by_rows_case({1, 1, 37}, 19, /*bias=*/true, /*residual=*/false));
+  table.add("linear_by_rows/seven_rows", by_rows_case({1, 7, 211}, 6, /*bias=*/true, /*residual=*/true));
+  table.add("linear_by_rows/aligned", by_rows_case({5, 1096}, 21, /*bias=*/false, /*residual=*/true));
 }
 
 }  // namespace lockstep::selftest

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+#include <numbers>
+
 #include "lockstep/core/error.h"
-#include "lockstep/models/gpt.h"
+#include "lockstep/models/language_model.h"
 #include "lockstep/models/resnet.h"
 #include "lockstep/models/vit.h"
 #include "lockstep/ops/cross_entropy.h"
@@ -15,7 +18,7 @@ namespace {
 Value logits_of(const Scope& scope, Value inputs, const ModelConfig& model) {
   if (const auto* resnet = std::get_if<ResNetConfig>(&model)) return models::resnet(scope, inputs, *resnet);
   if (const auto* vit = std::get_if<VitConfig>(&model)) return models::vit(scope, inputs, *vit);
-  return models::gpt(scope, inputs, std::get<GptConfig>(model));
+  return models::language_model(scope, inputs, std::get<LanguageModelConfig>(model));
 }
 
 /// Of images, or of each next token. Evaluation reports the plain cross-entropy, so that runs with and without
@@ -23,7 +26,7 @@ Value logits_of(const Scope& scope, Value inputs, const ModelConfig& model) {
 auto classification(const Config& config) {
   const ClassifierConfig* classifier = classifier_of(config.model);
   const int64_t classes =
-      (classifier != nullptr ? classifier->classes : std::get<GptConfig>(config.model).vocabulary).value();
+      (classifier != nullptr ? classifier->classes : std::get<LanguageModelConfig>(config.model).vocabulary).value();
   return [model = config.model, classes, smoothing = static_cast<float>(config.train.label_smoothing)](
              const Scope& scope, Value inputs, Value labels) -> Objective {
     using ops::CrossEntropy;
@@ -52,7 +55,7 @@ Setting per_channel(const std::string& key, const std::vector<double>& stated, c
 std::vector<Setting> complete_model(const ModelConfig& model, const Data& data) {
   const ClassifierConfig* stated = classifier_of(model);
   if (stated == nullptr)
-    return {enough_classes("model.vocabulary", std::get<GptConfig>(model).vocabulary, data.classes)};
+    return {enough_classes("model.vocabulary", std::get<LanguageModelConfig>(model).vocabulary, data.classes)};
   const Shape& image = data.layout.input.shape;
   const std::vector<std::string>& names = stated->class_names.empty() ? data.class_names : stated->class_names;
   return {enough_classes("model.classes", stated->classes, std::max(data.classes, std::ssize(names))),
@@ -63,16 +66,11 @@ std::vector<Setting> complete_model(const ModelConfig& model, const Data& data) 
           per_channel("model.pixel_deviation", stated->pixel_deviation, data.pixel_deviation)};
 }
 
-const ClassifierConfig& require_classifier(const Config& config) {
-  const ClassifierConfig* classifier = classifier_of(config.model);
-  if (classifier == nullptr) refuse("this is a model of text, and the command takes a model of images");
-  return *classifier;
-}
-
 }  // namespace
 
-Task make_task(const Config& config, int64_t memory_limit, DataIndex index) {
-  Task task{.data = load_data(config.data, memory_limit, std::move(index))};
+Task make_task(const Config& config, int64_t memory_limit, DataIndex index, int threads) {
+  Task task{.tokenizer = index.tokenizer.value_or(TokenizerFiles{})};
+  task.data = load_data(config.data, memory_limit, std::move(index), threads);
   task.schedule = Schedule(config, task.data.train->size());
   std::vector<Setting> settings = complete_model(config.model, task.data);
   settings.insert(settings.end(), task.data.completions.begin(), task.data.completions.end());
@@ -80,14 +78,21 @@ Task make_task(const Config& config, int64_t memory_limit, DataIndex index) {
     settings.push_back({"schedule.warmup_steps", std::to_string(task.schedule.warmup_steps())});
   task.config = Config::from_resolved(config.resolved, settings);
   task.objective = classification(task.config);
-  if (const auto* gpt = std::get_if<GptConfig>(&config.model)) task.tokens_per_sample = gpt->context;
+  if (const auto* text = std::get_if<LanguageModelConfig>(&config.model)) task.tokens_per_sample = text->context;
   return task;
 }
 
-Task make_inference_task(const Config& config, std::vector<Path> images) {
-  return {.config = config,
-          .data = load_listed_images(std::move(images), require_classifier(config).preprocessing),
-          .objective = classification(config)};
+Task make_inference_task(const Config& config, Data samples) {
+  return {.config = config, .data = std::move(samples), .objective = classification(config)};
+}
+
+std::vector<std::pair<std::string, double>> Task::derived_metrics(double loss, double count) const {
+  std::vector<std::pair<std::string, double>> metrics;
+  if (tokens_per_sample > 0) metrics.emplace_back("perplexity", std::exp(loss / count));
+  if (data.eval_text_bytes > 0) {
+    metrics.emplace_back("bits_per_byte", loss / std::numbers::ln2 / static_cast<double>(data.eval_text_bytes));
+  }
+  return metrics;
 }
 
 }  // namespace lockstep

@@ -4,7 +4,6 @@
 #include <iterator>
 
 #include "lockstep/compile/step_sums.h"
-#include "lockstep/core/bfloat16.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/update.h"
 #include "lockstep/optim/optimizer.h"
@@ -86,9 +85,7 @@ std::optional<Record> Replica::evaluate(const std::function<bool()>& must_stop) 
     upload(batch);
     evaluate_->run();
     for (std::size_t index = 0; index < program.results.size(); ++index) {
-      float sum = 0;
-      executor_.read(program.values[program.results[index].id], std::as_writable_bytes(std::span(&sum, 1)));
-      totals[index] += sum;
+      totals[index] += executor_.read_floats(program, index).front();
     }
     totals.back() += batch.real_rows;
   }
@@ -99,26 +96,21 @@ std::optional<Record> Replica::evaluate(const std::function<bool()>& must_stop) 
   for (std::size_t index = 0; index < plan_.metric_names.size(); ++index) {
     metrics.add(plan_.metric_names[index], totals[1 + index] / count);
   }
+  for (const auto& [name, value] : task_.derived_metrics(totals[1], count)) metrics.add(name, value);
   metrics.add("samples", static_cast<int64_t>(totals.back()));
   if (task_.tokens_per_sample > 0) metrics.add("tokens", static_cast<int64_t>(count));
   return metrics;
 }
 
 void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& use) {
-  const Value& result = plan_.evaluate.results.front();
-  const Region& region = plan_.evaluate.values[result.id];
   const Deal share = deal(task_.data.eval->size());
   BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt, loader_threads_);
-  std::vector<float> outputs(result.shape().elements());
-  std::vector<BFloat16> narrow(result.dtype() == DType::kBF16 ? outputs.size() : 0);
-  const int64_t width = result.shape().without_front().elements();
+  const int64_t width = plan_.evaluate.results.front().shape().without_front().elements();
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
     const Batch& batch = batches.next();
     upload(batch);
     evaluate_->run();
-    executor_.read(region, narrow.empty() ? std::as_writable_bytes(std::span(outputs))
-                                          : std::as_writable_bytes(std::span(narrow)));
-    std::ranges::transform(narrow, outputs.begin(), [](BFloat16 value) { return to_float(value); });
+    const std::vector<float> outputs = executor_.read_floats(plan_.evaluate, 0);
     for (int64_t row = 0; row < batch.real_rows; ++row)
       use(batch.positions[row], std::span(outputs).subspan(row * width, width));
   }

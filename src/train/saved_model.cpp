@@ -49,10 +49,7 @@ SavedModel::SavedModel(const Path& model) : folder_(is_from_hub(model) ? model :
 
 std::set<std::string> SavedModel::check(const TensorTypes& wanted, Head head) const {
   Differences differences = hub_ ? hub_->differences(wanted) : differences_of(*checkpoint_, wanted);
-  std::set<std::string> afresh;
-  for (const auto& entry : wanted) {
-    if (entry.first.starts_with("head.")) afresh.insert(entry.first);
-  }
+  std::set<std::string> afresh = head_of(wanted);
   const auto in_head = [&](const auto& difference) { return afresh.contains(difference.first); };
   if (head == Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
   refuse_any(differences, folder_, "Leave the keys of `model` and data.image_size to it, or use another model");
@@ -61,6 +58,14 @@ std::set<std::string> SavedModel::check(const TensorTypes& wanted, Head head) co
 
 std::vector<float> SavedModel::read(const std::string& name, const Shape& shape) const {
   return hub_ ? hub_->read(name, shape) : checkpoint_->model().read_floats(name);
+}
+
+std::set<std::string> head_of(const TensorTypes& tensors) {
+  std::set<std::string> head;
+  for (const auto& entry : tensors) {
+    if (entry.first.starts_with("head.")) head.insert(entry.first);
+  }
+  return head;
 }
 
 void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted) {

@@ -22,7 +22,8 @@ CheckpointContents snapshot_of(const CheckpointContents& contents) {
   return {contents.model, contents.optimizer,
           [copies](const std::string& name, int64_t offset, std::span<std::byte> piece) {
             std::copy_n(copies->at(name).begin() + offset, piece.size(), piece.begin());
-          }};
+          },
+          contents.attachments};
 }
 
 }  // namespace
@@ -59,14 +60,13 @@ void Saver::save(int64_t step, bool prune) {
   cluster_.on_root([&] {
     folder_->metrics().sync();  // No checkpoint may be ahead of its log.
     if (config.async) {
-      writing_ = std::async(std::launch::async,
-                            [=, this, saved = manifest(step), copy = snapshot_of(checkpoint_contents(replica_))] {
-                              folder_->save(saved, copy);
-                              delete_old();
-                              return stopwatch.seconds();
-                            });
+      writing_ = std::async(std::launch::async, [=, this, saved = manifest(step), copy = snapshot_of(contents())] {
+        folder_->save(saved, copy);
+        delete_old();
+        return stopwatch.seconds();
+      });
     } else {
-      folder_->save(manifest(step), checkpoint_contents(replica_));
+      folder_->save(manifest(step), contents());
     }
   });
   if (!config.async) {
@@ -87,7 +87,7 @@ void Saver::keep_if_best(int64_t step, const Record& metrics) {
   cluster_.on_root([&] {
     Manifest saved = manifest(step);
     saved.metrics[best->metric] = value;
-    folder_->save_best(saved, checkpoint_contents(replica_));
+    folder_->save_best(saved, contents());
   });
   best_ = value;
 }
@@ -135,6 +135,12 @@ void Saver::check_replicas(int64_t step) const {
       fmt::format("step {}: the weights of {} differ from the other ranks', and were not saved; run `lockstep "
                   "doctor` there, then start the same command again",
                   step, cluster_.describe(static_cast<int>(digests.rend() - odd) - 1)));
+}
+
+CheckpointContents Saver::contents() const {
+  CheckpointContents all = checkpoint_contents(replica_);
+  all.attachments = task_.tokenizer;
+  return all;
 }
 
 Manifest Saver::manifest(int64_t step) const {

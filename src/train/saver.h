@@ -30,6 +30,7 @@ class Saver {
  private:
   /// Fails unless every replica has the same finite weights.
   void check_replicas(int64_t step) const;
+  CheckpointContents contents() const;
   Manifest manifest(int64_t step) const;
 
   const Machine& machine_;

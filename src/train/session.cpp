@@ -6,6 +6,7 @@
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/train/fit.h"
+#include "lockstep/train/tokenizers.h"
 
 namespace lockstep {
 namespace {
@@ -20,16 +21,32 @@ EngineChoices broadcast(const Cluster& cluster, const EngineChoices& choices) {
   return shared;
 }
 
+std::optional<TokenizerFiles> broadcast(const Cluster& cluster, const std::optional<TokenizerFiles>& files) {
+  if (!cluster.broadcast_flag(files.has_value())) return {};
+  TokenizerFiles unsent = files.value_or(TokenizerFiles{});
+  TokenizerFiles shared;
+  while (cluster.broadcast_flag(!unsent.empty())) {
+    const auto file = cluster.is_root() ? unsent.extract(unsent.begin()) : TokenizerFiles::node_type{};
+    const std::string name = cluster.broadcast(file ? file.key() : "");
+    shared[name] = cluster.broadcast(file ? file.mapped() : "");
+  }
+  return shared;
+}
+
 }  // namespace
 
-Task load_task(const Machine& machine, const Config& config) {
+Task load_task(const Machine& machine, const Config& config, const std::optional<TokenizerFiles>& tokenizer) {
   const Cluster& cluster = machine.cluster;
   const activity::Phase phase("loading the data");
   DataIndex files;
-  cluster.on_root([&] { files = index_data(config.data); });
+  cluster.on_root([&] {
+    files = index_data(config.data);
+    files.tokenizer = tokenizer ? tokenizer : find_tokenizer(config);
+  });
+  files.tokenizer = broadcast(cluster, files.tokenizer);
   for (std::string* split : {&files.train, &files.eval}) *split = cluster.broadcast(std::move(*split));
   Task task;
-  cluster.together([&] { task = make_task(config, machine.free_host_bytes, std::move(files)); });
+  cluster.together([&] { task = make_task(config, machine.free_host_bytes, std::move(files), machine.threads); });
 
   // Ranks that saw other data would build other programs, and wait for each other in different places.
   const Data& data = task.data;

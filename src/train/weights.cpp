@@ -37,6 +37,10 @@ void distribute(Replica& replica, const Cluster& cluster, const TensorTypes& ten
   }
 }
 
+void copy_piece(std::span<const float> whole, int64_t offset, std::span<std::byte> piece) {
+  std::ranges::copy(std::as_bytes(whole).subspan(offset, piece.size()), piece.begin());
+}
+
 /// Four values, from one draw.
 std::array<float, 4> draw_initial(const Init& init, RandomStream random, int64_t index) {
   std::array<float, 4> values{1, 1, 1, 1};
@@ -64,6 +68,42 @@ void fill_initial(std::uint64_t seed, const State& state, int64_t offset, std::s
   }
 }
 
+/// Whether a class that both models know has another label now.
+bool labels_have_moved(const ModelConfig& before, const ModelConfig& now) {
+  if (classifier_of(now) == nullptr) return false;
+  const std::vector<std::string>& old_names = classifier_of(before)->class_names;
+  const std::vector<std::string>& names = classifier_of(now)->class_names;
+  const std::set known(old_names.begin(), old_names.end());
+  for (std::size_t label = 0; label < std::min(names.size(), old_names.size()); ++label) {
+    if (names[label] != old_names[label] && known.contains(names[label])) return true;
+  }
+  return false;
+}
+
+const std::string kTokenTable = "embedding.tokens";
+
+std::optional<Path> embedding_file_of(const Config& config) {
+  const auto* model = std::get_if<LanguageModelConfig>(&config.model);
+  return model != nullptr ? model->embedding_file : std::nullopt;
+}
+
+/// The file's only tensor, or the one that has the table's name.
+std::vector<float> read_embeddings(const Path& path, const Shape& shape) {
+  if (path.extension() == ".npy") {
+    refuse(R"({} must be converted first: safetensors.numpy.save_file({{"table": numpy.load(OLD).astype("f4")}}, NEW))",
+           path.string());
+  }
+  const SafetensorsReader file(path);
+  const TensorTypes& tensors = file.tensors();
+  const auto table = tensors.size() == 1 ? tensors.begin() : tensors.find(kTokenTable);
+  if (table == tensors.end()) refuse("{} must hold one tensor, or one named {}", path.string(), kTokenTable);
+  if (table->second.shape != shape) {
+    refuse("{} holds {}, and the model's vocabulary and width need {}", path.string(), to_string(table->second.shape),
+           to_string(shape));
+  }
+  return file.read_floats(table->first);
+}
+
 }  // namespace
 
 TensorTypes model_tensors(const StateTable& states) {
@@ -82,13 +122,19 @@ void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* mo
              [&](const State& state, int64_t offset, auto piece) {
                if (afresh.contains(state.name)) return fill_initial(seed, state, offset, piece);
                if (offset == 0) whole = model->read(state.name, state.logical_shape);
-               std::ranges::copy(std::as_bytes(std::span(whole)).subspan(offset, piece.size()), piece.begin());
+               copy_piece(whole, offset, piece);
              });
   replica.round_weights();
 }
 
 FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster)
     : config_(config), cluster_(cluster) {
+  if (const std::optional<Path> file = embedding_file_of(config)) {
+    cluster.on_root([&] {
+      embeddings_ = at_place("model.embedding_file",
+                             [&] { return read_embeddings(*file, plan.states.at(kTokenTable).logical_shape); });
+    });
+  }
   if (!config.pretrained) return;
   cluster.on_root([&] {
     at_place("model.pretrained", [&] {
@@ -98,13 +144,24 @@ FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Clus
     if (!afresh_.empty()) {
       log::info("it has no head for {} classes, so the head is started afresh",
                 plan.states.at(*afresh_.begin()).logical_shape[0]);
+    } else if (labels_have_moved(Config::from_resolved(pretrained_->config()).model, config.model)) {
+      afresh_ = head_of(model_tensors(plan.states));
+      log::info(
+          "it has these classes in another order, so the head is started afresh; to keep it, state model.class_names");
     }
   });
 }
 
 void FirstWeights::load(Replica& replica) const {
-  if (!config_.pretrained) return initialize_weights(replica, cluster_, config_.train.seed);
-  load_weights(replica, cluster_, pretrained_ ? &*pretrained_ : nullptr, afresh_, config_.train.seed);
+  if (config_.pretrained) {
+    load_weights(replica, cluster_, pretrained_ ? &*pretrained_ : nullptr, afresh_, config_.train.seed);
+  } else {
+    initialize_weights(replica, cluster_, config_.train.seed);
+  }
+  if (!embedding_file_of(config_)) return;
+  distribute(replica, cluster_, {{kTokenTable, replica.plan().states.at(kTokenTable).logical_type()}},
+             [&](const State& /*table*/, int64_t offset, auto piece) { copy_piece(embeddings_, offset, piece); });
+  replica.round_weights();
 }
 
 void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint) {

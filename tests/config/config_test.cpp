@@ -27,7 +27,7 @@ TEST(Config, DefaultsFollowTheModel) {
   EXPECT_EQ(gpt.optimizer.type, OptimizerConfig::Type::kAdamW);
   EXPECT_DOUBLE_EQ(gpt.optimizer.learning_rate, 5e-4);
   EXPECT_EQ(gpt.optimizer.clip_norm, 1);
-  EXPECT_EQ(std::get<GptConfig>(gpt.model).feed_forward, 3072);
+  EXPECT_EQ(std::get<LanguageModelConfig>(gpt.model).feed_forward, 3072);
   EXPECT_EQ(std::get<TextConfig>(gpt.data).eval_fraction, 0.05);
 }
 

@@ -69,6 +69,22 @@ TEST_F(CudaTraining, AVitAndAPartlyFrozenResNetMatchTheCpu) {
 
 TEST_F(CudaTraining, AGptMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(transformer_job()); }
 
+TEST_F(CudaTraining, ALlamaMatchesTheCpuAndGeneratesTheSameText) {
+  const Words job = transformer_job() + set({"model.type=llama", "model.kv_heads=1", "model.layers=1",
+                                             "model.max_context=64", "data.vocabulary=256"});
+  for (const std::string device : {"cpu", "cuda"}) train(job, device, device);
+  EXPECT_TRUE(agree("cuda", "cpu"));
+
+  scratch.write("prompts", "short\nlong enough for the program that takes many tokens\n");
+  const auto generate = [&](const std::string& device) {
+    return run(rank() + Words{"generate", "cpu", "--input", "prompts", "--beams", "2", "--max-tokens", "4", "--json",
+                              "--precision", "f32", "--device", device});
+  };
+  const Outcome on_cuda = generate("cuda");
+  EXPECT_EQ(on_cuda.status, 0) << on_cuda.err;
+  EXPECT_EQ(on_cuda.out, generate("cpu").out);
+}
+
 TEST_F(CudaTraining, AModelOfSeveralBucketsMatchesTheCpu) {
   const Words job = Words{"train", config("smoke_transformer"), "--precision", "f32"} +
                     set({"model.width=512", "model.layers=3", "model.context=4", "optimizer.type=sgd", "train.steps=2",

@@ -77,6 +77,23 @@ TEST_F(ImageData, RecordsThatCountFromZeroKeepTheirLabels) {
   EXPECT_THAT(refusal(tfrecord, {{"data.first_label", "1"}}), HasSubstr("data.first_label"));
 }
 
+TEST_F(ImageData, RecordsWithTheModelsClassesInAnotherOrderAreRefused) {
+  scratch.write("0.tfrecord", tfrecord_bytes(pictures(1)));
+  EXPECT_THAT(refusal(tfrecord, {{"model.class_names", R"(["ant", "cat", "bee"])"}}),
+              HasSubstr(R"(another order, with "bee" for its "cat")"));
+}
+
+TEST_F(ImageData, ARangeNamesEveryShardAndASampleWithNoImageIsCounted) {
+  scratch.write("s-09.tar", tar_bytes(webdataset_members(pictures(1))));
+  Members members = webdataset_members(pictures(2));
+  members.insert(members.end(), {{"lone.cls", "1"}, {"lone.npy", "x"}});
+  scratch.write("s-10.tar", tar_bytes(members));
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(load(R"("type": "tar", "train": "@/s-{09..10}.tar")", all_train).train->size(), 9);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), AllOf(HasSubstr("left out 1 sample"), HasSubstr("lone")));
+  EXPECT_THAT(refusal(R"("type": "tar", "train": "@/s-{09..11}.tar")"), HasSubstr("s-11.tar; check the range"));
+}
+
 TEST_F(ImageData, LitterShiftsNoLabelAndNamesDecideNothingButWhatIsRead) {
   const std::string png = png_bytes(9, 9, 0);
   for (const char* name :
@@ -102,6 +119,8 @@ TEST_F(ImageData, AnEvaluationFolderKeepsTheLabelsByName) {
   EXPECT_THAT(labels_of(*named.train, named.layout), ElementsAre(3, 2, 0));
   const Data renamed = load(keys, {{"model.class_names", R"(["x", "y", "z"])"}});
   EXPECT_THAT(labels_of(*renamed.eval, renamed.layout), ElementsAre(2));
+  const Data recased = load(keys, {{"model.class_names", R"(["Cat", "BEE", "Ant"])"}});
+  EXPECT_THAT(labels_of(*recased.train, recased.layout), ElementsAre(2, 1, 0));
   scratch.write("test/dog/a.png", png_bytes(9, 9, 0));
   EXPECT_THAT(refusal(keys), HasSubstr(R"(has the class "dog")"));
 }
@@ -168,6 +187,9 @@ TEST_F(ImageData, WrongLayoutsAreRefusedWithTheirRemedy) {
   EXPECT_THAT(refusal(folder), AllOf(HasSubstr("data.train"), HasSubstr("sort-imagenet")));
   scratch.write("set/ant/a.png", png_bytes(9, 9, 0));
   EXPECT_THAT(refusal(folder), HasSubstr("the one class"));
+  fs::create_directory_symlink("unmounted", scratch / "set/bee");
+  EXPECT_THAT(refusal(folder), HasSubstr("set/bee is a broken link"));
+  fs::remove(scratch / "set/bee");
   fs::create_directory_symlink("..", scratch / "set/ant/loop");
   EXPECT_THAT(refusal(folder), HasSubstr("remove the link"));
   EXPECT_THAT(refusal(R"("type": "tar", "train": "@/set")"), HasSubstr("is a folder"));

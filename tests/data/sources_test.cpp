@@ -6,54 +6,6 @@ namespace {
 
 constexpr int64_t kMemory = int64_t{1} << 30;
 
-/// "inputs>labels" for each window, with '_' for padding.
-std::vector<std::string> windows_of(const Dataset& dataset, int64_t context) {
-  std::vector<std::string> windows;
-  for (int64_t index = 0; index < dataset.size(); ++index) {
-    std::vector<std::int32_t> tokens(context);
-    std::vector<std::int32_t> labels(context);
-    dataset.read(index, std::as_writable_bytes(std::span(tokens)), labels);
-    std::string& window = windows.emplace_back();
-    for (const std::int32_t token : tokens) window += token == 0 ? '_' : static_cast<char>(token);
-    window += '>';
-    for (const std::int32_t label : labels) window += label == kNoLabel ? '_' : static_cast<char>(label);
-  }
-  return windows;
-}
-
-TEST(TextData, PredictsEveryByteOnceAndHoldsOutTheEnd) {
-  const ScratchFolder scratch;
-  const TextConfig config{{scratch.write("1", "abcde"), scratch.write("2.gz", "fgh\xE9jkl")}, {}, 0.25, 3};
-  const Data data = load_data(config, kMemory);
-  EXPECT_THAT(windows_of(*data.train, 3), ElementsAre("abc>bcd", "def>efg", "gh_>h\xE9_"));
-  EXPECT_THAT(windows_of(*data.eval, 3), ElementsAre("jk_>kl_"));
-}
-
-TEST(TextData, AByteOrderMarkAndCrlfChangeNothing) {
-  const ScratchFolder scratch;
-  const Path clean = scratch.write("clean", "one\ntw\ro\n");
-  const Path windows = scratch.write("windows", "\xEF\xBB\xBFone\r\ntw\ro\r\n");
-  const Data data = load_data(TextConfig{{windows, windows}, {clean, clean}, 0, 4}, kMemory);
-  EXPECT_EQ(windows_of(*data.train, 4), windows_of(*data.eval, 4));
-}
-
-TEST(TextData, RefusesByKeyAndFile) {
-  const ScratchFolder scratch;
-  const auto refusal = [](const Path& file, int64_t memory = kMemory) {
-    return refusal_of([&] { load_data(TextConfig{{file}, {}, 0.05, 4}, memory); });
-  };
-  const Path packed = scratch.write("a.gz", std::string(5000, 'a'));
-  write_file(scratch / "cut.gz", read_file(packed).substr(0, 25));
-  EXPECT_THAT(refusal(scratch / "none"), AllOf(HasSubstr("data.train"), HasSubstr("none: No such file")));
-  EXPECT_THAT(refusal(scratch.path()), HasSubstr("not a plain file"));
-  EXPECT_THAT(refusal(scratch / "cut.gz"), AllOf(HasSubstr("cut.gz"), HasSubstr("cut short")));
-  EXPECT_THAT(refusal(scratch.write("empty", "")), HasSubstr("empty holds fewer than 2 bytes"));
-  EXPECT_THAT(refusal(scratch.write("short", "hello")), HasSubstr("data.eval_fraction"));
-  EXPECT_THAT(refusal(scratch.write("wide", "\xFF\xFEh")), HasSubstr("wide is UTF-16"));
-  EXPECT_THAT(refusal(scratch.write("book.txt.xz", "bytes")), HasSubstr("unpack it"));
-  EXPECT_THAT(refusal(packed, 4999), HasSubstr("memory"));
-}
-
 TEST(IdxData, TellsShapeClassesAndPixelStatistics) {
   const ScratchFolder scratch;
   scratch.write("train-images.idx3-ubyte", idx_bytes({4, 8, 8}, 256));

@@ -58,7 +58,7 @@ TEST_F(Commands, PlansEveryShippedConfig) {
   ASSERT_GE(names.size(), 6);
   for (const std::string& name : names) {
     const Json plan = lockstep(Words{"plan", source_path("configs") / name, "--json", "--ranks", "2"} +
-                               set(stand_ins(fs::path(name).stem())))
+                               set(stand_ins(std::filesystem::path(name).stem())))
                           .result();
     EXPECT_EQ(plan["trainable_parameters"], plan["parameters"]) << name;
     int64_t sum = 0;

@@ -127,6 +127,13 @@ TEST_F(Pretrained, AFrozenBackboneKeepsItsWeightsAndStatisticsUnderANewHead) {
   EXPECT_THAT(train(from("base"), "other").error(), AllOf(HasSubstr("model.pretrained"), HasSubstr("fetch-model")));
 }
 
+TEST_F(Pretrained, AHeadIsNotKeptForClassesThatHaveMoved) {
+  train(small_resnet, "base").result();
+  EXPECT_THAT(train(from("base"), "same").err, Not(HasSubstr("afresh")));
+  fs::rename(scratch / "set/ant", scratch / "set/dog");
+  EXPECT_THAT(train(from("base"), "moved").err, HasSubstr("in another order, so the head is started afresh"));
+}
+
 TEST_F(Pretrained, WhatDoesNotFitIsRefusedByNameBeforeAnythingIsWritten) {
   const auto refusal = [&](const Words& settings) { return train(from(hub("vit")), "run", settings).error(); };
   EXPECT_THAT(refusal({"data.image_size=96"}), HasSubstr("vit.embeddings.position_embeddings"));

@@ -25,6 +25,11 @@ TEST(Schedule, GivesEachShape) {
   expect_rates(R"({"type": "linear", "warmup_steps": 2, "final_learning_rate": 0.2})", {0.5, 1, 1, 0.8, 0.6, 0.4});
   expect_rates(R"({"type": "rsqrt", "warmup_steps": 2, "final_learning_rate": 0.6})",
                {0.5, 1, 0.816497, 0.707107, 0.632456, 0.6});
+  expect_rates(
+      R"({"type": "warmup_stable_decay", "warmup_steps": 2, "decay_fraction": 0.5, "final_learning_rate": 0.1})",
+      {0.5, 1, 1, 1, 0.7, 0.4});
+  expect_rates(R"({"type": "warmup_stable_decay", "warmup_steps": 4, "decay_fraction": 0.9})",
+               {0.25, 0.5, 0.75, 1, 1, 0.5});
   expect_rates(R"({"type": "step", "warmup_steps": 0})", {1, 1, 1, 0.1, 0.1, 0.01});
   expect_rates(R"({"type": "cosine", "warmup_steps": 10})", {0.1, 0.2, 0.3, 0.4, 0.5, 0.6});
 }

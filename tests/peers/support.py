@@ -19,7 +19,7 @@ LOGIT_TOLERANCE = 1e-3
 
 def lockstep(command, *arguments):
     """The JSON lines that it prints."""
-    flags = [] if command == "export" else ["--device", "cpu", "--precision", "f32", "--threads", "1"]
+    flags = [] if command in ("export", "tokenize") else ["--device", "cpu", "--precision", "f32", "--threads", "1"]
     done = subprocess.run([PROGRAM, command, *map(str, arguments), *flags], capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]

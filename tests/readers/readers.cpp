@@ -12,6 +12,7 @@
 #include "lockstep/formats/tfrecord.h"
 #include "lockstep/hub/folder.h"
 #include "lockstep/image/image.h"
+#include "lockstep/text/token_file.h"
 #include "lockstep/text/tokenizer.h"
 #include "readers/writers.h"
 
@@ -266,11 +267,13 @@ Sample image_sample(Random& random) {
   return {read_small_file(files[random() % files.size()], kMemoryLimit)};
 }
 
+/// Empty for a model of text.
 ClassifierConfig read_model_folder(const Path& folder) {
   put_file(folder / "model.safetensors", safetensors_file("{}", ""));
   const hub::ModelFolder model(folder);
   const ClassifierConfig* classifier = classifier_of(model.config().model);
-  require(classifier != nullptr && classifier->preprocessing.size.size() == 2, "the model takes images of one size");
+  if (classifier == nullptr) return {};
+  require(classifier->preprocessing.size.size() == 2, "the model takes images of one size");
   return *classifier;
 }
 
@@ -280,6 +283,12 @@ Items read_model_config(const Path& path) {
 }
 
 Sample model_config_sample(Random& random) {
+  constexpr std::array kLanguageModels{
+      R"({"model_type":"gpt2","n_embd":64,"n_head":4,"n_inner":null,"n_positions":32,"vocab_size":100})",
+      R"({"model_type":"mistral","hidden_size":64,"num_attention_heads":4,"head_dim":16,"sliding_window":32})",
+      R"({"model_type":"llama","num_key_value_heads":8,"rope_scaling":{"rope_type":"llama3","factor":8,)"
+      R"("low_freq_factor":1,"high_freq_factor":4,"original_max_position_embeddings":8192}})"};
+  if (random() % 3 == 0) return {kLanguageModels[random() % kLanguageModels.size()]};
   constexpr std::array kModels{
       R"("model_type":"resnet","depths":[2,2,2,2],"layer_type":"basic","hidden_sizes":[64,128,256,512],"id2label")",
       R"("model_type":"vit","hidden_size":192,"num_attention_heads":3,"image_size":32,"patch_size":8,"id2label")",
@@ -366,6 +375,43 @@ Sample sentencepiece_sample(Random& random) {
   return sample;
 }
 
+constexpr std::uint32_t kTokenVocabulary = 70'000;
+
+Items read_tokens(const Path& path) {
+  const File file = File::open(path);
+  const TokenFile tokens(file, kTokenVocabulary);
+  require(2 * tokens.size() <= file.size(), "the tokens fit in the file");
+  std::vector<Token> ids(tokens.size());
+  tokens.read(0, ids);
+  Items items;
+  for (const Token id : ids) {
+    require(id >= 0 && id < int64_t{kTokenVocabulary}, "a token is in the vocabulary");
+    items.push_back(std::to_string(id));
+  }
+  return items;
+}
+
+Sample tokens_sample(Random& random) {
+  enum Form { kBare, kNarrow, kWide };
+  const std::uint32_t form = between(random, kBare, kWide);
+  const std::uint32_t count = between(random, 1, 200);
+  Sample sample;
+  if (form != kBare) {
+    const std::uint32_t magic = form == kWide ? 20240801 : 20240520;
+    sample.bytes = little_endian(magic, 4) + little_endian(form == kWide ? 7 : 1, 4) + little_endian(count, 4);
+    sample.bytes.resize(1024);
+    sample.valid_prefixes = {{0, 0}};
+    sample.other_files = {2};  // One bare token.
+  }
+  for (std::uint32_t index = 0; index < count; ++index) {
+    if (form == kBare) sample.valid_prefixes[sample.bytes.size()] = index;
+    const std::uint32_t id = random() % (form == kWide ? kTokenVocabulary : 65536);
+    sample.bytes += little_endian(id, form == kWide ? 4 : 2);
+    sample.items.push_back(std::to_string(id));
+  }
+  return sample;
+}
+
 constexpr auto kReaders = std::to_array<Reader>({
     {"safetensors", "weights.safetensors", read_safetensors, safetensors_sample, seal_safetensors},
     {"tfrecord", "shard.tfrecord", read_tfrecords, tfrecord_sample, seal_tfrecords},
@@ -379,6 +425,7 @@ constexpr auto kReaders = std::to_array<Reader>({
     {"preprocessor", "preprocessor_config.json", read_preprocessor, preprocessor_sample, unchanged},
     {"tokenizer", "tokenizer.json", read_tokenizer, tokenizer_sample, unchanged},
     {"sentencepiece", "tokenizer.model", read_tokenizer, sentencepiece_sample, unchanged},
+    {"tokens", "shard.bin", read_tokens, tokens_sample, unchanged},
 });
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <random>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,6 +21,7 @@ struct Sample {
   Items items;
   /// The lengths at which a prefix is valid too, and the number of items in it.
   std::map<std::size_t, std::size_t> valid_prefixes;
+  std::set<std::size_t> other_files;  ///< The lengths at which it is a valid file with other items.
 };
 
 struct Reader {

@@ -83,6 +83,7 @@ void check_truncations(const Reader& reader) {
   for (std::size_t done = 0; done < kTruncations;) {
     const Sample sample = reader.make_sample(random);
     for (std::size_t size = 0; size < sample.bytes.size(); ++size, ++done) {
+      if (sample.other_files.contains(size)) continue;
       const Outcome outcome = attempt(reader.name, sample.bytes.substr(0, size));
       const auto valid = sample.valid_prefixes.find(size);
       ASSERT_EQ(outcome.refusal.empty(), valid != sample.valid_prefixes.end()) << size << " " << outcome.refusal;
@@ -261,6 +262,7 @@ TEST(Readers, RefuseATarThatWouldLoseOrMixMembers) {
   for (const std::uint64_t bytes : {std::uint64_t{1} << 30U, std::uint64_t{1} << 62U, ~std::uint64_t{0}}) {
     for (const char type : {'0', 'x', 'g', 'L', 'K'}) EXPECT_NE(amid_others(tar_header("a", bytes, type)), "") << type;
   }
+  EXPECT_THAT(amid_others(tar_member("link", "", '2')), HasSubstr("link"));
   const std::string long_text(200'000, 'a');
   EXPECT_THAT(amid_others(pax_member("comment", long_text)), HasSubstr("of headers"));
   EXPECT_THAT(amid_others(tar_member("././@LongLink", long_text, 'L')), HasSubstr("of headers"));

@@ -55,7 +55,7 @@ class SortImageNet(unittest.TestCase):
         self.assertEqual((self.files(), set(self.val.iterdir())), before)
 
     def test_text_in_each_form_and_encoding(self):
-        for text in (ORDERED, NAMED, KAGGLE):
+        for text in (ORDERED, NAMED, KAGGLE, "file;class\n" + NAMED.replace(" ", ";")):
             for encoding, ending in (("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")):
                 with self.subTest(text=text, encoding=encoding):
                     self.setUp()

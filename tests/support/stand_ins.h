@@ -13,6 +13,9 @@ inline std::vector<std::string> stand_ins(const std::string& config) {
   if (config == "resnet50_imagenet") return {photos};
   if (config == "finetune_resnet") return {photos, R"(model={"type": "resnet", "depth": 18})"};
   if (config == "finetune_vit") return {photos, R"(model={"type": "vit", "layers": 1, "heads": 12, "width": 768})"};
+  const std::string tokens = R"(data={"type": "fake", "vocabulary": 50257})";
+  if (config == "gpt2_fineweb") return {tokens};
+  if (config == "finetune_text") return {tokens, R"(model={"type": "gpt", "heads": 12, "width": 768, "context": 256})"};
   return {};
 }
 

@@ -160,5 +160,9 @@ TEST(PyTorch, GptWithAdamWAndClipping) { expect_agreement("gpt_adamw"); }
 
 TEST(PyTorch, GptWithAdamInMicroBatches) { expect_agreement("gpt_adam"); }
 
+TEST(PyTorch, LlamaWithGroupedQueriesAndItsOwnHead) { expect_agreement("llama"); }
+
+TEST(PyTorch, LlamaWithOneKeyAndTiedEmbeddings) { expect_agreement("llama_tied"); }
+
 }  // namespace
 }  // namespace lockstep::test

@@ -33,11 +33,15 @@ struct Manifest {
   std::map<std::string, double> metrics;  ///< For the best checkpoint: what it is best in.
 };
 
+/// Small files that travel with the weights, by name: a tokenizer's.
+using Attachments = std::map<std::string, std::string>;
+
 struct CheckpointContents {
   TensorTypes model;
   TensorTypes optimizer;
   /// Gives a piece of a tensor, from a byte offset within it.
   std::function<void(const std::string& name, int64_t offset, std::span<std::byte> piece)> read;
+  Attachments attachments;
 };
 
 /// Writes a checkpoint into the folder `checkpoints`. It appears whole and durable, or not at all.
@@ -60,6 +64,9 @@ class DamagedCheckpoint : public Error {
 
 /// Reads and checks the manifest alone.
 Manifest read_checkpoint_manifest(const Path& folder);
+
+/// Reads and checks these alone.
+Attachments read_checkpoint_attachments(const Path& folder);
 
 /// Whether the folder has a manifest, sound or not.
 bool is_checkpoint(const Path& folder);

@@ -67,18 +67,38 @@ struct VitConfig {
   ClassifierConfig classifier;
 };
 
-struct GptConfig {
+/// How Llama 3.1 stretches its rotary positions. A pair that turns fewer than `low_turns` times within the original
+/// context is slowed by `factor`, one that turns more than `high_turns` times is not, and the rest lie between.
+struct RopeScaling {
+  double factor = 1;
+  double low_turns = 0;
+  double high_turns = 0;
+  int64_t original_context = 0;
+};
+
+struct LanguageModelConfig {
+  enum class Family : std::uint8_t { kGpt, kLlama };
+  Family family = Family::kGpt;
   int64_t layers = 0;
   int64_t heads = 0;
+  int64_t kv_heads = 0;
   int64_t width = 0;
   int64_t feed_forward = 0;
-  int64_t context = 0;
+  int64_t context = 0;      ///< The length of a sample.
+  int64_t max_context = 0;  ///< The most tokens that the model takes at once.
   std::optional<int64_t> vocabulary;
   double dropout = 0;
   double attention_dropout = 0;
+  double norm_epsilon = 0;
+  bool tie_embeddings = true;
+  std::optional<Path> embedding_file;
+  double rope_base = 0;
+  std::optional<RopeScaling> rope_scaling;
+
+  bool is_llama() const { return family == Family::kLlama; }
 };
 
-using ModelConfig = std::variant<ResNetConfig, GptConfig, VitConfig>;
+using ModelConfig = std::variant<ResNetConfig, LanguageModelConfig, VitConfig>;
 
 /// Null for a model of text.
 const ClassifierConfig* classifier_of(const ModelConfig& model);
@@ -137,15 +157,35 @@ struct ImageFilesConfig {
   std::optional<Path> index_cache;
 };
 
-struct TextConfig {
+/// With neither, it is the pretrained model's, if there is one.
+struct TokenizerChoice {
+  bool bytes = false;
+  std::optional<Path> path;
+};
+
+/// Files that make one stream of tokens, which is cut into samples.
+struct TokenStreamConfig {
   std::vector<Path> train;
   std::vector<Path> eval;
   double eval_fraction = 0;
   int64_t context = 0;
+  TokenizerChoice tokenizer;
 };
 
-using DataConfig =
-    std::variant<FakeImagesConfig, FakeTokensConfig, IdxConfig, CifarConfig, ImageFilesConfig, TextConfig>;
+struct TextConfig : TokenStreamConfig {
+  std::string field = "text";  ///< Of JSON Lines.
+};
+
+struct TokenFilesConfig : TokenStreamConfig {
+  std::optional<int64_t> vocabulary;
+  std::optional<int64_t> model_vocabulary;
+};
+
+using DataConfig = std::variant<FakeImagesConfig, FakeTokensConfig, IdxConfig, CifarConfig, ImageFilesConfig,
+                                TextConfig, TokenFilesConfig>;
+
+/// Null for other data.
+const TokenStreamConfig* token_stream_of(const DataConfig& data);
 
 struct OptimizerConfig {
   enum class Type : std::uint8_t { kSgd, kAdam, kAdamW };
@@ -161,13 +201,14 @@ struct OptimizerConfig {
 };
 
 struct ScheduleConfig {
-  enum class Type : std::uint8_t { kConstant, kCosine, kLinear, kRsqrt, kStep };
+  enum class Type : std::uint8_t { kConstant, kCosine, kLinear, kRsqrt, kStep, kWarmupStableDecay };
   Type type = Type::kConstant;
   std::optional<int64_t> warmup_steps;
   std::optional<double> warmup_epochs;
   double final_learning_rate = 0;
   std::vector<double> milestones;  ///< Fractions of the run.
   double factor = 1;
+  double decay_fraction = 0;
 };
 
 struct TrainConfig {

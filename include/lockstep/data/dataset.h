@@ -13,6 +13,7 @@
 #include "lockstep/core/random.h"
 #include "lockstep/core/tensor_type.h"
 #include "lockstep/formats/checksum.h"
+#include "lockstep/text/tokenizer.h"
 
 namespace lockstep {
 
@@ -64,23 +65,26 @@ struct Data {
   std::vector<double> pixel_deviation;
   std::vector<Setting> completions;  ///< The keys that the config left for the source to decide.
   int64_t memory_bytes = 0;
-  Digest digest;  ///< Of what was read from files, however they were compressed; or of their index.
+  int64_t eval_text_bytes = 0;  ///< Of the text that the evaluation predicts, where that is known.
+  Digest digest;                ///< Of what was read from files, however they were compressed; or of their index.
 
   std::optional<int64_t> workers;      ///< The threads that read it, if the config says.
   std::optional<int64_t> max_damaged;  ///< Empty where no sample can turn out to be damaged.
   std::vector<std::string> damaged;    ///< Those that indexing has already found and left out.
 };
 
-/// Where the samples lie, for sources that have to be searched. One rank makes it, and sends it to the others.
+/// What one rank finds out about the data, and sends to the others.
 struct DataIndex {
-  std::string train;
+  std::string train;  ///< Where the samples lie, for sources that have to be searched.
   std::string eval;
+  std::optional<TokenizerFiles> tokenizer;
 };
 
+/// All but the tokenizer.
 DataIndex index_data(const DataConfig& config);
 
 /// Refuses missing or damaged files by key and name, and files that need more than `memory_limit`.
-Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index);
+Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index, int threads = 1);
 
 inline Data load_data(const DataConfig& config, int64_t memory_limit) {
   return load_data(config, memory_limit, index_data(config));
@@ -89,5 +93,7 @@ inline Data load_data(const DataConfig& config, int64_t memory_limit) {
 /// Image files as evaluation samples with no labels. One that cannot be read counts as
 /// damaged. Nothing in `preprocessing` is left unstated.
 Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocessing);
+/// Likewise for lines of text, which are padded at their ends.
+Data load_listed_tokens(std::vector<std::vector<Token>> samples);
 
 }  // namespace lockstep

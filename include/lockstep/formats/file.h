@@ -17,12 +17,15 @@ class File {
   static File open(const std::filesystem::path& path);
   static File create(const std::filesystem::path& path);
   static File append_to(const std::filesystem::path& path);
+  /// To write and read. It lies in the folder of TMPDIR, and has no name there.
+  static File anonymous();
 
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
   ~File();
 
   const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
   int64_t size() const;
   /// Fills all of `destination`.
   void read(int64_t offset, std::span<std::byte> destination) const;
@@ -30,6 +33,8 @@ class File {
 
   void write(std::span<const std::byte> source);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// The next write goes to the start.
+  void rewind();
   void sync();
   /// Syncs and closes. A full disk or quota may first show here.
   void finish();
@@ -43,6 +48,15 @@ class File {
   int descriptor_;
   int64_t unsynced_bytes_ = 0;
 };
+
+/// False also where that cannot be told.
+bool is_present(const std::filesystem::path& path);
+
+/// Refuses a missing file, and a folder or a pipe.
+void require_plain_file(const std::filesystem::path& path);
+
+/// Whether a file or folder of this name is hidden, or is what a system leaves in users' folders.
+bool is_hidden_name(std::string_view name);
 
 /// A whole file. Refuses one that is larger than `max_bytes`.
 std::string read_small_file(const std::filesystem::path& path, int64_t max_bytes);

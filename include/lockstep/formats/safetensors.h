@@ -14,6 +14,9 @@ using TensorTypes = std::map<std::string, TensorType>;
 /// The start of a safetensors file. The tensors' bytes follow it, with no gaps, in the order of their names.
 std::string safetensors_header(const TensorTypes& tensors, const std::map<std::string, std::string>& metadata = {});
 
+/// The numbers as f32, bf16 or f16, rounded to nearest. Refuses one that is too large for f16.
+std::vector<std::byte> store_floats(std::span<const float> values, DType dtype);
+
 /// Reads tensors from a safetensors file. Refuses, by name, one whose header does not describe its bytes.
 class SafetensorsReader {
  public:

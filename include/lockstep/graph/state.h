@@ -31,6 +31,7 @@ enum class StateKind : std::uint8_t {
   kWorking,    ///< A parameter rounded to the precision of the activations.
   kSum,        ///< A gradient, loss or statistic, summed over the micro-batches and ranks of a step.
   kOptimizer,
+  kCache,     ///< What decoding keeps of the tokens so far.
   kTransfer,  ///< Written or read by the host: the batch, the learning rate, results.
 };
 

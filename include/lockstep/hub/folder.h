@@ -1,15 +1,17 @@
 #pragma once
 
-#include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "lockstep/config/config.h"
 #include "lockstep/formats/safetensors.h"
 
-/// Model folders as Hugging Face's hub has them: config.json, model.safetensors and preprocessor_config.json.
+/// Model folders as Hugging Face's hub has them: config.json, safetensors files, and perhaps preprocessor_config.json.
 namespace lockstep::hub {
+
+class Shards;
 
 /// Whose names a folder's tensors have.
 enum class Naming : std::uint8_t { kTransformers, kTimm };
@@ -26,7 +28,7 @@ class ModelFolder {
   /// The model, with its preprocessing and labels, in a config whose data is fake.
   const Config& config() const { return config_; }
   /// As they are in the file.
-  const TensorTypes& tensors() const { return weights_.tensors(); }
+  const TensorTypes& tensors() const;
 
   /// What is wrong with each tensor that is missing, of another shape, or not wanted: by our name, if it has one.
   std::map<std::string, std::string> differences(const TensorTypes& wanted) const;
@@ -34,17 +36,9 @@ class ModelFolder {
   std::vector<float> read(const std::string& name, const Shape& shape) const;
 
  private:
-  std::vector<std::string> names_in_file(const std::string& ours) const;
-
   Naming naming_ = Naming::kTransformers;
   Config config_;
-  SafetensorsReader weights_;
+  std::shared_ptr<const Shards> weights_;
 };
-
-using ReadTensor = std::function<std::vector<float>(const std::string& name)>;
-
-/// Writes a folder that transformers loads, whole or not at all. `tensors` have our names. Refuses a model that
-/// transformers has no class for, and a folder that has anything in it.
-void export_model(const Path& folder, const ModelConfig& model, const TensorTypes& tensors, const ReadTensor& read);
 
 }  // namespace lockstep::hub

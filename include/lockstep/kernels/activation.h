@@ -11,13 +11,29 @@ KERNEL_FN V relu(V x) {
   return x < 0.0F ? V{} : x;
 }
 
+template <class Math, class V>
+KERNEL_FN V sigmoid(V x) {
+  return 1.0F / (1.0F + Math::exp(-x));
+}
+
+template <class Math, class V>
+KERNEL_FN V silu(V x) {
+  return x * sigmoid<Math>(x);
+}
+
+template <class Math, class V>
+KERNEL_FN V silu_slope(V x) {
+  const V gate = sigmoid<Math>(x);
+  return gate + x * gate * (1.0F - gate);
+}
+
 // (1 + tanh(u)) / 2 is sigmoid(2 u), which needs one exp(). These are the coefficients of 2 u.
 constexpr float kGeluLinear = 1.5957691216057308F;
 constexpr float kGeluCubic = kGeluLinear * 0.044715F;
 
 template <class Math, class V>
 KERNEL_FN V gelu_gate(V x) {
-  return 1.0F / (1.0F + Math::exp(-x * (kGeluLinear + kGeluCubic * x * x)));
+  return sigmoid<Math>(x * (kGeluLinear + kGeluCubic * x * x));
 }
 
 template <class Math, class V>

@@ -15,9 +15,10 @@ Value normalize_images(const Scope& scope, Value images, std::span<const double>
 struct Linear {
   int64_t outputs = 0;
   Init init;
+  bool bias = true;
 };
 
-/// [..., in] -> [..., outputs], with a bias.
+/// [..., in] -> [..., outputs]
 Value linear(const Scope& scope, Value x, const Linear& options);
 
 struct Convolution {
@@ -42,19 +43,10 @@ struct BatchNorm {
 Value batch_norm(const Scope& scope, Value x, const BatchNorm& options);
 
 Value layer_norm(const Scope& scope, Value x, double epsilon);
+/// A layer norm that neither centres nor has a bias.
+Value rms_norm(const Scope& scope, Value x, double epsilon);
 
 /// x [N, ...]. Does nothing in evaluation.
 Value dropout(const Scope& scope, Value x, double rate);
-
-struct Attention {
-  int64_t heads = 1;
-  bool causal = false;  ///< A token sees only itself and those before it.
-  double dropout = 0;
-  Init qkv_init;
-  Init output_init;
-};
-
-/// [N, T, C] -> [N, T, C], with its projections.
-Value self_attention(const Scope& scope, Value x, const Attention& options);
 
 }  // namespace lockstep::nn

@@ -4,6 +4,7 @@
 #include "lockstep/ops/batch_norm.h"
 #include "lockstep/ops/convolution.h"
 #include "lockstep/ops/cross_entropy.h"
+#include "lockstep/ops/decoding.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/embedding.h"
 #include "lockstep/ops/layer_norm.h"
@@ -11,6 +12,7 @@
 #include "lockstep/ops/linear.h"
 #include "lockstep/ops/pooling.h"
 #include "lockstep/ops/reduction.h"
+#include "lockstep/ops/rotary.h"
 #include "lockstep/ops/update.h"
 
 namespace lockstep::ops {
@@ -21,11 +23,12 @@ struct OpList {};
 /// Every op that has a kernel. Backends build their tables from it, so a missing kernel fails the build, and a test
 /// checks that the table of cases runs each one.
 using AllOps =
-    OpList<Fill, Add, Gelu, GeluGrad, ReluGrad, Dropout, NormalizeImages, SwapAxes, Slice, Linear, LinearGradInput,
-           LinearGradWeight, ColumnSum, Convolution, ConvolutionGradInput, ConvolutionGradWeight, MaxPool, MaxPoolGrad,
-           GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormGradSums, BatchNormGradInput,
-           BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding, EmbeddingGrad, Iota,
-           SelfAttention, SelfAttentionGrad, CrossEntropy, CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed,
+    OpList<Fill, Add, Gelu, GeluGrad, SwiGlu, SwiGluGrad, ReluGrad, Dropout, NormalizeImages, SwapAxes, Slice, Linear,
+           LinearGradInput, LinearGradWeight, ColumnSum, Convolution, ConvolutionGradInput, ConvolutionGradWeight,
+           MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormGradSums,
+           BatchNormGradInput, BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding,
+           EmbeddingGrad, Iota, SelfAttention, SelfAttentionGrad, RotaryAngles, Rotary, RotaryGrad, WriteCache,
+           CachedAttention, LinearByRows, CrossEntropy, CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed,
            AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, RunningAverage, RoundWeights>;
 
 }  // namespace lockstep::ops

@@ -53,6 +53,25 @@ struct GeluGrad {
   Types infer(const InputTypes& in) const;
 };
 
+/// x [..., 2 * F] holds a row's gates, then its values -> gate * sigmoid(gate) * value, [..., F] (Shazeer 2020).
+struct SwiGlu {
+  static constexpr std::string_view kName = "swiglu";
+  enum Input { kX, kInputs };
+  enum Output { kY };
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+struct SwiGluGrad {
+  static constexpr std::string_view kName = "swiglu_grad";
+  enum Input { kDy, kX, kInputs };
+  enum Output { kDx };
+  static constexpr std::array kAliases{may_overwrite(kDx, kX)};
+
+  Types infer(const InputTypes& in) const;
+};
+
 /// dy where y is positive, and zero elsewhere.
 struct ReluGrad {
   static constexpr std::string_view kName = "relu_grad";

@@ -6,14 +6,15 @@
 
 namespace lockstep::ops {
 
-/// Normalises each row of x [..., C], then applies gain and bias, f32[C] each.
-/// `statistics` f32[rows, 2] are each row's mean and 1 / sqrt(variance + epsilon).
+/// Normalises each row of x [..., C], then applies gain and bias (optional), f32[C] each. Unless it `centres`, it takes
+/// the mean to be 0, which is RMSNorm. `statistics` f32[rows, 2] are each row's mean and 1 / sqrt(variance + epsilon).
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
   enum Input { kX, kGain, kBias, kInputs };
   enum Output { kY, kStatistics };
 
   float epsilon = 1e-5F;
+  bool centres = true;
 
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;
@@ -24,6 +25,8 @@ struct LayerNormGradInput {
   enum Input { kDy, kX, kStatistics, kGain, kAddend, kInputs };
   enum Output { kDx };
   static constexpr std::array kAliases{may_overwrite(kDx, kDy), may_overwrite(kDx, kAddend)};
+
+  bool centres = true;
 
   Types infer(const InputTypes& in) const;
 };

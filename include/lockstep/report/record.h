@@ -42,5 +42,7 @@ class Record {
 
 /// Prints a command's result on standard output.
 void print_result(const std::string& text);
+/// The same with no line break.
+void print_part_of_result(const std::string& text);
 
 }  // namespace lockstep

@@ -42,6 +42,8 @@ class Executor {
 
   /// Copies out one of the results of the program that ran last.
   void read(const Region& result, std::span<std::byte> destination);
+  /// The same for a result in f32 or bf16, by its number.
+  std::vector<float> read_floats(const Program& program, std::size_t result);
 
  private:
   std::byte* address(const Region& region) const;

@@ -34,6 +34,8 @@ class SavedModel {
   std::optional<hub::ModelFolder> hub_;
 };
 
+std::set<std::string> head_of(const TensorTypes& tensors);
+
 /// Refuses, naming the tensors, a checkpoint of another architecture.
 void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted);
 

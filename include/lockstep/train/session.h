@@ -20,7 +20,8 @@ struct Machine {
 
 /// The stages between a config and a replica. Each is collective, and a refusal on any rank reaches all.
 /// @{
-Task load_task(const Machine& machine, const Config& config);
+/// Rank 0's `tokenizer`, if it gives one, takes the place of the config's.
+Task load_task(const Machine& machine, const Config& config, const std::optional<TokenizerFiles>& tokenizer = {});
 
 /// Decides the `options` but for the purpose and the layer. `earlier_micro_batch_size` is what "auto" chose when the
 /// run was last on this many ranks. Refuses a job that does not fit.

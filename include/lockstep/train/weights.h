@@ -18,7 +18,8 @@ TensorTypes model_tensors(const StateTable& states);
 void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* model,
                   const std::set<std::string>& afresh, std::uint64_t seed);
 
-/// The weights of a new run: those of model.pretrained, or else initial ones. Both calls are collective.
+/// The weights of a new run: those of model.embedding_file and model.pretrained, or else initial ones. Both calls are
+/// collective.
 class FirstWeights {
  public:
   /// Refuses a pretrained model that does not fit the plan, but for its head.
@@ -30,6 +31,7 @@ class FirstWeights {
   const Cluster& cluster_;
   std::optional<SavedModel> pretrained_;  // On rank 0.
   std::set<std::string> afresh_;
+  std::vector<float> embeddings_;  // Likewise, and only if there is a file.
 };
 
 /// Collective; `checkpoint` is null except on rank 0. The state of another kind of optimizer is left out, with a

@@ -71,6 +71,8 @@ int64_t simd_workspace_bytes(const T& op, const Node& node, int threads) {
     return ColumnChunks(node.inputs[T::kX].shape()).workspace_bytes();
   } else if constexpr (OneOf<T, ops::SelfAttention, ops::SelfAttentionGrad>) {
     return threads * AttentionScratch(node.inputs[T::kQkv].shape(), op.options.heads).floats() * size_of(DType::kF32);
+  } else if constexpr (OneOf<T, ops::CachedAttention>) {
+    return threads * node.inputs[T::kOwners].shape().back() * size_of(DType::kF32);  // A weight for each place.
   } else if constexpr (OneOf<T, ops::CrossEntropy>) {
     return 2 * node.inputs[T::kLabels].shape().elements() * size_of(DType::kF32);  // Each row's loss and outcome.
   } else if constexpr (OneOf<T, ops::PrepareUpdate>) {

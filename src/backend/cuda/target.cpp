@@ -29,6 +29,9 @@ int64_t measure(const T& op, const Node& node, const CardTarget& target) {
     return column_sums_bytes(inputs[T::kX].shape);
   } else if constexpr (OneOf<T, ops::BatchNormInference>) {
     return inputs[T::kVariance].bytes();
+  } else if constexpr (OneOf<T, ops::CachedAttention>) {
+    const ops::CacheLayout layout(inputs[T::kCache].shape.begin(), inputs[T::kQkv].shape.back());
+    return f32({outputs[T::kY].shape.rows(), layout.heads, layout.capacity}).bytes();  // The scores.
   } else if constexpr (OneOf<T, ops::CrossEntropy>) {
     return 2 * outputs[T::kLogSumExp].bytes();  // Each row's loss and outcome.
   } else if constexpr (OneOf<T, ops::EmbeddingGrad>) {

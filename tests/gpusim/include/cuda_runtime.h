@@ -55,6 +55,8 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 
 // glibc declares a function of this name, and does not export it.
 #define __expf(x) std::exp(static_cast<float>(x))
+#define __cosf(x) std::cos(static_cast<float>(x))
+#define __sinf(x) std::sin(static_cast<float>(x))
 
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 

@@ -4,7 +4,8 @@
 
 namespace lockstep::cpu {
 
-using ops::Accumulate, ops::Add, ops::Dropout, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad;
+using ops::Accumulate, ops::Add, ops::Dropout, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad,
+    ops::SwiGlu, ops::SwiGluGrad;
 
 template <>
 void run<kIsa>(const Fill& op, const Launch& launch) {
@@ -56,6 +57,43 @@ void run<kIsa>(const GeluGrad& op, const Launch& launch) {
       const Vec value = pack.load(x);
       const Vec slope = op.exact ? kernels::exact_gelu_slope<Math>(value) : kernels::gelu_slope<Math>(value);
       pack.store(dx, pack.load(dy) * slope);
+    });
+  });
+}
+
+template <>
+void run<kIsa>(const SwiGlu& /*op*/, const Launch& launch) {
+  const Tensor& output = launch.outputs[SwiGlu::kY];
+  const int64_t width = output.shape().back();
+  with_element_type(output, [&]<class T>(T) {
+    const T* x = launch.in<T>(SwiGlu::kX);
+    T* y = launch.out<T>(SwiGlu::kY);
+    parallel_rows(output.shape().rows(), width, [=](int64_t row) {
+      const T* gates = x + 2 * row * width;
+      for_each_pack(0, width, [&](auto pack) {
+        pack.store(y + row * width, kernels::silu<Math>(pack.load(gates)) * pack.load(gates + width));
+      });
+    });
+  });
+}
+
+template <>
+void run<kIsa>(const SwiGluGrad& /*op*/, const Launch& launch) {
+  const Tensor& gradients = launch.inputs[SwiGluGrad::kDy];
+  const int64_t width = gradients.shape().back();
+  with_element_type(gradients, [&]<class T>(T) {
+    const T* dy = launch.in<T>(SwiGluGrad::kDy);
+    const T* x = launch.in<T>(SwiGluGrad::kX);
+    T* dx = launch.out<T>(SwiGluGrad::kDx);
+    parallel_rows(gradients.shape().rows(), width, [=](int64_t row) {
+      const int64_t at = 2 * row * width;
+      for_each_pack(0, width, [&](auto pack) {
+        const Vec gradient = pack.load(dy + row * width);
+        const Vec gate = pack.load(x + at);
+        const Vec value = pack.load(x + at + width);
+        pack.store(dx + at, gradient * value * kernels::silu_slope<Math>(gate));
+        pack.store(dx + at + width, gradient * kernels::silu<Math>(gate));
+      });
     });
   });
 }

@@ -38,7 +38,7 @@ void run<kIsa>(const LayerNorm& op, const Launch& launch) {
     T* y = launch.out<T>(LayerNorm::kY);
     parallel_rows(input.shape().rows(), width, [=](int64_t row) {
       const int64_t at = row * width;
-      const float mean = per_column * sum_packs(width, [&](auto pack) { return pack.load(x + at); });
+      const float mean = op.centres ? per_column * sum_packs(width, [&](auto pack) { return pack.load(x + at); }) : 0;
       const float scatter = sum_packs(width, [&](auto pack) {
         const Vec centred = pack.load(x + at) - mean;
         return centred * centred;
@@ -46,14 +46,15 @@ void run<kIsa>(const LayerNorm& op, const Launch& launch) {
       statistics[2 * row] = mean;
       statistics[2 * row + 1] = 1 / __builtin_sqrtf(scatter * per_column + op.epsilon);
       const NormalizedRow normalized(x, statistics, row, width);
-      for_each_pack(0, width,
-                    [&](auto pack) { pack.store(y + at, normalized(pack) * pack.load(gain) + pack.load(bias)); });
+      for_each_pack(0, width, [&](auto pack) {
+        pack.store(y + at, normalized(pack) * pack.load(gain) + (bias != nullptr ? pack.load(bias) : Vec{}));
+      });
     });
   });
 }
 
 template <>
-void run<kIsa>(const LayerNormGradInput& /*op*/, const Launch& launch) {
+void run<kIsa>(const LayerNormGradInput& op, const Launch& launch) {
   using Self = LayerNormGradInput;
   const Tensor& input = launch.inputs[Self::kX];
   const int64_t width = input.shape().back();
@@ -70,7 +71,7 @@ void run<kIsa>(const LayerNormGradInput& /*op*/, const Launch& launch) {
       const int64_t at = row * width;
       const NormalizedRow normalized(x, statistics, row, width);
       const auto gradient = [&](auto pack) { return pack.load(dy + at) * pack.load(gain); };
-      const float mean = per_column * sum_packs(width, gradient);
+      const float mean = op.centres ? per_column * sum_packs(width, gradient) : 0;
       const float slope = per_column * sum_packs(width, [&](auto pack) { return gradient(pack) * normalized(pack); });
       for_each_pack(0, width, [&](auto pack) {
         const Vec value = (gradient(pack) - mean - normalized(pack) * slope) * normalized.inverse_deviation;

@@ -3,7 +3,8 @@
 
 namespace lockstep::cuda {
 
-using ops::Accumulate, ops::Add, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad;
+using ops::Accumulate, ops::Add, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad, ops::SwiGlu,
+    ops::SwiGluGrad;
 
 namespace {
 
@@ -49,6 +50,35 @@ KERNEL gelu_grad(int64_t elements, const T* dy, const T* x, T* dx) {
   map<T, N>(elements, dy, x, dx, [](float gradient, float value) {
     return gradient * (kExact ? kernels::exact_gelu_slope<Math>(value) : kernels::gelu_slope<Math>(value));
   });
+}
+
+/// Where the gate for element `at` of y lies in x. Its value is `width` further on.
+__device__ int64_t gate_of(int64_t at, int64_t width) { return at + at / width * width; }
+
+template <class T, int N>
+KERNEL swiglu(int64_t elements, int64_t width, const T* x, T* y) {
+  in_batches<kBatch>(
+      packs_of_thread<N>(elements),
+      [&](int64_t at) {
+        const T* gate = x + gate_of(at, width);
+        return std::array{load<N>(gate), load<N>(gate + width)};
+      },
+      [&](int64_t at, const auto& halves) {
+        store<N>(y + at, [&](int i) { return kernels::silu<Math>(halves[0][i]) * halves[1][i]; });
+      });
+}
+
+template <class T, int N>
+KERNEL swiglu_grad(int64_t elements, int64_t width, const T* dy, const T* x, T* dx) {
+  const Stride packs = packs_of_thread<N>(elements);
+  for (int64_t at = packs.first; at < packs.end; at += packs.stride) {
+    const int64_t first = gate_of(at, width);
+    const auto gradient = load<N>(dy + at);
+    const auto gate = load<N>(x + first);
+    const auto value = load<N>(x + first + width);
+    store<N>(dx + first, [&](int i) { return gradient[i] * value[i] * kernels::silu_slope<Math>(gate[i]); });
+    store<N>(dx + first + width, [&](int i) { return gradient[i] * kernels::silu<Math>(gate[i]); });
+  }
 }
 
 template <class T, int N>
@@ -145,6 +175,24 @@ void enqueue(const GeluGrad& op, const Launch& launch, cudaStream_t stream) {
   with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
     start(op.exact ? gelu_grad<T, N, true> : gelu_grad<T, N, false>, grid_for_packs(x.elements() / N), stream,
           x.elements(), launch.in<T>(GeluGrad::kDy), launch.in<T>(GeluGrad::kX), launch.out<T>(GeluGrad::kDx));
+  });
+}
+
+template <>
+void enqueue(const SwiGlu& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& y = launch.outputs[SwiGlu::kY];
+  with_packs(y, y.shape().back(), [&]<class T, int N>(Packing<T, N>) {
+    start(swiglu<T, N>, grid_for_packs(y.elements() / N), stream, y.elements(), y.shape().back(),
+          launch.in<T>(SwiGlu::kX), launch.out<T>(SwiGlu::kY));
+  });
+}
+
+template <>
+void enqueue(const SwiGluGrad& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& dy = launch.inputs[SwiGluGrad::kDy];
+  with_packs(dy, dy.shape().back(), [&]<class T, int N>(Packing<T, N>) {
+    start(swiglu_grad<T, N>, grid_for_packs(dy.elements() / N), stream, dy.elements(), dy.shape().back(),
+          launch.in<T>(SwiGluGrad::kDy), launch.in<T>(SwiGluGrad::kX), launch.out<T>(SwiGluGrad::kDx));
   });
 }
 

@@ -17,7 +17,7 @@ struct alignas(8) Normalizer {
 };
 
 template <class T, int N>
-KERNEL layer_norm(int64_t rows, int64_t width, float epsilon, const float* gains, const float* biases, const T* x, T* y,
+KERNEL layer_norm(LayerNorm op, int64_t rows, int64_t width, const float* gains, const float* biases, const T* x, T* y,
                   Normalizer* statistics) {
   const int64_t row = warp_in_grid();
   if (row >= rows) return;
@@ -31,21 +31,21 @@ KERNEL layer_norm(int64_t rows, int64_t width, float epsilon, const float* gains
     return across_warp(sum) / static_cast<float>(width);
   };
 
-  const float mean = mean_of([](float value) { return value; });
+  const float mean = op.centres ? mean_of([](float value) { return value; }) : 0;
   const float variance = mean_of([&](float value) { return (value - mean) * (value - mean); });
-  const Normalizer normalized{mean, 1 / sqrtf(variance + epsilon)};
+  const Normalizer normalized{mean, 1 / sqrtf(variance + op.epsilon)};
   if (lane() == 0) statistics[row] = normalized;
   for_each_pack([&](int64_t column, const Pack<T, N>& values) {
     const auto gain = load<N>(gains + column);
-    const auto bias = load<N>(biases + column);
+    const auto bias = load_or_zero<N>(biases, column);
     store<N>(y + row * width + column, [&](int i) { return normalized(values[i]) * gain[i] + bias[i]; });
   });
 }
 
 /// The addend is the gradient that reaches x along the residual connection.
 template <class T, int N>
-KERNEL input_gradient(int64_t rows, int64_t width, const float* gains, const Normalizer* statistics, const T* dy,
-                      const T* x, const T* addend, T* dx) {
+KERNEL input_gradient(bool centres, int64_t rows, int64_t width, const float* gains, const Normalizer* statistics,
+                      const T* dy, const T* x, const T* addend, T* dx) {
   const int64_t row = warp_in_grid();
   if (row >= rows) return;
   const int64_t first = row * width;
@@ -65,7 +65,7 @@ KERNEL input_gradient(int64_t rows, int64_t width, const float* gains, const Nor
           correlation += operands[0][i] * gain[i] * normalized(operands[1][i]);
         });
       });
-  const float mean = across_warp(sum) / static_cast<float>(width);
+  const float mean = centres ? across_warp(sum) / static_cast<float>(width) : 0;
   const float slope = across_warp(correlation) / static_cast<float>(width);
 
   in_batches<kBatch>(
@@ -116,18 +116,18 @@ void enqueue(const LayerNorm& op, const Launch& launch, cudaStream_t stream) {
   using Self = LayerNorm;
   const Shape& shape = launch.inputs[Self::kX].shape();
   with_packs(launch.inputs[Self::kX], shape.back(), [&]<class T, int N>(Packing<T, N>) {
-    start(layer_norm<T, N>, grid_for_warps(shape.rows()), stream, shape.rows(), shape.back(), op.epsilon,
+    start(layer_norm<T, N>, grid_for_warps(shape.rows()), stream, op, shape.rows(), shape.back(),
           launch.in<float>(Self::kGain), launch.in<float>(Self::kBias), launch.in<T>(Self::kX), launch.out<T>(Self::kY),
           launch.out<Normalizer>(Self::kStatistics));
   });
 }
 
 template <>
-void enqueue(const LayerNormGradInput& /*op*/, const Launch& launch, cudaStream_t stream) {
+void enqueue(const LayerNormGradInput& op, const Launch& launch, cudaStream_t stream) {
   using Self = LayerNormGradInput;
   const Shape& shape = launch.inputs[Self::kX].shape();
   with_packs(launch.inputs[Self::kX], shape.back(), [&]<class T, int N>(Packing<T, N>) {
-    start(input_gradient<T, N>, grid_for_warps(shape.rows()), stream, shape.rows(), shape.back(),
+    start(input_gradient<T, N>, grid_for_warps(shape.rows()), stream, op.centres, shape.rows(), shape.back(),
           launch.in<float>(Self::kGain), launch.in<Normalizer>(Self::kStatistics), launch.in<T>(Self::kDy),
           launch.in<T>(Self::kX), launch.in<T>(Self::kAddend), launch.out<T>(Self::kDx));
   });

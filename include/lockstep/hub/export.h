@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+
+#include "lockstep/config/config.h"
+#include "lockstep/formats/safetensors.h"
+#include "lockstep/text/tokenizer.h"
+
+namespace lockstep::hub {
+
+/// A model, whose tensors have our names.
+struct Export {
+  ModelConfig model;
+  TensorTypes tensors;
+  std::function<std::vector<float>(const std::string& name)> read;
+  const Tokenizer* tokenizer = nullptr;
+};
+
+struct ExportOptions {
+  DType dtype = DType::kF32;
+  int64_t shard_bytes = 0;  ///< A file is larger only where one tensor is.
+};
+
+/// Writes a folder that transformers loads, whole or not at all. Refuses a model that transformers has no class for,
+/// and a folder that has anything in it.
+void export_model(const Path& folder, const Export& source, const ExportOptions& options);
+
+}  // namespace lockstep::hub

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+
+#include "lockstep/graph/op.h"
+#include "lockstep/ops/linear.h"
+
+/// Ops for generating text. They have no gradients, and a row's bits never depend on the other rows.
+///
+/// A cache [S, kv_heads, capacity, 2 * D] holds a key and a value for each place of S sequences. A row of
+/// qkv [..., (heads + 2 * kv_heads) * D] is a token, whose sequence and place are in two i32[...]. A row whose sequence
+/// is negative is padding.
+namespace lockstep::ops {
+
+/// Stores each token's keys and values.
+struct WriteCache {
+  static constexpr std::string_view kName = "write_cache";
+  enum Input { kCache, kQkv, kSequences, kPlaces, kInputs };
+  enum Output { kNewCache };
+  static constexpr std::array kAliases{updates(kNewCache, kCache)};
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// -> [..., heads * D]. A token attends to its sequence up to its own place, and padding gives zeros. Neighbouring
+/// heads share a key and a value. `owners` i32[S, capacity] says in which sequence's part of the cache each place of a
+/// sequence lies, so that a beam takes over another's past without a copy.
+struct CachedAttention {
+  static constexpr std::string_view kName = "cached_attention";
+  enum Input { kCache, kQkv, kSequences, kPlaces, kOwners, kInputs };
+  enum Output { kY };
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// The sizes of both, for their kernels.
+struct CacheLayout {
+  constexpr CacheLayout(const int64_t* cache_shape, int64_t qkv_width)
+      : kv_heads(cache_shape[1]),
+        capacity(cache_shape[2]),
+        depth(cache_shape[3] / 2),
+        heads(qkv_width / depth - 2 * kv_heads) {}
+
+  constexpr int64_t query_in_qkv(int64_t row, int64_t head) const {
+    return (row * (heads + 2 * kv_heads) + head) * depth;
+  }
+  /// Its value lies kv_heads * depth further on.
+  constexpr int64_t key_in_qkv(int64_t row, int64_t kv_head) const { return query_in_qkv(row, heads + kv_head); }
+  /// Its value follows it.
+  constexpr int64_t key_in_cache(int64_t sequence, int64_t kv_head, int64_t place) const {
+    return ((sequence * kv_heads + kv_head) * capacity + place) * 2 * depth;
+  }
+  constexpr int64_t kv_head_of(int64_t head) const { return head / (heads / kv_heads); }
+
+  int64_t kv_heads;
+  int64_t capacity;
+  int64_t depth;
+  int64_t heads;
+};
+
+/// Linear for a few rows, where reading the weight takes all the time. A library would choose its order of summing by
+/// the number of rows.
+struct LinearByRows {
+  static constexpr std::string_view kName = "linear_by_rows";
+  enum Input { kX, kWeight, kBias, kAddend, kInputs };
+  enum Output { kY };
+  static constexpr std::array kAliases{may_overwrite(kY, kAddend)};
+
+  Types infer(const InputTypes& in) const { return Linear{}.infer(in); }
+};
+
+}  // namespace lockstep::ops

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "lockstep/text/token_file.h"
+
+namespace lockstep {
+
+/// Spreads tokens over as many files as they need.
+class TokenShards {
+ public:
+  TokenShards(int64_t vocabulary, int64_t tokens_per_file, std::function<File()> create, std::function<void(File)> done)
+      : vocabulary_(vocabulary),
+        tokens_per_file_(tokens_per_file),
+        create_(std::move(create)),
+        done_(std::move(done)) {}
+
+  void append(std::span<const Token> tokens) {
+    while (!tokens.empty()) {
+      if (!writer_) writer_.emplace(create_(), vocabulary_);
+      const int64_t count = std::min(std::ssize(tokens), tokens_per_file_ - writer_->size());
+      writer_->append(tokens.first(count));
+      tokens = tokens.subspan(count);
+      if (writer_->size() == tokens_per_file_) close();
+    }
+  }
+
+  /// Ends the file that is being written, if there is one.
+  void close() {
+    if (writer_) done_(writer_->close());
+    writer_.reset();
+  }
+
+ private:
+  int64_t vocabulary_;
+  int64_t tokens_per_file_;
+  std::function<File()> create_;
+  std::function<void(File)> done_;
+  std::optional<TokenFileWriter> writer_;
+};
+
+}  // namespace lockstep

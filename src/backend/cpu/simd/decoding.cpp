@@ -1,0 +1,138 @@
+#include <omp.h>
+
+#include "backend/cpu/simd/loops.h"
+
+namespace lockstep::cpu {
+
+using ops::CachedAttention, ops::CacheLayout, ops::LinearByRows, ops::WriteCache;
+
+namespace {
+
+template <class T>
+CacheLayout cache_layout(const Launch& launch) {
+  return {launch.inputs[T::kCache].shape().begin(), launch.inputs[T::kQkv].shape().back()};
+}
+
+/// One head of one token. key_at(place) finds a key, and `weights` has room for the `length` places.
+template <class T, class KeyAt>
+void attend_to_cache(const T* query, KeyAt key_at, int64_t length, int64_t depth, float* weights, T* y) {
+  const float scale = 1 / __builtin_sqrtf(static_cast<float>(depth));
+  float peak = -__builtin_inff();
+  for (int64_t place = 0; place < length; ++place) {
+    const T* key = key_at(place);
+    weights[place] = scale * sum_packs(depth, [&](auto pack) { return pack.load(query) * pack.load(key); });
+    peak = max(peak, weights[place]);
+  }
+  for_each_pack(0, length, [&](auto pack) { pack.store(weights, Math::exp(pack.load(weights) - peak)); });
+  const float total = sum_packs(length, [&](auto pack) { return pack.load(weights); });
+  for_each_pack(0, depth, [&](auto pack) {
+    Vec mixed{};
+    for (int64_t place = 0; place < length; ++place) mixed += weights[place] * pack.load(key_at(place) + depth);
+    pack.store(y, mixed / total);
+  });
+}
+
+constexpr int64_t kOutputsAtOnce = 4;
+constexpr int64_t kRowsAtOnce = kIsa == Isa::kAvx512 ? 4 : 2;  // As many sums as the registers hold.
+
+/// The products of some rows of x with some of the weight, each summed across its lanes at the very end.
+template <class T>
+KERNEL_FN auto dot_block(const std::array<const T*, kRowsAtOnce>& rows,
+                         const std::array<const T*, kOutputsAtOnce>& weights, int64_t width) {
+  std::array<std::array<Vec, kOutputsAtOnce>, kRowsAtOnce> sums{};
+  for_each_pack(0, width, [&](auto pack) {
+#pragma GCC unroll 4
+    for (int64_t output = 0; output < kOutputsAtOnce; ++output) {
+      // The next block. The processor's own prefetcher stops at the end of each page.
+      __builtin_prefetch(weights[output] + kOutputsAtOnce * width + pack.first, 0, 2);
+      const Vec weight = pack.load(weights[output]);
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < kRowsAtOnce; ++row) sums[row][output] += pack.load(rows[row]) * weight;
+    }
+  });
+  return sums;
+}
+
+/// kCount rows of a matrix from `first` on. Past the end, the last is taken again, so that one code does all rows.
+template <std::size_t kCount, class T>
+KERNEL_FN std::array<const T*, kCount> rows_from(const T* matrix, int64_t first, int64_t rows, int64_t width) {
+  std::array<const T*, kCount> starts{};
+  for (const T*& start : starts) start = matrix + min(first++, rows - 1) * width;
+  return starts;
+}
+
+}  // namespace
+
+template <>
+void run<kIsa>(const WriteCache& /*op*/, const Launch& launch) {
+  const CacheLayout layout = cache_layout<WriteCache>(launch);
+  const auto* sequences = launch.in<std::int32_t>(WriteCache::kSequences);
+  const auto* places = launch.in<std::int32_t>(WriteCache::kPlaces);
+  with_element_type(launch.inputs[WriteCache::kQkv], [&]<class T>(T) {
+    const T* qkv = launch.in<T>(WriteCache::kQkv);
+    T* cache = launch.out<T>(WriteCache::kNewCache);
+    parallel_rows(launch.inputs[WriteCache::kPlaces].elements(), 2 * layout.kv_heads * layout.depth, [=](int64_t row) {
+      if (sequences[row] < 0) return;
+      for (int64_t head = 0; head < layout.kv_heads; ++head) {
+        const T* from = qkv + layout.key_in_qkv(row, head);
+        T* to = cache + layout.key_in_cache(sequences[row], head, places[row]);
+        __builtin_memcpy(to, from, layout.depth * sizeof(T));
+        __builtin_memcpy(to + layout.depth, from + layout.kv_heads * layout.depth, layout.depth * sizeof(T));
+      }
+    });
+  });
+}
+
+template <>
+void run<kIsa>(const CachedAttention& /*op*/, const Launch& launch) {
+  using Self = CachedAttention;
+  const CacheLayout layout = cache_layout<Self>(launch);
+  const int64_t rows = launch.inputs[Self::kPlaces].elements();
+  const auto* sequences = launch.in<std::int32_t>(Self::kSequences);
+  const auto* places = launch.in<std::int32_t>(Self::kPlaces);
+  with_element_type(launch.inputs[Self::kQkv], [&]<class T>(T) {
+    // By head first, so that each thread gets short and long rows, and keeps one head's cache at hand.
+    parallel_blocks(layout.heads * rows, 1, [&](int64_t task, int64_t /*end*/) {
+      const int64_t head = task / rows;
+      const int64_t row = task % rows;
+      T* y = launch.out<T>(Self::kY) + (row * layout.heads + head) * layout.depth;
+      if (sequences[row] < 0) return for_each_pack(0, layout.depth, [&](auto pack) { pack.store(y, Vec{}); });
+      const auto key_at = [layout, kv_head = layout.kv_head_of(head), cache = launch.in<T>(Self::kCache),
+                           owners = launch.in<std::int32_t>(Self::kOwners) + sequences[row] * layout.capacity](
+                              int64_t place) { return cache + layout.key_in_cache(owners[place], kv_head, place); };
+      attend_to_cache(launch.in<T>(Self::kQkv) + layout.query_in_qkv(row, head), key_at, places[row] + 1, layout.depth,
+                      reinterpret_cast<float*>(launch.workspace) + omp_get_thread_num() * layout.capacity, y);
+    });
+  });
+}
+
+template <>
+void run<kIsa>(const LinearByRows& /*op*/, const Launch& launch) {
+  using Self = LinearByRows;
+  const int64_t rows = launch.inputs[Self::kX].shape().rows();
+  const int64_t outputs = launch.inputs[Self::kWeight].shape()[0];
+  const int64_t width = launch.inputs[Self::kWeight].shape()[1];
+  const auto* bias = launch.in<float>(Self::kBias);
+  with_element_type(launch.inputs[Self::kX], [&]<class T>(T) {
+    const T* x = launch.in<T>(Self::kX);
+    const T* weight = launch.in<T>(Self::kWeight);
+    const T* addend = launch.in<T>(Self::kAddend);
+    T* y = launch.out<T>(Self::kY);
+    parallel_rows(ceil_div(outputs, kOutputsAtOnce), kOutputsAtOnce * width, [=](int64_t block) {
+      const int64_t first = block * kOutputsAtOnce;
+      const auto weights = rows_from<kOutputsAtOnce>(weight, first, outputs, width);
+      for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
+        const auto sums = dot_block(rows_from<kRowsAtOnce>(x, top, rows, width), weights, width);
+        for (int64_t row = top; row < min(top + kRowsAtOnce, rows); ++row) {
+          for (int64_t output = first; output < min(first + kOutputsAtOnce, outputs); ++output) {
+            const int64_t at = row * outputs + output;
+            store_one(y + at, sum_lanes(sums[row - top][output - first]) + (bias != nullptr ? bias[output] : 0) +
+                                  (addend != nullptr ? to_float(addend[at]) : 0));
+          }
+        }
+      }
+    });
+  });
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,105 @@
+#include <algorithm>
+
+#include "cli/inference.h"
+#include "cli/transcript.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/decode/decoder.h"
+#include "lockstep/train/fit.h"
+#include "lockstep/train/weights.h"
+
+namespace lockstep::cli {
+namespace {
+
+/// Reading the weights once serves this many sequences at little more than the cost of one.
+constexpr int64_t kUsualSequences = 16;
+
+Sampling sampling_of(const GenerationArguments& wanted) {
+  const bool filters = wanted.top_k > 0 || wanted.top_p < 1;
+  const Sampling sampling{wanted.temperature.value_or(filters ? 1 : 0), wanted.top_k, wanted.top_p};
+  if (wanted.beams > 1 && sampling.temperature > 0) {
+    refuse("--beams searches for the likeliest text and does not sample; leave out --temperature, --top-k and --top-p");
+  }
+  return sampling;
+}
+
+/// A prompt's random numbers follow from its text, not from its place. Only a repeated one gets new ones.
+std::vector<Prompt> make_prompts(const std::vector<TextLine>& lines, const GenerationArguments& wanted,
+                                 int64_t context) {
+  std::vector<Prompt> prompts;
+  std::map<std::string_view, int64_t> repeats;
+  for (const auto& [text, tokens] : lines) {
+    // The last new token is never fed back, so it needs no place.
+    const int64_t room = context - std::ssize(tokens) + 1;
+    prompts.push_back({tokens, std::min(wanted.max_tokens, room),
+                       random_stream(wanted.seed, fmt::format("{} {}", repeats[text]++, text))});
+  }
+  return prompts;
+}
+
+/// With as many prompts at once as fit.
+DecodingPlan plan_for(const std::vector<Prompt>& prompts, const GenerationArguments& wanted, const Config& config,
+                      const Machine& machine) {
+  DecodingOptions options{.precision = choose_precision(config.train, machine.backend)};
+  for (const Prompt& prompt : prompts) {
+    options.capacity = std::max(options.capacity, std::ssize(prompt.tokens) + prompt.max_new_tokens - 1);
+  }
+  for (int64_t batch = std::clamp<int64_t>(kUsualSequences / wanted.beams, 1, std::ssize(prompts));; batch /= 2) {
+    options.sequences = batch * wanted.beams;
+    DecodingPlan plan = plan_decoding(std::get<LanguageModelConfig>(config.model), machine.backend, options);
+    const int64_t bytes = plan.states.bytes() + plan.arena_bytes + machine.backend.reserve_bytes();
+    if (bytes <= machine.free_memory_bytes) return plan;
+    if (batch > 1) continue;
+    refuse("generating needs {} of memory, but {} is free; lower --max-tokens or --beams, or use a smaller model",
+           format_bytes(bytes), format_bytes(machine.free_memory_bytes));
+  }
+}
+
+}  // namespace
+
+ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster) {
+  const GenerationArguments& wanted = arguments.generation;
+  const Sampling sampling = sampling_of(wanted);
+  const SavedModel model(arguments.model);
+  const Config config = inference_config(arguments, cluster, model);
+  const auto* language_model = std::get_if<LanguageModelConfig>(&config.model);
+  if (language_model == nullptr) refuse("{} is a model of images; use `lockstep predict`", arguments.model);
+  const std::shared_ptr<const Tokenizer> tokenizer = require_tokenizer(arguments, model);
+  const std::vector<TextLine> lines =
+      wanted.prompt ? std::vector{encode_line(*wanted.prompt, "the prompt", *tokenizer, *language_model)}
+                    : encode_lines({wanted.input}, *tokenizer, *language_model);
+  const std::vector<Prompt> prompts = make_prompts(lines, wanted, language_model->max_context);
+
+  const LocalMachine local(arguments, config, cluster);
+  const DecodingPlan plan = plan_for(prompts, wanted, config, local.get());
+  model.check(model_tensors(plan.states), SavedModel::Head::kMustFit);
+  Decoder decoder(plan, local.get().backend, std::bind_front(&SavedModel::read, &model));
+
+  const Stopwatch stopwatch;
+  const std::optional<Token> end = tokenizer->end_of_text();
+  Transcript transcript(lines, *tokenizer, arguments.json);
+  int64_t new_tokens = 0;
+  int64_t cut_short = 0;
+  const int64_t batch = decoder.sequences() / wanted.beams;
+  for (int64_t first = 0; first < std::ssize(prompts); first += batch) {
+    const std::span group = std::span(prompts).subspan(first, std::min(batch, std::ssize(prompts) - first));
+    const EmitTokens emit = [&](int64_t index, std::span<const Token> tokens, bool is_last) {
+      transcript.add(first + index, tokens, is_last);
+      new_tokens += std::ssize(tokens);
+      cut_short += is_last && tokens.back() != end && group[index].max_new_tokens < wanted.max_tokens ? 1 : 0;
+    };
+    if (wanted.beams > 1) {
+      search_continuations(decoder, group, end, {wanted.beams, wanted.length_penalty}, emit);
+    } else {
+      sample_continuations(decoder, group, end, sampling, emit);
+    }
+  }
+  if (cut_short > 0) {
+    log::warn("{} stopped before --max-tokens, at the end of the model's context of {}", count_of(cut_short, "text"),
+              count_of(language_model->max_context, "token"));
+  }
+  log::info("{} in {:.3f} s", count_of(new_tokens, "new token"), stopwatch.seconds());
+  return ExitStatus::kDone;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,57 @@
+#include "cli/text_input.h"
+
+#include <algorithm>
+
+#include "lockstep/core/units.h"
+#include "lockstep/text/text_file.h"
+#include "lockstep/train/tokenizers.h"
+
+namespace lockstep::cli {
+
+std::shared_ptr<const Tokenizer> open_tokenizer(const std::string& name) {
+  const std::optional<TokenizerFiles> files = name == "bytes" ? TokenizerFiles{} : tokenizer_at(name);
+  return files ? at_place(name, [&] { return Tokenizer::make(*files); }) : nullptr;
+}
+
+std::shared_ptr<const Tokenizer> require_tokenizer(const Arguments& arguments, const SavedModel& model) {
+  const std::string name = arguments.tokenizer.value_or(absolute(model.folder()).string());
+  std::shared_ptr<const Tokenizer> tokenizer = open_tokenizer(name);
+  if (!tokenizer)
+    refuse("{} holds no tokenizer; name one with --tokenizer", arguments.tokenizer.value_or(arguments.model));
+  return tokenizer;
+}
+
+TextLine encode_line(std::string text, const std::string& place, const Tokenizer& tokenizer,
+                     const LanguageModelConfig& model) {
+  std::vector<Token> tokens;
+  if (const auto start = tokenizer.start_of_text()) tokens.push_back(*start);
+  tokenizer.encode(text, /*continues=*/false, tokens);
+  if (tokens.empty()) {
+    if (!tokenizer.end_of_text()) refuse("{} is empty, and the tokenizer has no token to start from", place);
+    tokens.push_back(*tokenizer.end_of_text());
+  }
+  if (std::ssize(tokens) > model.max_context) {
+    refuse("{} has {}, and the model's context is {}; shorten it", place, count_of(std::ssize(tokens), "token"),
+           model.max_context);
+  }
+  if (const Token highest = std::ranges::max(tokens); highest >= model.vocabulary) {
+    refuse("{} has the token {}, outside the model's vocabulary of {}; use the tokenizer that it was trained with",
+           place, highest, *model.vocabulary);
+  }
+  return {std::move(text), std::move(tokens)};
+}
+
+std::vector<TextLine> encode_lines(const std::vector<std::string>& files, const Tokenizer& tokenizer,
+                                   const LanguageModelConfig& model) {
+  std::vector<TextLine> lines;
+  for (const std::string& name : files) {
+    TextFile file(name);
+    for (int64_t number = 1; std::optional<std::string> line = file.next_line(); ++number) {
+      lines.push_back(encode_line(std::move(*line), fmt::format("line {} of {}", number, name), tokenizer, model));
+    }
+  }
+  if (lines.empty()) refuse("{} has no lines; check the path", files.front());
+  return lines;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+
+#include "cli/text_input.h"
+
+namespace lockstep::cli {
+
+/// Prints continuations in the order of their prompts: each after its prompt as it grows, or whole as a line of JSON.
+class Transcript {
+ public:
+  Transcript(std::span<const TextLine> prompts, const Tokenizer& tokenizer, bool json)
+      : prompts_(prompts), tokenizer_(tokenizer), json_(json) {}
+
+  void add(int64_t prompt, std::span<const Token> tokens, bool is_last);
+
+ private:
+  struct Continuation {
+    std::vector<Token> tokens;
+    std::string unprinted;
+    bool is_whole = false;
+  };
+
+  void print(Continuation& continuation) const;
+
+  std::span<const TextLine> prompts_;
+  const Tokenizer& tokenizer_;
+  bool json_;
+  int64_t printed_ = 0;
+  std::deque<Continuation> open_;  // From number `printed_` on.
+};
+
+}  // namespace lockstep::cli

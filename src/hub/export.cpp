@@ -1,0 +1,73 @@
+#include "lockstep/hub/export.h"
+
+#include "hub/descriptions.h"
+#include "hub/names.h"
+#include "hub/shards.h"
+
+namespace lockstep::hub {
+namespace {
+
+void write_weights(const Path& folder, const Export& source, const ExportOptions& options) {
+  struct Part {
+    std::string ours;
+    int64_t first;
+  };
+  TensorTypes foreign;
+  std::map<std::string, Part> parts;
+  for (const auto& [ours, type] : source.tensors) {
+    int64_t first = 0;
+    for (const auto& [name, shape] : foreign_tensors(ours, type.shape, source.model, Naming::kTransformers)) {
+      foreign[name] = {options.dtype, shape};
+      parts[name] = {ours, first};
+      first += shape.elements();
+      // transformers warns of a batch norm that lacks its counter.
+      if (ours.ends_with("running_mean")) foreign[name.substr(0, name.rfind('.') + 1) + kCounter] = i64({});
+    }
+  }
+  write_shards(folder, foreign, options.shard_bytes, [&](const std::string& name) {
+    const TensorType& type = foreign.at(name);
+    if (name.ends_with(kCounter)) return std::vector<std::byte>(type.bytes());
+    const auto& [ours, first] = parts.at(name);
+    const std::vector<float> values =
+        to_foreign_order(source.read(ours), ours, source.tensors.at(ours).shape, source.model);
+    return at_place(ours, [&, first = first] {
+      return store_floats(std::span(values).subspan(first, type.shape.elements()), type.dtype);
+    });
+  });
+}
+
+/// All but the weights, by name.
+std::map<std::string, std::string> small_files(const Export& source, DType dtype) {
+  std::map<std::string, std::string> files;
+  Json config;
+  if (const auto* language_model = std::get_if<LanguageModelConfig>(&source.model)) {
+    config = write_language_model_config(*language_model, source.tokenizer);
+    if (source.tokenizer != nullptr) files = source.tokenizer->files_for_transformers();
+  } else {
+    config = write_classifier_config(source.model);
+    files[kPreprocessorFile] = write_transformers_preprocessor(*classifier_of(source.model)).dump(2) + "\n";
+  }
+  config["torch_dtype"] = dtype == DType::kF32 ? "float32" : dtype == DType::kBF16 ? "bfloat16" : "float16";
+  files[kConfigFile] = config.dump(2) + "\n";
+  return files;
+}
+
+}  // namespace
+
+void export_model(const Path& folder, const Export& source, const ExportOptions& options) {
+  namespace fs = std::filesystem;
+  const std::map<std::string, std::string> files = small_files(source, options.dtype);
+  const Path target = (fs::weakly_canonical(fs::absolute(folder)) / "").parent_path();  // With no slash at its end.
+  if (is_present(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
+    refuse("{} exists and is not an empty folder; name a new one, or remove it", folder.string());
+  }
+  const Temporary temporary(target);
+  if (std::error_code error; !fs::create_directories(temporary.path(), error)) {
+    refuse("cannot make {}: {}", folder.string(), error.message());
+  }
+  write_weights(temporary.path(), source, options);
+  for (const auto& [name, content] : files) replace_file(temporary.path() / name, content);
+  commit_rename(temporary.path(), target);
+}
+
+}  // namespace lockstep::hub

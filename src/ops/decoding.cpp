@@ -1,0 +1,35 @@
+#include "lockstep/ops/decoding.h"
+
+#include "lockstep/core/error.h"
+
+namespace lockstep::ops {
+namespace {
+
+template <class T>
+CacheLayout check_cache(const InputTypes& in) {
+  const TensorType& cache = in.floating(T::kCache, "the cache", 4);
+  const TensorType& qkv = in.expect(T::kQkv, "the input", {cache.dtype, in[T::kQkv].shape});
+  in.expect(T::kSequences, "sequences", i32(qkv.shape.without_back()));
+  in.expect(T::kPlaces, "places", i32(qkv.shape.without_back()));
+  const int64_t head_of_each_group = cache.shape[1] * cache.shape[3] / 2;
+  if (cache.shape[3] % 2 != 0 || qkv.shape.back() % head_of_each_group != 0 ||
+      qkv.shape.back() < 3 * head_of_each_group) {
+    refuse("{} cannot be split into the heads of the cache {}", to_string(qkv), to_string(cache));
+  }
+  return {cache.shape.begin(), qkv.shape.back()};
+}
+
+}  // namespace
+
+Types WriteCache::infer(const InputTypes& in) const {
+  check_cache<WriteCache>(in);
+  return {in[kCache]};
+}
+
+Types CachedAttention::infer(const InputTypes& in) const {
+  const CacheLayout layout = check_cache<CachedAttention>(in);
+  in.expect(kOwners, "owners", i32({in[kCache].shape[0], layout.capacity}));
+  return {{in[kQkv].dtype, in[kQkv].shape.with_back(layout.heads * layout.depth)}};
+}
+
+}  // namespace lockstep::ops

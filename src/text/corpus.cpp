@@ -1,0 +1,182 @@
+#include "lockstep/text/corpus.h"
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <sstream>
+#include <thread>
+
+#include "lockstep/core/activity.h"
+#include "lockstep/core/error.h"
+#include "lockstep/formats/file.h"
+#include "text/documents.h"
+
+namespace lockstep {
+namespace {
+
+void list_folder(const std::filesystem::path& folder, std::vector<std::filesystem::path>& files) {
+  namespace fs = std::filesystem;
+  const std::size_t before = files.size();
+  try {
+    fs::recursive_directory_iterator entries(folder, fs::directory_options::follow_directory_symlink);
+    for (const fs::directory_entry& entry : entries) {
+      activity::pulse();
+      if (is_hidden_name(entry.path().filename().string())) {
+        entries.disable_recursion_pending();
+      } else if (!entry.is_directory()) {
+        files.push_back(entry);
+      }
+    }
+  } catch (const fs::filesystem_error& error) {
+    refuse("cannot list {}: {}", folder.string(), error.what());
+  }
+  if (files.size() == before) refuse("{} holds no files; check the path", folder.string());
+  std::sort(files.begin() + static_cast<std::ptrdiff_t>(before), files.end());
+}
+
+/// Threads take turns to read a share of the corpus, tokenize it at the same time, and deliver in the order of reading.
+class Pipeline {
+ public:
+  Pipeline(const Corpus& corpus, const Tokenizer& tokenizer, const std::function<void(std::span<const Token>)>& use)
+      : corpus_(corpus),
+        tokenizer_(tokenizer),
+        use_(use),
+        reader_(corpus, [&tokenizer](std::string_view text) { return tokenizer.last_cut(text); }) {}
+
+  CorpusSize run(int threads) {
+    {
+      std::vector<std::jthread> helpers;
+      for (int helper = 1; helper < threads; ++helper) helpers.emplace_back([this] { work(); });
+      work();
+    }
+    if (first_error_) std::rethrow_exception(first_error_);
+    return total_;
+  }
+
+ private:
+  struct Share {
+    int64_t turn = 0;
+    std::vector<Passage> passages;
+    std::vector<Token> tokens;
+    CorpusSize size;
+    std::exception_ptr error;
+  };
+
+  void work() {
+    while (!done_) {
+      Share share;
+      try {
+        read(share);
+        encode(share);
+      } catch (...) {
+        share.error = std::current_exception();
+      }
+      deliver(share);
+    }
+  }
+
+  void read(Share& share) {
+    constexpr std::size_t kShareBytes = 128 * 1024;
+    const std::scoped_lock lock(reading_);
+    share.turn = turns_taken_++;
+    if (std::exchange(exhausted_, true)) return;  // It stays so if reading throws.
+    for (std::size_t bytes = 0; bytes < kShareBytes; bytes += share.passages.back().content.size()) {
+      std::optional<Passage> passage = reader_.next();
+      if (!passage) return;
+      share.passages.push_back(std::move(*passage));
+    }
+    exhausted_ = false;
+  }
+
+  /// Every document gets an end-of-text token in front, and deliver() drops the very first.
+  void encode(Share& share) const {
+    const std::optional<Token> end = tokenizer_.end_of_text();
+    const std::optional<Token> start = tokenizer_.start_of_text();
+    for (Passage& passage : share.passages) {
+      passage.unwrap(corpus_.field);
+      if (passage.content.empty()) continue;
+      if (!passage.continues) {
+        if (end && end != start) share.tokens.push_back(*end);
+        if (start) share.tokens.push_back(*start);
+        ++share.size.documents;
+      }
+      tokenizer_.encode(passage.content, passage.continues, share.tokens);
+      share.size.bytes += std::ssize(passage.content);
+    }
+  }
+
+  void deliver(const Share& share) {
+    std::unique_lock lock(delivering_);
+    turn_changed_.wait(lock, [&] { return turns_delivered_ == share.turn; });
+    try {
+      if (share.error) std::rethrow_exception(share.error);
+      if (!first_error_) append(share);
+    } catch (...) {
+      if (!first_error_) first_error_ = std::current_exception();
+    }
+    if (first_error_ || share.passages.empty()) done_ = true;
+    ++turns_delivered_;
+    turn_changed_.notify_all();
+  }
+
+  void append(const Share& share) {
+    const bool has_separator = tokenizer_.end_of_text() && tokenizer_.end_of_text() != tokenizer_.start_of_text();
+    const bool opens = total_.documents == 0 && share.size.documents > 0;
+    const std::span tokens = std::span(share.tokens).subspan(opens && has_separator ? 1 : 0);
+    use_(tokens);
+    total_ = {total_.documents + share.size.documents, total_.bytes + share.size.bytes,
+              total_.tokens + std::ssize(tokens)};
+  }
+
+  const Corpus& corpus_;
+  const Tokenizer& tokenizer_;
+  const std::function<void(std::span<const Token>)>& use_;
+  std::atomic<bool> done_ = false;
+
+  std::mutex reading_;
+  DocumentReader reader_;
+  int64_t turns_taken_ = 0;
+  bool exhausted_ = false;
+
+  std::mutex delivering_;
+  std::condition_variable turn_changed_;
+  int64_t turns_delivered_ = 0;
+  CorpusSize total_;
+  std::exception_ptr first_error_;
+};
+
+}  // namespace
+
+std::vector<std::filesystem::path> list_files(const std::vector<std::filesystem::path>& paths) {
+  std::vector<std::filesystem::path> files;
+  for (const std::filesystem::path& path : paths) {
+    if (std::error_code shown_when_read; std::filesystem::is_directory(path, shown_when_read)) {
+      list_folder(path, files);
+    } else {
+      files.push_back(path);
+    }
+  }
+  return files;
+}
+
+CorpusSize tokenize_corpus(const Corpus& corpus, const Tokenizer& tokenizer, int threads,
+                           const std::function<void(std::span<const Token>)>& use) {
+  return Pipeline(corpus, tokenizer, use).run(threads);
+}
+
+std::function<bool(std::string&)> lines_of(const Corpus& corpus) {
+  const auto whole_lines = [](std::string_view text) { return text.rfind('\n') + 1; };
+  return [&corpus, reader = std::make_shared<DocumentReader>(corpus, whole_lines),
+          lines = std::make_shared<std::istringstream>()](std::string& line) {
+    while (!std::getline(*lines, line)) {
+      std::optional<Passage> passage = reader->next();
+      if (!passage) return false;
+      passage->unwrap(corpus.field);
+      *lines = std::istringstream(std::move(passage->content));
+    }
+    return true;
+  };
+}
+
+}  // namespace lockstep

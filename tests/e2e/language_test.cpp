@@ -1,0 +1,185 @@
+// Language models: tokenizing, fine-tuning, generating and exporting.
+
+#include <cmath>
+#include <numbers>
+#include <sstream>
+
+#include "e2e/program.h"
+#include "lockstep/formats/safetensors.h"
+
+namespace lockstep::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::FloatNear, testing::Pointwise;
+
+// scripts/peers/make_hub_models.py made the folders under tests/data/hub.
+class Language : public Program {
+ protected:
+  Language() {
+    for (const auto& [model, tokenizer] : {std::pair{"gpt2", "gpt2.json"}, {"llama", "llama3.json"}}) {
+      fs::copy(source_path("tests/data/hub") / model, scratch / model);
+      fs::copy(source_path("tests/data/tokenizers") / tokenizer, scratch / model / "tokenizer.json");
+    }
+    std::string text;
+    for (int line = 0; line < 200; ++line) text += "the 今天 fox jumps over it.\n";
+    scratch.write("text.txt", text);
+  }
+
+  /// `model` is that section's JSON.
+  Outcome train(const std::string& model, const std::string& folder, const Words& settings = {}, int ranks = 1) const {
+    scratch.write("job.json", R"({"model": )" + model + R"(, "data": {"type": "text", "train": "text.txt"},
+                                  "train": {"steps": 2, "batch_size": 4, "precision": "f32"}})");
+    return lockstep(Words{"train", "job.json", "--threads", "1", "--output", folder} + set(settings), ranks);
+  }
+
+  Outcome generate(const std::string& model, const Words& options) const {
+    return lockstep(Words{"generate", model, "--precision", "f32", "--threads", "1"} + options);
+  }
+
+  /// The new tokens after each line of prompts.txt.
+  Json continuations(const std::string& model, const Words& options = {}) const {
+    const Outcome outcome = generate(model, Words{"--input", "prompts.txt", "--json", "--max-tokens", "12"} + options);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    Json all = Json::array();
+    std::istringstream lines(outcome.out);
+    for (std::string line; std::getline(lines, line);) all.push_back(Json::parse(line)["tokens"]);
+    return all;
+  }
+
+  std::vector<float> embed(const std::string& model, const std::string& layer, const std::string& pool) const {
+    lockstep({"embed", model, "prompts.txt", "--layer", layer, "--pool", pool, "--output", "out.safetensors",
+              "--precision", "f32", "--threads", "1"})
+        .result();
+    return read_f32_tensors(scratch / "out.safetensors").at(layer);
+  }
+
+  const std::string small_llama =
+      R"({"type": "llama", "layers": 1, "heads": 2, "kv_heads": 1, "width": 32, "context": 48})";
+};
+
+TEST_F(Language, FoldersSavedByTransformersGiveItsStatesGreedyTokensAndBeams) {
+  for (const std::string model : {"gpt2", "llama"}) {
+    SCOPED_TRACE(model);
+    const Json expected = Json::parse(read_file(scratch / model / "expected.json"));
+    std::string prompts = "\xEF\xBB\xBF";
+    for (const std::string prompt : expected["prompts"]) prompts += prompt + "\r\n";
+    scratch.write("prompts.txt", prompts);
+    for (const char* pool : {"mean", "last"}) {
+      EXPECT_THAT(embed(model, "final_norm", pool),
+                  Pointwise(FloatNear(1e-5F), expected[pool].get<std::vector<float>>()));
+    }
+    EXPECT_EQ(continuations(model), expected["greedy"]);
+    EXPECT_EQ(continuations(model, {"--beams", "3"}), expected["beams"]);
+    EXPECT_NE(expected["beams"], expected["greedy"]);
+  }
+}
+
+TEST_F(Language, ASampledTextDependsOnItsPromptAndTheSeedAlone) {
+  std::string many;
+  for (int line = 0; line < 20; ++line) many += std::string(line, 'x') + "\n";
+  const Words sampling{"--temperature", "2", "--top-k", "50", "--top-p", "0.9"};
+  scratch.write("prompts.txt", many + "fox\nfox");
+  const Json among_others = continuations("llama", sampling);
+  ASSERT_EQ(among_others.size(), 22);
+  EXPECT_NE(among_others[20], among_others[21]);
+  scratch.write("prompts.txt", "fox");
+  EXPECT_EQ(continuations("llama", sampling)[0], among_others[20]);
+  EXPECT_NE(continuations("llama", sampling + Words{"--seed", "1"})[0], among_others[20]);
+}
+
+TEST_F(Language, AModelOfBytesLearnsItsTextAndPrintsWholeCharacters) {
+  const Json evaluation =
+      train(small_llama, "run", {"train.steps=150", "optimizer.learning_rate=0.01"}, 2).result()["eval"];
+  const double loss = evaluation["loss"];
+  EXPECT_NEAR(evaluation["perplexity"], std::exp(loss), 1e-6);
+  EXPECT_NEAR(evaluation["bits_per_byte"], loss / std::numbers::ln2, 1e-6);
+  EXPECT_EQ(generate("run", {"--prompt", "the", "--max-tokens", "11"}).out, "the 今天 fox\n");
+  EXPECT_EQ(generate("run", {"--prompt", "the", "--max-tokens", "5", "--json"}).result()["text"], " 今\uFFFD");
+}
+
+TEST_F(Language, WhatCannotBeGeneratedIsRefusedAndTheContextEndsAText) {
+  scratch.write("prompts.txt", "short\n" + std::string(65, '\1'));
+  EXPECT_THAT(generate("gpt2", {"--input", "prompts.txt"}).error(),
+              HasSubstr("line 2 of prompts.txt has 65 tokens, and the model's context is 64"));
+  const Outcome full = generate("gpt2", {"--prompt", std::string(64, '\1'), "--json"});
+  EXPECT_EQ(full.result()["tokens"].size(), 1);
+  EXPECT_THAT(full.err, HasSubstr("at the end of the model's context"));
+  EXPECT_THAT(generate("gpt2", {"--prompt", "a", "--beams", "2", "--top-k", "5"}).error(),
+              HasSubstr("does not sample"));
+  EXPECT_THAT(generate("gpt2", {"--prompt", "a", "--temperature", "nan"}).error(), HasSubstr("--temperature"));
+  EXPECT_THAT(generate("gpt2", {"--prompt", "a", "--tokenizer", "llama"}).error(), HasSubstr("outside the model's"));
+  EXPECT_THAT(generate(source_path("tests/data/hub/vit"), {"--prompt", "a"}).error(), HasSubstr("lockstep predict"));
+  fs::remove(scratch / "gpt2/tokenizer.json");
+  EXPECT_THAT(generate("gpt2", {"--prompt", "a"}).error(), HasSubstr("--tokenizer"));
+}
+
+TEST_F(Language, ACheckpointCarriesItsTokenizerThroughResumeAndExport) {
+  scratch.write("prompts.txt", "the fox\n今天 1234");
+  const std::string model = R"({"pretrained": "llama", "context": 16})";
+  const TensorTypes first_shard = SafetensorsReader(scratch / "llama/model-00001-of-00002.safetensors").tensors();
+  train(model, "run", {}, 2).result();
+  fs::remove_all(scratch / "llama");
+  EXPECT_THAT(train(model, "run", {"train.steps=3"}).err, HasSubstr("resuming from step 2"));
+  fs::rename(newest_checkpoint("run"), scratch / "model");
+
+  lockstep({"export", "model", "out", "--shard-size", "30KB"}).result();
+  EXPECT_TRUE(fs::exists(scratch / "out/model.safetensors.index.json"));
+  EXPECT_EQ(embed("out", "head", "none"), embed("model", "head", "none"));
+  EXPECT_EQ(continuations("out"), continuations("model"));
+  lockstep({"export", "model", "bf16", "--precision", "bf16"}).result();
+  EXPECT_THAT(SafetensorsReader(scratch / "bf16/model.safetensors").tensors(), testing::IsSupersetOf(first_shard));
+
+  std::string tokenizer = read_file(scratch / "model/tokenizer.json");
+  scratch.write("model/tokenizer.json", tokenizer.replace(tokenizer.find("zqzq"), 1, "q"));
+  EXPECT_THAT(lockstep({"inspect", "model"}).error(), HasSubstr("tokenizer.json"));
+}
+
+TEST_F(Language, AnExportInHalfPrecisionIsTheNearestToTheWeights) {
+  lockstep({"export", "gpt2", "half", "--precision", "f16"}).result();
+  const SafetensorsReader half(scratch / "half/model.safetensors");
+  const auto weights = read_f32_tensors(scratch / "gpt2/model.safetensors");
+  ASSERT_EQ(half.tensors().size(), weights.size());
+  for (const auto& [name, expected] : weights) {
+    EXPECT_EQ(half.tensors().at(name).dtype, DType::kF16);
+    const std::vector<float> actual = half.read_floats(name);
+    for (std::size_t at = 0; at < expected.size(); ++at) {
+      ASSERT_NEAR(actual[at], expected[at], std::ldexp(1, std::max(std::ilogb(expected[at]), -14) - 11)) << name;
+    }
+  }
+}
+
+TEST_F(Language, TokenFilesTrainAsTheirTextDoes) {
+  const Words tokenize{"tokenize", "text.txt", "--output"};
+  EXPECT_EQ(lockstep(tokenize + Words{"pieces.model", "--train-vocabulary", "285"}).result()["vocabulary"], 285);
+  const Words into_shards = tokenize + Words{"tokens/part.bin", "--tokenizer", "pieces.model", "--shard-tokens", "500"};
+  const Json written = lockstep(into_shards).result();
+  EXPECT_EQ(written["bytes"], fs::file_size(scratch / "text.txt"));
+  EXPECT_EQ(written["files"].size(), ceil_div(written["tokens"].get<int64_t>(), 500));
+
+  const Words settings{"data.tokenizer=pieces.model", "data.eval_fraction=0.05"};
+  const Json evaluation = train(small_llama, "text", settings).result()["eval"];
+  EXPECT_LT(evaluation["bits_per_byte"], evaluation["loss"].get<double>() / std::numbers::ln2 / 2);
+  EXPECT_EQ(train(small_llama, "files", settings + Words{"data.type=tokens", "data.train=tokens"}).result()["eval"],
+            evaluation);
+  EXPECT_THAT(train(small_llama, "wrong", {"data.type=tokens", "data.train=tokens", "data.vocabulary=256"}, 2).error(),
+              HasSubstr("part-00000.bin: the token at position 0"));
+
+  EXPECT_THAT(lockstep(into_shards).error(), HasSubstr("remove the old shards"));
+  EXPECT_THAT(lockstep(tokenize + Words{"text.txt", "--tokenizer", "bytes"}).error(), HasSubstr("exists"));
+}
+
+TEST_F(Language, AnEmbeddingTableComesFromAFile) {
+  std::vector<float> table(std::size_t{256} * 32);
+  for (std::size_t at = 0; at < table.size(); ++at) table[at] = std::sin(static_cast<float>(at));
+  scratch.write("table.safetensors", safetensors_header({{"any", f32({256, 32})}}) +
+                                         std::string(reinterpret_cast<const char*>(table.data()), 4 * table.size()));
+  const Words settings{"model.embedding_file=table.safetensors", "model.freeze=embedding"};
+  train(small_llama, "run", settings, 2).result();
+  EXPECT_EQ(read_f32_tensors(newest_checkpoint("run") / "model.safetensors").at("embedding.tokens"), table);
+  EXPECT_THAT(train(small_llama, "wide", settings + Words{"model.width=64"}).error(),
+              AllOf(HasSubstr("model.embedding_file"), HasSubstr("[256,64]")));
+}
+
+}  // namespace
+}  // namespace lockstep::test
