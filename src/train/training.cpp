@@ -194,8 +194,8 @@ class TrainingRun {
   }
 
   void check_divergence(const StepOutcome& outcome) {
-    if (outcome.skips_in_a_row == 0) return;
     if (outcome.empty) return progress_->note(fmt::format("warning: step {} has no sample that can be read", step_));
+    if (outcome.skips_in_a_row == 0) return;
     if (outcome.skips_in_a_row < kMaxSkipsInARow && step_ < schedule_.total_steps()) {
       progress_->note(fmt::format("warning: step {} was skipped: its loss or gradient is not finite", step_));
       return;

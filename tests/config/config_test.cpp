@@ -63,7 +63,7 @@ TEST(Config, RefusesAWrongValueByKey) {
       {"optimizer.lerning_rate=1", "run.json: optimizer.lerning_rate is not a setting; did you mean learning_rate?"},
       {"optimiser.type=sgd", "optimiser is not a setting; did you mean optimizer?"},
       {"optimizer.betas=[0.9,0.9]", "optimizer.betas is not a setting of type \"sgd\""},
-      {"model.type=vgg", R"(model.type must be one of "resnet", "vit", "gpt", got "vgg")"},
+      {"model.type=vgg", R"(model.type must be one of "resnet", "vit", "gpt", "llama", got "vgg")"},
       {"model.depth=51", "model.depth must be one of 8, 14,"},
       {"model=3", "model must be an object"},
       {"model.type.x=3", "model.type is not a section"},

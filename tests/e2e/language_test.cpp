@@ -159,7 +159,11 @@ TEST_F(Language, TokenFilesTrainAsTheirTextDoes) {
 
   const Words settings{"data.tokenizer=pieces.model", "data.eval_fraction=0.05"};
   const Json evaluation = train(small_llama, "text", settings).result()["eval"];
-  EXPECT_LT(evaluation["bits_per_byte"], evaluation["loss"].get<double>() / std::numbers::ln2 / 2);
+  // The held-out lines are like all others, but for the token or two by which they start within a line.
+  const double tokens_per_byte = written["tokens"].get<double>() / written["bytes"].get<double>();
+  EXPECT_NEAR(evaluation["bits_per_byte"].get<double>() * std::numbers::ln2 / evaluation["loss"].get<double>(),
+              tokens_per_byte, 2 / (0.05 * written["bytes"].get<double>()));
+  EXPECT_LT(tokens_per_byte, 0.9);
   EXPECT_EQ(train(small_llama, "files", settings + Words{"data.type=tokens", "data.train=tokens"}).result()["eval"],
             evaluation);
   EXPECT_THAT(train(small_llama, "wrong", {"data.type=tokens", "data.train=tokens", "data.vocabulary=256"}, 2).error(),
