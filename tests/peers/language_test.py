@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sentencepiece
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 from mixed_text import SENTENCES, mixed_text
 from models import apply_gradients, make_optimizer
@@ -37,17 +37,29 @@ def token_ids(tokenizer, text, scratch):
     return np.fromfile(scratch / "ids.bin", np.uint16, offset=1024).tolist()
 
 
-def logit_difference(ours, model, tokenizer, scratch, lines=PROMPTS):
-    theirs = torch.cat([model(**tokenizer(line, return_tensors="pt")).logits[0] for line in lines])
-    file = write_lines(scratch / "prompts.txt", lines)
+def logit_difference(ours, model, tokenizer, scratch):
+    theirs = torch.cat([model(**tokenizer(line, return_tensors="pt")).logits[0] for line in PROMPTS])
+    file = write_lines(scratch / "prompts.txt", PROMPTS)
     return largest_difference(embed(ours, [file, "--pool", "none"], scratch), theirs)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_logits(name, tmp_path, report):
-    lines = [*PROMPTS, " ".join(JARGON[300_000:302_500].split())]
-    difference = logit_difference(MODELS / name, *load(MODELS / name), tmp_path, lines)
+    difference = logit_difference(MODELS / name, *load(MODELS / name), tmp_path)
     report(f"logits within {difference:.1e}")
+    assert difference < LOGIT_TOLERANCE
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_long_prompt(name, tmp_path, report):
+    """Here GPT-2's logits share an offset of up to 300, and transformers' own are 1.2e-3 from its result in fp64."""
+    model, tokenizer = load(MODELS / name)
+    line = " ".join(JARGON[300_000:302_500].split())
+    theirs = model(**tokenizer(line, return_tensors="pt")).logits[0]
+    ours = embed(MODELS / name, [write_lines(tmp_path / "prompt.txt", [line]), "--pool", "none"], tmp_path)
+    difference = largest_difference(ours.log_softmax(-1), theirs.log_softmax(-1))
+    logits = largest_difference(ours, theirs)
+    report(f"{len(ours)} tokens: log-probabilities within {difference:.1e}, logits within {logits:.1e}")
     assert difference < LOGIT_TOLERANCE
 
 
@@ -68,8 +80,9 @@ def test_generation(name, beams, tokens, penalty, tmp_path, report):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_token_ids(name, tmp_path, report):
+    """This class reads tokenizer.json as it is. AutoTokenizer drops the step of SmolLM2's that splits digits."""
     text = mixed_text(1 << 20, seed=0)
-    theirs = AutoTokenizer.from_pretrained(MODELS / name)(text).input_ids
+    theirs = PreTrainedTokenizerFast.from_pretrained(MODELS / name)(text).input_ids
     assert token_ids(MODELS / name, text, tmp_path) == theirs
     report(f"the same {len(theirs):,} ids")
 
