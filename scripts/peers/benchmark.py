@@ -1,7 +1,8 @@
 """Alternates `lockstep bench` with the same training step in PyTorch, on the same cores, and prints a table.
 
 The workloads `images` (decoding and augmenting, against torchvision), `index` (a folder of ImageNet's size), `generate`
-(against transformers) and `tokenize` (against tokenizers) run only when they are named. They write under TMPDIR.
+and `reformer` (against transformers), `tokenize` (against tokenizers) and `translate` (the German-English example, whole)
+run only when they are named. They write under TMPDIR.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from image_bench import print_image_rates
 from index_bench import print_index_costs
 from models import Config, read_config
 from programs import HERE, LOCKSTEP, ROOT, run_json, speed_up
+from sequence_bench import print_reformer, print_translation
 from text_bench import print_generation_rates, print_tokenizing_rates
 
 # The shipped config of each workload, and changes to its model.
@@ -67,7 +69,7 @@ def print_step_times(names: list[str], options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument(
-        "--workload", choices=[*WORKLOADS, "images", "index", "generate", "tokenize"], action="append", help="default: resnet50, gpt2"
+        "--workload", choices=[*WORKLOADS, "images", "index", "generate", "tokenize", "translate", "reformer"], action="append", help="default: resnet50, gpt2"
     )
     parser.add_argument("--precision", choices=["f32", "bf16"], action="append", help="default: those the CPU has")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes (default: 3)")
@@ -92,6 +94,10 @@ def main() -> None:
         print_generation_rates(precisions_of(options), options)
     if "tokenize" in chosen:
         print_tokenizing_rates(options)
+    if "translate" in chosen:
+        print_translation(precisions_of(options), options)
+    if "reformer" in chosen:
+        print_reformer(precisions_of(options), options)
 
 
 if __name__ == "__main__":

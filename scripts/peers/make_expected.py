@@ -14,9 +14,12 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 from llama import Llama
 from models import Config, freeze, make_model, make_optimizer, read_config, train_step
+from reformer import Reformer, our_name
+from seq2seq import Seq2Seq
 from vit import Vit
 
 FOLDER = Path(__file__).resolve().parents[2] / "tests" / "data" / "pytorch"
@@ -29,6 +32,10 @@ ELEMENTS_KEPT = {
     "vit": 360,
     "llama": 1 << 20,
     "llama_tied": 32,
+    "seq2seq": 1 << 20,
+    "seq2seq_reversible": 32,
+    "reformer": 1 << 20,
+    "reformer_rounds": 32,
 }
 
 
@@ -56,10 +63,12 @@ def initial_value(name: str, shape: torch.Size) -> Tensor:
 def lockstep_name(name: str) -> str:
     if name in ("tokens.weight", "positions.weight"):
         return "embedding." + name.removesuffix(".weight")
-    return name.replace("norm.weight", "norm.gain").replace("running_var", "running_variance")
+    return our_name(name).replace("norm.weight", "norm.gain").replace("running_var", "running_variance")
 
 
 def lockstep_layout(tensor: Tensor) -> Tensor:
+    if tensor.dim() == 3 and 1 in tensor.shape[:2]:  # An axial table.
+        return tensor.flatten(0, 1)
     return tensor.permute(0, 2, 3, 1) if tensor.dim() == 4 else tensor
 
 
@@ -76,15 +85,21 @@ def make_batch(config: Config) -> tuple[Tensor, Tensor]:
     rows, data = config["train"]["batch_size"], config["data"]
     if "vocabulary" in data:
         shape = (rows, config["model"]["context"])
-        return integers("inputs", shape, data["vocabulary"]), integers("labels", shape, data["vocabulary"])
+        inputs, labels = integers("inputs", shape, data["vocabulary"]), integers("labels", shape, data["vocabulary"])
+        if (kind := config["model"]["type"]) not in ("reformer", "seq2seq"):
+            return inputs, labels
+        # Each row but the first has padding.
+        for tokens, name in ((inputs, "input lengths"), (labels, "label lengths" if kind == "seq2seq" else "input lengths")):
+            tokens[1:][torch.arange(shape[1]) > integers(name, (rows, 1), shape[1])[1:]] = -1
+        return torch.stack([inputs, functional.pad(labels[:, :-1], (1, 0))]) if kind == "seq2seq" else inputs, labels
     images = integers("inputs", (rows, data["image_size"], data["image_size"], 3), 256)
     return images.to(torch.uint8), integers("labels", (rows,), data["classes"])
 
 
 def peer_of(config: Config) -> nn.Module:
     settings, data = config["model"], config["data"]
-    if settings["type"] == "llama":
-        return Llama(settings, data["vocabulary"])
+    if peer := {"llama": Llama, "reformer": Reformer, "seq2seq": Seq2Seq}.get(settings["type"]):
+        return peer(settings, data["vocabulary"])
     return Vit(settings, data) if settings["type"] == "vit" else make_model(config)
 
 

@@ -168,6 +168,10 @@ def make_optimizer(model: nn.Module, settings: Config) -> torch.optim.Optimizer:
     rate = settings["learning_rate"]
     if settings["type"] == "sgd":
         return torch.optim.SGD(groups, rate, settings["momentum"], nesterov=settings["nesterov"], fused=True)
+    if settings["type"] == "adafactor":
+        from transformers.optimization import Adafactor  # Only here, as it takes seconds and memory.
+
+        return Adafactor(groups, rate, relative_step=False)
     adam = torch.optim.AdamW if settings["type"] == "adamw" else torch.optim.Adam
     return adam(groups, rate, tuple(settings["betas"]), settings.get("epsilon", 1e-8), fused=True)
 
@@ -176,7 +180,7 @@ def loss_of(model: nn.Module, config: Config, batch: tuple[Tensor, Tensor], bf16
     inputs, labels = batch
     with torch.autocast(inputs.device.type, torch.bfloat16, enabled=bf16):
         smoothing = config["train"].get("label_smoothing", 0.0)
-        return functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten(), label_smoothing=smoothing)
+        return functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten(), ignore_index=-1, label_smoothing=smoothing)
 
 
 def apply_gradients(model: nn.Module, optimizer: torch.optim.Optimizer, config: Config) -> None:

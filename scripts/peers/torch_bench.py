@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from models import Config, make_model, make_optimizer, read_config, train_step
 
@@ -26,11 +26,19 @@ def pad_vocabulary(config: Config) -> None:
 
 def random_batch(config: Config) -> tuple[Tensor, Tensor]:
     rows, data = config["train"]["batch_size"], config["data"]
-    if config["model"]["type"] == "gpt":
+    if "vocabulary" in data:
         shape = (rows, config["model"]["context"])
         return torch.randint(data["vocabulary"], shape), torch.randint(data["vocabulary"], shape)
     images = torch.randint(256, (rows, data["image_size"], data["image_size"], 3), dtype=torch.uint8)
     return images, torch.randint(data["classes"], (rows,))
+
+
+def model_of(config: Config) -> nn.Module:
+    if config["model"]["type"] != "reformer":
+        return make_model(config)
+    from reformer import Reformer  # Only here, since transformers adds to the peak memory.
+
+    return Reformer(config["model"], config["data"]["vocabulary"], own_rotations=True)
 
 
 def peak_memory_bytes() -> int:
@@ -42,7 +50,7 @@ def main(path: str, precision: str, steps: str, threads: str) -> None:
     torch.set_flush_denormal(True)
     config = read_config(Path(path))
     pad_vocabulary(config)
-    model = make_model(config)
+    model = model_of(config)
     optimizer = make_optimizer(model, config["optimizer"])
 
     seconds = []

@@ -78,6 +78,7 @@ ManifestFile parse_manifest(Json json) {
   }
   if (json.contains("data_crc32")) manifest.data_checksum = count_at<std::uint32_t>(json, "data_crc32", 0);
   if (json.contains("threads")) manifest.threads = count_at<int>(json, "threads", 0);
+  if (json.contains("loss_chunk")) manifest.loss_chunk = count_at(json, "loss_chunk", 0);
   manifest.platform = json.value("platform", "");
   manifest.metrics = json.value("metrics", manifest.metrics);
   return content;
@@ -98,6 +99,7 @@ std::string format_manifest(const ManifestFile& content) {
   json["config"] = Json::parse(manifest.config);
   if (!manifest.engines.empty()) json["engines"] = manifest.engines;
   if (manifest.data_checksum) json["data_crc32"] = *manifest.data_checksum;
+  if (manifest.loss_chunk > 0) json["loss_chunk"] = manifest.loss_chunk;
   json["threads"] = manifest.threads;
   json["platform"] = manifest.platform;
   if (!manifest.metrics.empty()) json["metrics"] = manifest.metrics;

@@ -87,14 +87,15 @@ void add_launch_options(CLI::App& command, Arguments& arguments) {
 void add_generate(CLI::App& app, Arguments& arguments) {
   GenerationArguments& wanted = arguments.generation;
   CLI::App* command =
-      add_command(app, arguments, "generate", "Continue a prompt, or each line of a file", run_generate);
+      add_command(app, arguments, "generate", "Continue or translate a prompt, or each line of a file", run_generate);
   add_model(*command, arguments);
   CLI::App* source = command->add_option_group("Text")->require_option(1);
   source->add_option("--prompt", wanted.prompt, "The text to continue")->type_name("TEXT");
   source->add_option("--input", wanted.input, "A prompt on each line")->type_name("FILE");
-  command->add_option("--max-tokens", wanted.max_tokens, "The most new tokens")
-      ->check(from_one_to(1'000'000'000))
-      ->capture_default_str();
+  command
+      ->add_option("--max-tokens", wanted.max_tokens,
+                   "The most new tokens; by default 100, or what suits a translation")
+      ->check(from_one_to(1'000'000'000));
   command
       ->add_option("--temperature", wanted.temperature,
                    "0 takes the likeliest token, as by default; with --top-k or --top-p the default is 1")
@@ -103,7 +104,8 @@ void add_generate(CLI::App& app, Arguments& arguments) {
       ->check(number_within(0, 1e9));
   command->add_option("--top-p", wanted.top_p, "Sample among the fewest tokens that have this much probability")
       ->check(number_within(0, 1));
-  command->add_option("--beams", wanted.beams, "Search with this many beams")->check(from_one_to(1024));
+  command->add_option("--beams", wanted.beams, "Search with this many beams; by default 1, or 4 to translate")
+      ->check(from_one_to(1024));
   command
       ->add_option("--length-penalty", wanted.length_penalty,
                    "A beam scores its log-probability over its length to this power")
@@ -173,6 +175,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   CLI::App* eval = add_command(app, arguments, "eval", "Evaluate a saved model", run_eval);
   add_model(*eval, arguments);
   eval->add_flag("--watch", arguments.watch, "Evaluate each new checkpoint of a run, until the run is complete");
+  eval->add_flag("--bleu", arguments.bleu, "Also translate the evaluation pairs, and report BLEU");
   eval->add_option("--config", arguments.config, "Evaluate on this config's data");
   add_launch_options(*eval, arguments);
 

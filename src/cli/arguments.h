@@ -18,11 +18,11 @@ namespace lockstep::cli {
 struct GenerationArguments {
   std::optional<std::string> prompt;
   std::string input;
-  int64_t max_tokens = 100;
+  std::optional<int64_t> max_tokens;
   std::optional<double> temperature;
   int64_t top_k = 0;
   double top_p = 1;
-  int64_t beams = 1;
+  std::optional<int64_t> beams;
   double length_penalty = 1;
   int64_t seed = 0;
 };
@@ -52,6 +52,7 @@ struct Arguments {
   bool fresh = false;
   int restarts = 0;
   bool watch = false;
+  bool bleu = false;
   bool json = false;
   std::optional<std::string> gpu;
   int64_t steps = 10;

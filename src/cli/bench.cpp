@@ -77,7 +77,7 @@ Record timing(const Arguments& arguments, const Task& task, std::vector<double> 
                 {"succeeded", succeeded},
                 {"wall_time", wall_time},
                 {"samples_per_second", rate}};
-  if (task.tokens_per_sample > 0) result.add("tokens_per_second", rate * static_cast<double>(task.tokens_per_sample));
+  if (task.data.tokens_per_sample > 0) result.add("tokens_per_second", rate * task.data.tokens_per_sample);
   return result.add("step_seconds", median_of_sorted(seconds));
 }
 

@@ -35,6 +35,9 @@ void embed_images(const Arguments& arguments, const Cluster& cluster, const Save
 /// No token sees the padding after it, so a line's rows are the first of its sample.
 void embed_text(const Arguments& arguments, const Cluster& cluster, const SavedModel& model, const Config& config) {
   const auto& language_model = std::get<LanguageModelConfig>(config.model);
+  if (language_model.translates() && !arguments.layer.starts_with("encoder")) {
+    refuse("--layer {} needs a translation; name one of the encoder's, such as encoder.final_norm", arguments.layer);
+  }
   std::vector<std::vector<Token>> lines;
   int64_t tokens = 0;
   for (TextLine& line : encode_lines(arguments.files, *require_tokenizer(arguments, model), language_model)) {

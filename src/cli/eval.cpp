@@ -6,6 +6,7 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
 #include "lockstep/train/damage_report.h"
+#include "lockstep/train/evaluation.h"
 #include "lockstep/train/run_folder.h"
 #include "lockstep/train/tokenizers.h"
 #include "lockstep/train/training.h"
@@ -18,6 +19,7 @@ namespace {
 Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
   std::vector<Setting> settings = settings_of(arguments);
   if (!arguments.config.empty()) settings.insert(settings.begin(), section_setting(arguments.config, "data"));
+  if (arguments.bleu) settings.push_back({"train.bleu", "true"});
   Config config =
       Config::parse(model.config(), arguments.config.empty() ? model.folder() : Path(arguments.config), settings);
   for (const ConfigChange& change : config_changes(Config::from_resolved(model.config()), config)) {
@@ -27,6 +29,14 @@ Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
     }
   }
   // Training text is not needed. Training images may tell how the others are labelled, but need not be at hand.
+  if (const auto* pairs = std::get_if<ParallelTextConfig>(&config.data);
+      pairs != nullptr && !pairs->eval.sources.empty()) {
+    const auto& [sources, targets] = pairs->eval;
+    std::vector files{Setting{"data.train", "{}"}, texts_setting(targets.empty() ? "data.train" : "data.train.source",
+                                                                 {sources.begin(), sources.end()})};
+    if (!targets.empty()) files.push_back(texts_setting("data.train.target", {targets.begin(), targets.end()}));
+    return Config::from_resolved(config.resolved, files);
+  }
   std::vector<Path> eval;
   if (const TokenStreamConfig* stream = token_stream_of(config.data)) eval = stream->eval;
   const auto* images = std::get_if<ImageFilesConfig>(&config.data);
@@ -56,7 +66,7 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   const Machine& machine = local.get();
   std::optional<TokenizerFiles> tokenizer;
   cluster.on_root([&] {
-    if (token_stream_of(config.data) != nullptr) tokenizer = tokenizer_at(model->folder());
+    if (tokenizer_choice_of(config.data) != nullptr) tokenizer = tokenizer_at(model->folder());
   });
   const Task task = load_task(machine, config, tokenizer);
   cluster.on_root([&] {
@@ -72,7 +82,7 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   load_weights(*replica, cluster, model, {}, config.train.seed);
   const activity::Phase phase("evaluating");
   DamageReport damage(cluster, task.data);
-  const Record metrics = replica->evaluate().value();
+  const Record metrics = evaluate_model(machine, task, *replica).value();
   damage.share(replica->take_damaged());
   damage.note_evaluation(metrics);
   damage.refuse_too_much();

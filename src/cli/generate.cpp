@@ -5,6 +5,8 @@
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/decode/decoder.h"
+#include "lockstep/decode/translation.h"
+#include "lockstep/text/sentence_pairs.h"
 #include "lockstep/train/fit.h"
 #include "lockstep/train/weights.h"
 
@@ -14,40 +16,55 @@ namespace {
 /// Reading the weights once serves this many sequences at little more than the cost of one.
 constexpr int64_t kUsualSequences = 16;
 
-Sampling sampling_of(const GenerationArguments& wanted) {
+constexpr int64_t kUsualNewTokens = 100;
+
+/// How tokens are chosen: by sampling if there is one beam.
+struct Strategy {
+  Sampling sampling;
+  BeamSearch search;
+};
+
+Strategy strategy_of(const GenerationArguments& wanted, bool translates) {
   const bool filters = wanted.top_k > 0 || wanted.top_p < 1;
   const Sampling sampling{wanted.temperature.value_or(filters ? 1 : 0), wanted.top_k, wanted.top_p};
-  if (wanted.beams > 1 && sampling.temperature > 0) {
+  const int64_t beams =
+      wanted.beams.value_or(translates && !wanted.temperature && !filters ? kTranslationSearch.beams : 1);
+  if (beams > 1 && sampling.temperature > 0) {
     refuse("--beams searches for the likeliest text and does not sample; leave out --temperature, --top-k and --top-p");
   }
-  return sampling;
+  return {sampling, {beams, wanted.length_penalty}};
 }
 
 /// A prompt's random numbers follow from its text, not from its place. Only a repeated one gets new ones.
 std::vector<Prompt> make_prompts(const std::vector<TextLine>& lines, const GenerationArguments& wanted,
-                                 int64_t context) {
+                                 const LanguageModelConfig& model) {
   std::vector<Prompt> prompts;
   std::map<std::string_view, int64_t> repeats;
   for (const auto& [text, tokens] : lines) {
+    Prompt prompt =
+        model.translates() ? translation_prompt(tokens, model.max_context) : Prompt{tokens, kUsualNewTokens};
     // The last new token is never fed back, so it needs no place.
-    const int64_t room = context - std::ssize(tokens) + 1;
-    prompts.push_back({tokens, std::min(wanted.max_tokens, room),
-                       random_stream(wanted.seed, fmt::format("{} {}", repeats[text]++, text))});
+    const int64_t room = model.max_context - (model.translates() ? 0 : std::ssize(tokens) - 1);
+    prompt.max_new_tokens = std::min(wanted.max_tokens.value_or(prompt.max_new_tokens), room);
+    prompt.random = random_stream(wanted.seed, fmt::format("{} {}", repeats[text]++, text));
+    prompts.push_back(std::move(prompt));
   }
   return prompts;
 }
 
 /// With as many prompts at once as fit.
-DecodingPlan plan_for(const std::vector<Prompt>& prompts, const GenerationArguments& wanted, const Config& config,
-                      const Machine& machine) {
-  DecodingOptions options{.precision = choose_precision(config.train, machine.backend)};
+DecodingPlan plan_for(const std::vector<Prompt>& prompts, int64_t beams, const Config& config, const Machine& machine) {
+  const auto& model = std::get<LanguageModelConfig>(config.model);
+  DecodingOptions options{.precision = choose_precision(config.train, machine.backend), .seed = config.train.seed};
   for (const Prompt& prompt : prompts) {
-    options.capacity = std::max(options.capacity, std::ssize(prompt.tokens) + prompt.max_new_tokens - 1);
+    const int64_t given = std::ssize(prompt.tokens) - 1;
+    options.capacity = std::max(options.capacity, (model.translates() ? 0 : given) + prompt.max_new_tokens);
+    if (model.translates()) options.source_capacity = std::max(options.source_capacity, given);
   }
-  for (int64_t batch = std::clamp<int64_t>(kUsualSequences / wanted.beams, 1, std::ssize(prompts));; batch /= 2) {
-    options.sequences = batch * wanted.beams;
-    DecodingPlan plan = plan_decoding(std::get<LanguageModelConfig>(config.model), machine.backend, options);
-    const int64_t bytes = plan.states.bytes() + plan.arena_bytes + machine.backend.reserve_bytes();
+  for (int64_t batch = std::clamp<int64_t>(kUsualSequences / beams, 1, std::ssize(prompts));; batch /= 2) {
+    options.sequences = batch * beams;
+    DecodingPlan plan = plan_decoding(model, machine.backend, options);
+    const int64_t bytes = plan.memory_bytes() + machine.backend.reserve_bytes();
     if (bytes <= machine.free_memory_bytes) return plan;
     if (batch > 1) continue;
     refuse("generating needs {} of memory, but {} is free; lower --max-tokens or --beams, or use a smaller model",
@@ -59,41 +76,46 @@ DecodingPlan plan_for(const std::vector<Prompt>& prompts, const GenerationArgume
 
 ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster) {
   const GenerationArguments& wanted = arguments.generation;
-  const Sampling sampling = sampling_of(wanted);
   const SavedModel model(arguments.model);
   const Config config = inference_config(arguments, cluster, model);
   const auto* language_model = std::get_if<LanguageModelConfig>(&config.model);
   if (language_model == nullptr) refuse("{} is a model of images; use `lockstep predict`", arguments.model);
+  const bool translates = language_model->translates();
+  const Strategy strategy = strategy_of(wanted, translates);
   const std::shared_ptr<const Tokenizer> tokenizer = require_tokenizer(arguments, model);
   const std::vector<TextLine> lines =
       wanted.prompt ? std::vector{encode_line(*wanted.prompt, "the prompt", *tokenizer, *language_model)}
                     : encode_lines({wanted.input}, *tokenizer, *language_model);
-  const std::vector<Prompt> prompts = make_prompts(lines, wanted, language_model->max_context);
+  const std::vector<Prompt> prompts = make_prompts(lines, wanted, *language_model);
 
   const LocalMachine local(arguments, config, cluster);
-  const DecodingPlan plan = plan_for(prompts, wanted, config, local.get());
+  const DecodingPlan plan = plan_for(prompts, strategy.search.beams, config, local.get());
   model.check(model_tensors(plan.states), SavedModel::Head::kMustFit);
   Decoder decoder(plan, local.get().backend, std::bind_front(&SavedModel::read, &model));
 
   const Stopwatch stopwatch;
   const std::optional<Token> end = tokenizer->end_of_text();
-  Transcript transcript(lines, *tokenizer, arguments.json);
+  Transcript transcript(lines, *tokenizer, arguments.json, translates);
   int64_t new_tokens = 0;
   int64_t cut_short = 0;
-  const int64_t batch = decoder.sequences() / wanted.beams;
+  const int64_t batch = decoder.sequences() / strategy.search.beams;
   for (int64_t first = 0; first < std::ssize(prompts); first += batch) {
     const std::span group = std::span(prompts).subspan(first, std::min(batch, std::ssize(prompts) - first));
     const EmitTokens emit = [&](int64_t index, std::span<const Token> tokens, bool is_last) {
+      if (translates && trimmed(lines[first + index].text).empty()) tokens = {};  // No model has learned a blank line.
       transcript.add(first + index, tokens, is_last);
       new_tokens += std::ssize(tokens);
-      cut_short += is_last && tokens.back() != end && group[index].max_new_tokens < wanted.max_tokens ? 1 : 0;
+      const bool lacks_room =
+          group[index].max_new_tokens < wanted.max_tokens.value_or(translates ? 0 : kUsualNewTokens);
+      cut_short += is_last && lacks_room && !tokens.empty() && tokens.back() != end ? 1 : 0;
     };
-    if (wanted.beams > 1) {
-      search_continuations(decoder, group, end, {wanted.beams, wanted.length_penalty}, emit);
+    if (strategy.search.beams > 1) {
+      search_continuations(decoder, group, end, strategy.search, emit);
     } else {
-      sample_continuations(decoder, group, end, sampling, emit);
+      sample_continuations(decoder, group, end, strategy.sampling, emit);
     }
   }
+
   if (cut_short > 0) {
     log::warn("{} stopped before --max-tokens, at the end of the model's context of {}", count_of(cut_short, "text"),
               count_of(language_model->max_context, "token"));

@@ -18,7 +18,7 @@ class Inference {
             Data samples, const std::string& layer);
 
   /// Of the layer's output for one sample.
-  Shape shape() const { return plan_.evaluate.results.front().shape().without_front(); }
+  Shape shape() const { return plan_.buckets.back().evaluate.results.front().shape().without_front(); }
 
   /// Calls `use` for each sample that can be read, in order. Then refuses the others, by name.
   void run(const std::function<void(int64_t sample, std::span<const float> output)>& use);

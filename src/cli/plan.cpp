@@ -32,11 +32,11 @@ std::string as_tables(const JobPlan& plan, const Task& task, const Target& targe
   memory.push_back({"total", format_bytes(plan.total_memory_bytes())});
   memory.push_back({target.has_own_memory() ? "free on the card" : "free here", format_bytes(free_bytes)});
 
-  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {} of {}, in {}", format_table(layers, 2),
+  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {} of {}, in {}{}", format_table(layers, 2),
                      format_table(parameters, 2), format_table(memory, 1),
                      count_of(task.schedule.total_steps(), "step"), count_of(task.config.train.batch_size, "sample"),
                      plan.options.micro_batch_size, count_of(plan.options.ranks, "rank"), target.description(),
-                     to_string(plan.options.precision));
+                     to_string(plan.options.precision), plan.options.recompute ? ", recomputing activations" : "");
 }
 
 std::string as_json(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
@@ -62,6 +62,7 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                 {"steps", task.schedule.total_steps()},
                 {"batch_size", task.config.train.batch_size},
                 {"micro_batch_size", plan.options.micro_batch_size},
+                {"recompute", plan.options.recompute},
                 {"ranks", plan.options.ranks},
                 {"device", target.name()},
                 {"precision", to_string(plan.options.precision)},
@@ -83,9 +84,8 @@ ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
     index.tokenizer = find_tokenizer(config);
     const int threads = share_of_cores(usable_cores(), {usable_cores()});
     const Task task = make_task(config, free_memory_bytes(), std::move(index), threads);
-    PlanOptions options{.ranks = ranks, .precision = choose_precision(config.train, *target)};
-    options.micro_batch_size = choose_micro_batch_size(task, *target, options, free_bytes);
-    const JobPlan plan = plan_job(task, *target, options);
+    const PlanOptions options{.ranks = ranks, .precision = choose_precision(config.train, *target)};
+    const JobPlan plan = plan_within(task, *target, options, free_bytes);
     print_result(arguments.json ? as_json(plan, task, *target, free_bytes)
                                 : as_tables(plan, task, *target, free_bytes));
     if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/core/units.h"
+#include "lockstep/text/sentence_pairs.h"
 #include "lockstep/text/text_file.h"
 #include "lockstep/train/tokenizers.h"
 
@@ -24,8 +25,12 @@ std::shared_ptr<const Tokenizer> require_tokenizer(const Arguments& arguments, c
 TextLine encode_line(std::string text, const std::string& place, const Tokenizer& tokenizer,
                      const LanguageModelConfig& model) {
   std::vector<Token> tokens;
-  if (const auto start = tokenizer.start_of_text()) tokens.push_back(*start);
-  tokenizer.encode(text, /*continues=*/false, tokens);
+  if (model.translates()) {
+    tokens = encode_sentence(text, tokenizer);
+  } else {
+    if (const auto start = tokenizer.start_of_text()) tokens.push_back(*start);
+    tokenizer.encode(text, /*continues=*/false, tokens);
+  }
   if (tokens.empty()) {
     if (!tokenizer.end_of_text()) refuse("{} is empty, and the tokenizer has no token to start from", place);
     tokens.push_back(*tokenizer.end_of_text());

@@ -63,7 +63,7 @@ Record write_tokens(const Arguments& arguments, const Corpus& corpus, int thread
 }
 
 Record write_vocabulary(const Arguments& arguments, const Corpus& corpus, int threads) {
-  const Path target = prepare_output(arguments.output_file, "tokenizer.model");
+  const Path target = prepare_output(arguments.output_file, kPiecesFile);
   if (is_present(target) && target.extension() != ".model") refuse_to_overwrite(target, "a .model file");
   const Temporary temporary(target);
   File file = File::create(temporary.path());  // First, so that a wrong path does not waste the training.

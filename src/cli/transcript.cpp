@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/report/record.h"
+#include "lockstep/text/sentence_pairs.h"
 #include "lockstep/text/text_file.h"
 
 namespace lockstep::cli {
@@ -28,9 +29,10 @@ void Transcript::add(int64_t prompt, std::span<const Token> tokens, bool is_last
 void Transcript::print(Continuation& continuation) const {
   std::string& text = continuation.unprinted;
   if (continuation.is_whole) {
+    if (translations_) text = decode_sentence(continuation.tokens, tokenizer_);
     const Record::Json ids{fmt::format("[{}]", fmt::join(continuation.tokens, ", "))};
     print_result(json_ ? Record{{"text", text}, {"tokens", ids}}.json() : valid_utf8(text));
-  } else if (!json_) {
+  } else if (!json_ && !translations_) {
     const std::size_t whole = whole_characters(text);
     print_part_of_result(valid_utf8(text.substr(0, whole)));
     text.erase(0, whole);

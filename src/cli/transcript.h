@@ -7,10 +7,11 @@
 namespace lockstep::cli {
 
 /// Prints continuations in the order of their prompts: each after its prompt as it grows, or whole as a line of JSON.
+/// A translation is printed whole, alone, and on one line.
 class Transcript {
  public:
-  Transcript(std::span<const TextLine> prompts, const Tokenizer& tokenizer, bool json)
-      : prompts_(prompts), tokenizer_(tokenizer), json_(json) {}
+  Transcript(std::span<const TextLine> prompts, const Tokenizer& tokenizer, bool json, bool translations)
+      : prompts_(prompts), tokenizer_(tokenizer), json_(json), translations_(translations) {}
 
   void add(int64_t prompt, std::span<const Token> tokens, bool is_last);
 
@@ -26,6 +27,7 @@ class Transcript {
   std::span<const TextLine> prompts_;
   const Tokenizer& tokenizer_;
   bool json_;
+  bool translations_;
   int64_t printed_ = 0;
   std::deque<Continuation> open_;  // From number `printed_` on.
 };

@@ -23,7 +23,7 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
     inherited["max_context"] = inherited["context"];
 
   // Any other difference shows in the tensors.
-  for (const char* key : {"type", "heads"}) {
+  for (const char* key : {"type", "heads", "reversible"}) {
     if (!model.contains(key) || !inherited.contains(key)) continue;
     if (strcasecmp(quote(model[key]).c_str(), quote(inherited[key]).c_str()) == 0) continue;
     refuse("model.{} is {}, but {} has {}; leave it out", key, quote(model[key]), pretrained->string(),
@@ -75,6 +75,12 @@ const ClassifierConfig* classifier_of(const ModelConfig& model) {
 const TokenStreamConfig* token_stream_of(const DataConfig& data) {
   if (const auto* text = std::get_if<TextConfig>(&data)) return text;
   return std::get_if<TokenFilesConfig>(&data);
+}
+
+const TokenizerChoice* tokenizer_choice_of(const DataConfig& data) {
+  if (const auto* pairs = std::get_if<ParallelTextConfig>(&data)) return &pairs->tokenizer;
+  const TokenStreamConfig* stream = token_stream_of(data);
+  return stream != nullptr ? &stream->tokenizer : nullptr;
 }
 
 Config Config::parse(const std::string& text, const Path& source, const std::vector<Setting>& settings,

@@ -12,8 +12,12 @@ DataConfig read_fake(Section& in, const ModelConfig& model) {
   const int64_t samples = in.integer("samples", 4096, {.max = kMaxSamples});
   const int64_t eval_samples = in.integer("eval_samples", 256, {.min = 0, .max = kMaxSamples});
   if (const auto* text = std::get_if<LanguageModelConfig>(&model)) {
-    return FakeTokensConfig{samples, eval_samples, text->context,
-                            in.integer("vocabulary", text->vocabulary.value_or(256), {.min = 2})};
+    using Rule = FakeTokensConfig::Rule;
+    const int64_t vocabulary = in.integer("vocabulary", text->vocabulary.value_or(256), {.min = 2});
+    const Rule rule =
+        text->translates() ? Rule::kReverse : static_cast<Rule>(in.choice("rule", {"successor", "repeat"}, 0));
+    if (rule == Rule::kRepeat && text->context < 3) refuse("{} needs a model.context of at least 3", in.name("rule"));
+    return FakeTokensConfig{samples, eval_samples, text->context, vocabulary, rule};
   }
   const ClassifierConfig& classifier = *classifier_of(model);
   const Preprocessing& images = classifier.preprocessing;
@@ -65,14 +69,16 @@ ImageFilesConfig read_image_files(Section& in, ImageFilesConfig::Format format, 
           .index_cache = in.path("index_cache")};
 }
 
+TokenizerChoice read_tokenizer(Section& in, bool bytes_by_default) {
+  if (in.is_word("tokenizer", "bytes", bytes_by_default)) return {.bytes = true};
+  return {.path = in.path("tokenizer")};
+}
+
 TokenStreamConfig read_token_stream(Section& in, const LanguageModelConfig& model, double usual_eval_fraction,
                                     bool bytes_by_default) {
   in.require("train", "a file, a folder, a pattern or a list of them");
-  TokenStreamConfig data{in.paths("train"), in.paths("eval"), read_eval_fraction(in, usual_eval_fraction),
-                         model.context};
-  data.tokenizer.bytes = in.is_word("tokenizer", "bytes", bytes_by_default);
-  if (!data.tokenizer.bytes) data.tokenizer.path = in.path("tokenizer");
-  return data;
+  return {in.paths("train"), in.paths("eval"), read_eval_fraction(in, usual_eval_fraction), model.context,
+          read_tokenizer(in, bytes_by_default)};
 }
 
 TextConfig read_text(Section& in, const LanguageModelConfig& model, bool pretrained) {
@@ -88,17 +94,48 @@ TokenFilesConfig read_token_files(Section& in, const LanguageModelConfig& model)
   return data;
 }
 
+PairFiles read_pair_files(Section& in, const std::string& key) {
+  if (!in.has_object(key)) return {in.paths(key)};
+  return in.section(key, [](Section& sides) {
+    sides.require("source", "a file with a sentence on each line");
+    sides.require("target", "a file with their translations");
+    PairFiles files{sides.paths("source"), sides.paths("target")};
+    if (files.sources.size() != files.targets.size()) {
+      refuse("{} and {} must name as many files as each other, got {} and {}", sides.name("source"),
+             sides.name("target"), files.sources.size(), files.targets.size());
+    }
+    return files;
+  });
+}
+
+ParallelTextConfig read_parallel_text(Section& in, const LanguageModelConfig& model) {
+  in.require("train", R"({"source": FILE, "target": FILE}, or one file with a tab between the two on each line)");
+  return {read_pair_files(in, "train"),
+          read_pair_files(in, "eval"),
+          read_eval_fraction(in, 0.05),
+          model.context,
+          read_tokenizer(in, /*bytes_by_default=*/false),
+          in.integer("vocabulary", 8000, {.min = 2, .max = 1'000'000})};
+}
+
 }  // namespace
 
 DataConfig read_data(Section& in, const ModelConfig& model, bool pretrained) {
-  enum Type { kFake, kIdx, kCifar, kFolder, kTar, kTfRecord, kText, kTokens };
-  const std::vector<std::string> names{"fake", "idx", "cifar", "image_folder", "tar", "tfrecord", "text", "tokens"};
+  enum Type { kFake, kIdx, kCifar, kFolder, kTar, kTfRecord, kText, kTokens, kPairs };
+  const std::vector<std::string> names{"fake",     "idx",  "cifar",  "image_folder", "tar",
+                                       "tfrecord", "text", "tokens", "parallel_text"};
   const int type = in.choice("type", names);
   if (type == kFake) return read_fake(in, model);
   const ClassifierConfig* classifier = classifier_of(model);
+  const bool translates = classifier == nullptr && std::get<LanguageModelConfig>(model).translates();
+  if (type == kPairs) {
+    if (!translates) refuse(R"(data.type "parallel_text" holds translations, so model.type must be "seq2seq")");
+    return read_parallel_text(in, std::get<LanguageModelConfig>(model));
+  }
+  if (translates) refuse(R"(model.type "seq2seq" learns from translations, so data.type must be "parallel_text")");
   if (type == kText || type == kTokens) {
     if (classifier != nullptr)
-      refuse(R"(data.type "{}" holds text, so model.type must be "gpt" or "llama")", names[type]);
+      refuse(R"(data.type "{}" holds text, so model.type must be "gpt", "llama" or "reformer")", names[type]);
     if (type == kText) return read_text(in, std::get<LanguageModelConfig>(model), pretrained);
     return read_token_files(in, std::get<LanguageModelConfig>(model));
   }

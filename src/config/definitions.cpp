@@ -14,10 +14,16 @@ TrainConfig read_train(Section& in, const Config& config) {
   train.steps = in.optional_integer("steps", {.max = kMaxSteps});
   train.epochs = in.optional_real("epochs", kPositive);
   in.refuse_both("steps", "epochs");
-  train.batch_size = in.integer("batch_size", classifier_of(config.model) == nullptr ? 16
-                                              : config.pretrained                    ? 32
-                                                                                     : 128);
+  const auto* text = std::get_if<LanguageModelConfig>(&config.model);
+  train.batch_size =
+      in.integer("batch_size", text != nullptr ? (text->translates() ? 64 : 16) : (config.pretrained ? 32 : 128));
   train.micro_batch_size = in.integer_or_auto("micro_batch_size");
+  train.recompute = in.flag_or_auto("recompute");
+  if (text != nullptr) train.loss_chunk = in.integer_or_auto("loss_chunk");
+  train.bleu = in.flag("bleu", false);
+  if (train.bleu && !std::holds_alternative<ParallelTextConfig>(config.data)) {
+    refuse(R"({} scores translations, so data.type must be "parallel_text")", in.name("bleu"));
+  }
   train.precision = static_cast<TrainConfig::Precision>(in.choice("precision", {"auto", "f32", "bf16"}, 0));
   train.seed = in.integer("seed", 0, {.min = 0, .max = std::numeric_limits<int64_t>::max()});
   train.label_smoothing = in.real("label_smoothing", 0, kFraction);
@@ -40,8 +46,8 @@ OptimizerConfig read_optimizer(Section& in, const Config& config) {
   const bool transformer = !std::holds_alternative<ResNetConfig>(config.model);
   const double gentler = config.pretrained ? 10 : 1;
   OptimizerConfig optimizer;
-  optimizer.type = static_cast<Type>(
-      in.choice("type", {"sgd", "adam", "adamw"}, static_cast<int>(transformer ? Type::kAdamW : Type::kSgd)));
+  optimizer.type = static_cast<Type>(in.choice("type", {"sgd", "adam", "adamw", "adafactor"},
+                                               static_cast<int>(transformer ? Type::kAdamW : Type::kSgd)));
 
   if (optimizer.type == Type::kSgd) {
     const auto batch = static_cast<double>(std::min<int64_t>(config.train.batch_size, 128));
@@ -52,6 +58,9 @@ OptimizerConfig read_optimizer(Section& in, const Config& config) {
     if (optimizer.nesterov && optimizer.momentum == 0) {
       refuse("{} needs {} above 0", in.name("nesterov"), in.name("momentum"));
     }
+  } else if (optimizer.type == Type::kAdafactor) {
+    optimizer.learning_rate = in.real("learning_rate", 0.03 / gentler);  // A share of each tensor's own size.
+    optimizer.weight_decay = in.real("weight_decay", 0);
   } else {
     // Wider Transformers need lower rates.
     const double rate = text != nullptr ? std::min(3e-3, 0.384 / static_cast<double>(text->width)) : 1e-3;
@@ -95,7 +104,7 @@ ScheduleConfig read_schedule(Section& in, const OptimizerConfig& optimizer) {
 }
 
 BestConfig read_best(Section& in) {
-  const std::vector<std::string> metrics{"loss", "accuracy"};
+  const std::vector<std::string> metrics{"loss", "accuracy", "bleu"};
   const std::string& metric = metrics[in.choice("metric", metrics, 0)];
   return {metric, in.choice("mode", {"min", "max"}, metric == "loss" ? 0 : 1) == 1};
 }
@@ -137,6 +146,9 @@ Config read_definitions(Section& root, const Path& default_output_dir) {
   config.optimizer = root.section("optimizer", [&](Section& in) { return read_optimizer(in, config); });
   config.schedule = root.section("schedule", [&](Section& in) { return read_schedule(in, config.optimizer); });
   config.checkpoint = root.section("checkpoint", read_checkpoint);
+  if (config.checkpoint.best && config.checkpoint.best->metric == "bleu" && !config.train.bleu) {
+    refuse(R"(checkpoint.best.metric is "bleu", which is not measured; set train.bleu to true)");
+  }
   config.cuda = root.section("cuda", read_cuda);
   config.output_dir = root.path("output_dir", default_output_dir);
   root.finish();

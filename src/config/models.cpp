@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 
 #include "config/definitions.h"
 #include "lockstep/core/error.h"
@@ -46,7 +48,7 @@ double read_norm_epsilon(Section& in, double fallback) {
 
 /// The keys that all Transformers have.
 template <class Transformer>
-Transformer read_transformer(Section& in, bool gated = false) {
+Transformer read_transformer(Section& in, bool gated = false, double usual_dropout = 0) {
   Transformer model;
   model.layers = in.integer("layers", 4, {.max = 256});
   model.heads = in.integer("heads", 4);
@@ -56,8 +58,7 @@ Transformer read_transformer(Section& in, bool gated = false) {
   }
   // A gate is a third matrix, so two thirds of the width have as many parameters.
   model.feed_forward = in.integer("feed_forward", gated ? round_up(8 * model.width / 3, 32) : 4 * model.width);
-  model.dropout = in.real("dropout", 0, kFraction);
-  model.attention_dropout = in.real("attention_dropout", 0, kFraction);
+  model.dropout = in.real("dropout", usual_dropout, kFraction);
   return model;
 }
 
@@ -83,12 +84,53 @@ void read_llama(Section& in, LanguageModelConfig& model) {
   model.rope_scaling = in.optional_section("rope_scaling", read_rope_scaling);
 }
 
+BlocksConfig read_blocks(Section& in, const LanguageModelConfig& model) {
+  const bool reformer = !model.translates();
+  BlocksConfig blocks;
+  const std::vector<std::string> usual =
+      reformer ? std::vector<std::string>{"local", "hashed"} : std::vector<std::string>{"full"};
+  for (const int kind : in.sequence("attention", {"full", "local", "hashed"}, usual)) {
+    blocks.attention.push_back(static_cast<BlocksConfig::Attention>(kind));
+  }
+  blocks.head_width = in.integer("head_width", model.width / model.heads, {.max = 1024});
+  blocks.local_chunk = in.integer("local_chunk", 64);
+  blocks.hashed_chunk = in.integer("hashed_chunk", 64);
+  // Two for each chunk, as in the paper. Hashing a token takes time for each bucket, so their number stops growing.
+  blocks.buckets = in.integer("buckets", std::clamp<int64_t>(2 * (model.max_context / blocks.hashed_chunk), 2, 512),
+                              {.min = 2, .max = 65536});
+  if (blocks.buckets % 2 != 0) refuse("{} must be even, got {}", in.name("buckets"), blocks.buckets);
+  blocks.rounds = in.integer("rounds", 2, {.max = 64});
+  blocks.reversible = in.flag("reversible", reformer);
+  in.null_is_zero("feed_forward_chunk");
+  blocks.feed_forward_chunk = in.integer("feed_forward_chunk", reformer ? 2048 : 0, {.min = 0});
+  if (blocks.feed_forward_chunk % 8 != 0) {
+    refuse("{} must be a multiple of 8, got {}", in.name("feed_forward_chunk"), blocks.feed_forward_chunk);
+  }
+  if (blocks.feed_forward_chunk > 0 && model.max_context > kMostChunks * blocks.feed_forward_chunk) {
+    refuse("{} ({}) cuts the context into more than {} chunks; raise it", in.name("feed_forward_chunk"),
+           blocks.feed_forward_chunk, kMostChunks);
+  }
+  return blocks;
+}
+
+void read_axial_positions(Section& in, LanguageModelConfig& model) {
+  const auto columns = static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::sqrt(model.max_context))));
+  model.axial_shape = in.integers("axial_shape", {ceil_div(model.max_context, columns), columns});
+  if (const int64_t places = model.axial_shape[0] * model.axial_shape[1]; places < model.max_context) {
+    refuse("{} has {} places, and the context needs {}; enlarge it, or leave it out", in.name("axial_shape"), places,
+           model.max_context);
+  }
+  if (model.width < 2) refuse("{} must be at least 2 for axial positions", in.name("width"));
+  model.axial_row_width = in.integer("axial_row_width", model.width / 2, {.max = model.width - 1});
+}
+
 LanguageModelConfig read_language_model(Section& in, LanguageModelConfig::Family family) {
+  using enum LanguageModelConfig::Family;
   constexpr IntegerRange kLengths{.max = 1 << 24};
-  auto model = read_transformer<LanguageModelConfig>(in, /*gated=*/family == LanguageModelConfig::Family::kLlama);
+  auto model = read_transformer<LanguageModelConfig>(in, /*gated=*/family == kLlama, family == kSeq2Seq ? 0.1 : 0);
   model.family = family;
   model.kv_heads = model.heads;
-  model.context = in.integer("context", 128, kLengths);
+  model.context = in.integer("context", family == kSeq2Seq ? 256 : family == kReformer ? 1024 : 128, kLengths);
   model.max_context = in.optional_integer("max_context", kLengths).value_or(model.context);
   if (model.context > model.max_context) {
     refuse("{} ({}) must not be above {} ({}), the most that the model takes", in.name("context"), model.context,
@@ -96,14 +138,21 @@ LanguageModelConfig read_language_model(Section& in, LanguageModelConfig::Family
   }
   model.vocabulary = in.optional_integer("vocabulary", {.min = 2});
   model.norm_epsilon = read_norm_epsilon(in, 1e-5);
-  model.tie_embeddings = in.flag("tie_embeddings", true);
+  model.tie_embeddings = family != kReformer && in.flag("tie_embeddings", true);
   model.embedding_file = in.path("embedding_file");
-  if (model.is_llama()) read_llama(in, model);
+  if (family == kGpt || family == kLlama) {
+    model.attention_dropout = in.real("attention_dropout", 0, kFraction);
+  } else {
+    model.blocks = read_blocks(in, model);
+  }
+  if (family == kLlama) read_llama(in, model);
+  if (family == kReformer) read_axial_positions(in, model);
   return model;
 }
 
 VitConfig read_vit(Section& in) {
   auto model = read_transformer<VitConfig>(in);
+  model.attention_dropout = in.real("attention_dropout", 0, kFraction);
   model.patch = in.integer("patch", 16, {.max = 1024});
   model.norm_epsilon = read_norm_epsilon(in, 1e-6);
   model.classifier = read_classifier(in);
@@ -113,8 +162,8 @@ VitConfig read_vit(Section& in) {
 }  // namespace
 
 ModelConfig read_model(Section& in) {
-  enum Type { kResNet, kVit, kGpt, kLlama };
-  const int type = in.choice("type", {"resnet", "vit", "gpt", "llama"});
+  enum Type { kResNet, kVit, kGpt };
+  const int type = in.choice("type", {"resnet", "vit", "gpt", "llama", "reformer", "seq2seq"});
   if (type == kResNet) return read_resnet(in);
   if (type == kVit) return read_vit(in);
   return read_language_model(in, static_cast<LanguageModelConfig::Family>(type - kGpt));

@@ -65,10 +65,7 @@ std::optional<int64_t> Section::optional_integer(const std::string& key, Integer
 
 std::optional<int64_t> Section::integer_or_auto(const std::string& key) {
   if (has(key) && object_[key].is_number()) return integer(key, 0);
-  if (has(key) && !(object_[key].is_string() && strcasecmp(to_text(key, object_[key]).c_str(), "auto") == 0)) {
-    refuse_value(key, "a whole number or \"auto\"", object_[key]);
-  }
-  resolved_[key] = "auto";
+  if (!is_word(key, "auto", /*by_default=*/true)) refuse_value(key, R"(a whole number or "auto")", object_[key]);
   return {};
 }
 
@@ -87,6 +84,16 @@ std::vector<double> Section::reals(const std::string& key, std::vector<double> f
   if (!object_[key].is_array()) refuse_value(key, "a list of numbers", object_[key]);
   std::vector<double> values;
   for (const Json& value : object_[key]) values.push_back(to_real(key, value, range));
+  return record(key, values);
+}
+
+std::vector<int64_t> Section::integers(const std::string& key, std::vector<int64_t> fallback, IntegerRange range) {
+  if (!has(key)) return record(key, std::move(fallback));
+  const Json& list = object_[key];
+  if (!list.is_array() || list.size() != fallback.size())
+    refuse_value(key, fmt::format("a list of {} numbers", fallback.size()), list);
+  std::vector<int64_t> values;
+  for (const Json& value : list) values.push_back(to_integer(key, value, range));
   return record(key, values);
 }
 
@@ -115,6 +122,21 @@ bool Section::flag(const std::string& key, bool fallback) {
   if (!object_.contains(key)) return record(key, fallback);
   if (!object_[key].is_boolean()) refuse_value(key, "true or false", object_[key]);
   return record(key, object_[key].get<bool>());
+}
+
+std::optional<bool> Section::flag_or_auto(const std::string& key) {
+  if (is_word(key, "auto", /*by_default=*/true)) return {};
+  if (!object_[key].is_boolean()) refuse_value(key, R"(true, false or "auto")", object_[key]);
+  return flag(key, false);
+}
+
+std::vector<int> Section::sequence(const std::string& key, const std::vector<std::string>& names,
+                                   const std::vector<std::string>& fallback) {
+  const Json given = has(key) ? as_list(object_[key]) : Json(fallback);
+  if (given.empty()) refuse_value(key, one_of(names) + ", or a list of them", given);
+  std::vector<int> chosen;
+  for (const Json& value : given) resolved_[key].push_back(names[chosen.emplace_back(to_choice(key, value, names))]);
+  return chosen;
 }
 
 int Section::choice(const std::string& key, const std::vector<std::string>& names, std::optional<int> fallback) {

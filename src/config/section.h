@@ -56,6 +56,8 @@ class Section {
   double real(const std::string& key, double fallback, RealRange range = {});
   std::optional<double> optional_real(const std::string& key, RealRange range = {});
   std::vector<double> reals(const std::string& key, std::vector<double> fallback, RealRange range);
+  /// Exactly as many as the fallback has.
+  std::vector<int64_t> integers(const std::string& key, std::vector<int64_t> fallback, IntegerRange range = {});
   /// A height and a width, or one number for both. Empty if it is missing.
   std::vector<int64_t> image_size(const std::string& key);
   std::string text(const std::string& key, const std::string& fallback);
@@ -64,8 +66,13 @@ class Section {
   /// One string, or a list of them.
   std::vector<std::string> texts(const std::string& key);
   bool flag(const std::string& key, bool fallback);
+  /// Empty for "auto", which is also the default.
+  std::optional<bool> flag_or_auto(const std::string& key);
   /// The index of the chosen name, in any letter case. Without a fallback the key is required.
   int choice(const std::string& key, const std::vector<std::string>& names, std::optional<int> fallback = {});
+  /// Likewise for one name, or a list of them that may repeat.
+  std::vector<int> sequence(const std::string& key, const std::vector<std::string>& names,
+                            const std::vector<std::string>& fallback);
   /// Which of `names` are chosen: by one name or a list of them, by true for the `usual` ones, or by false or "none".
   std::vector<bool> choices(const std::string& key, const std::vector<std::string>& names,
                             const std::vector<std::string>& usual, bool usual_by_default);
@@ -77,6 +84,7 @@ class Section {
   /// From here on, null under this key means 0, that is "off".
   void null_is_zero(const std::string& key);
   bool has(const std::string& key) const { return object_.contains(key) && !object_[key].is_null(); }
+  bool has_object(const std::string& key) const { return has(key) && object_[key].is_object(); }
   /// Refuses a missing key, and points out one that is spelled much like it.
   void require(const std::string& key, const std::string& hint) const;
   void refuse_both(const std::string& one, const std::string& other) const;

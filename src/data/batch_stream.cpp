@@ -8,16 +8,12 @@ namespace lockstep {
 
 BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, const Deal& deal, int64_t start,
                          std::optional<std::uint64_t> seed, int threads)
-    : dataset_(dataset),
-      input_bytes_(layout.input.bytes()),
-      label_count_(layout.labels.elements()),
-      deal_(deal),
-      start_(start),
-      seed_(seed) {
+    : dataset_(dataset), layout_(layout), deal_(deal), start_(start), seed_(seed) {
+  if (seed && layout.buckets() > 1) sorted_order_.emplace(dataset, deal.batch_size, *seed);
   for (int index = 0; index < kSlots; ++index) {
     Batch& batch = slots_[index].batch;
-    batch.inputs.resize(deal.micro_batch_size * input_bytes_);
-    batch.labels.resize(deal.micro_batch_size * label_count_);
+    batch.inputs.resize(deal.micro_batch_size * layout.input.bytes());
+    batch.labels.resize(deal.micro_batch_size * layout.labels.elements());
     batch.positions.resize(deal.micro_batch_size);
     assign(index);
   }
@@ -42,11 +38,28 @@ int64_t BatchStream::memory_bytes(const SampleLayout& layout, int64_t micro_batc
   return kSlots * micro_batch_size * (layout.input.bytes() + i32(layout.labels).bytes() + size_of(DType::kI64));
 }
 
+int64_t BatchStream::sample_of(int64_t position) {
+  if (sorted_order_) return sorted_order_->at(position);
+  return seed_ ? sample_at(position, dataset_.size(), *seed_) : position % dataset_.size();
+}
+
 void BatchStream::assign(int64_t index) {
   Slot& slot = slots_[index % kSlots];
   slot.rows = deal_.rows(start_, index);
   slot.claimed = slot.done = 0;
   slot.errors.assign(slot.rows.count, nullptr);
+  slot.samples.resize(slot.rows.count);
+  for (int64_t row = 0; row < slot.rows.count; ++row) slot.samples[row] = sample_of(slot.rows.first + row);
+  if (layout_.buckets() == 1) return;
+
+  const Rows alike = seed_ ? Rows{start_ + index / deal_.turns() * deal_.batch_size, deal_.batch_size} : slot.rows;
+  int64_t longest = 0;
+  for (int64_t row = 0; row < alike.count; ++row)
+    longest = std::max(longest, dataset_.length(sample_of(alike.first + row)));
+  slot.batch.bucket = layout_.bucket_for(longest);
+  const SampleLayout layout = layout_.of_bucket(slot.batch.bucket);
+  slot.batch.inputs.resize(deal_.micro_batch_size * layout.input.bytes());
+  slot.batch.labels.resize(deal_.micro_batch_size * layout.labels.elements());
 }
 
 BatchStream::Slot* BatchStream::oldest_with_work() {
@@ -73,13 +86,17 @@ void BatchStream::work(const std::stop_token& stop) {
   }
 }
 
+template <class T>
+std::span<T> BatchStream::row_of(std::vector<T>& rows, int64_t row) const {
+  const int64_t width = std::ssize(rows) / deal_.micro_batch_size;
+  return std::span(rows).subspan(row * width, width);
+}
+
 void BatchStream::read_row(Slot& slot, int64_t row) const {
-  const int64_t position = slot.rows.first + row;
-  const auto input = std::span(slot.batch.inputs).subspan(row * input_bytes_, input_bytes_);
-  const auto labels = std::span(slot.batch.labels).subspan(row * label_count_, label_count_);
-  if (!seed_) return dataset_.read(position % dataset_.size(), input, labels);
-  dataset_.read_augmented(sample_at(position, dataset_.size(), *seed_), {random_stream(*seed_, "augment"), position},
-                          input, labels);
+  const auto input = row_of(slot.batch.inputs, row);
+  const auto labels = row_of(slot.batch.labels, row);
+  if (!seed_) return dataset_.read(slot.samples[row], input, labels);
+  dataset_.read_augmented(slot.samples[row], {random_stream(*seed_, "augment"), slot.rows.first + row}, input, labels);
 }
 
 // A damaged sample's row becomes padding, so it costs no rank a turn, and every other sample stays in its micro-batch.
@@ -95,13 +112,15 @@ void BatchStream::close_gaps(Slot& slot) const {
       continue;
     }
     if (kept < row) {
-      std::copy_n(&batch.inputs[row * input_bytes_], input_bytes_, &batch.inputs[kept * input_bytes_]);
-      std::copy_n(&batch.labels[row * label_count_], label_count_, &batch.labels[kept * label_count_]);
+      std::ranges::copy(row_of(batch.inputs, row), row_of(batch.inputs, kept).begin());
+      std::ranges::copy(row_of(batch.labels, row), row_of(batch.labels, kept).begin());
     }
     batch.positions[kept++] = slot.rows.first + row;
   }
-  std::fill(batch.inputs.begin() + kept * input_bytes_, batch.inputs.end(), std::byte{});
-  std::fill(batch.labels.begin() + kept * label_count_, batch.labels.end(), kNoLabel);
+  for (int64_t row = kept; row < deal_.micro_batch_size; ++row) {
+    std::ranges::fill(row_of(batch.inputs, row), std::byte{});
+    std::ranges::fill(row_of(batch.labels, row), kNoLabel);
+  }
   std::fill(batch.positions.begin() + kept, batch.positions.end(), slot.rows.first);
   batch.real_rows = static_cast<std::int32_t>(kept);
 }

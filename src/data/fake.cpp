@@ -76,6 +76,42 @@ class FakeTokens final : public Dataset {
   RandomStream rule_;
 };
 
+/// Random tokens, which a model has to give back: once more after a 0 that stands before each copy, which is the
+/// Reformer paper's duplication task; or as a translation that has them in reverse. There, 0 ends a sentence.
+class FakeCopies final : public Dataset {
+ public:
+  FakeCopies(const FakeTokensConfig& config, int64_t size, std::string_view split)
+      : config_(config), size_(size), noise_(random_stream(0, split)) {}
+
+  int64_t size() const override { return size_; }
+  int64_t length(int64_t index) const override { return 1 + noise_.draw(index, 0).word[0] % config_.context; }
+
+  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
+    const bool reverses = config_.rule == FakeTokensConfig::Rule::kReverse;
+    std::vector<Token> word(reverses ? length(index) - 1 : (config_.context - 1) / 2);
+    for (std::size_t at = 0; at < word.size(); ++at) {
+      word[at] = static_cast<Token>(1 + noise_.draw(index, 1 + at).word[0] % (config_.vocabulary - 1));
+    }
+    std::vector<Token> given(reverses ? 0 : 1, 0);
+    given.insert(given.end(), word.begin(), word.end());
+    given.push_back(0);
+
+    std::ranges::fill(labels, kNoLabel);
+    if (reverses) {
+      *std::ranges::reverse_copy(word, labels.begin()).out = 0;
+    } else {
+      std::ranges::copy(word, labels.begin() + std::ssize(word) + 1);
+      given.insert(given.end(), word.begin(), word.end() - 1);
+    }
+    write_padded(given, input);
+  }
+
+ private:
+  FakeTokensConfig config_;
+  int64_t size_;
+  RandomStream noise_;
+};
+
 }  // namespace
 
 Data load_source(const FakeImagesConfig& config, int64_t /*memory_limit*/) {
@@ -88,11 +124,19 @@ Data load_source(const FakeImagesConfig& config, int64_t /*memory_limit*/) {
 }
 
 Data load_source(const FakeTokensConfig& config, int64_t /*memory_limit*/) {
-  return {.train = std::make_unique<FakeTokens>(config.vocabulary, config.samples, "train"),
-          .eval = config.eval_samples > 0 ? std::make_unique<FakeTokens>(config.vocabulary, config.eval_samples, "eval")
-                                          : nullptr,
-          .layout = {i32({config.context}), {config.context}},
-          .classes = config.vocabulary};
+  using enum FakeTokensConfig::Rule;
+  const auto split = [&](int64_t size, std::string_view name) -> std::unique_ptr<Dataset> {
+    if (size == 0) return nullptr;
+    if (config.rule == kSuccessor) return std::make_unique<FakeTokens>(config.vocabulary, size, name);
+    return std::make_unique<FakeCopies>(config, size, name);
+  };
+  const auto context = static_cast<double>(config.context);
+  return {.train = split(config.samples, "train"),
+          .eval = split(config.eval_samples, "eval"),
+          .layout = config.rule == kReverse ? bucketed_layout(config.context)
+                                            : SampleLayout{i32({config.context}), {config.context}},
+          .classes = config.vocabulary,
+          .tokens_per_sample = config.rule == kReverse ? (context + 1) / 2 : context};
 }
 
 }  // namespace lockstep

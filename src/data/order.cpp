@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lockstep/core/random.h"
+#include "lockstep/data/dataset.h"
 
 namespace lockstep {
 
@@ -28,6 +29,26 @@ int64_t sample_at(int64_t position, int64_t samples, std::uint64_t seed) {
     index = left << half_bits | right;
   } while (index >= limit);
   return static_cast<int64_t>(index);
+}
+
+// A window is no longer than an epoch, or a batch would be copies of a few samples.
+SortedOrder::SortedOrder(const Dataset& dataset, int64_t batch_size, std::uint64_t seed)
+    : dataset_(dataset),
+      batch_size_(batch_size),
+      batches_(std::clamp<int64_t>(dataset.size() / batch_size, 1, 64)),
+      seed_(seed) {}
+
+int64_t SortedOrder::at(int64_t position) {
+  const int64_t size = batches_ * batch_size_;
+  if (std::exchange(window_, position / size) != position / size) {
+    sorted_.resize(size);
+    for (int64_t index = 0; index < size; ++index) {
+      const int64_t sample = sample_at(window_ * size + index, dataset_.size(), seed_);
+      sorted_[index] = {dataset_.length(sample), sample};
+    }
+    std::ranges::stable_sort(sorted_, {}, [](const auto& entry) { return entry.first; });
+  }
+  return sorted_[sample_at(position / batch_size_, batches_, ~seed_) * batch_size_ + position % batch_size_].second;
 }
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "lockstep/data/dataset.h"
 
 /// One overload for each alternative of DataConfig.
@@ -12,5 +14,13 @@ Data load_source(const CifarConfig& config, int64_t memory_limit);
 Data load_source(const ImageFilesConfig& config, DataIndex index);
 Data load_source(const TextConfig& config, const std::optional<TokenizerFiles>& files, int threads);
 Data load_source(const TokenFilesConfig& config, const std::optional<TokenizerFiles>& files, int threads);
+
+Data load_source(const ParallelTextConfig& config, const std::optional<TokenizerFiles>& files, int threads);
+
+/// Fills a row of i32 with the tokens, and then with padding.
+inline void write_padded(std::span<const Token> tokens, std::span<std::byte> row) {
+  static_assert(kNoLabel == -1);
+  std::fill(std::ranges::copy(std::as_bytes(tokens), row.begin()).out, row.end(), std::byte{0xFF});
+}
 
 }  // namespace lockstep

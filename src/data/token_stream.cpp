@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "data/sources.h"
 #include "lockstep/text/corpus.h"
 
 namespace lockstep {
@@ -22,9 +23,8 @@ class TokenWindows final : public Dataset {
     const int64_t first = first_ + index * context_;
     std::vector<Token> tokens(std::min(context_ + 1, end_ - first));
     stream_->read(first, tokens);
-    std::ranges::fill(input, std::byte{});
-    std::memcpy(input.data(), tokens.data(), (tokens.size() - 1) * sizeof(Token));
-    std::fill(std::copy(tokens.begin() + 1, tokens.end(), labels.begin()), labels.end(), kNoLabel);
+    write_padded(std::span(tokens).first(tokens.size() - 1), input);
+    write_padded(std::span(tokens).subspan(1), std::as_writable_bytes(labels));
   }
 
   /// Of the text that the labels stand for.
@@ -72,8 +72,7 @@ class ListedTokens final : public Dataset {
   int64_t size() const override { return std::ssize(samples_); }
 
   void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
-    std::ranges::fill(input, std::byte{});
-    std::ranges::copy(std::as_bytes(std::span(samples_[index])), input.begin());
+    write_padded(samples_[index], input);
     std::ranges::fill(labels, kNoLabel);
   }
 
@@ -99,7 +98,9 @@ void TokenStream::read(int64_t first, std::span<Token> tokens) const {
 
 Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const Tokenizer* tokenizer,
                      const OpenStream& open) {
-  Data data{.layout = {i32({config.context}), {config.context}}, .classes = vocabulary};
+  Data data{.layout = {i32({config.context}), {config.context}},
+            .classes = vocabulary,
+            .tokens_per_sample = static_cast<double>(config.context)};
   const auto train = at_place("data.train", [&] { return open_stream(config.train, open, data.digest); });
   int64_t train_end = train->size();
   std::unique_ptr<TokenWindows> eval;

@@ -41,6 +41,11 @@ std::map<std::string, std::string> small_files(const Export& source, DType dtype
   std::map<std::string, std::string> files;
   Json config;
   if (const auto* language_model = std::get_if<LanguageModelConfig>(&source.model)) {
+    if (language_model->family != LanguageModelConfig::Family::kGpt && !language_model->is_llama()) {
+      refuse(
+          "of the models of text, only gpt and llama can be exported; a checkpoint's model.safetensors holds the "
+          "weights of any");
+    }
     config = write_language_model_config(*language_model, source.tokenizer);
     if (source.tokenizer != nullptr) files = source.tokenizer->files_for_transformers();
   } else {

@@ -8,20 +8,11 @@
 #include "lockstep/ops/embedding.h"
 #include "lockstep/ops/linear.h"
 #include "lockstep/ops/rotary.h"
+#include "models/reformer.h"
 #include "models/transformer.h"
 
 namespace lockstep::models {
 namespace {
-
-/// A row for each token of the vocabulary.
-Value token_table(const Scope& scope, Role role, const LanguageModelConfig& config) {
-  constexpr int64_t kVocabularyMultiple = 64;
-  const int64_t vocabulary = config.vocabulary.value();
-  return nn::parameter(scope, {.role = role,
-                               .shape = {vocabulary, config.width},
-                               .init = Init::normal(kDeviation),
-                               .storage_shape = Shape{round_up(vocabulary, kVocabularyMultiple), config.width}});
-}
 
 /// Llama 3.1 slows down the pairs that turn little within its first context, and leaves those that turn often.
 float stretched(float frequency, const RopeScaling& scaling) {
@@ -42,10 +33,13 @@ ops::RotaryAngles rotary_angles(const LanguageModelConfig& config) {
 
 }  // namespace
 
-Value language_model(const Scope& scope, Value tokens, const LanguageModelConfig& config,
-                     const std::optional<nn::Decoding>& decoding) {
+Readout language_model(const Scope& scope, Value tokens, const LanguageModelConfig& config,
+                       const std::optional<nn::Decoding>& decoding) {
+  if (config.family == LanguageModelConfig::Family::kReformer) return reformer(scope, tokens, config, decoding);
+
+  const int64_t vocabulary = config.vocabulary.value();
   const Scope embedding = scope / "embedding";
-  const Value table = token_table(embedding / "tokens", Role::kEmbedding, config);
+  const Value table = token_table(embedding / "tokens", Role::kEmbedding, vocabulary, config.width);
   const Value places = decoding ? decoding->places : embedding.emit(ops::Iota{tokens.shape()});
   Transformer blocks{.layers = config.layers,
                      .attention = {.heads = config.heads,
@@ -65,9 +59,8 @@ Value language_model(const Scope& scope, Value tokens, const LanguageModelConfig
   Value x = embedding.emit(ops::Embedding{}, tokens, table);
   if (!config.is_llama()) x = add_positions(embedding, x, places, config.max_context);
   x = transformer(scope, nn::dropout(embedding / "dropout", x, config.dropout), blocks);
-  const Scope head = scope / "head";
-  return head.emit(ops::Linear{}, x,
-                   config.tie_embeddings ? table : token_table(head / "weight", Role::kWeight, config));
+  return {x, config.tie_embeddings ? table
+                                   : token_table(scope / "head" / "weight", Role::kWeight, vocabulary, config.width)};
 }
 
 }  // namespace lockstep::models

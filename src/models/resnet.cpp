@@ -90,7 +90,8 @@ Value resnet(const Scope& scope, Value images, const ResNetConfig& config) {
   for (int stage = 0; stage < std::ssize(blocks_per_stage); ++stage, width *= 2) {
     for (int index = 0; index < blocks_per_stage[stage]; ++index) {
       const Scope place = scope / ("stage" + std::to_string(stage + 1)) / ("block" + std::to_string(index));
-      x = block(place, x, {width, stage > 0 && index == 0 ? 2 : 1, last_gain});
+      const Block options{width, stage > 0 && index == 0 ? 2 : 1, last_gain};
+      place.segment(Segment::Kind::kRecomputable, [&, build = block] { x = build(place, x, options); });
     }
   }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lockstep/nn/parameter.h"
+#include "lockstep/nn/residual.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/embedding.h"
 
@@ -20,35 +21,44 @@ Value open_branch(const Scope& scope, const char* name, Value x, int64_t outputs
 }
 
 /// The projection back onto the residual stream starts smaller, so that the stream's variance does not grow with depth.
-Value close_branch(const Scope& scope, Value stream, Value branch, const Transformer& options) {
+Value close_branch(const Scope& scope, Value branch, int64_t width, const Transformer& options) {
   const Init init = Init::normal(kDeviation / std::sqrt(2 * options.layers));
-  branch = nn::linear(scope / "output", branch, {stream.shape().back(), init, options.biases});
-  return scope.emit(ops::Add{}, stream, nn::dropout(scope / "dropout", branch, options.dropout));
+  return nn::linear(scope / "output", branch, {width, init, options.biases});
 }
 
-Value attention_half(const Scope& scope, Value x, const Transformer& options) {
+Value attention_branch(const Scope& scope, const Transformer& options, Value x) {
   const Value qkv = open_branch(scope, "qkv", x, options.attention.qkv_width(x.shape().back()), options);
-  return close_branch(scope, x, nn::attend(scope, qkv, options.attention), options);
+  return close_branch(scope, nn::attend(scope, qkv, options.attention), x.shape().back(), options);
 }
 
-Value feed_forward_half(const Scope& scope, Value x, const Transformer& options) {
+Value feed_forward_branch(const Scope& scope, const Transformer& options, Value x) {
   using enum Transformer::Activation;
   const bool gated = options.activation == kSwiGlu;
   Value hidden = open_branch(scope, "expand", x, (gated ? 2 : 1) * options.feed_forward, options);
   hidden = gated ? (scope / "activation").emit(ops::SwiGlu{}, hidden)
                  : (scope / "activation").emit(ops::Gelu{options.activation == kExactGelu}, hidden);
-  return close_branch(scope, x, hidden, options);
+  return close_branch(scope, hidden, x.shape().back(), options);
 }
 
 }  // namespace
 
 Value transformer(const Scope& scope, Value x, const Transformer& options) {
+  nn::ResidualStream stream(scope, x, {options.dropout});
   for (int64_t layer = 0; layer < options.layers; ++layer) {
-    const Scope block = scope / ("block" + std::to_string(layer));
-    x = attention_half(block / "attention", x, options);
-    x = feed_forward_half(block / "feed_forward", x, options);
+    const Scope attention = block_of(scope, layer) / "attention";
+    stream.add(attention, std::bind_front(attention_branch, attention, options));
+    const Scope feed_forward = block_of(scope, layer) / "feed_forward";
+    stream.add(feed_forward, std::bind_front(feed_forward_branch, feed_forward, options));
   }
-  return norm(scope / "final_norm", x, options);
+  return norm(scope / "final_norm", stream.sum(scope), options);
+}
+
+Value token_table(const Scope& scope, Role role, int64_t vocabulary, int64_t width) {
+  constexpr int64_t kVocabularyMultiple = 64;
+  return nn::parameter(scope, {.role = role,
+                               .shape = {vocabulary, width},
+                               .init = Init::normal(kDeviation),
+                               .storage_shape = Shape{round_up(vocabulary, kVocabularyMultiple), width}});
 }
 
 Value add_positions(const Scope& scope, Value x, Value places, int64_t place_count) {

@@ -7,6 +7,8 @@
 #include "lockstep/nn/batch.h"
 #include "lockstep/nn/parameter.h"
 #include "lockstep/ops/all.h"
+#include "lockstep/ops/layout.h"
+#include "lockstep/ops/views.h"
 
 namespace lockstep::nn {
 
@@ -80,9 +82,23 @@ Value rms_norm(const Scope& scope, Value x, double epsilon) {
   return scope.emit(ops::LayerNorm{.epsilon = static_cast<float>(epsilon), .centres = false}, x, gain);
 }
 
-Value dropout(const Scope& scope, Value x, double rate) {
+Value dropout(const Scope& scope, Value x, double rate, int64_t first_token) {
   if (!scope.training() || rate == 0) return x;
-  return scope.emit(ops::Dropout{static_cast<float>(rate), scope.random()}, x, stream_positions(scope, x.shape()[0]));
+  const ops::Dropout op{static_cast<float>(rate), scope.random(), first_token * x.shape().back()};
+  return scope.emit(op, x, stream_positions(scope, x.shape()[0]));
+}
+
+Value concatenate(const Scope& scope, std::initializer_list<Value> parts) {
+  int64_t width = 0;
+  for (const Value& part : parts) width += part.shape().back();
+  Value joined;
+  int64_t first = 0;
+  for (const Value& part : parts) {
+    const Value rows = scope.emit(ops::Reshape{{part.shape().rows(), part.shape().back()}}, part);
+    joined = scope.emit(ops::Slice{-first, width, scope.precision()}, rows, joined);
+    first += part.shape().back();
+  }
+  return scope.emit(ops::Reshape{parts.begin()->shape().with_back(width)}, joined);
 }
 
 }  // namespace lockstep::nn

@@ -1,5 +1,7 @@
 #include "lockstep/ops/cross_entropy.h"
 
+#include <algorithm>
+
 #include "lockstep/core/error.h"
 #include "lockstep/graph/backward.h"
 
@@ -8,14 +10,17 @@ namespace lockstep::ops {
 Types CrossEntropy::infer(const InputTypes& in) const {
   const TensorType& logits = in.floating(kLogits, "logits");
   if (classes < 1 || classes > logits.shape.back()) refuse("{} cannot hold {} classes", to_string(logits), classes);
-  const TensorType& labels = in.expect(kLabels, "labels", i32(logits.shape.without_back()));
-  return {f32({1}), f32({1}), f32({1}), f32(labels.shape)};
+  const Shape rows = logits.shape.without_back();
+  const Shape& given = in[kLabels].shape;
+  const bool flat = first_label > 0 || given.rank() == 1;
+  in.expect(kLabels, "labels", i32(flat ? Shape{std::max(given.elements(), first_label + rows.elements())} : rows));
+  return {f32({1}), f32({1}), f32({1}), f32(rows)};
 }
 
 void CrossEntropy::differentiate(Backward& backward) const {
-  backward.contribute(
-      kLogits, backward.emit(CrossEntropyGrad{classes, smoothing}, backward.gradient(kLoss), backward.input(kLogits),
-                             backward.input(kLabels), backward.output(kLogSumExp)));
+  backward.contribute(kLogits,
+                      backward.emit(CrossEntropyGrad{classes, smoothing, first_label}, backward.gradient(kLoss),
+                                    backward.input(kLogits), backward.input(kLabels), backward.output(kLogSumExp)));
 }
 
 Types CrossEntropyGrad::infer(const InputTypes& in) const {

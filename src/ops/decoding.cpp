@@ -16,14 +16,20 @@ CacheLayout check_cache(const InputTypes& in) {
       qkv.shape.back() < 3 * head_of_each_group) {
     refuse("{} cannot be split into the heads of the cache {}", to_string(qkv), to_string(cache));
   }
+  if (const TensorType& buckets = in[T::kBucketCache]; buckets.present()) {
+    in.expect(T::kBucketCache, "the buckets' cache", i32(cache.shape.with_back(buckets.shape.back())));
+  }
   return {cache.shape.begin(), qkv.shape.back()};
 }
 
 }  // namespace
 
 Types WriteCache::infer(const InputTypes& in) const {
-  check_cache<WriteCache>(in);
-  return {in[kCache]};
+  const CacheLayout layout = check_cache<WriteCache>(in);
+  if (in[kBucketCache].present()) {
+    in.expect(kBuckets, "buckets", i32(in[kQkv].shape.with_back(layout.kv_heads * in[kBucketCache].shape.back())));
+  }
+  return {in[kCache], in[kBucketCache]};
 }
 
 Types CachedAttention::infer(const InputTypes& in) const {

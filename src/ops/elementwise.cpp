@@ -42,6 +42,7 @@ Types ReluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the 
 Types Dropout::infer(const InputTypes& in) const {
   const TensorType& x = in.floating(kX, "the input");
   in.expect(kPositions, "positions", i64({x.shape[0]}));
+  if (first % 8 != 0) refuse("a part of a sample must begin at a multiple of 8 elements, got {}", first);
   in.allow(kAddend, "the addend", x);
   return {x};
 }

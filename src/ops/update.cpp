@@ -1,5 +1,7 @@
 #include "lockstep/ops/update.h"
 
+#include "lockstep/core/error.h"
+
 namespace lockstep::ops {
 namespace {
 
@@ -35,6 +37,18 @@ Types Adam::infer(const InputTypes& in) const {
   const TensorType weight = check_optimizer<Adam>(in);
   in.expect(kCounters, "counters", counters_type());
   return {weight, in[kWorking], in.expect(kMoment1, "moment 1", weight), in.expect(kMoment2, "moment 2", weight)};
+}
+
+Types Adafactor::infer(const InputTypes& in) const {
+  const TensorType weight = check_optimizer<Adafactor>(in);
+  in.expect(kCounters, "counters", counters_type());
+  const TensorType& rows = in.expect(kRowMoments, "the rows' moments", f32({in[kRowMoments].shape.elements()}));
+  const TensorType& columns =
+      in.expect(kColumnMoments, "the columns' moments", f32({in[kColumnMoments].shape.elements()}));
+  if (rows.shape[0] * columns.shape[0] > weight.shape.elements()) {
+    refuse("{} has no {} rows of {}", to_string(weight), rows.shape[0], columns.shape[0]);
+  }
+  return {weight, in[kWorking], rows, columns};
 }
 
 Types RunningAverage::infer(const InputTypes& in) const {

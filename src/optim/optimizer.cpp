@@ -33,6 +33,16 @@ void update_parameter(const Scope& root, const OptimizerConfig& config, const St
     const ops::Sgd sgd{static_cast<float>(config.momentum), config.nesterov, weight_decay};
     const Value velocity = sgd.momentum > 0 ? slot("velocity") : Value{};
     scope.emit(sgd, weight, working, gradient, step.learning_rate, step.control, velocity);
+  } else if (config.type == OptimizerConfig::Type::kAdafactor) {
+    const Shape& shape = parameter.logical_shape;
+    const int64_t rows = shape.rank() > 1 ? shape[0] : 1;
+    const auto moments = [&](const std::string& name, int64_t count) {
+      return scope.state({.name = (scope / name).path(), .kind = StateKind::kOptimizer, .type = f32({count})});
+    };
+    const Value of_rows = moments("row_moments", rows);
+    const Value of_columns = moments("column_moments", shape.elements() / rows);
+    scope.emit(ops::Adafactor{weight_decay}, weight, working, gradient, step.learning_rate, step.control, step.counters,
+               of_rows, of_columns);
   } else {
     const ops::Adam adam{config.beta1, config.beta2, static_cast<float>(config.epsilon), weight_decay,
                          config.type == OptimizerConfig::Type::kAdamW};

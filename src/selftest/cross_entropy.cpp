@@ -13,7 +13,7 @@ void cross_entropy(Call& call) {
   const auto& op = call.op<CrossEntropy>();
   const Shape& shape = call.shape(CrossEntropy::kLogits);
   for (int64_t row = 0; row < shape.rows(); ++row) {
-    const int64_t label = call.integer(CrossEntropy::kLabels, row);
+    const int64_t label = call.integer(CrossEntropy::kLabels, op.first_label + row);
     if (label < 0) continue;
     const auto first = call.in[CrossEntropy::kLogits].begin() + row * shape.back();
     const Reals logits(first, first + op.classes);
@@ -57,12 +57,19 @@ struct LossCase {
   }
 };
 
+void run_of_rows_case(Example& example) {
+  const Value logits = example.variable("logits", example.working({1, 7, 19}));
+  const Value labels = example.input("labels", i32({15}), integers_below(19));
+  example.seed("loss", example.emit(Op(CrossEntropy{.classes = 19, .first_label = 5}), {logits, labels}));
+}
+
 }  // namespace
 
 void add_cross_entropy(Table& table) {
   table.define(CrossEntropy::kName, cross_entropy);
 
   table.add("cross_entropy/one_class", LossCase{{3, 1}});
+  table.add("cross_entropy/run_of_rows", run_of_rows_case);
   table.add("cross_entropy/plain", LossCase{{37, 10}});
   table.add("cross_entropy/padded_columns", LossCase{.shape = {2, 9, 64}, .classes = 37});
   table.add("cross_entropy/ignored_rows", LossCase{.shape = {3, 11, 19}, .ignore_every = 3});

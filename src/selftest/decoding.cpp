@@ -19,6 +19,7 @@ void write_cache(Call& call) {
   const Shape& qkv = call.shape(WriteCache::kQkv);
   const int64_t depth = cache[3] / 2;
   call.out[WriteCache::kNewCache] = call.in[WriteCache::kCache];
+  call.out[WriteCache::kNewBucketCache] = call.in[WriteCache::kBucketCache];
   for (int64_t row = 0; row < qkv.rows(); ++row) {
     const int64_t sequence = call.integer(WriteCache::kSequences, row);
     const Real* keys = &call.in[WriteCache::kQkv][(row + 1) * qkv.back() - cache[1] * cache[3]];
@@ -26,8 +27,35 @@ void write_cache(Call& call) {
       const int64_t at = cached_key(cache, sequence, head, call.integer(WriteCache::kPlaces, row));
       std::copy_n(keys + head * depth, depth, &call.out[WriteCache::kNewCache][at]);
       std::copy_n(keys + (cache[1] + head) * depth, depth, &call.out[WriteCache::kNewCache][at + depth]);
+      if (!call.has(WriteCache::kBuckets)) continue;
+      const int64_t rounds = call.shape(WriteCache::kBucketCache).back();
+      std::copy_n(&call.in[WriteCache::kBuckets][(row * cache[1] + head) * rounds], rounds,
+                  &call.out[WriteCache::kNewBucketCache][at / cache[3] * rounds]);
     }
   }
+}
+
+/// Each as often as it counts. entry_at(place) numbers a place's entry in both caches.
+template <class EntryAt>
+std::vector<int64_t> places_seen(const Call& call, int64_t own, const EntryAt& entry_at) {
+  using Self = CachedAttention;
+  const int64_t chunk = call.op<Self>().chunk;
+  const bool hashed = call.has(Self::kBucketCache);
+  std::vector<int64_t> places;
+  if (hashed && own >= chunk) {
+    const int64_t rounds = call.shape(Self::kBucketCache).back();
+    const auto bucket = [&](int64_t place, int64_t round) {
+      return call.integer(Self::kBucketCache, entry_at(place) * rounds + round);
+    };
+    for (int64_t pair = 0; pair < own * rounds; ++pair) {
+      if (bucket(pair / rounds, pair % rounds) == bucket(own, pair % rounds)) places.push_back(pair / rounds);
+    }
+  }
+  if (!places.empty()) return places;
+  for (int64_t place = 0; place <= own; ++place) {
+    if (hashed ? place < own || own == 0 : chunk == 0 || place / chunk + 1 >= own / chunk) places.push_back(place);
+  }
+  return places;
 }
 
 void cached_attention(Call& call) {
@@ -39,20 +67,23 @@ void cached_attention(Call& call) {
   for (int64_t row = 0; row < qkv.rows(); ++row) {
     const int64_t sequence = call.integer(Self::kSequences, row);
     for (int64_t head = 0; head < heads && sequence >= 0; ++head) {
-      const auto key_at = [&](int64_t place) {
+      const auto entry_at = [&](int64_t place) {
         const int64_t owner = call.integer(Self::kOwners, sequence * cache[2] + place);
-        return &call.in[Self::kCache][cached_key(cache, owner, head * cache[1] / heads, place)];
+        return cached_key(cache, owner, head * cache[1] / heads, place) / cache[3];
       };
+      std::vector<const Real*> keys;
+      for (const int64_t place : places_seen(call, call.integer(Self::kPlaces, row), entry_at)) {
+        keys.push_back(&call.in[Self::kCache][entry_at(place) * cache[3]]);
+      }
       const Real* query = &call.in[Self::kQkv][row * qkv.back() + head * depth];
-      Reals scores(call.integer(Self::kPlaces, row) + 1);
-      for (int64_t place = 0; place < std::ssize(scores); ++place) {
-        for (int64_t d = 0; d < depth; ++d) scores[place] += query[d] * key_at(place)[d] / std::sqrt(depth);
+      Reals scores(keys.size());
+      for (std::size_t key = 0; key < keys.size(); ++key) {
+        for (int64_t d = 0; d < depth; ++d) scores[key] += query[d] * keys[key][d] / std::sqrt(depth);
       }
       const Real normalizer = log_sum_exp(scores);
-      for (int64_t place = 0; place < std::ssize(scores); ++place) {
+      for (std::size_t key = 0; key < keys.size(); ++key) {
         for (int64_t d = 0; d < depth; ++d) {
-          call.out[Self::kY][(row * heads + head) * depth + d] +=
-              exp(scores[place] - normalizer) * key_at(place)[depth + d];
+          call.out[Self::kY][(row * heads + head) * depth + d] += exp(scores[key] - normalizer) * keys[key][depth + d];
         }
       }
     }
@@ -67,6 +98,8 @@ struct CacheCase {
   std::vector<double> sequences;
   std::vector<double> places;
   double deviation = 1;
+  int64_t chunk = 0;
+  int64_t buckets = 0;
 
   void operator()(Example& example) const {
     constexpr int64_t kSequences = 3;
@@ -77,9 +110,18 @@ struct CacheCase {
     const Value in_sequence = example.input("sequences", i32({rows}), cycle(sequences));
     const Value at_place = example.input("places", i32({rows}), cycle(places));
     const Value owners = example.input("owners", i32({kSequences, capacity}), integers_below(kSequences));
-    const Value written = example.emit(Op(WriteCache{}), {cache, qkv, in_sequence, at_place});
-    example.output("y", example.emit(Op(CachedAttention{}), {written, qkv, in_sequence, at_place, owners}));
-    example.output("new_cache", written);
+    std::vector inputs{cache, qkv, in_sequence, at_place};
+    if (buckets > 0) {
+      constexpr int64_t kRounds = 3;
+      inputs.push_back(
+          example.input("bucket_cache", i32({kSequences, heads, capacity, kRounds}), integers_below(buckets)));
+      inputs.push_back(example.input("buckets", i32({rows, heads * kRounds}), integers_below(buckets)));
+    }
+    const std::vector<Value> written = example.emit_all(Op(WriteCache{}), inputs);
+    example.output(
+        "y", example.emit(Op(CachedAttention{chunk}), {written[0], qkv, in_sequence, at_place, owners, written[1]}));
+    example.output("new_cache", written[0]);
+    if (buckets > 0) example.output("new_bucket_cache", written[1]);
   }
 };
 
@@ -94,6 +136,9 @@ void add_decoding(Table& table) {
   table.add("cache/prompt", CacheCase{2, 2, 37, 9, {1, 1, 1, -1}, {3, 4, 5, 0}});
   table.add("cache/grouped", CacheCase{4, 2, 16, 40, {0, -1, 2}, {39, 0, 17}});
   table.add("cache/long", CacheCase{1, 1, 5, 300, {0, 1}, {299, 64}});
+  table.add("cache/local", CacheCase{2, 2, 5, 30, {0, 1, 2, 0}, {29, 7, 8, 3}, 1, 4});
+  table.add("cache/hashed", CacheCase{2, 2, 5, 30, {0, 1, 2, -1, 1}, {29, 0, 3, 0, 4}, 1, 4, 4});
+  table.add("cache/hashed_alone", CacheCase{1, 1, 5, 9, {0}, {8}, 1, 4, 100000});
   // Scores pass 100, where exp() overflows. Each is off by a few times 100 * 2^-24, and so is its weight.
   table.add("cache/large_scores", CacheCase{2, 1, 8, 30, {0}, {29}, 60}, {.arithmetic = 3e-5});
 }

@@ -44,7 +44,7 @@ void dropout(Call& call) {
   Reals& y = call.out[Dropout::kY];
   const int64_t sample_size = std::ssize(y) / call.shape(Dropout::kX)[0];
   for (int64_t i = 0; i < std::ssize(y); ++i) {
-    const int64_t element = i % sample_size;
+    const int64_t element = op.first + i % sample_size;
     const RandomBits bits = op.random.draw(call.integer(Dropout::kPositions, i / sample_size), element / 8);
     const std::uint32_t word = bits.word[element % 8 / 2];
     const std::uint32_t number = element % 2 == 0 ? word % 65536 : word / 65536;
@@ -92,12 +92,12 @@ void gelu_forward_case(Example& example) {
   example.output("y", example.emit(Op(Gelu{}), {x}));
 }
 
-auto dropout_case(const Shape& shape, float rate, bool residual = false) {
+auto dropout_case(const Shape& shape, float rate, bool residual = false, int64_t first = 0) {
   return [=](Example& example) {
     const Value x = example.variable("x", example.working(shape));
     const Value positions = example.input("positions", i64({shape[0]}), cycle({7, 0, 0x1p40 + 7}));
     const Value addend = residual ? example.variable("addend", x.type) : Value{};
-    const Value y = example.emit(Op(Dropout{rate, random_stream(1, "dropout")}), {x, positions});
+    const Value y = example.emit(Op(Dropout{rate, random_stream(1, "dropout"), first}), {x, positions});
     example.seed("y", residual ? example.emit(Op(Add{}), {addend, y}) : y);
     if (residual) add_bypass(example, x);
   };
@@ -145,6 +145,7 @@ void add_elementwise(Table& table) {
   table.add("dropout/rate_0", dropout_case({2, 37}, 0));
   table.add("dropout/residual", dropout_case({3, 7, 83}, 0.3F, /*residual=*/true));
   table.add("dropout/aligned", dropout_case({3, 35, 88}, 0.3F, /*residual=*/true));
+  table.add("dropout/part", dropout_case({2, 5, 24}, 0.3F, /*residual=*/false, /*first=*/1000));
   table.add("dropout/half_draws", dropout_case({3, 5, 12}, 0.3F));
   table.add("normalize_images/aligned", images_case({2, 40, 37, 3}));
   table.add("normalize_images/gray", images_case({2, 5, 7, 1}));

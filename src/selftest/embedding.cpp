@@ -12,7 +12,8 @@ void embedding(Call& call) {
   const int64_t width = call.shape(Embedding::kTable).back();
   Reals& y = call.out[Embedding::kY];
   for (int64_t i = 0; i < std::ssize(y); ++i) {
-    y[i] = call.in[Embedding::kTable][call.integer(Embedding::kIds, i / width) * width + i % width];
+    const int64_t id = call.integer(Embedding::kIds, i / width);
+    if (id >= 0) y[i] = call.in[Embedding::kTable][id * width + i % width];
   }
 }
 
@@ -42,7 +43,7 @@ void tokens_and_places_case(Example& example) {
 
 void addend_case(Example& example) {
   const Value table = example.variable("table", example.working({5, 19}));
-  const Value ids = example.input("ids", i32({13}), integers_below(5));
+  const Value ids = example.input("ids", i32({13}), cycle({4, 0, -1, 2, 2, 1, -1}));
   const Value addend = example.variable("addend", example.working({13, 19}));
   example.seed("y", example.emit(Op(Embedding{}), {ids, table, addend}));
 }

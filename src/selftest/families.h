@@ -26,12 +26,15 @@ void add_cross_entropy(Table& table);
 void add_decoding(Table& table);
 void add_elementwise(Table& table);
 void add_embedding(Table& table);
+void add_hashing(Table& table);
 void add_layer_norm(Table& table);
 void add_layout(Table& table);
 void add_linear(Table& table);
 void add_pooling(Table& table);
 void add_reduction(Table& table);
 void add_rotary(Table& table);
+void add_sparse_attention(Table& table);
+void add_tokens(Table& table);
 void add_update(Table& table);
 
 /// Of at least one value.

@@ -23,12 +23,15 @@ void swap_axes(Call& call) {
 }
 
 void slice(Call& call) {
-  const auto [first, length] = call.op<Slice>();
+  const auto& op = call.op<Slice>();
   const Shape& shape = call.shape(Slice::kX);
+  const int64_t width = shape.elements() / shape[0] / shape[1];
   for (int64_t sample = 0; sample < shape[0]; ++sample) {
-    for (int64_t token = std::max<int64_t>(first, 0); token < std::min(first + length, shape[1]); ++token) {
-      std::copy_n(&call.in[Slice::kX][(sample * shape[1] + token) * shape[2]], shape[2],
-                  &call.out[Slice::kY][(sample * length + token - first) * shape[2]]);
+    for (int64_t token = std::max<int64_t>(op.first, 0); token < std::min(op.first + op.length, shape[1]); ++token) {
+      for (int64_t column = 0; column < width; ++column) {
+        call.out[Slice::kY][(sample * op.length + token - op.first) * width + column] =
+            op.factor * call.in[Slice::kX][(sample * shape[1] + token) * width + column];
+      }
     }
   }
 }
@@ -57,6 +60,15 @@ void slice_onto_case(Example& example) {
   example.seed("y", example.emit(Op(Slice{1, 4}), {x, addend}));
 }
 
+/// As a reversible layer takes a chunk of a branch off its stream.
+auto slice_off_stream_case(int64_t width) {
+  return [=](Example& example) {
+    const Value branch = example.variable("branch", example.working({2, 3, width}));
+    const Value stream = example.variable("stream", f32({2, 9, width}));
+    example.seed("y", example.emit(Op(Slice{-4, 9, DType::kF32, -1}), {branch, stream}));
+  };
+}
+
 }  // namespace
 
 void add_layout(Table& table) {
@@ -68,6 +80,10 @@ void add_layout(Table& table) {
   table.add("swap_axes/wide", unary_case(Op(SwapAxes{}), {1, 2, 3, 301}));
   table.add("slice/first_token", unary_case(Op(Slice{0, 1}), {3, 5, 37}));
   table.add("slice/middle", unary_case(Op(Slice{2, 11}), {3, 17, 531}));
+  table.add("slice/columns", unary_case(Op(Slice{-3, 12}), {37, 5}));
+  table.add("slice/long", unary_case(Op(Slice{1, 3}), {2, 3, 6007}));
+  table.add("slice/off_stream", slice_off_stream_case(19));
+  table.add("slice/off_stream_aligned", slice_off_stream_case(40));
   table.add("slice/onto", slice_onto_case);
   table.add("slice/join", join_case(21));
   table.add("slice/join_aligned", join_case(264));

@@ -7,7 +7,7 @@
 namespace lockstep::selftest {
 namespace {
 
-using ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
+using ops::Adafactor, ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
 
 void prepare_update(Call& call) {
   using Self = PrepareUpdate;
@@ -72,6 +72,49 @@ void adam(Call& call) {
     weight[i] = weight[i] - rate * m_hat / (sqrt(v_hat) + op.epsilon);
   }
   if (call.has(Adam::kWorking)) call.out[Adam::kNewWorking] = weight;
+}
+
+void adafactor(Call& call) {
+  using Self = Adafactor;
+  if (!begin_step(call, Self::kControl)) return;
+  Reals& weight = call.out[Self::kNewWeight];
+  Reals& of_row = call.out[Self::kNewRowMoments];
+  Reals& of_column = call.out[Self::kNewColumnMoments];
+  const std::size_t columns = of_column.size();
+  const std::size_t size = of_row.size() * columns;
+  const auto mean_of = [](std::size_t count, const auto& term) {
+    double sum = 0;
+    for (std::size_t i = 0; i < count; ++i) sum += term(i);
+    return sum / static_cast<double>(count);
+  };
+  const auto gradient = [&](std::size_t i) {
+    return (call.in[Self::kControl][PrepareUpdate::kGradientFactor] * call.in[Self::kGradient][i]).value;
+  };
+  const auto square = [&](std::size_t row, std::size_t column) {
+    return std::pow(gradient(row * columns + column), 2) + 1e-30;
+  };
+
+  const double decay = 1 - std::pow(call.in[Self::kCounters][PrepareUpdate::kUpdates].value, -0.8);
+  for (std::size_t row = 0; row < of_row.size(); ++row) {
+    of_row[row] = decay * of_row[row] + (1 - decay) * mean_of(columns, std::bind_front(square, row));
+  }
+  for (std::size_t column = 0; column < columns; ++column) {
+    of_column[column] = decay * of_column[column] +
+                        (1 - decay) * mean_of(of_row.size(), [&](std::size_t row) { return square(row, column); });
+  }
+
+  const double mean_row = mean_of(of_row.size(), [&](std::size_t row) { return of_row[row].value; });
+  const auto direction = [&](std::size_t i) {
+    return gradient(i) / sqrt(of_row[i / columns] / mean_row * of_column[i % columns]).value;
+  };
+  const double clip = std::max(1.0, std::sqrt(mean_of(size, [&](std::size_t i) { return std::pow(direction(i), 2); })));
+  const double scale =
+      std::max(1e-3, std::sqrt(mean_of(size, [&](std::size_t i) { return std::pow(weight[i].value, 2); })));
+  const Real rate = scale * call.in[Self::kLearningRate][0];
+  for (std::size_t i = 0; i < size; ++i) {
+    weight[i] = weight[i] - rate * (call.op<Self>().weight_decay * weight[i] + direction(i) / clip);
+    if (call.has(Self::kWorking)) call.out[Self::kNewWorking][i] = weight[i];
+  }
 }
 
 void running_average(Call& call) {
@@ -156,6 +199,19 @@ auto adam_case(const Adam& op, const Step& step = {}) {
   };
 }
 
+auto adafactor_case(int64_t rows, int64_t columns, const Step& step, double moments = 1) {
+  return [=](Example& example) {
+    const Prepared prepared = prepare(example, step);
+    std::vector<Value> inputs = optimizer_inputs(example, prepared);
+    inputs.push_back(prepared.counters);
+    const Filler positive = [=](int64_t /*index*/, double z) { return moments * std::abs(z); };
+    inputs.push_back(example.input("row_moments", f32({rows}), positive));
+    inputs.push_back(example.input("column_moments", f32({columns}), positive));
+    output_present(example, example.emit_all(Op(Adafactor{0.1F}), inputs),
+                   {"weight", "working", "row_moments", "column_moments"});
+  };
+}
+
 auto running_average_case(int64_t channels, double weight, const Step& step = {}) {
   return [=](Example& example) {
     const Value control = prepare(example, step).control;
@@ -180,6 +236,7 @@ void add_update(Table& table) {
   table.define(PrepareUpdate::kName, prepare_update);
   table.define(Sgd::kName, sgd);
   table.define(Adam::kName, adam);
+  table.define(Adafactor::kName, adafactor);
   table.define(RunningAverage::kName, running_average);
   table.define(RoundWeights::kName, round_weights);
 
@@ -208,6 +265,10 @@ void add_update(Table& table) {
   add("update/adamw_skips_infinite_gradient", adam_case(adamw, {.clip_norm = 1, .last_gradient = -kInfinity}));
   add("update/adamw_skips_first_step", adam_case(adamw, {.updates = 0, .loss = kNaN}));
 
+  add("update/adafactor_first_step", adafactor_case(1, 37, {.updates = 0, .last_gradient = 0}, /*moments=*/0));
+  add("update/adafactor_clipped", adafactor_case(7, 5, {.size = 35, .updates = 123456}, /*moments=*/0.01));
+  add("update/adafactor_padded", adafactor_case(67, 301, {.size = 70 * 301}, /*moments=*/4));
+  add("update/adafactor_skips", adafactor_case(7, 5, {.size = 35, .loss = kNaN}));
   add("update/running_average", running_average_case(531, 24));
   add("update/running_average_weight_0", running_average_case(19, 0));
   add("update/running_average_skips", running_average_case(19, 24, {.loss = kNaN}));

@@ -7,35 +7,10 @@
 #include <numbers>
 
 #include "lockstep/core/error.h"
-#include "lockstep/models/language_model.h"
-#include "lockstep/models/resnet.h"
-#include "lockstep/models/vit.h"
-#include "lockstep/ops/cross_entropy.h"
+#include "tasks/objectives.h"
 
 namespace lockstep {
 namespace {
-
-Value logits_of(const Scope& scope, Value inputs, const ModelConfig& model) {
-  if (const auto* resnet = std::get_if<ResNetConfig>(&model)) return models::resnet(scope, inputs, *resnet);
-  if (const auto* vit = std::get_if<VitConfig>(&model)) return models::vit(scope, inputs, *vit);
-  return models::language_model(scope, inputs, std::get<LanguageModelConfig>(model));
-}
-
-/// Of images, or of each next token. Evaluation reports the plain cross-entropy, so that runs with and without
-/// smoothing compare.
-auto classification(const Config& config) {
-  const ClassifierConfig* classifier = classifier_of(config.model);
-  const int64_t classes =
-      (classifier != nullptr ? classifier->classes : std::get<LanguageModelConfig>(config.model).vocabulary).value();
-  return [model = config.model, classes, smoothing = static_cast<float>(config.train.label_smoothing)](
-             const Scope& scope, Value inputs, Value labels) -> Objective {
-    using ops::CrossEntropy;
-    const Value logits = logits_of(scope, inputs, model);
-    const auto sums =
-        (scope / "loss").emit_all(CrossEntropy{classes, scope.training() ? smoothing : 0}, logits, labels);
-    return {sums[CrossEntropy::kLoss], sums[CrossEntropy::kCount], {{"accuracy", sums[CrossEntropy::kCorrect]}}};
-  };
-}
 
 /// A model may have more classes than the data uses, but not fewer.
 Setting enough_classes(const std::string& key, std::optional<int64_t> stated, int64_t needed) {
@@ -77,18 +52,17 @@ Task make_task(const Config& config, int64_t memory_limit, DataIndex index, int 
   if (!config.schedule.warmup_epochs)
     settings.push_back({"schedule.warmup_steps", std::to_string(task.schedule.warmup_steps())});
   task.config = Config::from_resolved(config.resolved, settings);
-  task.objective = classification(task.config);
-  if (const auto* text = std::get_if<LanguageModelConfig>(&config.model)) task.tokens_per_sample = text->context;
+  task.objective = classification(task.config, task.data.start_token);
   return task;
 }
 
 Task make_inference_task(const Config& config, Data samples) {
-  return {.config = config, .data = std::move(samples), .objective = classification(config)};
+  return {.config = config, .data = std::move(samples), .objective = classification(config, /*start=*/0)};
 }
 
 std::vector<std::pair<std::string, double>> Task::derived_metrics(double loss, double count) const {
   std::vector<std::pair<std::string, double>> metrics;
-  if (tokens_per_sample > 0) metrics.emplace_back("perplexity", std::exp(loss / count));
+  if (data.tokens_per_sample > 0) metrics.emplace_back("perplexity", std::exp(loss / count));
   if (data.eval_text_bytes > 0) {
     metrics.emplace_back("bits_per_byte", loss / std::numbers::ln2 / static_cast<double>(data.eval_text_bytes));
   }

@@ -15,7 +15,6 @@ namespace lockstep::text {
 using Json = nlohmann::json;
 
 inline constexpr const char* kDescriptionFile = "tokenizer.json";
-inline constexpr const char* kPiecesFile = "tokenizer.model";
 inline constexpr const char* kSettingsFile = "tokenizer_config.json";
 inline constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
 

@@ -17,10 +17,10 @@ bool describes_byte_level(const text::Json& description) {
 std::shared_ptr<const Tokenizer> Tokenizer::make(const TokenizerFiles& files) {
   if (files.empty()) return text::make_bytes();
   const text::Json description = text::parse_json_file(files, text::kDescriptionFile);
-  if (files.contains(text::kPiecesFile) && !describes_byte_level(description))
+  if (files.contains(kPiecesFile) && !describes_byte_level(description))
     return text::make_sentencepiece(files, description);
   if (description.is_null())
-    refuse("the tokenizer has neither {} nor {}; add one", text::kDescriptionFile, text::kPiecesFile);
+    refuse("the tokenizer has neither {} nor {}; add one", text::kDescriptionFile, kPiecesFile);
   return text::make_byte_level(files, description);
 }
 

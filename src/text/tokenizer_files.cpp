@@ -33,13 +33,12 @@ TokenizerFiles read_tokenizer_files(const std::filesystem::path& path) {
   TokenizerFiles files;
   if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) {
     add_if_present(files, text::kDescriptionFile, path / text::kDescriptionFile);
-    for (const char* name : {text::kPiecesFile, "spiece.model"}) add_if_present(files, text::kPiecesFile, path / name);
+    for (const char* name : {kPiecesFile, "spiece.model"}) add_if_present(files, kPiecesFile, path / name);
     if (!files.empty()) add_settings(files, path);
     return files;
   }
   std::string content = read_small_file(path, kMaxTokenizerFileBytes);
-  const char* name =
-      path.extension() == ".json" || looks_like_json(content) ? text::kDescriptionFile : text::kPiecesFile;
+  const char* name = path.extension() == ".json" || looks_like_json(content) ? text::kDescriptionFile : kPiecesFile;
   files[name] = std::move(content);
   // Beside a file of another name, the settings may be those of another tokenizer.
   if (path.filename() == name) add_settings(files, path.parent_path());

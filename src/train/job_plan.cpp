@@ -12,6 +12,7 @@
 #include "lockstep/compile/step_sums.h"
 #include "lockstep/data/batch_stream.h"
 #include "lockstep/data/order.h"
+#include "lockstep/decode/translation.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/optim/optimizer.h"
@@ -44,48 +45,67 @@ class JobPlanner {
  public:
   JobPlanner(const Task& task, const Target& target, JobPlan& plan) : task_(task), target_(target), plan_(plan) {}
 
-  void plan_training() {
+  /// The longest bucket comes first, and lays out the sums for all.
+  void plan_training(std::size_t bucket) {
     Builder step = builder(/*training=*/true);
-    const Objective objective = add_forward_pass(step);
-    check_freeze_patterns(task_.config.freeze, plan_.states);
-    record_layers(step.graph);
-    plan_.needs_two_rows = step.needs_two_rows;
+    const Objective objective = add_forward_pass(step, bucket);
+    const bool is_first = sums_.empty();
+    if (is_first) {
+      check_freeze_patterns(task_.config.freeze, plan_.states);
+      record_layers(step.graph);
+      plan_.needs_two_rows = step.needs_two_rows;
+    }
 
-    // The forward pass completes its sums before the first gradient exists, so the gradients lie side by side.
-    std::vector<Summand> summands{{kStepLoss, {objective.loss}}, {kStepCount, {objective.count}}};
+    std::vector<Summand> summands{{kStepLoss, objective.loss}, {kStepCount, objective.count}};
     for (const StepSum& sum : step.step_sums) summands.push_back({sum.name, {sum.term}});
-    const std::vector<const State*> parameters = add_backward_pass(step, objective.loss, summands);
+    const std::vector<const State*> parameters = add_backward_pass(step, summands);
+
     const TrainConfig& train = task_.config.train;
     const PlanOptions& options = plan_.options;
     const int64_t micro_batches = ceil_div(train.batch_size, options.micro_batch_size);
-    const std::vector<const State*> sums =
+    std::vector<const State*> sums =
         train.reproducible ? accumulate_in_fixed_point(step.graph, plan_.states, std::move(summands), micro_batches)
                            : accumulate(step.graph, plan_.states, std::move(summands));
+    if (is_first) sums_ = std::move(sums);
     prune(step.graph);
     fuse(step.graph);
 
+    BucketPrograms& programs = plan_.buckets[bucket];
     // Rank 0 takes the most turns.
     if (Deal{train.batch_size, options.micro_batch_size, options.ranks}.turns() > 1) {
-      plan_.accumulate = plan_memory(step.graph, target_);
+      programs.accumulate = plan_memory(step.graph, target_);
     }
-    if (options.ranks > 1) all_reduce_in_buckets(step.graph, sums, kBucketBytes);
-    plan_.accumulate_and_reduce = plan_memory(std::move(step.graph), target_);
-    plan_update(parameters, sums, step.step_sums);
+    if (options.ranks > 1) all_reduce_in_buckets(step.graph, sums_, kBucketBytes);
+    programs.accumulate_and_reduce = plan_memory(std::move(step.graph), target_);
+    if (is_first) plan_update(parameters, sums_, step.step_sums);
   }
 
-  void plan_evaluation() {
+  void plan_evaluation(std::size_t bucket) {
     Builder evaluation = builder(/*training=*/false);
-    const Objective objective = add_forward_pass(evaluation);
-    std::vector results{objective.count, objective.loss};
+    const Objective objective = add_forward_pass(evaluation, bucket);
+    const auto total = [&](const Terms& terms) {
+      return std::accumulate(terms.begin() + 1, terms.end(), terms.front(), [&](Value sum, Value term) {
+        return Scope(evaluation, "loss").emit(ops::Add{}, sum, term);
+      });
+    };
+    std::vector results{total(objective.count), total(objective.loss)};
     plan_.metric_names = {"loss"};
     for (const Metric& metric : objective.metrics) {
-      results.push_back(metric.sum);
+      results.push_back(total(metric.sum));
       plan_.metric_names.push_back(metric.name);
     }
     if (!plan_.options.layer.empty()) results = {output_of(evaluation.graph, plan_.options.layer)};
     prune(evaluation.graph, results);
     fuse(evaluation.graph, results);
-    plan_.evaluate = plan_memory(std::move(evaluation.graph), target_, results);
+    plan_.buckets[bucket].evaluate = plan_memory(std::move(evaluation.graph), target_, results);
+  }
+
+  void plan_translation() {
+    const auto& model = std::get<LanguageModelConfig>(task_.config.model);
+    const int64_t longest = task_.data.layout.labels.elements();
+    plan_.decoding = plan_decoding(model, target_,
+                                   {8 * kTranslationSearch.beams, longest_translation(longest, model.max_context),
+                                    plan_.options.precision, longest, task_.config.train.seed});
   }
 
   void plan_weight_rounding() {
@@ -96,16 +116,25 @@ class JobPlanner {
 
  private:
   Builder builder(bool training) const {
-    return {plan_.states, training, plan_.options.precision, task_.config.train.seed,
-            [this](const std::string& parameter) { return is_frozen(task_.config.freeze, parameter); }};
+    return {plan_.states,
+            training,
+            plan_.options.precision,
+            task_.config.train.seed,
+            [this](const std::string& parameter) { return is_frozen(task_.config.freeze, parameter); },
+            plan_.options.loss_chunk,
+            !plan_.options.layer.empty()};
   }
 
-  Objective add_forward_pass(Builder& builder) const {
+  Objective add_forward_pass(Builder& builder, std::size_t bucket) const {
     const Scope scope(builder);
-    const SampleLayout& sample = task_.data.layout;
+    const SampleLayout& longest = task_.data.layout;
+    const SampleLayout sample = longest.of_bucket(bucket);
     const int64_t rows = plan_.options.micro_batch_size;
-    const Value inputs = scope.transfer(nn::kBatchInputs, {sample.input.dtype, sample.input.shape.prepended(rows)});
-    const Value labels = scope.transfer(nn::kBatchLabels, i32(sample.labels.prepended(rows)));
+    const Value inputs =
+        scope.transfer_part(nn::kBatchInputs, {longest.input.dtype, longest.input.shape.prepended(rows)},
+                            sample.input.shape.prepended(rows));
+    const Value labels =
+        scope.transfer_part(nn::kBatchLabels, i32(longest.labels.prepended(rows)), sample.labels.prepended(rows));
     return task_.objective(scope, inputs, labels);
   }
 
@@ -117,13 +146,26 @@ class JobPlanner {
     }
   }
 
-  /// Appends a summand for each parameter that gets a gradient, and returns those parameters.
-  static std::vector<const State*> add_backward_pass(Builder& step, Value loss, std::vector<Summand>& summands) {
+  /// The summands begin with the loss and its count. Appends one for each parameter that gets a gradient, and returns
+  /// those parameters. All other sums are complete before any gradient is, so the gradients will lie side by side.
+  std::vector<const State*> add_backward_pass(Builder& step, std::vector<Summand>& summands) const {
     std::erase_if(step.parameters, [](const ParameterUse& use) { return !use.master->trainable; });
     std::vector<Value> sources;
     for (const ParameterUse& use : step.parameters) sources.push_back(use.value);
-    const std::array seeds{GradientSeed{loss, Scope(step, "loss").emit(ops::Fill{{1}, 1})}};
-    const std::vector<std::vector<Value>> gradients = differentiate(step.graph, seeds, sources);
+    if (!plan_.options.recompute) {
+      std::erase_if(step.segments, [](const Segment& segment) { return segment.kind == Segment::Kind::kRecomputable; });
+    }
+
+    const Value one = Scope(step, "loss").emit(ops::Fill{{1}, 1});
+    std::vector<GradientSeed> seeds;
+    for (const Value& term : summands[0].terms) seeds.push_back({term, one});
+    // A chunk of the loss then runs only once, right before its gradients.
+    std::vector<Value*> read_late;
+    for (const int index : {0, 1}) {
+      for (Value& term : summands[index].terms) read_late.push_back(&term);
+    }
+    const std::vector<std::vector<Value>> gradients =
+        differentiate(step.graph, seeds, sources, step.segments, read_late);
 
     std::vector<const State*> parameters;
     for (std::size_t index = 0; index < gradients.size(); ++index) {
@@ -152,6 +194,7 @@ class JobPlanner {
   const Task& task_;
   const Target& target_;
   JobPlan& plan_;
+  std::vector<const State*> sums_;  // As they lie in memory.
 };
 
 std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, const Target& target) {
@@ -171,11 +214,19 @@ std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, co
           {"gradients", bytes_of(StateKind::kSum)},
           {"optimizer", bytes_of(StateKind::kOptimizer)},
           {"activations", plan.arena_bytes},
+          {"decoding", plan.decoding ? plan.decoding->memory_bytes() : 0},
           {"data", on_host + bytes_of(StateKind::kTransfer)},
           {"reserve", target.reserve_bytes() + snapshot}};
 }
 
 }  // namespace
+
+std::vector<const Program*> JobPlan::programs() const {
+  std::vector all{&update, &round_weights};
+  for (const BucketPrograms& bucket : buckets)
+    all.insert(all.end(), {&bucket.accumulate, &bucket.accumulate_and_reduce, &bucket.evaluate});
+  return all;
+}
 
 int64_t JobPlan::total_memory_bytes() const {
   return std::transform_reduce(memory.begin(), memory.end(), int64_t{0}, std::plus{},
@@ -206,12 +257,15 @@ int64_t JobPlan::checkpoint_bytes() const {
 JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options) {
   JobPlan plan{.options = options};
   JobPlanner planner(task, target, plan);
-  if (options.purpose == Purpose::kTraining) planner.plan_training();
-  if (task.data.eval) planner.plan_evaluation();
+  plan.buckets.resize(task.data.layout.buckets());
+  for (std::size_t bucket = plan.buckets.size(); bucket-- > 0;) {
+    if (options.purpose == Purpose::kTraining) planner.plan_training(bucket);
+    if (task.data.eval) planner.plan_evaluation(bucket);
+  }
+  if (task.config.train.bleu && !task.data.references.empty()) planner.plan_translation();
   planner.plan_weight_rounding();
 
-  for (const Program* program :
-       {&plan.accumulate, &plan.accumulate_and_reduce, &plan.update, &plan.round_weights, &plan.evaluate}) {
+  for (const Program* program : plan.programs()) {
     verify(*program, plan.states.bytes());
     plan.arena_bytes = std::max(plan.arena_bytes, program->arena_bytes);
   }

@@ -17,11 +17,13 @@ Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const 
       cluster_(cluster),
       loader_threads_(options.loader_threads),
       executor_(backend, plan.states.bytes(), plan.arena_bytes, options.poison_dead_memory),
-      accumulate_(executor_.load(plan.accumulate)),
-      accumulate_and_reduce_(executor_.load(plan.accumulate_and_reduce)),
       update_(executor_.load(plan.update)),
-      round_weights_(executor_.load(plan.round_weights)),
-      evaluate_(executor_.load(plan.evaluate)) {}
+      round_weights_(executor_.load(plan.round_weights)) {
+  for (const BucketPrograms& bucket : plan.buckets) {
+    buckets_.push_back({executor_.load(bucket.accumulate), executor_.load(bucket.accumulate_and_reduce),
+                        executor_.load(bucket.evaluate)});
+  }
+}
 
 void Replica::seek(int64_t data_position) {
   data_position_ = data_position;
@@ -39,11 +41,12 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times) {
     batches_.emplace(*task_.data.train, task_.data.layout, share, data_position_, config.seed, loader_threads_);
   }
 
+  send(nn::kStepPosition, std::as_bytes(std::span(&data_position_, 1)));
   if (config.reproducible) executor_.write_scalar<int64_t>(plan_.states.at(kSumsOverflow), 0);
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
-    upload(batches_->next());
+    const Bucket& bucket = buckets_[upload(batches_->next()).bucket];
     executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), turn == 0 ? 1 : 0);
-    run(turn + 1 < share.turns() ? *accumulate_ : *accumulate_and_reduce_);
+    run(turn + 1 < share.turns() ? *bucket.accumulate : *bucket.accumulate_and_reduce);
   }
   executor_.write_scalar(plan_.states.at(kLearningRate), static_cast<float>(learning_rate));
   run(*update_);
@@ -65,25 +68,24 @@ std::optional<std::string> Replica::find_non_finite_layer() {
   BatchStream batches(*task_.data.train, task_.data.layout, share, data_position_ - config.batch_size, config.seed);
   executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), 1);
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
-    upload(batches.next());
-    if (auto layer = executor_.find_non_finite(plan_.accumulate_and_reduce)) return layer;
+    const BucketPrograms& programs = plan_.buckets[upload(batches.next()).bucket];
+    if (auto layer = executor_.find_non_finite(programs.accumulate_and_reduce)) return layer;
   }
   return {};
 }
 
 std::optional<Record> Replica::evaluate(const std::function<bool()>& must_stop) {
-  const Program& program = plan_.evaluate;
   const Deal share = deal(task_.data.eval->size());
   BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt, loader_threads_);
 
-  std::vector<double> totals(program.results.size() + 1);  // The program's results, then the samples.
+  std::vector<double> totals(plan_.metric_names.size() + 2);  // The program's results, then the samples.
   const int64_t most_turns = cluster_.max(share.turns());
   for (int64_t turn = 0; turn < most_turns; ++turn) {
     if (must_stop()) return {};
     if (turn >= share.turns()) continue;
-    const Batch& batch = batches.next();
-    upload(batch);
-    evaluate_->run();
+    const Batch& batch = upload(batches.next());
+    const Program& program = plan_.buckets[batch.bucket].evaluate;
+    buckets_[batch.bucket].evaluate->run();
     for (std::size_t index = 0; index < program.results.size(); ++index) {
       totals[index] += executor_.read_floats(program, index).front();
     }
@@ -98,19 +100,18 @@ std::optional<Record> Replica::evaluate(const std::function<bool()>& must_stop) 
   }
   for (const auto& [name, value] : task_.derived_metrics(totals[1], count)) metrics.add(name, value);
   metrics.add("samples", static_cast<int64_t>(totals.back()));
-  if (task_.tokens_per_sample > 0) metrics.add("tokens", static_cast<int64_t>(count));
+  if (task_.data.tokens_per_sample > 0) metrics.add("tokens", static_cast<int64_t>(count));
   return metrics;
 }
 
 void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& use) {
   const Deal share = deal(task_.data.eval->size());
   BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt, loader_threads_);
-  const int64_t width = plan_.evaluate.results.front().shape().without_front().elements();
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
-    const Batch& batch = batches.next();
-    upload(batch);
-    evaluate_->run();
-    const std::vector<float> outputs = executor_.read_floats(plan_.evaluate, 0);
+    const Batch& batch = upload(batches.next());
+    buckets_[batch.bucket].evaluate->run();
+    const std::vector<float> outputs = executor_.read_floats(plan_.buckets[batch.bucket].evaluate, 0);
+    const int64_t width = std::ssize(outputs) / plan_.options.micro_batch_size;
     for (int64_t row = 0; row < batch.real_rows; ++row)
       use(batch.positions[row], std::span(outputs).subspan(row * width, width));
   }
@@ -120,15 +121,17 @@ Deal Replica::deal(int64_t batch_size) const {
   return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank()};
 }
 
-void Replica::upload(const Batch& batch) {
-  const auto send = [&](const std::string& name, std::span<const std::byte> bytes) {
-    if (const State* state = plan_.states.find(name)) executor_.write(*state, bytes);  // Not every model reads all.
-  };
+void Replica::send(const std::string& name, std::span<const std::byte> bytes) {
+  if (const State* state = plan_.states.find(name)) executor_.write(*state, bytes);  // Not every model reads all.
+}
+
+const Batch& Replica::upload(const Batch& batch) {
   damaged_.insert(damaged_.end(), batch.damaged.begin(), batch.damaged.end());
   send(nn::kBatchInputs, batch.inputs);
   send(nn::kBatchLabels, std::as_bytes(std::span(batch.labels)));
   send(nn::kBatchPositions, std::as_bytes(std::span(batch.positions)));
   send(nn::kBatchRealRows, std::as_bytes(std::span(&batch.real_rows, 1)));
+  return batch;
 }
 
 }  // namespace lockstep

@@ -85,8 +85,8 @@ std::optional<int> threads_on_record(const Path& run_folder) {
 StartingPoint find_starting_point(const Cluster& cluster, const Task& task, ResumePolicy policy) {
   const Config& config = task.config;
   StartingPoint start;
-  std::array<int64_t, 3> numbers{};
-  auto& [steps_done, data_position, micro_batch_size] = numbers;
+  std::array<int64_t, 4> numbers{};
+  auto& [steps_done, data_position, micro_batch_size, loss_chunk] = numbers;
   cluster.on_root([&] {
     if (!config.output_dir) return;
     start.lock = RunLock::take(*config.output_dir, cluster.host());
@@ -100,13 +100,16 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, Resu
     // Free memory varies from launch to launch, and another micro-batch would change batch norm and the rounding.
     const bool same_choice = !saved.train.micro_batch_size && !config.train.micro_batch_size &&
                              manifest.ranks == cluster.size() && saved.train.batch_size == config.train.batch_size;
-    numbers = {manifest.step, manifest.data_position, same_choice ? manifest.micro_batch_size : 0};
+    const bool same_chunk = !saved.train.loss_chunk && !config.train.loss_chunk && manifest.ranks == cluster.size();
+    numbers = {manifest.step, manifest.data_position, same_choice ? manifest.micro_batch_size : 0,
+               same_chunk ? manifest.loss_chunk : 0};
   });
   cluster.broadcast(std::as_writable_bytes(std::span(numbers)));
 
   start.steps_done = steps_done;
   start.data_position = data_position;
-  if (micro_batch_size > 0) start.micro_batch_size = micro_batch_size;
+  if (micro_batch_size > 0) start.choices.micro_batch_size = micro_batch_size;
+  if (loss_chunk > 0) start.choices.loss_chunk = loss_chunk;
   return start;
 }
 

@@ -153,7 +153,8 @@ Manifest Saver::manifest(int64_t step) const {
           .engines = backend.engine_choices() != nullptr ? *backend.engine_choices() : EngineChoices{},
           .data_checksum = task_.data.digest.crc32,
           .threads = machine_.threads,
-          .platform = backend.platform()};
+          .platform = backend.platform(),
+          .loss_chunk = replica_.plan().options.loss_chunk};
 }
 
 }  // namespace lockstep

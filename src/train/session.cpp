@@ -63,8 +63,7 @@ Task load_task(const Machine& machine, const Config& config, const std::optional
   return task;
 }
 
-JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options,
-                    std::optional<int64_t> earlier_micro_batch_size) {
+JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options, const EarlierChoices& earlier) {
   const Cluster& cluster = machine.cluster;
   const Target& target = machine.backend;
   const activity::Phase phase("planning");
@@ -72,16 +71,14 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
   const bool all_bf16 = cluster.min(choose_precision(task.config.train, target) == DType::kBF16 ? 1 : 0) == 1;
   options.ranks = cluster.size();
   options.precision = all_bf16 ? DType::kBF16 : DType::kF32;
-  cluster.together([&] {
-    options.micro_batch_size = earlier_micro_batch_size
-                                   ? *earlier_micro_batch_size
-                                   : choose_micro_batch_size(task, target, options, machine.free_memory_bytes);
-  });
-  options.micro_batch_size = cluster.min(options.micro_batch_size);
-
   JobPlan plan;
+  cluster.together([&] { plan = plan_within(task, target, options, machine.free_memory_bytes, earlier); });
+  options.micro_batch_size = cluster.min(plan.options.micro_batch_size);
+  options.loss_chunk = cluster.min(plan.options.loss_chunk);
+  options.recompute = cluster.max(plan.options.recompute ? 1 : 0) == 1;
+
   cluster.together([&] {
-    plan = plan_job(task, target, options);
+    if (options != plan.options) plan = plan_job(task, target, options);
     if (const auto misfit = explain_misfit(plan, task, target, machine.free_memory_bytes)) refuse("{}", *misfit);
   });
   const int64_t last_rows = (task.config.train.batch_size - 1) % options.micro_batch_size + 1;
@@ -114,6 +111,8 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
   cluster.together(allocate);
   log::info("{} on {}: {}, {}", count_of(cluster.size(), "rank"), count_of(cluster.host_count(), "host"),
             machine.backend.description(), to_string(plan.options.precision));
+  if (plan.options.recompute && !task.config.train.recompute)
+    log::info("recomputing activations, so that the job fits");
   log::info("{} parameters, micro-batches of {}, at most {} of memory for each rank",
             format_count(plan.parameter_count()), plan.options.micro_batch_size,
             format_bytes(plan.total_memory_bytes()));

@@ -1,6 +1,7 @@
 #include "lockstep/train/tokenizers.h"
 
 #include "lockstep/core/log.h"
+#include "lockstep/data/dataset.h"
 #include "lockstep/train/run_folder.h"
 
 namespace lockstep {
@@ -10,12 +11,17 @@ namespace {
 std::optional<TokenizerFiles> tokenizer_of_checkpoint(const Path& folder) {
   if (TokenizerFiles files = read_checkpoint_attachments(folder); !files.empty()) return files;
   const Config config = Config::from_resolved(read_checkpoint_manifest(folder).config);
-  const TokenStreamConfig* stream = token_stream_of(config.data);
+  const TokenizerChoice* choice = tokenizer_choice_of(config.data);
   const auto* fake = std::get_if<FakeTokensConfig>(&config.data);
-  const bool bytes = std::holds_alternative<TextConfig>(config.data) ||
-                     (stream != nullptr && stream->tokenizer.bytes) ||
+  const bool bytes = std::holds_alternative<TextConfig>(config.data) || (choice != nullptr && choice->bytes) ||
                      (fake != nullptr && fake->vocabulary == Tokenizer::make({})->vocabulary());
   return bytes ? std::optional(TokenizerFiles{}) : std::nullopt;
+}
+
+/// Null if the config names a tokenizer, or has no pairs.
+const ParallelTextConfig* needs_trained_tokenizer(const Config& config) {
+  const auto* pairs = std::get_if<ParallelTextConfig>(&config.data);
+  return pairs != nullptr && !pairs->tokenizer.bytes && !pairs->tokenizer.path && !config.pretrained ? pairs : nullptr;
 }
 
 }  // namespace
@@ -27,14 +33,15 @@ std::optional<TokenizerFiles> tokenizer_at(const Path& path) {
 }
 
 std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
-  const TokenStreamConfig* stream = token_stream_of(config.data);
-  if (stream != nullptr && stream->tokenizer.bytes) return TokenizerFiles{};
-  const bool stated = stream != nullptr && stream->tokenizer.path;
-  std::optional<Path> path = stated ? stream->tokenizer.path : config.pretrained;
+  if (const ParallelTextConfig* pairs = needs_trained_tokenizer(config)) return train_tokenizer(*pairs);
+  const TokenizerChoice* choice = tokenizer_choice_of(config.data);
+  if (choice != nullptr && choice->bytes) return TokenizerFiles{};
+  const bool stated = choice != nullptr && choice->path;
+  std::optional<Path> path = stated ? choice->path : config.pretrained;
   if (!path || classifier_of(config.model) != nullptr) return {};
   if (!is_present(*path) && config.output_dir) path = newest_checkpoint(*config.output_dir).value_or(*path);
 
-  const bool needed = stated || std::holds_alternative<TextConfig>(config.data);
+  const bool needed = stated || (choice != nullptr && !std::holds_alternative<TokenFilesConfig>(config.data));
   try {
     const std::optional<TokenizerFiles> files = tokenizer_at(*path);
     if (files) at_place(path->string(), [&] { Tokenizer::make(*files); });
@@ -46,6 +53,18 @@ std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
     log::warn("the checkpoints will have no tokenizer: {}", error.what());
     return {};
   }
+}
+
+std::optional<TokenizerFiles> trained_tokenizer_on_record(const Config& config) {
+  if (needs_trained_tokenizer(config) == nullptr || !config.output_dir) return {};
+  for (std::vector<Path> folders = checkpoints_of(*config.output_dir); !folders.empty(); folders.pop_back()) {
+    try {
+      return tokenizer_of_checkpoint(folders.back());
+    } catch (const DamagedCheckpoint&) {
+      continue;  // Resuming says so.
+    }
+  }
+  return {};
 }
 
 }  // namespace lockstep

@@ -8,7 +8,9 @@
 #include "lockstep/core/units.h"
 #include "lockstep/report/progress.h"
 #include "lockstep/train/damage_report.h"
+#include "lockstep/train/evaluation.h"
 #include "lockstep/train/run_folder.h"
+#include "lockstep/train/tokenizers.h"
 #include "lockstep/train/weights.h"
 #include "train/folder_checks.h"
 #include "train/saver.h"
@@ -43,7 +45,7 @@ class TrainingRun {
         task_(task),
         schedule_(task.schedule),
         last_step_(last_step),
-        plan_(plan_to_fit(machine, task, {Purpose::kTraining}, start.micro_batch_size)),
+        plan_(plan_to_fit(machine, task, {Purpose::kTraining}, start.choices)),
         stop_rules_(task.config, options.since_launch, cluster_.is_root()),
         stragglers_(cluster_),
         damage_(cluster_, task.data),
@@ -184,8 +186,8 @@ class TrainingRun {
                   {"learning_rate", learning_rate},
                   {"gradient_norm", outcome.gradient_norm},
                   {"samples_per_second", rate}};
-    if (task_.tokens_per_sample > 0) {
-      record.add("tokens_per_second", rate * static_cast<double>(task_.tokens_per_sample));
+    if (task_.data.tokens_per_sample > 0) {
+      record.add("tokens_per_second", rate * task_.data.tokens_per_sample);
     }
     append(record);
     progress_->report({{"loss", outcome.loss}, {"lr", learning_rate}, {"samples/s", rate}});
@@ -213,7 +215,7 @@ class TrainingRun {
 
   void evaluate() {
     const activity::Phase phase("evaluating");
-    const std::optional<Record> metrics = replica_->evaluate([&] {
+    const std::optional<Record> metrics = evaluate_model(machine_, task_, *replica_, [&] {
       agree_on_wish(wish_);
       return wish_ >= Wish::kInterrupt;
     });
@@ -251,6 +253,7 @@ class TrainingRun {
             {"loss", last_loss_ ? Record::Field(*last_loss_) : null},
             {"eval", last_evaluation_.value_or(null)},
             {"damaged_samples", damage_.count()},
+            {"dropped_samples", task_.data.dropped_samples},
             {"wall_time", since_start_.seconds()},
             {"output_dir", folder ? Record::Field(folder->string()) : null}};
   }
@@ -291,7 +294,9 @@ class TrainingRun {
 
 TrainingResult train(const Machine& machine, const Config& config, const TrainingOptions& options) {
   const Cluster& cluster = machine.cluster;
-  const Task task = load_task(machine, config);
+  std::optional<TokenizerFiles> tokenizer;
+  if (options.resume != ResumePolicy::kNever) cluster.on_root([&] { tokenizer = trained_tokenizer_on_record(config); });
+  const Task task = load_task(machine, config, tokenizer);
   const int64_t total_steps = task.schedule.total_steps();
   const int64_t last_step = std::min(total_steps, options.stop_after.value_or(total_steps));
   StartingPoint start = find_starting_point(cluster, task, options.resume);

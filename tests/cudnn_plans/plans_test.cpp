@@ -95,10 +95,9 @@ TEST_P(RealCudnn, PlansEveryGraphOfEveryShippedConfig) {
     for (const Mode& mode : kModes) {
       const CardTarget target(card, mode.options);
       for (const Purpose purpose : {Purpose::kTraining, Purpose::kEvaluation}) {
-        PlanOptions options{.purpose = purpose, .precision = mode.precision};
-        options.micro_batch_size = choose_micro_batch_size(task, target, options, card.usable_bytes());
-        const JobPlan plan = plan_job(task, target, options);
-        for (const Program* program : {&plan.accumulate, &plan.accumulate_and_reduce, &plan.evaluate}) {
+        const JobPlan plan =
+            plan_within(task, target, {.purpose = purpose, .precision = mode.precision}, card.usable_bytes());
+        for (const Program* program : plan.programs()) {
           expect_plans(*program, mode);
         }
       }

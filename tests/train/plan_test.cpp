@@ -33,7 +33,8 @@ TEST(Plan, OnlyTheUpdateWritesTheModelAndTheOptimizer) {
   for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
     const Job job(shipped(name, {{"train.precision", "bf16"}, {"train.micro_batch_size", "5"}}));
     int writes = 0;
-    for (const Program* program : {&job.plan.accumulate, &job.plan.accumulate_and_reduce, &job.plan.evaluate}) {
+    const BucketPrograms& programs = job.plan.buckets.front();
+    for (const Program* program : {&programs.accumulate, &programs.accumulate_and_reduce, &programs.evaluate}) {
       for (const Node& node : program->graph.nodes) {
         for (const Value& output : node.outputs) {
           if (!output || !node.has_kernel() || program->values[output.id].block != Block::kPersistent) continue;
@@ -60,7 +61,7 @@ TEST(Plan, AutoTakesTheFewestEvenTurnsThatFitAndAMisfitSaysWhatDoes) {
     return plan_job(job.task, *job.backend, {.micro_batch_size = size}).total_memory_bytes();
   };
   const auto chosen = [&](int ranks, int64_t memory) {
-    return choose_micro_batch_size(job.task, *job.backend, {.ranks = ranks}, memory);
+    return plan_within(job.task, *job.backend, {.ranks = ranks}, memory).options.micro_batch_size;
   };
   EXPECT_EQ(chosen(1, kAmpleMemory), 1000);
   EXPECT_EQ(chosen(3, kAmpleMemory), 334);

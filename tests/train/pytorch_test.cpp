@@ -44,6 +44,8 @@ class ScriptBatch final : public Dataset {
 
   int64_t size() const override { return task_.config.train.batch_size; }
 
+  int64_t length(int64_t /*index*/) const override { return task_.data.layout.labels.elements(); }
+
   void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
     const TensorType& type = task_.data.layout.input;
     const auto classes = static_cast<double>(task_.data.classes);
@@ -55,6 +57,15 @@ class ScriptBatch final : public Dataset {
     for (int64_t at = 0; at < std::ssize(labels); ++at) {
       labels[at] = static_cast<std::int32_t>(number(key_of("labels"), index * std::ssize(labels) + at) * classes);
     }
+
+    const auto* text = std::get_if<LanguageModelConfig>(&task_.config.model);
+    if (text == nullptr || text->blocks.attention.empty() || index == 0) return;
+    const auto pad = [&](std::span<std::byte> row, const std::string& name) {
+      const auto length = 1 + static_cast<int64_t>(number(key_of(name), index) * static_cast<double>(text->context));
+      std::ranges::fill(row.subspan(length * sizeof(Token)), std::byte{0xFF});
+    };
+    pad(input, "input lengths");
+    pad(std::as_writable_bytes(labels), text->translates() ? "label lengths" : "input lengths");
   }
 
  private:
@@ -162,6 +173,10 @@ TEST(PyTorch, GptWithAdamInMicroBatches) { expect_agreement("gpt_adam"); }
 
 TEST(PyTorch, LlamaWithGroupedQueriesAndItsOwnHead) { expect_agreement("llama"); }
 
+TEST(PyTorch, Seq2SeqWithPaddingInMicroBatches) { expect_agreement("seq2seq"); }
+TEST(PyTorch, ReversibleSeq2SeqWithLocalAndHashedAttentionAndAdafactor) { expect_agreement("seq2seq_reversible"); }
+TEST(PyTorch, ReformerWithOneRoundInChunks) { expect_agreement("reformer"); }
+TEST(PyTorch, ReformerWithThreeRounds) { expect_agreement("reformer_rounds"); }
 TEST(PyTorch, LlamaWithOneKeyAndTiedEmbeddings) { expect_agreement("llama_tied"); }
 
 }  // namespace

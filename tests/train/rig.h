@@ -17,9 +17,7 @@ constexpr int64_t kAmpleMemory = int64_t{1} << 50;
 struct Job {
   explicit Job(const Config& config, int threads = 2)
       : backend(cpu::make_backend({.threads = threads}, cluster)), task(make_task(config, kAmpleMemory)) {
-    PlanOptions options{.precision = choose_precision(config.train, *backend)};
-    options.micro_batch_size = choose_micro_batch_size(task, *backend, options, kAmpleMemory);
-    plan = plan_job(task, *backend, options);
+    plan = plan_within(task, *backend, {.precision = choose_precision(config.train, *backend)}, kAmpleMemory);
   }
 
   /// With dead memory poisoned.

@@ -15,7 +15,11 @@ struct GradientSeed {
 
 /// Appends the backward pass to the graph. For each of `sources`, returns the terms that add up to its gradient: one
 /// for each use, left apart so that each can be accumulated as soon as it exists. Prune the graph afterwards.
+///
+/// Each of the `replayed` segments runs again just before its gradients. The values in `read_late` are replaced by
+/// their copies from that second run, so that pruning drops a first run which nothing else needs.
 std::vector<std::vector<Value>> differentiate(Graph& graph, std::span<const GradientSeed> seeds,
-                                              std::span<const Value> sources);
+                                              std::span<const Value> sources, std::span<const Segment> replayed = {},
+                                              std::span<Value* const> read_late = {});
 
 }  // namespace lockstep

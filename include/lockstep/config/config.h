@@ -76,8 +76,26 @@ struct RopeScaling {
   int64_t original_context = 0;
 };
 
+/// Each chunk of a layer has nodes of its own, and planning takes longer than their number grows.
+constexpr int64_t kMostChunks = 1024;
+
+/// The choices within the blocks of a Reformer or an encoder-decoder.
+struct BlocksConfig {
+  enum class Attention : std::uint8_t { kFull, kLocal, kHashed };
+
+  std::vector<Attention> attention;  ///< Repeated over the layers.
+  int64_t head_width = 0;
+  int64_t local_chunk = 0;
+  int64_t hashed_chunk = 0;
+  int64_t buckets = 0;
+  int64_t rounds = 0;
+  int64_t feed_forward_chunk = 0;  ///< 0: none.
+  bool reversible = false;
+};
+
+/// Any model of text.
 struct LanguageModelConfig {
-  enum class Family : std::uint8_t { kGpt, kLlama };
+  enum class Family : std::uint8_t { kGpt, kLlama, kReformer, kSeq2Seq };
   Family family = Family::kGpt;
   int64_t layers = 0;
   int64_t heads = 0;
@@ -94,8 +112,12 @@ struct LanguageModelConfig {
   std::optional<Path> embedding_file;
   double rope_base = 0;
   std::optional<RopeScaling> rope_scaling;
+  BlocksConfig blocks;
+  std::vector<int64_t> axial_shape;
+  int64_t axial_row_width = 0;
 
   bool is_llama() const { return family == Family::kLlama; }
+  bool translates() const { return family == Family::kSeq2Seq; }
 };
 
 using ModelConfig = std::variant<ResNetConfig, LanguageModelConfig, VitConfig>;
@@ -116,6 +138,7 @@ struct FakeTokensConfig {
   int64_t eval_samples = 0;
   int64_t context = 0;
   int64_t vocabulary = 0;
+  enum class Rule : std::uint8_t { kSuccessor, kRepeat, kReverse } rule = Rule::kSuccessor;
 };
 
 struct Augmentation {
@@ -181,14 +204,30 @@ struct TokenFilesConfig : TokenStreamConfig {
   std::optional<int64_t> model_vocabulary;
 };
 
+/// With no targets, each line of a source file has both sides.
+struct PairFiles {
+  std::vector<Path> sources;
+  std::vector<Path> targets;
+};
+
+struct ParallelTextConfig {
+  PairFiles train;
+  PairFiles eval;
+  double eval_fraction = 0;
+  int64_t context = 0;
+  TokenizerChoice tokenizer;
+  int64_t vocabulary = 0;  ///< The most pieces of a tokenizer that has to be trained.
+};
+
 using DataConfig = std::variant<FakeImagesConfig, FakeTokensConfig, IdxConfig, CifarConfig, ImageFilesConfig,
-                                TextConfig, TokenFilesConfig>;
+                                TextConfig, TokenFilesConfig, ParallelTextConfig>;
 
 /// Null for other data.
 const TokenStreamConfig* token_stream_of(const DataConfig& data);
+const TokenizerChoice* tokenizer_choice_of(const DataConfig& data);
 
 struct OptimizerConfig {
-  enum class Type : std::uint8_t { kSgd, kAdam, kAdamW };
+  enum class Type : std::uint8_t { kSgd, kAdam, kAdamW, kAdafactor };
   Type type = Type::kSgd;
   double learning_rate = 0;
   double weight_decay = 0;
@@ -225,6 +264,9 @@ struct TrainConfig {
   double timeout_seconds = 0;
   std::optional<double> time_limit_minutes;
   bool reproducible = false;
+  std::optional<bool> recompute;      ///< Empty: auto.
+  std::optional<int64_t> loss_chunk;  ///< Empty: auto.
+  bool bleu = false;
 };
 
 /// See cuda::Options. The CPU backend ignores it.

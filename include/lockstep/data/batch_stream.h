@@ -20,6 +20,7 @@ struct Batch {
   std::vector<std::int32_t> labels;
   std::vector<int64_t> positions;
   std::int32_t real_rows = 0;
+  std::size_t bucket = 0;            ///< In training, that of the whole batch, so that all ranks run the same program.
   std::vector<std::string> damaged;  ///< Why each sample that is missing from it was left out.
 };
 
@@ -42,23 +43,27 @@ class BatchStream {
   struct Slot {
     Batch batch;
     Rows rows;
+    std::vector<int64_t> samples;
     int64_t claimed = 0;  // Rows that a thread has taken,
     int64_t done = 0;     // and has finished with.
     std::vector<std::exception_ptr> errors;
   };
 
+  int64_t sample_of(int64_t position);
   void assign(int64_t index);
   Slot* oldest_with_work();
   void work(const std::stop_token& stop);
+  template <class T>
+  std::span<T> row_of(std::vector<T>& rows, int64_t row) const;
   void read_row(Slot& slot, int64_t row) const;
   void close_gaps(Slot& slot) const;
 
   const Dataset& dataset_;
-  const int64_t input_bytes_;
-  const int64_t label_count_;
+  const SampleLayout layout_;
   const Deal deal_;
   const int64_t start_;
   const std::optional<std::uint64_t> seed_;
+  std::optional<SortedOrder> sorted_order_;
 
   std::mutex mutex_;
   std::condition_variable_any has_work_;

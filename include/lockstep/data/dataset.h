@@ -39,6 +39,9 @@ class Dataset {
  public:
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
+  /// Where samples differ in length: the tokens that one needs.
+  virtual int64_t length(int64_t /*index*/) const { return 0; }
+
   /// Fills one sample's input and labels.
   virtual void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const = 0;
   /// The same for training.
@@ -52,6 +55,22 @@ class Dataset {
 struct SampleLayout {
   TensorType input;  ///< u8[H, W, C] or i32[T].
   Shape labels;      ///< [] or [T].
+  /// Where samples differ in length: the values below T, rising, to which a batch of short ones may be padded instead.
+  /// These and T are the buckets.
+  std::vector<int64_t> shorter_lengths;
+
+  std::size_t buckets() const { return shorter_lengths.size() + 1; }
+  std::size_t bucket_for(int64_t length) const;
+  SampleLayout of_bucket(std::size_t bucket) const;
+};
+
+/// For tokens and their labels, up to this many of each.
+SampleLayout bucketed_layout(int64_t longest);
+
+/// A sentence to translate, and what a person made of it.
+struct Reference {
+  std::vector<Token> source;
+  std::string translation;
 };
 
 /// What `data` in a config stands for.
@@ -63,7 +82,11 @@ struct Data {
   std::vector<std::string> class_names;  ///< Empty if the data has none.
   std::vector<double> pixel_mean;        ///< By channel, on a scale from 0 to 1.
   std::vector<double> pixel_deviation;
-  std::vector<Setting> completions;  ///< The keys that the config left for the source to decide.
+  std::vector<Setting> completions;   ///< The keys that the config left for the source to decide.
+  double tokens_per_sample = 0;       ///< The mean of those that training predicts; 0 unless the samples are text.
+  Token start_token = 0;              ///< Of every translation.
+  std::vector<Reference> references;  ///< Of the evaluation samples, if they are translations.
+  int64_t dropped_samples = 0;        ///< Blank or too long.
   int64_t memory_bytes = 0;
   int64_t eval_text_bytes = 0;  ///< Of the text that the evaluation predicts, where that is known.
   Digest digest;                ///< Of what was read from files, however they were compressed; or of their index.
@@ -89,6 +112,9 @@ Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index, 
 inline Data load_data(const DataConfig& config, int64_t memory_limit) {
   return load_data(config, memory_limit, index_data(config));
 }
+
+/// On both sides of the training pairs. The same text gives the same tokenizer.
+TokenizerFiles train_tokenizer(const ParallelTextConfig& config);
 
 /// Image files as evaluation samples with no labels. One that cannot be read counts as
 /// damaged. Nothing in `preprocessing` is left unstated.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "lockstep/core/integer.h"
 
@@ -10,6 +11,25 @@ namespace lockstep {
 /// The sample at a position of the endless stream of shuffled epochs. It is a pure function, so the position is all
 /// that a checkpoint needs, and it takes no memory.
 int64_t sample_at(int64_t position, int64_t samples, std::uint64_t seed);
+
+class Dataset;
+
+/// The same for samples that differ in length. Fixed windows of that stream are sorted by length, and each window's
+/// batches are then shuffled. So a batch needs little padding, and the order is still a function of the position.
+class SortedOrder {
+ public:
+  SortedOrder(const Dataset& dataset, int64_t batch_size, std::uint64_t seed);
+
+  int64_t at(int64_t position);
+
+ private:
+  const Dataset& dataset_;
+  int64_t batch_size_;
+  int64_t batches_;  // Of a window.
+  std::uint64_t seed_;
+  int64_t window_ = -1;
+  std::vector<std::pair<int64_t, int64_t>> sorted_;  // That window's lengths and samples.
+};
 
 /// Neighbouring positions of the stream.
 struct Rows {

@@ -27,6 +27,19 @@ struct Node {
   bool has_kernel() const;
 };
 
+/// Neighbouring nodes of a forward pass whose results the backward pass computes again, in place of keeping them.
+struct Segment {
+  enum class Kind : std::uint8_t {
+    kRecomputable,  ///< Only if the job asks for it.
+    kRecomputed,
+    kReversible,  ///< Its last node is a Slice that adds to a stream, and the stream before it is rebuilt too.
+  };
+
+  Kind kind;
+  int begin;
+  int end;
+};
+
 /// Nodes in the order in which they run. Passes rewrite `nodes` directly.
 struct Graph {
   std::vector<Node> nodes;

@@ -35,7 +35,11 @@ struct Builder {
   /// By a parameter's name.
   std::function<bool(const std::string&)> is_frozen = [](const std::string&) { return false; };
 
+  int64_t loss_chunk = 0;     ///< The most tokens whose logits may exist at once; 0 is all.
+  bool whole_layers = false;  ///< A layer's output is wanted, so none may run in chunks.
+
   Graph graph;
+  std::vector<Segment> segments;  ///< In order, and none within another.
   std::vector<ParameterUse> parameters;
   std::vector<StepSum> step_sums;
   std::string needs_two_rows;  ///< The first layer, if any, that learns nothing from a micro-batch of one sample.
@@ -72,6 +76,18 @@ class Scope {
   Value state(State state) const { return read(builder_->states.declare(std::move(state))); }
   /// A tensor that the host writes before a program runs, or reads after it.
   Value transfer(const std::string& name, const TensorType& type) const { return state({.name = name, .type = type}); }
+
+  /// The start of such a tensor, where programs for several shapes share it.
+  Value transfer_part(const std::string& name, const TensorType& whole, const Shape& part) const {
+    return emit(StateRef{builder_->states.declare({.name = name, .type = whole}).offset, {whole.dtype, part}});
+  }
+
+  /// Makes a segment of the nodes that `build` adds.
+  void segment(Segment::Kind kind, const std::function<void()>& build) const {
+    const auto begin = static_cast<int>(builder_->graph.nodes.size());
+    build();
+    builder_->segments.push_back({kind, begin, static_cast<int>(builder_->graph.nodes.size())});
+  }
 
  private:
   Builder* builder_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "lockstep/core/integer.h"
 #include "lockstep/core/portable.h"
 
@@ -63,6 +65,53 @@ class AdamStep {
   float step_size_;
   float correction2_;
   float epsilon_;
+};
+
+/// A weight's direction is its gradient / sqrt(row's moment * column's moment / the mean of the rows' moments).
+class AdafactorStep {
+ public:
+  /// Over the rows of a matrix.
+  struct Totals {
+    double row_moments = 0;
+    double weights = 0;     ///< Their squares.
+    double directions = 0;  ///< gradient^2 / (row's moment * column's moment)
+  };
+
+  /// weight = weight * shrink - gradient / sqrt(column's moment) * of_row(row's moment)
+  struct Scales {
+    KERNEL_FN float of_row(float moment) const { return static_cast<float>(step / ::sqrt(double{moment})); }
+
+    double step;
+    float shrink;
+  };
+
+  /// A moment moves a share step^-0.8 of the way. Newton's method finds the fifth root, for the same bits everywhere.
+  KERNEL_FN explicit AdafactorStep(int64_t step) {
+    const auto count = static_cast<double>(step);
+    double root = 1;
+    while (integer_power(root, 5) < count) root *= 2;
+    for (int round = 0; round < 10; ++round) root = (4 * root + count / integer_power(root, 4)) / 5;
+    rate_ = root / count;
+  }
+
+  /// Towards the mean of `count` squared gradients.
+  KERNEL_FN void move(float& moment, double squares, int64_t count) const {
+    moment = static_cast<float>(moment + (squares / static_cast<double>(count) + 1e-30 - moment) * rate_);
+  }
+
+  /// The direction's root mean square is clipped at 1, and the weights' counts as at least 0.001.
+  static KERNEL_FN Scales scales(const Totals& totals, int64_t rows, int64_t columns, float learning_rate,
+                                 float weight_decay) {
+    const auto elements = static_cast<double>(rows * columns);
+    const double mean_moment = totals.row_moments / static_cast<double>(rows);
+    const double direction = ::sqrt(totals.directions * mean_moment / elements);
+    const double weight = ::sqrt(totals.weights / elements);
+    const double rate = learning_rate * (weight > 1e-3 ? weight : 1e-3);
+    return {rate * ::sqrt(mean_moment) / (direction > 1 ? direction : 1), static_cast<float>(1 - rate * weight_decay)};
+  }
+
+ private:
+  double rate_;
 };
 
 }  // namespace lockstep::kernels

@@ -27,4 +27,29 @@ struct Attention {
 /// [N, T, qkv_width(C)] -> [N, T, C]
 Value attend(const Scope& scope, Value qkv, const Attention& options);
 
+/// Which keys a query sees, where they come apart from it. See ops::Attention.
+struct Reach {
+  int64_t heads = 1;
+  bool causal = false;
+  Value lengths;      ///< Optional: of the keys.
+  int64_t chunk = 0;  ///< 0: all are one.
+  std::optional<Decoding> decoding;
+};
+
+/// queries [N, T, C], keys and values [N, S, C] -> [N, T, C]
+Value attend(const Scope& scope, Value queries, Value keys, Value values, const Reach& reach);
+
+struct Hashing {
+  int64_t buckets = 2;
+  int64_t rounds = 1;
+};
+
+/// The Reformer's attention: the keys are the queries, normalised, and similar ones are brought into the same chunk.
+Value attend_hashed(const Scope& scope, Value queries, Value values, const Reach& reach, const Hashing& hashing);
+
+/// For decoding from an encoder's output: the first keeps its keys and values, and the second attends to them. There,
+/// `source` has the sequence and the last place of each token's source.
+void remember(const Scope& scope, Value keys, Value values, int64_t heads, const Decoding& source);
+Value recall(const Scope& scope, Value queries, int64_t heads, const Decoding& source);
+
 }  // namespace lockstep::nn

@@ -46,7 +46,10 @@ Value layer_norm(const Scope& scope, Value x, double epsilon);
 /// A layer norm that neither centres nor has a bias.
 Value rms_norm(const Scope& scope, Value x, double epsilon);
 
-/// x [N, ...]. Does nothing in evaluation.
-Value dropout(const Scope& scope, Value x, double rate);
+/// x [N, ...], which may hold the tokens from `first_token` on. Does nothing in evaluation.
+Value dropout(const Scope& scope, Value x, double rate, int64_t first_token = 0);
+
+/// Along the last axis, and in the precision of the activations.
+Value concatenate(const Scope& scope, std::initializer_list<Value> parts);
 
 }  // namespace lockstep::nn

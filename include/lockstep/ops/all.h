@@ -7,12 +7,14 @@
 #include "lockstep/ops/decoding.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/embedding.h"
+#include "lockstep/ops/hashing.h"
 #include "lockstep/ops/layer_norm.h"
 #include "lockstep/ops/layout.h"
 #include "lockstep/ops/linear.h"
 #include "lockstep/ops/pooling.h"
 #include "lockstep/ops/reduction.h"
 #include "lockstep/ops/rotary.h"
+#include "lockstep/ops/tokens.h"
 #include "lockstep/ops/update.h"
 
 namespace lockstep::ops {
@@ -27,8 +29,9 @@ using AllOps =
            LinearGradInput, LinearGradWeight, ColumnSum, Convolution, ConvolutionGradInput, ConvolutionGradWeight,
            MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormGradSums,
            BatchNormGradInput, BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding,
-           EmbeddingGrad, Iota, SelfAttention, SelfAttentionGrad, RotaryAngles, Rotary, RotaryGrad, WriteCache,
+           EmbeddingGrad, Iota, CountTokens, ShiftTokens, GridPlaces, SelfAttention, SelfAttentionGrad, Attention,
+           AttentionGrad, RandomNormal, HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad, WriteCache,
            CachedAttention, LinearByRows, CrossEntropy, CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed,
-           AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, RunningAverage, RoundWeights>;
+           AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor, RunningAverage, RoundWeights>;
 
 }  // namespace lockstep::ops

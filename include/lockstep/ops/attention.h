@@ -2,6 +2,7 @@
 
 #include "lockstep/core/random.h"
 #include "lockstep/graph/op.h"
+#include "lockstep/kernels/attention_geometry.h"
 
 namespace lockstep::ops {
 
@@ -11,6 +12,8 @@ struct AttentionOptions {
   /// Of the attention weights. Each backend draws its own masks, from `random` and the samples' positions.
   float dropout = 0;
   RandomStream random;
+
+  kernels::AttentionGeometry geometry(const Shape& qkv) const;
 };
 
 /// softmax(Q K^T / sqrt(D)) V for each sample and head. qkv [N, T, 3 * heads * D] holds a token's queries, then its
@@ -33,6 +36,47 @@ struct SelfAttentionGrad {
   enum Output { kDqkv };
 
   AttentionOptions options;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// Which keys a query sees.
+struct AttentionPattern {
+  int heads = 1;
+  bool causal = false;
+  /// If not 0, the tokens are cut into chunks of this many. A query sees its own chunk and the one before, and also the
+  /// one after unless they are causal or sorted.
+  int64_t chunk = 0;
+  /// A token does not see itself, and gets its own value if it sees no other.
+  bool avoids_self = false;
+
+  kernels::AttentionGeometry geometry(const Shape& queries, const Shape& keys, const TensorType& order) const;
+};
+
+/// Attention of queries [N, T, heads * D] to keys and values [N, S, heads * D]; S is T unless the pattern is the plain
+/// one. Keys from the optional `lengths` i32[N] on are padding, and a query that sees no key gets zeros.
+///
+/// The optional `order` i32[N, heads * rounds, T] sorts the tokens before they are cut into chunks, once for each
+/// round. The rounds' chunks form one ring, so that the first has one before it too. One softmax spans what a query
+/// sees in all rounds, and counts a key as often as it is seen; that is the same as to weigh the rounds by their
+/// log-sum-exp.
+struct Attention {
+  static constexpr std::string_view kName = "attention";
+  enum Input { kQueries, kKeys, kValues, kLengths, kOrder, kInputs };
+  enum Output { kY, kLogSumExp };
+
+  AttentionPattern pattern;
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+struct AttentionGrad {
+  static constexpr std::string_view kName = "attention_grad";
+  enum Input { kDy, kQueries, kKeys, kValues, kLengths, kOrder, kY, kLogSumExp, kInputs };
+  enum Output { kDqueries, kDkeys, kDvalues };
+
+  AttentionPattern pattern;
 
   Types infer(const InputTypes& in) const;
 };

@@ -8,6 +8,7 @@ namespace lockstep::ops {
 
 /// Softmax and cross-entropy of logits [..., V] against labels i32[...]. Only the first `classes` columns are seen; the
 /// rest are padding. A row with a negative label is padding too. Padding may hold anything, and gets a zero gradient.
+/// The logits may be a run of the rows only, from `first_label` on, if the labels are flat.
 /// The target gives `smoothing` / classes to every class and the remainder to the label.
 ///
 /// `loss`, `count` and `correct` are f32[1] sums over the real rows. A row is correct if its label is its first
@@ -19,6 +20,7 @@ struct CrossEntropy {
 
   int64_t classes = 0;
   float smoothing = 0;
+  int64_t first_label = 0;
 
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;
@@ -32,6 +34,7 @@ struct CrossEntropyGrad {
 
   int64_t classes = 0;
   float smoothing = 0;
+  int64_t first_label = 0;
 
   Types infer(const InputTypes& in) const;
 };

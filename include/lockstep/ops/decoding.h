@@ -12,12 +12,13 @@
 /// is negative is padding.
 namespace lockstep::ops {
 
-/// Stores each token's keys and values.
+/// Stores each token's keys and values; and, for hashed attention, its buckets i32[..., heads * rounds] in a
+/// `bucket_cache` i32[S, heads, capacity, rounds].
 struct WriteCache {
   static constexpr std::string_view kName = "write_cache";
-  enum Input { kCache, kQkv, kSequences, kPlaces, kInputs };
-  enum Output { kNewCache };
-  static constexpr std::array kAliases{updates(kNewCache, kCache)};
+  enum Input { kCache, kQkv, kSequences, kPlaces, kBucketCache, kBuckets, kInputs };
+  enum Output { kNewCache, kNewBucketCache };
+  static constexpr std::array kAliases{updates(kNewCache, kCache), updates(kNewBucketCache, kBucketCache)};
 
   Types infer(const InputTypes& in) const;
 };
@@ -25,10 +26,16 @@ struct WriteCache {
 /// -> [..., heads * D]. A token attends to its sequence up to its own place, and padding gives zeros. Neighbouring
 /// heads share a key and a value. `owners` i32[S, capacity] says in which sequence's part of the cache each place of a
 /// sequence lies, so that a beam takes over another's past without a copy.
+///
+/// With a `chunk`, it sees only its own chunk and the one before. But with a `bucket_cache` it sees all earlier places
+/// and, except at place 0, not its own; and from place `chunk` on it counts each once for every round in which the two
+/// share a bucket, unless there is no such place at all.
 struct CachedAttention {
   static constexpr std::string_view kName = "cached_attention";
-  enum Input { kCache, kQkv, kSequences, kPlaces, kOwners, kInputs };
+  enum Input { kCache, kQkv, kSequences, kPlaces, kOwners, kBucketCache, kInputs };
   enum Output { kY };
+
+  int64_t chunk = 0;
 
   Types infer(const InputTypes& in) const;
 };
@@ -46,9 +53,12 @@ struct CacheLayout {
   }
   /// Its value lies kv_heads * depth further on.
   constexpr int64_t key_in_qkv(int64_t row, int64_t kv_head) const { return query_in_qkv(row, heads + kv_head); }
+  constexpr int64_t entry(int64_t sequence, int64_t kv_head, int64_t place) const {
+    return (sequence * kv_heads + kv_head) * capacity + place;
+  }
   /// Its value follows it.
   constexpr int64_t key_in_cache(int64_t sequence, int64_t kv_head, int64_t place) const {
-    return ((sequence * kv_heads + kv_head) * capacity + place) * 2 * depth;
+    return entry(sequence, kv_head, place) * 2 * depth;
   }
   constexpr int64_t kv_head_of(int64_t head) const { return head / (heads / kv_heads); }
 
@@ -56,6 +66,29 @@ struct CacheLayout {
   int64_t capacity;
   int64_t depth;
   int64_t heads;
+};
+
+/// The places that one head of a token sees in CachedAttention.
+struct CachedSight {
+  KERNEL_FN CachedSight(int64_t chunk, int64_t own_place, bool hashed)
+      : place(own_place),
+        first(!hashed && chunk > 0 && place >= chunk ? (place / chunk - 1) * chunk : 0),
+        end(hashed && place > 0 ? place : place + 1),
+        by_bucket(hashed && place >= chunk) {}
+
+  /// buckets_at(place) finds a place's bucket for each round.
+  template <class BucketsAt>
+  KERNEL_FN int shared_buckets(int64_t other, int64_t rounds, const BucketsAt& buckets_at) const {
+    int shared = 0;
+    for (int64_t round = 0; round < rounds; ++round)
+      shared += buckets_at(other)[round] == buckets_at(place)[round] ? 1 : 0;
+    return shared;
+  }
+
+  int64_t place;
+  int64_t first;
+  int64_t end;
+  bool by_bucket;
 };
 
 /// Linear for a few rows, where reading the weight takes all the time. A library would choose its order of summing by

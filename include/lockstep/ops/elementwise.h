@@ -93,6 +93,7 @@ struct Dropout {
 
   float rate = 0;
   RandomStream random;
+  int64_t first = 0;  ///< Where x is a part of each sample: the number e of its first element, a multiple of 8.
 
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;

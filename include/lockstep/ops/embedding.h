@@ -6,7 +6,8 @@
 
 namespace lockstep::ops {
 
-/// ids i32[...], table [V, C] -> [..., C]. Whoever supplies the ids keeps them below V.
+/// ids i32[...], table [V, C] -> [..., C]. Whoever supplies the ids keeps them below V. A negative one is padding,
+/// and gives zeros.
 struct Embedding {
   static constexpr std::string_view kName = "embedding";
   enum Input { kIds, kTable, kAddend, kInputs };

@@ -4,7 +4,7 @@
 
 #include "lockstep/graph/op.h"
 
-/// Ops that move elements and compute nothing. Each is its own gradient.
+/// Ops that move elements. Each is its own gradient.
 namespace lockstep::ops {
 
 /// [A, B, C, D] -> [A, C, B, D]
@@ -17,8 +17,9 @@ struct SwapAxes {
   void differentiate(Backward& backward) const;
 };
 
-/// x [N, T, C] -> [N, length, C]: the tokens from `first` on, with zeros where x has none. So a negative `first` makes
-/// room in front, and the sum of two slices joins two sequences.
+/// x [N, T, ...] -> [N, length, ...]: the tokens from `first` on, times `factor`, with zeros where x has none. So a
+/// negative `first` makes room in front, and the sum of two slices joins two sequences. Written over its addend, it
+/// costs only the tokens that x has.
 struct Slice {
   static constexpr std::string_view kName = "slice";
   enum Input { kX, kAddend, kInputs };
@@ -27,9 +28,24 @@ struct Slice {
 
   int64_t first = 0;
   int64_t length = 0;
+  DType dtype = DType::kAbsent;  ///< Of the result, if it is not that of x.
+  float factor = 1;
 
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;
+};
+
+/// What a Slice does within one sample, in elements: y[e] comes from x[e + shift].
+struct SliceLayout {
+  SliceLayout(const Slice& op, const Shape& x, bool over_addend);
+
+  KERNEL_FN bool is_covered(int64_t element) const { return element + shift >= 0 && element + shift < x_size; }
+
+  int64_t x_size;
+  int64_t y_size;
+  int64_t shift;
+  int64_t begin;  ///< Of the elements of y that have to be written.
+  int64_t end;
 };
 
 }  // namespace lockstep::ops

@@ -59,6 +59,22 @@ struct Adam {
   Types infer(const InputTypes& in) const;
 };
 
+/// Adafactor (Shazeer and Stern 2018) with no momentum, as transformers has it when given a learning rate: the step is
+/// relative to the weight's root mean square. The weight counts as a matrix with a row for each of `row_moments` and a
+/// column for each of `column_moments`, and what follows those is padding. With one row, nothing is factored.
+struct Adafactor {
+  static constexpr std::string_view kName = "adafactor";
+  enum Input { kWeight, kWorking, kGradient, kLearningRate, kControl, kCounters, kRowMoments, kColumnMoments, kInputs };
+  enum Output { kNewWeight, kNewWorking, kNewRowMoments, kNewColumnMoments };
+  static constexpr std::array kAliases{updates(kNewWeight, kWeight), updates(kNewWorking, kWorking),
+                                       updates(kNewRowMoments, kRowMoments),
+                                       updates(kNewColumnMoments, kColumnMoments)};
+
+  float weight_decay = 0;
+
+  Types infer(const InputTypes& in) const;
+};
+
 /// Moves a running mean and variance, f32[C] each, a share `momentum` of the way to the weighted averages in
 /// `moments`, a sum of BatchNorm's. A weight of 0 changes nothing.
 struct RunningAverage {

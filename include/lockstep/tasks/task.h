@@ -11,27 +11,31 @@
 
 namespace lockstep {
 
+/// f32[1] values that add up to a sum over a micro-batch's real samples or tokens.
+using Terms = std::vector<Value>;
+
 struct Metric {
   std::string name;
-  Value sum;
+  Terms sum;
 };
 
-/// f32[1] sums over a micro-batch's real samples or tokens. The loop divides each by the total of `count`.
+/// The loop divides each sum by the total of `count`.
 struct Objective {
-  Value loss;
-  Value count;
+  Terms loss;
+  Terms count;
   std::vector<Metric> metrics;
 };
+
+/// Adds the model and its loss for a micro-batch's inputs and labels.
+using ObjectiveFunction = std::function<Objective(const Scope& scope, Value inputs, Value labels)>;
 
 /// A model joined to its data, loss and metrics: all that the training loop knows of either.
 struct Task {
   Config config;  ///< With all that the data could tell filled in.
   Data data;
   Schedule schedule;
-  /// Adds the model and its loss for a micro-batch's inputs and labels.
-  std::function<Objective(const Scope& scope, Value inputs, Value labels)> objective;
-  int64_t tokens_per_sample = 0;  ///< 0 unless the samples are text.
-  TokenizerFiles tokenizer;       ///< For the checkpoints to carry.
+  ObjectiveFunction objective;
+  TokenizerFiles tokenizer;  ///< For the checkpoints to carry.
 
   /// Those that follow from an evaluation's summed loss and its count.
   std::vector<std::pair<std::string, double>> derived_metrics(double loss, double count) const;

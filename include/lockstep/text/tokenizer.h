@@ -20,6 +20,8 @@ using Token = std::int32_t;
 /// The content of the files that define a tokenizer, by their usual names. There are none for bytes.
 using TokenizerFiles = std::map<std::string, std::string>;
 
+inline constexpr const char* kPiecesFile = "tokenizer.model";
+
 /// From a tokenizer.json or a SentencePiece model, under any name, or from a folder that holds one. Empty only for a
 /// folder that holds neither.
 TokenizerFiles read_tokenizer_files(const std::filesystem::path& path);

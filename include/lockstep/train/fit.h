@@ -11,11 +11,19 @@ namespace lockstep {
 /// The config's precision, with "auto" decided.
 DType choose_precision(const TrainConfig& config, const Target& target);
 
-/// The config's micro-batch size if it states one. For "auto", the size that shares the batch evenly among the ranks in
-/// the fewest turns that fit in `memory_bytes`; or the least that the model can learn from, if nothing fits.
-int64_t choose_micro_batch_size(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes);
+/// What "auto" chose when the run was last on this many ranks. Another choice would round differently.
+struct EarlierChoices {
+  std::optional<int64_t> micro_batch_size;
+  std::optional<int64_t> loss_chunk;
+};
 
-/// If the plan does not fit: the sizes, and what to change.
+/// Decides what the config leaves to "auto". The micro-batch shares the batch evenly among the ranks, in the fewest
+/// turns that fit. Where not even the least one fits, it tries smaller chunks of the loss, and then recomputing as
+/// well. If nothing fits, the plan is the last that was tried.
+JobPlan plan_within(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes,
+                    const EarlierChoices& earlier = {});
+
+/// If the plan does not fit: the sizes, the largest tensors, and what to change.
 std::optional<std::string> explain_misfit(const JobPlan& plan, const Task& task, const Target& target,
                                           int64_t memory_bytes);
 

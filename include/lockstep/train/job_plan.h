@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lockstep/compile/program.h"
+#include "lockstep/decode/decoding_plan.h"
 #include "lockstep/tasks/task.h"
 
 namespace lockstep {
@@ -21,7 +22,11 @@ struct PlanOptions {
   int ranks = 1;
   int64_t micro_batch_size = 1;
   DType precision = DType::kF32;
+  int64_t loss_chunk = 0;  ///< See Builder.
+  bool recompute = false;
   std::string layer;  ///< If given, `evaluate` has this layer's output as its one result, and no metrics.
+
+  bool operator==(const PlanOptions&) const = default;
 };
 
 /// A node of the forward pass.
@@ -36,16 +41,23 @@ struct MemoryItem {
   int64_t bytes = 0;
 };
 
+/// The programs for micro-batches of one shape.
+struct BucketPrograms {
+  Program accumulate;             ///< A micro-batch's forward and backward pass, added to the step's sums.
+  Program accumulate_and_reduce;  ///< The same for a rank's last micro-batch, with the all-reduces.
+  Program evaluate;               ///< Its results are the count, then the sums of the metrics.
+};
+
 /// Everything that a rank will run, and where every tensor will lie. A program that is not needed has no nodes.
 struct JobPlan {
   PlanOptions options;
   StateTable states;
 
-  Program accumulate;             ///< A micro-batch's forward and backward pass, added to the step's sums.
-  Program accumulate_and_reduce;  ///< The same for a rank's last micro-batch, with the all-reduces.
-  Program update;                 ///< The only program that changes the model or the optimizer.
-  Program round_weights;          ///< Sets the working weights once the masters are loaded.
-  Program evaluate;               ///< Its results are the count, then the sums of `metric_names`.
+  std::vector<BucketPrograms> buckets;   ///< By the data's buckets of length. Most data has one.
+  Program update;                        ///< The only program that changes the model or the optimizer.
+  Program round_weights;                 ///< Sets the working weights once the masters are loaded.
+  std::optional<DecodingPlan> decoding;  ///< For BLEU.
+
   std::vector<std::string> metric_names;
 
   std::vector<LayerOutput> layers;
@@ -53,6 +65,7 @@ struct JobPlan {
   int64_t arena_bytes = 0;
   std::vector<MemoryItem> memory;  ///< Of one rank, by category.
 
+  std::vector<const Program*> programs() const;
   int64_t total_memory_bytes() const;
   /// Of the tensors that are saved.
   int64_t checkpoint_bytes() const;

@@ -66,19 +66,25 @@ class Replica {
   int64_t turns() const { return deal(task_.config.train.batch_size).turns(); }
 
  private:
+  struct Bucket {
+    std::unique_ptr<Executable> accumulate;
+    std::unique_ptr<Executable> accumulate_and_reduce;
+    std::unique_ptr<Executable> evaluate;
+  };
+
   Deal deal(int64_t batch_size) const;
-  void upload(const Batch& batch);
+  void send(const std::string& name, std::span<const std::byte> bytes);
+  /// Returns the batch.
+  const Batch& upload(const Batch& batch);
 
   const Task& task_;
   const JobPlan& plan_;
   const Cluster& cluster_;
   int loader_threads_;
   Executor executor_;
-  std::unique_ptr<Executable> accumulate_;
-  std::unique_ptr<Executable> accumulate_and_reduce_;
+  std::vector<Bucket> buckets_;
   std::unique_ptr<Executable> update_;
   std::unique_ptr<Executable> round_weights_;
-  std::unique_ptr<Executable> evaluate_;
   int64_t data_position_ = 0;
   std::optional<BatchStream> batches_;
   std::vector<std::string> damaged_;

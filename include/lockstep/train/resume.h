@@ -6,6 +6,7 @@
 #include "lockstep/checkpoint/run_lock.h"
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/tasks/task.h"
+#include "lockstep/train/fit.h"
 
 namespace lockstep {
 
@@ -19,7 +20,7 @@ enum class ResumePolicy : std::uint8_t {
 struct StartingPoint {
   int64_t steps_done = 0;
   int64_t data_position = 0;
-  std::optional<int64_t> micro_batch_size;  ///< What "auto" chose before, if that still applies.
+  EarlierChoices choices;  ///< Those that still apply.
   std::unique_ptr<Checkpoint> checkpoint;
   bool redefined = false;         ///< The model, data or optimizer is no longer the checkpoint's.
   std::vector<Path> damaged;      ///< Newer than the checkpoint.

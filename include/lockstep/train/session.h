@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lockstep/cluster/cluster.h"
+#include "lockstep/train/fit.h"
 #include "lockstep/train/replica.h"
 
 namespace lockstep {
@@ -23,10 +24,8 @@ struct Machine {
 /// Rank 0's `tokenizer`, if it gives one, takes the place of the config's.
 Task load_task(const Machine& machine, const Config& config, const std::optional<TokenizerFiles>& tokenizer = {});
 
-/// Decides the `options` but for the purpose and the layer. `earlier_micro_batch_size` is what "auto" chose when the
-/// run was last on this many ranks. Refuses a job that does not fit.
-JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options,
-                    std::optional<int64_t> earlier_micro_batch_size = {});
+/// Decides the `options` but for the purpose and the layer. Refuses a job that does not fit.
+JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options, const EarlierChoices& earlier = {});
 
 /// All ranks run the engines that rank 0 chooses, and rank 0 keeps to its `earlier_choices`.
 std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan,

@@ -10,7 +10,11 @@ namespace lockstep {
 std::optional<TokenizerFiles> tokenizer_at(const Path& path);
 
 /// The one that `data.tokenizer` names, or else that of `model.pretrained`. If that is gone, a run that has a
-/// checkpoint goes on with the checkpoint's. Refuses text that has none.
+/// checkpoint goes on with the checkpoint's. Sentence pairs that have none get a newly trained one, and other
+/// text is refused.
 std::optional<TokenizerFiles> find_tokenizer(const Config& config);
+
+/// The one that the run has trained for itself, if it has got as far as a checkpoint.
+std::optional<TokenizerFiles> trained_tokenizer_on_record(const Config& config);
 
 }  // namespace lockstep

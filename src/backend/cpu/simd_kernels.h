@@ -47,19 +47,21 @@ struct ColumnChunks {
   int64_t spare_offset;
 };
 
-/// The f32 copies that one thread keeps of one head. They grow with the length, not with its square.
+/// The f32 copies that one thread keeps of one chunk of one head. They grow with its length, not with the square.
 struct AttentionScratch {
   static constexpr int64_t kTile = 64;
 
-  KERNEL_FN AttentionScratch(const Shape& qkv, int heads)
-      : length(round_up(qkv[1], kTile)), depth(round_up(qkv.back() / 3 / heads, 16)) {}
+  KERNEL_FN explicit AttentionScratch(const kernels::AttentionGeometry& geometry)
+      : keys(round_up(geometry.most_keys_seen(), kTile)), depth(round_up(geometry.depth, 16)) {}
 
-  /// Keys, values and their gradients; five tiles of queries or their like; and two tiles of scores.
-  KERNEL_FN int64_t floats() const { return 4 * length * depth + 5 * kTile * depth + 2 * kTile * kTile; }
+  /// Keys, values and their gradients; five tiles of queries or their like; two tiles of scores; the tokens' places.
+  KERNEL_FN int64_t floats() const { return 4 * keys * depth + 5 * kTile * depth + 2 * kTile * kTile + keys + kTile; }
 
-  int64_t length;
+  int64_t keys;
   int64_t depth;
 };
+
+constexpr int64_t kTokensHashedAtOnce = 64;
 
 template <class T, class... Candidates>
 concept OneOf = (std::is_same_v<T, Candidates> || ...);
@@ -70,11 +72,23 @@ int64_t simd_workspace_bytes(const T& op, const Node& node, int threads) {
                       ops::BatchNormGradInput, ops::BatchNormInference>) {
     return ColumnChunks(node.inputs[T::kX].shape()).workspace_bytes();
   } else if constexpr (OneOf<T, ops::SelfAttention, ops::SelfAttentionGrad>) {
-    return threads * AttentionScratch(node.inputs[T::kQkv].shape(), op.options.heads).floats() * size_of(DType::kF32);
+    return threads * AttentionScratch(op.options.geometry(node.inputs[T::kQkv].shape())).floats() *
+           size_of(DType::kF32);
+  } else if constexpr (OneOf<T, ops::Attention, ops::AttentionGrad>) {
+    const auto& in = node.inputs;
+    const AttentionScratch scratch(
+        op.pattern.geometry(in[T::kQueries].shape(), in[T::kKeys].shape(), in[T::kOrder].type));
+    return threads * scratch.floats() * size_of(DType::kF32);
+  } else if constexpr (OneOf<T, ops::HashTokens>) {
+    return f32({threads, node.inputs[T::kRotations].shape()[2], kTokensHashedAtOnce}).bytes();
+  } else if constexpr (OneOf<T, ops::SortByBucket>) {
+    return i32({threads, op.count + 1}).bytes();
+  } else if constexpr (OneOf<T, ops::Adafactor>) {
+    return 2 * node.inputs[T::kRowMoments].shape().elements() * int64_t{sizeof(double)};
   } else if constexpr (OneOf<T, ops::CachedAttention>) {
     return threads * node.inputs[T::kOwners].shape().back() * size_of(DType::kF32);  // A weight for each place.
   } else if constexpr (OneOf<T, ops::CrossEntropy>) {
-    return 2 * node.inputs[T::kLabels].shape().elements() * size_of(DType::kF32);  // Each row's loss and outcome.
+    return 2 * node.inputs[T::kLogits].shape().rows() * size_of(DType::kF32);  // Each row's loss and outcome.
   } else if constexpr (OneOf<T, ops::PrepareUpdate>) {
     return ceil_div(node.inputs[T::kGradients].shape().elements(), kBlockElements) * int64_t{sizeof(double)};
   } else {

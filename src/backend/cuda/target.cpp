@@ -27,6 +27,12 @@ int64_t measure(const T& op, const Node& node, const CardTarget& target) {
     return AttentionLayout(node.op, inputs, target).workspace_bytes();
   } else if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormGradSums>) {
     return column_sums_bytes(inputs[T::kX].shape);
+  } else if constexpr (OneOf<T, ops::Attention>) {
+    return outputs[T::kLogSumExp].bytes();  // That of every other round.
+  } else if constexpr (OneOf<T, ops::AttentionGrad>) {
+    return inputs[T::kLogSumExp].bytes();  // A mean for each query.
+  } else if constexpr (OneOf<T, ops::Adafactor>) {
+    return AdafactorLayout({inputs[T::kRowMoments].shape[0], inputs[T::kColumnMoments].shape[0]}).bytes;
   } else if constexpr (OneOf<T, ops::BatchNormInference>) {
     return inputs[T::kVariance].bytes();
   } else if constexpr (OneOf<T, ops::CachedAttention>) {

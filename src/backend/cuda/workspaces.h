@@ -31,6 +31,18 @@ constexpr int kNormBlocks = 8 * kMultiprocessors;
 /// EmbeddingGrad's index has a line of this many words for each row of the table: a bit for each warp's worth of ids.
 inline int64_t embedding_index_words(int64_t ids) { return ceil_div(ids, kWarp * kWarp); }
 
+/// Adafactor keeps its scales, two doubles for each row of the matrix, and the columns' partial sums.
+struct AdafactorLayout {
+  static constexpr int64_t kRowSumsOffset = 256;
+
+  explicit AdafactorLayout(const Shape& matrix)
+      : partials_offset(kRowSumsOffset + 2 * matrix[0] * int64_t{sizeof(double)}),
+        bytes(partials_offset + column_sums_bytes(matrix)) {}
+
+  int64_t partials_offset;
+  int64_t bytes;
+};
+
 /// cuBLASLt takes the bias in the type of the result, so the workspace starts with a copy of it.
 struct LinearLayout {
   LinearLayout(const Types& inputs, const Types& outputs);

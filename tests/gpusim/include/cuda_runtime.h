@@ -52,6 +52,7 @@ inline void __stwb(uint4* address, uint4 value) {
 }
 
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 // glibc declares a function of this name, and does not export it.
 #define __expf(x) std::exp(static_cast<float>(x))

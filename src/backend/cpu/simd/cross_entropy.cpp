@@ -38,7 +38,7 @@ void run<kIsa>(const CrossEntropy& op, const Launch& launch) {
   const Tensor& input = launch.inputs[CrossEntropy::kLogits];
   const int64_t rows = input.shape().rows();
   const int64_t width = input.shape().back();
-  const auto* labels = launch.in<std::int32_t>(CrossEntropy::kLabels);
+  const auto* labels = launch.in<std::int32_t>(CrossEntropy::kLabels) + op.first_label;
   auto* log_sum_exp = launch.out<float>(CrossEntropy::kLogSumExp);
   auto* row_loss = reinterpret_cast<float*>(launch.workspace);
   float* row_correct = row_loss + rows;
@@ -71,7 +71,7 @@ void run<kIsa>(const CrossEntropyGrad& op, const Launch& launch) {
   using Self = CrossEntropyGrad;
   const Tensor& input = launch.inputs[Self::kLogits];
   const int64_t width = input.shape().back();
-  const auto* labels = launch.in<std::int32_t>(Self::kLabels);
+  const auto* labels = launch.in<std::int32_t>(Self::kLabels) + op.first_label;
   const auto* log_sum_exp = launch.in<float>(Self::kLogSumExp);
   const float dloss = *launch.in<float>(Self::kDloss);
   const float share_of_each = op.smoothing / static_cast<float>(op.classes);

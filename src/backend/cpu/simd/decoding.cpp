@@ -13,14 +13,22 @@ CacheLayout cache_layout(const Launch& launch) {
   return {launch.inputs[T::kCache].shape().begin(), launch.inputs[T::kQkv].shape().back()};
 }
 
-/// One head of one token. key_at(place) finds a key, and `weights` has room for the `length` places.
+/// 0 without hashing.
+template <class T>
+int64_t rounds_in(const Launch& launch) {
+  const Tensor& cache = launch.inputs[T::kBucketCache];
+  return cache.data != nullptr ? cache.shape().back() : 0;
+}
+
+/// One head of one token. key_at(place) finds a key. `weights` comes with how often each of `length` places counts.
 template <class T, class KeyAt>
 void attend_to_cache(const T* query, KeyAt key_at, int64_t length, int64_t depth, float* weights, T* y) {
   const float scale = 1 / __builtin_sqrtf(static_cast<float>(depth));
   float peak = -__builtin_inff();
   for (int64_t place = 0; place < length; ++place) {
     const T* key = key_at(place);
-    weights[place] = scale * sum_packs(depth, [&](auto pack) { return pack.load(query) * pack.load(key); });
+    weights[place] = weights[place] == 1 ? 0 : __builtin_logf(weights[place]);
+    weights[place] += scale * sum_packs(depth, [&](auto pack) { return pack.load(query) * pack.load(key); });
     peak = max(peak, weights[place]);
   }
   for_each_pack(0, length, [&](auto pack) { pack.store(weights, Math::exp(pack.load(weights) - peak)); });
@@ -68,6 +76,9 @@ void run<kIsa>(const WriteCache& /*op*/, const Launch& launch) {
   const CacheLayout layout = cache_layout<WriteCache>(launch);
   const auto* sequences = launch.in<std::int32_t>(WriteCache::kSequences);
   const auto* places = launch.in<std::int32_t>(WriteCache::kPlaces);
+  const int64_t rounds = rounds_in<WriteCache>(launch);
+  const auto* buckets = launch.in<std::int32_t>(WriteCache::kBuckets);
+  auto* bucket_cache = launch.out<std::int32_t>(WriteCache::kNewBucketCache);
   with_element_type(launch.inputs[WriteCache::kQkv], [&]<class T>(T) {
     const T* qkv = launch.in<T>(WriteCache::kQkv);
     T* cache = launch.out<T>(WriteCache::kNewCache);
@@ -78,18 +89,23 @@ void run<kIsa>(const WriteCache& /*op*/, const Launch& launch) {
         T* to = cache + layout.key_in_cache(sequences[row], head, places[row]);
         __builtin_memcpy(to, from, layout.depth * sizeof(T));
         __builtin_memcpy(to + layout.depth, from + layout.kv_heads * layout.depth, layout.depth * sizeof(T));
+        for (int64_t round = 0; round < rounds; ++round) {
+          bucket_cache[layout.entry(sequences[row], head, places[row]) * rounds + round] =
+              buckets[(row * layout.kv_heads + head) * rounds + round];
+        }
       }
     });
   });
 }
 
 template <>
-void run<kIsa>(const CachedAttention& /*op*/, const Launch& launch) {
+void run<kIsa>(const CachedAttention& op, const Launch& launch) {
   using Self = CachedAttention;
   const CacheLayout layout = cache_layout<Self>(launch);
   const int64_t rows = launch.inputs[Self::kPlaces].elements();
   const auto* sequences = launch.in<std::int32_t>(Self::kSequences);
   const auto* places = launch.in<std::int32_t>(Self::kPlaces);
+  const int64_t rounds = rounds_in<Self>(launch);
   with_element_type(launch.inputs[Self::kQkv], [&]<class T>(T) {
     // By head first, so that each thread gets short and long rows, and keeps one head's cache at hand.
     parallel_blocks(layout.heads * rows, 1, [&](int64_t task, int64_t /*end*/) {
@@ -97,11 +113,28 @@ void run<kIsa>(const CachedAttention& /*op*/, const Launch& launch) {
       const int64_t row = task % rows;
       T* y = launch.out<T>(Self::kY) + (row * layout.heads + head) * layout.depth;
       if (sequences[row] < 0) return for_each_pack(0, layout.depth, [&](auto pack) { pack.store(y, Vec{}); });
-      const auto key_at = [layout, kv_head = layout.kv_head_of(head), cache = launch.in<T>(Self::kCache),
-                           owners = launch.in<std::int32_t>(Self::kOwners) + sequences[row] * layout.capacity](
-                              int64_t place) { return cache + layout.key_in_cache(owners[place], kv_head, place); };
-      attend_to_cache(launch.in<T>(Self::kQkv) + layout.query_in_qkv(row, head), key_at, places[row] + 1, layout.depth,
-                      reinterpret_cast<float*>(launch.workspace) + omp_get_thread_num() * layout.capacity, y);
+      const ops::CachedSight sight(op.chunk, places[row], rounds > 0);
+      const auto entry_at = [layout, kv_head = layout.kv_head_of(head),
+                             owners = launch.in<std::int32_t>(Self::kOwners) + sequences[row] * layout.capacity](
+                                int64_t place) { return layout.entry(owners[place], kv_head, place); };
+      const auto buckets_at = [&](int64_t place) {
+        return launch.in<std::int32_t>(Self::kBucketCache) + entry_at(place) * rounds;
+      };
+      const auto key_at = [entry_at, first = sight.first, stride = 2 * layout.depth,
+                           cache = launch.in<T>(Self::kCache)](int64_t place) {
+        return cache + entry_at(first + place) * stride;
+      };
+
+      const int64_t length = sight.end - sight.first;
+      float* counts = reinterpret_cast<float*>(launch.workspace) + omp_get_thread_num() * layout.capacity;
+      bool shares_any = false;
+      for (int64_t place = 0; place < length && sight.by_bucket; ++place) {
+        counts[place] = static_cast<float>(sight.shared_buckets(place, rounds, buckets_at));
+        shares_any = shares_any || counts[place] > 0;
+      }
+      if (!shares_any) for_each_pack(0, length, [&](auto pack) { pack.store(counts, broadcast(1)); });
+      attend_to_cache(launch.in<T>(Self::kQkv) + layout.query_in_qkv(row, head), key_at, length, layout.depth, counts,
+                      y);
     });
   });
 }

@@ -126,7 +126,7 @@ void run<kIsa>(const Dropout& op, const Launch& launch) {
       const int64_t sample = piece / pieces;
       const int64_t first = piece % pieces * kPiece;
       const int64_t at = sample * sample_size + first;
-      const DropoutMask<kPiece> mask(op.random, op.rate, positions[sample], first);
+      const DropoutMask<kPiece> mask(op.random, op.rate, positions[sample], op.first + first);
       for_each_pack(0, min(kPiece, sample_size - first), [&](auto pack) {
         const Vec kept = pack.load(x + at) * mask.factors(pack.first);
         pack.store(y + at, addend != nullptr ? kept + pack.load(addend + at) : kept);

@@ -15,7 +15,7 @@ void run<kIsa>(const Embedding& /*op*/, const Launch& launch) {
     T* y = launch.out<T>(Embedding::kY);
     parallel_rows(output.shape().rows(), width, [=](int64_t row) {
       for_each_pack(0, width, [&](auto pack) {
-        const Vec value = pack.load(table + ids[row] * width);
+        const Vec value = ids[row] < 0 ? Vec{} : pack.load(table + ids[row] * width);
         pack.store(y + row * width, addend != nullptr ? value + pack.load(addend + row * width) : value);
       });
     });
@@ -37,6 +37,7 @@ void run<kIsa>(const EmbeddingGrad& op, const Launch& launch) {
     const T* dy = launch.in<T>(EmbeddingGrad::kDy);
     parallel_blocks(width, kColumnsPerBlock, [=](int64_t begin, int64_t end) {
       for (int64_t row = 0; row < rows; ++row) {
+        if (ids[row] < 0) continue;
         float* sum = dtable + ids[row] * width;
         for_each_pack(begin, end, [&](auto pack) { pack.store(sum, pack.load(sum) + pack.load(dy + row * width)); });
       }

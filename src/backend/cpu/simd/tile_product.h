@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "backend/cpu/simd/vec.h"
 
@@ -77,6 +78,36 @@ inline void multiply(Into into, Tile c, LeftFactor a, Tile b, ProductSize size) 
   if constexpr (kIsa == Isa::kAvx512) column = multiply_columns.template operator()<4>(column);  // It has 32 registers.
   column = multiply_columns.template operator()<2>(column);
   multiply_columns.template operator()<1>(column);
+}
+
+/// Interleaves the lanes of two vectors, from lane kFirst on.
+template <std::size_t kFirst, std::size_t... kLane>
+KERNEL_FN Vec interleave(Vec a, Vec b, std::index_sequence<kLane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kLanes)...);
+}
+
+/// The `rows` and `columns` are those of `from`, and multiples of kLanes.
+inline void transpose(Tile to, Tile from, int64_t rows, int64_t columns) {
+  for (int64_t top = 0; top < rows; top += kLanes) {
+    for (int64_t left = 0; left < columns; left += kLanes) {
+      std::array<Vec, kLanes> square{};
+#pragma GCC unroll 16
+      for (int row = 0; row < kLanes; ++row) square[row] = load(from[top + row] + left);
+        // Each shuffle moves one bit of an element's row into its column.
+#pragma GCC unroll 4
+      for (int bit = 1; bit < kLanes; bit *= 2) {
+        const std::array<Vec, kLanes> old = square;
+#pragma GCC unroll 8
+        for (int row = 0; row < kLanes / 2; ++row) {
+          square[2 * row] = interleave<0>(old[row], old[row + kLanes / 2], std::make_index_sequence<kLanes>());
+          square[2 * row + 1] =
+              interleave<kLanes / 2>(old[row], old[row + kLanes / 2], std::make_index_sequence<kLanes>());
+        }
+      }
+#pragma GCC unroll 16
+      for (int row = 0; row < kLanes; ++row) store(to[left + row] + top, square[row]);
+    }
+  }
 }
 
 }  // namespace LOCKSTEP_ISA

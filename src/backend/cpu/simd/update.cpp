@@ -5,18 +5,20 @@
 
 namespace lockstep::cpu {
 
-using ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
+using ops::Adafactor, ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
 
 namespace {
 
-/// Element i goes to running sum i % kSums, whatever the vector width.
-double sum_of_squares(const float* values, int64_t count) {
+/// The sum of term(pack)^2. Element i goes to running sum i % kSums, whatever the vector width.
+template <class Term>
+double sum_of_squares(int64_t begin, int64_t end, Term term) {
   constexpr int64_t kSums = 64;
   std::array<float, kSums> sums{};
-  for (int64_t first = 0; first < count; first += kSums) {
-    for_each_pack(0, min(kSums, count - first), [&](auto pack) {
-      const Vec value = pack.load(values + first);
-      pack.store(sums.data(), pack.load(sums.data()) + value * value);
+  for (int64_t first = begin; first < end; first += kSums) {
+    for_each_pack(first, min(first + kSums, end), [&](auto pack) {
+      const Vec value = pack.masked(term(pack), 0);
+      float* sum = &sums[pack.first - first];
+      store(sum, load(sum) + value * value);
     });
   }
   double total = 0;
@@ -48,7 +50,7 @@ void run<kIsa>(const PrepareUpdate& op, const Launch& launch) {
   const int64_t elements = launch.inputs[Self::kGradients].elements();
   auto* block_sums = reinterpret_cast<double*>(launch.workspace);
   parallel_blocks(elements, kBlockElements, [=](int64_t begin, int64_t end) {
-    block_sums[begin / kBlockElements] = sum_of_squares(gradients + begin, end - begin);
+    block_sums[begin / kBlockElements] = sum_of_squares(begin, end, [=](auto pack) { return pack.load(gradients); });
   });
   double total = 0;
   for (int64_t block = 0; block < ceil_div(elements, kBlockElements); ++block) total += block_sums[block];
@@ -95,6 +97,62 @@ void run<kIsa>(const Adam& op, const Launch& launch) {
     step(weight, moment1, moment2, gradient);
     pack.store(moments1, moment1);
     pack.store(moments2, moment2);
+  });
+}
+
+template <>
+void run<kIsa>(const Adafactor& op, const Launch& launch) {
+  using Self = Adafactor;
+  if (launch.in<float>(Self::kControl)[PrepareUpdate::kTaken] == 0) return;
+  const kernels::AdafactorStep step(launch.in<int64_t>(Self::kCounters)[PrepareUpdate::kUpdates]);
+  const int64_t rows = launch.inputs[Self::kRowMoments].elements();
+  const int64_t columns = launch.inputs[Self::kColumnMoments].elements();
+  auto* weights = launch.out<float>(Self::kNewWeight);
+  auto* working = launch.out<BFloat16>(Self::kNewWorking);
+  auto* row_moments = launch.out<float>(Self::kNewRowMoments);
+  auto* column_moments = launch.out<float>(Self::kNewColumnMoments);
+  const auto gradient = [=, summed = launch.in<float>(Self::kGradient),
+                         factor = launch.in<float>(Self::kControl)[PrepareUpdate::kGradientFactor]](
+                            auto pack, int64_t row) { return pack.load(summed + row * columns) * factor; };
+  const auto direction = [=](auto pack, int64_t row) {
+    return gradient(pack, row) / Math::sqrt(pack.load(column_moments));
+  };
+
+  constexpr int64_t kColumnsAtOnce = 256;
+  parallel_blocks(columns, kColumnsAtOnce, [=](int64_t begin, int64_t end) {
+    std::array<double, kColumnsAtOnce> squares{};
+    for (int64_t row = 0; row < rows; ++row) {
+      for_each_pack(begin, end, [&](auto pack) {
+        const Vec square = gradient(pack, row) * gradient(pack, row);
+        for (int lane = 0; lane < kLanes; ++lane) squares[pack.first - begin + lane] += square[lane];
+      });
+    }
+    for (int64_t column = begin; column < end; ++column)
+      step.move(column_moments[column], squares[column - begin], rows);
+  });
+
+  auto* row_sums = reinterpret_cast<double*>(launch.workspace);
+  parallel_rows(rows, columns, [=](int64_t row) {
+    step.move(row_moments[row], sum_of_squares(0, columns, [&](auto pack) { return gradient(pack, row); }), columns);
+    row_sums[2 * row] = sum_of_squares(0, columns, [&](auto pack) { return pack.load(weights + row * columns); });
+    row_sums[2 * row + 1] = sum_of_squares(0, columns, [&](auto pack) { return direction(pack, row); });
+  });
+  kernels::AdafactorStep::Totals totals;
+  for (int64_t row = 0; row < rows; ++row) {
+    totals.row_moments += row_moments[row];
+    totals.weights += row_sums[2 * row];
+    totals.directions += row_sums[2 * row + 1] / row_moments[row];
+  }
+
+  const auto scales =
+      kernels::AdafactorStep::scales(totals, rows, columns, *launch.in<float>(Self::kLearningRate), op.weight_decay);
+  parallel_rows(rows, columns, [=](int64_t row) {
+    const float size = scales.of_row(row_moments[row]);
+    for_each_pack(0, columns, [&](auto pack) {
+      const Vec weight = pack.load(weights + row * columns) * scales.shrink - direction(pack, row) * size;
+      pack.store(weights + row * columns, weight);
+      if (working != nullptr) pack.store(working + row * columns, weight);
+    });
   });
 }
 

@@ -124,7 +124,7 @@ template <>
 void enqueue(const CrossEntropy& op, const Launch& launch, cudaStream_t stream) {
   using Self = CrossEntropy;
   const Shape& shape = launch.inputs[Self::kLogits].shape();
-  const auto* labels = launch.in<std::int32_t>(Self::kLabels);
+  const auto* labels = launch.in<std::int32_t>(Self::kLabels) + op.first_label;
   auto* row_loss = launch.scratch<float>();
   float* row_correct = row_loss + shape.rows();
   with_packs(launch.inputs[Self::kLogits], shape.back(), [&]<class T, int N>(Packing<T, N>) {
@@ -141,8 +141,9 @@ void enqueue(const CrossEntropyGrad& op, const Launch& launch, cudaStream_t stre
   const Shape& shape = launch.inputs[Self::kLogits].shape();
   with_packs(launch.inputs[Self::kLogits], shape.back(), [&]<class T, int N>(Packing<T, N>) {
     start(logit_gradients<T, N>, grid_of_rows(shape, N), stream, {shape.back(), op.classes, op.smoothing},
-          launch.in<float>(Self::kDloss), launch.in<T>(Self::kLogits), launch.in<std::int32_t>(Self::kLabels),
-          launch.in<float>(Self::kLogSumExp), launch.out<T>(Self::kDlogits));
+          launch.in<float>(Self::kDloss), launch.in<T>(Self::kLogits),
+          launch.in<std::int32_t>(Self::kLabels) + op.first_label, launch.in<float>(Self::kLogSumExp),
+          launch.out<T>(Self::kDlogits));
   });
 }
 

@@ -17,18 +17,20 @@ struct Tokens {
         count(launch.inputs[Op::kPlaces].elements()),
         sequences(launch.in<std::int32_t>(Op::kSequences)),
         places(launch.in<std::int32_t>(Op::kPlaces)),
-        qkv(launch.in<T>(Op::kQkv)) {}
+        qkv(launch.in<T>(Op::kQkv)),
+        rounds(launch.inputs[Op::kBucketCache].data != nullptr ? launch.inputs[Op::kBucketCache].shape().back() : 0) {}
 
   CacheLayout layout;
   int64_t count;
   const std::int32_t* sequences;
   const std::int32_t* places;
   const T* qkv;
+  int64_t rounds;  ///< 0 without hashing.
 };
 
 /// A warp for each key and its value.
 template <class T>
-KERNEL write_cache(Tokens<T> tokens, T* cache) {
+KERNEL write_cache(Tokens<T> tokens, const std::int32_t* buckets, T* cache, std::int32_t* bucket_cache) {
   const CacheLayout& layout = tokens.layout;
   const int64_t row = warp_in_grid() / layout.kv_heads;
   if (row >= tokens.count || tokens.sequences[row] < 0) return;
@@ -39,22 +41,37 @@ KERNEL write_cache(Tokens<T> tokens, T* cache) {
     to[d] = from[d];
     to[layout.depth + d] = from[layout.kv_heads * layout.depth + d];
   }
+  for (int64_t round = lane(); round < tokens.rounds; round += kWarp) {
+    bucket_cache[layout.entry(tokens.sequences[row], head, tokens.places[row]) * tokens.rounds + round] =
+        buckets[warp_in_grid() * tokens.rounds + round];
+  }
 }
 
 /// A block for each head of each token. Its warps share out the places, and their lanes the depth.
 template <class T>
-KERNEL cached_attention(Tokens<T> tokens, float scale, const std::int32_t* owners, const T* cache, float* scratch,
-                        T* y) {
+KERNEL cached_attention(Tokens<T> tokens, float scale, int64_t chunk, const std::int32_t* owners,
+                        const std::int32_t* bucket_cache, const T* cache, float* scratch, T* y) {
   __shared__ std::array<Floats<kWarp>, kWarps> of_warp;
   const CacheLayout& layout = tokens.layout;
   const int64_t row = blockIdx.x / layout.heads;
   const int64_t head = blockIdx.x % layout.heads;
   const int64_t sequence = tokens.sequences[row];
-  const int64_t length = sequence < 0 ? 0 : tokens.places[row] + 1;
+  const ops::CachedSight sight(chunk, sequence < 0 ? -1 : tokens.places[row], tokens.rounds > 0);
+  const int64_t length = sight.end - sight.first;
   const int64_t kv_head = layout.kv_head_of(head);
-  const auto key_at = [&](int64_t place) {
-    return cache + layout.key_in_cache(owners[sequence * layout.capacity + place], kv_head, place);
+  const auto entry_at = [&](int64_t place) {
+    return layout.entry(owners[sequence * layout.capacity + place], kv_head, place);
   };
+  const auto key_at = [&](int64_t place) { return cache + entry_at(sight.first + place) * 2 * layout.depth; };
+  const auto shared_with = [&](int64_t other) {
+    return sight.shared_buckets(other, tokens.rounds,
+                                [&](int64_t place) { return bucket_cache + entry_at(place) * tokens.rounds; });
+  };
+  int shared = 0;
+  if (sight.by_bucket) {
+    for (int64_t place = threadIdx.x; place < length; place += kThreads) shared += shared_with(place);
+    shared = across_block(shared);
+  }
 
   const T* query = tokens.qkv + layout.query_in_qkv(row, head);
   float* scores = scratch + blockIdx.x * layout.capacity;
@@ -63,7 +80,7 @@ KERNEL cached_attention(Tokens<T> tokens, float scale, const std::int32_t* owner
     const T* key = key_at(place);
     float product = 0;
     for (int64_t d = lane(); d < layout.depth; d += kWarp) product += to_float(query[d]) * to_float(key[d]);
-    product = scale * across_warp(product);
+    product = scale * across_warp(product) + (shared > 0 ? logf(static_cast<float>(shared_with(place))) : 0);
     if (lane() == 0) scores[place] = product;
     peak = fmaxf(peak, product);
   }
@@ -129,7 +146,8 @@ void enqueue(const WriteCache& op, const Launch& launch, cudaStream_t stream) {
   with_element_type(launch.inputs[WriteCache::kQkv], [&]<class T>(T) {
     const Tokens<T> tokens(op, launch);
     start(write_cache<T>, grid_for_warps(tokens.count * tokens.layout.kv_heads), stream, tokens,
-          launch.out<T>(WriteCache::kNewCache));
+          launch.in<std::int32_t>(WriteCache::kBuckets), launch.out<T>(WriteCache::kNewCache),
+          launch.out<std::int32_t>(WriteCache::kNewBucketCache));
   });
 }
 
@@ -139,8 +157,9 @@ void enqueue(const CachedAttention& op, const Launch& launch, cudaStream_t strea
   with_element_type(launch.inputs[Self::kQkv], [&]<class T>(T) {
     const Tokens<T> tokens(op, launch);
     start(cached_attention<T>, {tokens.count * tokens.layout.heads}, stream, tokens,
-          1 / std::sqrt(static_cast<float>(tokens.layout.depth)), launch.in<std::int32_t>(Self::kOwners),
-          launch.in<T>(Self::kCache), launch.scratch<float>(), launch.out<T>(Self::kY));
+          1 / std::sqrt(static_cast<float>(tokens.layout.depth)), op.chunk, launch.in<std::int32_t>(Self::kOwners),
+          launch.in<std::int32_t>(Self::kBucketCache), launch.in<T>(Self::kCache), launch.scratch<float>(),
+          launch.out<T>(Self::kY));
   });
 }
 

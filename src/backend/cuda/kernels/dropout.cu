@@ -8,15 +8,15 @@ using ops::Dropout;
 namespace {
 
 template <class T, int N>
-KERNEL dropout(DropoutRule rule, RandomStream random, int64_t elements, int64_t sample_size, const int64_t* positions,
-               const T* x, const T* addend, T* y) {
+KERNEL dropout(DropoutRule rule, RandomStream random, int64_t elements, int64_t sample_size, int64_t first_element,
+               const int64_t* positions, const T* x, const T* addend, T* y) {
   in_batches<2>(
       packs_of_thread<N>(elements),
       [&](int64_t at) {
         return std::array{load<N>(x + at), load_or_zero<N>(addend, at)};
       },
       [&](int64_t at, const auto& operands) {
-        const int64_t element = at % sample_size;
+        const int64_t element = first_element + at % sample_size;
         const RandomBits bits = random.draw(positions[at / sample_size], element / DropoutRule::kPerDraw);
         const int first = N == DropoutRule::kPerDraw ? 0 : static_cast<int>(element % DropoutRule::kPerDraw);
         store<N>(y + at, [&](int i) { return operands[0][i] * rule.factor(bits, first + i) + operands[1][i]; });
@@ -37,7 +37,7 @@ void enqueue(const Dropout& op, const Launch& launch, cudaStream_t stream) {
   const int64_t sample_size = x.elements() / x.shape()[0];
   with_packs(x, sample_size, [&]<class T, int N>(Packing<T, N>) {
     start(dropout<T, N>, grid_for_packs(x.elements() / N), stream, DropoutRule(op.rate), op.random, x.elements(),
-          sample_size, launch.in<int64_t>(Dropout::kPositions), launch.in<T>(Dropout::kX),
+          sample_size, op.first, launch.in<int64_t>(Dropout::kPositions), launch.in<T>(Dropout::kX),
           launch.in<T>(Dropout::kAddend), launch.out<T>(Dropout::kY));
   });
 }

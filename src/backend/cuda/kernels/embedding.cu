@@ -16,11 +16,11 @@ template <class T, int N>
 KERNEL look_up(int64_t count, int64_t width, const std::int32_t* ids, const T* table, const T* addend, T* y) {
   const int64_t row = warp_in_grid();
   if (row >= count) return;
-  const T* entry = table + ids[row] * width;
+  const T* entry = ids[row] < 0 ? nullptr : table + ids[row] * width;
   in_batches<kBatch>(
       packs_of_lane<N>(width),
       [&](int64_t column) {
-        return std::array{load<N>(entry + column), load_or_zero<N>(addend, row * width + column)};
+        return std::array{load_or_zero<N>(entry, column), load_or_zero<N>(addend, row * width + column)};
       },
       [&](int64_t column, const auto& operands) {
         store<N>(y + row * width + column, [&](int i) { return operands[0][i] + operands[1][i]; });
@@ -38,7 +38,7 @@ struct IdIndex {
 
 KERNEL mark_runs(IdIndex index) {
   const int64_t place = packs_of_thread<1>(index.count).first;
-  if (place >= index.count) return;
+  if (place >= index.count || index.ids[place] < 0) return;
   const int64_t run = place / kWarp;
   atomicOr(index.lines + index.ids[place] * index.words + run / kWarp, 1U << static_cast<unsigned>(run % kWarp));
 }

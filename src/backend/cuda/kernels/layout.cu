@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "backend/cuda/kernels/threads.cuh"
 
 namespace lockstep::cuda {
@@ -17,20 +19,24 @@ KERNEL swap_axes(int64_t rows, int64_t outer, int64_t inner, int64_t width, cons
       [&](int64_t at, const Pack<T, N>& pack) { store<N>(y + row * width + at, [&](int i) { return pack[i]; }); });
 }
 
-/// A warp for each token of y.
-template <class T, int N>
-KERNEL slice(Slice op, int64_t rows, int64_t tokens, int64_t width, const T* x, const T* addend, T* y) {
-  const int64_t row = warp_in_grid();
-  if (row >= rows) return;
-  const int64_t token = op.first + row % op.length;
-  const T* source = token >= 0 && token < tokens ? x + (row / op.length * tokens + token) * width : nullptr;
-  in_batches<kBatch>(
-      packs_of_lane<N>(width),
+template <class To, int N, class From>
+KERNEL slice(ops::SliceLayout layout, int64_t samples, float factor, const From* x, const To* addend, To* y) {
+  struct Terms {
+    Pack<From, N> moved;
+    Pack<To, N> added;
+  };
+  const int64_t written = layout.end - layout.begin;
+  const auto place_in_y = [&](int64_t at) { return at / written * layout.y_size + layout.begin + at % written; };
+  in_batches<2>(
+      packs_of_thread<N>(samples * written),
       [&](int64_t at) {
-        return std::array{load_or_zero<N>(source, at), load_or_zero<N>(addend, row * width + at)};
+        const int64_t element = layout.begin + at % written;
+        return Terms{load_or_zero<N>(layout.is_covered(element) ? x : nullptr,
+                                     at / written * layout.x_size + element + layout.shift),
+                     load_or_zero<N>(addend, place_in_y(at))};
       },
-      [&](int64_t at, const auto& terms) {
-        store<N>(y + row * width + at, [&](int i) { return terms[0][i] + terms[1][i]; });
+      [&](int64_t at, const Terms& terms) {
+        store<N>(y + place_in_y(at), [&](int i) { return terms.moved[i] * factor + terms.added[i]; });
       });
 }
 
@@ -48,11 +54,16 @@ void enqueue(const SwapAxes& /*op*/, const Launch& launch, cudaStream_t stream) 
 
 template <>
 void enqueue(const Slice& op, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[Slice::kX];
   const Tensor& y = launch.outputs[Slice::kY];
-  const Shape& shape = y.shape();
-  with_packs(y, shape.back(), [&]<class T, int N>(Packing<T, N>) {
-    start(slice<T, N>, grid_for_warps(shape.rows()), stream, op, shape.rows(), launch.inputs[Slice::kX].shape()[1],
-          shape.back(), launch.in<T>(Slice::kX), launch.in<T>(Slice::kAddend), launch.out<T>(Slice::kY));
+  const ops::SliceLayout layout(op, x.shape(), y.data == launch.inputs[Slice::kAddend].data);
+  const int64_t samples = x.shape()[0];
+  if (layout.begin == layout.end) return;
+  with_packs(y, std::gcd(std::gcd(layout.x_size, layout.y_size), layout.shift), [&]<class To, int N>(Packing<To, N>) {
+    with_element_type(x, [&]<class From>(From) {
+      start(slice<To, N, From>, grid_for_packs(samples * (layout.end - layout.begin) / N), stream, layout, samples,
+            op.factor, launch.in<From>(Slice::kX), launch.in<To>(Slice::kAddend), launch.out<To>(Slice::kY));
+    });
   });
 }
 

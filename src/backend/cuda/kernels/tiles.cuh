@@ -23,30 +23,39 @@ __device__ __forceinline__ void for_each_of_piece(const Body& body) {
   unrolled<kPiece>([&](int i) { unrolled<kPiece>([&](int j) { body(i, j); }); });
 }
 
-/// A matrix with gaps between its rows, seen from some element on. Beyond its edges it is zero.
+/// Up to 64 rows of a matrix with gaps between its rows, seen from some column on. Beyond its edges it is zero.
 template <class T>
 struct View {
-  __device__ View from(int row, int column) const {
-    return {first + row * stride + column, stride, rows - row, columns - column};
-  }
+  __device__ View from_column(int column) const { return {first + column, stride, rows, columns - column, order}; }
 
   __device__ float operator()(int row, int column) const {
-    return row < rows && column < columns ? to_float(first[row * stride + column]) : 0.0F;
+    return row < rows && column < columns ? to_float(*address(row, column)) : 0.0F;
   }
 
-  /// Stores this thread's piece of the tile that starts here.
+  /// This thread's piece of the tile that starts here.
+  __device__ Piece load_piece() const {
+    Piece piece;
+    for_each_of_piece([&](int i, int j) { piece[i][j] = (*this)(piece_row() + i, piece_column() + j); });
+    return piece;
+  }
+
   __device__ void store_piece(const Piece& piece) const {
     for_each_of_piece([&](int i, int j) {
       const int row = piece_row() + i;
       const int column = piece_column() + j;
-      if (row < rows && column < columns) store<1>(first + row * stride + column, [&](int) { return piece[i][j]; });
+      if (row < rows && column < columns) store<1>(address(row, column), [&](int) { return piece[i][j]; });
     });
+  }
+
+  __device__ T* address(int row, int column) const {
+    return first + (order != nullptr ? order[row] : row) * stride + column;
   }
 
   T* first;
   int64_t stride;
   int rows;
   int columns;
+  const std::int32_t* order;  ///< Optional: which row of the matrix each of these is.
 };
 
 /// The two operands of a product, in shared memory, each with the summed index first.

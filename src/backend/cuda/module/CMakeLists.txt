@@ -30,7 +30,7 @@ set_target_properties(lockstep_cuda_kernels PROPERTIES UNITY_BUILD OFF)
 target_compile_options(lockstep_cuda_kernels PRIVATE ${LOCKSTEP_NVCC_FLAGS})
 # Division within 2 units in the last place takes a fifth of the instructions. The update must be exact.
 foreach(source IN LISTS kernel_sources)
-  if(source MATCHES "/update.cu$")
+  if(source MATCHES "/(update|adafactor).cu$")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS --fmad=false)
   else()
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS --prec-div=false)

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "lockstep/core/integer.h"
+
+namespace lockstep::kernels {
+
+/// Which queries meet which keys in attention, for all backends. The tokens of each round stand in slots, in their own
+/// order or a sorted one, and the slots are cut into chunks. Attention over everything is one round of one chunk.
+struct AttentionGeometry {
+  /// The log-sum-exp of a query that has seen no key. It is finite, so that no check takes it for divergence.
+  static constexpr float kSawNothing = -1e30F;
+
+  /// Neighbouring slots, counted through all rounds.
+  struct Slots {
+    int64_t first = 0;
+    int64_t count = 0;
+  };
+
+  KERNEL_FN int64_t chunks() const { return ceil_div(queries, chunk); }
+
+  /// How many chunks before and after its own a query sees.
+  KERNEL_FN int before() const { return sorted || chunks() > 1 ? 1 : 0; }
+  KERNEL_FN int after() const { return !sorted && !causal && chunks() > 1 ? 1 : 0; }
+
+  KERNEL_FN int64_t most_keys_seen() const { return before() == 0 ? keys : (2 + after()) * chunk; }
+
+  /// Of a chunk of the queries or the keys, of which there are `tokens`. Past either end of a round, sorted chunks go
+  /// on in the next round and wrap around, and others are empty.
+  KERNEL_FN Slots slots(int64_t round, int64_t index, int64_t tokens) const {
+    if (sorted) {
+      const int64_t among_all = ((rounds + round) * chunks() + index) % (rounds * chunks());
+      round = among_all / chunks();
+      index = among_all % chunks();
+    }
+    if (index < 0 || index >= chunks()) return {};
+    const int64_t left = tokens - index * chunk;
+    return {round * tokens + index * chunk, left < chunk ? left : chunk};
+  }
+
+  int64_t samples;
+  int64_t queries;  ///< Of a sample, as are the keys.
+  int64_t keys;
+  int64_t heads;
+  int64_t depth;
+  int64_t chunk;
+  int64_t rounds;
+  bool causal;
+  bool sorted;
+  bool avoids_self;
+};
+
+}  // namespace lockstep::kernels

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "lockstep/graph/scope.h"
+
+namespace lockstep::nn {
+
+/// A Transformer's tokens [N, T, C], to which each sublayer adds a branch.
+///
+/// The reversible form (Gomez et al. 2017) has two streams in f32, and each branch reads one and adds to the other. The
+/// backward pass takes the branches off again, so it needs nothing of a layer to have been kept.
+class ResidualStream {
+ public:
+  using Branch = std::function<Value(Value x)>;
+
+  struct Options {
+    double dropout = 0;  ///< Of each branch.
+    bool reversible = false;
+  };
+
+  ResidualStream(const Scope& scope, Value x, const Options& options);
+
+  /// A branch that treats each token alone may run on `chunk` tokens at a time, a multiple of 8. What it computes on
+  /// the way then exists for one chunk only, in both passes.
+  void add(const Scope& scope, const Branch& branch, int64_t chunk = 0);
+
+  /// These end the stream, in the precision of the activations. For a single stream they are the same.
+  Value sum(const Scope& scope) const;
+  Value side_by_side(const Scope& scope) const;
+
+ private:
+  Options options_;
+  Value written_;  // By the next branch.
+  Value read_;
+};
+
+}  // namespace lockstep::nn

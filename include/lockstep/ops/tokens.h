@@ -1,0 +1,40 @@
+#pragma once
+
+#include "lockstep/graph/op.h"
+
+/// Arithmetic on token ids and places. A negative id is padding, which comes after a row's real tokens.
+namespace lockstep::ops {
+
+/// i32[N, T] -> i32[N]: how many of each row's ids are real.
+struct CountTokens {
+  static constexpr std::string_view kName = "count_tokens";
+  enum Input { kIds, kInputs };
+  enum Output { kLengths };
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// i32[N, T] -> the same, with `start` in front of each row and its last id dropped: what a decoder reads, given what
+/// it is to write.
+struct ShiftTokens {
+  static constexpr std::string_view kName = "shift_tokens";
+  enum Input { kIds, kInputs };
+  enum Output { kY };
+
+  std::int32_t start = 0;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// Lays places i32[N, T] out in a grid, and gives each one's row and column.
+struct GridPlaces {
+  static constexpr std::string_view kName = "grid_places";
+  enum Input { kPlaces, kInputs };
+  enum Output { kRows, kColumns };
+
+  std::int32_t columns = 1;
+
+  Types infer(const InputTypes& in) const;
+};
+
+}  // namespace lockstep::ops

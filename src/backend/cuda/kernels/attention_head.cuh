@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cmath>
+
+#include "backend/cuda/kernels/dropout.cuh"
+#include "backend/cuda/kernels/tiles.cuh"
+#include "lockstep/device/attention_operands.h"
+#include "lockstep/ops/attention.h"
+
+/// How a block of an attention kernel finds its tokens, and those that they meet.
+namespace lockstep::cuda {
+
+using Slots = kernels::AttentionGeometry::Slots;
+
+/// One round of a launch, but for its tensors.
+struct AttentionSetting : kernels::AttentionGeometry {
+  KERNEL_FN int64_t tiles_in_chunk(int64_t tokens) const { return ceil_div(tokens < chunk ? tokens : chunk, kTile); }
+
+  /// For blocks that own queries or keys, of which there are `tokens`.
+  Grid grid(int64_t tokens) const {
+    return {samples * heads * chunks() * tiles_in_chunk(tokens), ceil_div(depth, kTile)};
+  }
+
+  const std::int32_t* lengths = nullptr;
+  const std::int32_t* order = nullptr;
+  DropoutRule dropout{0};
+  RandomStream random;
+  const int64_t* positions = nullptr;
+  float scale = 1 / std::sqrt(static_cast<float>(depth));
+  int64_t round = 0;
+};
+
+/// The places of a thread's four rows or columns of a tile; -1 where there is no token.
+using Places = std::array<int, kPiece>;
+
+/// A block owns up to 64 tokens of one chunk, and 64 of the depth of one head's result, and is their only writer.
+class Head {
+ public:
+  __device__ Head(const AttentionSetting& setting, int64_t tokens)
+      : index(blockIdx.x / setting.tiles_in_chunk(tokens) / setting.chunks()),
+        first_column(static_cast<int>(blockIdx.y) * kTile),
+        setting_(setting),
+        chunk_(blockIdx.x / setting.tiles_in_chunk(tokens) % setting.chunks()),
+        length_(setting.lengths != nullptr ? setting.lengths[index / setting.heads] : static_cast<int>(setting.keys)) {
+    own = tile_of(setting.slots(setting.round, chunk_, tokens), blockIdx.x % setting.tiles_in_chunk(tokens) * kTile);
+  }
+
+  /// Calls body(slots) for each tile of the chunks from `first_step` to `last_step` away from the block's own.
+  template <class Body>
+  __device__ void for_each_tile(int first_step, int last_step, int64_t tokens, const Body& body) const {
+    for (int step = first_step; step <= last_step; ++step) {
+      const Slots chunk = setting_.slots(setting_.round, chunk_ + step, tokens);
+      for (int64_t first = 0; first < chunk.count; first += kTile) body(tile_of(chunk, first));
+    }
+  }
+
+  /// Whether all of the keys are known to come after all of the queries.
+  __device__ bool is_future(Slots queries, Slots keys) const {
+    return setting_.causal && !setting_.sorted && keys.first >= queries.first + queries.count;
+  }
+
+  __device__ bool sees(int query, int key) const {
+    return query >= 0 && key >= 0 && key < length_ && (!setting_.causal || key <= query) &&
+           !(setting_.avoids_self && key == query);
+  }
+
+  __device__ Places places(Slots tile, int first) const {
+    Places found;
+    unrolled<kPiece>([&](int i) {
+      const int64_t slot = tile.first + first + i;
+      found[i] = first + i >= tile.count ? -1 : (setting_.sorted ? order()[slot] : static_cast<int>(slot));
+    });
+    return found;
+  }
+
+  template <class T>
+  __device__ View<T> of(Heads<T> tensor, Slots tile) const {
+    const int64_t row = index / setting_.heads * tensor.tokens + (setting_.sorted ? 0 : tile.first);
+    return {tensor.data + row * tensor.stride + index % setting_.heads * setting_.depth, tensor.stride,
+            static_cast<int>(tile.count), static_cast<int>(setting_.depth),
+            setting_.sorted ? order() + tile.first : nullptr};
+  }
+
+  /// From a tensor [N, heads, queries].
+  __device__ float of_query(const float* values, int query) const {
+    return query >= 0 ? values[index * setting_.queries + query] : kernels::AttentionGeometry::kSawNothing;
+  }
+
+  /// For the four queries and four keys from these slots on, which are multiples of four.
+  __device__ Piece dropout_factors(int64_t query, int64_t key) const {
+    Piece factors;
+    for_each_of_piece([&](int i, int j) { factors[i][j] = 1; });
+    if (!setting_.dropout.drops_any()) return factors;
+    const int64_t piece = ((index % setting_.heads) * setting_.queries + query) * setting_.keys + key;
+    unrolled<2>([&](int half) {
+      const RandomBits bits = setting_.random.draw(setting_.positions[index / setting_.heads], 2 * piece + half);
+      unrolled<DropoutRule::kPerDraw>(
+          [&](int e) { factors[2 * half + e / kPiece][e % kPiece] = setting_.dropout.factor(bits, e); });
+    });
+    return factors;
+  }
+
+  int64_t index;  ///< Over [N, heads].
+  int first_column;
+  Slots own;  ///< It may have none, at the end of a short chunk.
+
+ private:
+  static __device__ Slots tile_of(Slots chunk, int64_t first) {
+    return {chunk.first + first, std::min(chunk.count - first, int64_t{kTile})};
+  }
+
+  __device__ const std::int32_t* order() const { return setting_.order + index * setting_.rounds * setting_.queries; }
+
+  const AttentionSetting& setting_;
+  int64_t chunk_;
+  int length_;
+};
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,191 @@
+// Sentences and their translations. A sample's input is its source and its labels are its target, each with the token
+// that ends it.
+
+#include <cstring>
+#include <future>
+#include <numeric>
+
+#include "data/sources.h"
+#include "data/token_stream.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/text/sentence_pairs.h"
+#include "lockstep/text/token_shards.h"
+
+namespace lockstep {
+namespace {
+
+/// Where a pair lies in a stream. The target follows the source.
+struct PairPlace {
+  int64_t first;
+  std::int32_t source;
+  std::int32_t target;
+
+  int64_t length() const { return std::max(source, target); }
+};
+
+class TokenPairs final : public Dataset {
+ public:
+  TokenPairs(std::shared_ptr<const TokenStream> stream, std::vector<PairPlace> pairs)
+      : stream_(std::move(stream)), pairs_(std::move(pairs)) {}
+
+  int64_t size() const override { return std::ssize(pairs_); }
+  int64_t length(int64_t index) const override { return pairs_[index].length(); }
+
+  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
+    const auto [first, source, target] = pairs_[index];
+    std::vector<Token> tokens(source + target);
+    stream_->read(first, tokens);
+    write_padded(std::span(tokens).first(source), input);
+    write_padded(std::span(tokens).last(target), std::as_writable_bytes(labels));
+  }
+
+ private:
+  std::shared_ptr<const TokenStream> stream_;
+  std::vector<PairPlace> pairs_;
+};
+
+struct EncodedPair {
+  SentencePair text;
+  std::vector<Token> source;
+  std::vector<Token> target;
+};
+
+/// The next pairs, of a few megabytes in all. Empty at the end.
+std::vector<EncodedPair> encode_some(PairReader& reader, const Tokenizer& tokenizer, int threads) {
+  std::vector<EncodedPair> pairs;
+  for (std::size_t bytes = 0; bytes < 4 * kMebibyte;) {
+    std::optional<SentencePair> text = reader.next();
+    if (!text) break;
+    bytes += sizeof(EncodedPair) + text->source.size() + text->target.size();
+    pairs.push_back({std::move(*text)});
+  }
+  std::vector<std::future<void>> shares;
+  shares.reserve(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    shares.push_back(std::async(std::launch::async, [&, thread] {
+      for (std::size_t index = thread; index < pairs.size(); index += threads) {
+        pairs[index].source = encode_sentence(pairs[index].text.source, tokenizer);
+        pairs[index].target = encode_sentence(pairs[index].text.target, tokenizer);
+      }
+    }));
+  }
+  for (std::future<void>& share : shares) share.get();
+  return pairs;
+}
+
+/// It goes by the source, so that no evaluated sentence is trained on with another translation.
+bool is_held_out(const std::string& source, double fraction) {
+  Digest digest;
+  digest.add(std::as_bytes(std::span(source)));
+  return unit_interval(random_stream(0, "held out").draw(0, digest.crc32).word[0]) < fraction;
+}
+
+/// Gathers the tokens of both splits in one stream, in files that have no name.
+class PairCollector {
+ public:
+  PairCollector(const ParallelTextConfig& config, const Tokenizer& tokenizer, Data& data)
+      : config_(config),
+        tokenizer_(tokenizer),
+        data_(data),
+        shards_(tokenizer.vocabulary(), TokenFileWriter::kMaxTokens, File::anonymous, [this](const File& shard) {
+          stream_->append({shard, tokenizer_.vocabulary()});
+        }) {}
+
+  void read(const char* key, const PairFiles& files, double eval_fraction, int threads) {
+    for (const auto* paths : {&files.sources, &files.targets}) std::ranges::for_each(*paths, require_plain_file);
+    PairReader reader(files.sources, files.targets);
+    int64_t kept = 0;
+    int64_t blank = 0;
+    int64_t too_long = 0;
+    for (std::vector<EncodedPair> pairs; !(pairs = encode_some(reader, tokenizer_, threads)).empty();) {
+      for (EncodedPair& pair : pairs) {
+        if (pair.text.source.empty() || pair.text.target.empty()) {
+          ++blank;
+        } else if (std::max(std::ssize(pair.source), std::ssize(pair.target)) > config_.context) {
+          ++too_long;
+        } else {
+          ++kept;
+          add(std::move(pair), eval_fraction);
+        }
+      }
+    }
+    const std::string dropped = fmt::format("{} with a blank side and {} with more than the {} tokens of model.context",
+                                            format_count(blank), format_count(too_long), config_.context);
+    if (kept == 0) refuse("{} holds no pair that can be used, but {}", files.sources.front().string(), dropped);
+    log::info("{} has {}{}", key, count_of(kept, "pair"), blank + too_long > 0 ? "; dropped are " + dropped : "");
+    data_.dropped_samples += blank + too_long;
+  }
+
+  void finish() {
+    shards_.close();
+    if (train_.empty()) refuse("data.eval_fraction ({}) leaves no pair to train on; lower it", config_.eval_fraction);
+    int64_t longest = 1;
+    for (const auto* pairs : {&train_, &eval_}) {
+      for (const PairPlace& pair : *pairs) longest = std::max(longest, pair.length());
+    }
+    data_.layout = bucketed_layout(longest);
+    for (const PairPlace& pair : train_) data_.tokens_per_sample += pair.target / static_cast<double>(train_.size());
+    data_.memory_bytes += (std::ssize(train_) + std::ssize(eval_)) * int64_t{sizeof(PairPlace)};
+    data_.train = std::make_unique<TokenPairs>(stream_, std::move(train_));
+    std::ranges::stable_sort(eval_, {}, &PairPlace::length);  // So that a micro-batch has little padding.
+    if (!eval_.empty()) data_.eval = std::make_unique<TokenPairs>(stream_, std::move(eval_));
+  }
+
+ private:
+  void add(EncodedPair pair, double eval_fraction) {
+    const bool evaluated = is_held_out(pair.text.source, eval_fraction);
+    (evaluated ? eval_ : train_)
+        .push_back(
+            {tokens_, static_cast<std::int32_t>(pair.source.size()), static_cast<std::int32_t>(pair.target.size())});
+    for (const std::span<const Token> tokens : {std::span(pair.source), std::span(pair.target)}) {
+      data_.digest.add(std::as_bytes(tokens));
+      shards_.append(tokens);
+      tokens_ += std::ssize(tokens);
+    }
+    if (!evaluated) return;
+    data_.memory_bytes += std::ssize(std::as_bytes(std::span(pair.source))) + std::ssize(pair.text.target);
+    data_.references.push_back({std::move(pair.source), std::move(pair.text.target)});
+  }
+
+  const ParallelTextConfig& config_;
+  const Tokenizer& tokenizer_;
+  Data& data_;
+  std::shared_ptr<TokenStream> stream_ = std::make_shared<TokenStream>();
+  TokenShards shards_;
+  int64_t tokens_ = 0;
+  std::vector<PairPlace> train_;
+  std::vector<PairPlace> eval_;
+};
+
+}  // namespace
+
+Data load_source(const ParallelTextConfig& config, const std::optional<TokenizerFiles>& files, int threads) {
+  const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(files ? *files : train_tokenizer(config));
+  Data data{.classes = tokenizer->vocabulary(), .start_token = end_of_sentence(*tokenizer)};
+  PairCollector collector(config, *tokenizer, data);
+  at_place("data.train", [&] { collector.read("data.train", config.train, config.eval_fraction, threads); });
+  if (!config.eval.sources.empty())
+    at_place("data.eval", [&] { collector.read("data.eval", config.eval, 1, threads); });
+  collector.finish();
+  return data;
+}
+
+TokenizerFiles train_tokenizer(const ParallelTextConfig& config) {
+  return at_place("data.train", [&] {
+    for (const auto* paths : {&config.train.sources, &config.train.targets})
+      std::ranges::for_each(*paths, require_plain_file);
+    PairReader reader(config.train.sources, config.train.targets);
+    log::info("training a vocabulary of up to {} on data.train", count_of(config.vocabulary, "piece"));
+    const auto next_lines = [&](std::string& lines) {
+      std::optional<SentencePair> pair = reader.next();
+      while (pair && (pair->source.empty() || pair->target.empty())) pair = reader.next();
+      if (pair) lines = pair->source + "\n" + pair->target;
+      return pair.has_value();
+    };
+    return TokenizerFiles{
+        {kPiecesFile, train_vocabulary(next_lines, config.vocabulary, /*at_most=*/true, /*threads=*/1)}};
+  });
+}
+
+}  // namespace lockstep

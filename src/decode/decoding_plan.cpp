@@ -1,0 +1,88 @@
+#include "lockstep/decode/decoding_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "lockstep/compile/simplify.h"
+#include "lockstep/models/language_model.h"
+#include "lockstep/models/seq2seq.h"
+#include "lockstep/ops/decoding.h"
+#include "lockstep/optim/optimizer.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kLongPrefillRows = 128;
+constexpr int64_t kShortPrefillRows = 8;
+/// From so many tokens on, the libraries' matrix products are faster in spite of the padding.
+constexpr int64_t kLeastForLongPrefill = 40;
+
+enum class PassKind : std::uint8_t { kLongPrefill, kShortPrefill, kSource, kStep };
+
+DecodingPlan::Pass plan_pass(DecodingPlan& plan, const LanguageModelConfig& model, const Target& target, PassKind kind,
+                             int64_t rows, int64_t least_tokens = 1) {
+  const DecodingOptions& options = plan.options;
+  Builder builder{.states = plan.states, .precision = options.precision, .seed = options.seed};
+  const Scope scope(builder);
+  const auto per_row = [&](const std::string& name) {
+    const int64_t most_rows = std::max({kLongPrefillRows, options.sequences, 2 * options.source_capacity});
+    return scope.transfer_part(name, i32({most_rows}), {1, rows});
+  };
+  const auto places = [&](const PlaceStates& names, int64_t capacity) {
+    return nn::Decoding{per_row(names.sequences), per_row(names.places),
+                        scope.transfer(names.owners, i32({options.sequences, capacity}))};
+  };
+
+  const Value tokens = per_row(kDecodedTokens);
+  std::vector<Value> results;
+  if (kind == PassKind::kSource) {
+    models::remember_source(scope, tokens, model, places(kSourcePlaces, options.source_capacity));
+  } else {
+    const nn::Decoding own = places(kOwnPlaces, options.capacity);
+    const models::Readout readout =
+        plan.translates()
+            ? models::continue_target(scope, tokens, model, own, places(kSourcePlaces, options.source_capacity))
+            : models::language_model(scope, tokens, model, own);
+    if (kind == PassKind::kStep) results = {readout.logits(scope)};
+  }
+
+  const bool by_rows = kind == PassKind::kShortPrefill || kind == PassKind::kStep;
+  for (Node& node : builder.graph.nodes) {
+    if (by_rows && node.op.as<ops::Linear>() != nullptr) node.op = Op(ops::LinearByRows{});
+  }
+  prune(builder.graph, results);
+  fuse(builder.graph, results);
+  return {rows, least_tokens, plan_memory(std::move(builder.graph), target, results)};
+}
+
+}  // namespace
+
+DecodingPlan plan_decoding(const LanguageModelConfig& model, const Target& target, const DecodingOptions& options) {
+  DecodingPlan plan{.options = options, .vocabulary = model.vocabulary.value()};
+  if (plan.translates()) {
+    for (int64_t rows = 16, least = 1; least <= options.source_capacity; least = rows + 1, rows *= 2) {
+      plan.prefills.push_back(plan_pass(plan, model, target, PassKind::kSource, rows, least));
+    }
+  } else {
+    plan.prefills.push_back(plan_pass(plan, model, target, PassKind::kShortPrefill, kShortPrefillRows));
+    if (options.capacity > kLeastForLongPrefill) {
+      plan.prefills.push_back(
+          plan_pass(plan, model, target, PassKind::kLongPrefill, kLongPrefillRows, kLeastForLongPrefill));
+    }
+  }
+  plan.step = plan_pass(plan, model, target, PassKind::kStep, options.sequences);
+
+  Builder rounding{.states = plan.states, .precision = options.precision};
+  add_weight_rounding(Scope(rounding));
+  plan.round_weights = plan_memory(std::move(rounding.graph), target);
+
+  std::vector<const Program*> programs{&plan.step.program, &plan.round_weights};
+  for (const DecodingPlan::Pass& pass : plan.prefills) programs.push_back(&pass.program);
+  for (const Program* program : programs) {
+    verify(*program, plan.states.bytes());
+    plan.arena_bytes = std::max(plan.arena_bytes, program->arena_bytes);
+  }
+  return plan;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#include "lockstep/nn/residual.h"
+
+#include <algorithm>
+
+#include "lockstep/nn/layers.h"
+#include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/layout.h"
+
+namespace lockstep::nn {
+namespace {
+
+Value tokens_of(const Scope& scope, Value x, int64_t first, int64_t length, DType dtype) {
+  return length == x.shape()[1] && dtype == x.dtype() ? x : scope.emit(ops::Slice{first, length, dtype}, x);
+}
+
+Value in_type(const Scope& scope, Value x, DType dtype) { return tokens_of(scope, x, 0, x.shape()[1], dtype); }
+
+}  // namespace
+
+ResidualStream::ResidualStream(const Scope& scope, Value x, const Options& options)
+    : options_(options), written_(options.reversible ? in_type(scope, x, DType::kF32) : x), read_(written_) {}
+
+void ResidualStream::add(const Scope& scope, const Branch& branch, int64_t chunk) {
+  using enum Segment::Kind;
+  const int64_t tokens = read_.shape()[1];
+  if (chunk == 0 || chunk > tokens || scope.builder().whole_layers) chunk = tokens;
+  const Segment::Kind kind = options_.reversible ? kReversible : chunk < tokens ? kRecomputed : kRecomputable;
+
+  for (int64_t first = 0; first < tokens; first += chunk) {
+    scope.segment(kind, [&] {
+      Value y = branch(tokens_of(scope, read_, first, std::min(chunk, tokens - first), scope.precision()));
+      y = dropout(scope / "dropout", y, options_.dropout, first);
+      written_ = kind == kRecomputable ? scope.emit(ops::Add{}, written_, y)
+                                       : scope.emit(ops::Slice{-first, tokens, written_.dtype()}, y, written_);
+    });
+  }
+  if (options_.reversible) {
+    std::swap(written_, read_);
+  } else {
+    read_ = written_;
+  }
+}
+
+Value ResidualStream::sum(const Scope& scope) const {
+  return options_.reversible ? in_type(scope, scope.emit(ops::Add{}, written_, read_), scope.precision()) : read_;
+}
+
+Value ResidualStream::side_by_side(const Scope& scope) const {
+  return options_.reversible ? concatenate(scope, {written_, read_}) : read_;
+}
+
+}  // namespace lockstep::nn

@@ -1,0 +1,59 @@
+#include "lockstep/train/evaluation.h"
+
+#include "lockstep/decode/decoder.h"
+#include "lockstep/decode/translation.h"
+#include "lockstep/text/bleu.h"
+#include "lockstep/text/sentence_pairs.h"
+
+namespace lockstep {
+namespace {
+
+/// The ranks take groups of sentences in turn, and translate them as `lockstep generate` does by default.
+std::optional<double> measure_bleu(const Machine& machine, const Task& task, Replica& replica,
+                                   const std::function<bool()>& must_stop) {
+  const Cluster& cluster = machine.cluster;
+  const DecodingPlan& plan = replica.plan().decoding.value();
+  const std::vector<Reference>& references = task.data.references;
+  const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(task.tokenizer);
+  const int64_t context = std::get<LanguageModelConfig>(task.config.model).max_context;
+
+  std::optional<Decoder> decoder;
+  cluster.together([&] {
+    decoder.emplace(plan, machine.backend, [&](const std::string& name, const Shape& shape) {
+      std::vector<float> weights(shape.elements());
+      replica.executor().read(replica.plan().states.at(name), std::as_writable_bytes(std::span(weights)));
+      return weights;
+    });
+  });
+
+  Bleu bleu;
+  const int64_t group = plan.options.sequences / kTranslationSearch.beams;
+  for (int64_t round = 0; round < ceil_div(std::ssize(references), group * cluster.size()); ++round) {
+    if (must_stop()) return {};
+    const int64_t first = (round * cluster.size() + cluster.rank()) * group;
+    std::vector<Prompt> prompts;
+    for (int64_t index = first; index < std::min(first + group, std::ssize(references)); ++index) {
+      prompts.push_back(translation_prompt(references[index].source, context));
+    }
+    cluster.together([&] {
+      search_continuations(*decoder, prompts, tokenizer->end_of_text(), kTranslationSearch,
+                           [&](int64_t index, std::span<const Token> tokens, bool /*is_last*/) {
+                             bleu.add(decode_sentence(tokens, *tokenizer), references[first + index].translation);
+                           });
+    });
+  }
+  cluster.sum(bleu.counts());
+  return bleu.score();
+}
+
+}  // namespace
+
+std::optional<Record> evaluate_model(const Machine& machine, const Task& task, Replica& replica,
+                                     const std::function<bool()>& must_stop) {
+  std::optional<Record> metrics = replica.evaluate(must_stop);
+  if (!metrics || !replica.plan().decoding || !metrics->is_finite()) return metrics;
+  const std::optional<double> bleu = measure_bleu(machine, task, replica, must_stop);
+  return bleu ? std::optional(metrics->add("bleu", *bleu)) : std::nullopt;
+}
+
+}  // namespace lockstep
