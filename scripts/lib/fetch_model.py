@@ -20,6 +20,7 @@ DESCRIPTIONS = {
     "generation_config.json",
     "preprocessor_config.json",
     "added_tokens.json",
+    "chat_template.jinja",
     "merges.txt",
     "sentencepiece.bpe.model",
     "special_tokens_map.json",

@@ -126,7 +126,7 @@ void add_tokenize(CLI::App& app, Arguments& arguments) {
   work->add_option("--train-vocabulary", arguments.vocabulary, "Train a SentencePiece model of this many pieces")
       ->type_name("N")
       ->check(from_one_to(10'000'000));
-  command->add_option("--field", arguments.field, "The key of the text in JSON Lines")->capture_default_str();
+  command->add_option("--field", arguments.field, "Read every file as JSON Lines, with the text under this key");
   command->add_option("--shard-tokens", arguments.shard_tokens, "The most tokens in a file")
       ->check(from_one_to(std::numeric_limits<std::int32_t>::max()))
       ->capture_default_str();

@@ -68,7 +68,7 @@ struct Arguments {
   int64_t shard_bytes = 5'000'000'000;
   std::optional<std::string> tokenizer;
   std::optional<int64_t> vocabulary;
-  std::string field = "text";
+  std::optional<std::string> field;
   int64_t shard_tokens = 1'000'000'000;
   GenerationArguments generation;
 };

@@ -36,6 +36,11 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
     std::shared_ptr<const Tokenizer> tokenizer;
     if (classifier == nullptr) {
       tokenizer = arguments.tokenizer ? require_tokenizer(arguments, model) : open_tokenizer(absolute(model.folder()));
+      const int64_t vocabulary = std::get<LanguageModelConfig>(config.model).vocabulary.value();
+      if (arguments.tokenizer && tokenizer->vocabulary() > vocabulary) {
+        refuse("--tokenizer {} has {} tokens, and the model only {}; name the one that it was trained with",
+               *arguments.tokenizer, tokenizer->vocabulary(), vocabulary);
+      }
       if (!tokenizer) log::warn("{} has no tokenizer; name one with --tokenizer to export it too", arguments.model);
     } else if (classifier->preprocessing.resize == Preprocessing::Resize::kTimmCrop) {
       log::info("transformers' processor may cut its crop one pixel higher and further left than timm's");

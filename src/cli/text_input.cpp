@@ -1,5 +1,7 @@
 #include "cli/text_input.h"
 
+#include <strings.h>
+
 #include <algorithm>
 
 #include "lockstep/core/units.h"
@@ -10,7 +12,8 @@
 namespace lockstep::cli {
 
 std::shared_ptr<const Tokenizer> open_tokenizer(const std::string& name) {
-  const std::optional<TokenizerFiles> files = name == "bytes" ? TokenizerFiles{} : tokenizer_at(name);
+  const std::optional<TokenizerFiles> files =
+      strcasecmp(name.c_str(), "bytes") == 0 ? TokenizerFiles{} : tokenizer_at(name);
   return files ? at_place(name, [&] { return Tokenizer::make(*files); }) : nullptr;
 }
 

@@ -41,6 +41,7 @@ Record write_tokens(const Arguments& arguments, const Corpus& corpus, int thread
     refuse("{} exists; remove the old shards, or name another --output", shard_name(target, 0).string());
   }
 
+  remove_temporaries(target.parent_path(), target.filename().string() + "-");
   std::deque<Temporary> written;
   TokenShards shards(
       tokenizer->vocabulary(), arguments.shard_tokens,
@@ -79,7 +80,8 @@ Record write_vocabulary(const Arguments& arguments, const Corpus& corpus, int th
 
 ExitStatus run_tokenize(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
-    const Corpus corpus{list_files({arguments.files.begin(), arguments.files.end()}), arguments.field};
+    const Corpus corpus{list_files({arguments.files.begin(), arguments.files.end()}), arguments.field.value_or("text"),
+                        arguments.field.has_value()};
     const int threads = arguments.threads.value_or(share_of_cores(usable_cores(), {usable_cores()}));
     Record result = (arguments.vocabulary ? write_vocabulary : write_tokens)(arguments, corpus, threads);
     print_result(result.add("wall_time", arguments.since_launch.seconds()).json());

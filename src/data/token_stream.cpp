@@ -64,12 +64,12 @@ std::shared_ptr<const TokenStream> open_stream(const std::vector<Path>& paths, c
   return stream;
 }
 
-/// Each is padded to the longest.
 class ListedTokens final : public Dataset {
  public:
   explicit ListedTokens(std::vector<std::vector<Token>> samples) : samples_(std::move(samples)) {}
 
   int64_t size() const override { return std::ssize(samples_); }
+  int64_t length(int64_t index) const override { return std::ssize(samples_[index]); }
 
   void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
     write_padded(samples_[index], input);
@@ -127,7 +127,7 @@ Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const 
 Data load_listed_tokens(std::vector<std::vector<Token>> samples) {
   int64_t longest = 1;
   for (const std::vector<Token>& sample : samples) longest = std::max(longest, std::ssize(sample));
-  return {.eval = std::make_unique<ListedTokens>(std::move(samples)), .layout = {i32({longest}), {longest}}};
+  return {.eval = std::make_unique<ListedTokens>(std::move(samples)), .layout = bucketed_layout(longest)};
 }
 
 }  // namespace lockstep

@@ -151,9 +151,10 @@ Temporary::~Temporary() {
   fs::remove_all(path_, ignored);
 }
 
-void remove_temporaries(const fs::path& folder) {
-  for (const fs::path& entry : fs::directory_iterator(folder)) {
-    if (entry.filename().string().starts_with(kTemporaryPrefix)) fs::remove_all(entry);
+void remove_temporaries(const fs::path& folder, const std::string& start) {
+  std::error_code shown_when_written;
+  for (const fs::path& entry : fs::directory_iterator(folder, shown_when_written)) {
+    if (entry.filename().string().starts_with(std::string(kTemporaryPrefix) + start)) fs::remove_all(entry);
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/log.h"
 #include "lockstep/formats/file.h"
 #include "text/documents.h"
 
@@ -162,7 +163,13 @@ std::vector<std::filesystem::path> list_files(const std::vector<std::filesystem:
 
 CorpusSize tokenize_corpus(const Corpus& corpus, const Tokenizer& tokenizer, int threads,
                            const std::function<void(std::span<const Token>)>& use) {
-  return Pipeline(corpus, tokenizer, use).run(threads);
+  const CorpusSize size = Pipeline(corpus, tokenizer, use).run(threads);
+  if (size.documents > 1 && !tokenizer.end_of_text() && !tokenizer.start_of_text()) {
+    log::warn(
+        "the tokenizer has no end-of-text token, so nothing stands between the documents; name one as eos_token in a "
+        "tokenizer_config.json beside the tokenizer.json");
+  }
+  return size;
 }
 
 std::function<bool(std::string&)> lines_of(const Corpus& corpus) {

@@ -1,6 +1,7 @@
 #include "text/description.h"
 
 #include "lockstep/formats/json_limits.h"
+#include "lockstep/text/text_file.h"
 
 namespace lockstep::text {
 namespace {
@@ -64,6 +65,7 @@ Json read_settings(const TokenizerFiles& files) {
   // To transformers, the map belongs to the older layout, which has no added_tokens_decoder.
   if (files.contains(kSpecialTokensFile) && !settings.contains("added_tokens_decoder"))
     settings.update(parse_json_file(files, kSpecialTokensFile));
+  if (files.contains(kChatTemplateFile)) settings["chat_template"] = valid_utf8(files.at(kChatTemplateFile));
   for (const char* key : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
     const Json& token = member(settings, key);
     if (token.is_null()) continue;

@@ -16,6 +16,7 @@ using Json = nlohmann::json;
 
 inline constexpr const char* kDescriptionFile = "tokenizer.json";
 inline constexpr const char* kSettingsFile = "tokenizer_config.json";
+inline constexpr const char* kChatTemplateFile = "chat_template.jinja";
 inline constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
 
 /// Runs `action`. Whatever is wrong with the JSON that it reads is then refused under the file's name.

@@ -16,7 +16,7 @@ bool is_json_lines(const std::filesystem::path& file) {
   std::string name = file.filename().string();
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   if (name.ends_with(".gz")) name.resize(name.size() - 3);
-  return name.ends_with(".jsonl") || name.ends_with(".ndjson") || name.ends_with(".json");
+  return name.find(".jsonl") != std::string::npos || name.ends_with(".ndjson") || name.ends_with(".json");
 }
 
 }  // namespace
@@ -31,6 +31,7 @@ void Passage::unwrap(const std::string& field) {
   } catch (const std::exception& error) {
     wrong(fmt::format("{:.200}. Each line must be one JSON object, in UTF-8", error.what()));
   }
+  if (object.is_array()) wrong("it is an array; write each of its objects on a line, as `jq -c .[]` does");
   if (!object.contains(field) || !object[field].is_string()) {
     wrong(fmt::format(R"(it has no text under "{}"; name the right key in data.field or --field)", field));
   }
@@ -51,7 +52,7 @@ std::optional<Passage> DocumentReader::next() {
   for (; index_ < corpus_.files.size(); ++index_) {
     if (!file_) {
       file_.emplace(corpus_.files[index_]);
-      json_lines_ = is_json_lines(corpus_.files[index_]);
+      json_lines_ = corpus_.all_json_lines || is_json_lines(corpus_.files[index_]);
       pieces_of_file_ = 0;
     }
     report_progress();

@@ -7,7 +7,9 @@
 #include <bit>
 
 #include "lockstep/core/error.h"
+#include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
+#include "text/utf8.h"
 
 namespace lockstep {
 namespace {
@@ -58,11 +60,37 @@ void TextFile::read_more() {
     if (buffer_.starts_with("\xEF\xBB\xBF")) start_ = 3;
   }
 
+  check_encoding(std::string_view(buffer_).substr(old_size));
+
   std::size_t kept = std::min(size, buffer_.find('\r', old_size > 0 ? old_size - 1 : 0));
   for (std::size_t at = kept; at < size; ++at) {
     if (buffer_[at] != '\r' || buffer_[at + 1] != '\n') buffer_[kept++] = buffer_[at];
   }
   buffer_.resize(kept);
+}
+
+void TextFile::check_encoding(std::string_view more) {
+  if (has_stray_bytes_) return;
+  unchecked_ += more;
+  const std::string_view whole(unchecked_.data(), ended_ ? unchecked_.size() : whole_characters(unchecked_));
+  int64_t first_stray = -1;
+  int64_t strays = 0;
+  text::for_each_utf8_run(whole, [&](std::string_view run, bool valid) {
+    if (!valid && first_stray < 0) first_stray = checked_bytes_ + (run.data() - whole.data());
+    strays += valid ? 0 : std::ssize(run);
+  });
+  if (strays > 0) {
+    const int64_t beyond_ascii =
+        std::ranges::count_if(whole, [](char byte) { return static_cast<signed char>(byte) < 0; });
+    if (checked_bytes_ == 0 && 2 * strays > beyond_ascii) {
+      refuse("{} is not UTF-8 from byte {} on; save it as UTF-8, or convert it with `iconv -f ENCODING -t UTF-8`",
+             name_, first_stray);
+    }
+    log::warn("{} has bytes that are not UTF-8, the first at byte {}; they are read as they are", name_, first_stray);
+    has_stray_bytes_ = true;
+  }
+  checked_bytes_ += std::ssize(whole);
+  unchecked_.erase(0, whole.size());
 }
 
 std::optional<std::string> TextFile::next(const Measure& measure) {
@@ -79,7 +107,11 @@ std::optional<std::string> TextFile::next(const Measure& measure) {
 
 std::optional<std::string> TextFile::next_line() {
   std::optional<std::string> line = next([](std::string_view text) { return text.find('\n') + 1; });
-  if (line && line->ends_with('\n')) line->pop_back();
+  if (!line) return line;
+  if (!std::exchange(has_lines_, true) && !line->ends_with('\n') && line->find('\r') < line->size() - 1) {
+    refuse("the lines of {} end in CR alone; convert it with `tr '\\r' '\\n'`", name_);
+  }
+  if (line->ends_with('\n')) line->pop_back();
   return line;
 }
 

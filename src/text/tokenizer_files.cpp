@@ -24,7 +24,8 @@ void add_if_present(TokenizerFiles& files, const std::string& name, const std::f
 }
 
 void add_settings(TokenizerFiles& files, const std::filesystem::path& folder) {
-  for (const char* name : {text::kSettingsFile, text::kSpecialTokensFile}) add_if_present(files, name, folder / name);
+  for (const char* name : {text::kSettingsFile, text::kSpecialTokensFile, text::kChatTemplateFile})
+    add_if_present(files, name, folder / name);
 }
 
 }  // namespace
@@ -35,6 +36,12 @@ TokenizerFiles read_tokenizer_files(const std::filesystem::path& path) {
     add_if_present(files, text::kDescriptionFile, path / text::kDescriptionFile);
     for (const char* name : {kPiecesFile, "spiece.model"}) add_if_present(files, kPiecesFile, path / name);
     if (!files.empty()) add_settings(files, path);
+    if (files.empty() && is_present(path / "merges.txt")) {
+      refuse(
+          "{} has only the older vocab.json and merges.txt; load and save the tokenizer with transformers, which "
+          "writes {}",
+          path.string(), text::kDescriptionFile);
+    }
     return files;
   }
   std::string content = read_small_file(path, kMaxTokenizerFileBytes);

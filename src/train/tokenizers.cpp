@@ -24,6 +24,20 @@ const ParallelTextConfig* needs_trained_tokenizer(const Config& config) {
   return pairs != nullptr && !pairs->tokenizer.bytes && !pairs->tokenizer.path && !config.pretrained ? pairs : nullptr;
 }
 
+void warn_of_another_tokenizer(const Config& config) {
+  const TokenizerChoice* choice = tokenizer_choice_of(config.data);
+  if (choice == nullptr || (!choice->bytes && !choice->path) || !config.pretrained) return;
+  try {
+    const std::optional<TokenizerFiles> own = tokenizer_at(*config.pretrained);
+    const std::optional<TokenizerFiles> stated = choice->path ? tokenizer_at(*choice->path) : TokenizerFiles{};
+    if (!own || !stated || (stated->empty() ? own->empty() : std::ranges::includes(*own, *stated))) return;
+    log::warn(
+        "data.tokenizer is not that of model.pretrained, whose weights may take its tokens for others; leave it out");
+  } catch (const Error&) {
+    // The model's own is not needed, and what is wrong with the stated one is told when it is read.
+  }
+}
+
 }  // namespace
 
 std::optional<TokenizerFiles> tokenizer_at(const Path& path) {
@@ -33,6 +47,7 @@ std::optional<TokenizerFiles> tokenizer_at(const Path& path) {
 }
 
 std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
+  warn_of_another_tokenizer(config);
   if (const ParallelTextConfig* pairs = needs_trained_tokenizer(config)) return train_tokenizer(*pairs);
   const TokenizerChoice* choice = tokenizer_choice_of(config.data);
   if (choice != nullptr && choice->bytes) return TokenizerFiles{};

@@ -85,6 +85,27 @@ TEST_F(CudaTraining, ALlamaMatchesTheCpuAndGeneratesTheSameText) {
   EXPECT_EQ(on_cuda.out, generate("cpu").out);
 }
 
+TEST_F(CudaTraining, AReformerAndATranslatorMatchTheCpuAndGenerateTheSameText) {
+  scratch.write("prompts", "a\nprompt");
+  for (const std::string type : {"reformer", "seq2seq"}) {
+    const Words job =
+        transformer_job() +
+        set({"model.type=" + type, "model.layers=1", "model.width=16", "model.heads=1", "model.context=10",
+             "model.attention=hashed", "model.hashed_chunk=4", "model.reversible=true", "data.vocabulary=256",
+             "train.steps=2", "train.loss_chunk=12", "optimizer.type=adafactor", "optimizer.learning_rate=0.001"});
+    for (const std::string device : {"cpu", "cuda"}) train(job, device, type + device);
+    EXPECT_TRUE(agree(type + "cuda", type + "cpu")) << type;
+
+    const auto generate = [&](const std::string& device) {
+      return run(rank() + Words{"generate", type + "cpu", "--input", "prompts", "--beams", "2", "--max-tokens", "3",
+                                "--json", "--precision", "f32", "--device", device});
+    };
+    const Outcome on_cuda = generate("cuda");
+    EXPECT_EQ(on_cuda.status, 0) << on_cuda.err;
+    EXPECT_EQ(on_cuda.out, generate("cpu").out);
+  }
+}
+
 TEST_F(CudaTraining, AModelOfSeveralBucketsMatchesTheCpu) {
   const Words job = Words{"train", config("smoke_transformer"), "--precision", "f32"} +
                     set({"model.width=512", "model.layers=3", "model.context=4", "optimizer.type=sgd", "train.steps=2",

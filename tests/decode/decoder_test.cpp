@@ -5,6 +5,7 @@
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/models/language_model.h"
+#include "lockstep/models/seq2seq.h"
 #include "support/files.h"
 
 namespace lockstep::test {
@@ -29,17 +30,23 @@ class CachedDecoding : public testing::TestWithParam<std::string> {
   }
 
   /// The logits after the last token, from the graph that trains, with no cache.
-  std::vector<float> full_logits(std::span<const Token> tokens) const {
+  std::vector<float> full_logits(std::span<const Token> tokens, std::span<const Token> source) const {
     StateTable states;
     Builder builder{states};
     const Scope scope(builder);
+    const Value target = scope.transfer("tokens", i32({1, std::ssize(tokens)}));
     const std::vector results{
-        models::language_model(scope, scope.transfer("tokens", i32({1, std::ssize(tokens)})), model)};
+        (model.translates()
+             ? models::seq2seq(scope, scope.transfer("source", i32({1, std::ssize(source)})), target, model)
+             : models::language_model(scope, target, model))
+            .logits(scope)};
     const lockstep::Program program = plan_memory(std::move(builder.graph), *backend, results);
     Executor executor(*backend, states.bytes(), program.arena_bytes);
     for (const State& state : states) {
       const std::vector<float> weights = arbitrary_weights(state.name, state.logical_shape);
-      executor.write(state, state.name == "tokens" ? std::as_bytes(tokens) : std::as_bytes(std::span(weights)));
+      if (state.kind == StateKind::kParameter) executor.write(state, std::as_bytes(std::span(weights)));
+      if (state.type.dtype == DType::kI32)
+        executor.write(state, std::as_bytes(state.name == "tokens" ? tokens : source));
     }
     executor.load(program)->run();
     const std::vector<float> logits = executor.read_floats(program, 0);
@@ -47,8 +54,10 @@ class CachedDecoding : public testing::TestWithParam<std::string> {
     return {last_row, last_row + *model.vocabulary};
   }
 
-  void expect_logits(const Decoder& decoder, int64_t sequence, std::span<const Token> tokens) const {
-    EXPECT_THAT(logits_of(decoder, sequence), testing::Pointwise(testing::FloatNear(2e-5F), full_logits(tokens)))
+  void expect_logits(const Decoder& decoder, int64_t sequence, std::span<const Token> tokens,
+                     std::span<const Token> source = {}) const {
+    EXPECT_THAT(logits_of(decoder, sequence),
+                testing::Pointwise(testing::FloatNear(2e-5F), full_logits(tokens, source)))
         << "after " << tokens.size();
   }
 
@@ -110,10 +119,43 @@ TEST_P(CachedDecoding, GivesAPromptTheSameBitsBesideAnyOthers) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Models, CachedDecoding,
-                         testing::Values(R"("type": "gpt")",
-                                         R"("type": "llama", "kv_heads": 2, "tie_embeddings": false)"),
-                         [](const auto& info) { return info.index == 0 ? "gpt" : "llama"; });
+INSTANTIATE_TEST_SUITE_P(
+    Models, CachedDecoding,
+    testing::Values(R"("type": "gpt")", R"("type": "llama", "kv_heads": 2, "tie_embeddings": false)",
+                    // Within its first chunk, hashed attention decodes exactly too.
+                    R"("type": "reformer", "local_chunk": 6, "hashed_chunk": 200, "feed_forward_chunk": 16)"),
+    [](const auto& info) {
+      return std::array{"gpt", "llama", "reformer"}.at(info.index);
+    });
+
+class CachedTranslation : public CachedDecoding {};
+
+TEST_P(CachedTranslation, EqualsFullDecodingForEachBeamOfEachSource) {
+  const DecodingPlan plan = plan_decoding(model, *backend, {.sequences = 4, .capacity = 12, .source_capacity = 33});
+  Decoder decoder(plan, *backend, arbitrary_weights);
+  for (const std::size_t length : {33, 1, 16}) {
+    const std::array<std::span<const Token>, 2> sources{std::span(text).first(length), std::span(text).last(17)};
+    decoder.begin(0, sources[0]);
+    decoder.begin(2, sources[1]);
+    std::vector<std::vector<Token>> targets(4);
+    for (Token step = 0; step < 12; ++step) {
+      const std::vector<int64_t> parents =
+          step % 2 == 0 ? std::vector<int64_t>{0, 0, 2, 2} : std::vector<int64_t>{1, 0, 3, 3};
+      decoder.fork(parents);
+      const std::vector before = targets;
+      for (int beam = 0; beam < 4; ++beam) (targets[beam] = before[parents[beam]]).push_back(4 * step + beam);
+      decoder.step(std::vector{4 * step, 4 * step + 1, 4 * step + 2, 4 * step + 3});
+      for (int beam = 0; beam < 4 && step % 5 == 1; ++beam)
+        expect_logits(decoder, beam, targets[beam], sources.at(beam / 2));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Models, CachedTranslation,
+    testing::Values(R"("type": "seq2seq")",
+                    R"("type": "seq2seq", "reversible": true, "attention": "local", "local_chunk": 3)"),
+    [](const auto& info) { return info.index == 0 ? "plain" : "reversible_local"; });
 
 }  // namespace
 }  // namespace lockstep::test

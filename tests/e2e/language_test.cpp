@@ -173,6 +173,31 @@ TEST_F(Language, TokenFilesTrainAsTheirTextDoes) {
   EXPECT_THAT(lockstep(tokenize + Words{"text.txt", "--tokenizer", "bytes"}).error(), HasSubstr("exists"));
 }
 
+TEST_F(Language, InputsThatWouldBeMisreadAreNamed) {
+  const auto tokenize = [&](const std::string& name, const std::string& content, const Words& options = {}) {
+    scratch.write(name, content);
+    return lockstep(Words{"tokenize", name, "--tokenizer", "BYTES", "--output", "t.bin"} + options);
+  };
+  EXPECT_THAT(tokenize("latin1.txt", "gr\xFC\xDF dich").error(), HasSubstr("latin1.txt is not UTF-8 from byte 2"));
+  EXPECT_THAT(tokenize("stray.txt", "今天 \xFC.").err, HasSubstr("not UTF-8, the first at byte 7"));
+  EXPECT_THAT(tokenize("array.json", R"([{"text": "a"}])").error(), HasSubstr("it is an array"));
+  scratch.write(".lockstep-tmp-t.bin-left", "");
+  EXPECT_EQ(tokenize("lines", "{\"t\": \"a\"}\n{\"t\": \"bc\"}", {"--field", "t"}).result()["bytes"], 3);
+  EXPECT_FALSE(fs::exists(scratch / ".lockstep-tmp-t.bin-left"));
+
+  scratch.write("prompts.txt", "one\rtwo\r");
+  EXPECT_THAT(generate("gpt2", {"--input", "prompts.txt"}).error(), HasSubstr("CR alone"));
+  EXPECT_THAT(lockstep({"export", "gpt2", "out", "--tokenizer", "llama"}).error(), HasSubstr("the model only"));
+  EXPECT_THAT(train(R"({"pretrained": "gpt2", "context": 8})", "run", {"data.tokenizer=bytes"}).err,
+              HasSubstr("is not that of model.pretrained"));
+}
+
+TEST_F(Language, AnExportKeepsTheChatTemplate) {
+  scratch.write("llama/chat_template.jinja", "{{ messages }}");
+  lockstep({"export", "llama", "out"}).result();
+  EXPECT_EQ(Json::parse(read_file(scratch / "out/tokenizer_config.json"))["chat_template"], "{{ messages }}");
+}
+
 TEST_F(Language, AnEmbeddingTableComesFromAFile) {
   std::vector<float> table(std::size_t{256} * 32);
   for (std::size_t at = 0; at < table.size(); ++at) table[at] = std::sin(static_cast<float>(at));

@@ -7,6 +7,7 @@
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/train/fit.h"
 #include "lockstep/train/replica.h"
+#include "lockstep/train/weights.h"
 #include "support/files.h"
 
 namespace lockstep::test {
@@ -15,8 +16,11 @@ constexpr int64_t kAmpleMemory = int64_t{1} << 50;
 
 /// A job on one rank, planned but not allocated.
 struct Job {
-  explicit Job(const Config& config, int threads = 2)
-      : backend(cpu::make_backend({.threads = threads}, cluster)), task(make_task(config, kAmpleMemory)) {
+  using Change = std::function<void(Task&)>;
+
+  explicit Job(const Config& config, const Change& change = {})
+      : backend(cpu::make_backend({.threads = 2}, cluster)), task(make_task(config, kAmpleMemory)) {
+    if (change) change(task);
     plan = plan_within(task, *backend, {.precision = choose_precision(config.train, *backend)}, kAmpleMemory);
   }
 
@@ -51,5 +55,18 @@ inline std::map<std::string, std::vector<float>> model_of(Replica& replica) {
   }
   return model;
 }
+
+/// A job with its weights initialised.
+struct Started : Job {
+  explicit Started(const Config& config, const Change& change = {}) : Job(config, change) {
+    initialize_weights(rank, cluster, config.train.seed);
+  }
+
+  void steps(int count, double learning_rate) {
+    for (int step = 0; step < count; ++step) rank.step(learning_rate);
+  }
+
+  Replica rank = replica();
+};
 
 }  // namespace lockstep::test

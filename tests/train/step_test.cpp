@@ -23,17 +23,6 @@ void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(m
 namespace lockstep::test {
 namespace {
 
-/// A job with its weights initialised.
-struct Started : Job {
-  explicit Started(const Config& config) : Job(config) { initialize_weights(rank, cluster, config.train.seed); }
-
-  void steps(int count, double learning_rate) {
-    for (int step = 0; step < count; ++step) rank.step(learning_rate);
-  }
-
-  Replica rank = replica();
-};
-
 TEST(Step, AllocatesNoTensor) {
   for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
     Started job(shipped(name, {{"train.micro_batch_size", "7"}}));

@@ -79,8 +79,8 @@ class Temporary {
  private:
   std::filesystem::path path_;
 };
-/// Deletes what a killed process left under such names.
-void remove_temporaries(const std::filesystem::path& folder);
+/// Deletes what a killed process left under such names, for the targets whose names have this start.
+void remove_temporaries(const std::filesystem::path& folder, const std::string& start = "");
 
 /// Renames durably.
 void commit_rename(const std::filesystem::path& from, const std::filesystem::path& to);

@@ -9,7 +9,8 @@ namespace lockstep {
 /// A file is a document, except that in JSON Lines (.jsonl, .ndjson or .json, and perhaps .gz) each line is.
 struct Corpus {
   std::vector<std::filesystem::path> files;
-  std::string field;  ///< The key of a line's text.
+  std::string field;            ///< The key of a line's text.
+  bool all_json_lines = false;  ///< Whatever the files' names.
 };
 
 /// The paths in their order, with each folder replaced by the files at any depth within it, sorted, but for hidden

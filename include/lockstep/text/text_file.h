@@ -15,7 +15,7 @@ class TextFile {
  public:
   static constexpr int64_t kLongestPiece = 256 * kMebibyte;
 
-  /// Refuses, by name, UTF-16 and what is not text.
+  /// Refuses, by name, other encodings and what is not text. Stray bytes within UTF-8 get a warning.
   explicit TextFile(const std::filesystem::path& path);
 
   /// Gives the length of a piece at the start of some text, or 0 if it needs to see more.
@@ -30,12 +30,17 @@ class TextFile {
 
  private:
   void read_more();
+  void check_encoding(std::string_view more);
 
   std::string name_;
   GzipReader reader_;
   std::string buffer_;
   std::size_t start_ = 0;  // Of what is still to be given out.
+  std::string unchecked_;  // The start of a character.
+  int64_t checked_bytes_ = 0;
+  bool has_stray_bytes_ = false;
   bool began_ = false;
+  bool has_lines_ = false;
   bool ended_ = false;
 };
 
