@@ -69,7 +69,10 @@ def print_step_times(names: list[str], options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument(
-        "--workload", choices=[*WORKLOADS, "images", "index", "generate", "tokenize", "translate", "reformer"], action="append", help="default: resnet50, gpt2"
+        "--workload",
+        choices=[*WORKLOADS, "images", "index", "generate", "tokenize", "translate", "reformer"],
+        action="append",
+        help="default: resnet50, gpt2",
     )
     parser.add_argument("--precision", choices=["f32", "bf16"], action="append", help="default: those the CPU has")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes (default: 3)")

@@ -18,6 +18,7 @@ from torch.nn import functional
 
 from llama import Llama
 from models import Config, freeze, make_model, make_optimizer, read_config, train_step
+from prompted_vit import PromptedVit
 from reformer import Reformer, our_name
 from seq2seq import Seq2Seq
 from vit import Vit
@@ -30,6 +31,7 @@ ELEMENTS_KEPT = {
     "gpt_adamw": 1 << 20,
     "gpt_adam": 32,
     "vit": 360,
+    "prompted_vit": 256,
     "llama": 1 << 20,
     "llama_tied": 32,
     "seq2seq": 1 << 20,
@@ -89,7 +91,10 @@ def make_batch(config: Config) -> tuple[Tensor, Tensor]:
         if (kind := config["model"]["type"]) not in ("reformer", "seq2seq"):
             return inputs, labels
         # Each row but the first has padding.
-        for tokens, name in ((inputs, "input lengths"), (labels, "label lengths" if kind == "seq2seq" else "input lengths")):
+        for tokens, name in (
+            (inputs, "input lengths"),
+            (labels, "label lengths" if kind == "seq2seq" else "input lengths"),
+        ):
             tokens[1:][torch.arange(shape[1]) > integers(name, (rows, 1), shape[1])[1:]] = -1
         return torch.stack([inputs, functional.pad(labels[:, :-1], (1, 0))]) if kind == "seq2seq" else inputs, labels
     images = integers("inputs", (rows, data["image_size"], data["image_size"], 3), 256)
@@ -100,6 +105,8 @@ def peer_of(config: Config) -> nn.Module:
     settings, data = config["model"], config["data"]
     if peer := {"llama": Llama, "reformer": Reformer, "seq2seq": Seq2Seq}.get(settings["type"]):
         return peer(settings, data["vocabulary"])
+    if "prompts" in settings:
+        return PromptedVit(config)
     return Vit(settings, data) if settings["type"] == "vit" else make_model(config)
 
 

@@ -85,7 +85,9 @@ def write_timm_resnet(folder: Path) -> None:
     replace_weights_by_shapes(folder)
 
 
-def write_language_model(folder: Path, config: transformers.PreTrainedConfig, tokenizer_file: str, **saving: str) -> None:
+def write_language_model(
+    folder: Path, config: transformers.PreTrainedConfig, tokenizer_file: str, **saving: str
+) -> None:
     model = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False)
     for parameter in model.parameters():
         parameter.add_(0.2 * torch.randn_like(parameter))
@@ -110,7 +112,12 @@ def write_language_models(hub: Path) -> None:
         vocab_size=601, n_positions=64, n_embd=16, n_layer=2, n_head=2, bos_token_id=600, eos_token_id=600
     )
     write_language_model(hub / "gpt2", gpt2, "gpt2.json")
-    stretching = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+    stretching = {
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 32,
+    }
     llama = transformers.LlamaConfig(
         vocab_size=603,
         hidden_size=32,

@@ -5,7 +5,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -178,9 +178,13 @@ def make_optimizer(model: nn.Module, settings: Config) -> torch.optim.Optimizer:
 
 def loss_of(model: nn.Module, config: Config, batch: tuple[Tensor, Tensor], bf16: bool) -> Tensor:
     inputs, labels = batch
+    if own_loss := getattr(model, "loss", None):
+        return cast(Tensor, own_loss(inputs, labels))
     with torch.autocast(inputs.device.type, torch.bfloat16, enabled=bf16):
         smoothing = config["train"].get("label_smoothing", 0.0)
-        return functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten(), ignore_index=-1, label_smoothing=smoothing)
+        return functional.cross_entropy(
+            model(inputs).flatten(0, -2), labels.flatten(), ignore_index=-1, label_smoothing=smoothing
+        )
 
 
 def apply_gradients(model: nn.Module, optimizer: torch.optim.Optimizer, config: Config) -> None:

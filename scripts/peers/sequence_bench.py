@@ -25,7 +25,9 @@ def print_translation(precisions: list[str], options: Namespace) -> None:
                 command = [LOCKSTEP, "train", config, *flags, "--set", f"train.seed={seed}"]
                 seconds, ours = timed_json(command)
                 pieces = str(max(Path(folder).glob("checkpoints/*/tokenizer.model")))
-                theirs = run_json([sys.executable, str(HERE / "torch_translation.py"), config, pieces, precision, threads, seed])
+                theirs = run_json(
+                    [sys.executable, str(HERE / "torch_translation.py"), config, pieces, precision, threads, seed]
+                )
             if ours["eval"]["tokens"] != theirs["tokens"]:
                 sys.exit("error: the two were evaluated on different tokens")
             losses = f"{ours['eval']['loss']:.3f} | {theirs['loss']:.3f}"
@@ -70,7 +72,9 @@ def print_reformer(precisions: list[str], options: Namespace) -> None:
             theirs = []
             for _ in range(options.rounds):
                 for tokens, results in runs.items():
-                    results.append(run_json([LOCKSTEP, "bench", write_reformer(folder, tokens), "--steps", steps, *flags]))
+                    results.append(
+                        run_json([LOCKSTEP, "bench", write_reformer(folder, tokens), "--steps", steps, *flags])
+                    )
                 peer = [sys.executable, str(HERE / "torch_bench.py"), write_reformer(folder, 16384)]
                 theirs.append(run_json([*peer, precision, steps, threads]))
 

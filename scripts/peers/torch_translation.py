@@ -49,7 +49,9 @@ def loss_of(model: Seq2Seq, batch: list[Pair], start: int, smoothing: float, bf1
     source, labels = (pad_sequence(list(side), batch_first=True, padding_value=-1) for side in zip(*batch, strict=True))
     with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
         logits = model.logits(source, functional.pad(labels[:, :-1], (1, 0), value=start))
-        return functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), ignore_index=-1, label_smoothing=smoothing)
+        return functional.cross_entropy(
+            logits.flatten(0, 1), labels.flatten(), ignore_index=-1, label_smoothing=smoothing
+        )
 
 
 def main(path: str, tokenizer: str, precision: str, threads: str, seed: str) -> None:

@@ -22,7 +22,7 @@ RENAMED = {
 }
 
 
-def their_tensors(name: str, tensor: Tensor) -> dict[str, Tensor]:
+def their_parts(name: str, tensor: Tensor) -> dict[str, Tensor]:
     if name in ("embedding.class_token", "embedding.positions"):
         tensor = tensor[None]
     for ours, theirs in RENAMED.items():
@@ -58,12 +58,15 @@ class Vit(nn.Module):
             attn_implementation="sdpa",  # The eager one takes its softmax in f32.
         )
 
+    def pixels(self, images: Tensor) -> Tensor:
+        """From uint8 [N, H, W, C]."""
+        return (images.permute(0, 3, 1, 2).to(self.head.weight.dtype) / 255 - PIXEL_MEAN) / PIXEL_DEVIATION
+
+    def their_tensors(self) -> dict[str, Tensor]:
+        return {key: part for name, whole in self.named_parameters() for key, part in their_parts(name, whole).items()}
+
     def forward(self, images: Tensor) -> Tensor:
-        """uint8 [N, H, W, C]"""
-        pixels = (images.permute(0, 3, 1, 2).to(self.head.weight.dtype) / 255 - PIXEL_MEAN) / PIXEL_DEVIATION
-        tensors: dict[str, Tensor] = {}
-        for name, parameter in self.named_parameters():
-            tensors.update(their_tensors(name, parameter))
         oracle = ViTForImageClassification(self.config)
-        logits: Tensor = torch.func.functional_call(oracle, tensors, pixels, strict=True).logits
+        outputs = torch.func.functional_call(oracle, self.their_tensors(), self.pixels(images), strict=True)
+        logits: Tensor = outputs.logits
         return logits

@@ -80,6 +80,7 @@ ManifestFile parse_manifest(Json json) {
   if (json.contains("threads")) manifest.threads = count_at<int>(json, "threads", 0);
   if (json.contains("loss_chunk")) manifest.loss_chunk = count_at(json, "loss_chunk", 0);
   manifest.platform = json.value("platform", "");
+  manifest.history = json.value("history", manifest.history);
   manifest.metrics = json.value("metrics", manifest.metrics);
   return content;
 }
@@ -103,6 +104,7 @@ std::string format_manifest(const ManifestFile& content) {
   json["threads"] = manifest.threads;
   json["platform"] = manifest.platform;
   if (!manifest.metrics.empty()) json["metrics"] = manifest.metrics;
+  if (!manifest.history.empty()) json["history"] = manifest.history;
   json["crc32"] = checksum_of(json);
   return json.dump(2) + "\n";
 }

@@ -82,7 +82,11 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   load_weights(*replica, cluster, model, {}, config.train.seed);
   const activity::Phase phase("evaluating");
   DamageReport damage(cluster, task.data);
-  const Record metrics = evaluate_model(machine, task, *replica).value();
+  // A model that is not from a checkpoint has no step, and counts as having seen all phases.
+  const int64_t step = cluster.max(manifest.step);
+  const int64_t last_phase = task.schedule.phase_of(step > 0 ? step : task.schedule.total_steps());
+  History history = manifest.history;
+  const Record metrics = evaluate_model(machine, task, *replica, last_phase, history).value();
   damage.share(replica->take_damaged());
   damage.note_evaluation(metrics);
   damage.refuse_too_much();

@@ -28,6 +28,7 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
     const SavedModel model(arguments.model);
     const Config config = Config::from_resolved(model.config());
+    hub::require_exportable(config.model);
     const TensorTypes tensors =
         model.checkpoint() != nullptr ? model.checkpoint()->model().tensors() : tensors_of_model(config);
     model.check(tensors, SavedModel::Head::kMustFit);

@@ -22,7 +22,10 @@ Config inference_config(const Arguments& arguments, const Cluster& cluster, cons
   if (cluster.size() > 1) refuse("`lockstep {}` runs on one rank; start it without a launcher", arguments.name);
   std::vector<Setting> settings{{"train.micro_batch_size", "auto"}, {"train.reproducible", "false"}};
   for (const Setting& setting : settings_of(arguments)) settings.push_back(setting);
-  return Config::from_resolved(model.config(), settings);
+  Config config = Config::from_resolved(model.config(), settings);
+  if (std::holds_alternative<GraphTransformerConfig>(config.model))
+    refuse("{} is a model of graphs; use `lockstep eval`", arguments.model);
+  return config;
 }
 
 Data listed_images(const Arguments& arguments, const Config& config) {

@@ -72,6 +72,11 @@ const ClassifierConfig* classifier_of(const ModelConfig& model) {
   return nullptr;
 }
 
+bool has_prompts(const ModelConfig& model) {
+  const auto* vit = std::get_if<VitConfig>(&model);
+  return vit != nullptr && vit->prompts;
+}
+
 const TokenStreamConfig* token_stream_of(const DataConfig& data) {
   if (const auto* text = std::get_if<TextConfig>(&data)) return text;
   return std::get_if<TokenFilesConfig>(&data);

@@ -118,13 +118,28 @@ ParallelTextConfig read_parallel_text(Section& in, const LanguageModelConfig& mo
           in.integer("vocabulary", 8000, {.min = 2, .max = 1'000'000})};
 }
 
+SearchGraphsConfig read_search_graphs(Section& in) {
+  constexpr IntegerRange kNodes{.min = 2, .max = 1024};
+  SearchGraphsConfig data{in.integer("samples", 1000, {.max = kMaxSamples}),
+                          in.integer("eval_samples", 256, {.min = 0, .max = kMaxSamples})};
+  data.max_nodes = in.integer("max_nodes", 16, kNodes);
+  data.min_nodes = in.integer("min_nodes", std::min<int64_t>(4, data.max_nodes), {.max = data.max_nodes});
+  data.eval_nodes = in.integer("eval_nodes", 64, kNodes);
+  data.levels = in.integer("levels", 6, {.max = 64});
+  return data;
+}
+
 }  // namespace
 
 DataConfig read_data(Section& in, const ModelConfig& model, bool pretrained) {
-  enum Type { kFake, kIdx, kCifar, kFolder, kTar, kTfRecord, kText, kTokens, kPairs };
-  const std::vector<std::string> names{"fake",     "idx",  "cifar",  "image_folder", "tar",
-                                       "tfrecord", "text", "tokens", "parallel_text"};
+  enum Type { kFake, kIdx, kCifar, kFolder, kTar, kTfRecord, kText, kTokens, kPairs, kBfs };
+  const std::vector<std::string> names{"fake",     "idx",  "cifar",  "image_folder",  "tar",
+                                       "tfrecord", "text", "tokens", "parallel_text", "bfs"};
   const int type = in.choice("type", names);
+  if ((type == kBfs) != std::holds_alternative<GraphTransformerConfig>(model)) {
+    refuse(R"(data.type "bfs" and model.type "graph_transformer" go only with each other; change one)");
+  }
+  if (type == kBfs) return read_search_graphs(in);
   if (type == kFake) return read_fake(in, model);
   const ClassifierConfig* classifier = classifier_of(model);
   const bool translates = classifier == nullptr && std::get<LanguageModelConfig>(model).translates();

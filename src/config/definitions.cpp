@@ -15,8 +15,9 @@ TrainConfig read_train(Section& in, const Config& config) {
   train.epochs = in.optional_real("epochs", kPositive);
   in.refuse_both("steps", "epochs");
   const auto* text = std::get_if<LanguageModelConfig>(&config.model);
-  train.batch_size =
-      in.integer("batch_size", text != nullptr ? (text->translates() ? 64 : 16) : (config.pretrained ? 32 : 128));
+  train.batch_size = in.integer(
+      "batch_size", text != nullptr ? (text->translates() ? 64 : 16)
+                                    : (config.pretrained || classifier_of(config.model) == nullptr ? 32 : 128));
   train.micro_batch_size = in.integer_or_auto("micro_batch_size");
   train.recompute = in.flag_or_auto("recompute");
   if (text != nullptr) train.loss_chunk = in.integer_or_auto("loss_chunk");
@@ -40,11 +41,24 @@ TrainConfig read_train(Section& in, const Config& config) {
   return train;
 }
 
+ContinualConfig read_continual(Section& in, const Config& config) {
+  if (classifier_of(config.model) == nullptr)
+    refuse(R"(continual splits images by class, so model.type must be "resnet" or "vit")");
+  in.require("tasks", "the number of tasks into which to split the classes");
+  const ContinualConfig continual{in.integer("tasks", 0, {.max = 1000}), in.flag("mask_classes", true),
+                                  in.optional_integer("samples_per_class"),
+                                  in.optional_integer("eval_samples_per_class")};
+  if (continual.mask_classes && config.train.label_smoothing > 0) {
+    refuse("train.label_smoothing would reward the classes that {} hides; turn one off", in.name("mask_classes"));
+  }
+  return continual;
+}
+
 OptimizerConfig read_optimizer(Section& in, const Config& config) {
   using Type = OptimizerConfig::Type;
   const auto* text = std::get_if<LanguageModelConfig>(&config.model);
   const bool transformer = !std::holds_alternative<ResNetConfig>(config.model);
-  const double gentler = config.pretrained ? 10 : 1;
+  const double gentler = config.pretrained && !has_prompts(config.model) ? 10 : 1;
   OptimizerConfig optimizer;
   optimizer.type = static_cast<Type>(in.choice("type", {"sgd", "adam", "adamw", "adafactor"},
                                                static_cast<int>(transformer ? Type::kAdamW : Type::kSgd)));
@@ -137,12 +151,14 @@ Config read_definitions(Section& root, const Path& default_output_dir) {
   config.model = root.section("model", [&](Section& in) {
     ModelConfig model = read_model(in);
     config.pretrained = in.path("pretrained");
-    config.freeze = in.texts("freeze");
+    config.freeze = in.texts(
+        "freeze", has_prompts(model) ? std::vector<std::string>{"*", "!prompts", "!head"} : std::vector<std::string>{});
     return model;
   });
   config.data =
       root.section("data", [&](Section& in) { return read_data(in, config.model, config.pretrained.has_value()); });
   config.train = root.section("train", [&](Section& in) { return read_train(in, config); });
+  config.continual = root.optional_section("continual", [&](Section& in) { return read_continual(in, config); });
   config.optimizer = root.section("optimizer", [&](Section& in) { return read_optimizer(in, config); });
   config.schedule = root.section("schedule", [&](Section& in) { return read_schedule(in, config.optimizer); });
   config.checkpoint = root.section("checkpoint", read_checkpoint);

@@ -46,16 +46,20 @@ double read_norm_epsilon(Section& in, double fallback) {
   return in.real("norm_epsilon", fallback, {.min = 1e-30, .max = 1});
 }
 
-/// The keys that all Transformers have.
+void read_heads_and_width(Section& in, auto& model, int64_t usual_width) {
+  model.heads = in.integer("heads", 4);
+  model.width = in.integer("width", usual_width, {.max = 1 << 20});
+  if (model.width % model.heads != 0) {
+    refuse("{} ({}) must be a multiple of {} ({})", in.name("width"), model.width, in.name("heads"), model.heads);
+  }
+}
+
+/// The keys that all Transformers of several layers have.
 template <class Transformer>
 Transformer read_transformer(Section& in, bool gated = false, double usual_dropout = 0) {
   Transformer model;
   model.layers = in.integer("layers", 4, {.max = 256});
-  model.heads = in.integer("heads", 4);
-  model.width = in.integer("width", 128, {.max = 1 << 20});
-  if (model.width % model.heads != 0) {
-    refuse("{} ({}) must be a multiple of {} ({})", in.name("width"), model.width, in.name("heads"), model.heads);
-  }
+  read_heads_and_width(in, model, 128);
   // A gate is a third matrix, so two thirds of the width have as many parameters.
   model.feed_forward = in.integer("feed_forward", gated ? round_up(8 * model.width / 3, 32) : 4 * model.width);
   model.dropout = in.real("dropout", usual_dropout, kFraction);
@@ -150,11 +154,26 @@ LanguageModelConfig read_language_model(Section& in, LanguageModelConfig::Family
   return model;
 }
 
+PromptsConfig read_prompts(Section& in) {
+  const int64_t pool = in.integer("pool", 10, {.max = 4096});
+  return {pool, in.integer("length", 10, {.max = 4096}),
+          in.integer("chosen", std::min<int64_t>(4, pool), {.max = pool}), in.real("pull", 1)};
+}
+
+GraphTransformerConfig read_graph_transformer(Section& in) {
+  GraphTransformerConfig model;
+  read_heads_and_width(in, model, 32);
+  model.feed_forward = in.integer("feed_forward", 4 * model.width);
+  model.steps = in.integer("steps", 32, {.max = 1024});
+  return model;
+}
+
 VitConfig read_vit(Section& in) {
   auto model = read_transformer<VitConfig>(in);
   model.attention_dropout = in.real("attention_dropout", 0, kFraction);
   model.patch = in.integer("patch", 16, {.max = 1024});
   model.norm_epsilon = read_norm_epsilon(in, 1e-6);
+  model.prompts = in.optional_section("prompts", read_prompts);
   model.classifier = read_classifier(in);
   return model;
 }
@@ -162,10 +181,11 @@ VitConfig read_vit(Section& in) {
 }  // namespace
 
 ModelConfig read_model(Section& in) {
-  enum Type { kResNet, kVit, kGpt };
-  const int type = in.choice("type", {"resnet", "vit", "gpt", "llama", "reformer", "seq2seq"});
+  enum Type { kResNet, kVit, kGraphTransformer, kGpt };
+  const int type = in.choice("type", {"resnet", "vit", "graph_transformer", "gpt", "llama", "reformer", "seq2seq"});
   if (type == kResNet) return read_resnet(in);
   if (type == kVit) return read_vit(in);
+  if (type == kGraphTransformer) return read_graph_transformer(in);
   return read_language_model(in, static_cast<LanguageModelConfig::Family>(type - kGpt));
 }
 

@@ -109,9 +109,9 @@ std::vector<int64_t> Section::image_size(const std::string& key) {
   return size;
 }
 
-std::vector<std::string> Section::texts(const std::string& key) {
+std::vector<std::string> Section::texts(const std::string& key, const std::vector<std::string>& fallback) {
   std::vector<std::string> values;
-  for (const Json& value : has(key) ? as_list(object_[key]) : Json::array()) {
+  for (const Json& value : has(key) ? as_list(object_[key]) : Json(fallback)) {
     if (!value.is_string()) refuse_value(key, "a list of texts in quotes", value);
     values.push_back(value.get<std::string>());
   }

@@ -64,7 +64,7 @@ class Section {
   /// Whether the value is this word, in any letter case. If it is not, another call may read the key.
   bool is_word(const std::string& key, const std::string& word, bool by_default);
   /// One string, or a list of them.
-  std::vector<std::string> texts(const std::string& key);
+  std::vector<std::string> texts(const std::string& key, const std::vector<std::string>& fallback = {});
   bool flag(const std::string& key, bool fallback);
   /// Empty for "auto", which is also the default.
   std::optional<bool> flag_or_auto(const std::string& key);

@@ -16,9 +16,13 @@ class FakeImages final : public Dataset {
 
   int64_t size() const override { return size_; }
 
+  std::int32_t label(int64_t index) const override {
+    return static_cast<std::int32_t>(noise_.draw(index, 0).word[0] % config_.classes);
+  }
+
   void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
     constexpr int64_t kCells = 2;
-    labels[0] = static_cast<std::int32_t>(noise_.draw(index, 0).word[0] % config_.classes);
+    labels[0] = label(index);
     for (std::size_t at = 0; at < input.size(); at += sizeof(RandomBits)) {
       const RandomBits bits = noise_.draw(index, 1 + at);
       std::memcpy(&input[at], &bits, std::min(sizeof(bits), input.size() - at));

@@ -64,9 +64,10 @@ class IndexedImages final : public ImageDataset {
   }
 
   int64_t size() const override { return std::ssize(images_); }
+  std::int32_t label(int64_t sample) const override { return catalogue_->index.label(images_[sample]); }
 
  private:
-  std::int32_t render(int64_t sample, const ChooseView& choose_view, std::span<std::byte> input) const override {
+  void render(int64_t sample, const ChooseView& choose_view, std::span<std::byte> input) const override {
     const int image = images_[sample];
     const std::optional<std::string> bytes = read_bytes(image);
     try {
@@ -79,7 +80,6 @@ class IndexedImages final : public ImageDataset {
     } catch (const Error& error) {
       throw DamagedSample(fmt::format("{}: {}", catalogue_->describe(image), error.what()));
     }
-    return catalogue_->index.label(image);
   }
 
   /// A failure here may be this host's alone, and to skip the sample would make the run depend on the ranks.
@@ -106,14 +106,13 @@ class ListedImages final : public ImageDataset {
   int64_t size() const override { return std::ssize(files_); }
 
  private:
-  std::int32_t render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const override {
+  void render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const override {
     try {
       const std::string bytes = read_small_file(files_[index], kMaxImageFileBytes);
       at_place(files_[index].string(), [&] { render_file(bytes, choose_view, input); });
     } catch (const Error& error) {
       throw DamagedSample(error.what());
     }
-    return kNoLabel;
   }
 
   std::vector<Path> files_;

@@ -3,13 +3,15 @@
 namespace lockstep {
 
 void ImageDataset::read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const {
-  labels[0] = render(
+  labels[0] = label(index);
+  render(
       index, [&](image::Size size) { return central_view(size, pipeline_.preprocessing); }, input);
 }
 
 void ImageDataset::read_augmented(int64_t index, const Chance& chance, std::span<std::byte> input,
                                   std::span<std::int32_t> labels) const {
-  labels[0] = render(
+  labels[0] = label(index);
+  render(
       index, [&](image::Size size) { return random_view(size, pipeline_, chance); }, input);
 }
 

@@ -20,8 +20,7 @@ class ImageDataset : public Dataset {
  protected:
   using ChooseView = std::function<image::View(image::Size)>;
 
-  /// Returns the label.
-  virtual std::int32_t render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const = 0;
+  virtual void render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const = 0;
 
   /// Refuses what image::render() refuses.
   static void render_file(std::string_view file, const ChooseView& choose_view, std::span<std::byte> input);

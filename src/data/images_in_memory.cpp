@@ -15,9 +15,10 @@ class ImagesInMemory final : public ImageDataset {
       : ImageDataset(pipeline), images_(std::move(images)), resamples_(resamples) {}
 
   int64_t size() const override { return std::ssize(images_.labels); }
+  std::int32_t label(int64_t index) const override { return images_.labels[index]; }
 
  private:
-  std::int32_t render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const override {
+  void render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const override {
     const Shape& shape = images_.image_shape;
     const auto pixels = std::as_bytes(std::span(images_.pixels)).subspan(index * shape.elements(), shape.elements());
     const image::Size size{shape[0], shape[1]};
@@ -29,7 +30,6 @@ class ImagesInMemory final : public ImageDataset {
     } else {
       shift(pixels, view, input);
     }
-    return images_.labels[index];
   }
 
   /// A view that only moves and mirrors the image, which may then have any channels.

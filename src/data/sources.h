@@ -9,6 +9,7 @@ namespace lockstep {
 
 Data load_source(const FakeImagesConfig& config, int64_t memory_limit);
 Data load_source(const FakeTokensConfig& config, int64_t memory_limit);
+Data load_source(const SearchGraphsConfig& config, int64_t memory_limit);
 Data load_source(const IdxConfig& config, int64_t memory_limit);
 Data load_source(const CifarConfig& config, int64_t memory_limit);
 Data load_source(const ImageFilesConfig& config, DataIndex index);

@@ -41,11 +41,6 @@ std::map<std::string, std::string> small_files(const Export& source, DType dtype
   std::map<std::string, std::string> files;
   Json config;
   if (const auto* language_model = std::get_if<LanguageModelConfig>(&source.model)) {
-    if (language_model->family != LanguageModelConfig::Family::kGpt && !language_model->is_llama()) {
-      refuse(
-          "of the models of text, only gpt and llama can be exported; a checkpoint's model.safetensors holds the "
-          "weights of any");
-    }
     config = write_language_model_config(*language_model, source.tokenizer);
     if (source.tokenizer != nullptr) files = source.tokenizer->files_for_transformers();
   } else {
@@ -58,6 +53,16 @@ std::map<std::string, std::string> small_files(const Export& source, DType dtype
 }
 
 }  // namespace
+
+void require_exportable(const ModelConfig& model) {
+  const auto* text = std::get_if<LanguageModelConfig>(&model);
+  const bool known = text != nullptr ? text->family == LanguageModelConfig::Family::kGpt || text->is_llama()
+                                     : classifier_of(model) != nullptr && !has_prompts(model);
+  if (!known)
+    refuse(
+        "only resnet, vit without prompts, gpt and llama can be exported; a checkpoint's model.safetensors holds the "
+        "weights of any model");
+}
 
 void export_model(const Path& folder, const Export& source, const ExportOptions& options) {
   namespace fs = std::filesystem;

@@ -37,35 +37,39 @@ Value prepend_class_token(const Scope& scope, Value x) {
   const Shape shape = x.shape();
   const Value token = nn::parameter(scope / "class_token", {Role::kEmbedding, {1, shape[2]}, Init::normal(kDeviation)});
   const Value for_each_image = scope.emit(ops::Embedding{}, scope.emit(ops::Iota{{shape[0], 1}}), token);
-  const Value front = scope.emit(ops::Slice{0, 1 + shape[1]}, for_each_image);
-  const Value rest = scope.emit(ops::Slice{-1, 1 + shape[1]}, x);
-  return scope.emit(ops::Add{}, front, rest);
-}
-
-/// [N, T, C] -> [N, C]
-Value class_token(const Scope& scope, Value x) {
-  return scope.emit(ops::Reshape{{x.shape()[0], x.shape()[2]}}, scope.emit(ops::Slice{0, 1}, x));
+  return nn::join_tokens(scope, for_each_image, x);
 }
 
 }  // namespace
 
-Value vit(const Scope& scope, Value images, const VitConfig& config) {
+Value vit_tokens(const Scope& scope, Value images, const VitConfig& config) {
   const ClassifierConfig& classifier = config.classifier;
   const Scope embedding = scope / "embedding";
   Value x = nn::normalize_images(scope / "input", images, classifier.pixel_mean, classifier.pixel_deviation);
   x = embed_patches(embedding / "patches", x, config.patch, config.width);
   x = prepend_class_token(embedding, x);
   x = add_positions(embedding, x, embedding.emit(ops::Iota{x.shape().without_back()}), x.shape()[1]);
-  x = nn::dropout(embedding / "dropout", x, config.dropout);
-  x = transformer(scope, x,
-                  {.layers = config.layers,
-                   .attention = {.heads = config.heads, .dropout = config.attention_dropout},
-                   .feed_forward = config.feed_forward,
-                   .activation = Transformer::Activation::kExactGelu,
-                   .dropout = config.dropout,
-                   .norm_epsilon = config.norm_epsilon});
+  return nn::dropout(embedding / "dropout", x, config.dropout);
+}
+
+Value vit_blocks(const Scope& scope, Value tokens, const VitConfig& config) {
+  return transformer(scope, tokens,
+                     {.layers = config.layers,
+                      .attention = {.heads = config.heads, .dropout = config.attention_dropout},
+                      .feed_forward = config.feed_forward,
+                      .activation = Transformer::Activation::kExactGelu,
+                      .dropout = config.dropout,
+                      .norm_epsilon = config.norm_epsilon});
+}
+
+Value class_token(const Scope& scope, Value tokens) {
+  return scope.emit(ops::Reshape{{tokens.shape()[0], tokens.shape()[2]}}, scope.emit(ops::Slice{0, 1}, tokens));
+}
+
+Value vit(const Scope& scope, Value images, const VitConfig& config) {
+  const Value x = vit_blocks(scope, vit_tokens(scope, images, config), config);
   return nn::linear(scope / "head", class_token(scope / "pool", x),
-                    {classifier.classes.value(), Init::normal(kDeviation)});
+                    {config.classifier.classes.value(), Init::normal(kDeviation)});
 }
 
 }  // namespace lockstep::models

@@ -4,11 +4,8 @@
 #include "lockstep/nn/layers.h"
 #include "lockstep/ops/attention.h"
 #include "lockstep/ops/decoding.h"
-#include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/hashing.h"
-#include "lockstep/ops/layer_norm.h"
 #include "lockstep/ops/rotary.h"
-#include "lockstep/ops/views.h"
 
 namespace lockstep::nn {
 namespace {
@@ -33,15 +30,6 @@ Value attend_through_cache(const Scope& scope, Value qkv, int64_t kv_heads, cons
       scope.emit_all(ops::WriteCache{}, cache, qkv, decoding.sequences, decoding.places, bucket_cache, buckets);
   return scope.emit(ops::CachedAttention{reach.chunk}, caches[0], qkv, decoding.sequences, decoding.places,
                     decoding.owners, caches[1]);
-}
-
-/// Gives each head's vector a root mean square of 1.
-Value normalize_heads(const Scope& scope, Value x, int64_t heads) {
-  const int64_t depth = x.shape().back() / heads;
-  const Value ones = scope.emit(ops::Fill{{depth}, 1});
-  const Value by_head = scope.emit(ops::Reshape{{x.shape().rows() * heads, depth}}, x);
-  return scope.emit(ops::Reshape{x.shape()},
-                    scope.emit(ops::LayerNorm{.epsilon = 1e-6F, .centres = false}, by_head, ones));
 }
 
 /// Training draws new rotations for each step. Everything else uses the first step's.
@@ -72,11 +60,11 @@ Value attend(const Scope& scope, Value queries, Value keys, Value values, const 
   if (reach.decoding)
     return attend_through_cache(scope, concatenate(scope, {queries, keys, values}), reach.heads, reach);
   const ops::AttentionPattern pattern{static_cast<int>(reach.heads), reach.causal, reach.chunk};
-  return scope.emit(ops::Attention{pattern}, queries, keys, values, reach.lengths);
+  return scope.emit(ops::Attention{pattern}, queries, keys, values, reach.lengths, Value{}, reach.edges);
 }
 
 Value attend_hashed(const Scope& scope, Value queries, Value values, const Reach& reach, const Hashing& hashing) {
-  const Value keys = normalize_heads(scope / "keys", queries, reach.heads);
+  const Value keys = normalize(scope / "keys", queries, queries.shape().back() / reach.heads, /*epsilon=*/1e-6);
   if (reach.decoding) {
     const Value buckets = hash(scope, queries, reach.heads, hashing);
     return attend_through_cache(scope, concatenate(scope, {queries, keys, values}), reach.heads, reach, buckets);

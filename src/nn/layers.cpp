@@ -101,4 +101,16 @@ Value concatenate(const Scope& scope, std::initializer_list<Value> parts) {
   return scope.emit(ops::Reshape{parts.begin()->shape().with_back(width)}, joined);
 }
 
+Value join_tokens(const Scope& scope, Value front, Value back) {
+  const int64_t length = front.shape()[1] + back.shape()[1];
+  return scope.emit(ops::Slice{0, length}, front, scope.emit(ops::Slice{-front.shape()[1], length}, back));
+}
+
+Value normalize(const Scope& scope, Value x, int64_t length, double epsilon) {
+  const Value ones = scope.emit(ops::Fill{{length}, 1});
+  const Value runs = scope.emit(ops::Reshape{{x.shape().elements() / length, length}}, x);
+  const ops::LayerNorm norm{.epsilon = static_cast<float>(epsilon), .centres = false};
+  return scope.emit(ops::Reshape{x.shape()}, scope.emit(norm, runs, ones));
+}
+
 }  // namespace lockstep::nn

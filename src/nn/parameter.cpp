@@ -18,7 +18,7 @@ Value parameter(const Scope& scope, const Parameter& parameter) {
 
   const bool is_matrix = parameter.role == Role::kWeight || parameter.role == Role::kEmbedding;
   const Value value =
-      is_matrix && scope.precision() != DType::kF32
+      is_matrix && !parameter.in_f32 && scope.precision() != DType::kF32
           ? scope.state(
                 {.name = working_name(master.name), .kind = StateKind::kWorking, .type = {scope.precision(), stored}})
           : scope.read(master);

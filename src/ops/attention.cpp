@@ -55,6 +55,7 @@ Types Attention::infer(const InputTypes& in) const {
   const int64_t keys = plain ? in.floating(kKeys, "keys", 3).shape[1] : shape[1];
   in.expect(kValues, "values", in.expect(kKeys, "keys", {queries.dtype, {shape[0], keys, shape[2]}}));
   in.allow(kLengths, "lengths", i32({shape[0]}));
+  in.allow(kEdges, "edges", f32({shape[0], keys, shape[1]}));
   if (in[kOrder].present()) {
     in.expect(kOrder, "the order",
               i32({shape[0], round_up(std::max<int64_t>(1, in[kOrder].shape[1]), pattern.heads), keys}));
@@ -63,9 +64,10 @@ Types Attention::infer(const InputTypes& in) const {
 }
 
 void Attention::differentiate(Backward& backward) const {
-  const auto gradients = backward.emit_all(AttentionGrad{pattern}, backward.gradient(kY), backward.input(kQueries),
-                                           backward.input(kKeys), backward.input(kValues), backward.input(kLengths),
-                                           backward.input(kOrder), backward.output(kY), backward.output(kLogSumExp));
+  const auto gradients =
+      backward.emit_all(AttentionGrad{pattern}, backward.gradient(kY), backward.input(kQueries), backward.input(kKeys),
+                        backward.input(kValues), backward.input(kLengths), backward.input(kOrder),
+                        backward.input(kEdges), backward.output(kY), backward.output(kLogSumExp));
   for (const int slot : {kQueries, kKeys, kValues}) backward.contribute(slot, gradients[slot]);
 }
 

@@ -18,28 +18,40 @@ int64_t steps_of(const char* key, double epochs, int64_t samples_per_epoch, int6
 
 }  // namespace
 
-Schedule::Schedule(const Config& config, int64_t samples_per_epoch)
+Schedule::Schedule(const Config& config, const std::vector<int64_t>& samples)
     : config_(config.schedule), peak_(config.optimizer.learning_rate) {
   const TrainConfig& train = config.train;
-  total_steps_ =
-      train.steps
-          ? *train.steps
-          : std::max<int64_t>(1, steps_of("train.epochs", train.epochs.value(), samples_per_epoch, train.batch_size));
+  const int64_t phases = std::min(std::ssize(samples), train.steps.value_or(std::ssize(samples)));
+  phase_ends_.resize(phases);
+  for (int64_t phase = 0, end = 0; phase < phases; ++phase) {
+    end += train.steps
+               ? ceil_div(*train.steps - phase, phases)
+               : std::max<int64_t>(1, steps_of("train.epochs", train.epochs.value(), samples[phase], train.batch_size));
+    phase_ends_[phase] = end;
+  }
   if (config_.warmup_epochs) {
-    warmup_steps_ = steps_of("schedule.warmup_epochs", *config_.warmup_epochs, samples_per_epoch, train.batch_size);
+    warmup_steps_ = steps_of("schedule.warmup_epochs", *config_.warmup_epochs, samples.front(), train.batch_size);
   } else {
     const bool constant = config_.type == ScheduleConfig::Type::kConstant;
-    warmup_steps_ = config_.warmup_steps.value_or(constant ? 0 : std::min<int64_t>(100, total_steps_ / 10));
+    warmup_steps_ = config_.warmup_steps.value_or(constant ? 0 : std::min<int64_t>(100, phase_ends_.front() / 10));
   }
 }
 
+int64_t Schedule::phase_of(int64_t step) const {
+  return std::lower_bound(phase_ends_.begin(), phase_ends_.end() - 1, step) - phase_ends_.begin();
+}
+
 double Schedule::learning_rate(int64_t step) const {
+  const int64_t phase = phase_of(step);
+  const int64_t earlier_steps = phase > 0 ? phase_ends_[phase - 1] : 0;
+  const int64_t steps = phase_ends_[phase] - earlier_steps;
+  step -= earlier_steps;
+
   const auto ratio = [](int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); };
   if (step <= warmup_steps_) return peak_ * ratio(step, warmup_steps_);
 
   // As in PyTorch, a decay reaches its end just after the last step, so that no step has a rate of 0.
-  const double progress =
-      std::min(1.0, ratio(step - 1 - warmup_steps_, std::max<int64_t>(1, total_steps_ - warmup_steps_)));
+  const double progress = std::min(1.0, ratio(step - 1 - warmup_steps_, std::max<int64_t>(1, steps - warmup_steps_)));
   const double floor = config_.final_learning_rate;
   switch (config_.type) {
     case ScheduleConfig::Type::kConstant:
@@ -49,14 +61,14 @@ double Schedule::learning_rate(int64_t step) const {
     case ScheduleConfig::Type::kLinear:
       return std::lerp(peak_, floor, progress);
     case ScheduleConfig::Type::kWarmupStableDecay: {
-      const int64_t wanted = std::llround(config_.decay_fraction * static_cast<double>(total_steps_));
-      const int64_t decay_steps = std::max<int64_t>(1, std::min(wanted, total_steps_ - warmup_steps_));
-      return std::lerp(floor, peak_, std::clamp(ratio(total_steps_ - (step - 1), decay_steps), 0.0, 1.0));
+      const int64_t wanted = std::llround(config_.decay_fraction * static_cast<double>(steps));
+      const int64_t decay_steps = std::max<int64_t>(1, std::min(wanted, steps - warmup_steps_));
+      return std::lerp(floor, peak_, std::clamp(ratio(steps - (step - 1), decay_steps), 0.0, 1.0));
     }
     case ScheduleConfig::Type::kRsqrt:
       return std::max(floor, peak_ * std::sqrt(ratio(std::max<int64_t>(1, warmup_steps_), step)));
     case ScheduleConfig::Type::kStep: {
-      const auto is_past = [&](double milestone) { return ratio(step - 1, total_steps_) >= milestone; };
+      const auto is_past = [&](double milestone) { return ratio(step - 1, steps) >= milestone; };
       return std::max(floor, peak_ * std::pow(config_.factor, std::ranges::count_if(config_.milestones, is_past)));
     }
   }

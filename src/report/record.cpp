@@ -59,6 +59,10 @@ std::string Record::json() const {
 
 Record::Json Record::list(const std::vector<std::string>& texts) { return {to_json(texts)}; }
 
+Record::Json Record::list(const std::vector<double>& numbers) { return {to_json(numbers)}; }
+
+Record::Json Record::list(const std::vector<std::vector<double>>& rows) { return {to_json(rows)}; }
+
 Record::Json Record::list(const std::vector<Record>& records) {
   std::vector<std::string> items;
   items.reserve(records.size());
@@ -69,6 +73,7 @@ Record::Json Record::list(const std::vector<Record>& records) {
 std::string Record::text() const {
   std::vector<std::string> parts;
   for (const auto& [key, value] : fields_) {
+    if (std::holds_alternative<Json>(value)) continue;
     const auto* number = std::get_if<double>(&value);
     if (number == nullptr) {
       parts.push_back(key + " " + to_json(value));

@@ -21,6 +21,7 @@ struct Table {
 
 void add_attention(Table& table);
 void add_batch_norm(Table& table);
+void add_choosing(Table& table);
 void add_convolution(Table& table);
 void add_cross_entropy(Table& table);
 void add_decoding(Table& table);
@@ -30,6 +31,7 @@ void add_hashing(Table& table);
 void add_layer_norm(Table& table);
 void add_layout(Table& table);
 void add_linear(Table& table);
+void add_pointer(Table& table);
 void add_pooling(Table& table);
 void add_reduction(Table& table);
 void add_rotary(Table& table);

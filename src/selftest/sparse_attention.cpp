@@ -39,7 +39,9 @@ std::vector<int64_t> keys_seen(const Call& call, const Chunks& chunks, int64_t s
     }
   }
   std::erase_if(keys, [&](int64_t key) {
-    return (call.has(Attention::kLengths) && key >= call.integer(Attention::kLengths, sample)) ||
+    const int64_t edge = (sample * call.shape(Attention::kKeys)[1] + key) * call.shape(Attention::kQueries)[1] + query;
+    return (call.has(Attention::kEdges) && call.integer(Attention::kEdges, edge) == 0) ||
+           (call.has(Attention::kLengths) && key >= call.integer(Attention::kLengths, sample)) ||
            (pattern.causal && key > query) || (pattern.avoids_self && key == query);
   });
   return keys;
@@ -86,6 +88,7 @@ struct SparseCase {
   std::vector<double> lengths;  ///< Of each sample. None: one sample with no padding.
   int64_t rounds = 0;
   int64_t keys = queries;
+  bool has_edges = false;
 
   void operator()(Example& example) const {
     constexpr int kBuckets = 6;
@@ -100,6 +103,8 @@ struct SparseCase {
           example.input("buckets", i32({samples, queries, pattern.heads * rounds}), integers_below(kBuckets));
       inputs.push_back(example.emit(Op(ops::SortByBucket{kBuckets}), {buckets, inputs.back()}));
     }
+    inputs.resize(Attention::kInputs);
+    if (has_edges) inputs[Attention::kEdges] = example.input("edges", f32({samples, keys, queries}), integers_below(2));
     example.seed("y", example.emit(Op(Attention{pattern}), inputs));
   }
 };
@@ -118,6 +123,7 @@ void add_sparse_attention(Table& table) {
   // With two keys, y is as large as a value, and the rounding of its 16 elements adds up to twice that of one gradient.
   table.add("sparse_attention/cross_to_more", SparseCase{{2}, 16, 5, {70, 2}, 0, 70}, {.inner_roundings = 2});
   add("sparse_attention/cross_to_fewer", {{1}, 5, 67, {3}, 0, 4});
+  add("sparse_attention/edges", {{2}, 5, 21, {18, 18}, 0, 18, true});
   add("sparse_attention/causal_padded", {{1, true}, 9, 21, {21, 10}});
   add("sparse_attention/local_causal", {{2, true, 8}, 5, 45, {}});
   add("sparse_attention/local_both_sides", {{1, false, 5}, 6, 33, {33, 11}});

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "lockstep/core/error.h"
+#include "tasks/continual.h"
 #include "tasks/objectives.h"
 
 namespace lockstep {
@@ -28,9 +29,10 @@ Setting per_channel(const std::string& key, const std::vector<double>& stated, c
 
 /// The keys of `model` that the data tells.
 std::vector<Setting> complete_model(const ModelConfig& model, const Data& data) {
+  if (const auto* text = std::get_if<LanguageModelConfig>(&model))
+    return {enough_classes("model.vocabulary", text->vocabulary, data.classes)};
   const ClassifierConfig* stated = classifier_of(model);
-  if (stated == nullptr)
-    return {enough_classes("model.vocabulary", std::get<LanguageModelConfig>(model).vocabulary, data.classes)};
+  if (stated == nullptr) return {};
   const Shape& image = data.layout.input.shape;
   const std::vector<std::string>& names = stated->class_names.empty() ? data.class_names : stated->class_names;
   return {enough_classes("model.classes", stated->classes, std::max(data.classes, std::ssize(names))),
@@ -41,32 +43,49 @@ std::vector<Setting> complete_model(const ModelConfig& model, const Data& data) 
           per_channel("model.pixel_deviation", stated->pixel_deviation, data.pixel_deviation)};
 }
 
+/// `text_bytes` are those that the evaluation predicts, or 0.
+Record summarize_plainly(bool is_text, int64_t text_bytes, std::span<const EvaluationSums> of_phase,
+                         History& /*history*/) {
+  const EvaluationSums& sums = of_phase.front();
+  Record metrics;
+  for (const auto& metric : sums.metrics) {
+    const std::vector<double> means = sums.means(metric.first);
+    metrics.add(metric.first, means.size() == 1 ? Record::Field(means.front()) : Record::list(means));
+  }
+  const double loss = metrics.number("loss");
+  if (is_text) metrics.add("perplexity", std::exp(loss));
+  if (text_bytes > 0)
+    metrics.add("bits_per_byte", loss * sums.count / std::numbers::ln2 / static_cast<double>(text_bytes));
+  metrics.add("samples", static_cast<int64_t>(sums.samples));
+  if (is_text) metrics.add("tokens", static_cast<int64_t>(sums.count));
+  return metrics;
+}
+
 }  // namespace
 
 Task make_task(const Config& config, int64_t memory_limit, DataIndex index, int threads) {
   Task task{.tokenizer = index.tokenizer.value_or(TokenizerFiles{})};
   task.data = load_data(config.data, memory_limit, std::move(index), threads);
-  task.schedule = Schedule(config, task.data.train->size());
   std::vector<Setting> settings = complete_model(config.model, task.data);
   settings.insert(settings.end(), task.data.completions.begin(), task.data.completions.end());
-  if (!config.schedule.warmup_epochs)
-    settings.push_back({"schedule.warmup_steps", std::to_string(task.schedule.warmup_steps())});
   task.config = Config::from_resolved(config.resolved, settings);
-  task.objective = classification(task.config, task.data.start_token);
+
+  task.summarize = std::bind_front(summarize_plainly, task.data.tokens_per_sample > 0, task.data.eval_text_bytes);
+  if (config.continual) split_by_class(task, *config.continual, classifier_of(task.config.model)->classes.value());
+  std::vector<int64_t> samples;
+  for (int64_t phase = 0; phase == 0 || phase < std::ssize(task.phases); ++phase)
+    samples.push_back(task.train_data(phase).size());
+  task.schedule = Schedule(config, samples);
+  if (!config.schedule.warmup_epochs) {
+    task.config = Config::from_resolved(task.config.resolved,
+                                        {{"schedule.warmup_steps", std::to_string(task.schedule.warmup_steps())}});
+  }
+  task.objective = objective_of(task.config, task.data.start_token);
   return task;
 }
 
 Task make_inference_task(const Config& config, Data samples) {
-  return {.config = config, .data = std::move(samples), .objective = classification(config, /*start=*/0)};
-}
-
-std::vector<std::pair<std::string, double>> Task::derived_metrics(double loss, double count) const {
-  std::vector<std::pair<std::string, double>> metrics;
-  if (data.tokens_per_sample > 0) metrics.emplace_back("perplexity", std::exp(loss / count));
-  if (data.eval_text_bytes > 0) {
-    metrics.emplace_back("bits_per_byte", loss / std::numbers::ln2 / static_cast<double>(data.eval_text_bytes));
-  }
-  return metrics;
+  return {.config = config, .data = std::move(samples), .objective = objective_of(config, /*start=*/0)};
 }
 
 }  // namespace lockstep

@@ -48,12 +48,19 @@ std::optional<double> measure_bleu(const Machine& machine, const Task& task, Rep
 
 }  // namespace
 
-std::optional<Record> evaluate_model(const Machine& machine, const Task& task, Replica& replica,
-                                     const std::function<bool()>& must_stop) {
-  std::optional<Record> metrics = replica.evaluate(must_stop);
-  if (!metrics || !replica.plan().decoding || !metrics->is_finite()) return metrics;
+std::optional<Record> evaluate_model(const Machine& machine, const Task& task, Replica& replica, int64_t phase,
+                                     History& history, const std::function<bool()>& must_stop) {
+  std::vector<EvaluationSums> sums;
+  while (std::ssize(sums) <= phase) {
+    std::optional<EvaluationSums> more = replica.evaluate(std::ssize(sums), must_stop);
+    if (!more) return {};
+    sums.push_back(std::move(*more));
+  }
+  history.resize(phase);
+  Record metrics = task.summarize(sums, history);
+  if (!replica.plan().decoding || !metrics.is_finite()) return metrics;
   const std::optional<double> bleu = measure_bleu(machine, task, replica, must_stop);
-  return bleu ? std::optional(metrics->add("bleu", *bleu)) : std::nullopt;
+  return bleu ? std::optional(metrics.add("bleu", *bleu)) : std::nullopt;
 }
 
 }  // namespace lockstep

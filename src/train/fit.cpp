@@ -44,9 +44,13 @@ JobPlan plan_largest(const Task& task, const Target& target, PlanOptions options
     JobPlan plan = plan_job(task, target, options);
     if (plan.total_memory_bytes() <= memory_bytes && (share > 1 || plan.needs_two_rows.empty())) return plan;
   }
-  const int64_t largest = std::max<int64_t>(1, largest_that_fits(task, target, options, share, memory_bytes));
-  options.micro_batch_size = ceil_div(share, ceil_div(share, largest));
+  options.micro_batch_size = 1;
   JobPlan plan = plan_job(task, target, options);
+  if (plan.total_memory_bytes() <= memory_bytes) {
+    const int64_t largest = largest_that_fits(task, target, options, share, memory_bytes);
+    options.micro_batch_size = ceil_div(share, ceil_div(share, largest));
+    plan = plan_job(task, target, options);
+  }
   if (options.micro_batch_size > 1 || plan.needs_two_rows.empty() || train.batch_size == 1) return plan;
   options.micro_batch_size = 2;
   return plan_job(task, target, options);

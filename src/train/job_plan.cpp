@@ -127,14 +127,16 @@ class JobPlanner {
 
   Objective add_forward_pass(Builder& builder, std::size_t bucket) const {
     const Scope scope(builder);
-    const SampleLayout& longest = task_.data.layout;
-    const SampleLayout sample = longest.of_bucket(bucket);
+    const Data& data = task_.data;
+    const SampleLayout sample = (builder.training ? data.layout : data.eval_layout()).of_bucket(bucket);
     const int64_t rows = plan_.options.micro_batch_size;
+    const auto transfer = [&](const std::string& name, DType dtype, const auto& shape_of) {
+      const int64_t most = std::max(shape_of(data.layout).elements(), shape_of(data.eval_layout()).elements());
+      return scope.transfer_part(name, {dtype, {rows, most}}, shape_of(sample).prepended(rows));
+    };
     const Value inputs =
-        scope.transfer_part(nn::kBatchInputs, {longest.input.dtype, longest.input.shape.prepended(rows)},
-                            sample.input.shape.prepended(rows));
-    const Value labels =
-        scope.transfer_part(nn::kBatchLabels, i32(longest.labels.prepended(rows)), sample.labels.prepended(rows));
+        transfer(nn::kBatchInputs, sample.input.dtype, [](const SampleLayout& of) { return of.input.shape; });
+    const Value labels = transfer(nn::kBatchLabels, DType::kI32, [](const SampleLayout& of) { return of.labels; });
     return task_.objective(scope, inputs, labels);
   }
 
@@ -206,7 +208,8 @@ std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, co
     return bytes;
   };
   // Training keeps its stream open while evaluation reads another.
-  const int64_t streams = 2 * BatchStream::memory_bytes(task.data.layout, plan.options.micro_batch_size);
+  const int64_t streams = BatchStream::memory_bytes(task.data.layout, plan.options.micro_batch_size) +
+                          BatchStream::memory_bytes(task.data.eval_layout(), plan.options.micro_batch_size);
   const int64_t on_host = target.has_own_memory() ? 0 : task.data.memory_bytes + streams;
   const int64_t snapshot = task.config.checkpoint.async && !target.has_own_memory() ? plan.checkpoint_bytes() : 0;
   return {{"parameters", bytes_of(StateKind::kParameter) + bytes_of(StateKind::kStatistic)},

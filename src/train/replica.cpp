@@ -25,7 +25,20 @@ Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const 
   }
 }
 
-void Replica::seek(int64_t data_position) {
+void Replica::begin_next_phase() {
+  seek(phase_ + 1, 0);
+  const std::vector<std::byte> zeros(kMebibyte);
+  for (const State& state : plan_.states) {
+    const int64_t bytes = state.kind == StateKind::kOptimizer ? state.logical_type().bytes() : 0;
+    for (int64_t offset = 0; offset < bytes; offset += kMebibyte) {
+      executor_.write(state, std::span(zeros).first(std::min(kMebibyte, bytes - offset)),
+                      offset / size_of(state.type.dtype));
+    }
+  }
+}
+
+void Replica::seek(int64_t phase, int64_t data_position) {
+  phase_ = phase;
   data_position_ = data_position;
   batches_.reset();
 }
@@ -38,7 +51,7 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times) {
   const TrainConfig& config = task_.config.train;
   const Deal share = deal(config.batch_size);
   if (!batches_) {
-    batches_.emplace(*task_.data.train, task_.data.layout, share, data_position_, config.seed, loader_threads_);
+    batches_.emplace(task_.train_data(phase_), task_.data.layout, share, data_position_, config.seed, loader_threads_);
   }
 
   send(nn::kStepPosition, std::as_bytes(std::span(&data_position_, 1)));
@@ -65,7 +78,8 @@ StepOutcome Replica::last_step() {
 std::optional<std::string> Replica::find_non_finite_layer() {
   const TrainConfig& config = task_.config.train;
   const Deal share = deal(config.batch_size);
-  BatchStream batches(*task_.data.train, task_.data.layout, share, data_position_ - config.batch_size, config.seed);
+  BatchStream batches(task_.train_data(phase_), task_.data.layout, share, data_position_ - config.batch_size,
+                      config.seed);
   executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), 1);
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
     const BucketPrograms& programs = plan_.buckets[upload(batches.next()).bucket];
@@ -74,11 +88,15 @@ std::optional<std::string> Replica::find_non_finite_layer() {
   return {};
 }
 
-std::optional<Record> Replica::evaluate(const std::function<bool()>& must_stop) {
-  const Deal share = deal(task_.data.eval->size());
-  BatchStream batches(*task_.data.eval, task_.data.layout, share, 0, std::nullopt, loader_threads_);
+std::optional<EvaluationSums> Replica::evaluate(int64_t phase, const std::function<bool()>& must_stop) {
+  const Deal share = deal(task_.eval_data(phase).size());
+  BatchStream batches(task_.eval_data(phase), task_.data.eval_layout(), share, 0, std::nullopt, loader_threads_);
+  EvaluationSums sums;
+  for (const std::string& name : plan_.metric_names) {
+    const Value& result = plan_.buckets.front().evaluate.results[1 + sums.metrics.size()];
+    sums.metrics.emplace_back(name, std::vector<double>(result.shape().elements()));
+  }
 
-  std::vector<double> totals(plan_.metric_names.size() + 2);  // The program's results, then the samples.
   const int64_t most_turns = cluster_.max(share.turns());
   for (int64_t turn = 0; turn < most_turns; ++turn) {
     if (must_stop()) return {};
@@ -86,22 +104,17 @@ std::optional<Record> Replica::evaluate(const std::function<bool()>& must_stop) 
     const Batch& batch = upload(batches.next());
     const Program& program = plan_.buckets[batch.bucket].evaluate;
     buckets_[batch.bucket].evaluate->run();
-    for (std::size_t index = 0; index < program.results.size(); ++index) {
-      totals[index] += executor_.read_floats(program, index).front();
+    EvaluationSums more{static_cast<double>(batch.real_rows), executor_.read_floats(program, 0).front()};
+    for (std::size_t index = 1; index < program.results.size(); ++index) {
+      const std::vector<float> values = executor_.read_floats(program, index);
+      more.metrics.emplace_back("", std::vector<double>(values.begin(), values.end()));
     }
-    totals.back() += batch.real_rows;
+    sums.add(more);
   }
-  cluster_.sum(totals);
 
-  const double count = totals.front();
-  Record metrics;
-  for (std::size_t index = 0; index < plan_.metric_names.size(); ++index) {
-    metrics.add(plan_.metric_names[index], totals[1 + index] / count);
-  }
-  for (const auto& [name, value] : task_.derived_metrics(totals[1], count)) metrics.add(name, value);
-  metrics.add("samples", static_cast<int64_t>(totals.back()));
-  if (task_.data.tokens_per_sample > 0) metrics.add("tokens", static_cast<int64_t>(count));
-  return metrics;
+  for (double* total : {&sums.samples, &sums.count}) cluster_.sum(std::span(total, 1));
+  for (auto& metric : sums.metrics) cluster_.sum(metric.second);
+  return sums;
 }
 
 void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& use) {

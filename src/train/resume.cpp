@@ -15,8 +15,9 @@ namespace {
 constexpr const char* kDataOnDisk = "the checksum of the files under `data`";
 
 /// Whether a change to the key makes it another experiment. Length, schedule, intervals and hardware may change.
-bool defines_the_run(const std::string& key) {
-  static constexpr std::array kPrefixes{"model.",           "data.",      "optimizer.",
+bool defines_the_run(const std::string& key, const Task& task) {
+  if (!task.phases.empty() && (key == "train.steps" || key == "train.epochs")) return true;  // They move the phases.
+  static constexpr std::array kPrefixes{"model.",           "data.",      "optimizer.",           "continual",
                                         "train.batch_size", "train.seed", "train.label_smoothing"};
   if (key == "data.workers" || key == "data.index_cache" || key == "data.max_damaged") return false;
   return key == kDataOnDisk ||
@@ -35,8 +36,8 @@ bool check_changes(const Checkpoint& checkpoint, const Config& saved, const Task
   bool redefined = false;
   for (const auto& [key, before, after] : changes) {
     if (key == "output_dir") continue;
-    redefined |= defines_the_run(key);
-    (defines_the_run(key) && policy == ResumePolicy::kIfUnchanged ? refused : accepted)
+    redefined |= defines_the_run(key, task);
+    (defines_the_run(key, task) && policy == ResumePolicy::kIfUnchanged ? refused : accepted)
         .push_back(fmt::format("{} was {} and is now {}", key, before, after));
   }
   if (!refused.empty()) {

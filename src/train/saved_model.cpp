@@ -63,7 +63,7 @@ std::vector<float> SavedModel::read(const std::string& name, const Shape& shape)
 std::set<std::string> head_of(const TensorTypes& tensors) {
   std::set<std::string> head;
   for (const auto& entry : tensors) {
-    if (entry.first.starts_with("head.")) head.insert(entry.first);
+    if (entry.first.starts_with("head.") || entry.first.starts_with("prompts.")) head.insert(entry.first);
   }
   return head;
 }

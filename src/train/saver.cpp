@@ -28,8 +28,8 @@ CheckpointContents snapshot_of(const CheckpointContents& contents) {
 
 }  // namespace
 
-Saver::Saver(const Machine& machine, const Task& task, Replica& replica, RunFolder* folder)
-    : machine_(machine), cluster_(machine.cluster), task_(task), replica_(replica), folder_(folder) {
+Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, RunFolder* folder)
+    : machine_(machine), cluster_(machine.cluster), task_(task), replica_(replica), history_(history), folder_(folder) {
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
     best_ = folder_->best_value(best->metric);
   }
@@ -154,6 +154,7 @@ Manifest Saver::manifest(int64_t step) const {
           .data_checksum = task_.data.digest.crc32,
           .threads = machine_.threads,
           .platform = backend.platform(),
+          .history = history_,
           .loss_chunk = replica_.plan().options.loss_chunk};
 }
 

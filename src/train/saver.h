@@ -12,7 +12,7 @@ namespace lockstep {
 class Saver {
  public:
   /// `folder` is null except on rank 0.
-  Saver(const Machine& machine, const Task& task, Replica& replica, RunFolder* folder);
+  Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, RunFolder* folder);
 
   /// By this rank's clock.
   bool is_due() const;
@@ -37,6 +37,7 @@ class Saver {
   const Cluster& cluster_;
   const Task& task_;
   Replica& replica_;
+  const History& history_;
   RunFolder* folder_;
   Stopwatch since_save_;
   std::optional<double> slowest_seconds_;

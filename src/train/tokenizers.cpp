@@ -53,7 +53,7 @@ std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
   if (choice != nullptr && choice->bytes) return TokenizerFiles{};
   const bool stated = choice != nullptr && choice->path;
   std::optional<Path> path = stated ? choice->path : config.pretrained;
-  if (!path || classifier_of(config.model) != nullptr) return {};
+  if (!path || !std::holds_alternative<LanguageModelConfig>(config.model)) return {};
   if (!is_present(*path) && config.output_dir) path = newest_checkpoint(*config.output_dir).value_or(*path);
 
   const bool needed = stated || (choice != nullptr && !std::holds_alternative<TokenFilesConfig>(config.data));

@@ -63,7 +63,8 @@ class TrainingRun {
     if (step_ > 0) {
       log::info("resuming from step {}", step_);
       restore_weights(*replica_, cluster_, start.checkpoint.get());
-      replica_->seek(start.data_position);
+      replica_->seek(schedule_.phase_of(step_), start.data_position);
+      if (start.checkpoint) history_ = start.checkpoint->manifest().history;
     }
   }
 
@@ -115,7 +116,7 @@ class TrainingRun {
       last_evaluation_ = folder_->metrics().earlier_evaluation();
     });
     if (path) check_visibility(cluster_, *path);
-    cluster_.together([&] { saver_.emplace(machine_, task_, *replica_, folder_ ? &*folder_ : nullptr); });
+    cluster_.together([&] { saver_.emplace(machine_, task_, *replica_, history_, folder_ ? &*folder_ : nullptr); });
   }
 
   void loop() {
@@ -124,9 +125,11 @@ class TrainingRun {
     progress_.emplace(step_, schedule_.total_steps(), Cluster::launched());
     stop_rules_.begin();
     // The launch before was interrupted while it evaluated, or the run has been shortened to end here.
-    if (step_ > 0 && evaluation_is_due() &&
-        cluster_.broadcast_flag(folder_ && !folder_->metrics().evaluated_at_last_step())) {
-      evaluate();
+    if (step_ > 0 && evaluation_is_due()) {
+      const bool recorded = cluster_.broadcast_flag(folder_ && folder_->metrics().evaluated_at_last_step());
+      const bool lacks_row =
+          !task_.phases.empty() && schedule_.ends_phase(step_) && std::ssize(history_) <= schedule_.phase_of(step_);
+      if (!recorded || cluster_.broadcast_flag(lacks_row)) evaluate(recorded);
     }
     while (step_ < last_step_ && wish_ < Wish::kInterrupt) take_step();
     saver_->finish();
@@ -140,6 +143,7 @@ class TrainingRun {
     const Stopwatch step_time;
     const double waited_before = activity::seconds_waited();
     activity::set_step(step_ + 1);
+    if (schedule_.phase_of(step_ + 1) > schedule_.phase_of(step_)) replica_->begin_next_phase();
     replica_->step(schedule_.learning_rate(step_ + 1));
     progress_->advance(++step_);
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->turns());
@@ -170,7 +174,8 @@ class TrainingRun {
   }
 
   bool evaluation_is_due() const {
-    return task_.data.eval && (step_ >= schedule_.total_steps() || is_due(step_, task_.config.train.eval_every));
+    return task_.data.eval && (step_ >= schedule_.total_steps() || schedule_.ends_phase(step_) ||
+                               is_due(step_, task_.config.train.eval_every));
   }
 
   bool is_complete() const { return step_ >= schedule_.total_steps() && !owes_evaluation_; }
@@ -213,17 +218,21 @@ class TrainingRun {
     diverged(step_, evidence);
   }
 
-  void evaluate() {
+  void evaluate(bool already_recorded = false) {
     const activity::Phase phase("evaluating");
-    const std::optional<Record> metrics = evaluate_model(machine_, task_, *replica_, [&] {
-      agree_on_wish(wish_);
-      return wish_ >= Wish::kInterrupt;
-    });
+    History history = history_;
+    const std::optional<Record> metrics =
+        evaluate_model(machine_, task_, *replica_, schedule_.phase_of(step_), history, [&] {
+          agree_on_wish(wish_);
+          return wish_ >= Wish::kInterrupt;
+        });
     damage_.share(replica_->take_damaged());
     if (metrics) damage_.note_evaluation(*metrics);
     if (damage_.is_too_much()) wish_ = std::max(wish_, Wish::kInterrupt);
     owes_evaluation_ = !metrics || damage_.is_too_much();
     if (owes_evaluation_) return;
+    if (schedule_.ends_phase(step_)) history_ = std::move(history);
+    if (already_recorded) return;
     // Before the record, which tells a later launch that nothing is left to do at this step.
     if (metrics->is_finite()) saver_->keep_if_best(step_, *metrics);
     const Record record = evaluation_record(step_, *metrics);
@@ -275,6 +284,7 @@ class TrainingRun {
   const JobPlan plan_;
   std::unique_ptr<Replica> replica_;
   std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
+  History history_;                  // Whole only on rank 0, which makes the records.
   std::optional<Saver> saver_;
   std::optional<Progress> progress_;
   StopRules stop_rules_;

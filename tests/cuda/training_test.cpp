@@ -67,6 +67,22 @@ TEST_F(CudaTraining, AVitAndAPartlyFrozenResNetMatchTheCpu) {
   }
 }
 
+TEST_F(CudaTraining, APromptedVitAndASearchMatchTheCpu) {
+  const Words prompted =
+      resnet_job() +
+      set({R"(model={"type": "vit", "layers": 1, "heads": 1, "width": 8, "patch": 3, "prompts": {"length": 1}})",
+           R"(optimizer={"epsilon": 1e-4})", "continual.tasks=2", "data.classes=4"});
+  const Words search =
+      Words{"train", config("clrs_bfs")} +
+      set({"model.width=8", "model.heads=1", "model.steps=2", "optimizer.epsilon=1e-3", "train.steps=2",
+           "train.batch_size=2",
+           R"(data={"type": "bfs", "max_nodes": 5, "eval_nodes": 7, "eval_samples": 2, "levels": 2})"});
+  for (const auto& [name, job] : {std::pair{"prompted-", prompted}, {"search-", search}}) {
+    for (const std::string device : {"cpu", "cuda"}) train(job, device, name + device);
+    EXPECT_TRUE(agree(name + std::string("cuda"), name + std::string("cpu"))) << name;
+  }
+}
+
 TEST_F(CudaTraining, AGptMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(transformer_job()); }
 
 TEST_F(CudaTraining, ALlamaMatchesTheCpuAndGeneratesTheSameText) {
@@ -92,7 +108,7 @@ TEST_F(CudaTraining, AReformerAndATranslatorMatchTheCpuAndGenerateTheSameText) {
         transformer_job() +
         set({"model.type=" + type, "model.layers=1", "model.width=16", "model.heads=1", "model.context=10",
              "model.attention=hashed", "model.hashed_chunk=4", "model.reversible=true", "data.vocabulary=256",
-             "train.steps=2", "train.loss_chunk=12", "optimizer.type=adafactor", "optimizer.learning_rate=0.001"});
+             "train.steps=2", "train.loss_chunk=12", R"(optimizer={"type": "adafactor", "learning_rate": 0.001})"});
     for (const std::string device : {"cpu", "cuda"}) train(job, device, type + device);
     EXPECT_TRUE(agree(type + "cuda", type + "cpu")) << type;
 

@@ -38,7 +38,7 @@ class TextData : public testing::Test {
     return load(R"("type": "tokens", "vocabulary": 200, "train": "@/)" + pattern + '"');
   }
 
-  /// "inputs>labels", with '|' for the token 0 and '_' for a label that is padding.
+  /// "inputs>labels", with '|' for the token 0 and '_' for padding.
   static std::string window(const Dataset& dataset, int64_t index) {
     std::vector<std::int32_t> tokens(3);
     std::vector<std::int32_t> labels(3);
@@ -62,10 +62,10 @@ class TextData : public testing::Test {
 
 TEST_F(TextData, PredictsEveryTokenOnceAndHoldsOutTheEnd) {
   scratch.write("1", "abcd");
-  scratch.write("2.gz", "fgh\xE9jkl");
+  scratch.write("2.gz", "fg\xC3\xA9jkl");
   const Data data = load(R"("type": "text", "train": "@", "eval_fraction": 0.25)");
-  EXPECT_THAT(windows(*data.train), ElementsAre("abc>bcd", "d|f>|fg", "gh|>h\xE9_"));
-  EXPECT_THAT(windows(*data.eval), ElementsAre("jk|>kl_"));
+  EXPECT_THAT(windows(*data.train), ElementsAre("abc>bcd", "d|f>|fg", "g\xC3_>\xC3\xA9_"));
+  EXPECT_THAT(windows(*data.eval), ElementsAre("jk_>kl_"));
   EXPECT_EQ(data.eval_text_bytes, 2);
 }
 
@@ -96,7 +96,7 @@ TEST_F(TextData, TokenFilesOfEveryFormMakeOneStream) {
   scratch.write("1.bin", llmc_header(20240520, 1, 0));
   scratch.write("2.bin", bare_tokens("c"));
   scratch.write("3.bin", llmc_header(20240801, 7, 3) + bare_tokens<std::uint32_t>("def"));
-  EXPECT_THAT(windows(*load_tokens("*.bin").train), ElementsAre("abc>bcd", "de|>ef_"));
+  EXPECT_THAT(windows(*load_tokens("*.bin").train), ElementsAre("abc>bcd", "de_>ef_"));
 }
 
 TEST_F(TextData, AStreamGoesOnBeyond32BitsOfTokens) {

@@ -124,9 +124,9 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(R"("type": "gpt")", R"("type": "llama", "kv_heads": 2, "tie_embeddings": false)",
                     // Within its first chunk, hashed attention decodes exactly too.
                     R"("type": "reformer", "local_chunk": 6, "hashed_chunk": 200, "feed_forward_chunk": 16)"),
-    [](const auto& info) {
-      return std::array{"gpt", "llama", "reformer"}.at(info.index);
-    });
+    [](const auto& info) { return info.index == 0   ? "gpt"
+                                  : info.index == 1 ? "llama"
+                                                    : "reformer"; });
 
 class CachedTranslation : public CachedDecoding {};
 

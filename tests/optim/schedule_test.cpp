@@ -10,7 +10,7 @@ using ::testing::DoubleNear, ::testing::Pointwise;
 Schedule make(const std::string& schedule, const std::string& train = R"({"steps": 6})", int64_t samples = 1000) {
   const std::string text =
       R"({"model": {"type": "resnet"}, "data": {"type": "fake"}, "optimizer": {"learning_rate": 1}})";
-  return {Config::from_resolved(text, {{"schedule", schedule}, {"train", train}}), samples};
+  return {Config::from_resolved(text, {{"schedule", schedule}, {"train", train}}), {samples}};
 }
 
 void expect_rates(const std::string& schedule, const std::vector<double>& expected) {

@@ -71,7 +71,9 @@ def test_generation(name, beams, tokens, penalty, tmp_path, report):
     ours = lockstep("generate", MODELS / name, "--input", write_lines(tmp_path / "prompts.txt", PROMPTS), *options)
     for prompt, line in zip(PROMPTS, ours, strict=True):
         inputs = tokenizer(prompt, return_tensors="pt")
-        whole = model.generate(**inputs, max_new_tokens=tokens, num_beams=beams, length_penalty=penalty, do_sample=False)
+        whole = model.generate(
+            **inputs, max_new_tokens=tokens, num_beams=beams, length_penalty=penalty, do_sample=False
+        )
         theirs = whole[0, inputs.input_ids.shape[1] :].tolist()
         assert line["tokens"] == theirs
         assert line["text"] == tokenizer.decode([token for token in theirs if token != tokenizer.eos_token_id])
@@ -96,7 +98,13 @@ def test_fine_tuning(tmp_path, report):
     config = {
         "model": {"pretrained": folder, "context": context},
         "data": {"type": "text", "train": text, "eval_fraction": 0},
-        "optimizer": {"type": "adamw", "learning_rate": 5e-5, "betas": [0.9, 0.95], "weight_decay": 0.1, "clip_norm": 1},
+        "optimizer": {
+            "type": "adamw",
+            "learning_rate": 5e-5,
+            "betas": [0.9, 0.95],
+            "weight_decay": 0.1,
+            "clip_norm": 1,
+        },
         "schedule": {"type": "constant"},
         "train": {"steps": steps, "batch_size": rows, "log_every": 1},
     }

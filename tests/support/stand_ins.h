@@ -14,9 +14,13 @@ inline std::vector<std::string> stand_ins(const std::string& config) {
   if (config == "finetune_resnet") return {photos, R"(model={"type": "resnet", "depth": 18})"};
   if (config == "finetune_vit") return {photos, R"(model={"type": "vit", "layers": 1, "heads": 12, "width": 768})"};
   const std::string tokens = R"(data={"type": "fake", "vocabulary": 50257})";
+  if (config == "l2p_cifar100" || config == "l2p_fashion") {
+    return {photos, R"(model={"type": "vit", "layers": 1, "heads": 12, "width": 768, "prompts": {}})"};
+  }
   if (config == "reformer_enwik8") return {fake, "train.batch_size=1"};
   if (config == "translate_de_en" || config == "wmt_base") {
-    return {R"(data={"type": "fake", "vocabulary": 4000})", "model.context=16", "train.bleu=false", "checkpoint.best=null"};
+    return {R"(data={"type": "fake", "vocabulary": 4000})", "model.context=16", "train.bleu=false",
+            "checkpoint.best=null"};
   }
   if (config == "gpt2_fineweb") return {tokens};
   if (config == "finetune_text") return {tokens, R"(model={"type": "gpt", "heads": 12, "width": 768, "context": 256})"};

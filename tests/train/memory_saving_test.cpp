@@ -102,7 +102,9 @@ TEST(Chunks, OfTheLossAreComputedOnceAndTheLogitsNeverWhole) {
       std::ranges::count_if(nodes, [](const Node& node) { return node.path == "head" && node.op.name() == "linear"; }),
       12);
   EXPECT_LT(job.plan.arena_bytes, f32({3, 40, 6400}).bytes() / 2);
-  EXPECT_THAT(job.rank.evaluate()->json(), AllOf(HasSubstr(R"("loss": 8.7)"), HasSubstr(R"("tokens": 120)")));
+  const EvaluationSums sums = job.rank.evaluate().value();
+  EXPECT_EQ(sums.count, 120);
+  EXPECT_NEAR(sums.means("loss").front(), std::log(6400), 0.05);
 }
 
 TEST(Dropout, HasItsOwnMasksInEverySublayer) {

@@ -132,6 +132,7 @@ void expect_agreement(const std::string& name) {
   Expected expected(stem.string() + ".safetensors");
   Job job(Config::load(stem.string() + ".json", {{"train.precision", "f32"}}));
   job.task.data.train = std::make_unique<ScriptBatch>(job.task);
+  job.task.phases.clear();
   Replica replica = job.replica();
   auto start = model_of(replica);
   for (auto& [tensor, values] : start) {
@@ -144,7 +145,7 @@ void expect_agreement(const std::string& name) {
   const double learning_rate = job.task.config.optimizer.learning_rate;
   for (std::size_t step = 0; step < losses.size(); ++step) {
     replica.step(learning_rate);
-    EXPECT_NEAR(replica.last_step().loss, losses[step], kLossTolerance * losses[step]) << "step " << step + 1;
+    EXPECT_NEAR(replica.last_step().loss, losses[step], kLossTolerance * std::abs(losses[step])) << "step " << step + 1;
     for (const State& state : job.plan.states) {
       if (step > 0 || learning_rate == 0 || !state.trainable) continue;
       expected.compare("gradient/" + state.name, gradient_of(replica, state));
@@ -165,6 +166,7 @@ TEST(PyTorch, ResNet8WithAFrozenStage) { expect_agreement("resnet8_frozen"); }
 
 TEST(PyTorch, VitWithAdamW) { expect_agreement("vit"); }
 
+TEST(PyTorch, PromptedVitWithMaskedClasses) { expect_agreement("prompted_vit"); }
 TEST(PyTorch, ResNet50Forward) { expect_agreement("resnet50"); }
 
 TEST(PyTorch, GptWithAdamWAndClipping) { expect_agreement("gpt_adamw"); }

@@ -81,7 +81,7 @@ TEST(Step, LeavesThePaddedVocabularyAtZero) {
 TEST(Step, DropsOutInTrainingAndNotInEvaluation) {
   const auto outcome = [](const std::string& key) {
     Started job(shipped("smoke_transformer", {{"model.dropout", "0"}, {key, "0.5"}}));
-    const std::string evaluation = job.rank.evaluate().value().json();
+    const auto evaluation = job.rank.evaluate().value().metrics;
     job.steps(1, 0);
     return std::pair(evaluation, job.rank.last_step().gradient_norm);
   };

@@ -30,8 +30,9 @@ struct Manifest {
   std::optional<std::uint32_t> data_checksum;
   int threads = 0;  ///< Of a rank; 0 if it is not known.
   std::string platform;
-  std::map<std::string, double> metrics;  ///< For the best checkpoint: what it is best in.
-  int64_t loss_chunk = 0;                 ///< 0 if there was none, or it is not known.
+  std::map<std::string, double> metrics;     ///< For the best checkpoint: what it is best in.
+  std::vector<std::vector<double>> history;  ///< The task's, of the phases that have ended.
+  int64_t loss_chunk = 0;                    ///< 0 if there was none, or it is not known.
 };
 
 /// Small files that travel with the weights, by name: a tokenizer's.

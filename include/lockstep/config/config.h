@@ -55,6 +55,13 @@ struct ResNetConfig {
   ClassifierConfig classifier;
 };
 
+struct PromptsConfig {
+  int64_t pool = 0;
+  int64_t length = 0;  ///< The tokens of a prompt.
+  int64_t chosen = 0;
+  double pull = 0;  ///< The weight of the keys' cosines in the loss.
+};
+
 struct VitConfig {
   int64_t layers = 0;
   int64_t heads = 0;
@@ -65,6 +72,14 @@ struct VitConfig {
   double attention_dropout = 0;
   double norm_epsilon = 0;
   ClassifierConfig classifier;
+  std::optional<PromptsConfig> prompts;
+};
+
+struct GraphTransformerConfig {
+  int64_t heads = 0;
+  int64_t width = 0;
+  int64_t feed_forward = 0;
+  int64_t steps = 0;  ///< In evaluation.
 };
 
 /// How Llama 3.1 stretches its rotary positions. A pair that turns fewer than `low_turns` times within the original
@@ -120,10 +135,11 @@ struct LanguageModelConfig {
   bool translates() const { return family == Family::kSeq2Seq; }
 };
 
-using ModelConfig = std::variant<ResNetConfig, LanguageModelConfig, VitConfig>;
+using ModelConfig = std::variant<ResNetConfig, LanguageModelConfig, VitConfig, GraphTransformerConfig>;
 
-/// Null for a model of text.
+/// Null unless it is a model of images.
 const ClassifierConfig* classifier_of(const ModelConfig& model);
+bool has_prompts(const ModelConfig& model);
 
 struct FakeImagesConfig {
   int64_t samples = 0;
@@ -219,12 +235,28 @@ struct ParallelTextConfig {
   int64_t vocabulary = 0;  ///< The most pieces of a tokenizer that has to be trained.
 };
 
+struct SearchGraphsConfig {
+  int64_t samples = 0;
+  int64_t eval_samples = 0;
+  int64_t min_nodes = 0;
+  int64_t max_nodes = 0;
+  int64_t eval_nodes = 0;
+  int64_t levels = 0;  ///< That have hints in training.
+};
+
 using DataConfig = std::variant<FakeImagesConfig, FakeTokensConfig, IdxConfig, CifarConfig, ImageFilesConfig,
-                                TextConfig, TokenFilesConfig, ParallelTextConfig>;
+                                TextConfig, TokenFilesConfig, ParallelTextConfig, SearchGraphsConfig>;
 
 /// Null for other data.
 const TokenStreamConfig* token_stream_of(const DataConfig& data);
 const TokenizerChoice* tokenizer_choice_of(const DataConfig& data);
+
+struct ContinualConfig {
+  int64_t tasks = 0;
+  bool mask_classes = false;
+  std::optional<int64_t> samples_per_class;
+  std::optional<int64_t> eval_samples_per_class;
+};
 
 struct OptimizerConfig {
   enum class Type : std::uint8_t { kSgd, kAdam, kAdamW, kAdafactor };
@@ -314,6 +346,7 @@ struct Config {
   std::optional<Path> pretrained;
   std::vector<std::string> freeze;
   DataConfig data;
+  std::optional<ContinualConfig> continual;
   OptimizerConfig optimizer;
   ScheduleConfig schedule;
   TrainConfig train;

@@ -42,6 +42,9 @@ class Dataset {
   /// Where samples differ in length: the tokens that one needs.
   virtual int64_t length(int64_t /*index*/) const { return 0; }
 
+  /// Where a sample has one label, and it is known without reading the sample.
+  virtual std::int32_t label(int64_t /*index*/) const { return kNoLabel; }
+
   /// Fills one sample's input and labels.
   virtual void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const = 0;
   /// The same for training.
@@ -53,7 +56,7 @@ class Dataset {
 
 /// One sample, without the batch's axis.
 struct SampleLayout {
-  TensorType input;  ///< u8[H, W, C] or i32[T].
+  TensorType input;  ///< Such as u8[H, W, C] or i32[T].
   Shape labels;      ///< [] or [T].
   /// Where samples differ in length: the values below T, rising, to which a batch of short ones may be padded instead.
   /// These and T are the buckets.
@@ -78,9 +81,10 @@ struct Data {
   std::unique_ptr<const Dataset> train;
   std::unique_ptr<const Dataset> eval;  ///< May be null.
   SampleLayout layout;
-  int64_t classes = 0;                   ///< All labels and tokens are below it.
-  std::vector<std::string> class_names;  ///< Empty if the data has none.
-  std::vector<double> pixel_mean;        ///< By channel, on a scale from 0 to 1.
+  std::optional<SampleLayout> other_eval_layout;  ///< Where evaluation has its own. Neither has buckets then.
+  int64_t classes = 0;                            ///< All labels and tokens are below it.
+  std::vector<std::string> class_names;           ///< Empty if the data has none.
+  std::vector<double> pixel_mean;                 ///< By channel, on a scale from 0 to 1.
   std::vector<double> pixel_deviation;
   std::vector<Setting> completions;   ///< The keys that the config left for the source to decide.
   double tokens_per_sample = 0;       ///< The mean of those that training predicts; 0 unless the samples are text.
@@ -94,6 +98,8 @@ struct Data {
   std::optional<int64_t> workers;      ///< The threads that read it, if the config says.
   std::optional<int64_t> max_damaged;  ///< Empty where no sample can turn out to be damaged.
   std::vector<std::string> damaged;    ///< Those that indexing has already found and left out.
+
+  const SampleLayout& eval_layout() const { return other_eval_layout ? *other_eval_layout : layout; }
 };
 
 /// What one rank finds out about the data, and sends to the others.

@@ -25,4 +25,7 @@ struct ExportOptions {
 /// and a folder that has anything in it.
 void export_model(const Path& folder, const Export& source, const ExportOptions& options);
 
+/// Refuses a model that transformers has no class for.
+void require_exportable(const ModelConfig& model);
+
 }  // namespace lockstep::hub

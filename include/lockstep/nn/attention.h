@@ -32,6 +32,7 @@ struct Reach {
   int64_t heads = 1;
   bool causal = false;
   Value lengths;      ///< Optional: of the keys.
+  Value edges;        ///< Optional.
   int64_t chunk = 0;  ///< 0: all are one.
   std::optional<Decoding> decoding;
 };

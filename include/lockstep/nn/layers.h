@@ -52,4 +52,10 @@ Value dropout(const Scope& scope, Value x, double rate, int64_t first_token = 0)
 /// Along the last axis, and in the precision of the activations.
 Value concatenate(const Scope& scope, std::initializer_list<Value> parts);
 
+/// [N, A, C] and [N, B, C] -> [N, A + B, C]
+Value join_tokens(const Scope& scope, Value front, Value back);
+
+/// Gives each run of `length` elements a root mean square of 1. It has no parameters.
+Value normalize(const Scope& scope, Value x, int64_t length, double epsilon);
+
 }  // namespace lockstep::nn

@@ -11,6 +11,7 @@ struct Parameter {
   Shape shape;
   Init init;
   std::optional<Shape> storage_shape;  ///< Larger than `shape` where kernels want padding.
+  bool in_f32 = false;                 ///< Whatever its role.
 };
 
 /// The parameter named by the scope's path. Weights and embeddings come in the precision of the activations, gains and

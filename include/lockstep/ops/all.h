@@ -2,6 +2,7 @@
 
 #include "lockstep/ops/attention.h"
 #include "lockstep/ops/batch_norm.h"
+#include "lockstep/ops/choosing.h"
 #include "lockstep/ops/convolution.h"
 #include "lockstep/ops/cross_entropy.h"
 #include "lockstep/ops/decoding.h"
@@ -11,6 +12,7 @@
 #include "lockstep/ops/layer_norm.h"
 #include "lockstep/ops/layout.h"
 #include "lockstep/ops/linear.h"
+#include "lockstep/ops/pointer.h"
 #include "lockstep/ops/pooling.h"
 #include "lockstep/ops/reduction.h"
 #include "lockstep/ops/rotary.h"
@@ -31,7 +33,8 @@ using AllOps =
            BatchNormGradInput, BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding,
            EmbeddingGrad, Iota, CountTokens, ShiftTokens, GridPlaces, SelfAttention, SelfAttentionGrad, Attention,
            AttentionGrad, RandomNormal, HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad, WriteCache,
-           CachedAttention, LinearByRows, CrossEntropy, CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed,
-           AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor, RunningAverage, RoundWeights>;
+           CachedAttention, LinearByRows, ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy,
+           CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd,
+           Adam, Adafactor, RunningAverage, RoundWeights>;
 
 }  // namespace lockstep::ops

@@ -54,7 +54,8 @@ struct AttentionPattern {
 };
 
 /// Attention of queries [N, T, heads * D] to keys and values [N, S, heads * D]; S is T unless the pattern is the plain
-/// one. Keys from the optional `lengths` i32[N] on are padding, and a query that sees no key gets zeros.
+/// one. Keys from the optional `lengths` i32[N] on are padding, and a query that sees no key gets zeros. Nor does a
+/// query see a key where the optional `edges` f32[N, S, T] has 0.
 ///
 /// The optional `order` i32[N, heads * rounds, T] sorts the tokens before they are cut into chunks, once for each
 /// round. The rounds' chunks form one ring, so that the first has one before it too. One softmax spans what a query
@@ -62,7 +63,7 @@ struct AttentionPattern {
 /// log-sum-exp.
 struct Attention {
   static constexpr std::string_view kName = "attention";
-  enum Input { kQueries, kKeys, kValues, kLengths, kOrder, kInputs };
+  enum Input { kQueries, kKeys, kValues, kLengths, kOrder, kEdges, kInputs };
   enum Output { kY, kLogSumExp };
 
   AttentionPattern pattern;
@@ -73,7 +74,7 @@ struct Attention {
 
 struct AttentionGrad {
   static constexpr std::string_view kName = "attention_grad";
-  enum Input { kDy, kQueries, kKeys, kValues, kLengths, kOrder, kY, kLogSumExp, kInputs };
+  enum Input { kDy, kQueries, kKeys, kValues, kLengths, kOrder, kEdges, kY, kLogSumExp, kInputs };
   enum Output { kDqueries, kDkeys, kDvalues };
 
   AttentionPattern pattern;

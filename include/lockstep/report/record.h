@@ -33,7 +33,9 @@ class Record {
   Json nested() const { return {json()}; }
   static Json list(const std::vector<Record>& records);
   static Json list(const std::vector<std::string>& texts);
-  /// For people: "loss 1.93  accuracy 0.891".
+  static Json list(const std::vector<double>& numbers);
+  static Json list(const std::vector<std::vector<double>>& rows);
+  /// For people, without what is nested: "loss 1.93  accuracy 0.891".
   std::string text() const;
 
  private:

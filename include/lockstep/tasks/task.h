@@ -1,23 +1,25 @@
 #pragma once
 
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "lockstep/config/config.h"
 #include "lockstep/data/dataset.h"
 #include "lockstep/graph/scope.h"
 #include "lockstep/optim/schedule.h"
+#include "lockstep/report/record.h"
+#include "lockstep/tasks/evaluation_sums.h"
 
 namespace lockstep {
 
-/// f32[1] values that add up to a sum over a micro-batch's real samples or tokens.
+/// f32 values that add up to a sum over a micro-batch's real samples or tokens.
 using Terms = std::vector<Value>;
 
 struct Metric {
   std::string name;
-  Terms sum;
+  Terms sum;  ///< With more than one element, it is reported as a list.
 };
+
+inline const std::string kPromptUsage = "prompt_usage";
 
 /// The loop divides each sum by the total of `count`.
 struct Objective {
@@ -29,21 +31,34 @@ struct Objective {
 /// Adds the model and its loss for a micro-batch's inputs and labels.
 using ObjectiveFunction = std::function<Objective(const Scope& scope, Value inputs, Value labels)>;
 
+/// A stretch of a run with data of its own. The optimizer and the schedule start anew with it, and it ends with an
+/// evaluation of all phases so far.
+struct Phase {
+  std::unique_ptr<const Dataset> train;
+  std::unique_ptr<const Dataset> eval;
+};
+
+/// What a task keeps of the evaluation at the end of each phase. Checkpoints carry it.
+using History = std::vector<std::vector<double>>;
+
 /// A model joined to its data, loss and metrics: all that the training loop knows of either.
 struct Task {
   Config config;  ///< With all that the data could tell filled in.
   Data data;
   Schedule schedule;
   ObjectiveFunction objective;
-  TokenizerFiles tokenizer;  ///< For the checkpoints to carry.
+  TokenizerFiles tokenizer;   ///< For the checkpoints to carry.
+  std::vector<Phase> phases;  ///< Empty where the run is one phase, on all of the data.
 
-  /// Those that follow from an evaluation's summed loss and its count.
-  std::vector<std::pair<std::string, double>> derived_metrics(double loss, double count) const;
+  /// Gives the metrics from the sums of each phase so far. It gets the earlier phases' history, and may add a row.
+  std::function<Record(std::span<const EvaluationSums> sums, History& history)> summarize;
+
+  const Dataset& train_data(int64_t phase) const { return *(phases.empty() ? data.train : phases[phase].train); }
+  const Dataset& eval_data(int64_t phase) const { return *(phases.empty() ? data.eval : phases[phase].eval); }
 };
 
 /// Loads the data, and refuses a model that does not suit it.
 Task make_task(const Config& config, int64_t memory_limit, DataIndex index, int threads = 1);
-
 inline Task make_task(const Config& config, int64_t memory_limit) {
   return make_task(config, memory_limit, index_data(config.data));
 }

@@ -5,9 +5,10 @@
 
 namespace lockstep {
 
-/// Collective. What Replica::evaluate() gives, and BLEU where the plan has programs to translate with.
+/// Collective. The task's metrics over the phases up to `phase`, and BLEU where the plan has programs to translate
+/// with. `history` is cut to the earlier phases, and the task may add a row. See Replica::evaluate() for `must_stop`.
 std::optional<Record> evaluate_model(
-    const Machine& machine, const Task& task, Replica& replica,
+    const Machine& machine, const Task& task, Replica& replica, int64_t phase, History& history,
     const std::function<bool()>& must_stop = [] { return false; });
 
 }  // namespace lockstep

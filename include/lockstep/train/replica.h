@@ -39,18 +39,22 @@ class Replica {
   /// Call it after writing the master weights.
   void round_weights() { round_weights_->run(); }
 
-  /// The position in the stream of samples at which the next step begins.
+  /// The position in the phase's stream of samples at which the next step begins.
   int64_t data_position() const { return data_position_; }
-  void seek(int64_t data_position);
+  void seek(int64_t phase, int64_t data_position);
+
+  /// Goes on to the start of the next phase's data, with the optimizer as it was before the first step.
+  void begin_next_phase();
 
   /// Trains on the next batch. It need not wait for the device, unless it is to append each launch's time to `times`.
   void step(double learning_rate, std::vector<LaunchTime>* times = nullptr);
   /// Waits for the device.
   StepOutcome last_step();
 
-  /// The metrics over every evaluation sample, each counted once. Empty if `must_stop`, which all ranks call between
-  /// their micro-batches and which must give all the same answer, says so.
-  std::optional<Record> evaluate(const std::function<bool()>& must_stop = [] { return false; });
+  /// The sums over every evaluation sample of a phase, each counted once. Empty if `must_stop`, which all ranks call
+  /// between their micro-batches and which must give all the same answer, says so.
+  std::optional<EvaluationSums> evaluate(
+      int64_t phase = 0, const std::function<bool()>& must_stop = [] { return false; });
 
   /// Gives the output of the plan's layer for each evaluation sample, in order. For a job of one rank.
   void infer(const std::function<void(int64_t sample, std::span<const float> output)>& use);
@@ -85,6 +89,7 @@ class Replica {
   std::vector<Bucket> buckets_;
   std::unique_ptr<Executable> update_;
   std::unique_ptr<Executable> round_weights_;
+  int64_t phase_ = 0;
   int64_t data_position_ = 0;
   std::optional<BatchStream> batches_;
   std::vector<std::string> damaged_;

@@ -34,6 +34,7 @@ class SavedModel {
   std::optional<hub::ModelFolder> hub_;
 };
 
+/// What is particular to a task: the last layer, and the prompts whose outputs it reads.
 std::set<std::string> head_of(const TensorTypes& tensors);
 
 /// Refuses, naming the tensors, a checkpoint of another architecture.

@@ -17,6 +17,7 @@
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
 #include "lockstep/ops/all.h"
+#include "lockstep/scalar/all.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -42,6 +43,14 @@ int threads_granted(int wanted) {
   granted += 1;
   return granted;
 }
+
+struct OnAllThreads {
+  template <class Element>
+  void operator()(int64_t count, const Element& element) const {
+#pragma omp parallel for schedule(static) firstprivate(element) if (count > 256)
+    for (int64_t at = 0; at < count; ++at) element(at);
+  }
+};
 
 class CpuExecutable final : public Executable {
  public:
@@ -162,6 +171,8 @@ class CpuBackend final : public Backend {
       return [this] { reducer_.wait_for_oldest(); };
     } else if constexpr (RunsOnOneDnn<T>) {
       return describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16()).bind(launch);
+    } else if constexpr (scalar::Serves<T>) {
+      return [&op, &launch] { scalar::run(op, launch, OnAllThreads{}); };
     } else {
       return [kernel = simd_kernel<T>(options_.isa), &op, &launch] { kernel(op, launch); };
     }

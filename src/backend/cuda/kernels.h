@@ -12,6 +12,9 @@ namespace lockstep::cuda {
 template <class T>
 void enqueue(const T& op, const Launch& launch, cudaStream_t stream);
 
+/// For the ops whose kernels are in lockstep/scalar.
+void enqueue_scalar(const Launch& launch, cudaStream_t stream);
+
 /// Sees both tensors as matrices, and copies between their top left corners, converting f32 and bf16. What the source
 /// does not cover becomes zero.
 void copy_corner(const Tensor& destination, const Tensor& source, cudaStream_t stream);

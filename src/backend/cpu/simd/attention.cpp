@@ -192,7 +192,8 @@ template <class Self>
 AttentionSetting apart_setting(const Self& op, const Launch& launch) {
   const auto& in = launch.inputs;
   return {op.pattern.geometry(in[Self::kQueries].shape(), in[Self::kKeys].shape(), in[Self::kOrder].type),
-          launch.in<std::int32_t>(Self::kLengths), launch.in<std::int32_t>(Self::kOrder)};
+          launch.in<std::int32_t>(Self::kLengths), launch.in<std::int32_t>(Self::kOrder),
+          launch.in<float>(Self::kEdges)};
 }
 
 }  // namespace

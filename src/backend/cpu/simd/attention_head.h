@@ -19,6 +19,7 @@ struct AttentionSetting {
   kernels::AttentionGeometry geometry;
   const std::int32_t* lengths = nullptr;
   const std::int32_t* order = nullptr;
+  const float* edges = nullptr;
   float dropout = 0;
   RandomStream random;
   const int64_t* positions = nullptr;
@@ -123,6 +124,7 @@ class Head {
     for (int64_t row = 0; row < count; ++row) {
       const float key = keys.places[first_key + row];
       const bool is_padding = first_key + row >= keys.count;
+      if (!is_padding && setting_.edges != nullptr) hide_without_edge(scores[row], keys[first_key + row]);
       if (!is_padding && (key < earliest_query_ || !(geometry.causal || geometry.avoids_self))) continue;
       // A query is hidden if it lies below `from` or at `own`.
       const float from = is_padding || geometry.causal ? key : 0;
@@ -158,6 +160,13 @@ class Head {
   int64_t key_end = 0;  ///< From here on, no current query sees a key.
 
  private:
+  void hide_without_edge(float* scores, int64_t key) const {
+    const float* edges = setting_.edges + (index / geometry.heads * geometry.keys + key) * geometry.queries;
+    for (int64_t query = 0; query < queries.count; ++query) {
+      if (edges[queries[query]] == 0) scores[query] = -__builtin_inff();
+    }
+  }
+
   int64_t place_in(int64_t slot) const {
     return geometry.sorted ? setting_.order[index * geometry.rounds * geometry.queries + slot] : slot;
   }

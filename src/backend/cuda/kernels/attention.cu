@@ -163,6 +163,7 @@ AttentionSetting packed_setting(const Self& op, const Launch& launch) {
   return {op.options.geometry(launch.inputs[Self::kQkv].shape()),
           nullptr,
           nullptr,
+          nullptr,
           DropoutRule(op.options.dropout),
           op.options.random,
           launch.in<int64_t>(Self::kPositions)};
@@ -172,14 +173,15 @@ template <class Self>
 AttentionSetting apart_setting(const Self& op, const Launch& launch) {
   const auto& in = launch.inputs;
   return {op.pattern.geometry(in[Self::kQueries].shape(), in[Self::kKeys].shape(), in[Self::kOrder].type),
-          launch.in<std::int32_t>(Self::kLengths), launch.in<std::int32_t>(Self::kOrder)};
+          launch.in<std::int32_t>(Self::kLengths), launch.in<std::int32_t>(Self::kOrder),
+          launch.in<float>(Self::kEdges)};
 }
 
 /// The rounds take turns with the workspace, so that the last writes the output.
 template <class Self, class T>
 void enqueue_forward(AttentionSetting setting, Qkv<const T> in, const Launch& launch, cudaStream_t stream) {
   const std::array sums{launch.out<float>(Self::kLogSumExp), launch.scratch<float>()};
-  for (; setting.round < setting.rounds; ++setting.round) {
+  for (; setting.round != setting.rounds; ++setting.round) {
     const int64_t left = setting.rounds - setting.round;
     start(attend<T>, setting.grid(setting.queries), stream, setting, in, heads_of<T>(launch.outputs[Self::kY]),
           setting.round > 0 ? sums[left % 2] : nullptr, sums[(left - 1) % 2]);
@@ -193,7 +195,7 @@ void enqueue_backward(AttentionSetting setting, Qkv<const T> in, Qkv<T> out, con
   const Saved<T> saved{in, heads_of<const T>(launch.inputs[Self::kDy]), launch.in<float>(Self::kLogSumExp), means};
   start(mean_gradients<T>, grid_for_warps(launch.inputs[Self::kLogSumExp].elements()), stream, setting, saved.dy.data,
         launch.in<T>(Self::kY), means);
-  for (; setting.round < setting.rounds; ++setting.round) {
+  for (; setting.round != setting.rounds; ++setting.round) {
     start(query_gradients<T>, setting.grid(setting.queries), stream, setting, saved, out.queries);
     start(key_and_value_gradients<T>, setting.grid(setting.keys), stream, setting, saved, out.keys, out.values);
   }

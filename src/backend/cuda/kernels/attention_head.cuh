@@ -23,6 +23,7 @@ struct AttentionSetting : kernels::AttentionGeometry {
 
   const std::int32_t* lengths = nullptr;
   const std::int32_t* order = nullptr;
+  const float* edges = nullptr;
   DropoutRule dropout{0};
   RandomStream random;
   const int64_t* positions = nullptr;
@@ -61,7 +62,9 @@ class Head {
 
   __device__ bool sees(int query, int key) const {
     return query >= 0 && key >= 0 && key < length_ && (!setting_.causal || key <= query) &&
-           !(setting_.avoids_self && key == query);
+           !(setting_.avoids_self && key == query) &&
+           (setting_.edges == nullptr ||
+            setting_.edges[(index / setting_.heads * setting_.keys + key) * setting_.queries + query] != 0);
   }
 
   __device__ Places places(Slots tile, int first) const {

@@ -6,6 +6,7 @@
 #include "backend/cuda/module/staging.h"
 #include "backend/cuda/module/survey.h"
 #include "lockstep/core/error.h"
+#include "lockstep/scalar/all.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -95,6 +96,8 @@ class CudaBackend final : public Backend {
       return libraries_->bind_linear(launch);
     } else if constexpr (ConvolutionOp<T>) {
       return libraries_->bind_convolution(launch);
+    } else if constexpr (scalar::Serves<T>) {
+      return [&launch, stream] { enqueue_scalar(launch, stream); };
     } else {
       if constexpr (AttentionOp<T>) {
         if (Kernel fused = libraries_->bind_attention(launch)) return fused;

@@ -1,0 +1,101 @@
+#include "tasks/continual.h"
+
+#include <fmt/format.h>
+
+#include "lockstep/core/activity.h"
+
+namespace lockstep {
+namespace {
+
+class Subset final : public Dataset {
+ public:
+  Subset(const Dataset& whole, std::vector<int64_t> samples) : whole_(whole), samples_(std::move(samples)) {}
+
+  int64_t size() const override { return std::ssize(samples_); }
+
+  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
+    whole_.read(samples_[index], input, labels);
+  }
+
+  void read_augmented(int64_t index, const Chance& chance, std::span<std::byte> input,
+                      std::span<std::int32_t> labels) const override {
+    whole_.read_augmented(samples_[index], chance, input, labels);
+  }
+
+ private:
+  const Dataset& whole_;
+  std::vector<int64_t> samples_;
+};
+
+/// Each task's samples, with at most the first `per_class` of each class. Classes are grouped as ops::KeepGroup does
+/// it.
+std::vector<std::unique_ptr<const Dataset>> split(const char* what, const Dataset* whole, int64_t tasks,
+                                                  int64_t classes, std::optional<int64_t> per_class) {
+  constexpr int64_t kMostSamples = 100'000'000;
+  const int64_t size = whole != nullptr ? whole->size() : 0;
+  if (size > kMostSamples)
+    refuse("continual can split at most {} samples, and the data has {}; use fewer", kMostSamples, size);
+  std::vector<std::vector<int64_t>> of_task(tasks);
+  std::vector<int64_t> of_class(classes);
+  for (int64_t index = 0; index < size; ++index) {
+    activity::pulse();
+    const int64_t label = whole->label(index);
+    if (++of_class[label] <= per_class.value_or(size)) of_task[label * tasks / classes].push_back(index);
+  }
+  std::vector<std::unique_ptr<const Dataset>> subsets;
+  for (std::vector<int64_t>& samples : of_task) {
+    if (samples.empty()) {
+      refuse("task {} of {} has no {} samples; lower continual.tasks, or give `data` some of every class",
+             subsets.size() + 1, tasks, what);
+    }
+    subsets.push_back(std::make_unique<Subset>(*whole, std::move(samples)));
+  }
+  return subsets;
+}
+
+/// Row i of the history has the accuracy on each of the tasks up to i, after training on that one.
+Record summarize_tasks(std::span<const EvaluationSums> tasks, History& history) {
+  EvaluationSums all = tasks.front();
+  for (const EvaluationSums& task : tasks.subspan(1)) all.add(task);
+
+  std::vector<double>& now = history.emplace_back();
+  double average = 0;
+  double forgetting = 0;
+  for (std::size_t task = 0; task < tasks.size(); ++task) {
+    now.push_back(tasks[task].means("accuracy").front());
+    average += now.back() / static_cast<double>(tasks.size());
+    if (task + 1 == tasks.size()) break;
+    double best = 0;
+    for (std::size_t row = 0; row + 1 < history.size(); ++row) {
+      if (task < history[row].size()) best = std::max(best, history[row][task]);
+    }
+    forgetting += (best - now.back()) / static_cast<double>(tasks.size() - 1);
+  }
+
+  Record record{{"loss", all.means("loss").front()},
+                {"accuracy", all.means("accuracy").front()},
+                {"samples", static_cast<int64_t>(all.samples)},
+                {"task", std::ssize(tasks)},
+                {"average_accuracy", average},
+                {"forgetting", forgetting},
+                {"accuracy_matrix", Record::list(history)}};
+  if (all.means(kPromptUsage).empty()) return record;
+  History usage;
+  for (const EvaluationSums& task : tasks) usage.push_back(task.means(kPromptUsage));
+  return record.add(kPromptUsage, Record::list(usage));
+}
+
+}  // namespace
+
+void split_by_class(Task& task, const ContinualConfig& config, int64_t classes) {
+  if (config.tasks > classes)
+    refuse("continual.tasks is {}, but there are only {} classes; lower it", config.tasks, classes);
+  Data& data = task.data;
+  auto train = split("training", data.train.get(), config.tasks, classes, config.samples_per_class);
+  auto eval = split("evaluation", data.eval.get(), config.tasks, classes, config.eval_samples_per_class);
+  for (int64_t index = 0; index < config.tasks; ++index)
+    task.phases.push_back({std::move(train[index]), std::move(eval[index])});
+  task.summarize = summarize_tasks;
+}
+
+}  // namespace lockstep
