@@ -1,8 +1,8 @@
 """Alternates `lockstep bench` with the same training step in PyTorch, on the same cores, and prints a table.
 
 The workloads `images` (decoding and augmenting, against torchvision), `index` (a folder of ImageNet's size), `generate`
-and `reformer` (against transformers), `tokenize` (against tokenizers) and `translate` (the German-English example, whole)
-run only when they are named. They write under TMPDIR.
+and `reformer` (against transformers), `tokenize` (against tokenizers) and `translate` (the German-English example,
+whole) run only when they are named. They write under TMPDIR.
 """
 
 import argparse

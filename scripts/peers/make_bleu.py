@@ -7,7 +7,32 @@ from pathlib import Path
 from sacrebleu import corpus_bleu
 
 WORDS = [
-    *"the The cat Straße 今天 it's e.g. U.S.A. 3.14 1,000 1. .5 a,b 2-3 x-y ... ., (so) [a] {b} a/b $5 50% #1".split(),
+    *[
+        "the",
+        "The",
+        "cat",
+        "Straße",
+        "今天",
+        "it's",
+        "e.g.",
+        "U.S.A.",
+        "3.14",
+        "1,000",
+        "1.",
+        ".5",
+        "a,b",
+        "2-3",
+        "x-y",
+        "...",
+        ".,",
+        "(so)",
+        "[a]",
+        "{b}",
+        "a/b",
+        "$5",
+        "50%",
+        "#1",
+    ],
     *[
         "&quot;",
         "&amp;lt;",

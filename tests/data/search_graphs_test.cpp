@@ -7,8 +7,9 @@ namespace {
 
 constexpr int kFar = 1000;
 
-struct Sample {
-  Sample(const SearchColumns& columns, const std::function<void(std::span<std::byte>, std::span<std::int32_t>)>& read)
+struct SearchedGraph {
+  SearchedGraph(const SearchColumns& columns,
+                const std::function<void(std::span<std::byte>, std::span<std::int32_t>)>& read)
       : columns(columns), cells(columns.nodes * columns.width()), parents(columns.nodes) {
     read(std::as_writable_bytes(std::span(cells)), parents);
     nodes = std::ranges::find(parents, kNoLabel) - parents.begin();
@@ -62,7 +63,7 @@ TEST(SearchGraphs, AnswersAndHintsFollowFromTheShortestPathsWithTiesToTheLowestN
   std::map<int64_t, int> sizes;
   int ties = 0;
   for (int64_t position = 0; position < 300; ++position) {
-    const Sample sample({16, 3}, [&](auto input, auto labels) {
+    const SearchedGraph sample({16, 3}, [&](auto input, auto labels) {
       data.train->read_augmented(0, {{5}, position}, input, labels);
     });
     ties += sample.check();
@@ -74,7 +75,7 @@ TEST(SearchGraphs, AnswersAndHintsFollowFromTheShortestPathsWithTiesToTheLowestN
 
   double density = 0;
   for (int64_t index = 0; index < data.eval->size(); ++index) {
-    const Sample sample({64, 0}, [&](auto input, auto labels) { data.eval->read(index, input, labels); });
+    const SearchedGraph sample({64, 0}, [&](auto input, auto labels) { data.eval->read(index, input, labels); });
     sample.check();
     EXPECT_EQ(sample.nodes, 64);
     EXPECT_EQ(sample.at(48, 0), 0.75);

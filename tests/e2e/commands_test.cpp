@@ -60,7 +60,7 @@ TEST_F(Commands, PlansEveryShippedConfig) {
     const Json plan = lockstep(Words{"plan", source_path("configs") / name, "--json", "--ranks", "2"} +
                                set(stand_ins(std::filesystem::path(name).stem())))
                           .result();
-    EXPECT_EQ(plan["trainable_parameters"], plan["parameters"]) << name;
+    EXPECT_EQ(plan["trainable_parameters"] == plan["parameters"], !name.starts_with("l2p")) << name;
     int64_t sum = 0;
     for (const Json& bytes : plan["memory_bytes"]) sum += bytes.get<int64_t>();
     EXPECT_EQ(plan["memory_bytes"]["total"], sum / 2) << name;
