@@ -56,7 +56,7 @@ lockstep_module(ops USES graph kernels)
 lockstep_module(nn USES ops)
 lockstep_module(models USES nn config)
 lockstep_module(optim USES ops config)
-lockstep_module(device USES graph)
+lockstep_module(device USES ops)
 lockstep_module(scalar USES ops device)
 lockstep_module(compile USES ops device)
 lockstep_module(runtime USES compile)
@@ -65,6 +65,8 @@ lockstep_module(backend/cpu USES scalar cluster PRIVATE DNNL::dnnl OpenMP::OpenM
 lockstep_module(backend/cuda USES scalar cluster PRIVATE ${CMAKE_DL_LIBS})
 lockstep_module(formats USES core PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB LibArchive::LibArchive PkgConfig::ISAL)
 lockstep_messages(formats example)
+# Each has a loop over all of a model's weights or gradients.
+set_source_files_properties(formats/checksum.cpp cluster/bf16_sum.cpp PROPERTIES COMPILE_OPTIONS -O3)
 lockstep_module(image USES core PRIVATE JPEG::JPEG PNG::PNG PkgConfig::EXIF PkgConfig::WEBP)
 # A fused multiply-add could round a filter's weights differently from one CPU to another.
 target_compile_options(lockstep_image PRIVATE -ffp-contract=off -ftree-vectorize)

@@ -14,7 +14,7 @@ function(lockstep_register_tests target)
   set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deal DiskSpace Error File
                  Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
-  set(mostly_waiting Agreement Continual Errors Hosts Language Photos Pretrained Saving Stopping Translation Watchdog)
+  set(mostly_waiting Agreement Continual Errors Hosts Language Photos Pretrained Saving Scaling Stopping Translation Watchdog)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${light}.*"
                        PROPERTIES TIMEOUT 300 PROCESSORS 2 ${ARGN})

@@ -84,6 +84,18 @@ void add_launch_options(CLI::App& command, Arguments& arguments) {
       ->excludes(hosts);
 }
 
+void add_profile(CLI::App& command, Arguments& arguments) {
+  CLI::Option* profile =
+      command.add_flag("--profile", arguments.profile, "Time a few steps op by op, and write a trace");
+  const auto in_a_folder = [](const std::string& path) {
+    return is_directory(std::filesystem::absolute(path).parent_path()) ? "" : "its folder does not exist";
+  };
+  command.add_option("--trace", arguments.trace, "Where to write it; trace.json by default")
+      ->type_name("FILE")
+      ->needs(profile)
+      ->check(in_a_folder);
+}
+
 void add_generate(CLI::App& app, Arguments& arguments) {
   GenerationArguments& wanted = arguments.generation;
   CLI::App* command =
@@ -135,6 +147,10 @@ void add_tokenize(CLI::App& app, Arguments& arguments) {
 
 }  // namespace
 
+std::filesystem::path trace_path(const Arguments& arguments, const std::filesystem::path& usual_folder) {
+  return arguments.trace.value_or(usual_folder / "trace.json");
+}
+
 Arguments parse_arguments(int argc, const char* const* argv) {
   Arguments arguments;
   CLI::App app("Trains a ResNet or a Transformer, alone or data-parallel under mpirun.", "lockstep");
@@ -144,6 +160,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   CLI::App* train = add_command(app, arguments, "train", "Train, or go on training, and print a summary", run_train);
   add_config(*train, arguments);
   add_launch_options(*train, arguments);
+  add_profile(*train, arguments);
   train->add_option("--output", arguments.output, "The run folder, in place of output_dir")->type_name("DIR");
   train->add_option("--stop-after", arguments.stop_after, "Save and stop at this step; the schedule stays as it is")
       ->type_name("STEP")
@@ -169,7 +186,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   bench->add_option("--steps", arguments.steps, "How many steps to time")
       ->check(from_one_to(10'000'000))
       ->capture_default_str();
-  bench->add_flag("--profile", arguments.profile, "Also time one step op by op");
+  add_profile(*bench, arguments);
   bench->add_flag("--data-only", arguments.data_only, "Time reading the batches, with no model")->excludes("--profile");
 
   CLI::App* eval = add_command(app, arguments, "eval", "Evaluate a saved model", run_eval);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -57,6 +58,7 @@ struct Arguments {
   std::optional<std::string> gpu;
   int64_t steps = 10;
   bool profile = false;
+  std::optional<std::string> trace;
   bool data_only = false;
   std::vector<std::string> cases;
   std::vector<std::string> files;
@@ -72,6 +74,9 @@ struct Arguments {
   int64_t shard_tokens = 1'000'000'000;
   GenerationArguments generation;
 };
+
+/// Where --profile writes.
+std::filesystem::path trace_path(const Arguments& arguments, const std::filesystem::path& usual_folder);
 
 /// Refuses a wrong command line.
 Arguments parse_arguments(int argc, const char* const* argv);

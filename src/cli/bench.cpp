@@ -6,6 +6,7 @@
 #include "cli/setup.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/train/profile.h"
 #include "lockstep/train/weights.h"
 
 namespace lockstep::cli {
@@ -38,34 +39,12 @@ std::vector<double> time_steps(Replica& replica, Backend& backend, const Schedul
   return {seconds.begin() + kUntimedSteps, seconds.end()};
 }
 
-/// One step's launches: summed by op, the slowest first, and one by one.
-Record profile_step(Replica& replica, double learning_rate) {
-  // The step before it keeps the device busy while the host queues this one's launches.
-  std::vector<LaunchTime> times;
-  replica.step(learning_rate);
-  replica.step(learning_rate, &times);
-
-  struct Total {
-    std::string op;
-    int64_t calls = 0;
-    double seconds = 0;
-    int64_t bytes = 0;
-  };
-  std::vector<Total> totals;
-  std::vector<Record> layers;
-  for (const LaunchTime& time : times) {
-    layers.push_back({{"name", time.path}, {"op", time.op}, {"seconds", time.seconds}, {"bytes", time.bytes}});
-    auto total = std::ranges::find(totals, time.op, &Total::op);
-    if (total == totals.end()) total = totals.insert(total, {time.op});
-    *total = {time.op, total->calls + 1, total->seconds + time.seconds, total->bytes + time.bytes};
-  }
-  std::ranges::sort(totals, std::greater{}, &Total::seconds);
-  std::vector<Record> ops;
-  ops.reserve(totals.size());
-  for (const auto& [op, calls, seconds, bytes] : totals) {
-    ops.push_back({{"op", op}, {"calls", calls}, {"seconds", seconds}, {"bytes", bytes}});
-  }
-  return {{"profile", Record::list(ops)}, {"layers", Record::list(layers)}};
+Record profile_steps(const Arguments& arguments, const Cluster& cluster, Replica& replica, double learning_rate) {
+  Profile profile(cluster);
+  for (int64_t step = 0; step < std::min<int64_t>(3, arguments.steps); ++step)
+    profile.time_step(replica, learning_rate);
+  profile.report(trace_path(arguments, ""));
+  return profile.last_step();
 }
 
 /// The fields that every result has.
@@ -128,6 +107,10 @@ ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster) {
   const OwnMemory own_memory = machine.backend.own_memory();
 
   Record result = timing(arguments, task, seconds, !skipped);
+  double flops = replica->take_effort().flops * static_cast<double>(arguments.steps) /
+                 static_cast<double>(kUntimedSteps + arguments.steps);
+  cluster.sum(std::span(&flops, 1));
+  result.add("flops_per_second", flops / result.number("wall_time"));
   Record extras{{"steps", arguments.steps},
                 {"ranks", cluster.size()},
                 {"device", machine.backend.description()},
@@ -140,7 +123,8 @@ ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster) {
                 {"slowest_step_seconds", std::ranges::max(seconds)},
                 {"loss", outcome.loss}};
   if (machine.backend.has_own_memory()) extras.add("memory_bandwidth", own_memory.bandwidth);
-  if (arguments.profile) extras.add(profile_step(*replica, task.schedule.learning_rate(outcome.updates)));
+  if (arguments.profile)
+    extras.add(profile_steps(arguments, cluster, *replica, task.schedule.learning_rate(outcome.updates)));
   result.add({{"peak_memory_bytes",
                cluster.max(machine.backend.has_own_memory() ? own_memory.used_bytes : peak_memory_bytes())},
               {"extras", extras.nested()}});

@@ -36,7 +36,8 @@ void embed_images(const Arguments& arguments, const Cluster& cluster, const Save
 void embed_text(const Arguments& arguments, const Cluster& cluster, const SavedModel& model, const Config& config) {
   const auto& language_model = std::get<LanguageModelConfig>(config.model);
   if (language_model.translates() && !arguments.layer.starts_with("encoder")) {
-    refuse("--layer {} needs a translation; name one of the encoder's, such as encoder.final_norm", arguments.layer);
+    refuse("--layer {} is not in the encoder, and the rest needs a translation; name one such as encoder.final_norm",
+           arguments.layer);
   }
   std::vector<std::vector<Token>> lines;
   int64_t tokens = 0;

@@ -28,6 +28,12 @@ Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
              model.folder().string());
     }
   }
+  // Shorter samples leave the model as it is.
+  if (const auto* text = std::get_if<LanguageModelConfig>(&config.model)) {
+    const int64_t saved = std::get<LanguageModelConfig>(Config::from_resolved(model.config()).model).max_context;
+    if (text->max_context < saved)
+      config = Config::from_resolved(config.resolved, {{"model.max_context", std::to_string(saved)}});
+  }
   // Training text is not needed. Training images may tell how the others are labelled, but need not be at hand.
   if (const auto* pairs = std::get_if<ParallelTextConfig>(&config.data);
       pairs != nullptr && !pairs->eval.sources.empty()) {
@@ -85,7 +91,7 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   // A model that is not from a checkpoint has no step, and counts as having seen all phases.
   const int64_t step = cluster.max(manifest.step);
   const int64_t last_phase = task.schedule.phase_of(step > 0 ? step : task.schedule.total_steps());
-  History history = manifest.history;
+  History history = history_for(config, manifest);
   const Record metrics = evaluate_model(machine, task, *replica, last_phase, history).value();
   damage.share(replica->take_damaged());
   damage.note_evaluation(metrics);

@@ -1,6 +1,6 @@
 #include "cli/setup.h"
-#include "cli/table.h"
 #include "lockstep/core/units.h"
+#include "lockstep/report/table.h"
 #include "lockstep/train/saved_model.h"
 
 namespace lockstep::cli {

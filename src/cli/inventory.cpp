@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
-#include "cli/table.h"
 #include "lockstep/backend/cuda/loader.h"
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/units.h"
+#include "lockstep/report/table.h"
 
 namespace lockstep::cli {
 namespace {

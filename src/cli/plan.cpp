@@ -3,12 +3,13 @@
 
 #include "cli/devices.h"
 #include "cli/setup.h"
-#include "cli/table.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
+#include "lockstep/report/table.h"
 #include "lockstep/train/fit.h"
 #include "lockstep/train/saved_model.h"
+#include "lockstep/train/step_work.h"
 #include "lockstep/train/tokenizers.h"
 
 namespace lockstep::cli {
@@ -37,6 +38,21 @@ std::string as_tables(const JobPlan& plan, const Task& task, const Target& targe
                      count_of(task.schedule.total_steps(), "step"), count_of(task.config.train.batch_size, "sample"),
                      plan.options.micro_batch_size, count_of(plan.options.ranks, "rank"), target.description(),
                      to_string(plan.options.precision), plan.options.recompute ? ", recomputing activations" : "");
+}
+
+Record work_record(const Work& work) {
+  Record by_op;
+  int64_t all_bytes = 0;
+  for (const auto& [op, bytes] : work.bytes_by_op) {
+    by_op.add(op, bytes);
+    all_bytes += bytes;
+  }
+  std::vector<Record> exchanges;
+  for (const auto& [bytes, flops_before] : work.exchanges)
+    exchanges.push_back({{"bytes", bytes}, {"flops_before", flops_before}});
+  return {
+      {"launches", work.launches},           {"flops", work.flops},           {"bytes", all_bytes},
+      {"product_bytes", work.product_bytes}, {"bytes_by_op", by_op.nested()}, {"exchanges", Record::list(exchanges)}};
 }
 
 std::string as_json(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
@@ -69,6 +85,7 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                 {"memory_bytes", memory.nested()},
                 {"free_memory_bytes", free_bytes},
                 {"fits", plan.total_memory_bytes() <= free_bytes},
+                {"work", work_record(work_of_step(plan, task.config.train.batch_size)).nested()},
                 {"tensors", Record::list(tensors)},
                 {"layers", Record::list(layers)}}
       .json();

@@ -11,6 +11,7 @@
 #include <set>
 #include <sstream>
 
+#include "cluster/bf16_sum.h"
 #include "cluster/watchdog.h"
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/cluster/resources.h"
@@ -31,9 +32,18 @@ void in_messages(std::span<T> values, const Send& send) {
 }
 
 template <class T>
-void sum_over_ranks(std::span<T> values, MPI_Datatype type) {
-  in_messages(values,
-              [&](T* data, int count) { MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, MPI_COMM_WORLD); });
+void sum_over_ranks(std::span<T> values, MPI_Datatype type, MPI_Op op = MPI_SUM) {
+  in_messages(values, [&](T* data, int count) { MPI_Allreduce(MPI_IN_PLACE, data, count, type, op, MPI_COMM_WORLD); });
+}
+
+/// MPI's form in place would leave the share at the start, and anything in the rest.
+template <class T>
+void sum_share(std::span<T> values, int ranks, int rank, MPI_Datatype type, MPI_Op op) {
+  thread_local std::vector<T> share;
+  share.resize(values.size() / ranks);
+  const activity::Waiting waiting;
+  MPI_Reduce_scatter_block(values.data(), share.data(), static_cast<int>(share.size()), type, op, MPI_COMM_WORLD);
+  std::ranges::copy(share, values.subspan(rank * share.size()).begin());
 }
 
 }  // namespace
@@ -155,6 +165,24 @@ void Cluster::sum(std::span<double> values) const {
 
 void Cluster::sum(std::span<int64_t> values) const {
   if (size_ > 1) sum_over_ranks(values, MPI_INT64_T);
+}
+
+void Cluster::sum(std::span<BFloat16> values) const {
+  if (size_ > 1) sum_over_ranks(values, MPI_UINT16_T, bf16_sum());
+}
+
+void Cluster::sum_own_share(std::span<float> values) const {
+  if (size_ > 1) sum_share(values, size_, rank_, MPI_FLOAT, MPI_SUM);
+}
+
+void Cluster::sum_own_share(std::span<BFloat16> values) const {
+  if (size_ > 1) sum_share(values, size_, rank_, MPI_UINT16_T, bf16_sum());
+}
+
+void Cluster::gather_shares(std::span<float> values) const {
+  const activity::Waiting waiting;
+  const auto share = static_cast<int>(values.size() / size_);
+  if (size_ > 1) MPI_Allgather(MPI_IN_PLACE, 0, MPI_FLOAT, values.data(), share, MPI_FLOAT, MPI_COMM_WORLD);
 }
 
 int64_t Cluster::min(int64_t value) const {

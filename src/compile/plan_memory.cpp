@@ -45,7 +45,10 @@ class BufferAssignment {
       for (int slot = 0; slot < std::ssize(node.outputs); ++slot) {
         const Value& output = node.outputs[slot];
         if (!output) continue;
-        of_value[output.id] = buffer_for(node, index, slot);
+        const auto home = graph.homes.find(output.id);
+        of_value[output.id] = home != graph.homes.end()
+                                  ? add({Block::kPersistent, home->second, output.type.bytes()}, index)
+                                  : buffer_for(node, index, slot);
         Buffer& buffer = buffers[of_value[output.id]];
         buffer.last = std::max(buffer.last, last_use[output.id]);
       }

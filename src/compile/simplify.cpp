@@ -18,6 +18,7 @@ void keep_only(Graph& graph, const std::vector<bool>& keep) {
 std::vector<int> count_readers(const Graph& graph, std::span<const Value> results) {
   std::vector<int> readers(graph.value_count);
   for (const Value& result : results) ++readers[result.id];
+  for (const auto& home : graph.homes) ++readers[home.first];
   for (const Node& node : graph.nodes) {
     for (const Value& input : node.inputs) {
       if (input) ++readers[input.id];
@@ -31,6 +32,7 @@ std::vector<int> count_readers(const Graph& graph, std::span<const Value> result
 void prune(Graph& graph, std::span<const Value> results) {
   std::vector<bool> needed(graph.value_count);
   for (const Value& result : results) needed[result.id] = true;
+  for (const auto& home : graph.homes) needed[home.first] = true;
   const auto is_needed = [&](const Value& value) { return value && needed[value.id]; };
   const auto is_update = [](const Alias& alias) { return alias.kind == Alias::Kind::kUpdate; };
 

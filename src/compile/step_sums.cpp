@@ -14,37 +14,54 @@ Value read(Graph& graph, const std::string& path, const StateRef& state) {
   return graph.add(path, Op(state), {}).front();
 }
 
-/// For the offset of each state that is accumulated into, the index of the last node that does so.
-std::map<int64_t, std::size_t> find_last_writers(const Graph& graph) {
-  const std::vector<int> producer = graph.producers();
-  std::map<int64_t, std::size_t> last_writer;
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    const Node& node = graph.nodes[index];
-    if (node.op.as<ops::Accumulate>() == nullptr && node.op.as<ops::AccumulateFixed>() == nullptr) continue;
-    for (const Alias& update : node.op.aliases()) {
-      last_writer[graph.nodes[producer[node.inputs[update.input].id]].op.as<StateRef>()->offset] = index;
-    }
-  }
-  return last_writer;
-}
-
 constexpr std::string_view kFixedSuffix = ".fixed";
 
 Value read(Graph& graph, const State& state) { return read(graph, state.name, {state.offset, state.type}); }
 
+struct Addition {
+  const State* total;
+  Value term;
+  bool first;
+};
+
+/// Has the node, which is about to be appended, write the term into its total. Returns false if it cannot.
+bool write_in_place(Graph& graph, Node& node, const Addition& addition, Value restart_flag, bool only_turn) {
+  const auto shares_input = [](const Alias& alias) { return alias.kind != Alias::Kind::kMayOverwrite; };
+  if (!node.has_kernel() || std::ranges::any_of(node.op.aliases(), shares_input)) return false;
+  if (!addition.first || !only_turn) {
+    const std::optional<int> addend = node.op.addend_slot();
+    if (!addend || node.inputs[*addend] || node.outputs.front().id != addition.term.id) return false;
+    Value total = read(graph, *addition.total);
+    if (addition.first)
+      total = graph.add(addition.total->name, Op(ops::Accumulate{}), {total, {}, restart_flag}).front();
+    node.inputs[*addend] = total;
+  }
+  graph.homes[addition.term.id] = addition.total->offset;
+  return true;
+}
+
+/// By value id, with each use as a term counted.
+std::vector<int> count_uses(const Graph& graph, const std::vector<Summand>& summands) {
+  std::vector<int> uses(graph.value_count);
+  const auto count = [&](const std::vector<Value>& values) {
+    for (const Value& value : values) {
+      if (value) ++uses[value.id];
+    }
+  };
+  for (const Node& node : graph.nodes) count(node.inputs);
+  for (const Summand& summand : summands) count(summand.terms);
+  return uses;
+}
+
 /// In fixed point, if there is a `limit` for the terms.
 std::vector<const State*> add_terms(Graph& graph, StateTable& states, std::vector<Summand> summands,
-                                    std::optional<float> limit) {
+                                    std::optional<float> limit, bool only_turn = false) {
   const std::vector<int> producer = graph.producers();
   const auto made_at = [&](const Value& term) { return producer[term.id]; };
   for (Summand& summand : summands) std::ranges::stable_sort(summand.terms, {}, made_at);
   std::ranges::stable_sort(summands, {}, [&](const Summand& summand) { return made_at(summand.terms.back()); });
 
-  struct Addition {
-    const State* total;
-    Value term;
-    bool first;
-  };
+  const std::vector<int> uses = count_uses(graph, summands);
   const State& restart = states.declare({.name = kRestartSums, .type = i32({1})});
   std::vector<const State*> totals;
   std::vector<std::vector<Addition>> after_node(graph.nodes.size());
@@ -63,8 +80,14 @@ std::vector<const State*> add_terms(Graph& graph, StateTable& states, std::vecto
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   const Value restart_flag = read(graph, restart);
   for (std::size_t index = 0; index < nodes.size(); ++index) {
+    std::vector<Addition> apart;
+    for (const Addition& addition : after_node[index]) {
+      const bool is_sole = !limit && uses[addition.term.id] == 1;
+      if (!is_sole || !write_in_place(graph, nodes[index], addition, restart_flag, only_turn))
+        apart.push_back(addition);
+    }
     graph.nodes.push_back(std::move(nodes[index]));
-    for (const auto& [state, term, first] : after_node[index]) {
+    for (const auto& [state, term, first] : apart) {
       std::vector inputs{read(graph, *state), term, first ? restart_flag : Value{}};
       if (limit) inputs.push_back(read(graph, *totals.back()));
       graph.add(state->name, limit ? Op(ops::AccumulateFixed{*limit}) : Op(ops::Accumulate{}), inputs);
@@ -75,8 +98,8 @@ std::vector<const State*> add_terms(Graph& graph, StateTable& states, std::vecto
 
 }  // namespace
 
-std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<Summand> summands) {
-  return add_terms(graph, states, std::move(summands), std::nullopt);
+std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<Summand> summands, bool only_turn) {
+  return add_terms(graph, states, std::move(summands), std::nullopt, only_turn);
 }
 
 std::vector<const State*> accumulate_in_fixed_point(Graph& graph, StateTable& states, std::vector<Summand> summands,
@@ -103,32 +126,6 @@ StateRef span_of(std::span<const State* const> states) {
   const int64_t begin = states.front()->offset;
   const int64_t end = states.back()->offset + states.back()->type.bytes();
   return {begin, {dtype, {(end - begin) / size_of(dtype)}}};
-}
-
-void all_reduce_in_buckets(Graph& graph, std::span<const State* const> sums, int64_t bucket_bytes) {
-  const std::map<int64_t, std::size_t> last_writer = find_last_writers(graph);
-  std::vector<std::vector<StateRef>> after_node(graph.nodes.size());
-  std::size_t first = 0;
-  std::size_t complete_at = 0;
-  for (std::size_t last = 0; last < sums.size(); ++last) {
-    complete_at = std::max(complete_at, last_writer.at(sums[last]->offset));
-    const StateRef bucket = span_of(sums.subspan(first, last - first + 1));
-    if (bucket.type.bytes() < bucket_bytes && last + 1 < sums.size()) continue;
-    after_node[complete_at].push_back(bucket);
-    first = last + 1;
-  }
-
-  const std::string path = "all_reduce";
-  std::vector<Node> nodes = std::exchange(graph.nodes, {});
-  std::vector<Value> pending;
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
-    graph.nodes.push_back(std::move(nodes[index]));
-    for (const StateRef& state : after_node[index]) {
-      const Value bucket = read(graph, path, state);
-      pending.push_back(graph.add(path, Op(ops::AllReduceStart{}), {bucket}).front());
-    }
-  }
-  for (const Value& bucket : pending) graph.add(path, Op(ops::AllReduceWait{}), {bucket});
 }
 
 }  // namespace lockstep

@@ -120,6 +120,11 @@ class Verifier {
       }
       follows_input |= must_share;
     }
+    if (const auto home = program_.graph.homes.find(node.outputs[output].id); home != program_.graph.homes.end()) {
+      if (written.block != Block::kPersistent || written.offset != home->second)
+        fail("output {} is not at its home", output);
+      return;
+    }
     if (written.block == Block::kPersistent && !follows_input) fail("output {} overwrites state", output);
   }
 

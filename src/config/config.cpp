@@ -29,7 +29,7 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
     refuse("model.{} is {}, but {} has {}; leave it out", key, quote(model[key]), pretrained->string(),
            quote(inherited[key]));
   }
-  inherited.update(model);
+  inherited.update(model, /*merge_objects=*/true);
   model = inherited;
 }
 

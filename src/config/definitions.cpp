@@ -28,6 +28,9 @@ TrainConfig read_train(Section& in, const Config& config) {
   train.precision = static_cast<TrainConfig::Precision>(in.choice("precision", {"auto", "f32", "bf16"}, 0));
   train.seed = in.integer("seed", 0, {.min = 0, .max = std::numeric_limits<int64_t>::max()});
   train.label_smoothing = in.real("label_smoothing", 0, kFraction);
+  if (train.label_smoothing > 0 && std::holds_alternative<GraphTransformerConfig>(config.model)) {
+    refuse("{} would reward parents that are not neighbours; leave it out", in.name("label_smoothing"));
+  }
   train.log_every = in.integer("log_every", 10);
   in.null_is_zero("eval_every");
   train.eval_every = in.integer("eval_every", 1000, {.min = 0});
@@ -37,6 +40,12 @@ TrainConfig read_train(Section& in, const Config& config) {
   if (train.reproducible && !train.micro_batch_size) {
     refuse("{} needs a number for {}, since \"auto\" depends on the ranks", in.name("reproducible"),
            in.name("micro_batch_size"));
+  }
+  train.shard_optimizer = in.flag("shard_optimizer", false);
+  train.bf16_gradients = in.choice("gradient_precision", {"f32", "bf16"}, 0) == 1;
+  if (train.reproducible && train.bf16_gradients) {
+    refuse(R"({} "bf16" rounds each rank's sum, and so cannot combine with {}; turn one off)",
+           in.name("gradient_precision"), in.name("reproducible"));
   }
   return train;
 }
@@ -73,6 +82,11 @@ OptimizerConfig read_optimizer(Section& in, const Config& config) {
       refuse("{} needs {} above 0", in.name("nesterov"), in.name("momentum"));
     }
   } else if (optimizer.type == Type::kAdafactor) {
+    if (config.train.shard_optimizer) {
+      refuse(
+          R"(train.shard_optimizer cannot combine with {} "adafactor", which needs whole tensors and has little state to shard; turn it off)",
+          in.name("type"));
+    }
     optimizer.learning_rate = in.real("learning_rate", 0.03 / gentler);  // A share of each tensor's own size.
     optimizer.weight_decay = in.real("weight_decay", 0);
   } else {

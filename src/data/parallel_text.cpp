@@ -81,6 +81,10 @@ bool is_held_out(const std::string& source, double fraction) {
   return unit_interval(random_stream(0, "held out").draw(0, digest.crc32).word[0]) < fraction;
 }
 
+bool is_quoted(const std::string& text) { return text.size() > 1 && text.front() == '"' && text.back() == '"'; }
+
+bool is_escaped_cell(const std::string& text) { return is_quoted(text) && text.find(R"("")", 1) != std::string::npos; }
+
 /// Gathers the tokens of both splits in one stream, in files that have no name.
 class PairCollector {
  public:
@@ -98,6 +102,9 @@ class PairCollector {
     int64_t kept = 0;
     int64_t blank = 0;
     int64_t too_long = 0;
+    int64_t quoted = 0;
+    bool doubles_quotes = false;
+    const int64_t evaluated_before = std::ssize(eval_);
     for (std::vector<EncodedPair> pairs; !(pairs = encode_some(reader, tokenizer_, threads)).empty();) {
       for (EncodedPair& pair : pairs) {
         if (pair.text.source.empty() || pair.text.target.empty()) {
@@ -106,6 +113,8 @@ class PairCollector {
           ++too_long;
         } else {
           ++kept;
+          quoted += is_quoted(pair.text.source) && is_quoted(pair.text.target) ? 1 : 0;
+          doubles_quotes |= is_escaped_cell(pair.text.source) || is_escaped_cell(pair.text.target);
           add(std::move(pair), eval_fraction);
         }
       }
@@ -113,9 +122,23 @@ class PairCollector {
     const std::string dropped = fmt::format("{} with a blank side and {} with more than the {} tokens of model.context",
                                             format_count(blank), format_count(too_long), config_.context);
     if (kept == 0) refuse("{} holds no pair that can be used, but {}", files.sources.front().string(), dropped);
-    log::info("{} has {}{}", key, count_of(kept, "pair"), blank + too_long > 0 ? "; dropped are " + dropped : "");
+    const int64_t evaluated = std::ssize(eval_) - evaluated_before;
+    log::info(
+        "{} has {}{}{}", key, count_of(kept, "pair"),
+        eval_fraction > 0 && eval_fraction < 1 ? fmt::format(", {} of them held out", format_count(evaluated)) : "",
+        blank + too_long > 0 ? "; dropped are " + dropped : "");
+    if (eval_fraction > 0 && evaluated == 0) {
+      log::warn("data.eval_fraction ({}) holds out no pair, so nothing is evaluated; raise it, or give data.eval",
+                eval_fraction);
+    }
+    if (doubles_quotes || quoted == kept) {
+      log::warn("{} has cells in quotes, as spreadsheets write them, and the quotes count as text; save it without",
+                key);
+    }
     data_.dropped_samples += blank + too_long;
   }
+
+  void train_on_evaluated() { train_ = eval_; }
 
   void finish() {
     shards_.close();
@@ -164,9 +187,12 @@ Data load_source(const ParallelTextConfig& config, const std::optional<Tokenizer
   const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(files ? *files : train_tokenizer(config));
   Data data{.classes = tokenizer->vocabulary(), .start_token = end_of_sentence(*tokenizer)};
   PairCollector collector(config, *tokenizer, data);
-  at_place("data.train", [&] { collector.read("data.train", config.train, config.eval_fraction, threads); });
+  const bool same_files = config.train.sources == config.eval.sources && config.train.targets == config.eval.targets;
+  if (!same_files)
+    at_place("data.train", [&] { collector.read("data.train", config.train, config.eval_fraction, threads); });
   if (!config.eval.sources.empty())
     at_place("data.eval", [&] { collector.read("data.eval", config.eval, 1, threads); });
+  if (same_files) collector.train_on_evaluated();
   collector.finish();
   return data;
 }

@@ -1,8 +1,9 @@
 #include "lockstep/formats/checksum.h"
 
-#include <zlib.h>
+#include <isa-l/crc.h>
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "lockstep/core/activity.h"
@@ -18,7 +19,7 @@ constexpr int64_t kPiece = 4 * kMebibyte;
 void Digest::add(std::span<const std::byte> more) {
   for (int64_t done = 0; done < std::ssize(more); done += kPiece) {
     const int64_t count = std::min(kPiece, std::ssize(more) - done);
-    crc32 = static_cast<std::uint32_t>(crc32_z(crc32, reinterpret_cast<const Bytef*>(&more[done]), count));
+    crc32 = crc32_gzip_refl(crc32, reinterpret_cast<const unsigned char*>(&more[done]), count);
     activity::pulse();
   }
   bytes += std::ssize(more);
@@ -34,6 +35,13 @@ Digest digest_of_file(const std::filesystem::path& path) {
     digest.add(piece);
   }
   return digest;
+}
+
+bool all_finite(std::span<const float> values) {
+  constexpr std::uint32_t kExponent = 0x7F800000U;
+  std::uint32_t found = 0;
+  for (const float value : values) found |= (std::bit_cast<std::uint32_t>(value) & kExponent) == kExponent ? 1U : 0U;
+  return found == 0;
 }
 
 }  // namespace lockstep

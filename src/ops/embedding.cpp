@@ -20,6 +20,7 @@ void Embedding::differentiate(Backward& backward) const {
 Types EmbeddingGrad::infer(const InputTypes& in) const {
   const TensorType& dy = in.floating(kDy, "the gradient");
   in.expect(kIds, "ids", i32(dy.shape.without_back()));
+  in.allow(kAddend, "the addend", f32({table_rows, dy.shape.back()}));
   return {f32({table_rows, dy.shape.back()})};
 }
 

@@ -34,6 +34,7 @@ Types LinearGradWeight::infer(const InputTypes& in) const {
   const TensorType& x = in.floating(kX, "the input");
   const int64_t outputs = in.floating(kDy, "the gradient").shape.back();
   in.expect(kDy, "the gradient", {x.dtype, x.shape.with_back(outputs)});
+  in.allow(kAddend, "the addend", f32({outputs, x.shape.back()}));
   return {f32({outputs, x.shape.back()})};
 }
 

@@ -4,7 +4,8 @@ namespace lockstep::ops {
 
 Types Accumulate::infer(const InputTypes& in) const {
   in.allow(kRestart, "the restart flag", i32({1}));
-  return {in.expect(kTerm, "the term", in.expect(kTotal, "the total", f32(in[kTotal].shape)))};
+  in.allow(kTerm, "the term", in.expect(kTotal, "the total", f32(in[kTotal].shape)));
+  return {in[kTotal]};
 }
 
 Types AccumulateFixed::infer(const InputTypes& in) const {
@@ -19,7 +20,7 @@ Types FromFixed::infer(const InputTypes& in) const {
 }
 
 Types AllReduceStart::infer(const InputTypes& in) const {
-  return {in[kBucket].dtype == DType::kI64 ? in[kBucket] : in.expect(kBucket, "the bucket", f32(in[kBucket].shape))};
+  return {in[kBucket].dtype == DType::kI64 ? in[kBucket] : in.floating(kBucket, "the bucket")};
 }
 
 }  // namespace lockstep::ops

@@ -58,9 +58,15 @@ Types RunningAverage::infer(const InputTypes& in) const {
   return {in.expect(kMean, "the mean", f32({channels})), in.expect(kVariance, "the variance", f32({channels}))};
 }
 
-Types RoundWeights::infer(const InputTypes& in) const {
-  const Shape& shape = in.expect(kWeight, "the weight", f32(in[kWeight].shape)).shape;
-  return {in.expect(kWorking, "the working weight", {DType::kBF16, shape})};
+Types CopyInto::infer(const InputTypes& in) const {
+  return {in.expect(kTarget, "the target",
+                    {in.floating(kTarget, "the target").dtype, in.floating(kSource, "the source").shape})};
+}
+
+Types BlockNorms::infer(const InputTypes& in) const {
+  const int64_t blocks = ceil_div(in[kX].shape.elements(), kBlock);
+  in.expect(kX, "the input", f32({blocks * kBlock}));
+  return {f32({1, blocks})};
 }
 
 }  // namespace lockstep::ops

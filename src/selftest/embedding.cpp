@@ -48,6 +48,21 @@ void addend_case(Example& example) {
   example.seed("y", example.emit(Op(Embedding{}), {ids, table, addend}));
 }
 
+/// The second lookup's gradient is added to the first one's.
+void shared_table_case(Example& example) {
+  const Value table = example.variable("table", example.working({23, 24}));
+  for (const std::string name : {"first", "second"}) {
+    example.seed(name,
+                 example.emit(Op(Embedding{}), {example.input(name + "_ids", i32({9}), integers_below(23)), table}));
+  }
+}
+
+void bypassed_table_case(Example& example) {
+  const Value table = example.variable("table", f32({7, 5}));
+  add_bypass(example, table);
+  example.seed("y", example.emit(Op(Embedding{}), {example.input("ids", i32({4}), integers_below(7)), table}));
+}
+
 void iota_case(Example& example) { example.output("y", example.emit(Op(Iota{{5, 3, 2203}}))); }
 
 }  // namespace
@@ -63,6 +78,8 @@ void add_embedding(Table& table) {
   table.add("embedding/many_ids", lookup_case({9, 1031}, {301, 8}));
   table.add("embedding/addend", addend_case);
   table.add("embedding/tokens_and_places", tokens_and_places_case);
+  table.add("embedding/shared_table", shared_table_case);
+  table.add("embedding/bypassed_table", bypassed_table_case);
   table.add("iota/large", iota_case);
 }
 

@@ -41,6 +41,20 @@ struct LinearCase {
   }
 };
 
+/// The second product's gradient of the weight is added to the first one's.
+void shared_weight_case(Example& example) {
+  const Value weight = example.variable("weight", example.working({19, 24}), normal(0, 0.2));
+  for (const std::string name : {"first", "second"}) {
+    example.seed(name, example.emit(Op(Linear{}), {example.input(name + "_x", example.working({7, 24})), weight}));
+  }
+}
+
+void bypassed_weight_case(Example& example) {
+  const Value weight = example.variable("weight", f32({5, 9}));
+  add_bypass(example, weight);
+  example.seed("y", example.emit(Op(Linear{}), {example.input("x", f32({3, 9})), weight}));
+}
+
 auto by_rows_case(const Shape& x, int64_t outputs, bool bias, bool residual) {
   return [=](Example& example) {
     const Value input = example.input("x", example.working(x));
@@ -76,6 +90,8 @@ void add_linear(Table& table) {
   add(table, "linear/residual_aligned", {.x = {3, 24, 40}, .outputs = 72, .residual = true});
   add(table, "linear/residual_deep", {.x = {5, 2051}, .outputs = 19, .residual = true});
   add(table, "linear/residual_one_row", {.x = {1, 21}, .outputs = 21, .residual = true});
+  table.add("linear/shared_weight", shared_weight_case);
+  table.add("linear/bypassed_weight", bypassed_weight_case);
   table.add("linear_by_rows/one_row", by_rows_case({1, 1, 37}, 19, /*bias=*/true, /*residual=*/false));
   table.add("linear_by_rows/seven_rows", by_rows_case({1, 7, 211}, 6, /*bias=*/true, /*residual=*/true));
   table.add("linear_by_rows/aligned", by_rows_case({5, 1096}, 21, /*bias=*/false, /*residual=*/true));

@@ -13,7 +13,8 @@ void accumulate(Call& call) {
   const bool restart = call.has(Accumulate::kRestart) && call.integer(Accumulate::kRestart) != 0;
   Reals& total = call.out[Accumulate::kNewTotal];
   for (std::size_t i = 0; i < total.size(); ++i) {
-    total[i] = (restart ? 0 : call.in[Accumulate::kTotal][i]) + call.in[Accumulate::kTerm][i];
+    total[i] = (restart ? 0 : call.in[Accumulate::kTotal][i]) +
+               (call.has(Accumulate::kTerm) ? call.in[Accumulate::kTerm][i] : 0);
   }
 }
 
@@ -62,6 +63,14 @@ auto accumulate_case(const Shape& shape, std::optional<double> restart, const Fi
   };
 }
 
+auto clear_case(double restart) {
+  return [=](Example& example) {
+    const Value total = example.input("total", f32({1036}));
+    example.output("total", example.emit(Op(Accumulate{}),
+                                         {total, Value{}, example.input("restart", i32({1}), cycle({restart}))}));
+  };
+}
+
 void two_buckets_case(Example& example) {
   const Value first = example.input("first", f32({1031}));
   const Value first_pending = example.emit(Op(AllReduceStart{}), {first});
@@ -85,6 +94,8 @@ void add_reduction(Table& table) {
   table.add("accumulate/continue", accumulate_case({3, 11003}, 0), kOneRounding);
   table.add("accumulate/aligned", accumulate_case({3, 3080}, 0), kOneRounding);
   table.add("accumulate/restart_over_nan", accumulate_case({37}, 1, cycle({kNaN, kInfinity})), {.arithmetic = 0});
+  table.add("accumulate/clear", clear_case(1));
+  table.add("accumulate/keep", clear_case(0));
   table.add("fixed_point/continue", fixed_point_case(33013, 0, normal(0, 100)), kOneRounding);
   table.add("fixed_point/rounding",
             fixed_point_case(7, 1, cycle({0x1p-33, -0x1p-33, 0x3p-33, 0x1p-34, -0x3p-34, 0, 999})), kOneRounding);

@@ -7,7 +7,7 @@
 namespace lockstep::selftest {
 namespace {
 
-using ops::Adafactor, ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
+using ops::Adafactor, ops::Adam, ops::PrepareUpdate, ops::CopyInto, ops::RunningAverage, ops::Sgd;
 
 void prepare_update(Call& call) {
   using Self = PrepareUpdate;
@@ -130,7 +130,14 @@ void running_average(Call& call) {
   }
 }
 
-void round_weights(Call& call) { call.out[RoundWeights::kNewWorking] = call.in[RoundWeights::kWeight]; }
+void block_norms(Call& call) {
+  Reals& norms = call.out[ops::BlockNorms::kNorms];
+  for (std::size_t i = 0; i < call.in[0].size(); ++i)
+    norms[i / ops::BlockNorms::kBlock] += call.in[0][i] * call.in[0][i];
+  for (Real& norm : norms) norm = sqrt(norm);
+}
+
+void copy_into(Call& call) { call.out[CopyInto::kNewTarget] = call.in[CopyInto::kSource]; }
 
 /// What an optimizer's case starts from. PrepareUpdate runs first, as it does in training.
 struct Step {
@@ -224,10 +231,16 @@ auto running_average_case(int64_t channels, double weight, const Step& step = {}
   };
 }
 
-void round_weights_case(Example& example) {
-  const Value working = example.input("working", {DType::kBF16, {33013}});
-  const Value weight = example.input("weight", f32({33013}));
-  example.output("working", example.emit(Op(RoundWeights{}), {working, weight}));
+auto copy_case(DType dtype, int64_t size) {
+  return [=](Example& example) {
+    const Value target = example.input("target", {dtype, {size}});
+    example.output("target", example.emit(Op(CopyInto{}), {target, example.input("source", example.working({size}))}));
+  };
+}
+
+void block_norms_case(Example& example) {
+  example.output("norms",
+                 example.emit(Op(ops::BlockNorms{}), {example.input("x", f32({9 * ops::BlockNorms::kBlock}))}));
 }
 
 }  // namespace
@@ -238,7 +251,8 @@ void add_update(Table& table) {
   table.define(Adam::kName, adam);
   table.define(Adafactor::kName, adafactor);
   table.define(RunningAverage::kName, running_average);
-  table.define(RoundWeights::kName, round_weights);
+  table.define(CopyInto::kName, copy_into);
+  table.define(ops::BlockNorms::kName, block_norms);
 
   constexpr Tolerance kFewRoundings{.arithmetic = 1e-6};  // About 16 of 2^-24 each.
   const auto add = [&](const char* name, std::function<void(Example&)> build) {
@@ -272,7 +286,9 @@ void add_update(Table& table) {
   add("update/running_average", running_average_case(531, 24));
   add("update/running_average_weight_0", running_average_case(19, 0));
   add("update/running_average_skips", running_average_case(19, 24, {.loss = kNaN}));
-  table.add("update/round_weights", round_weights_case, {.arithmetic = 0});
+  add("update/block_norms", block_norms_case);
+  table.add("update/copy_into_bf16", copy_case(DType::kBF16, 33013), {.arithmetic = 0});
+  table.add("update/copy_into_f32", copy_case(DType::kF32, 1032), {.arithmetic = 0});
 }
 
 }  // namespace lockstep::selftest

@@ -53,7 +53,8 @@ std::vector<std::unique_ptr<const Dataset>> split(const char* what, const Datase
   return subsets;
 }
 
-/// Row i of the history has the accuracy on each of the tasks up to i, after training on that one.
+/// Row i of the history has the accuracy on each of the tasks up to i, after training on that one. It is empty
+/// if the model was not trained on these tasks.
 Record summarize_tasks(std::span<const EvaluationSums> tasks, History& history) {
   EvaluationSums all = tasks.front();
   for (const EvaluationSums& task : tasks.subspan(1)) all.add(task);
@@ -76,9 +77,9 @@ Record summarize_tasks(std::span<const EvaluationSums> tasks, History& history) 
                 {"accuracy", all.means("accuracy").front()},
                 {"samples", static_cast<int64_t>(all.samples)},
                 {"task", std::ssize(tasks)},
-                {"average_accuracy", average},
-                {"forgetting", forgetting},
-                {"accuracy_matrix", Record::list(history)}};
+                {"average_accuracy", average}};
+  if (std::ranges::none_of(history, &std::vector<double>::empty)) record.add("forgetting", forgetting);
+  record.add("accuracy_matrix", Record::list(history));
   if (all.means(kPromptUsage).empty()) return record;
   History usage;
   for (const EvaluationSums& task : tasks) usage.push_back(task.means(kPromptUsage));

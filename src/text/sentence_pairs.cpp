@@ -38,10 +38,11 @@ std::optional<SentencePair> PairReader::next_of_two_files() {
 }
 
 std::optional<SentencePair> PairReader::next_of_one_file() {
-  const std::optional<std::string> line = source_->next_line();
+  std::optional<std::string> line = source_->next_line();
   if (!line) return {};
   if (trimmed(*line).empty()) return SentencePair{};
-  const int64_t tabs = std::ranges::count(*line, '\t');
+  int64_t tabs = std::ranges::count(*line, '\t');
+  for (; tabs > 1 && line->back() == '\t'; --tabs) line->pop_back();  // Empty columns.
   if (tabs != 1) {
     refuse("line {} of {} has {}, and must have one, between a sentence and its translation; {}", lines_ + 1,
            sources_[index_].string(), count_of(tabs, "tab"),

@@ -63,4 +63,10 @@ std::optional<Record> evaluate_model(const Machine& machine, const Task& task, R
   return bleu ? std::optional(metrics.add("bleu", *bleu)) : std::nullopt;
 }
 
+History history_for(const Config& config, const Manifest& manifest) {
+  if (manifest.history.empty()) return {};
+  const auto tasks = [](const Config& of) { return of.continual ? of.continual->tasks : 0; };
+  return tasks(Config::from_resolved(manifest.config)) == tasks(config) ? manifest.history : History{};
+}
+
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include <array>
 #include <numeric>
 
+#include "lockstep/compile/buckets.h"
 #include "lockstep/compile/differentiate.h"
 #include "lockstep/compile/simplify.h"
 #include "lockstep/compile/step_sums.h"
@@ -15,6 +16,7 @@
 #include "lockstep/decode/translation.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/update.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/tasks/freeze.h"
 
@@ -23,6 +25,7 @@ namespace {
 
 /// Large enough to use a link's bandwidth, and small enough that most are sent while the backward pass still runs.
 constexpr int64_t kBucketBytes = 16 * kMebibyte;
+constexpr int64_t kLastBucketBytes = kMebibyte;
 
 /// The last value that the layer, or one within it, computes.
 Value output_of(const Graph& graph, const std::string& layer) {
@@ -32,7 +35,7 @@ Value output_of(const Graph& graph, const std::string& layer) {
     if (node.inputs.empty() || node.path == "loss") continue;
     if (node.path == layer || node.path.starts_with(layer + ".")) output = node.outputs.front();
     const std::string outermost = node.path.substr(0, node.path.find('.'));
-    if (outermost_layers.empty() || outermost_layers.back() != outermost) outermost_layers.push_back(outermost);
+    if (std::ranges::count(outermost_layers, outermost) == 0) outermost_layers.push_back(outermost);
   }
   if (!output) {
     refuse("the model has no layer \"{}\"; it has {}, and those within them, which `lockstep plan` lists", layer,
@@ -63,21 +66,22 @@ class JobPlanner {
     const TrainConfig& train = task_.config.train;
     const PlanOptions& options = plan_.options;
     const int64_t micro_batches = ceil_div(train.batch_size, options.micro_batch_size);
+    // Rank 0 takes the most turns.
+    const bool only_turn = Deal{train.batch_size, options.micro_batch_size, options.ranks}.turns() == 1;
     std::vector<const State*> sums =
         train.reproducible ? accumulate_in_fixed_point(step.graph, plan_.states, std::move(summands), micro_batches)
-                           : accumulate(step.graph, plan_.states, std::move(summands));
-    if (is_first) sums_ = std::move(sums);
+                           : accumulate(step.graph, plan_.states, std::move(summands), only_turn);
+    if (is_first) {
+      sums_ = std::move(sums);
+      plan_update(parameters, step.step_sums);
+    }
     prune(step.graph);
     fuse(step.graph);
 
     BucketPrograms& programs = plan_.buckets[bucket];
-    // Rank 0 takes the most turns.
-    if (Deal{train.batch_size, options.micro_batch_size, options.ranks}.turns() > 1) {
-      programs.accumulate = plan_memory(step.graph, target_);
-    }
-    if (options.ranks > 1) all_reduce_in_buckets(step.graph, sums_, kBucketBytes);
+    if (!only_turn) programs.accumulate = plan_memory(step.graph, target_);
+    if (options.ranks > 1) reduce_buckets(step.graph, buckets_);
     programs.accumulate_and_reduce = plan_memory(std::move(step.graph), target_);
-    if (is_first) plan_update(parameters, sums_, step.step_sums);
   }
 
   void plan_evaluation(std::size_t bucket) {
@@ -178,15 +182,47 @@ class JobPlanner {
     return parameters;
   }
 
-  void plan_update(std::span<const State* const> parameters, std::vector<const State*> summed,
-                   std::span<const StepSum> sums) {
+  /// Declares padding after the gradients, which must be the last states so far, so that they come to whole shares.
+  Sharding shard(const StateRef& gradients) const {
+    const int64_t unit = plan_.options.ranks * ops::BlockNorms::kBlock;
+    const TensorType padded = f32({round_up(gradients.type.shape.elements(), unit)});
+    if (const int64_t missing = gradients.offset + padded.bytes() - plan_.states.bytes(); missing > 0) {
+      plan_.states.declare({.name = "step.padding", .kind = StateKind::kSum, .type = {DType::kU8, {missing}}});
+    }
+    return {cut_into_buckets({gradients.offset, padded}, unit, kLastBucketBytes, kBucketBytes), plan_.options.ranks,
+            plan_.options.rank};
+  }
+
+  /// The loss and the statistics are always summed in full, and in their own precision. So are sums in fixed point.
+  void choose_buckets(std::size_t gradient_count, const std::optional<Sharding>& sharding) {
+    const TrainConfig& train = task_.config.train;
+    const auto cut = [](std::span<const State* const> sums) {
+      return cut_into_buckets(span_of(sums), kTensorAlignment, kLastBucketBytes, kBucketBytes);
+    };
+    const std::span sums(sums_);
+    for (const StateRef& span : cut(sums.first(sums.size() - (train.reproducible ? 0 : gradient_count))))
+      buckets_.push_back({span});
+    if (train.reproducible) return;
+    for (const StateRef& span : sharding ? sharding->buckets : cut(sums.last(gradient_count))) {
+      buckets_.push_back(
+          {span, sharding ? ops::Collective::kReduceScatter : ops::Collective::kAllReduce, train.bf16_gradients});
+    }
+  }
+
+  void plan_update(std::span<const State* const> parameters, std::span<const StepSum> sums) {
+    const Config& config = task_.config;
     Builder update = builder(/*training=*/true);
-    if (task_.config.train.reproducible) summed = add_float_sums(update.graph, plan_.states, summed);
+    const std::vector<const State*> summed =
+        config.train.reproducible ? add_float_sums(update.graph, plan_.states, sums_) : sums_;
     const StateRef gradients = span_of(std::span(summed).last(parameters.size()));
+    const std::optional sharding = config.train.shard_optimizer ? std::optional(shard(gradients)) : std::nullopt;
+    choose_buckets(parameters.size(), sharding);
+
     const Scope scope(update);
     const auto total = [&](const std::string& name) { return scope.read(plan_.states.at(name)); };
-    const StepTotals totals{scope.emit(gradients), total(kStepLoss), total(kStepCount)};
-    const Value control = add_update(scope, task_.config.optimizer, parameters, totals);
+    const StepTotals totals{gradients, total(kStepLoss), total(kStepCount)};
+    const Value control = sharding ? add_sharded_update(scope, config.optimizer, parameters, totals, *sharding)
+                                   : add_update(scope, config.optimizer, parameters, totals);
     for (const StepSum& sum : sums) {
       if (sum.apply) sum.apply(scope / sum.name, total(sum.name), control);
     }
@@ -197,6 +233,7 @@ class JobPlanner {
   const Target& target_;
   JobPlan& plan_;
   std::vector<const State*> sums_;  // As they lie in memory.
+  std::vector<Bucket> buckets_;
 };
 
 std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, const Target& target) {
@@ -211,7 +248,7 @@ std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, co
   const int64_t streams = BatchStream::memory_bytes(task.data.layout, plan.options.micro_batch_size) +
                           BatchStream::memory_bytes(task.data.eval_layout(), plan.options.micro_batch_size);
   const int64_t on_host = target.has_own_memory() ? 0 : task.data.memory_bytes + streams;
-  const int64_t snapshot = task.config.checkpoint.async && !target.has_own_memory() ? plan.checkpoint_bytes() : 0;
+  const int64_t snapshot = target.has_own_memory() ? 0 : plan.snapshot_bytes(task.config);
   return {{"parameters", bytes_of(StateKind::kParameter) + bytes_of(StateKind::kStatistic)},
           {"working_weights", bytes_of(StateKind::kWorking)},
           {"gradients", bytes_of(StateKind::kSum)},
@@ -246,14 +283,24 @@ int64_t JobPlan::parameter_count(bool trainable_only) const {
   return count;
 }
 
+int64_t JobPlan::snapshot_bytes(const Config& config) const {
+  return !config.output_dir ? 0 : config.checkpoint.async ? checkpoint_bytes() : sharded_bytes();
+}
+
 int64_t JobPlan::checkpoint_bytes() const {
   int64_t bytes = 0;
   for (const State& state : states) {
     if (state.kind == StateKind::kParameter || state.kind == StateKind::kStatistic ||
-        state.kind == StateKind::kOptimizer) {
+        (state.kind == StateKind::kOptimizer && state.part_of.empty())) {
       bytes += state.logical_type().bytes();
     }
   }
+  return bytes + sharded_bytes();
+}
+
+int64_t JobPlan::sharded_bytes() const {
+  int64_t bytes = 0;
+  for (const auto& tensor : states.sharded) bytes += tensor.second.bytes();
   return bytes;
 }
 

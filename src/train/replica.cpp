@@ -4,9 +4,11 @@
 #include <iterator>
 
 #include "lockstep/compile/step_sums.h"
+#include "lockstep/core/stopwatch.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/update.h"
 #include "lockstep/optim/optimizer.h"
+#include "lockstep/train/step_work.h"
 
 namespace lockstep {
 
@@ -21,7 +23,7 @@ Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const 
       round_weights_(executor_.load(plan.round_weights)) {
   for (const BucketPrograms& bucket : plan.buckets) {
     buckets_.push_back({executor_.load(bucket.accumulate), executor_.load(bucket.accumulate_and_reduce),
-                        executor_.load(bucket.evaluate)});
+                        executor_.load(bucket.evaluate), work_of(bucket.accumulate_and_reduce).flops});
   }
 }
 
@@ -57,7 +59,12 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times) {
   send(nn::kStepPosition, std::as_bytes(std::span(&data_position_, 1)));
   if (config.reproducible) executor_.write_scalar<int64_t>(plan_.states.at(kSumsOverflow), 0);
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
-    const Bucket& bucket = buckets_[upload(batches_->next()).bucket];
+    const Stopwatch wait;
+    const Batch& batch = batches_->next();
+    const double waited = wait.seconds();
+    if (times != nullptr) times->push_back({"data", kWaitForData, waited});
+    const Bucket& bucket = buckets_[upload(batch).bucket];
+    effort_ = {effort_.flops + bucket.flops, effort_.seconds_for_data + waited};
     executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), turn == 0 ? 1 : 0);
     run(turn + 1 < share.turns() ? *bucket.accumulate : *bucket.accumulate_and_reduce);
   }

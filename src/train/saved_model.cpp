@@ -49,7 +49,9 @@ SavedModel::SavedModel(const Path& model) : folder_(is_from_hub(model) ? model :
 
 std::set<std::string> SavedModel::check(const TensorTypes& wanted, Head head) const {
   Differences differences = hub_ ? hub_->differences(wanted) : differences_of(*checkpoint_, wanted);
-  std::set<std::string> afresh = head_of(wanted);
+  std::set<std::string> afresh = tensors_under("head.", wanted);
+  // New prompts change what the head reads.
+  if (!has_prompts(Config::from_resolved(config()).model)) afresh.merge(tensors_under("prompts.", wanted));
   const auto in_head = [&](const auto& difference) { return afresh.contains(difference.first); };
   if (head == Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
   refuse_any(differences, folder_, "Leave the keys of `model` and data.image_size to it, or use another model");
@@ -60,12 +62,12 @@ std::vector<float> SavedModel::read(const std::string& name, const Shape& shape)
   return hub_ ? hub_->read(name, shape) : checkpoint_->model().read_floats(name);
 }
 
-std::set<std::string> head_of(const TensorTypes& tensors) {
-  std::set<std::string> head;
+std::set<std::string> tensors_under(const std::string& prefix, const TensorTypes& tensors) {
+  std::set<std::string> names;
   for (const auto& entry : tensors) {
-    if (entry.first.starts_with("head.") || entry.first.starts_with("prompts.")) head.insert(entry.first);
+    if (entry.first.starts_with(prefix)) names.insert(entry.first);
   }
-  return head;
+  return names;
 }
 
 void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted) {

@@ -8,28 +8,14 @@
 #include "lockstep/train/weights.h"
 
 namespace lockstep {
-namespace {
-
-/// The same contents from a copy on the host, which training does not change.
-CheckpointContents snapshot_of(const CheckpointContents& contents) {
-  const auto copies = std::make_shared<std::map<std::string, std::vector<std::byte>>>();
-  for (const TensorTypes* tensors : {&contents.model, &contents.optimizer}) {
-    for (const auto& [name, type] : *tensors) {
-      contents.read(name, 0, (*copies)[name] = std::vector<std::byte>(type.bytes()));
-      activity::pulse();
-    }
-  }
-  return {contents.model, contents.optimizer,
-          [copies](const std::string& name, int64_t offset, std::span<std::byte> piece) {
-            std::copy_n(copies->at(name).begin() + offset, piece.size(), piece.begin());
-          },
-          contents.attachments};
-}
-
-}  // namespace
-
 Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, RunFolder* folder)
-    : machine_(machine), cluster_(machine.cluster), task_(task), replica_(replica), history_(history), folder_(folder) {
+    : machine_(machine),
+      cluster_(machine.cluster),
+      task_(task),
+      replica_(replica),
+      history_(history),
+      folder_(folder),
+      snapshot_(cluster_, replica.plan().states.sharded) {
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
     best_ = folder_->best_value(best->metric);
   }
@@ -54,19 +40,20 @@ void Saver::save(int64_t step, bool prune) {
   const Stopwatch stopwatch;
   check_replicas(step);
   const CheckpointConfig& config = task_.config.checkpoint;
+  const CheckpointContents saved_contents = contents(/*all_copied=*/config.async);
   const auto delete_old = [this, &config, prune] {
     if (prune && folder_ != nullptr) folder_->prune(config.keep, config.keep_every_steps);
   };
   cluster_.on_root([&] {
     folder_->metrics().sync();  // No checkpoint may be ahead of its log.
     if (config.async) {
-      writing_ = std::async(std::launch::async, [=, this, saved = manifest(step), copy = snapshot_of(contents())] {
-        folder_->save(saved, copy);
+      writing_ = std::async(std::launch::async, [=, this, saved = manifest(step)] {
+        folder_->save(saved, saved_contents);
         delete_old();
         return stopwatch.seconds();
       });
     } else {
-      folder_->save(manifest(step), contents());
+      folder_->save(manifest(step), saved_contents);
     }
   });
   if (!config.async) {
@@ -83,11 +70,13 @@ void Saver::keep_if_best(int64_t step, const Record& metrics) {
   if (!cluster_.broadcast_flag(!best_ || (best->highest ? value > *best_ : value < *best_))) return;
 
   const activity::Phase phase("saving");
+  if (!replica_.plan().states.sharded.empty()) finish();  // That save still reads the snapshot.
   check_replicas(step);
+  const CheckpointContents saved_contents = contents(/*all_copied=*/false);
   cluster_.on_root([&] {
     Manifest saved = manifest(step);
     saved.metrics[best->metric] = value;
-    folder_->save_best(saved, contents());
+    folder_->save_best(saved, saved_contents);
   });
   best_ = value;
 }
@@ -115,8 +104,9 @@ void Saver::check_replicas(int64_t step) const {
       for (int64_t offset = 0; offset < type.bytes(); offset += kPieceBytes) {
         const auto piece = std::span(buffer).first(std::min(kPieceBytes, type.bytes() - offset) / sizeof(float));
         contents.read(name, offset, std::as_writable_bytes(piece));
-        digest.add(std::as_bytes(piece));
-        if (std::ranges::all_of(piece, [](float value) { return std::isfinite(value); })) continue;
+        if (cluster_.size() > 1) digest.add(std::as_bytes(piece));
+        activity::pulse();
+        if (all_finite(piece)) continue;
         fail("step {}: training diverged: {} is not finite, and was not saved; lower optimizer.learning_rate", step,
              name);
       }
@@ -137,9 +127,10 @@ void Saver::check_replicas(int64_t step) const {
                   step, cluster_.describe(static_cast<int>(digests.rend() - odd) - 1)));
 }
 
-CheckpointContents Saver::contents() const {
+CheckpointContents Saver::contents(bool all_copied) {
   CheckpointContents all = checkpoint_contents(replica_);
   all.attachments = task_.tokenizer;
+  all.read = snapshot_.take(all, all_copied);
   return all;
 }
 

@@ -5,6 +5,7 @@
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/train/run_folder.h"
 #include "lockstep/train/session.h"
+#include "train/snapshot.h"
 
 namespace lockstep {
 
@@ -30,7 +31,8 @@ class Saver {
  private:
   /// Fails unless every replica has the same finite weights.
   void check_replicas(int64_t step) const;
-  CheckpointContents contents() const;
+  /// Collective. See Snapshot.
+  CheckpointContents contents(bool all_copied);
   Manifest manifest(int64_t step) const;
 
   const Machine& machine_;
@@ -42,6 +44,7 @@ class Saver {
   Stopwatch since_save_;
   std::optional<double> slowest_seconds_;
   std::optional<double> best_;
+  Snapshot snapshot_;
   std::future<double> writing_;  // Gives its seconds.
 };
 

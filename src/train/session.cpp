@@ -70,6 +70,7 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
   // Hosts may differ, and all ranks must decide alike.
   const bool all_bf16 = cluster.min(choose_precision(task.config.train, target) == DType::kBF16 ? 1 : 0) == 1;
   options.ranks = cluster.size();
+  options.rank = cluster.rank();
   options.precision = all_bf16 ? DType::kBF16 : DType::kF32;
   JobPlan plan;
   cluster.together([&] { plan = plan_within(task, target, options, machine.free_memory_bytes, earlier); });

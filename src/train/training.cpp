@@ -9,10 +9,12 @@
 #include "lockstep/report/progress.h"
 #include "lockstep/train/damage_report.h"
 #include "lockstep/train/evaluation.h"
+#include "lockstep/train/profile.h"
 #include "lockstep/train/run_folder.h"
 #include "lockstep/train/tokenizers.h"
 #include "lockstep/train/weights.h"
 #include "train/folder_checks.h"
+#include "train/rate_meter.h"
 #include "train/saver.h"
 #include "train/stop_rules.h"
 #include "train/straggler_watch.h"
@@ -22,6 +24,7 @@ namespace {
 
 /// After this many steps in a row with a loss or gradient that is not finite, the run has diverged.
 constexpr int64_t kMaxSkipsInARow = 5;
+constexpr int64_t kProfiledSteps = 3;
 
 bool is_due(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
@@ -49,7 +52,8 @@ class TrainingRun {
         stop_rules_(task.config, options.since_launch, cluster_.is_root()),
         stragglers_(cluster_),
         damage_(cluster_, task.data),
-        step_(start.steps_done) {
+        step_(start.steps_done),
+        trace_(options.trace) {
     // Nothing of worth in the run folder changes until nothing else can be refused.
     damage_.refuse_too_much();
     cluster_.on_root([&] { check_before_start(start); });
@@ -64,7 +68,7 @@ class TrainingRun {
       log::info("resuming from step {}", step_);
       restore_weights(*replica_, cluster_, start.checkpoint.get());
       replica_->seek(schedule_.phase_of(step_), start.data_position);
-      if (start.checkpoint) history_ = start.checkpoint->manifest().history;
+      if (start.checkpoint) history_ = history_for(task_.config, start.checkpoint->manifest());
     }
   }
 
@@ -89,6 +93,9 @@ class TrainingRun {
     if (config.checkpoint.best && !task_.data.eval) {
       refuse("checkpoint.best needs evaluation samples, and `data` has none");
     }
+    if (const int64_t phases = schedule_.phase_of(schedule_.total_steps()) + 1; phases < std::ssize(task_.phases)) {
+      log::warn("train.steps reaches only {} of the {} tasks; raise it to train on all", phases, task_.phases.size());
+    }
     if (start.checkpoint) {
       check_architecture(*start.checkpoint, model_tensors(plan_.states));
       const std::string& before = start.checkpoint->manifest().platform;
@@ -100,9 +107,10 @@ class TrainingRun {
     if (!config.output_dir) return;
     if (start.lock) reclaim_space(*config.output_dir);
     check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint, /*resumes=*/step_ > 0);
-    if (config.checkpoint.async && plan_.checkpoint_bytes() > machine_.free_host_bytes - task_.data.memory_bytes) {
-      refuse("checkpoint.async needs {} of the host's memory, which is not free; set it to false",
-             format_bytes(plan_.checkpoint_bytes()));
+    if (const int64_t bytes = plan_.snapshot_bytes(config);
+        bytes > machine_.free_host_bytes - task_.data.memory_bytes) {
+      refuse("saving with {} needs {} of the host's memory, which is not free; set it to false",
+             config.checkpoint.async ? "checkpoint.async" : "train.shard_optimizer", format_bytes(bytes));
     }
   }
 
@@ -144,7 +152,12 @@ class TrainingRun {
     const double waited_before = activity::seconds_waited();
     activity::set_step(step_ + 1);
     if (schedule_.phase_of(step_ + 1) > schedule_.phase_of(step_)) replica_->begin_next_phase();
-    replica_->step(schedule_.learning_rate(step_ + 1));
+    if (trace_ && step_ < last_profiled_step_ && step_ >= last_profiled_step_ - kProfiledSteps) {
+      profile_.time_step(*replica_, schedule_.learning_rate(step_ + 1));
+      if (step_ + 1 == last_profiled_step_) profile_.report(*trace_);
+    } else {
+      replica_->step(schedule_.learning_rate(step_ + 1));
+    }
     progress_->advance(++step_);
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->turns());
 
@@ -154,8 +167,7 @@ class TrainingRun {
     const bool saves = wish_ >= Wish::kSave || step_ == last_step_ || is_due(step_, config.checkpoint.every_steps);
     const std::optional outcome =
         logs || evaluation_is_due() || saves ? std::optional(replica_->last_step()) : std::nullopt;
-    unlogged_seconds_ += step_time.seconds();
-    ++unlogged_steps_;
+    meter_.add_step(step_time.seconds());
     if (!outcome) return;
 
     if (logs) log_step(*outcome);
@@ -182,20 +194,21 @@ class TrainingRun {
   const char* status() const { return status_name(is_complete()); }
 
   void log_step(const StepOutcome& outcome) {
-    const double rate = static_cast<double>(std::exchange(unlogged_steps_, 0) * task_.config.train.batch_size) /
-                        std::exchange(unlogged_seconds_, 0);
     const double learning_rate = schedule_.learning_rate(step_);
-    Record record{{"step", step_},
+    const Record rates = meter_.take(*replica_);
+    append(Record{{"step", step_},
                   {"split", "train"},
                   {"loss", outcome.loss},
                   {"learning_rate", learning_rate},
-                  {"gradient_norm", outcome.gradient_norm},
-                  {"samples_per_second", rate}};
-    if (task_.data.tokens_per_sample > 0) {
-      record.add("tokens_per_second", rate * task_.data.tokens_per_sample);
-    }
-    append(record);
-    progress_->report({{"loss", outcome.loss}, {"lr", learning_rate}, {"samples/s", rate}});
+                  {"gradient_norm", outcome.gradient_norm}}
+               .add(rates));
+    Record shown{{"loss", outcome.loss},
+                 {"lr", learning_rate},
+                 {"samples/s", rates.number("samples_per_second")},
+                 {"GFLOP/s", rates.number("flops_per_second") / 1e9}};
+    if (machine_.backend.peak_flops(plan_.options.precision) > 0) shown.add("utilization", rates.number("utilization"));
+    progress_->report(shown);
+    if (const auto warning = meter_.take_warning()) progress_->note(*warning);
     last_loss_ = outcome.loss;
     if (const auto warning = stragglers_.compare()) progress_->note(*warning);
   }
@@ -294,8 +307,11 @@ class TrainingRun {
   int64_t step_;  // The last one done.
   Wish wish_ = Wish::kGoOn;
   bool owes_evaluation_ = false;
-  int64_t unlogged_steps_ = 0;
-  double unlogged_seconds_ = 0;
+  RateMeter meter_{machine_, task_};
+  const std::optional<Path> trace_;
+  // The first steps touch their memory for the first time, so a launch that is long enough profiles later ones.
+  const int64_t last_profiled_step_ = std::min(last_step_, step_ + 2 + kProfiledSteps);
+  Profile profile_{cluster_};
   std::optional<double> last_loss_;
   std::optional<Record::Json> last_evaluation_;
 };

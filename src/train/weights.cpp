@@ -11,28 +11,47 @@
 namespace lockstep {
 namespace {
 
-using Source = std::function<void(const State& state, int64_t offset, std::span<std::byte> piece)>;
+using Source = std::function<void(const std::string& name, int64_t offset, std::span<std::byte> piece)>;
 
 TensorTypes tensors_of(const StateTable& states, std::initializer_list<StateKind> kinds) {
   TensorTypes tensors;
   for (const State& state : states) {
-    if (std::ranges::count(kinds, state.kind) > 0) tensors[state.name] = state.logical_type();
+    if (std::ranges::count(kinds, state.kind) > 0 && state.part_of.empty()) tensors[state.name] = state.logical_type();
   }
   return tensors;
 }
 
-TensorTypes optimizer_tensors(const JobPlan& plan) { return tensors_of(plan.states, {StateKind::kOptimizer}); }
+TensorTypes optimizer_tensors(const JobPlan& plan) {
+  TensorTypes tensors = tensors_of(plan.states, {StateKind::kOptimizer});
+  tensors.insert(plan.states.sharded.begin(), plan.states.sharded.end());
+  return tensors;
+}
+
+/// Calls copy(state, its bytes within the piece, their first element in the state) for what this rank has of a piece of
+/// a tensor, which starts at byte `offset`.
+template <class Copy>
+void for_each_own_part(const StateTable& states, const std::string& name, int64_t offset, std::span<std::byte> piece,
+                       const Copy& copy) {
+  if (const State* whole = states.find(name)) return copy(*whole, piece, offset / size_of(whole->type.dtype));
+  for (const State& state : states) {
+    const int64_t begin = std::max(offset, state.part_offset);
+    const int64_t end = std::min(offset + std::ssize(piece), state.part_offset + state.type.bytes());
+    if (state.part_of != name || begin >= end) continue;
+    copy(state, piece.subspan(begin - offset, end - begin), (begin - state.part_offset) / size_of(state.type.dtype));
+  }
+}
 
 /// Rank 0 gets each piece from `source`, and all ranks write it.
 void distribute(Replica& replica, const Cluster& cluster, const TensorTypes& tensors, const Source& source) {
   std::vector<std::byte> buffer(kPieceBytes);
   for (const auto& [name, type] : tensors) {
-    const State& state = replica.plan().states.at(name);
     for (int64_t offset = 0; offset < type.bytes(); offset += kPieceBytes) {
       const auto piece = std::span(buffer).first(std::min(kPieceBytes, type.bytes() - offset));
-      cluster.on_root([&] { source(state, offset, piece); });
+      cluster.on_root([&] { source(name, offset, piece); });
       cluster.broadcast(piece);
-      replica.executor().write(state, piece, offset / size_of(type.dtype));
+      for_each_own_part(replica.plan().states, name, offset, piece, [&](const State& state, auto part, int64_t first) {
+        replica.executor().write(state, part, first);
+      });
     }
   }
 }
@@ -111,7 +130,10 @@ TensorTypes model_tensors(const StateTable& states) {
 }
 
 void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t seed) {
-  distribute(replica, cluster, model_tensors(replica.plan().states), std::bind_front(fill_initial, seed));
+  distribute(replica, cluster, model_tensors(replica.plan().states),
+             [&](const std::string& name, int64_t offset, auto piece) {
+               fill_initial(seed, replica.plan().states.at(name), offset, piece);
+             });
   replica.round_weights();
 }
 
@@ -119,7 +141,8 @@ void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* mo
                   const std::set<std::string>& afresh, std::uint64_t seed) {
   std::vector<float> whole;
   distribute(replica, cluster, model_tensors(replica.plan().states),
-             [&](const State& state, int64_t offset, auto piece) {
+             [&](const std::string& name, int64_t offset, auto piece) {
+               const State& state = replica.plan().states.at(name);
                if (afresh.contains(state.name)) return fill_initial(seed, state, offset, piece);
                if (offset == 0) whole = model->read(state.name, state.logical_shape);
                copy_piece(whole, offset, piece);
@@ -141,11 +164,13 @@ FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Clus
       afresh_ = pretrained_.emplace(*config.pretrained).check(model_tensors(plan.states), SavedModel::Head::kMayDiffer);
     });
     log::info("starting from {}", pretrained_->folder().string());
-    if (!afresh_.empty()) {
+    if (afresh_.contains("prompts.keys")) {
+      log::info("it has no prompts, so they and the head are started afresh");
+    } else if (!afresh_.empty()) {
       log::info("it has no head for {} classes, so the head is started afresh",
                 plan.states.at(*afresh_.begin()).logical_shape[0]);
     } else if (labels_have_moved(Config::from_resolved(pretrained_->config()).model, config.model)) {
-      afresh_ = head_of(model_tensors(plan.states));
+      afresh_ = tensors_under("head.", model_tensors(plan.states));
       log::info(
           "it has these classes in another order, so the head is started afresh; to keep it, state model.class_names");
     }
@@ -160,14 +185,14 @@ void FirstWeights::load(Replica& replica) const {
   }
   if (!embedding_file_of(config_)) return;
   distribute(replica, cluster_, {{kTokenTable, replica.plan().states.at(kTokenTable).logical_type()}},
-             [&](const State& /*table*/, int64_t offset, auto piece) { copy_piece(embeddings_, offset, piece); });
+             [&](const std::string& /*table*/, int64_t offset, auto piece) { copy_piece(embeddings_, offset, piece); });
   replica.round_weights();
 }
 
 void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint) {
   const auto from = [&](const SafetensorsReader& (Checkpoint::*file)() const) -> Source {
     return
-        [=](const State& state, int64_t offset, auto piece) { (checkpoint->*file)().read(state.name, offset, piece); };
+        [=](const std::string& name, int64_t offset, auto piece) { (checkpoint->*file)().read(name, offset, piece); };
   };
   distribute(replica, cluster, model_tensors(replica.plan().states), from(&Checkpoint::model));
   replica.round_weights();
@@ -183,8 +208,9 @@ void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint*
 CheckpointContents checkpoint_contents(Replica& replica) {
   return {model_tensors(replica.plan().states), optimizer_tensors(replica.plan()),
           [&replica](const std::string& name, int64_t offset, std::span<std::byte> piece) {
-            const State& state = replica.plan().states.at(name);
-            replica.executor().read(state, piece, offset / size_of(state.type.dtype));
+            for_each_own_part(
+                replica.plan().states, name, offset, piece,
+                [&](const State& state, auto part, int64_t first) { replica.executor().read(state, part, first); });
           }};
 }
 

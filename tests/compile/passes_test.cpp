@@ -1,4 +1,5 @@
 #include "compile/workbench.h"
+#include "lockstep/compile/buckets.h"
 #include "lockstep/compile/differentiate.h"
 #include "lockstep/compile/simplify.h"
 #include "lockstep/compile/step_sums.h"
@@ -194,6 +195,12 @@ class StepSums : public GraphTest {
     return found;
   }
 
+  void reduce_in(int64_t least_bytes, int64_t most_bytes) {
+    std::vector<Bucket> all;
+    for (const StateRef& span : cut_into_buckets(span_of(sums), 64, least_bytes, most_bytes)) all.push_back({span});
+    reduce_buckets(graph, all);
+  }
+
   std::vector<const State*> sums;
 };
 
@@ -207,7 +214,7 @@ TEST_F(StepSums, LieInOrderOfCompletionAndTakeEachTermAtOnce) {
 }
 
 TEST_F(StepSums, AddUpOverMicroBatchesUntilRestarted) {
-  all_reduce_in_buckets(graph, sums, 1);
+  reduce_in(256, 256);
   const Program program = plan();
   Executor executor(*backend, states.bytes(), program.arena_bytes, /*poison_dead_memory=*/true);
   write_inputs(executor);
@@ -223,19 +230,39 @@ TEST_F(StepSums, AddUpOverMicroBatchesUntilRestarted) {
 }
 
 TEST_F(StepSums, EachBucketStartsRightAfterItsLastWriter) {
-  all_reduce_in_buckets(graph, sums, 401);
-  EXPECT_THAT(buckets(), ElementsAre(std::pair(0, 516), std::pair(768, 8)));
-  EXPECT_EQ(kernels(), (Names{"add", "accumulate", "fill", "accumulate", "fill", "accumulate", "all_reduce_start",
-                              "add", "accumulate", "all_reduce_start", "all_reduce_wait", "all_reduce_wait"}));
+  reduce_in(256, 512);
+  EXPECT_THAT(buckets(), ElementsAre(std::pair(0, 256), std::pair(256, 512), std::pair(768, 8)));
+  EXPECT_EQ(kernels(), (Names{"add", "accumulate", "fill", "accumulate", "all_reduce_start", "fill", "accumulate",
+                              "all_reduce_start", "add", "accumulate", "all_reduce_start", "all_reduce_wait",
+                              "all_reduce_wait", "all_reduce_wait"}));
 }
 
-TEST_F(StepSums, BucketsRangeFromOneEachToOneForAll) {
-  const Graph unreduced = graph;
-  all_reduce_in_buckets(graph, sums, 1);
-  EXPECT_THAT(buckets(), ElementsAre(std::pair(0, 400), std::pair(512, 4), std::pair(768, 8)));
-  graph = unreduced;
-  all_reduce_in_buckets(graph, sums, kMebibyte);
+TEST_F(StepSums, OneBucketMayHoldAll) {
+  reduce_in(kMebibyte, kMebibyte);
   EXPECT_THAT(buckets(), ElementsAre(std::pair(0, 776)));
+}
+
+TEST_F(GraphTest, AProductAddsItsTermToTheTotalItself) {
+  const Value x = input("x", {1, 2}, {1, 2});
+  const Graph start = graph;
+  for (const bool only_turn : {true, false}) {
+    graph = start;
+    const Values terms{emit("first", Op(ops::LinearGradWeight{}), {x, x}),
+                       emit("second", Op(ops::LinearGradWeight{}), {x, x})};
+    const State& total = *accumulate(graph, states, {{"total", terms}}, only_turn).front();
+    prune(graph);
+    EXPECT_EQ(kernels().size(), only_turn ? 2 : 3);
+
+    const Program program = plan();
+    verify(program, states.bytes());
+    Executor executor(*backend, states.bytes(), program.arena_bytes);
+    write_inputs(executor);
+    for (const std::int32_t restart : {1, 1, only_turn ? 1 : 0}) {
+      executor.write_scalar(states.at(kRestartSums), restart);
+      executor.load(program)->run();
+    }
+    EXPECT_EQ(executor.read_scalar<float>(total, 3), only_turn ? 8 : 16);
+  }
 }
 
 }  // namespace

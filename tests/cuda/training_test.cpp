@@ -132,6 +132,17 @@ TEST_F(CudaTraining, AModelOfSeveralBucketsMatchesTheCpu) {
   EXPECT_GT(traced("trace/0", "captured ncclAllReduce").size(), 1);
 }
 
+TEST_F(CudaTraining, AShardedOptimizerMatchesTheCpuAlsoWithBf16OnTheWire) {
+  const Words job = transformer_job() + set({"model.layers=1", "train.shard_optimizer=true"});
+  train(job, "cpu", "cpu");
+  train(job + Words{"--stop-after", "2"}, "cuda", "cuda");
+  train(job, "cuda", "cuda");
+  EXPECT_TRUE(agree("cuda", "cpu"));
+  train(job + set({"train.gradient_precision=bf16"}), "cuda", "narrow");
+  EXPECT_TRUE(losses_agree("narrow", "cpu", 0x1p-8));
+  EXPECT_FALSE(agree("narrow", "cpu"));
+}
+
 TEST_F(CudaTraining, Tf32AndBf16MoveTheLossesByLessThanTheirOwnRounding) {
   train(transformer_job(), "cpu", "cpu");
   train(transformer_job() + set({"cuda.tf32=true"}), "cuda", "tf32");

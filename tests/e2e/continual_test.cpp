@@ -87,6 +87,28 @@ TEST_F(Continual, ResumesExactlyInsideATaskAndAtItsEndOnAnyRanks) {
   }
 }
 
+TEST_F(Continual, AnotherSplitHasNoHistoryToForget) {
+  train("run").result();
+  const Json other = lockstep({"eval", "run", "--threads", "1", "--set", "continual.tasks=2"}).result();
+  EXPECT_FALSE(other.contains("forgetting"));
+  EXPECT_THAT(other["accuracy_matrix"], ElementsAre(testing::SizeIs(0), testing::SizeIs(2)));
+  EXPECT_THAT(train("short", set({"train.steps=2"})).err, HasSubstr("only 2 of the 3 tasks"));
+}
+
+TEST_F(Continual, TrainedPromptsAreKeptOrRefusedButNeverLost) {
+  train("base").result();
+  const Words tuned = set({R"(model={"pretrained": "base"})", "optimizer.learning_rate=0", "train.steps=3"});
+  train("pull", tuned + set({"model.prompts.pull=0.5"})).result();
+  EXPECT_TRUE(weights("pull") == weights("base"));
+  EXPECT_THAT(train("classes", tuned + set({"data.classes=9"})).err, HasSubstr("no head for 9 classes"));
+  EXPECT_EQ(weights("classes").at("prompts.tokens"), weights("base").at("prompts.tokens"));
+  EXPECT_THAT(train("pool", tuned + set({"model.prompts.pool=7"})).error(), HasSubstr("prompts.keys is"));
+
+  train("plain", set({"model.prompts=null"})).result();
+  EXPECT_THAT(train("added", tuned + set({"model.pretrained=plain", "model.prompts={}"})).err,
+              HasSubstr("it has no prompts"));
+}
+
 TEST_F(Continual, WhatCannotBeSplitIsRefused) {
   EXPECT_THAT(train("run", set({"continual.tasks=7"})).error(), HasSubstr("only 6 classes"));
   EXPECT_THAT(train("run", set({"data.eval_samples=0"}), 2).error(),
@@ -111,6 +133,8 @@ TEST_F(Continual, ASearchLearnedOnSmallGraphsCarriesOverToLargerOnes) {
       lockstep(Words{"train", config("clrs_bfs"), "--threads", "1", "--output", "run"} + set(settings)).result();
   EXPECT_GT(result["eval"]["accuracy"], 0.95);
   EXPECT_THAT(lockstep({"generate", "run", "--prompt", "a"}).error(), HasSubstr("a model of graphs"));
+  EXPECT_THAT(lockstep({"plan", config("clrs_bfs"), "--set", "train.label_smoothing=0.1"}).error(),
+              HasSubstr("train.label_smoothing"));
 }
 
 }  // namespace

@@ -22,8 +22,8 @@ class Resume : public Program {
     const auto without_times = [&](const std::string& folder) {
       std::vector<Json> records = metrics(folder);
       for (Json& record : records) {
-        record.erase("samples_per_second");
-        record.erase("tokens_per_second");
+        for (const char* key : {"samples_per_second", "tokens_per_second", "flops_per_second", "data_wait"})
+          record.erase(key);
       }
       return records;
     };

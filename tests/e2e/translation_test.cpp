@@ -79,6 +79,20 @@ TEST_F(Translation, ResumesToTheSameBytesWithAdafactorAndHashing) {
   EXPECT_THAT(lockstep({"export", "whole", "out"}).error(), HasSubstr("gpt and llama can be exported"));
 }
 
+TEST_F(Translation, EvaluatesWithAShorterContext) {
+  const Json trained = train("run", {}).result()["eval"];
+  EXPECT_EQ(lockstep({"eval", "run", "--threads", "1", "--set", "model.context=30"}).result()["loss"], trained["loss"]);
+}
+
+TEST_F(Translation, SaysWhenNoPairIsHeldOutAndWhenCellsAreQuoted) {
+  scratch.write("sheet.tsv", "eins\tone\t\t\n\"er sagt \"\"ja\"\"\"\the agrees\n");
+  EXPECT_THAT(
+      train("run",
+            {R"(data={"type": "parallel_text", "train": "sheet.tsv", "eval_fraction": 1e-6, "tokenizer": "bytes"})"})
+          .err,
+      AllOf(HasSubstr("2 pairs, 0 of them held out"), HasSubstr("nothing is evaluated"), HasSubstr("cells in quotes")));
+}
+
 TEST_F(Translation, UnequalFilesAreRefusedOnceOnAnyRanks) {
   scratch.write("en", "one\n");
   EXPECT_THAT(train("run", {}, 2).error(), AllOf(HasSubstr("data.train"), HasSubstr("25 lines"), HasSubstr("1 line;")));

@@ -1,5 +1,6 @@
 // NCCL over MPI, which the program has started if it has several ranks.
 
+#include <cuda_bf16.h>
 #include <fmt/core.h>
 #include <mpi.h>
 #include <nccl.h>
@@ -75,16 +76,31 @@ ncclResult_t join(ncclComm& comm, const ncclUniqueId& id) {
   return ncclSuccess;
 }
 
-std::size_t bytes_of(std::size_t count, std::int64_t type) { return count * (type == ncclInt64 ? 8 : 4); }
+std::size_t bytes_of(std::size_t count, std::int64_t type) {
+  return count * (type == ncclInt64 ? 8 : type == ncclBfloat16 ? 2 : 4);
+}
 
-/// One call of ncclAllReduce, which a graph may run many times. The ranks first compare their calls, then sum.
-class AllReduce {
+enum class Kind : std::int64_t { kAllReduce, kReduceScatter, kAllGather };
+
+template <class T>
+void add_elements(std::byte* total, const std::byte* term, std::size_t bytes) {
+  for (std::size_t at = 0; at < bytes; at += sizeof(T)) {
+    std::array<T, 2> pair{};
+    std::memcpy(&pair[0], total + at, sizeof(T));
+    std::memcpy(&pair[1], term + at, sizeof(T));
+    pair[0] = pair[0] + pair[1];
+    std::memcpy(total + at, &pair[0], sizeof(T));
+  }
+}
+
+/// One call, which a graph may run many times. The ranks first compare their calls, then each gets all their inputs.
+class Collective {
  public:
-  AllReduce(ncclComm& comm, const void* input, void* output, std::int64_t count, ncclDataType_t type)
+  Collective(Kind kind, ncclComm& comm, const void* input, void* output, std::int64_t count, ncclDataType_t type)
       : comm_(comm),
         input_(static_cast<const std::byte*>(input)),
         output_(static_cast<std::byte*>(output)),
-        call_{comm.calls++, count, type},
+        call_{comm.calls++, count, type, kind},
         all_calls_(comm.size) {}
 
   /// Never blocks. After an error it never finishes, as on a card.
@@ -100,8 +116,8 @@ class AllReduce {
     if (phase_ == Phase::kIdle) start_comparing();
     if (phase_ == Phase::kComparing && request_is_done()) start_summing();
     if (phase_ != Phase::kSumming || !request_is_done()) return false;
-    std::copy(sums_.begin(), sums_.end(), output_);
-    sums_ = std::vector<std::byte>();
+    deliver();
+    inputs_ = std::vector<std::byte>();
     phase_ = Phase::kIdle;
     return true;
   }
@@ -113,6 +129,7 @@ class AllReduce {
     std::int64_t number = 0;
     std::int64_t count = 0;
     std::int64_t type = 0;
+    Kind kind = Kind::kAllReduce;
     bool operator==(const Call&) const = default;
   };
 
@@ -129,10 +146,23 @@ class AllReduce {
                                                     call_.number, call_.count, other.number, other.count));
       return;
     }
-    sums_.assign(input_, input_ + bytes_of(call_.count, call_.type));
-    MPI_Iallreduce(MPI_IN_PLACE, sums_.data(), static_cast<int>(call_.count),
-                   call_.type == ncclInt64 ? MPI_INT64_T : MPI_FLOAT, MPI_SUM, comm_.peers, &request_);
+    const std::size_t bytes = bytes_of(call_.count, call_.type) * (call_.kind == Kind::kReduceScatter ? comm_.size : 1);
+    inputs_.resize(bytes * comm_.size);
+    std::copy_n(input_, bytes, &inputs_[bytes * comm_.rank]);
+    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, inputs_.data(), static_cast<int>(bytes), MPI_BYTE, comm_.peers,
+                   &request_);
     phase_ = Phase::kSumming;
+  }
+
+  void deliver() {
+    if (call_.kind == Kind::kAllGather) return static_cast<void>(std::ranges::copy(inputs_, output_));
+    const auto add = call_.type == ncclInt64      ? add_elements<std::uint64_t>
+                     : call_.type == ncclBfloat16 ? add_elements<__nv_bfloat16>
+                                                  : add_elements<float>;
+    const std::size_t bytes = bytes_of(call_.count, call_.type);
+    std::byte* total = &inputs_[call_.kind == Kind::kReduceScatter ? bytes * comm_.rank : 0];
+    for (int rank = 1; rank < comm_.size; ++rank) add(total, total + inputs_.size() / comm_.size * rank, bytes);
+    std::copy_n(total, bytes, output_);
   }
 
   bool request_is_done() {
@@ -146,10 +176,25 @@ class AllReduce {
   std::byte* output_;
   Call call_;
   std::vector<Call> all_calls_;
-  std::vector<std::byte> sums_;
+  std::vector<std::byte> inputs_;
   Phase phase_ = Phase::kIdle;
   MPI_Request request_ = MPI_REQUEST_NULL;
 };
+
+/// `count` is as NCCL takes it: a share's, unless it is an all-reduce.
+ncclResult_t enqueue_collective(Kind kind, const char* name, const void* input, void* output, std::size_t count,
+                                ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+  if ((type != ncclFloat32 && type != ncclInt64 && type != ncclBfloat16) || op != ncclSum) {
+    return refuse_call(ncclInvalidArgument, "only sums of f32, bf16 and i64 are simulated");
+  }
+  if (!is_device_range(input, bytes_of(count * (kind == Kind::kReduceScatter ? comm->size : 1), type)) ||
+      !is_device_range(output, bytes_of(count * (kind == Kind::kAllGather ? comm->size : 1), type))) {
+    return refuse_call(ncclInvalidArgument, std::string(name) + " outside device memory");
+  }
+  const auto call = std::make_shared<Collective>(kind, *comm, input, output, static_cast<std::int64_t>(count), type);
+  enqueue_attempt(stream, name, [call] { return call->attempt(); });
+  return ncclSuccess;
+}
 
 }  // namespace
 }  // namespace gpusim
@@ -184,15 +229,17 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 
 ncclResult_t ncclAllReduce(const void* input, void* output, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
                            ncclComm_t comm, cudaStream_t stream) {
-  if ((type != ncclFloat32 && type != ncclInt64) || op != ncclSum) {
-    return refuse_call(ncclInvalidArgument, "only sums of f32 and i64 are simulated");
-  }
-  if (!is_device_range(input, bytes_of(count, type)) || !is_device_range(output, bytes_of(count, type))) {
-    return refuse_call(ncclInvalidArgument, "ncclAllReduce outside device memory");
-  }
-  const auto call = std::make_shared<AllReduce>(*comm, input, output, static_cast<std::int64_t>(count), type);
-  enqueue_attempt(stream, "ncclAllReduce", [call] { return call->attempt(); });
-  return ncclSuccess;
+  return enqueue_collective(Kind::kAllReduce, "ncclAllReduce", input, output, count, type, op, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* input, void* output, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                               ncclComm_t comm, cudaStream_t stream) {
+  return enqueue_collective(Kind::kReduceScatter, "ncclReduceScatter", input, output, count, type, op, comm, stream);
+}
+
+ncclResult_t ncclAllGather(const void* input, void* output, std::size_t count, ncclDataType_t type, ncclComm_t comm,
+                           cudaStream_t stream) {
+  return enqueue_collective(Kind::kAllGather, "ncclAllGather", input, output, count, type, ncclSum, comm, stream);
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {

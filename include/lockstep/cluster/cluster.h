@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/integer.h"
 
@@ -57,6 +58,12 @@ class Cluster {
   void sum(std::span<float> values) const;
   void sum(std::span<double> values) const;
   void sum(std::span<int64_t> values) const;
+  void sum(std::span<BFloat16> values) const;
+  /// These see the values as an even share for each rank. The first sums only this rank's own, and the second fills
+  /// each from its rank.
+  void sum_own_share(std::span<float> values) const;
+  void sum_own_share(std::span<BFloat16> values) const;
+  void gather_shares(std::span<float> values) const;
   int64_t min(int64_t value) const;
   int64_t max(int64_t value) const { return -min(-value); }
   /// Every rank's text, by rank.

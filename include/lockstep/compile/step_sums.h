@@ -7,7 +7,7 @@
 #include "lockstep/graph/graph.h"
 #include "lockstep/graph/state.h"
 
-/// The passes that sum gradients, losses and statistics over micro-batches and over ranks.
+/// The passes that sum gradients, losses and statistics over micro-batches.
 namespace lockstep {
 
 /// An i32[1] that the host sets to 1 for a rank's first micro-batch of a step, and to 0 for the others.
@@ -20,7 +20,11 @@ struct Summand {
 
 /// Declares a kSum state for each summand, side by side in the order in which they are complete, and adds each term to
 /// it right after the node that produces the term. Returns the states in that order.
-std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<Summand> summands);
+///
+/// Where it can, that node itself writes into the state: with the total as its addend, or over it if the graph is the
+/// `only_turn` of a step. That saves a launch, and two trips through memory.
+std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<Summand> summands,
+                                     bool only_turn = false);
 
 /// An i64[1] that the host sets to 0 before a step. It is summed with the totals in fixed point.
 inline const std::string kSumsOverflow = "step.overflow";
@@ -35,9 +39,5 @@ std::vector<const State*> add_float_sums(Graph& graph, StateTable& states, std::
 
 /// One tensor that spans neighbouring states.
 StateRef span_of(std::span<const State* const> states);
-
-/// Cuts neighbouring `sums` into buckets of at least `bucket_bytes` (but for the last), starts each one's all-reduce
-/// after its last writer, and waits for all at the end of the graph.
-void all_reduce_in_buckets(Graph& graph, std::span<const State* const> sums, int64_t bucket_bytes);
 
 }  // namespace lockstep

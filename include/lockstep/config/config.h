@@ -299,6 +299,8 @@ struct TrainConfig {
   std::optional<bool> recompute;      ///< Empty: auto.
   std::optional<int64_t> loss_chunk;  ///< Empty: auto.
   bool bleu = false;
+  bool shard_optimizer = false;
+  bool bf16_gradients = false;  ///< On the wire.
 };
 
 /// See cuda::Options. The CPU backend ignores it.

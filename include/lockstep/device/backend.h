@@ -24,6 +24,9 @@ class Target {
   virtual std::string description() const = 0;
   /// Whether bf16 is faster than f32 here.
   virtual bool prefers_bf16() const = 0;
+  /// Of dense matrix products, in a second. 0 where it is not known.
+  virtual double peak_flops(DType /*precision*/) const { return 0; }
+
   /// Whether tensors lie in memory apart from the host's.
   virtual bool has_own_memory() const { return false; }
   /// The scratch memory that the node's kernel needs while it runs.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lockstep/graph/op.h"
+#include "lockstep/ops/cost.h"
 
 namespace lockstep {
 
@@ -41,18 +42,6 @@ struct Launch {
   }
 };
 
-struct LaunchTime {
-  LaunchTime(const Launch& launch, double taken) : path(launch.path), op(launch.op.name()), seconds(taken) {
-    for (const Tensor& input : launch.inputs) bytes += input.type.bytes();
-    for (const Tensor& output : launch.outputs) bytes += output.type.bytes();
-  }
-
-  std::string path;
-  std::string op;
-  double seconds;
-  int64_t bytes = 0;  ///< Of the inputs and outputs.
-};
-
 /// Of a launch's tensors, or a node's values.
 template <class Tensors>
 Types types_of(const Tensors& tensors) {
@@ -60,5 +49,17 @@ Types types_of(const Tensors& tensors) {
   for (const auto& tensor : tensors) types.push_back(tensor.type);
   return types;
 }
+
+struct LaunchTime {
+  static LaunchTime of(const Launch& launch, double seconds) {
+    return {launch.path, std::string(launch.op.name()), seconds,
+            ops::cost_of(launch.op, types_of(launch.inputs), types_of(launch.outputs))};
+  }
+
+  std::string path;
+  std::string op;
+  double seconds = 0;
+  ops::Cost cost;
+};
 
 }  // namespace lockstep

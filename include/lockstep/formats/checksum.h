@@ -20,4 +20,7 @@ struct Digest {
 
 Digest digest_of_file(const std::filesystem::path& path);
 
+/// At the speed of memory.
+bool all_finite(std::span<const float> values);
+
 }  // namespace lockstep

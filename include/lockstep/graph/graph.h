@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,8 @@ struct Segment {
 struct Graph {
   std::vector<Node> nodes;
   int value_count = 0;
+  /// By value id: the offset in the persistent block at which its node is to write it. Such a node is never pruned.
+  std::map<int, int64_t> homes;
 
   /// Checks the inputs' types, appends a node and returns its outputs.
   std::vector<Value> add(const std::string& path, const Op& op, std::vector<Value> inputs);

@@ -47,7 +47,9 @@ struct State {
   Init init;
   Role role = Role::kWeight;
   bool trainable = false;
-  int64_t offset = 0;  ///< In the persistent block; the table sets it.
+  std::string part_of;      ///< If it is one rank's share of a sharded tensor,
+  int64_t part_offset = 0;  ///< from this byte on.
+  int64_t offset = 0;       ///< In the persistent block; the table sets it.
 
   TensorType logical_type() const { return {type.dtype, logical_shape}; }
 };
@@ -64,6 +66,9 @@ class StateTable {
   auto begin() const { return states_.begin(); }
   auto end() const { return states_.end(); }
   int64_t bytes() const { return bytes_; }
+
+  /// The tensors that are spread over the ranks, whole.
+  std::map<std::string, TensorType> sharded;
 
  private:
   std::deque<State> states_;

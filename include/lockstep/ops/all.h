@@ -35,6 +35,6 @@ using AllOps =
            AttentionGrad, RandomNormal, HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad, WriteCache,
            CachedAttention, LinearByRows, ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy,
            CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd,
-           Adam, Adafactor, RunningAverage, RoundWeights>;
+           Adam, Adafactor, RunningAverage, CopyInto, BlockNorms>;
 
 }  // namespace lockstep::ops

@@ -21,8 +21,9 @@ struct Embedding {
 /// -> f32[table_rows, C]
 struct EmbeddingGrad {
   static constexpr std::string_view kName = "embedding_grad";
-  enum Input { kDy, kIds, kInputs };
+  enum Input { kDy, kIds, kAddend, kInputs };
   enum Output { kDtable };
+  static constexpr std::array kAliases{may_overwrite(kDtable, kAddend)};
 
   int64_t table_rows = 0;
 

@@ -30,8 +30,9 @@ struct LinearGradInput {
 /// f32[out, in] = transposed dy [..., out] * x [..., in].
 struct LinearGradWeight {
   static constexpr std::string_view kName = "linear_grad_weight";
-  enum Input { kDy, kX, kInputs };
+  enum Input { kDy, kX, kAddend, kInputs };
   enum Output { kDweight };
+  static constexpr std::array kAliases{may_overwrite(kDweight, kAddend)};
 
   Types infer(const InputTypes& in) const;
 };

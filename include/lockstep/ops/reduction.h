@@ -7,7 +7,8 @@
 /// Sums over the micro-batches and the ranks of a step.
 namespace lockstep::ops {
 
-/// total += term, in f32; but total = term if the optional i32[1] `restart` is not 0.
+/// total += term, in f32; but total = term if the optional i32[1] `restart` is not 0. With no term, it only clears the
+/// total for a restart.
 struct Accumulate {
   static constexpr std::string_view kName = "accumulate";
   enum Input { kTotal, kTerm, kRestart, kInputs };
@@ -42,12 +43,21 @@ struct FromFixed {
   Types infer(const InputTypes& in) const;
 };
 
-/// Begins to sum an f32 or i64 bucket over all ranks, in place. Nothing may touch the bucket until its AllReduceWait.
+/// The two halves of an all-reduce see a bucket as an even share for each rank.
+enum class Collective : std::uint8_t {
+  kAllReduce,
+  kReduceScatter,  ///< Only the rank's own share gets its sum.
+  kAllGather,      ///< Each share becomes that of its rank.
+};
+
+/// Begins to sum an f32, bf16 or i64 bucket over all ranks, in place. Nothing may touch it until its AllReduceWait.
 struct AllReduceStart {
   static constexpr std::string_view kName = "all_reduce_start";
   enum Input { kBucket, kInputs };
   enum Output { kPending };
   static constexpr std::array kAliases{updates(kPending, kBucket)};
+
+  Collective collective = Collective::kAllReduce;
 
   Types infer(const InputTypes& in) const;
 };

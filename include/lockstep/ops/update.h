@@ -5,7 +5,7 @@
 #include "lockstep/graph/op.h"
 
 /// The ops that change a model. They give the same bits for any thread count or vector width, so that replicas stay
-/// identical, and all but PrepareUpdate and RoundWeights do nothing in a skipped step.
+/// identical, and the optimizers and RunningAverage do nothing in a skipped step.
 namespace lockstep::ops {
 
 /// Decides on the device how a step's summed gradients are applied.
@@ -88,12 +88,22 @@ struct RunningAverage {
   Types infer(const InputTypes& in) const;
 };
 
-/// working = the f32 weight rounded to bf16.
-struct RoundWeights {
-  static constexpr std::string_view kName = "round_weights";
-  enum Input { kWorking, kWeight, kInputs };
-  enum Output { kNewWorking };
-  static constexpr std::array kAliases{updates(kNewWorking, kWorking)};
+/// target = source, each in f32 or bf16.
+struct CopyInto {
+  static constexpr std::string_view kName = "copy_into";
+  enum Input { kTarget, kSource, kInputs };
+  enum Output { kNewTarget };
+  static constexpr std::array kAliases{updates(kNewTarget, kTarget)};
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// x f32[n * kBlock] -> f32[1, n]: the norm of each block.
+struct BlockNorms {
+  static constexpr std::string_view kName = "block_norms";
+  static constexpr int64_t kBlock = 4096;
+  enum Input { kX, kInputs };
+  enum Output { kNorms };
 
   Types infer(const InputTypes& in) const;
 };

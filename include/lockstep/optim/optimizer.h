@@ -19,7 +19,7 @@ inline std::string gradient_name(const std::string& parameter) { return paramete
 
 /// What a step has summed over its micro-batches and ranks.
 struct StepTotals {
-  Value gradients;  ///< All of them as one tensor.
+  StateRef gradients;  ///< All of them as one tensor.
   Value loss;
   Value count;
 };
@@ -28,6 +28,18 @@ struct StepTotals {
 /// Returns the step's control values.
 Value add_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
                  const StepTotals& totals);
+
+/// Each rank has the sums of an even share of each bucket of the gradients, a whole number of ops::BlockNorms' blocks.
+struct Sharding {
+  std::vector<StateRef> buckets;
+  int ranks = 1;
+  int rank = 0;
+};
+
+/// The same, but a rank keeps the optimizer's state of its shares alone (ZeRO stage 1; Rajbhandari et al. 2020). It
+/// puts their new weights where their gradients were, and all ranks gather them from there.
+Value add_sharded_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
+                         const StepTotals& totals, const Sharding& sharding);
 
 /// Adds the nodes that set every working weight from its master, for after the masters have been loaded.
 void add_weight_rounding(const Scope& scope);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/train/replica.h"
 #include "lockstep/train/session.h"
 
@@ -10,5 +11,8 @@ namespace lockstep {
 std::optional<Record> evaluate_model(
     const Machine& machine, const Task& task, Replica& replica, int64_t phase, History& history,
     const std::function<bool()>& must_stop = [] { return false; });
+
+/// The checkpoint's history, unless `config` has other phases.
+History history_for(const Config& config, const Manifest& manifest);
 
 }  // namespace lockstep

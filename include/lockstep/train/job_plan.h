@@ -20,6 +20,7 @@ enum class Purpose : std::uint8_t { kTraining, kEvaluation };
 struct PlanOptions {
   Purpose purpose = Purpose::kTraining;
   int ranks = 1;
+  int rank = 0;
   int64_t micro_batch_size = 1;
   DType precision = DType::kF32;
   int64_t loss_chunk = 0;  ///< See Builder.
@@ -69,6 +70,10 @@ struct JobPlan {
   int64_t total_memory_bytes() const;
   /// Of the tensors that are saved.
   int64_t checkpoint_bytes() const;
+  /// Of those that are spread over the ranks.
+  int64_t sharded_bytes() const;
+  /// Of those that rank 0 copies to its host's memory to save them.
+  int64_t snapshot_bytes(const Config& config) const;
   int64_t parameter_count(bool trainable_only = false) const;
 };
 

@@ -22,6 +22,9 @@ struct StepOutcome {
   int64_t updates = 0;  ///< The steps so far that were not skipped.
 };
 
+/// The op under which a timed step lists its waits for a micro-batch.
+constexpr const char* kWaitForData = "wait_for_data";
+
 struct ReplicaOptions {
   int loader_threads = 1;
   bool poison_dead_memory = false;  ///< See Executor.
@@ -48,6 +51,13 @@ class Replica {
 
   /// Trains on the next batch. It need not wait for the device, unless it is to append each launch's time to `times`.
   void step(double learning_rate, std::vector<LaunchTime>* times = nullptr);
+  struct Effort {
+    double flops = 0;  ///< Padding and recomputing included.
+    double seconds_for_data = 0;
+  };
+  /// Of this rank's steps since the last call.
+  Effort take_effort() { return std::exchange(effort_, {}); }
+
   /// Waits for the device.
   StepOutcome last_step();
 
@@ -74,6 +84,7 @@ class Replica {
     std::unique_ptr<Executable> accumulate;
     std::unique_ptr<Executable> accumulate_and_reduce;
     std::unique_ptr<Executable> evaluate;
+    double flops;
   };
 
   Deal deal(int64_t batch_size) const;
@@ -93,6 +104,7 @@ class Replica {
   int64_t data_position_ = 0;
   std::optional<BatchStream> batches_;
   std::vector<std::string> damaged_;
+  Effort effort_;
 };
 
 }  // namespace lockstep

@@ -23,7 +23,8 @@ class SavedModel {
   const Checkpoint* checkpoint() const { return checkpoint_ ? &*checkpoint_ : nullptr; }
   const hub::ModelFolder* hub_folder() const { return hub_ ? &*hub_ : nullptr; }
 
-  /// Refuses, naming the tensors, another architecture. Returns those of the head, if they differ and may.
+  /// Refuses, naming the tensors, another architecture. Returns those of the head, and of prompts that this
+  /// model lacks, if they differ and may.
   std::set<std::string> check(const TensorTypes& wanted, Head head) const;
   /// One that has passed the check.
   std::vector<float> read(const std::string& name, const Shape& shape) const;
@@ -34,8 +35,7 @@ class SavedModel {
   std::optional<hub::ModelFolder> hub_;
 };
 
-/// What is particular to a task: the last layer, and the prompts whose outputs it reads.
-std::set<std::string> head_of(const TensorTypes& tensors);
+std::set<std::string> tensors_under(const std::string& prefix, const TensorTypes& tensors);
 
 /// Refuses, naming the tensors, a checkpoint of another architecture.
 void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted);

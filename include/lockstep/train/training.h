@@ -13,6 +13,7 @@ struct TrainingOptions {
   ResumePolicy resume = ResumePolicy::kIfUnchanged;
   std::optional<int64_t> stop_after;  ///< Save and stop at this step, with the schedule unchanged.
   Stopwatch since_launch;
+  std::optional<Path> trace;  ///< Profile a few steps, and write their trace here.
 };
 
 struct TrainingResult {

@@ -38,7 +38,8 @@ class FirstWeights {
 /// warning.
 void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint);
 
-/// Valid while the replica lives.
+/// Valid while the replica lives. Of a sharded tensor it reads this rank's shares, and leaves the rest of a piece
+/// alone.
 CheckpointContents checkpoint_contents(Replica& replica);
 
 }  // namespace lockstep

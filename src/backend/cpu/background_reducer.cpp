@@ -7,13 +7,16 @@ namespace lockstep::cpu {
 BackgroundReducer::BackgroundReducer(const Cluster& cluster)
     : cluster_(cluster), thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
-void BackgroundReducer::start(const Tensor& bucket) {
-  std::packaged_task<void()> task([this, bucket] {
-    if (bucket.type.dtype == DType::kI64) {
-      cluster_.sum(std::span(static_cast<int64_t*>(bucket.data), bucket.elements()));
-    } else {
-      cluster_.sum(std::span(static_cast<float*>(bucket.data), bucket.elements()));
-    }
+void BackgroundReducer::start(const Tensor& bucket, ops::Collective collective) {
+  std::packaged_task<void()> task([this, bucket, collective] {
+    const auto elements = [&]<class T>(T) { return std::span(static_cast<T*>(bucket.data), bucket.elements()); };
+    const auto sum = [&](auto values) {
+      collective == ops::Collective::kReduceScatter ? cluster_.sum_own_share(values) : cluster_.sum(values);
+    };
+    if (collective == ops::Collective::kAllGather) return cluster_.gather_shares(elements(float{}));
+    if (bucket.type.dtype == DType::kI64) return cluster_.sum(elements(int64_t{}));
+    if (bucket.type.dtype == DType::kBF16) return sum(elements(BFloat16{}));
+    sum(elements(float{}));
   });
   started_.push_back(task.get_future());
   const std::lock_guard lock(mutex_);

@@ -8,6 +8,7 @@
 
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/device/launch.h"
+#include "lockstep/ops/reduction.h"
 
 namespace lockstep::cpu {
 
@@ -18,7 +19,7 @@ class BackgroundReducer {
   explicit BackgroundReducer(const Cluster& cluster);
 
   /// The caller must leave MPI alone until it has waited for every bucket that it started.
-  void start(const Tensor& bucket);
+  void start(const Tensor& bucket, ops::Collective collective);
   void wait_for_oldest();
 
  private:

@@ -72,7 +72,8 @@ class CpuExecutable final : public Executable {
     for (std::size_t index = 0; index < kernels.size(); ++index) {
       const Stopwatch stopwatch;
       kernels[index]();
-      times.emplace_back(launches[index], stopwatch.seconds());
+      times.push_back(LaunchTime::of(launches[index], stopwatch.seconds()));
+      activity::pulse();
     }
     return times;
   }
@@ -166,7 +167,7 @@ class CpuBackend final : public Backend {
   Kernel bind(const Launch& launch) {
     const T& op = *launch.op.as<T>();
     if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
-      return [this, &bucket = launch.outputs[T::kPending]] { reducer_.start(bucket); };
+      return [this, op, &bucket = launch.outputs[T::kPending]] { reducer_.start(bucket, op.collective); };
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this] { reducer_.wait_for_oldest(); };
     } else if constexpr (RunsOnOneDnn<T>) {

@@ -92,7 +92,8 @@ OneDnnRecipe describe(const ops::LinearGradInput& /*op*/, const Types& in, const
 
 OneDnnRecipe describe(const ops::LinearGradWeight& /*op*/, const Types& in, const Types& out, bool widen) {
   using T = ops::LinearGradWeight;
-  return multiply(input(in, T::kDy).transposed(), input(in, T::kX).matrix(), output(out).matrix(), widen);
+  return multiply(input(in, T::kDy).transposed(), input(in, T::kX).matrix(), output(out).matrix(), widen, {},
+                  input(in, T::kAddend));
 }
 
 OneDnnRecipe describe(const ops::Convolution& op, const Types& in, const Types& out, bool widen) {

@@ -62,6 +62,22 @@ std::string CardTarget::description() const {
 
 bool CardTarget::prefers_bf16() const { return card_.compute_capability >= 80; }
 
+// From NVIDIA's data sheets, without sparsity. The first name that is part of the card's counts.
+double CardTarget::peak_flops(DType precision) const {
+  struct Peak {
+    const char* name;
+    double bf16;
+    double f32;
+  };
+  for (const Peak& peak : {Peak{"H100 PCIe", 756e12, 51e12}, Peak{"H100 NVL", 835e12, 60e12},
+                           Peak{"H200 NVL", 835e12, 60e12}, Peak{"H100", 989e12, 67e12}, Peak{"H200", 989e12, 67e12},
+                           Peak{"A100-", 312e12, 19.5e12}, Peak{"A100 ", 312e12, 19.5e12}}) {
+    if (card_.name.find(peak.name) == std::string::npos || card_.name.find("MIG") != std::string::npos) continue;
+    return precision == DType::kBF16 ? peak.bf16 : options_.tf32 ? peak.bf16 / 2 : peak.f32;
+  }
+  return 0;
+}
+
 int64_t CardTarget::workspace_bytes(const Node& node) const { return measure_any(ops::AllOps{}, node, *this); }
 
 int64_t CardTarget::reserve_bytes() const { return kLibraryReserve + 2 * options_.staging_bytes; }

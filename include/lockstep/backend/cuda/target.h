@@ -35,6 +35,7 @@ class CardTarget final : public Target {
   std::string name() const override { return "cuda"; }
   std::string description() const override;
   bool prefers_bf16() const override;
+  double peak_flops(DType precision) const override;
   bool has_own_memory() const override { return true; }
   int64_t workspace_bytes(const Node& node) const override;
   int64_t reserve_bytes() const override;

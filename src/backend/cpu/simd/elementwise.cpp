@@ -31,6 +31,7 @@ void run<kIsa>(const Accumulate& /*op*/, const Launch& launch) {
   const auto* restart = launch.in<std::int32_t>(Accumulate::kRestart);
   auto* total = launch.out<float>(Accumulate::kNewTotal);
   const bool keep = restart == nullptr || *restart == 0;
+  if (term == nullptr) return parallel_zero(total, keep ? 0 : launch.inputs[Accumulate::kTotal].elements());
   parallel_packs(launch.inputs[Accumulate::kTerm].elements(),
                  [=](auto pack) { pack.store(total, keep ? pack.load(total) + pack.load(term) : pack.load(term)); });
 }

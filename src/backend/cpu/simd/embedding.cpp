@@ -31,7 +31,10 @@ void run<kIsa>(const EmbeddingGrad& op, const Launch& launch) {
   const auto* ids = launch.in<std::int32_t>(EmbeddingGrad::kIds);
   auto* dtable = launch.out<float>(EmbeddingGrad::kDtable);
 
-  parallel_zero(dtable, op.table_rows * width);
+  if (const auto* addend = launch.in<float>(EmbeddingGrad::kAddend); addend != dtable) {
+    parallel_packs(op.table_rows * width,
+                   [=](auto pack) { pack.store(dtable, addend != nullptr ? pack.load(addend) : Vec{}); });
+  }
   with_element_type(gradient, [&]<class T>(T) {
     // Threads share out columns, not rows: an id may occur many times, and each sum needs a single writer.
     const T* dy = launch.in<T>(EmbeddingGrad::kDy);

@@ -5,7 +5,7 @@
 
 namespace lockstep::cpu {
 
-using ops::Adafactor, ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
+using ops::Adafactor, ops::Adam, ops::PrepareUpdate, ops::CopyInto, ops::RunningAverage, ops::Sgd;
 
 namespace {
 
@@ -173,11 +173,27 @@ void run<kIsa>(const RunningAverage& op, const Launch& launch) {
 }
 
 template <>
-void run<kIsa>(const RoundWeights& /*op*/, const Launch& launch) {
-  const auto* weights = launch.in<float>(RoundWeights::kWeight);
-  auto* working = launch.out<BFloat16>(RoundWeights::kNewWorking);
-  parallel_packs(launch.inputs[RoundWeights::kWeight].elements(),
-                 [=](auto pack) { pack.store(working, pack.load(weights)); });
+void run<kIsa>(const CopyInto& /*op*/, const Launch& launch) {
+  with_element_type(launch.inputs[CopyInto::kSource], [&]<class From>(From) {
+    with_element_type(launch.outputs[CopyInto::kNewTarget], [&]<class To>(To) {
+      const From* source = launch.in<From>(CopyInto::kSource);
+      To* target = launch.out<To>(CopyInto::kNewTarget);
+      parallel_packs(launch.inputs[CopyInto::kSource].elements(),
+                     [=](auto pack) { pack.store(target, pack.load(source)); });
+    });
+  });
+}
+
+template <>
+void run<kIsa>(const ops::BlockNorms& /*op*/, const Launch& launch) {
+  using Self = ops::BlockNorms;
+  const auto* x = launch.in<float>(Self::kX);
+  auto* norms = launch.out<float>(Self::kNorms);
+  parallel_rows(launch.outputs[Self::kNorms].elements(), Self::kBlock, [=](int64_t block) {
+    const double squares =
+        sum_of_squares(block * Self::kBlock, (block + 1) * Self::kBlock, [=](auto pack) { return pack.load(x); });
+    norms[block] = static_cast<float>(__builtin_sqrt(squares));
+  });
 }
 
 }  // namespace lockstep::cpu

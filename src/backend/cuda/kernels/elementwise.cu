@@ -35,7 +35,9 @@ KERNEL add(int64_t elements, const T* left, const T* right, T* y) {
 template <int N>
 KERNEL accumulate(int64_t elements, const float* term, const std::int32_t* restart, float* total) {
   const bool keep = restart == nullptr || *restart == 0;
-  map<float, N>(elements, term, keep ? total : nullptr, total, Plus{});
+  if (term != nullptr) return map<float, N>(elements, term, keep ? total : nullptr, total, Plus{});
+  const Stride packs = packs_of_thread<N>(keep ? 0 : elements);
+  for (int64_t at = packs.first; at < packs.end; at += packs.stride) store_zeros<N>(total + at);
 }
 
 template <class T, int N, bool kExact>
@@ -153,7 +155,7 @@ void enqueue(const Add& /*op*/, const Launch& launch, cudaStream_t stream) {
 
 template <>
 void enqueue(const Accumulate& /*op*/, const Launch& launch, cudaStream_t stream) {
-  const int64_t elements = launch.inputs[Accumulate::kTerm].elements();
+  const int64_t elements = launch.inputs[Accumulate::kTotal].elements();
   with_packs_of<float>(elements, [&]<int N>(Packing<float, N>) {
     start(accumulate<N>, grid_for_packs(elements / N), stream, elements, launch.in<float>(Accumulate::kTerm),
           launch.in<std::int32_t>(Accumulate::kRestart), launch.out<float>(Accumulate::kNewTotal));

@@ -52,7 +52,7 @@ __device__ void for_each_bit(unsigned bits, const Body& body) {
 /// A block owns a warp's width of one row of the table. Its warps share out the row's line, so that a common id does
 /// not keep the card waiting for one warp.
 template <class T, int N>
-KERNEL gather_gradients(IdIndex index, int64_t width, const T* dy, float* dtable) {
+KERNEL gather_gradients(IdIndex index, int64_t width, const T* dy, const float* addend, float* dtable) {
   __shared__ std::array<std::array<Floats<kWarp>, N>, kWarps> of_warp;
   const int64_t row = blockIdx.x;
   const int64_t column = (int64_t{blockIdx.y} * kWarp + lane()) * N;
@@ -77,7 +77,11 @@ KERNEL gather_gradients(IdIndex index, int64_t width, const T* dy, float* dtable
   __syncthreads();
   if (warp_in_block() != 0 || column >= width) return;
   for (int warp = 1; warp < warps; ++warp) unrolled<N>([&](int i) { sums[i] += of_warp[warp][i][lane()]; });
-  store<N>(dtable + row * width + column, [&](int i) { return sums[i]; });
+  bool changes = addend != dtable;  // Most rows of a large table get nothing.
+  unrolled<N>([&](int i) { changes = changes || sums[i] != 0; });
+  if (!changes) return;
+  const auto before = load_or_zero<N>(addend, row * width + column);
+  store<N>(dtable + row * width + column, [&](int i) { return sums[i] + before[i]; });
 }
 
 }  // namespace
@@ -111,7 +115,8 @@ void enqueue(const EmbeddingGrad& op, const Launch& launch, cudaStream_t stream)
   const int threads = static_cast<int>(std::min<int64_t>(index.words * kWarp, kThreads));
   with_packs(dy, width, [&]<class T, int N>(Packing<T, N>) {
     start(gather_gradients<T, N>, {op.table_rows, ceil_div(width, kWarp * N), threads}, stream, index, width,
-          launch.in<T>(EmbeddingGrad::kDy), launch.out<float>(EmbeddingGrad::kDtable));
+          launch.in<T>(EmbeddingGrad::kDy), launch.in<float>(EmbeddingGrad::kAddend),
+          launch.out<float>(EmbeddingGrad::kDtable));
   });
 }
 

@@ -5,7 +5,7 @@
 
 namespace lockstep::cuda {
 
-using ops::Adam, ops::PrepareUpdate, ops::RoundWeights, ops::RunningAverage, ops::Sgd;
+using ops::Adam, ops::PrepareUpdate, ops::CopyInto, ops::RunningAverage, ops::Sgd;
 
 namespace {
 
@@ -21,6 +21,22 @@ KERNEL sum_squares(int64_t elements, const float* gradients, double* block_sums)
       });
   total = across_block(total);
   if (threadIdx.x == 0) block_sums[blockIdx.x] = total;
+}
+
+/// A warp for each block of the elements.
+KERNEL block_norms(int64_t count, const float* x, float* norms) {
+  constexpr int kPack = kPackBytes / sizeof(float);
+  const int64_t block = warp_in_grid();
+  if (block >= count) return;
+  float squares = 0;
+  in_batches<kBatch>(
+      packs_of_lane<kPack>(ops::BlockNorms::kBlock),
+      [&](int64_t at) { return load<kPack>(x + block * ops::BlockNorms::kBlock + at); },
+      [&](int64_t /*at*/, const Pack<float, kPack>& values) {
+        unrolled<kPack>([&](int i) { squares += values[i] * values[i]; });
+      });
+  squares = across_warp(squares);
+  if (lane() == 0) norms[block] = sqrtf(squares);
 }
 
 KERNEL
@@ -152,8 +168,15 @@ void enqueue(const RunningAverage& op, const Launch& launch, cudaStream_t stream
 }
 
 template <>
-void enqueue(const RoundWeights& /*op*/, const Launch& launch, cudaStream_t stream) {
-  copy_corner(launch.outputs[RoundWeights::kNewWorking], launch.inputs[RoundWeights::kWeight], stream);
+void enqueue(const CopyInto& /*op*/, const Launch& launch, cudaStream_t stream) {
+  copy_corner(launch.outputs[CopyInto::kNewTarget], launch.inputs[CopyInto::kSource], stream);
+}
+
+template <>
+void enqueue(const ops::BlockNorms& /*op*/, const Launch& launch, cudaStream_t stream) {
+  using Self = ops::BlockNorms;
+  const int64_t count = launch.outputs[Self::kNorms].elements();
+  start(block_norms, grid_for_warps(count), stream, count, launch.in<float>(Self::kX), launch.out<float>(Self::kNorms));
 }
 
 }  // namespace lockstep::cuda

@@ -47,14 +47,21 @@ Communicator::~Communicator() {
   with_deadline("disconnecting the ranks", [&] { ranks_->wait([&] { nccl_.reset(); }); });
 }
 
-void Communicator::start_sum(const Tensor& bucket, cudaStream_t compute) {
+void Communicator::start_sum(const Tensor& bucket, ops::Collective collective, cudaStream_t compute) {
   if (!nccl_) return;
   order_after(stream_.get(), mark(compute));
-  const ncclDataType_t type = bucket.type.dtype == DType::kI64 ? ncclInt64 : ncclFloat32;
-  ranks_->wait([&] {
-    check_nccl(ncclAllReduce(bucket.data, bucket.data, bucket.elements(), type, ncclSum, nccl_.get(), stream_.get()),
-               "starting an all-reduce");
-  });
+  const DType dtype = bucket.type.dtype;
+  const ncclDataType_t type = dtype == DType::kI64 ? ncclInt64 : dtype == DType::kBF16 ? ncclBfloat16 : ncclFloat32;
+  const int64_t share = bucket.elements() / ranks_->size();
+  void* own = static_cast<std::byte*>(bucket.data) + ranks_->rank() * share * size_of(dtype);
+  const auto enqueue = [&] {
+    if (collective == ops::Collective::kAllGather)
+      return ncclAllGather(own, bucket.data, share, type, nccl_.get(), stream_.get());
+    if (collective == ops::Collective::kReduceScatter)
+      return ncclReduceScatter(bucket.data, own, share, type, ncclSum, nccl_.get(), stream_.get());
+    return ncclAllReduce(bucket.data, bucket.data, bucket.elements(), type, ncclSum, nccl_.get(), stream_.get());
+  };
+  ranks_->wait([&] { check_nccl(enqueue(), "starting an all-reduce"); });
   sums_.push_back(mark(stream_.get()));
 }
 
@@ -63,7 +70,7 @@ void Communicator::await_oldest_sum(cudaStream_t compute) {
   signal(/*held_up=*/true, compute);
   order_after(compute, sums_.front());
   sums_.pop_front();
-  if (sums_.empty()) signal(/*held_up=*/false, compute);  // A program's waits stand together, at its end.
+  if (sums_.empty()) signal(/*held_up=*/false, compute);  // A program's waits stand together.
 }
 
 bool Communicator::holds_up_the_device() const {

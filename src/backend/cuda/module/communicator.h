@@ -7,6 +7,7 @@
 
 #include "backend/cuda/module/handles.h"
 #include "lockstep/backend/cuda/module.h"
+#include "lockstep/ops/reduction.h"
 
 namespace lockstep::cuda {
 
@@ -26,7 +27,7 @@ class Communicator {
   double deadline_seconds() const { return timeout_seconds_ + 2; }
 
   /// The sum starts after what is on `compute` now, and runs beside what follows.
-  void start_sum(const Tensor& bucket, cudaStream_t compute);
+  void start_sum(const Tensor& bucket, ops::Collective collective, cudaStream_t compute);
   /// What follows on `compute` runs after the oldest sum.
   void await_oldest_sum(cudaStream_t compute);
   /// Whether the device has done its own work and stands at such a wait. Nothing else tells a card that waits for the

@@ -39,6 +39,7 @@ class CudaBackend final : public Backend {
   std::string platform() const override { return describe_platform(target_); }
   bool prefers_bf16() const override { return target_.prefers_bf16(); }
   bool has_own_memory() const override { return true; }
+  double peak_flops(DType precision) const override { return target_.peak_flops(precision); }
   int64_t workspace_bytes(const Node& node) const override { return target_.workspace_bytes(node); }
   int64_t reserve_bytes() const override { return target_.reserve_bytes(); }
 
@@ -89,7 +90,9 @@ class CudaBackend final : public Backend {
   Kernel bind(const Launch& launch) {
     cudaStream_t stream = queue_->stream();
     if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
-      return [this, &launch, stream] { communicator_.start_sum(launch.outputs[T::kPending], stream); };
+      return [this, &launch, stream] {
+        communicator_.start_sum(launch.outputs[T::kPending], launch.op.as<T>()->collective, stream);
+      };
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this, stream] { communicator_.await_oldest_sum(stream); };
     } else if constexpr (LinearOp<T>) {

@@ -1,8 +1,23 @@
 #include "backend/cuda/module/executable.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include "lockstep/core/error.h"
 
 namespace lockstep::cuda {
+
+namespace {
+
+/// Names what is enqueued while it exists, for Nsight Systems. With no tool attached it does nothing.
+class NvtxRange {
+ public:
+  explicit NvtxRange(const std::string& name) { nvtxRangePushA(name.c_str()); }
+  ~NvtxRange() { nvtxRangePop(); }
+  NvtxRange(const NvtxRange&) = delete;
+  NvtxRange& operator=(const NvtxRange&) = delete;
+};
+
+}  // namespace
 
 CudaExecutable::CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(const Launch&)>& bind,
                                Queue& queue, const Communicator& communicator, bool captured)
@@ -16,6 +31,7 @@ void CudaExecutable::run() {
 
   // Not when it is loaded, which ranks do in turn: NCCL connects them the first time that it meets a bucket's size.
   if (!graph_) communicator_.with_deadline("preparing the all-reduces", [&] { capture(); });
+  const NvtxRange range("graph up to " + launches_.back().path);
   check(cudaGraphLaunch(graph_.get(), queue_.stream()), "launching a graph");
   queue_.count_program();
 }
@@ -29,7 +45,7 @@ std::vector<LaunchTime> CudaExecutable::run_timed() {
 
   std::vector<LaunchTime> times;
   for (std::size_t index = 0; index < launches_.size(); ++index) {
-    times.emplace_back(launches_[index], seconds_between(marks[index], marks[index + 1]));
+    times.push_back(LaunchTime::of(launches_[index], seconds_between(marks[index], marks[index + 1])));
   }
   return times;
 }
@@ -37,6 +53,7 @@ std::vector<LaunchTime> CudaExecutable::run_timed() {
 void CudaExecutable::enqueue_all(const std::function<void()>& after) {
   for (std::size_t index = 0; index < kernels_.size(); ++index) {
     at_place(launches_[index].path, [&] {
+      const NvtxRange range(launches_[index].path + " " + std::string(launches_[index].op.name()));
       kernels_[index]();
       after();
     });

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace lockstep::cli {
+namespace lockstep {
 
 /// Rows of cells, all rows of one length.
 using Table = std::vector<std::vector<std::string>>;
@@ -11,4 +11,4 @@ using Table = std::vector<std::vector<std::string>>;
 /// The first `left_columns` columns are aligned left, and the rest right.
 std::string format_table(const Table& table, std::size_t left_columns);
 
-}  // namespace lockstep::cli
+}  // namespace lockstep

@@ -1,10 +1,10 @@
-#include "cli/table.h"
+#include "lockstep/report/table.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-namespace lockstep::cli {
+namespace lockstep {
 
 std::string format_table(const Table& table, std::size_t left_columns) {
   std::vector<std::size_t> widths(table.front().size());
@@ -25,4 +25,4 @@ std::string format_table(const Table& table, std::size_t left_columns) {
   return text;
 }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep

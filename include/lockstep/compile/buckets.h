@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include "lockstep/graph/graph.h"
+#include "lockstep/graph/state.h"
+#include "lockstep/ops/reduction.h"
+
+/// The pass that sums a step's totals over the ranks while the backward pass goes on.
+namespace lockstep {
+
+/// Cuts a flat tensor at multiples of `unit` elements. The last bucket has `least_bytes`, since nothing is left to hide
+/// it behind, and each one before it is twice as large as the next, up to `most_bytes`.
+std::vector<StateRef> cut_into_buckets(const StateRef& whole, int64_t unit, int64_t least_bytes, int64_t most_bytes);
+
+struct Bucket {
+  StateRef span;
+  ops::Collective collective = ops::Collective::kAllReduce;
+  bool in_bf16 = false;  ///< On the wire.
+};
+
+/// Starts each bucket's collective, in order, after the last node that writes into it, and waits for all at the end.
+void reduce_buckets(Graph& graph, std::span<const Bucket> buckets);
+
+}  // namespace lockstep

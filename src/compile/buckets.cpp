@@ -1,0 +1,87 @@
+#include "lockstep/compile/buckets.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lockstep/ops/layout.h"
+#include "lockstep/ops/update.h"
+
+namespace lockstep {
+namespace {
+
+struct Write {
+  int64_t offset;
+  int64_t bytes;
+  std::size_t node;
+};
+
+/// Of the persistent block.
+std::vector<Write> find_writes(const Graph& graph) {
+  const std::vector<int> producer = graph.producers();
+  std::vector<Write> writes;
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    for (const Value& output : node.outputs) {
+      if (graph.homes.contains(output.id)) writes.push_back({graph.homes.at(output.id), output.type.bytes(), index});
+    }
+    for (const Alias& alias : node.op.aliases()) {
+      const Value& input = node.inputs[alias.input];
+      const StateRef* state = input ? graph.nodes[producer[input.id]].op.as<StateRef>() : nullptr;
+      if (alias.kind == Alias::Kind::kUpdate && state != nullptr)
+        writes.push_back({state->offset, input.type.bytes(), index});
+    }
+  }
+  return writes;
+}
+
+}  // namespace
+
+std::vector<StateRef> cut_into_buckets(const StateRef& whole, int64_t unit, int64_t least_bytes, int64_t most_bytes) {
+  const DType dtype = whole.type.dtype;
+  std::vector<StateRef> buckets;
+  int64_t end = whole.type.shape.elements();
+  for (int64_t bytes = least_bytes; end > 0; bytes = std::min(2 * bytes, most_bytes)) {
+    const int64_t begin = std::max<int64_t>(0, round_up(end, unit) - round_up(bytes / size_of(dtype), unit));
+    buckets.push_back({whole.offset + begin * size_of(dtype), {dtype, {end - begin}}});
+    end = begin;
+  }
+  std::ranges::reverse(buckets);
+  return buckets;
+}
+
+void reduce_buckets(Graph& graph, std::span<const Bucket> buckets) {
+  const std::vector<Write> writes = find_writes(graph);
+  std::vector<std::vector<Bucket>> after_node(graph.nodes.size());
+  std::size_t complete_at = 0;
+  for (const Bucket& bucket : buckets) {
+    for (const auto& [offset, bytes, node] : writes) {
+      const bool overlaps =
+          offset < bucket.span.offset + bucket.span.type.bytes() && bucket.span.offset < offset + bytes;
+      if (overlaps) complete_at = std::max(complete_at, node);
+    }
+    after_node[complete_at].push_back(bucket);
+  }
+
+  const auto add = [&](const auto& op, std::vector<Value> inputs = {}) {
+    return graph.add("all_reduce", Op(op), std::move(inputs)).front();
+  };
+  const auto read = [&](const StateRef& span) {
+    return add(StateRef{span.offset, {span.type.dtype, span.type.shape.prepended(1)}});
+  };
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  std::vector<Value> sent;
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    graph.nodes.push_back(std::move(nodes[index]));
+    for (const auto& [span, collective, in_bf16] : after_node[index]) {
+      Value bucket = read(span);
+      if (in_bf16) bucket = add(ops::Slice{0, span.type.shape.elements(), DType::kBF16}, {bucket});
+      sent.push_back(add(ops::AllReduceStart{collective}, {bucket}));
+    }
+  }
+  for (Value& bucket : sent) bucket = add(ops::AllReduceWait{}, {bucket});
+  for (std::size_t index = 0; index < buckets.size(); ++index) {
+    if (buckets[index].in_bf16) add(ops::CopyInto{}, {read(buckets[index].span), sent[index]});
+  }
+}
+
+}  // namespace lockstep

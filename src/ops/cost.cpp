@@ -1,0 +1,66 @@
+#include "lockstep/ops/cost.h"
+
+#include "lockstep/ops/all.h"
+
+namespace lockstep::ops {
+namespace {
+
+template <class... Ops>
+bool is_one_of(const Op& op) {
+  return (... || (op.as<Ops>() != nullptr));
+}
+
+/// Each row of y takes a multiply-add for each element of the weight.
+double product_flops(const TensorType& y, const TensorType& weight) {
+  return 2 * static_cast<double>(y.shape.rows()) * static_cast<double>(weight.shape.elements());
+}
+
+double attention_flops(const kernels::AttentionGeometry& geometry) {
+  const int64_t hidden = geometry.causal && !geometry.sorted ? std::min(geometry.chunk, geometry.keys) / 2 : 0;
+  const auto seen = static_cast<double>(geometry.rounds * (geometry.most_keys_seen() - hidden));
+  return 4 * seen * static_cast<double>(geometry.samples * geometry.heads * geometry.queries * geometry.depth);
+}
+
+template <class T>
+double packed_flops(const T& op, const Types& in) {
+  return attention_flops(op.options.geometry(in[T::kQkv].shape));
+}
+
+template <class T>
+double apart_flops(const T& op, const Types& in) {
+  return attention_flops(op.pattern.geometry(in[T::kQueries].shape, in[T::kKeys].shape, in[T::kOrder]));
+}
+
+double flops_of(const Op& op, const Types& in, const Types& out) {
+  if (is_one_of<Linear, LinearByRows, Convolution>(op)) return product_flops(out[0], in[1]);
+  if (is_one_of<LinearGradInput, ConvolutionGradInput>(op)) return product_flops(in[0], in[1]);
+  if (is_one_of<LinearGradWeight, ConvolutionGradWeight>(op)) return product_flops(in[0], out[0]);
+  if (const auto* forward = op.as<SelfAttention>()) return packed_flops(*forward, in);
+  if (const auto* backward = op.as<SelfAttentionGrad>()) return 2 * packed_flops(*backward, in);
+  if (const auto* forward = op.as<Attention>()) return apart_flops(*forward, in);
+  if (const auto* backward = op.as<AttentionGrad>()) return 2 * apart_flops(*backward, in);
+  return 0;
+}
+
+int64_t bytes_of(const Op& op, const Types& in, const Types& out) {
+  // These touch only some rows of a table, or nothing.
+  if (is_one_of<Embedding>(op)) return 2 * out[0].bytes() + in[Embedding::kAddend].bytes();
+  if (is_one_of<EmbeddingGrad>(op) && in[EmbeddingGrad::kAddend].present())
+    return in[0].bytes() + 2 * f32(in[0].shape).bytes();
+  if (is_one_of<AllReduceStart, AllReduceWait>(op)) return 0;
+  if (is_one_of<Accumulate>(op) && !in[Accumulate::kTerm].present()) return 0;
+
+  int64_t bytes = 0;
+  for (const Types* types : {&in, &out}) {
+    for (const TensorType& type : *types) bytes += type.bytes();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) {
+  return {flops_of(op, inputs, outputs), bytes_of(op, inputs, outputs)};
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "lockstep/checkpoint/checkpoint.h"
+#include "lockstep/cluster/cluster.h"
+
+namespace lockstep {
+
+/// Copies of tensors in the memory of rank 0's host. They stay allocated, since touching new pages takes longer than
+/// copying.
+class Snapshot {
+ public:
+  Snapshot(const Cluster& cluster, const TensorTypes& sharded) : cluster_(cluster), sharded_(sharded) {}
+
+  /// Collective. Gathers the sharded tensors, and with `all` copies the others too, so that training may go on. Returns
+  /// what rank 0 can read all of them with.
+  decltype(CheckpointContents::read) take(const CheckpointContents& contents, bool all);
+
+ private:
+  void gather(const CheckpointContents& contents, const std::string& name, int64_t bytes);
+
+  const Cluster& cluster_;
+  const TensorTypes& sharded_;
+  std::map<std::string, std::vector<std::byte>> copies_;
+};
+
+}  // namespace lockstep
