@@ -72,6 +72,16 @@ void fuse(Graph& graph, std::span<const Value> results) {
     producer[add.outputs.front().id] = producer[late.id];
     keep[index] = false;
   }
+  for (Node& reader : graph.nodes) {
+    const auto slot = reader.op.summand_slot();
+    if (!slot || reader.inputs[*slot] || !reader.outputs.front()) continue;
+    const int sum = reader.inputs.front().id;
+    const Node& add = graph.nodes[producer[sum]];
+    if (add.op.as<ops::Add>() == nullptr || readers[sum] != 1) continue;
+    reader.inputs.front() = add.inputs[ops::Add::kLeft];
+    reader.inputs[*slot] = add.inputs[ops::Add::kRight];
+    keep[producer[sum]] = false;
+  }
   keep_only(graph, keep);
 }
 

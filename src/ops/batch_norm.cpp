@@ -19,25 +19,29 @@ void BatchNorm::differentiate(Backward& backward) const {
   const Value x = backward.input(kX);
   const Value statistics = backward.output(kStatistics);
   const Value real_rows = backward.input(kRealRows);
-  const Value gate = relu ? backward.output(kY) : Value{};
-
-  const auto sums = backward.emit_all(BatchNormGradSums{}, backward.gradient(kY), x, statistics, real_rows, gate);
-  const Value gated = sums[BatchNormGradSums::kGated];
+  const Value gain = backward.input(kGain);
+  const bool has_residual = static_cast<bool>(backward.input(kResidual));
+  const Value gating_y = relu && has_residual ? backward.output(kY) : Value{};
+  const Value gating_bias = relu && !has_residual ? backward.input(kBias) : Value{};
+  const auto sums = backward.emit_all(BatchNormGradSums{has_residual}, backward.gradient(kY), x, statistics, real_rows,
+                                      gating_y, gating_bias ? gain : Value{}, gating_bias);
+  const Value dy = has_residual ? sums[BatchNormGradSums::kGated] : backward.gradient(kY);
   const Value dgain = sums[BatchNormGradSums::kDgain];
   const Value dbias = sums[BatchNormGradSums::kDbias];
   backward.contribute(kGain, dgain);
   backward.contribute(kBias, dbias);
-  backward.contribute(kResidual, gated);
+  backward.contribute(kResidual, dy);
   backward.contribute(
-      kX, backward.emit(BatchNormGradInput{}, gated, x, statistics, real_rows, backward.input(kGain), dgain, dbias));
+      kX, backward.emit(BatchNormGradInput{}, dy, x, statistics, real_rows, gain, dgain, dbias, gating_bias));
 }
 
 Types BatchNormGradSums::infer(const InputTypes& in) const {
   const TensorType per_channel = f32({in[kX].shape.back()});
-  return {in.expect(kDy, "the gradient", in[kX]), per_channel, per_channel};
+  const TensorType dy = in.expect(kDy, "the gradient", in[kX]);
+  return {has_residual ? dy : TensorType{}, per_channel, per_channel};
 }
 
-Types BatchNormGradInput::infer(const InputTypes& in) const { return {in.expect(kGated, "the gradient", in[kX])}; }
+Types BatchNormGradInput::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kX])}; }
 
 Types BatchNormInference::infer(const InputTypes& in) const {
   const TensorType& x = in.floating(kX, "the input");

@@ -86,9 +86,21 @@ struct TrainingCase {
 
 /// dy is needed again and y is not, so the gated gradient overwrites y.
 void shared_gradient_case(Example& example) {
-  const Value y = TrainingCase{.shape = {3, 4, 5, 21}, .relu = true}.normalize(example)[BatchNorm::kY];
+  const Value y =
+      TrainingCase{.shape = {3, 4, 5, 21}, .relu = true, .residual = true}.normalize(example)[BatchNorm::kY];
   const Value other = example.variable("other", y.type);
   example.seed("sum", example.emit(Op(ops::Add{}), {y, other}));
+}
+
+/// y is read twice, so its two gradients are summed: with a residual, within the backward pass; else for dx to
+/// overwrite.
+auto two_readers_case(int64_t channels, bool residual = true) {
+  return [=](Example& example) {
+    const TrainingCase norm{.shape = {3, 4, 5, channels}, .relu = true, .residual = residual};
+    const Value y = norm.normalize(example)[BatchNorm::kY];
+    example.seed("y", y);
+    example.seed("again", y);
+  };
 }
 
 auto inference_case(const Shape& shape, bool relu_and_residual, bool backward = false) {
@@ -134,6 +146,9 @@ void add_batch_norm(Table& table) {
   // The f32 mean is off by up to 1000 * 2^-24 deviations. E[x^2] - E[x]^2 would be off by 1000 times that.
   table.add("batch_norm/large_mean", TrainingCase{.shape = {4, 9, 11, 13}, .mean = 1000}, {.arithmetic = 6e-5});
   table.add("batch_norm/shared_gradient", shared_gradient_case, {.inner_roundings = 1});
+  table.add("batch_norm/two_readers", two_readers_case(21), {.inner_roundings = 1});
+  table.add("batch_norm/two_readers_aligned", two_readers_case(24), {.inner_roundings = 1});
+  table.add("batch_norm/two_readers_no_residual", two_readers_case(21, false), {.inner_roundings = 1});
   table.add("batch_norm_inference/plain", inference_case({3, 5, 7, 19}, false));
   table.add("batch_norm_inference/aligned", inference_case({3, 9, 11, 40}, true));
   table.add("batch_norm_inference/large", inference_case({3, 9, 11, 131}, true));

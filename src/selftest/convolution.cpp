@@ -50,6 +50,7 @@ void add_convolution(Table& table) {
   add(table, "convolution/1x1_strided_half_vector", {2, 28, 28, 8}, 32, {1, 2, 0});
   add(table, "convolution/3x3", {2, 7, 5, 17}, 19, {3, 1, 1});
   add(table, "convolution/3x3_aligned", {2, 4, 4, 32}, 32, {3, 1, 1});
+  add(table, "convolution/3x3_winograd", {1, 7, 6, 67}, 65, {3, 1, 1});
   add(table, "convolution/3x3_unpadded", {2, 6, 9, 5}, 7, {3, 1, 0});
   add(table, "convolution/3x3_strided", {3, 8, 7, 18}, 17, {3, 2, 1});
   add(table, "convolution/3x3_unused_edge", {2, 8, 6, 5}, 3, {3, 2, 0});

@@ -10,7 +10,8 @@ namespace lockstep {
 void prune(Graph& graph, std::span<const Value> results = {});
 
 /// Folds each Add into the node that produces one of its terms, where that op takes an addend and nothing else reads
-/// the term. This covers residual connections in both passes, and saves a trip through memory for each.
+/// the term; or else into the sum's only reader, where that op takes a summand. This covers residual connections in
+/// both passes, and saves a trip through memory for each.
 void fuse(Graph& graph, std::span<const Value> results = {});
 
 }  // namespace lockstep

@@ -56,6 +56,7 @@ constexpr Alias may_overwrite(int output, int input) { return {Alias::Kind::kMay
 ///     kAliases                         optional: an array of Alias
 ///     void differentiate(Backward&)    optional: its gradient rule, written in ops
 ///     kAddend                          optional: a slot whose value is added to output 0, which fusion fills
+///     kSummand                         optional: likewise, but added to input 0; only for a node that has output 0
 class Op {
  public:
   template <class T>
@@ -66,6 +67,7 @@ class Op {
   int input_count() const { return self_->input_count; }
   std::span<const Alias> aliases() const { return self_->aliases; }
   std::optional<int> addend_slot() const { return self_->addend_slot; }
+  std::optional<int> summand_slot() const { return self_->summand_slot; }
 
   Types infer(const InputTypes& inputs) const { return self_->infer(inputs); }
   /// Returns false if the op has no gradient rule.
@@ -87,6 +89,7 @@ class Op {
     int input_count = 0;
     std::span<const Alias> aliases;
     std::optional<int> addend_slot;
+    std::optional<int> summand_slot;
   };
 
   template <class T>
@@ -96,6 +99,7 @@ class Op {
       input_count = T::kInputs;
       if constexpr (requires { T::kAliases; }) aliases = T::kAliases;
       if constexpr (requires { T::kAddend; }) addend_slot = T::kAddend;
+      if constexpr (requires { T::kSummand; }) summand_slot = T::kSummand;
     }
 
     Types infer(const InputTypes& inputs) const override { return attributes.infer(inputs); }

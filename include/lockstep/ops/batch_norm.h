@@ -26,22 +26,27 @@ struct BatchNorm {
   void differentiate(Backward& backward) const;
 };
 
-/// The first half of the backward pass. `gated` is dy where the optional y is positive, and zero elsewhere and in
-/// padding; it is also the residual's gradient.
+/// The first half of the backward pass, on dy + summand where the ReLU let y through. With a residual, that gated
+/// gradient is the residual's too, so it is an output, zero in padding, and the optional y tells the gate. Without one,
+/// neither it nor y goes through memory: given the optional gain and bias, both halves find the gate from x.
 struct BatchNormGradSums {
   static constexpr std::string_view kName = "batch_norm_grad_sums";
-  enum Input { kDy, kX, kStatistics, kRealRows, kY, kInputs };
+  enum Input { kDy, kX, kStatistics, kRealRows, kY, kGain, kBias, kSummand, kInputs };
   enum Output { kGated, kDgain, kDbias };
-  static constexpr std::array kAliases{may_overwrite(kGated, kDy), may_overwrite(kGated, kY)};
+  static constexpr std::array kAliases{may_overwrite(kGated, kDy), may_overwrite(kGated, kSummand),
+                                       may_overwrite(kGated, kY)};
+
+  bool has_residual = false;
 
   Types infer(const InputTypes& in) const;
 };
 
+/// With the optional bias, dy is still to be gated.
 struct BatchNormGradInput {
   static constexpr std::string_view kName = "batch_norm_grad_input";
-  enum Input { kGated, kX, kStatistics, kRealRows, kGain, kDgain, kDbias, kInputs };
+  enum Input { kDy, kX, kStatistics, kRealRows, kGain, kDgain, kDbias, kBias, kInputs };
   enum Output { kDx };
-  static constexpr std::array kAliases{may_overwrite(kDx, kX), may_overwrite(kDx, kGated)};
+  static constexpr std::array kAliases{may_overwrite(kDx, kX), may_overwrite(kDx, kDy)};
 
   Types infer(const InputTypes& in) const;
 };

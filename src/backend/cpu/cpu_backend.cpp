@@ -12,6 +12,7 @@
 #include "backend/cpu/flush_denormals.h"
 #include "backend/cpu/onednn_ops.h"
 #include "backend/cpu/simd_kernels.h"
+#include "backend/cpu/winograd.h"
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/stopwatch.h"
@@ -157,6 +158,8 @@ class CpuBackend final : public Backend {
   int64_t measure(const Node& node) const {
     const T& op = *node.op.as<T>();
     if constexpr (RunsOnOneDnn<T>) {
+      if (const auto fast = Winograd::of(node.op, types_of(node.inputs), types_of(node.outputs)))
+        return fast->workspace_bytes();
       return describe(op, types_of(node.inputs), types_of(node.outputs), widens_bf16()).workspace_bytes();
     } else {
       return simd_workspace_bytes(op, node, options_.threads);
@@ -171,6 +174,8 @@ class CpuBackend final : public Backend {
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this] { reducer_.wait_for_oldest(); };
     } else if constexpr (RunsOnOneDnn<T>) {
+      if (const auto fast = Winograd::of(launch.op, types_of(launch.inputs), types_of(launch.outputs)))
+        return fast->bind(launch, options_.isa);
       return describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16()).bind(launch);
     } else if constexpr (scalar::Serves<T>) {
       return [&op, &launch] { scalar::run(op, launch, OnAllThreads{}); };

@@ -117,4 +117,15 @@ OneDnnRecipe describe(const ops::ConvolutionGradWeight& op, const Types& in, con
                   input(in, T::kDy).channels_last(), op.window, widen);
 }
 
+OneDnnRecipe describe_batched(const Shape& a, bool transpose_a, const Shape& b) {
+  const auto view = [](int slot, const Shape& shape, bool transposed) {
+    return transposed ? View{Operand::Place::kInput, slot, DType::kF32, {shape[0], shape[2], shape[1]}, Tag::acb}
+                      : View{Operand::Place::kInput, slot, DType::kF32, {shape[0], shape[1], shape[2]}, Tag::abc};
+  };
+  const View left = view(0, a, transpose_a);
+  const View right = view(1, b, false);
+  return multiply(left, right, {Operand::Place::kOutput, 0, DType::kF32, {a[0], left.dims[1], right.dims[2]}, Tag::abc},
+                  /*widen=*/false);
+}
+
 }  // namespace lockstep::cpu

@@ -14,4 +14,7 @@ OneDnnRecipe describe(const ops::Convolution& op, const Types& in, const Types& 
 OneDnnRecipe describe(const ops::ConvolutionGradInput& op, const Types& in, const Types& out, bool widen);
 OneDnnRecipe describe(const ops::ConvolutionGradWeight& op, const Types& in, const Types& out, bool widen);
 
+/// A batch of products of f32 matrices. The first operand may be stored transposed.
+OneDnnRecipe describe_batched(const Shape& a, bool transpose_a, const Shape& b);
+
 }  // namespace lockstep::cpu

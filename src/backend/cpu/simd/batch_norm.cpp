@@ -28,6 +28,11 @@ float* spare_line(const Launch& launch, const Shape& shape, int line) {
   return reinterpret_cast<float*>(launch.workspace) + chunks.spare_offset + line * chunks.stride;
 }
 
+/// The gradient where the forward pass's ReLU let the value through, and 0 elsewhere.
+KERNEL_FN Vec gate(Vec gradient, Vec centred, Vec scale, Vec bias) {
+  return centred * scale + bias > 0.0F ? gradient : Vec{};
+}
+
 /// y = relu((x - mean) * scale + bias + residual)
 template <class T, class Norm>
 void normalize(const Norm& op, const Launch& launch, const Pixels& pixels, const float* mean, const float* scale) {
@@ -76,7 +81,7 @@ void run<kIsa>(const BatchNorm& op, const Launch& launch) {
           const double inverse_deviation = 1 / __builtin_sqrt(scatter / max(count, 1.0) + op.epsilon);
           statistics[channel] = static_cast<float>(mean);
           statistics[channels + channel] = static_cast<float>(inverse_deviation);
-          scale[channel] = static_cast<float>(gain[channel] * inverse_deviation);
+          scale[channel] = gain[channel] * statistics[channels + channel];
           moments[channel] = static_cast<float>(samples * mean);
           moments[channels + channel] = static_cast<float>(samples * scatter / max(count - 1, 1.0));
         });
@@ -108,26 +113,33 @@ void run<kIsa>(const BatchNormGradSums& /*op*/, const Launch& launch) {
   const float* inverse_deviation = mean + channels;
   auto* dgain = launch.out<float>(Self::kDgain);
   auto* dbias = launch.out<float>(Self::kDbias);
+  const auto* gain = launch.in<float>(Self::kGain);
+  const auto* bias = launch.in<float>(Self::kBias);
 
   with_element_type(input, [&]<class T>(T) {
     const T* dy = launch.in<T>(Self::kDy);
     const T* x = launch.in<T>(Self::kX);
     const T* y = launch.in<T>(Self::kY);
+    const T* summand = launch.in<T>(Self::kSummand);
     T* gated = launch.out<T>(Self::kGated);
     sum_columns(
         input.shape(), pixels.real, launch.workspace,
         [=](auto pack, int64_t row) {
           const int64_t at = row * channels;
           Vec gradient = pack.load(dy + at);
+          const Vec centred = pack.load(x + at) - pack.load(mean);
+          if (summand != nullptr) gradient += pack.load(summand + at);
           if (y != nullptr) gradient = pack.load(y + at) > 0.0F ? gradient : Vec{};
-          pack.store(gated + at, gradient);
-          return TwoVecs{gradient, gradient * (pack.load(x + at) - pack.load(mean))};
+          if (bias != nullptr)
+            gradient = gate(gradient, centred, pack.load(gain) * pack.load(inverse_deviation), pack.load(bias));
+          if (gated != nullptr) pack.store(gated + at, gradient);
+          return TwoVecs{gradient, gradient * centred};
         },
         [=](int64_t channel, double sum, double correlation) {
           dbias[channel] = static_cast<float>(sum);
           dgain[channel] = static_cast<float>(correlation * inverse_deviation[channel]);
         });
-    pixels.zero_padding(gated);
+    if (gated != nullptr) pixels.zero_padding(gated);
   });
 }
 
@@ -151,14 +163,18 @@ void run<kIsa>(const BatchNormGradInput& /*op*/, const Launch& launch) {
   });
 
   with_element_type(input, [&]<class T>(T) {
-    const T* gated = launch.in<T>(Self::kGated);
+    const T* dy = launch.in<T>(Self::kDy);
+    const auto* bias = launch.in<float>(Self::kBias);
     const T* x = launch.in<T>(Self::kX);
     T* dx = launch.out<T>(Self::kDx);
     parallel_rows(pixels.real, channels, [=](int64_t row) {
       const int64_t at = row * channels;
       for_each_pack(0, channels, [&](auto pack) {
-        const Vec explained = pack.load(dbias) * per_pixel + (pack.load(x + at) - pack.load(mean)) * pack.load(slope);
-        pack.store(dx + at, pack.load(scale) * (pack.load(gated + at) - explained));
+        const Vec centred = pack.load(x + at) - pack.load(mean);
+        Vec gated = pack.load(dy + at);
+        if (bias != nullptr) gated = gate(gated, centred, pack.load(scale), pack.load(bias));
+        const Vec explained = pack.load(dbias) * per_pixel + centred * pack.load(slope);
+        pack.store(dx + at, pack.load(scale) * (gated - explained));
       });
     });
     pixels.zero_padding(dx);

@@ -118,31 +118,69 @@ KERNEL normalize(Columns columns, RealPixels pixels, ChannelValues channels, con
   zero_padding<N>(columns, real, column, y);
 }
 
+/// For a batch norm with a residual. `summand` and `y` may be null.
 template <class T, int N>
-KERNEL gate_and_sum(Columns columns, RealPixels pixels, const float* statistics, const T* dy, const T* x, const T* y,
-                    T* gated, float* partials) {
+KERNEL gate_and_sum(Columns columns, RealPixels pixels, ChannelValues channels, const T* dy, const T* summand,
+                    const T* x, const T* y, T* gated, float* partials) {
   const int64_t column = columns.column_of_thread<N>();
   const int64_t real = pixels.count();
   Floats<N> sums{};
   Floats<N> correlations{};
   if (column < columns.width) {
-    const auto mean = load<N>(statistics + column);
+    const auto mean = load<N>(channels.mean + column);
     const auto at = [&](int64_t row) { return (real - 1 - row) * columns.width + column; };
-    in_batches<kBatch>(
+    in_batches<kBatch / 2>(
         columns.rows_of_thread(0, real),
         [&](int64_t row) {
-          return std::array{load<N>(dy + at(row)), load<N>(x + at(row)), load_or_zero<N>(y, at(row))};
+          return std::array{load<N>(dy + at(row)), load<N>(x + at(row)), load_or_zero<N>(y, at(row)),
+                            load_or_zero<N>(summand, at(row))};
         },
         [&](int64_t row, const auto& operands) {
-          const auto gradient = [&](int i) { return y == nullptr || operands[2][i] > 0 ? operands[0][i] : 0.0F; };
+          const auto gradient = [&](int i) {
+            return y == nullptr || operands[2][i] > 0 ? operands[0][i] + operands[3][i] : 0.0F;
+          };
           unrolled<N>([&](int i) {
             sums[i] += gradient(i);
             correlations[i] += gradient(i) * (operands[1][i] - mean[i]);
           });
           store<N>(gated + at(row), gradient);
         });
-    unrolled<N>([&](int i) { correlations[i] *= statistics[columns.width + column + i]; });
+    unrolled<N>([&](int i) { correlations[i] *= channels.inverse_deviation[column + i]; });
     zero_padding<N>(columns, real, column, gated);
+  }
+  leave_partial_sums<N>(columns, 0, correlations, partials);
+  leave_partial_sums<N>(columns, 1, sums, partials);
+}
+
+/// For one without. `biases` is null if there is no ReLU.
+template <class T, int N>
+KERNEL sum_gated(Columns columns, RealPixels pixels, ChannelValues channels, const float* biases, const T* dy,
+                 const T* x, float* partials) {
+  const int64_t column = columns.column_of_thread<N>();
+  const int64_t real = pixels.count();
+  Floats<N> sums{};
+  Floats<N> correlations{};
+  if (column < columns.width) {
+    const auto mean = load<N>(channels.mean + column);
+    const auto bias = load_or_zero<N>(biases, column);
+    const auto gain = load_or_zero<N>(channels.gain, column);
+    Floats<N> scale;
+    unrolled<N>([&](int i) { scale[i] = gain[i] * channels.inverse_deviation[column + i]; });
+    const auto at = [&](int64_t row) { return (real - 1 - row) * columns.width + column; };
+    in_batches<kBatch>(
+        columns.rows_of_thread(0, real),
+        [&](int64_t row) {
+          return std::array{load<N>(dy + at(row)), load<N>(x + at(row))};
+        },
+        [&](int64_t /*row*/, const auto& operands) {
+          unrolled<N>([&](int i) {
+            const float centred = operands[1][i] - mean[i];
+            const float gradient = biases == nullptr || centred * scale[i] + bias[i] > 0 ? operands[0][i] : 0.0F;
+            sums[i] += gradient;
+            correlations[i] += gradient * centred;
+          });
+        });
+    unrolled<N>([&](int i) { correlations[i] *= channels.inverse_deviation[column + i]; });
   }
   leave_partial_sums<N>(columns, 0, correlations, partials);
   leave_partial_sums<N>(columns, 1, sums, partials);
@@ -151,12 +189,13 @@ KERNEL gate_and_sum(Columns columns, RealPixels pixels, const float* statistics,
 /// dx = scale * (gated - mean of gated - (x - mean) * slope)
 template <class T, int N>
 KERNEL input_gradient(Columns columns, RealPixels pixels, ChannelValues channels, const float* dgain,
-                      const float* dbias, const T* gated, const T* x, T* dx) {
+                      const float* dbias, const float* biases, const T* dy, const T* x, T* dx) {
   const int64_t column = columns.column_of_thread<N>();
   if (column >= columns.width) return;
   const int64_t real = pixels.count();
   const float per_pixel = 1 / fmaxf(static_cast<float>(real), 1);
   const auto mean = load<N>(channels.mean + column);
+  const auto bias = load_or_zero<N>(biases, column);
   Floats<N> scale;
   Floats<N> slope;
   Floats<N> mean_of_gated;
@@ -171,11 +210,13 @@ KERNEL input_gradient(Columns columns, RealPixels pixels, ChannelValues channels
   in_batches<kBatch>(
       columns.rows_of_thread(0, real),
       [&](int64_t row) {
-        return std::array{load<N>(gated + at(row)), load<N>(x + at(row))};
+        return std::array{load<N>(dy + at(row)), load<N>(x + at(row))};
       },
       [&](int64_t row, const auto& operands) {
         store<N>(dx + at(row), [&](int i) {
-          return scale[i] * (operands[0][i] - mean_of_gated[i] - (operands[1][i] - mean[i]) * slope[i]);
+          const float centred = operands[1][i] - mean[i];
+          const float gated = biases == nullptr || centred * scale[i] + bias[i] > 0 ? operands[0][i] : 0.0F;
+          return scale[i] * (gated - mean_of_gated[i] - centred * slope[i]);
         });
       });
   zero_padding<N>(columns, real, column, dx);
@@ -223,15 +264,23 @@ void enqueue(const BatchNormInference& op, const Launch& launch, cudaStream_t st
 }
 
 template <>
-void enqueue(const BatchNormGradSums& /*op*/, const Launch& launch, cudaStream_t stream) {
+void enqueue(const BatchNormGradSums& op, const Launch& launch, cudaStream_t stream) {
   using Self = BatchNormGradSums;
   const Tensor& x = launch.inputs[Self::kX];
   auto* partials = launch.scratch<float>();
+  const auto* statistics = launch.in<float>(Self::kStatistics);
+  const ChannelValues channels{statistics, statistics + x.shape().back(), launch.in<float>(Self::kGain)};
+  const RealPixels pixels(x, launch.in<std::int32_t>(Self::kRealRows));
   with_packs(x, x.shape().back(), [&]<class T, int N>(Packing<T, N>) {
     const Columns columns(x.shape(), N);
-    start(gate_and_sum<T, N>, columns.grid(), stream, columns, {x, launch.in<std::int32_t>(Self::kRealRows)},
-          launch.in<float>(Self::kStatistics), launch.in<T>(Self::kDy), launch.in<T>(Self::kX), launch.in<T>(Self::kY),
-          launch.out<T>(Self::kGated), partials);
+    if (op.has_residual) {
+      start(gate_and_sum<T, N>, columns.grid(), stream, columns, pixels, channels, launch.in<T>(Self::kDy),
+            launch.in<T>(Self::kSummand), launch.in<T>(Self::kX), launch.in<T>(Self::kY), launch.out<T>(Self::kGated),
+            partials);
+    } else {
+      start(sum_gated<T, N>, columns.grid(), stream, columns, pixels, channels, launch.in<float>(Self::kBias),
+            launch.in<T>(Self::kDy), launch.in<T>(Self::kX), partials);
+    }
     finish_column_sums(columns, partials, launch.out<float>(Self::kDgain), launch.out<float>(Self::kDbias), stream);
   });
 }
@@ -245,8 +294,8 @@ void enqueue(const BatchNormGradInput& /*op*/, const Launch& launch, cudaStream_
   with_packs(x, x.shape().back(), [&]<class T, int N>(Packing<T, N>) {
     const Columns columns(x.shape(), N, kApplyBlocks);
     start(input_gradient<T, N>, columns.grid(), stream, columns, {x, launch.in<std::int32_t>(Self::kRealRows)},
-          channels, launch.in<float>(Self::kDgain), launch.in<float>(Self::kDbias), launch.in<T>(Self::kGated),
-          launch.in<T>(Self::kX), launch.out<T>(Self::kDx));
+          channels, launch.in<float>(Self::kDgain), launch.in<float>(Self::kDbias), launch.in<float>(Self::kBias),
+          launch.in<T>(Self::kDy), launch.in<T>(Self::kX), launch.out<T>(Self::kDx));
   });
 }
 
