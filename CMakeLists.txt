@@ -13,6 +13,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Most of the compiler's and clang-tidy's time goes into headers, so a target's files are compiled a dozen at a time.
 # Their private names must therefore differ.
@@ -45,6 +46,7 @@ pkg_check_modules(SENTENCEPIECE REQUIRED IMPORTED_TARGET sentencepiece)
 include(cmake/cuda.cmake)
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

@@ -12,9 +12,9 @@ target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::g
 add_custom_target(tests)
 function(lockstep_register_tests target)
   set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deal DiskSpace Error File
-                 Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Search SearchGraphs Shape TextCorpus
+                 Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
-  set(mostly_waiting Agreement Continual Errors Hosts Language Photos Pretrained Saving Scaling Stopping Translation Watchdog)
+  set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Pretrained Saving Scaling Stopping Translation Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${light}.*"
                        PROPERTIES TIMEOUT 300 PROCESSORS 2 ${ARGN})
@@ -33,7 +33,7 @@ function(lockstep_tests folder)
 endfunction()
 
 lockstep_tests(core lockstep_core)
-lockstep_tests(config lockstep_config)
+lockstep_tests(config lockstep_config nlohmann_json::nlohmann_json)
 lockstep_tests(compile lockstep_runtime lockstep_backend_cpu)
 lockstep_tests(selftest lockstep_selftest lockstep_backend_cpu)
 lockstep_tests(optim lockstep_optim)
@@ -48,8 +48,9 @@ lockstep_tests(decode lockstep_decode lockstep_backend_cpu)
 lockstep_tests(checkpoint lockstep_checkpoint)
 add_subdirectory(readers)
 lockstep_tests(train lockstep_train lockstep_backend_cpu)
+set_source_files_properties(train/pytorch_test.cpp PROPERTIES COMPILE_OPTIONS -O1)  # It makes up a ResNet-50's weights.
 lockstep_tests(e2e nlohmann_json::nlohmann_json)
-target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>")
+target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>" LOCKSTEP_CMAKE="${CMAKE_COMMAND}")
 add_dependencies(e2e_tests lockstep)
 
 function(skip_cuda_tests reason)
@@ -89,3 +90,6 @@ if(TARGET lockstep_simd_avx2)
                    -P "${CMAKE_CURRENT_SOURCE_DIR}/check_simd_symbols.cmake")
 endif()
 add_test(NAME Scripts.SortImageNet COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/scripts/sort_imagenet_test.py")
+add_test(NAME Docs.MatchTheProgram
+         COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/scripts/docs_test.py" $<TARGET_FILE:lockstep>)
+set_tests_properties(Docs.MatchTheProgram PROPERTIES TIMEOUT 300 PROCESSORS 2)

@@ -61,14 +61,14 @@ class ResidualBlock(nn.Module):
 
 
 class ResNet(nn.Module):
-    def __init__(self, depth: int, classes: int) -> None:
+    def __init__(self, depth: int, classes: int, image_channels: int = 3) -> None:
         super().__init__()
         if depth in STAGES:
             width, stages = 64, STAGES[depth]
-            self.stem = conv_norm(3, width, 7, 2, relu=True).append(nn.MaxPool2d(3, 2, 1))
+            self.stem = conv_norm(image_channels, width, 7, 2, relu=True).append(nn.MaxPool2d(3, 2, 1))
         else:
             width, stages = 16, [(depth - 2) // 6] * 3
-            self.stem = conv_norm(3, width, 3, relu=True)
+            self.stem = conv_norm(image_channels, width, 3, relu=True)
         self.blocks: list[nn.Module] = []
         channels = width
         for stage, count in enumerate(stages):
@@ -92,28 +92,28 @@ class ResNet(nn.Module):
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, causal: bool = True) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.causal = heads, causal
         self.norm = nn.LayerNorm(width)
         self.qkv = nn.Linear(width, 3 * width)
         self.output = nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in self.qkv(self.norm(x)).chunk(3, 2))
-        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
         y: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
         return y
 
 
 class TransformerBlock(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, as_in_gpt: bool = True) -> None:
         super().__init__()
-        self.attention = Attention(width, heads)
+        self.attention = Attention(width, heads, causal=as_in_gpt)
         self.feed_forward = named(
             norm=nn.LayerNorm(width),
             expand=nn.Linear(width, 4 * width),
-            activation=nn.GELU(approximate="tanh"),
+            activation=nn.GELU(approximate="tanh" if as_in_gpt else "none"),
             output=nn.Linear(4 * width, width),
         )
 
@@ -144,10 +144,34 @@ class Gpt(nn.Module):
         return functional.linear(self.final_norm(x), self.tokens.weight)
 
 
+class VitForSpeed(nn.Module):
+    """vit.py has transformers' own, for checking the arithmetic."""
+
+    def __init__(self, model: Config, data: Config) -> None:
+        super().__init__()
+        width, patch = model["width"], model["patch"]
+        self.patches = channels_last(nn.Conv2d(3, width, patch, patch))
+        self.class_token = nn.Parameter(torch.zeros(1, 1, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(1 + (data["image_size"] // patch) ** 2, width))
+        blocks = (TransformerBlock(width, model["heads"], as_in_gpt=False) for _ in range(model["layers"]))
+        self.blocks = nn.Sequential(*blocks)
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, data["classes"]))
+
+    def forward(self, images: Tensor) -> Tensor:
+        pixels = images.permute(0, 3, 1, 2).float().div_(255).sub_(PIXEL_MEAN).div_(PIXEL_DEVIATION)
+        x = self.patches(pixels).flatten(2).transpose(1, 2)
+        x = torch.cat([self.class_token.expand(len(x), -1, -1), x], 1) + self.positions
+        logits: Tensor = self.head(self.blocks(x)[:, 0])
+        return logits
+
+
 def make_model(config: Config) -> nn.Module:
     if config["model"]["type"] == "gpt":
         return Gpt(config["model"], config["data"]["vocabulary"])
-    model = ResNet(config["model"]["depth"], config["data"]["classes"])
+    return channels_last(ResNet(config["model"]["depth"], config["data"]["classes"]))
+
+
+def channels_last(model: nn.Module) -> nn.Module:
     for parameter in model.parameters():
         if parameter.dim() == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)

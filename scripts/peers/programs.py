@@ -13,10 +13,13 @@ ROOT = HERE.parent.parent
 LOCKSTEP = os.environ.get("LOCKSTEP_PROGRAM", str(ROOT / "build" / "lockstep"))
 
 
+def peer_environment() -> dict[str, str]:
+    """Lets PyTorch put its tensors in huge pages, as Lockstep does, and keeps its ranks on loopback."""
+    return {**os.environ, "THP_MEM_ALLOC_ENABLE": "1", "GLOO_SOCKET_IFNAME": "lo"}
+
+
 def run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    # Lets PyTorch put its tensors in huge pages, as Lockstep does.
-    environment = {**os.environ, "THP_MEM_ALLOC_ENABLE": "1"}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, env=peer_environment(), check=False)
     if done.returncode != 0:
         sys.exit(f"error: {' '.join(command)} failed:\n{done.stderr}")
     return done

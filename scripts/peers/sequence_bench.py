@@ -7,15 +7,17 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from programs import HERE, LOCKSTEP, ROOT, run_json, speed_up
+from step_bench import Peer
 
 
 def print_translation(precisions: list[str], options: Namespace) -> None:
     os.chdir(ROOT)
-    config, threads = "configs/translate_de_en.json", str(options.threads)
+    config, threads = "configs/translate_de_en.json", str(options.cores)
     print("\nThe German-English example, whole. Lockstep's time includes training the vocabulary\n")
     print("| Precision | Seed | Lockstep's loss | PyTorch's loss | Lockstep | PyTorch |\n|---|---|---|---|---|---|")
     for precision in precisions:
@@ -59,24 +61,24 @@ def write_reformer(folder: str, tokens: int, layers: int = 6) -> str:
 
 
 def print_reformer(precisions: list[str], options: Namespace) -> None:
-    steps, threads = str(options.steps), str(options.threads)
+    steps, threads = str(options.steps), str(options.cores)
     print("\nA Reformer of 6 layers and width 256, on one sequence\n")
     for precision in precisions:
         flags = ["--device", "cpu", "--precision", precision, "--threads", threads]
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             plans = [run_json([LOCKSTEP, "plan", write_reformer(folder, 16384, n), "--json", *flags]) for n in (2, 12)]
             few, many = (plan["memory_bytes"]["activations"] / 2**20 for plan in plans)
             print(f"{precision}: activations of 16,384 tokens: {few:.0f} MiB with 2 layers, {many:.0f} MiB with 12")
 
             runs: dict[int, list[dict[str, Any]]] = {6528: [], 65536: [], 16384: []}
-            theirs = []
+            alone = Namespace(device="cpu", ranks=1, cores=options.cores)
+            peer, theirs = Peer(stack, write_reformer(folder, 16384), precision, "eager", alone), []
             for _ in range(options.rounds):
                 for tokens, results in runs.items():
                     results.append(
                         run_json([LOCKSTEP, "bench", write_reformer(folder, tokens), "--steps", steps, *flags])
                     )
-                peer = [sys.executable, str(HERE / "torch_bench.py"), write_reformer(folder, 16384)]
-                theirs.append(run_json([*peer, precision, steps, threads]))
+                theirs.append(peer.time(options.steps))
 
         for title, results in [*((f"{n:,} tokens", r) for n, r in runs.items()), ("transformers, 16,384", theirs)]:
             seconds = statistics.median(result["step_seconds"] for result in results)

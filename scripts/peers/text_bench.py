@@ -54,10 +54,10 @@ def print_generation_rates(precisions: list[str], options: Namespace) -> None:
             prompts.writelines(" ".join(words[9 * length : 10 * length]) + "\n" for length in lengths)
             prompts.flush()
             for precision in precisions:
-                command = peer("generate", GPT2, prompts.name, NEW_TOKENS, beams, precision, options.threads)
+                command = peer("generate", GPT2, prompts.name, NEW_TOKENS, beams, precision, options.cores)
                 ours, theirs = [], []
                 for _ in range(options.rounds):
-                    ours.append(our_generation_rate(prompts.name, beams, precision, options.threads))
+                    ours.append(our_generation_rate(prompts.name, beams, precision, options.cores))
                     theirs.append(run_json(command)["tokens_per_second"])
                 rates = f"{statistics.median(ours):.0f} | {statistics.median(theirs):.0f}"
                 print(f"| {title} | {precision} | {rates} | {speed_up(ours, theirs)} |", flush=True)
@@ -87,8 +87,8 @@ def print_tokenizing_rates(options: Namespace) -> None:
             write_documents(corpus, text, copies)
             ours, theirs = [], []
             for _ in range(options.rounds):
-                our = run_json(tokenizing_command(corpus, options.threads))
-                their = run_json(peer("tokenize", GPT2, corpus, options.threads))
+                our = run_json(tokenizing_command(corpus, options.cores))
+                their = run_json(peer("tokenize", GPT2, corpus, options.cores))
                 if our["tokens"] - (our["documents"] - 1) != their["tokens"]:
                     sys.exit(f"error: the two made different tokens of the {title} text")
                 ours.append(our["bytes"] / 1e6 / our["wall_time"])
@@ -98,6 +98,6 @@ def print_tokenizing_rates(options: Namespace) -> None:
 
         print("\n| Mixed scripts | Time | Peak memory |\n|---|---|---|")
         for copies in (1, 10):
-            command = tokenizing_command(write_documents(corpus, text, copies), options.threads)
+            command = tokenizing_command(write_documents(corpus, text, copies), options.cores)
             seconds, peaks = zip(*(run_measured(command) for _ in range(options.rounds)), strict=True)
             print(f"| {20 * copies} MB | {statistics.median(seconds):.2f} s | {max(peaks) / 1e6:.0f} MB |", flush=True)

@@ -1,8 +1,10 @@
-"""Times PyTorch's training step for a config with fake data, and prints the fields of `lockstep bench` that compare.
+"""One rank of PyTorch's training step for a config with fake data.
 
-Usage: torch_bench.py CONFIG f32|bf16 STEPS THREADS
+For each number on standard input it takes that many steps, and prints the fields of `lockstep bench` that compare. It
+stays between turns, as compiling takes minutes.
 """
 
+import argparse
 import json
 import re
 import statistics
@@ -13,9 +15,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from models import Config, make_model, make_optimizer, read_config, train_step
-
-UNTIMED_STEPS = 2
+from models import Config, VitForSpeed, apply_gradients, loss_of, make_model, make_optimizer, read_config
 
 
 def pad_vocabulary(config: Config) -> None:
@@ -34,6 +34,8 @@ def random_batch(config: Config) -> tuple[Tensor, Tensor]:
 
 
 def model_of(config: Config) -> nn.Module:
+    if config["model"]["type"] == "vit":
+        return VitForSpeed(config["model"], config["data"])
     if config["model"]["type"] != "reformer":
         return make_model(config)
     from reformer import Reformer  # Only here, since transformers adds to the peak memory.
@@ -45,23 +47,58 @@ def peak_memory_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def main(path: str, precision: str, steps: str, threads: str) -> None:
-    torch.set_num_threads(int(threads))
-    torch.set_flush_denormal(True)
-    config = read_config(Path(path))
-    pad_vocabulary(config)
-    model = model_of(config)
-    optimizer = make_optimizer(model, config["optimizer"])
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", type=Path)
+    parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
+    parser.add_argument("--precision", choices=["f32", "bf16"], required=True)
+    parser.add_argument("--mode", choices=["eager", "compiled"], required=True)
+    for number in ("--threads", "--rank", "--ranks"):
+        parser.add_argument(number, type=int, required=True)
+    parser.add_argument("--meet", help="a file through which the ranks find each other", required=True)
+    return parser.parse_args()
 
-    seconds = []
-    for _ in range(UNTIMED_STEPS + int(steps)):
-        batch = random_batch(config)
+
+def main() -> None:
+    options = parse_options()
+    torch.set_num_threads(options.threads)
+    torch.set_flush_denormal(True)
+    on_card = options.device == "cuda"
+    if on_card:
+        torch.cuda.set_device(options.rank)
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = False
+    config = read_config(options.config)
+    pad_vocabulary(config)
+    config["train"]["batch_size"] //= options.ranks
+    model = model_of(config).to(options.device)
+    if options.ranks > 1:
+        backend = "nccl" if on_card else "gloo"
+        torch.distributed.init_process_group(
+            backend, f"file://{options.meet}", rank=options.rank, world_size=options.ranks
+        )
+        model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    optimizer = make_optimizer(model, config["optimizer"])
+    compute_loss = torch.compile(loss_of, dynamic=False) if options.mode == "compiled" else loss_of
+
+    def timed_step() -> float:
+        inputs, labels = (part.to(options.device) for part in random_batch(config))
         start = time.perf_counter()
-        train_step(model, optimizer, config, batch, bf16=precision == "bf16")
-        seconds.append(time.perf_counter() - start)
-    median = statistics.median(seconds[UNTIMED_STEPS:])
-    print(json.dumps({"step_seconds": median, "peak_memory_bytes": peak_memory_bytes()}))
+        torch.autograd.backward(compute_loss(model, config, (inputs, labels), options.precision == "bf16"))
+        apply_gradients(model, optimizer, config)
+        if on_card:
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    for line in sys.stdin:
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak, so that the compiler's does not count.
+        median = statistics.median(timed_step() for _ in range(int(line)))
+        peak = torch.cuda.max_memory_reserved() if on_card else peak_memory_bytes()
+        if on_card:
+            torch.cuda.empty_cache()  # It is the next program's turn.
+            torch.cuda.reset_peak_memory_stats()
+        print(json.dumps({"step_seconds": median, "peak_memory_bytes": peak}), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -27,6 +27,8 @@ std::map<std::string, std::string> terms_of(const Arguments& arguments) {
       {"--fresh", fmt::to_string(arguments.fresh)},
       {"--watch", fmt::to_string(arguments.watch)},
       {"--data-only", fmt::to_string(arguments.data_only)},
+      {"--debug", fmt::to_string(arguments.debug)},
+      {"--dump", fmt::format("{} {}", arguments.dump, arguments.dump_step.value_or(0))},
       {"--profile", fmt::to_string(arguments.profile)}};
   for (const Setting& setting : settings_of(arguments)) terms[setting.key] = setting.value;
   return terms;

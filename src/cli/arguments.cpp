@@ -4,6 +4,8 @@
 
 #include <limits>
 
+#include "cli/version.h"
+#include "lockstep/config/schema.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep::cli {
@@ -49,7 +51,7 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& na
 }
 
 void add_config(CLI::App& command, Arguments& arguments) {
-  command.add_option("CONFIG", arguments.config, "A JSON file; see docs/configuration.md")->required();
+  command.add_option("CONFIG", arguments.config, "A JSON file; `lockstep init NAME` writes one")->required();
 }
 
 void add_model(CLI::App& command, Arguments& arguments) {
@@ -94,6 +96,28 @@ void add_profile(CLI::App& command, Arguments& arguments) {
       ->type_name("FILE")
       ->needs(profile)
       ->check(in_a_folder);
+}
+
+void add_debugging(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--debug", arguments.debug, "Run op by op, and stop at the first that faults or is not finite");
+  CLI::Option* dump =
+      command.add_option("--dump", arguments.dump, "Write the activations and gradients of the layers that match")
+          ->type_name("PATTERN")
+          ->allow_extra_args(false);
+  command.add_option("--dump-step", arguments.dump_step, "Of this step; by default the first of the launch")
+      ->type_name("STEP")
+      ->check(from_one_to(std::numeric_limits<int64_t>::max()))
+      ->needs(dump);
+}
+
+void add_config_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App* init = add_plain_command(app, arguments, "init", "Write a commented config to start from", run_init);
+  init->add_option("NAME", arguments.config, "It writes NAME.json")->required();
+  init->add_option("--example", arguments.example,
+                   "The shipped config to copy; by default the one called NAME, or smoke_resnet")
+      ->transform(one_of(example_names()));
+  add_plain_command(app, arguments, "schema", "Print the JSON Schema of configs", run_schema)
+      ->add_flag("--markdown", arguments.markdown, "Print the reference of all keys in its place");
 }
 
 void add_generate(CLI::App& app, Arguments& arguments) {
@@ -154,13 +178,14 @@ std::filesystem::path trace_path(const Arguments& arguments, const std::filesyst
 Arguments parse_arguments(int argc, const char* const* argv) {
   Arguments arguments;
   CLI::App app("Trains a ResNet or a Transformer, alone or data-parallel under mpirun.", "lockstep");
-  app.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
+  app.set_version_flag("--version", version_text);
   app.require_subcommand(0, 1);
 
   CLI::App* train = add_command(app, arguments, "train", "Train, or go on training, and print a summary", run_train);
   add_config(*train, arguments);
   add_launch_options(*train, arguments);
   add_profile(*train, arguments);
+  add_debugging(*train, arguments);
   train->add_option("--output", arguments.output, "The run folder, in place of output_dir")->type_name("DIR");
   train->add_option("--stop-after", arguments.stop_after, "Save and stop at this step; the schedule stays as it is")
       ->type_name("STEP")
@@ -230,6 +255,12 @@ Arguments parse_arguments(int argc, const char* const* argv) {
 
   add_model(*add_plain_command(app, arguments, "inspect", "Verify a checkpoint and list what it holds", run_inspect),
             arguments);
+
+  CLI::App* report = add_plain_command(app, arguments, "report", "Draw runs' curves on one HTML page", run_report);
+  report->add_option("RUN", arguments.files, "Run folders")->required();
+  report->add_option("--output", arguments.output_file, "The page to write")->type_name("FILE")->required();
+
+  add_config_commands(app, arguments);
 
   CLI::App* doctor = add_command(app, arguments, "doctor", "Report versions and devices, and test them", run_doctor);
   add_launch_options(*doctor, arguments);

@@ -59,6 +59,11 @@ struct Arguments {
   int64_t steps = 10;
   bool profile = false;
   std::optional<std::string> trace;
+  bool debug = false;
+  std::vector<std::string> dump;
+  std::optional<int64_t> dump_step;
+  std::optional<std::string> example;
+  bool markdown = false;
   bool data_only = false;
   std::vector<std::string> cases;
   std::vector<std::string> files;
@@ -91,6 +96,9 @@ ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_tokenize(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_export(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_inspect(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_report(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_init(const Arguments& arguments, const Cluster& cluster);
+ExitStatus run_schema(const Arguments& arguments, const Cluster& cluster);
 ExitStatus run_doctor(const Arguments& arguments, const Cluster& cluster);
 
 }  // namespace lockstep::cli

@@ -35,11 +35,11 @@ DeviceChoice choose_device(const std::string& wish) {
   refuse("an NVIDIA card is present but unusable: {}. To train on the CPU instead, pass --device cpu", survey.obstacle);
 }
 
-cuda::Options cuda_options(const Config& config) {
+cuda::Options cuda_options(const Arguments& arguments, const Config& config) {
   return {.tf32 = config.cuda.tf32,
           .deterministic = config.cuda.deterministic || config.train.reproducible,
           .autotune = config.cuda.autotune && !config.train.reproducible,
-          .graphs = config.cuda.graphs,
+          .graphs = config.cuda.graphs && !arguments.debug,
           .timeout_seconds = config.train.timeout_seconds};
 }
 
@@ -59,7 +59,7 @@ std::unique_ptr<Backend> make_backend(const Arguments& arguments, const Config& 
 
   if (choice.cuda) {
     for (const std::string& mismatch : cuda::survey().mismatches) log::warning_line(mismatch);
-    return cuda::make_backend(cuda_options(config), cluster);
+    return cuda::make_backend(cuda_options(arguments, config), cluster);
   }
   std::unique_ptr<Backend> backend;
   cluster.together([&] { backend = cpu::make_backend({.threads = threads}, cluster); });
@@ -126,7 +126,7 @@ PlannedMachine planned_machine(const Arguments& arguments, const Config& config,
   const int ranks = arguments.ranks.value_or(here && !Cluster::launched() ? default_ranks(arguments) : cluster.size());
   if (!here || choose_device(arguments.device).cuda) {
     const cuda::Card card = here ? cuda::survey().cards.front() : described_card(*arguments.gpu);
-    return {std::make_unique<cuda::CardTarget>(card, cuda_options(config)), ranks, card.usable_bytes()};
+    return {std::make_unique<cuda::CardTarget>(card, cuda_options(arguments, config)), ranks, card.usable_bytes()};
   }
   const std::string cores = usable_cores();
   const int threads = arguments.threads.value_or(share_of_cores(cores, std::vector(ranks, cores)));

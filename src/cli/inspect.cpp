@@ -1,3 +1,6 @@
+#include <cmath>
+#include <numeric>
+
 #include "cli/setup.h"
 #include "lockstep/core/units.h"
 #include "lockstep/report/table.h"
@@ -15,19 +18,35 @@ std::string facts_of(const Checkpoint& checkpoint) {
   return facts;
 }
 
+/// The mean and the standard deviation, as two cells.
+std::vector<std::string> moments_of(const std::vector<float>& values) {
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double squares = 0;
+  for (const float value : values) squares += (value - mean) * (value - mean);
+  return {fmt::format("{:.4g}", mean), fmt::format("{:.4g}", std::sqrt(squares / count))};
+}
+
 }  // namespace
 
 ExitStatus run_inspect(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
     const SavedModel model(arguments.model);
-    Table table{{"File", "Tensor", "Type", "Size"}};
-    const auto list = [&](const char* file, const TensorTypes& tensors) {
-      for (const auto& [name, type] : tensors)
-        table.push_back({file, name, to_string(type), format_bytes(type.bytes())});
+    Table table{{"File", "Tensor", "Type", "Size", "Mean", "Deviation"}};
+    const auto list = [&](const char* file, const auto& source) {
+      for (const auto& [name, type] : source.tensors()) {
+        const bool holds_reals = is_floating(type.dtype) || type.dtype == DType::kF16;
+        const auto moments = holds_reals ? moments_of(source.read_floats(name)) : std::vector<std::string>(2);
+        table.push_back({file, name, to_string(type), format_bytes(type.bytes()), moments[0], moments[1]});
+      }
     };
     const Checkpoint* checkpoint = model.checkpoint();
-    list("model", checkpoint != nullptr ? checkpoint->model().tensors() : model.hub_folder()->tensors());
-    if (checkpoint != nullptr) list("optimizer", checkpoint->optimizer().tensors());
+    if (checkpoint != nullptr) {
+      list("model", checkpoint->model());
+      list("optimizer", checkpoint->optimizer());
+    } else {
+      list("model", *model.hub_folder());
+    }
     print_result(
         fmt::format("{}: {}\n{}\n{}", model.folder().string(),
                     checkpoint != nullptr ? facts_of(*checkpoint) : "a Hugging Face folder, which has no checksums\n",

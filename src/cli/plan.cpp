@@ -69,9 +69,6 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                        {"count", state.logical_shape.elements()},
                        {"trainable", state.trainable}});
   }
-  Record memory;
-  for (const MemoryItem& item : plan.memory) memory.add(item.name, item.bytes);
-  memory.add("total", plan.total_memory_bytes());
 
   return Record{{"parameters", plan.parameter_count()},
                 {"trainable_parameters", plan.parameter_count(/*trainable_only=*/true)},
@@ -82,7 +79,7 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                 {"ranks", plan.options.ranks},
                 {"device", target.name()},
                 {"precision", to_string(plan.options.precision)},
-                {"memory_bytes", memory.nested()},
+                {"memory_bytes", plan.memory_record().nested()},
                 {"free_memory_bytes", free_bytes},
                 {"fits", plan.total_memory_bytes() <= free_bytes},
                 {"work", work_record(work_of_step(plan, task.config.train.batch_size)).nested()},

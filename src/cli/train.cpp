@@ -18,7 +18,11 @@ std::optional<int> threads_to_reuse(const Arguments& arguments, const Config& co
 
 ExitStatus run_train(const Arguments& arguments, const Cluster& cluster) {
   const Config config = load_config(arguments, cluster);
-  TrainingOptions options{.stop_after = arguments.stop_after, .since_launch = arguments.since_launch};
+  TrainingOptions options{.stop_after = arguments.stop_after,
+                          .since_launch = arguments.since_launch,
+                          .debug = arguments.debug,
+                          .dump = arguments.dump,
+                          .dump_step = arguments.dump_step};
   if (arguments.profile) options.trace = trace_path(arguments, config.output_dir.value_or(""));
   if (arguments.resume) options.resume = ResumePolicy::kEvenIfChanged;
   if (arguments.fresh) options.resume = ResumePolicy::kNever;

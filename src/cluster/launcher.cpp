@@ -67,6 +67,9 @@ pid_t find_launcher() {
   for (std::string& word : command) argv.push_back(word.data());
   argv.push_back(nullptr);
   execvp(argv.front(), argv.data());
+  std::string built_with = LOCKSTEP_MPIEXEC;  // As in a conda environment that has not been activated.
+  argv.front() = built_with.data();
+  execv(argv.front(), argv.data());
   refuse("--ranks needs Open MPI's mpirun, which cannot be started: {}; install it (openmpi-bin), or put it on PATH",
          std::strerror(errno));
 }
@@ -163,15 +166,22 @@ int supervise_ranks(const Placement& placement, const std::vector<std::string>& 
 
 void make_sure_the_launcher_ends() {
   constexpr int kPatienceMilliseconds = 4000;
-  // A descriptor, unlike an id, cannot come to mean another process. _Fork() takes no lock that a stuck thread may
-  // hold.
-  const auto launcher = static_cast<int>(syscall(SYS_pidfd_open, find_launcher(), 0));
-  if (launcher < 0 || _Fork() != 0) return;
+  // The same on all processors, and missing from the headers of glibc 2.28, which many clusters have.
+  constexpr int kSendSignalCall = 424;
+  constexpr int kOpenProcessCall = 434;
+  constexpr int kCloseRangeCall = 436;
+  // A descriptor, unlike an id, cannot come to mean another process. The bare clone takes no lock that a stuck thread
+  // may hold.
+  const auto launcher = static_cast<int>(syscall(kOpenProcessCall, find_launcher(), 0));
+  if (launcher < 0 || syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) != 0) return;
   setsid();
   dup2(launcher, 0);
-  closefrom(1);  // The launcher waits for the rank's pipes to close, and the next job for its lock.
+  // The launcher waits for the rank's pipes to close, and the next job for its lock.
+  if (syscall(kCloseRangeCall, 1, ~0U, 0) != 0) {
+    for (int descriptor = 1; descriptor < sysconf(_SC_OPEN_MAX); ++descriptor) close(descriptor);
+  }
   pollfd ended{.fd = 0, .events = POLLIN};
-  if (poll(&ended, 1, kPatienceMilliseconds) == 0) syscall(SYS_pidfd_send_signal, 0, SIGKILL, nullptr, 0);
+  if (poll(&ended, 1, kPatienceMilliseconds) == 0) syscall(kSendSignalCall, 0, SIGKILL, nullptr, 0);
   std::_Exit(0);
 }
 

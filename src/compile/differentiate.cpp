@@ -110,7 +110,7 @@ class BackwardPass {
 
 std::vector<std::vector<Value>> differentiate(Graph& graph, std::span<const GradientSeed> seeds,
                                               std::span<const Value> sources, std::span<const Segment> replayed,
-                                              std::span<Value* const> read_late) {
+                                              std::span<Value* const> read_late, std::span<Value> watched) {
   const int forward_nodes = static_cast<int>(graph.nodes.size());
   BackwardPass pass(graph, sources);
   for (const GradientSeed& seed : seeds) pass.contribute(seed.value, seed.gradient, "loss");
@@ -122,6 +122,7 @@ std::vector<std::vector<Value>> differentiate(Graph& graph, std::span<const Grad
   }
 
   for (Value* value : read_late) *value = pass.latest(*value);
+  for (Value& value : watched) value = pass.terms_of(value).empty() ? Value{} : pass.terms_of(value).front();
   std::vector<std::vector<Value>> result;
   for (const Value& source : sources) result.push_back(pass.terms_of(source));
   return result;

@@ -12,9 +12,9 @@ namespace {
 void inherit_model(Json& document, const Path& default_output_dir, const DescribeModel& describe) {
   Json& model = document["model"];
   if (!model.is_object()) return;
-  const auto pretrained = Section(model, "model.", /*expand_paths=*/true).path("pretrained");
+  const auto pretrained = Section(model, "model.", {.expand_paths = true}).path("pretrained");
   if (!pretrained) return;
-  const auto output_dir = Section(document, "", /*expand_paths=*/true).path("output_dir", default_output_dir);
+  const auto output_dir = Section(document, "", {.expand_paths = true}).path("output_dir", default_output_dir);
   Json inherited =
       Json::parse(at_place("model.pretrained", [&] { return describe(*pretrained, output_dir); }))["model"];
   for (const char* key : {"classes", "class_names", "freeze", "embedding_file"}) inherited.erase(key);
@@ -35,12 +35,18 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
 
 Config read_config(const std::string& text, const std::vector<Setting>& settings, const Path& default_output_dir,
                    bool expand_paths, const DescribeModel& describe = {}) {
-  Json document = parse_document(text);
+  Places places;
+  Json document = parse_document(text, &places);
   if (!document.is_object()) refuse("a config must be an object in {{ }}, got {}", quote(document));
-  for (const Setting& setting : settings) apply(setting, document);
+  document.erase("$schema");  // It is for editors.
+  for (const Setting& setting : settings) {
+    apply(setting, document);
+    std::erase_if(places.offsets,
+                  [&](const auto& place) { return (place.first + ".").starts_with(setting.key + "."); });
+  }
   if (describe && document.contains("model")) inherit_model(document, default_output_dir, describe);
 
-  Section root(document, "", expand_paths);
+  Section root(document, "", {expand_paths, &places});
   Config config = read_definitions(root, default_output_dir);
   try {
     config.resolved = root.resolved().dump(2) + "\n";

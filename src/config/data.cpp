@@ -29,7 +29,7 @@ DataConfig read_fake(Section& in, const ModelConfig& model) {
 /// 0 where `eval` is given.
 double read_eval_fraction(Section& in, double fallback) {
   in.refuse_both("eval", "eval_fraction");
-  if (in.has("eval")) return in.optional_real("eval_fraction").value_or(0);
+  if (in.has("eval")) return in.optional_real("eval_fraction", kFraction).value_or(0);
   in.null_is_zero("eval_fraction");
   return in.real("eval_fraction", fallback, kFraction);
 }

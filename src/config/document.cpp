@@ -8,7 +8,9 @@
 #include <cstring>
 #include <fstream>
 #include <set>
+#include <sstream>
 
+#include "config/syntax.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/units.h"
 
@@ -18,6 +20,7 @@ namespace {
 constexpr int64_t kMaxFileBytes = 16 * kMebibyte;
 constexpr int kMaxDepth = 16;
 constexpr int kMaxKeysAndObjects = 2000;
+constexpr std::size_t kMaxKeyBytes = 1000;
 
 /// Keys that say the same thing in two ways. Setting one on the command line replaces the other.
 constexpr std::array<std::array<std::string_view, 2>, 3> kAlternatives{{
@@ -26,9 +29,15 @@ constexpr std::array<std::array<std::string_view, 2>, 3> kAlternatives{{
     {"data.eval", "data.eval_fraction"},
 }};
 
-/// Watches the parser for what it would otherwise accept in silence.
+std::string shorten(const std::string& text, std::size_t limit) {
+  return text.size() > limit ? text.substr(0, limit) + "..." : text;
+}
+
+/// Watches the parser for what it would otherwise accept in silence, and notes where it finds the keys.
 class StructureCheck {
  public:
+  StructureCheck(std::istream& source, Places& places) : source_(&source), places_(&places) {}
+
   bool operator()(int depth, Json::parse_event_t event, const Json& parsed) {
     using Event = Json::parse_event_t;
     if (depth > kMaxDepth) refuse("it is nested more than {} deep", kMaxDepth);
@@ -43,20 +52,24 @@ class StructureCheck {
       path_.pop_back();
     } else if (event == Event::key) {
       path_.back() = parsed.get<std::string>();
-      if (!seen_.back().insert(path_.back()).second) refuse("{} is given twice; remove one", fmt::join(path_, "."));
+      if (path_.back().size() > kMaxKeyBytes) refuse("a key is longer than {} bytes", kMaxKeyBytes);
+      const std::string key = fmt::format("{}", fmt::join(path_, "."));
+      const std::size_t value = places_->text.find_first_not_of(": \t\r\n", source_->tellg());
+      if (!seen_.back().insert(path_.back()).second) {
+        refuse("{}: {} is given twice; remove one", place_in(places_->text, value), shorten(key, 100));
+      }
+      places_->offsets[key] = value;
     }
     return true;
   }
 
  private:
+  std::istream* source_;
+  Places* places_;
   std::vector<std::set<std::string>> seen_;  // For each open object.
   std::vector<std::string> path_;
   int count_ = 0;
 };
-
-std::string shorten(const std::string& text, std::size_t limit) {
-  return text.size() > limit ? text.substr(0, limit) + "..." : text;
-}
 
 }  // namespace
 
@@ -75,13 +88,17 @@ std::string read_config_file(const Path& file) {
   return text;
 }
 
-Json parse_document(const std::string& text) {
+Json parse_document(const std::string& text, Places* places) {
+  std::istringstream source(text);
+  Places unwanted;
+  Places& found = places != nullptr ? *places : unwanted;
+  found.text = text;
   try {
-    return Json::parse(text, StructureCheck{}, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string message = error.what();  // "[json.exception.parse_error.101] parse error at line 3, ..."
-    refuse("{}. A config is JSON in UTF-8, with straight double quotes and no comma before a closing bracket",
-           shorten(message.substr(message.find(' ') + 1), 240));
+    return Json::parse(source, StructureCheck(source, found), /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  } catch (const Json::parse_error& error) {
+    refuse("{}", explain_syntax_error(text, error.byte - 1, error.what()));
+  } catch (const Json::out_of_range&) {
+    refuse("{}: the number before this overflows; choose a smaller one", place_in(text, source.tellg()));
   }
 }
 

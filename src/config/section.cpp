@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "config/paths.h"
+#include "config/syntax.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep {
@@ -50,36 +51,42 @@ Json as_list(const Json& value) { return value.is_array() ? value : Json::array(
 
 }  // namespace
 
-Section::Section(const Json& object, std::string prefix, bool expand_paths)
-    : object_(object), prefix_(std::move(prefix)), expand_paths_(expand_paths) {}
+Section::Section(const Json& object, std::string prefix, const Reading& reading)
+    : object_(object), prefix_(std::move(prefix)), reading_(reading) {}
 
 int64_t Section::integer(const std::string& key, int64_t fallback, IntegerRange range) {
+  accept(key, {form::integer(range)}, fallback);
   return record(key, object_.contains(key) ? to_integer(key, object_[key], range) : fallback);
 }
 
 std::optional<int64_t> Section::optional_integer(const std::string& key, IntegerRange range) {
+  accept(key, {form::integer(range), form::null()});
   if (has(key)) return integer(key, 0, range);
   resolved_[key] = nullptr;
   return {};
 }
 
 std::optional<int64_t> Section::integer_or_auto(const std::string& key) {
+  accept(key, {form::integer({}), form::words({"auto"})}, "auto");
   if (has(key) && object_[key].is_number()) return integer(key, 0);
   if (!is_word(key, "auto", /*by_default=*/true)) refuse_value(key, R"(a whole number or "auto")", object_[key]);
   return {};
 }
 
 double Section::real(const std::string& key, double fallback, RealRange range) {
+  accept(key, {form::real(range)}, fallback);
   return record(key, object_.contains(key) ? to_real(key, object_[key], range) : fallback);
 }
 
 std::optional<double> Section::optional_real(const std::string& key, RealRange range) {
+  accept(key, {form::real(range), form::null()});
   if (has(key)) return real(key, 0, range);
   resolved_[key] = nullptr;
   return {};
 }
 
 std::vector<double> Section::reals(const std::string& key, std::vector<double> fallback, RealRange range) {
+  accept(key, {form::list(form::real(range))}, fallback);
   if (!has(key)) return record(key, std::move(fallback));
   if (!object_[key].is_array()) refuse_value(key, "a list of numbers", object_[key]);
   std::vector<double> values;
@@ -88,6 +95,7 @@ std::vector<double> Section::reals(const std::string& key, std::vector<double> f
 }
 
 std::vector<int64_t> Section::integers(const std::string& key, std::vector<int64_t> fallback, IntegerRange range) {
+  accept(key, {form::list(form::integer(range), fallback.size())}, fallback);
   if (!has(key)) return record(key, std::move(fallback));
   const Json& list = object_[key];
   if (!list.is_array() || list.size() != fallback.size())
@@ -99,6 +107,7 @@ std::vector<int64_t> Section::integers(const std::string& key, std::vector<int64
 
 std::vector<int64_t> Section::image_size(const std::string& key) {
   constexpr IntegerRange kSide{.max = 16384};
+  accept(key, {form::integer(kSide), form::list(form::integer(kSide), 2), form::null()});
   resolved_[key] = nullptr;
   if (!has(key)) return {};
   const Json& value = object_[key];
@@ -110,6 +119,7 @@ std::vector<int64_t> Section::image_size(const std::string& key) {
 }
 
 std::vector<std::string> Section::texts(const std::string& key, const std::vector<std::string>& fallback) {
+  accept(key, {form::text(), form::list(form::text())}, fallback);
   std::vector<std::string> values;
   for (const Json& value : has(key) ? as_list(object_[key]) : Json(fallback)) {
     if (!value.is_string()) refuse_value(key, "a list of texts in quotes", value);
@@ -119,12 +129,14 @@ std::vector<std::string> Section::texts(const std::string& key, const std::vecto
 }
 
 bool Section::flag(const std::string& key, bool fallback) {
+  accept(key, {form::flag()}, fallback);
   if (!object_.contains(key)) return record(key, fallback);
   if (!object_[key].is_boolean()) refuse_value(key, "true or false", object_[key]);
   return record(key, object_[key].get<bool>());
 }
 
 std::optional<bool> Section::flag_or_auto(const std::string& key) {
+  accept(key, {form::flag(), form::words({"auto"})}, "auto");
   if (is_word(key, "auto", /*by_default=*/true)) return {};
   if (!object_[key].is_boolean()) refuse_value(key, R"(true, false or "auto")", object_[key]);
   return flag(key, false);
@@ -132,6 +144,7 @@ std::optional<bool> Section::flag_or_auto(const std::string& key) {
 
 std::vector<int> Section::sequence(const std::string& key, const std::vector<std::string>& names,
                                    const std::vector<std::string>& fallback) {
+  accept(key, {form::words(names), form::list(form::words(names))}, fallback);
   const Json given = has(key) ? as_list(object_[key]) : Json(fallback);
   if (given.empty()) refuse_value(key, one_of(names) + ", or a list of them", given);
   std::vector<int> chosen;
@@ -140,6 +153,7 @@ std::vector<int> Section::sequence(const std::string& key, const std::vector<std
 }
 
 int Section::choice(const std::string& key, const std::vector<std::string>& names, std::optional<int> fallback) {
+  accept(key, {form::words(names)}, names[fallback.value_or(0)]);
   if (!fallback) require(key, one_of(names));
   const int chosen = object_.contains(key) ? to_choice(key, object_[key], names) : fallback.value_or(0);
   resolved_[key] = names[chosen];
@@ -152,6 +166,7 @@ std::vector<bool> Section::choices(const std::string& key, const std::vector<std
   if (given.is_boolean() || given.is_null()) given = given == true ? Json(usual) : Json::array();
   std::vector<std::string> allowed = names;
   allowed.emplace_back("none");
+  accept(key, {form::flag(), form::words(allowed), form::list(form::words(names))}, usual_by_default);
   std::vector<bool> chosen(allowed.size());
   for (const Json& value : as_list(given)) chosen[to_choice(key, value, allowed)] = true;
   chosen.pop_back();
@@ -164,27 +179,31 @@ std::vector<bool> Section::choices(const std::string& key, const std::vector<std
 }
 
 std::string Section::text(const std::string& key, const std::string& fallback) {
+  accept(key, {form::text()}, fallback);
   if (has(key) && !object_[key].is_string()) refuse_value(key, "text in quotes", object_[key]);
   return record(key, has(key) ? object_[key].get<std::string>() : fallback);
 }
 
 bool Section::is_word(const std::string& key, const std::string& word, bool by_default) {
+  accept(key, {form::words({word})}, word);
   const bool matches = has(key) ? strcasecmp(quote(object_[key]).c_str(), quote(word).c_str()) == 0 : by_default;
   if (matches) record(key, word);
   return matches;
 }
 
 std::optional<Path> Section::path(const std::string& key, const std::optional<Path>& fallback) {
+  accept(key, {form::path(), form::null()});
   std::optional<Path> result = object_.contains(key) ? std::nullopt : fallback;
   if (has(key)) {
     const std::string text = to_text(key, object_[key]);
-    result = expand_paths_ ? at_place(name(key), [&] { return expand_path(text); }) : Path(text);
+    result = reading_.expand_paths ? at_place(name(key), [&] { return expand_path(text); }) : Path(text);
   }
   resolved_[key] = result ? Json(result->string()) : Json();
   return result;
 }
 
 std::vector<Path> Section::paths(const std::string& key) {
+  accept(key, {form::path(), form::list(form::path()), form::null()});
   std::vector<Path> result;
   resolved_[key] = nullptr;
   if (!has(key)) return result;
@@ -192,7 +211,7 @@ std::vector<Path> Section::paths(const std::string& key) {
   for (const Json& value : as_list(object_[key])) {
     const std::string text = to_text(key, value);
     for (const Path& match :
-         expand_paths_ ? at_place(name(key), [&] { return expand_pattern(text); }) : std::vector<Path>{text}) {
+         reading_.expand_paths ? at_place(name(key), [&] { return expand_pattern(text); }) : std::vector<Path>{text}) {
       result.push_back(match);
       resolved_[key].push_back(match.string());
     }
@@ -201,13 +220,15 @@ std::vector<Path> Section::paths(const std::string& key) {
 }
 
 void Section::null_is_zero(const std::string& key) {
+  if (reading_.uses != nullptr) (*reading_.uses)[name(key)]["forms"].push_back(form::null());
   if (object_.contains(key) && object_[key].is_null()) object_[key] = 0;
 }
 
 void Section::require(const std::string& key, const std::string& hint) const {
+  if (reading_.uses != nullptr) (*reading_.uses)[name(key)]["required"] = true;
   if (has(key)) return;
   const auto similar = lookalike(key, keys_of(object_));
-  if (similar && *similar != key) refuse("{} is not a setting; did you mean {}?", name(*similar), key);
+  if (similar && *similar != key) refuse("{} is not a setting; did you mean {}?", placed_name(*similar), key);
   refuse("{} is required: {}", name(key), hint);
 }
 
@@ -219,13 +240,25 @@ void Section::finish() const {
   const std::vector<std::string> known = keys_of(resolved_);
   for (const std::string& key : keys_of(object_)) {
     if (resolved_.contains(key)) continue;
-    const std::string shown = name(key.substr(0, 100));
+    const std::string shown = placed_name(key.substr(0, 100));
     if (const auto similar = lookalike(key.substr(0, 100), known)) {
       refuse("{} is not a setting; did you mean {}?", shown, *similar);
     }
     const std::string owner = resolved_.contains("type") ? " of type " + quote(resolved_["type"]) : "";
     refuse("{} is not a setting{}; the settings here are {}", shown, owner, fmt::join(known, ", "));
   }
+}
+
+void Section::accept(const std::string& key, const std::vector<Json>& forms, const Json& fallback) const {
+  if (reading_.uses == nullptr) return;
+  Json& use = (*reading_.uses)[name(key)];
+  for (const Json& each : forms) use["forms"].push_back(each);
+  if (!use.contains("default")) use["default"] = fallback;
+}
+
+std::string Section::placed_name(const std::string& key) const {
+  if (reading_.places == nullptr || !reading_.places->offsets.contains(name(key))) return name(key);
+  return place_in(reading_.places->text, reading_.places->offsets.at(name(key))) + ": " + name(key);
 }
 
 const Json& Section::object_at(const std::string& key) const {
@@ -237,7 +270,8 @@ const Json& Section::object_at(const std::string& key) const {
 
 void Section::refuse_value(const std::string& key, const std::string& expectation, const Json& value) const {
   const bool quoted_number = value.is_string() && Json::parse(value.get<std::string>(), nullptr, false).is_number();
-  refuse("{} must be {}, got {}{}", name(key), expectation, quote(value), quoted_number ? "; remove the quotes" : "");
+  refuse("{} must be {}, got {}{}", placed_name(key), expectation, quote(value),
+         quoted_number ? "; remove the quotes" : "");
 }
 
 int64_t Section::to_integer(const std::string& key, const Json& value, IntegerRange range) const {

@@ -1,40 +1,32 @@
 #pragma once
 
-#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "config/document.h"
+#include "config/forms.h"
 
 namespace lockstep {
 
-struct IntegerRange {
-  int64_t min = 1;
-  int64_t max = std::numeric_limits<std::int32_t>::max();
+/// How a whole document is read.
+struct Reading {
+  bool expand_paths = false;       ///< Resolves paths against the environment and the filesystem.
+  const Places* places = nullptr;  ///< For errors.
+  /// Gains an object for each dotted key that is asked for, with its "forms", and its "default" or "required".
+  Json* uses = nullptr;
 };
-
-struct RealRange {
-  double min = 0;
-  double max = 1e9;
-  bool above_min = false;  ///< Whether `min` itself is excluded.
-  bool below_max = false;
-};
-
-constexpr RealRange kFraction{.max = 1, .below_max = true};
-constexpr RealRange kPositive{.above_min = true};
 
 /// Reads one JSON object strictly. Each call names a key, checks its value or takes the default, and records the
 /// outcome in resolved(); finish() then refuses every key that no call has named. Optional keys also accept null.
 class Section {
  public:
-  /// With `expand_paths`, paths are resolved against the environment and the filesystem.
-  Section(const Json& object, std::string prefix, bool expand_paths);
+  Section(const Json& object, std::string prefix, const Reading& reading);
 
   /// Reads the object under `key` with read(Section&), and finishes it.
   template <class Read>
   auto section(const std::string& key, const Read& read) {
-    Section inner(object_at(key), name(key) + ".", expand_paths_);
+    accept(key, {form::object()});
+    Section inner(object_at(key), name(key) + ".", reading_);
     auto result = read(inner);
     inner.finish();
     resolved_[key] = std::move(inner.resolved_);
@@ -44,6 +36,7 @@ class Section {
   /// Likewise, but empty if the key is missing or null.
   template <class Read>
   auto optional_section(const std::string& key, const Read& read) -> std::optional<decltype(read(*this))> {
+    accept(key, {form::object(), form::null()});
     if (has(key)) return section(key, read);
     resolved_[key] = nullptr;
     return {};
@@ -95,6 +88,10 @@ class Section {
   const Json& resolved() const { return resolved_; }
 
  private:
+  /// Notes the forms that a key may take, and its default unless an earlier call has given one.
+  void accept(const std::string& key, const std::vector<Json>& forms, const Json& fallback = Json()) const;
+  /// The name, after its place in the text if it has one.
+  std::string placed_name(const std::string& key) const;
   const Json& object_at(const std::string& key) const;
   [[noreturn]] void refuse_value(const std::string& key, const std::string& expectation, const Json& value) const;
   int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;
@@ -110,7 +107,7 @@ class Section {
 
   Json object_;
   std::string prefix_;
-  bool expand_paths_;
+  Reading reading_;
   Json resolved_ = Json::object();
 };
 

@@ -3,6 +3,8 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <mutex>
+
 namespace lockstep::log {
 namespace {
 
@@ -15,14 +17,24 @@ spdlog::logger& logger() {
   return instance;
 }
 
+void write(spdlog::level::level_enum level, const std::string& line, bool passing = false) {
+  static std::mutex mutex;
+  static bool last_was_passing = false;
+  const std::lock_guard lock(mutex);
+  const bool erases = std::exchange(last_was_passing, passing) && level != spdlog::level::err;
+  logger().log(level, (erases ? "\x1b[A\x1b[2K" : "") + line);
+}
+
 }  // namespace
 
 void mute() { logger().set_level(spdlog::level::err); }
 
-void info_line(const std::string& line) { logger().info(line); }
+void info_line(const std::string& line) { write(spdlog::level::info, line); }
 
-void warning_line(const std::string& line) { logger().warn("warning: " + line); }
+void passing_line(const std::string& line) { write(spdlog::level::info, line, /*passing=*/true); }
 
-void error_line(const std::string& line) { logger().error("error: " + line); }
+void warning_line(const std::string& line) { write(spdlog::level::warn, "warning: " + line); }
+
+void error_line(const std::string& line) { write(spdlog::level::err, "error: " + line); }
 
 }  // namespace lockstep::log

@@ -28,6 +28,11 @@ T number_at(std::string_view bytes, std::size_t offset) {
   return number;
 }
 
+template <class T>
+std::string bytes_of_number(T number) {
+  return {reinterpret_cast<const char*>(&number), sizeof(T)};
+}
+
 /// Of a message, and of `levels` of messages within it, with no allocation. It stops where the bytes make no sense.
 int64_t count_fields(std::string_view message, int levels) {
   using Wire = google::protobuf::internal::WireFormatLite;
@@ -52,6 +57,11 @@ int64_t count_fields(std::string_view message, int levels) {
 std::uint32_t masked_crc32c(std::string_view bytes) {
   auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
   return std::rotr(~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U), 15) + 0xA282EAD8U;
+}
+
+std::string tfrecord_of(std::string_view data) {
+  const std::string length = bytes_of_number<std::uint64_t>(data.size());
+  return length + bytes_of_number(masked_crc32c(length)) + std::string(data) + bytes_of_number(masked_crc32c(data));
 }
 
 int64_t tfrecord_bytes_at(const File& file, int64_t offset, int64_t max_bytes) {

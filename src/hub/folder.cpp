@@ -61,6 +61,10 @@ ModelFolder::ModelFolder(const Path& folder)
 
 const TensorTypes& ModelFolder::tensors() const { return weights_->tensors(); }
 
+std::vector<float> ModelFolder::read_floats(const std::string& name_in_file) const {
+  return weights_->read_floats(name_in_file);
+}
+
 std::map<std::string, std::string> ModelFolder::differences(const TensorTypes& wanted) const {
   std::map<std::string, std::string> found;
   TensorTypes unused = tensors();

@@ -11,7 +11,7 @@ namespace {
 
 /// WordNet's words for ImageNet's classes, a line each.
 constexpr const char* kImageNetClasses =
-#include <imagenet_classes.inc>
+#include <imagenet_classes.txt.inc>
     ;
 
 Json transformers_resnet(const Json& config) {

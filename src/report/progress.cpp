@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <utility>
 
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
@@ -27,6 +26,11 @@ std::string find_terminal(bool launched) {
   return path.starts_with("/dev/pts/") || path.starts_with("/dev/tty") ? path : "";
 }
 
+bool wants_colour() {
+  const char* refusal = std::getenv("NO_COLOR");
+  return refusal == nullptr || *refusal == '\0';
+}
+
 std::size_t columns_of(const std::string& terminal) {
   winsize size{};
   const int descriptor = open(terminal.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC);
@@ -44,16 +48,12 @@ Progress::Progress(int64_t steps_done, int64_t total_steps, bool launched)
 
 void Progress::advance(int64_t step) {
   step_ = step;
-  if (!bar_shown_ || since_drawn_.seconds() >= kSecondsBetweenDraws) draw();
+  if (step == first_step_ + 1 || step == total_steps_ || since_drawn_.seconds() >= kSecondsBetweenDraws) draw();
 }
 
 void Progress::report(const Record& figures) {
   figures_ = figures.text();
   if (terminal_.empty()) log::info("step {}/{}  {}  {}", step_, total_steps_, figures_, time_left());
-}
-
-void Progress::note(const std::string& line) {
-  log::info_line(erase() + line);
   draw();
 }
 
@@ -67,14 +67,12 @@ std::string Progress::time_left() const {
 void Progress::draw() {
   if (terminal_.empty()) return;
   const int64_t filled = std::min(kBarWidth, step_ * kBarWidth / total_steps_);
-  const std::string bar = fmt::format("[{:-<{}}] {}/{}  {}  {}", std::string(filled, '#'), kBarWidth, step_,
-                                      total_steps_, time_left(), figures_);
-  // Whole lines, since a launcher may hold back part of one; and never a wrapped one, which erase() would miss.
-  log::info_line(erase() + bar.substr(0, columns_of(terminal_) - 1));
-  bar_shown_ = true;
+  std::string bar = fmt::format("[{:-<{}}] {}/{}  {}  {}", std::string(filled, '#'), kBarWidth, step_, total_steps_,
+                                time_left(), figures_);
+  bar = bar.substr(0, columns_of(terminal_) - 1);
+  if (wants_colour()) bar = "\x1b[32m" + bar.insert(std::min(bar.size(), bar.find("  ")), "\x1b[0m");
+  log::passing_line(bar);  // A whole line, since a launcher may hold back part of one.
   since_drawn_.restart();
 }
-
-std::string Progress::erase() { return std::exchange(bar_shown_, false) ? "\x1b[A\x1b[2K" : ""; }
 
 }  // namespace lockstep

@@ -37,18 +37,30 @@ Record& Record::add(const Record& other) {
   return *this;
 }
 
-double Record::number(const std::string& key) const {
+const Record::Field& Record::at(const std::string& key) const {
   const auto field = std::ranges::find_if(fields_, [&](const auto& each) { return each.first == key; });
   if (field == fields_.end()) fail("there is no metric {}", key);
-  const auto* whole = std::get_if<int64_t>(&field->second);
-  return whole != nullptr ? static_cast<double>(*whole) : std::get<double>(field->second);
+  return field->second;
+}
+
+double Record::number(const std::string& key) const {
+  const auto* whole = std::get_if<int64_t>(&at(key));
+  return whole != nullptr ? static_cast<double>(*whole) : std::get<double>(at(key));
+}
+
+const std::string& Record::word(const std::string& key) const { return std::get<std::string>(at(key)); }
+
+std::vector<std::pair<std::string, double>> Record::numbers() const {
+  std::vector<std::pair<std::string, double>> all;
+  for (const auto& [key, value] : fields_) {
+    if (std::holds_alternative<int64_t>(value) || std::holds_alternative<double>(value))
+      all.emplace_back(key, number(key));
+  }
+  return all;
 }
 
 bool Record::is_finite() const {
-  return std::ranges::all_of(fields_, [](const auto& field) {
-    const auto* number = std::get_if<double>(&field.second);
-    return number == nullptr || std::isfinite(*number);
-  });
+  return std::ranges::all_of(numbers(), [](const auto& field) { return std::isfinite(field.second); });
 }
 
 std::string Record::json() const {

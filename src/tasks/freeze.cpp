@@ -18,9 +18,9 @@ bool matches(const std::string& pattern, const std::string& parameter) {
 
 }  // namespace
 
-bool is_frozen(const std::vector<std::string>& patterns, const std::string& parameter) {
+bool is_chosen(const std::vector<std::string>& patterns, const std::string& name) {
   const auto last = std::find_if(patterns.rbegin(), patterns.rend(),
-                                 [&](const std::string& pattern) { return matches(pattern, parameter); });
+                                 [&](const std::string& pattern) { return matches(pattern, name); });
   return last != patterns.rend() && !last->starts_with('!');
 }
 

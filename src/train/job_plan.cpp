@@ -19,6 +19,7 @@
 #include "lockstep/ops/update.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/tasks/freeze.h"
+#include "train/dump.h"
 
 namespace lockstep {
 namespace {
@@ -61,7 +62,8 @@ class JobPlanner {
 
     std::vector<Summand> summands{{kStepLoss, objective.loss}, {kStepCount, objective.count}};
     for (const StepSum& sum : step.step_sums) summands.push_back({sum.name, {sum.term}});
-    const std::vector<const State*> parameters = add_backward_pass(step, summands);
+    std::map<std::string, Value> dumped = activations_to_dump(step.graph, plan_.options.dump);
+    const std::vector<const State*> parameters = add_backward_pass(step, summands, dumped);
 
     const TrainConfig& train = task_.config.train;
     const PlanOptions& options = plan_.options;
@@ -75,13 +77,18 @@ class JobPlanner {
       sums_ = std::move(sums);
       plan_update(parameters, step.step_sums);
     }
-    prune(step.graph);
-    fuse(step.graph);
-
     BucketPrograms& programs = plan_.buckets[bucket];
+    std::vector<Value> results;
+    for (const auto& [name, value] : dumped) {
+      programs.dumped.push_back(name);
+      results.push_back(value);
+    }
+    prune(step.graph, results);
+    fuse(step.graph, results);
+
     if (!only_turn) programs.accumulate = plan_memory(step.graph, target_);
     if (options.ranks > 1) reduce_buckets(step.graph, buckets_);
-    programs.accumulate_and_reduce = plan_memory(std::move(step.graph), target_);
+    programs.accumulate_and_reduce = plan_memory(std::move(step.graph), target_, results);
   }
 
   void plan_evaluation(std::size_t bucket) {
@@ -124,7 +131,7 @@ class JobPlanner {
             training,
             plan_.options.precision,
             task_.config.train.seed,
-            [this](const std::string& parameter) { return is_frozen(task_.config.freeze, parameter); },
+            [this](const std::string& parameter) { return is_chosen(task_.config.freeze, parameter); },
             plan_.options.loss_chunk,
             !plan_.options.layer.empty()};
   }
@@ -154,7 +161,9 @@ class JobPlanner {
 
   /// The summands begin with the loss and its count. Appends one for each parameter that gets a gradient, and returns
   /// those parameters. All other sums are complete before any gradient is, so the gradients will lie side by side.
-  std::vector<const State*> add_backward_pass(Builder& step, std::vector<Summand>& summands) const {
+  /// The activations in `dumped` are joined by their gradients.
+  std::vector<const State*> add_backward_pass(Builder& step, std::vector<Summand>& summands,
+                                              std::map<std::string, Value>& dumped) const {
     std::erase_if(step.parameters, [](const ParameterUse& use) { return !use.master->trainable; });
     std::vector<Value> sources;
     for (const ParameterUse& use : step.parameters) sources.push_back(use.value);
@@ -170,8 +179,14 @@ class JobPlanner {
     for (const int index : {0, 1}) {
       for (Value& term : summands[index].terms) read_late.push_back(&term);
     }
+    std::vector<Value> watched;
+    for (const auto& activation : dumped) watched.push_back(activation.second);
     const std::vector<std::vector<Value>> gradients =
-        differentiate(step.graph, seeds, sources, step.segments, read_late);
+        differentiate(step.graph, seeds, sources, step.segments, read_late, watched);
+    auto next = watched.begin();
+    for (const auto& activation : std::map(dumped)) {
+      if (const Value gradient = *next++) dumped[name_of_activation_gradient(activation.first)] = gradient;
+    }
 
     std::vector<const State*> parameters;
     for (std::size_t index = 0; index < gradients.size(); ++index) {
@@ -271,6 +286,12 @@ std::vector<const Program*> JobPlan::programs() const {
 int64_t JobPlan::total_memory_bytes() const {
   return std::transform_reduce(memory.begin(), memory.end(), int64_t{0}, std::plus{},
                                [](const MemoryItem& item) { return item.bytes; });
+}
+
+Record JobPlan::memory_record() const {
+  Record record;
+  for (const MemoryItem& item : memory) record.add(item.name, item.bytes);
+  return record.add("total", total_memory_bytes());
 }
 
 int64_t JobPlan::parameter_count(bool trainable_only) const {

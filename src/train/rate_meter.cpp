@@ -26,7 +26,7 @@ Record RateMeter::take(Replica& replica) {
   seconds_in_want_ = waited > kWorrying ? seconds_in_want_ + waited * seconds : 0;
   if (records_in_want_ >= 2 && seconds_in_want_ > kLeastSecondsLost && !std::exchange(has_warned_, true)) {
     warning_ = fmt::format(
-        "warning: a rank waits for its data {:.0f}% of the time; raise data.workers, or give it more cores or a faster "
+        "a rank waits for its data {:.0f}% of the time; raise data.workers, or give it more cores or a faster "
         "disk",
         100 * waited);
   }

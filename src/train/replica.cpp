@@ -19,11 +19,11 @@ Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const 
       cluster_(cluster),
       loader_threads_(options.loader_threads),
       executor_(backend, plan.states.bytes(), plan.arena_bytes, options.poison_dead_memory),
-      update_(executor_.load(plan.update)),
+      update_(load(plan.update)),
       round_weights_(executor_.load(plan.round_weights)) {
   for (const BucketPrograms& bucket : plan.buckets) {
-    buckets_.push_back({executor_.load(bucket.accumulate), executor_.load(bucket.accumulate_and_reduce),
-                        executor_.load(bucket.evaluate), work_of(bucket.accumulate_and_reduce).flops});
+    buckets_.push_back({load(bucket.accumulate), load(bucket.accumulate_and_reduce), load(bucket.evaluate),
+                        work_of(bucket.accumulate_and_reduce).flops});
   }
 }
 
@@ -45,7 +45,8 @@ void Replica::seek(int64_t phase, int64_t data_position) {
   batches_.reset();
 }
 
-void Replica::step(double learning_rate, std::vector<LaunchTime>* times) {
+void Replica::step(double learning_rate, std::vector<LaunchTime>* times,
+                   const std::function<void(const BucketPrograms&)>& before_update) {
   const auto run = [times](Executable& program) {
     if (times == nullptr) return program.run();
     std::ranges::move(program.run_timed(), std::back_inserter(*times));
@@ -67,6 +68,7 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times) {
     effort_ = {effort_.flops + bucket.flops, effort_.seconds_for_data + waited};
     executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), turn == 0 ? 1 : 0);
     run(turn + 1 < share.turns() ? *bucket.accumulate : *bucket.accumulate_and_reduce);
+    if (before_update && turn + 1 == share.turns()) before_update(plan_.buckets[batch.bucket]);
   }
   executor_.write_scalar(plan_.states.at(kLearningRate), static_cast<float>(learning_rate));
   run(*update_);
@@ -135,6 +137,10 @@ void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& 
     for (int64_t row = 0; row < batch.real_rows; ++row)
       use(batch.positions[row], std::span(outputs).subspan(row * width, width));
   }
+}
+
+std::unique_ptr<Executable> Replica::load(const Program& program) {
+  return plan_.options.debug ? executor_.load_checked(program) : executor_.load(program);
 }
 
 Deal Replica::deal(int64_t batch_size) const {

@@ -13,6 +13,9 @@ namespace fs = std::filesystem;
 
 constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kConfig = "config.json";
+constexpr const char* kEvents = "tensorboard";
+constexpr const char* kMemory = "memory.json";
+constexpr const char* kReport = "report.html";
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kSummary = "summary.json";
 
@@ -25,7 +28,7 @@ std::string text_if_present(const Path& path) {
 /// Moves away what a new run would overwrite, be it an old run's or the user's own, and nothing else. The checkpoints
 /// go last: until then the old run resumes.
 void set_aside(const Path& folder) {
-  std::vector<const char*> names{kSummary, kConfig, kMetrics};
+  std::vector<const char*> names{kSummary, kReport, kMemory, kEvents, kConfig, kMetrics};
   std::erase_if(names, [&](const char* name) { return !fs::exists(folder / name); });
   if (newest_checkpoint(folder) || is_checkpoint(folder / kCheckpoints / kBestCheckpoint)) {
     names.push_back(kCheckpoints);
@@ -60,8 +63,16 @@ std::string read_summary(const Path& run_folder) {
   return text.substr(0, text.find('\n'));
 }
 
-RunFolder::RunFolder(const Config& config, int64_t steps_done, bool fresh, std::span<const Path> damaged,
-                     std::unique_ptr<RunLock> lock, const std::string& host)
+RunOnRecord read_run(const Path& run_folder) {
+  if (std::error_code ignored; !fs::is_regular_file(run_folder / kMetrics, ignored)) {
+    refuse("{} is not a run folder, as it has no {}; check the path", run_folder.string(), kMetrics);
+  }
+  return {run_folder.string(), run_folder / kMetrics, text_if_present(run_folder / kConfig),
+          text_if_present(run_folder / kSummary), text_if_present(run_folder / kMemory)};
+}
+
+RunFolder::RunFolder(const Config& config, const Record& memory_plan, int64_t steps_done, bool fresh,
+                     std::span<const Path> damaged, std::unique_ptr<RunLock> lock, const std::string& host)
     : folder_(config.output_dir.value()), lock_(std::move(lock)) {
   const auto refuse_folder = [&](const std::string& cause) {
     refuse("output_dir {} cannot be written ({}); choose another with --output", folder_.string(), cause);
@@ -84,13 +95,20 @@ RunFolder::RunFolder(const Config& config, int64_t steps_done, bool fresh, std::
     fs::remove(probe);
 
     replace_file(folder_ / kConfig, config.resolved);
+    replace_file(folder_ / kMemory, memory_plan.json() + "\n");
     metrics_.emplace(folder_ / kMetrics, steps_done);
+    events_.emplace(folder_ / kEvents, steps_done);
     fs::remove(folder_ / kSummary);  // It spoke of the launch before.
   } catch (const fs::filesystem_error& error) {
     refuse_folder(error.code().message());
   } catch (const Error& error) {
     refuse_folder(error.what());
   }
+}
+
+void RunFolder::append(const Record& record) {
+  metrics_->append(record);
+  events_->append(record);
 }
 
 void RunFolder::save(const Manifest& manifest, const CheckpointContents& contents) const {
@@ -126,7 +144,11 @@ void RunFolder::prune(int64_t keep, int64_t keep_every_steps) const {
 
 void RunFolder::write_summary(const Record& summary) const {
   lock_->check_still_held();
-  replace_file(folder_ / kSummary, summary.json() + "\n");
+  RunOnRecord run = read_run(folder_);
+  run.name = folder_.filename();
+  run.summary = summary.json() + "\n";
+  replace_file(folder_ / kReport, report_page({run}));
+  replace_file(folder_ / kSummary, run.summary);
 }
 
 }  // namespace lockstep

@@ -31,9 +31,8 @@ std::optional<std::string> StragglerWatch::compare() {
   suspect_ = slowest;
   warned_ = strikes_ == kStrikes;
   if (!warned_) return {};
-  return fmt::format(
-      "warning: {} takes {:.1f} times as long as the other ranks, which wait for it; see what else runs there",
-      cluster_.describe(slowest), ratio);
+  return fmt::format("{} takes {:.1f} times as long as the other ranks, which wait for it; see what else runs there",
+                     cluster_.describe(slowest), ratio);
 }
 
 }  // namespace lockstep

@@ -13,6 +13,8 @@
 #include "lockstep/train/run_folder.h"
 #include "lockstep/train/tokenizers.h"
 #include "lockstep/train/weights.h"
+#include "train/closing_line.h"
+#include "train/dump.h"
 #include "train/folder_checks.h"
 #include "train/rate_meter.h"
 #include "train/saver.h"
@@ -48,12 +50,14 @@ class TrainingRun {
         task_(task),
         schedule_(task.schedule),
         last_step_(last_step),
-        plan_(plan_to_fit(machine, task, {Purpose::kTraining}, start.choices)),
+        plan_(plan_to_fit(machine, task, {.purpose = Purpose::kTraining, .debug = options.debug, .dump = options.dump},
+                          start.choices)),
         stop_rules_(task.config, options.since_launch, cluster_.is_root()),
         stragglers_(cluster_),
         damage_(cluster_, task.data),
         step_(start.steps_done),
-        trace_(options.trace) {
+        trace_(options.trace),
+        dump_step_(options.dump.empty() ? 0 : options.dump_step.value_or(step_ + 1)) {
     // Nothing of worth in the run folder changes until nothing else can be refused.
     damage_.refuse_too_much();
     cluster_.on_root([&] { check_before_start(start); });
@@ -84,6 +88,8 @@ class TrainingRun {
       if (folder_) folder_->write_summary(result);
       if (wish_ == Wish::kStop) stop_rules_.remove_stop_file();
     });
+    log::info("{} at step {} after {}{}", status(), step_, format_duration(since_start_.seconds()),
+              where_and_what_next(task_.config, is_complete()));
     return {result.json(), wish_ == Wish::kInterrupt && !is_complete()};
   }
 
@@ -95,6 +101,10 @@ class TrainingRun {
     }
     if (const int64_t phases = schedule_.phase_of(schedule_.total_steps()) + 1; phases < std::ssize(task_.phases)) {
       log::warn("train.steps reaches only {} of the {} tasks; raise it to train on all", phases, task_.phases.size());
+    }
+    check_dump(plan_, config);
+    if (dump_step_ > 0 && (dump_step_ <= step_ || dump_step_ > last_step_)) {
+      refuse("--dump-step must be one of this launch's steps, {} to {}, got {}", step_ + 1, last_step_, dump_step_);
     }
     if (start.checkpoint) {
       check_architecture(*start.checkpoint, model_tensors(plan_.states));
@@ -120,7 +130,8 @@ class TrainingRun {
     if (path && step_ == 0 && !fresh) refuse_stranded_checkpoints(cluster_, *path);
     cluster_.on_root([&] {
       if (!path) return;
-      folder_.emplace(task_.config, step_, fresh, start.damaged, std::move(start.lock), cluster_.host());
+      folder_.emplace(task_.config, plan_.memory_record(), step_, fresh, start.damaged, std::move(start.lock),
+                      cluster_.host());
       last_evaluation_ = folder_->metrics().earlier_evaluation();
     });
     if (path) check_visibility(cluster_, *path);
@@ -128,7 +139,6 @@ class TrainingRun {
   }
 
   void loop() {
-    const Config& config = task_.config;
     const activity::Phase phase("training");
     progress_.emplace(step_, schedule_.total_steps(), Cluster::launched());
     stop_rules_.begin();
@@ -142,8 +152,6 @@ class TrainingRun {
     while (step_ < last_step_ && wish_ < Wish::kInterrupt) take_step();
     saver_->finish();
     damage_.refuse_too_much();  // Only now, so that the steps so far are saved.
-    progress_->note(fmt::format("{} at step {} after {}{}", status(), step_, format_duration(since_start_.seconds()),
-                                config.output_dir ? "; the model is in " + config.output_dir->string() : ""));
   }
 
   void take_step() {
@@ -152,12 +160,7 @@ class TrainingRun {
     const double waited_before = activity::seconds_waited();
     activity::set_step(step_ + 1);
     if (schedule_.phase_of(step_ + 1) > schedule_.phase_of(step_)) replica_->begin_next_phase();
-    if (trace_ && step_ < last_profiled_step_ && step_ >= last_profiled_step_ - kProfiledSteps) {
-      profile_.time_step(*replica_, schedule_.learning_rate(step_ + 1));
-      if (step_ + 1 == last_profiled_step_) profile_.report(*trace_);
-    } else {
-      replica_->step(schedule_.learning_rate(step_ + 1));
-    }
+    compute_step(step_ + 1);
     progress_->advance(++step_);
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->turns());
 
@@ -177,6 +180,19 @@ class TrainingRun {
     const bool sound = outcome->skips_in_a_row == 0;
     const bool ends = step_ == last_step_ || wish_ >= Wish::kInterrupt;
     if (config.output_dir && (ends || (saves && sound))) saver_->save(step_, /*prune=*/sound);
+  }
+
+  void compute_step(int64_t step) {
+    const double learning_rate = schedule_.learning_rate(step);
+    if (step == dump_step_) {
+      const Path folder = task_.config.output_dir.value_or(std::filesystem::current_path());
+      step_and_dump(*replica_, learning_rate, cluster_, folder / fmt::format("dump-{:08}.safetensors", step));
+    } else if (trace_ && step <= last_profiled_step_ && step > last_profiled_step_ - kProfiledSteps) {
+      profile_.time_step(*replica_, learning_rate);
+    } else {
+      at_place(fmt::format("step {}", step), [&] { replica_->step(learning_rate); });
+    }
+    if (trace_ && step == last_profiled_step_) profile_.report(*trace_);
   }
 
   /// Clocks and signals differ from rank to rank, and all must act at the same step.
@@ -208,16 +224,16 @@ class TrainingRun {
                  {"GFLOP/s", rates.number("flops_per_second") / 1e9}};
     if (machine_.backend.peak_flops(plan_.options.precision) > 0) shown.add("utilization", rates.number("utilization"));
     progress_->report(shown);
-    if (const auto warning = meter_.take_warning()) progress_->note(*warning);
+    if (const auto warning = meter_.take_warning()) log::warning_line(*warning);
     last_loss_ = outcome.loss;
-    if (const auto warning = stragglers_.compare()) progress_->note(*warning);
+    if (const auto warning = stragglers_.compare()) log::warning_line(*warning);
   }
 
   void check_divergence(const StepOutcome& outcome) {
-    if (outcome.empty) return progress_->note(fmt::format("warning: step {} has no sample that can be read", step_));
+    if (outcome.empty) return log::warn("step {} has no sample that can be read", step_);
     if (outcome.skips_in_a_row == 0) return;
     if (outcome.skips_in_a_row < kMaxSkipsInARow && step_ < schedule_.total_steps()) {
-      progress_->note(fmt::format("warning: step {} was skipped: its loss or gradient is not finite", step_));
+      log::warn("step {} was skipped: its loss or gradient is not finite", step_);
       return;
     }
     std::string evidence =
@@ -251,13 +267,13 @@ class TrainingRun {
     const Record record = evaluation_record(step_, *metrics);
     append(record);
     last_evaluation_ = record.nested();
-    progress_->note(fmt::format("step {}/{}  eval  {}", step_, schedule_.total_steps(), metrics->text()));
+    log::info("step {}/{}  eval  {}", step_, schedule_.total_steps(), metrics->text());
     if (!metrics->is_finite()) diverged(step_, "the evaluation loss is not finite");
   }
 
   void append(const Record& record) {
     cluster_.on_root([&] {
-      if (folder_) folder_->metrics().append(record);
+      if (folder_) folder_->append(record);
       saver_->poll();
     });
   }
@@ -309,6 +325,7 @@ class TrainingRun {
   bool owes_evaluation_ = false;
   RateMeter meter_{machine_, task_};
   const std::optional<Path> trace_;
+  const int64_t dump_step_;  // 0: none.
   // The first steps touch their memory for the first time, so a launch that is long enough profiles later ones.
   const int64_t last_profiled_step_ = std::min(last_step_, step_ + 2 + kProfiledSteps);
   Profile profile_{cluster_};

@@ -207,6 +207,15 @@ TEST_F(CudaTraining, UncapturedLaunchesNoGraph) {
   EXPECT_THAT(traced("uncaptured/0", "cudaGraphLaunch"), IsEmpty());
 }
 
+TEST_F(CudaTraining, OpByOpGivesTheCpusWeightsAndNamesALayerThatIsNotFinite) {
+  train(resnet_job(), "cpu", "cpu");
+  train(resnet_job() + Words{"--debug", "--dump", "head"}, "cuda", "checked");
+  EXPECT_TRUE(agree("checked", "cpu"));
+  const Words blown = set({"optimizer.learning_rate=1e9", "optimizer.weight_decay=1e9", "output_dir=null"});
+  EXPECT_THAT(run(rank({}) + resnet_job() + blown + Words{"--debug", "--device", "cuda", "--ranks", "1"}).error(1),
+              testing::ContainsRegex(R"(step 2: st[a-z0-9.]+ \([a-z_]+\) is the first)"));
+}
+
 TEST_F(CudaTraining, IsCleanUnderTheSanitizers) {
   module = "sanitized";
   train(resnet_job() + set({"train.steps=2", "cuda.autotune=false"}), "cuda", "run");

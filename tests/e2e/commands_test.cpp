@@ -15,7 +15,8 @@ TEST_F(Commands, SmokeConfigsLearnAndFillTheRunFolder) {
     EXPECT_EQ(summary["ranks"], 2);
     EXPECT_GT(summary["eval"]["accuracy"], 0.7);
     EXPECT_EQ(Json::parse(read_file(scratch / folder / "summary.json")), summary);
-    EXPECT_THAT(names_in(scratch / folder), ElementsAre("checkpoints", "config.json", "metrics.jsonl", "summary.json"));
+    EXPECT_THAT(names_in(scratch / folder), ElementsAre("checkpoints", "config.json", "memory.json", "metrics.jsonl",
+                                                        "report.html", "summary.json", "tensorboard"));
     EXPECT_THAT(names_in(scratch / folder / "checkpoints"), ElementsAre("step-00000100"));
 
     const std::vector<Json> records = metrics(folder);
@@ -29,18 +30,6 @@ TEST_F(Commands, SmokeConfigsLearnAndFillTheRunFolder) {
 
     EXPECT_EQ(lockstep({"eval", folder}, 2).result(), summary["eval"]);
     EXPECT_EQ(lockstep({"train", folder + "/config.json"}).result()["eval"], summary["eval"]);
-  }
-}
-
-TEST_F(Commands, TrainShowsABarOnATerminal) {
-  for (const char* ranks : {"1", "2"}) {
-    const Words environment{"env", "TERM=xterm", "LOCKSTEP=" + program(), "CONFIG=" + config("smoke_resnet"),
-                            std::string("RANKS=") + ranks};
-    const Outcome outcome =
-        run(environment + Words{"script", "--quiet", "--return", "/dev/null", "--command",
-                                R"("$LOCKSTEP" train "$CONFIG" --ranks "$RANKS" --set output_dir=null)"});
-    EXPECT_EQ(outcome.status, 0) << outcome.out;
-    EXPECT_THAT(outcome.out, AllOf(HasSubstr("[####################] 100/100"), Not(HasSubstr("step 50/100"))));
   }
 }
 

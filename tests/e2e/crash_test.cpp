@@ -121,7 +121,8 @@ class Crash : private InMemory, public Program {
     for (const Path& path : fs::recursive_directory_iterator(scratch / "run")) {
       files[path.lexically_relative(scratch / "run")] = fs::is_directory(path) ? "" : read_file(path);
     }
-    files.at("summary.json").clear();
+    for (const char* timed : {"summary.json", "report.html"}) files.at(timed).clear();
+    std::erase_if(files, [](const auto& file) { return file.first.starts_with("tensorboard/"); });  // One a launch.
     std::string& log = files.at("metrics.jsonl");
     log.clear();
     for (const Json& record : metrics("run")) log += Json{record["step"], record["split"], record["loss"]}.dump();

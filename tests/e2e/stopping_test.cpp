@@ -52,7 +52,8 @@ TEST_F(Stopping, AStopFileExits0AndIsRemoved) {
   job.await(" loss ");
   scratch.write("run/STOP", "");
   expect_stopped(job.finish(), 0);
-  EXPECT_THAT(names_in(scratch / "run"), ElementsAre("checkpoints", "config.json", "metrics.jsonl", "summary.json"));
+  EXPECT_THAT(names_in(scratch / "run"), ElementsAre("checkpoints", "config.json", "memory.json", "metrics.jsonl",
+                                                     "report.html", "summary.json", "tensorboard"));
 }
 
 TEST_F(Stopping, TheTimeLimitEndsALaunchThatHasMadeProgress) {

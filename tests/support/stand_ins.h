@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,10 @@ inline std::vector<std::string> stand_ins(const std::string& config) {
   const std::string fake = R"(data={"type": "fake"})";
   const std::string photos = R"(data={"type": "fake", "image_size": 224})";
   if (config == "cifar10") return {fake};
+  // Debian's example data, which only root can install.
+  if (config == "fashion_mnist" && !std::filesystem::exists("/usr/share/datasets/fashion-mnist")) return {fake};
+  const bool reads_jargon = config == "text_bytes" || config == "llama_small" || config == "reformer_small";
+  if (reads_jargon && !std::filesystem::exists("/usr/share/doc/jargon-text/jargon.txt.gz")) return {fake};
   if (config == "resnet50_imagenet") return {photos};
   if (config == "finetune_resnet") return {photos, R"(model={"type": "resnet", "depth": 18})"};
   if (config == "finetune_vit") return {photos, R"(model={"type": "vit", "layers": 1, "heads": 12, "width": 768})"};

@@ -11,7 +11,7 @@
 
 #include "lockstep/core/integer.h"
 
-/// The config as typed structs. docs/configuration.md describes every key. An empty optional or list is either "not
+/// The config as typed structs. docs/reference.md describes every key. An empty optional or list is either "not
 /// wanted" or "the data will tell"; tasks/ fills in the latter.
 namespace lockstep {
 

@@ -12,6 +12,8 @@ namespace lockstep::log {
 void mute();
 
 void info_line(const std::string& line);
+/// For a terminal: the next line but an error takes its place. It must fit the width.
+void passing_line(const std::string& line);
 void warning_line(const std::string& line);
 /// Never muted: a rank that fails alone has to say so itself.
 void error_line(const std::string& line);

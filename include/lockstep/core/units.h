@@ -14,5 +14,7 @@ std::string format_count(int64_t count);
 std::string count_of(int64_t count, const std::string& noun);
 /// "42s", "3m05s", "2h10m"
 std::string format_duration(double seconds);
+/// A path as one word of a shell command, which no program takes for an option.
+std::string shell_word(const std::string& path);
 
 }  // namespace lockstep

@@ -15,6 +15,9 @@ constexpr int64_t kTfRecordFrameBytes = 16;
 
 std::uint32_t masked_crc32c(std::string_view bytes);
 
+/// The data in its frame.
+std::string tfrecord_of(std::string_view data);
+
 /// The length, with its frame, of the record at `offset`. Refuses by name a file whose frames are damaged or cut
 /// short, and a record above `max_bytes`.
 int64_t tfrecord_bytes_at(const File& file, int64_t offset, int64_t max_bytes);

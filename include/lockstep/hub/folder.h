@@ -29,6 +29,7 @@ class ModelFolder {
   const Config& config() const { return config_; }
   /// As they are in the file.
   const TensorTypes& tensors() const;
+  std::vector<float> read_floats(const std::string& name_in_file) const;
 
   /// What is wrong with each tensor that is missing, of another shape, or not wanted: by our name, if it has one.
   std::map<std::string, std::string> differences(const TensorTypes& wanted) const;

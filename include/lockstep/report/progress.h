@@ -17,21 +17,16 @@ class Progress {
   void advance(int64_t step);
   /// The newest figures: a line of their own, or on a terminal the text beside the bar.
   void report(const Record& figures);
-  /// A line that stays, above the bar.
-  void note(const std::string& line);
 
  private:
   std::string time_left() const;
   void draw();
-  /// The escape codes that take the bar off the screen, if it is there.
-  std::string erase();
 
   int64_t first_step_;
   int64_t total_steps_;
   int64_t step_;
   std::string terminal_;  // Its path. Empty for a file or a pipe.
   std::string figures_;
-  bool bar_shown_ = false;
   Stopwatch since_start_;
   Stopwatch since_drawn_;
 };

@@ -25,6 +25,9 @@ class Record {
 
   /// The value of a key that holds a number.
   double number(const std::string& key) const;
+  /// The value of a key that holds a string.
+  const std::string& word(const std::string& key) const;
+  std::vector<std::pair<std::string, double>> numbers() const;
   /// Whether every number is.
   bool is_finite() const;
 
@@ -39,6 +42,8 @@ class Record {
   std::string text() const;
 
  private:
+  const Field& at(const std::string& key) const;
+
   std::vector<std::pair<std::string, Field>> fields_;
 };
 

@@ -20,6 +20,9 @@ class Executor {
   /// The executable must not outlive this executor.
   std::unique_ptr<Executable> load(const Program& program);
 
+  /// The same, but it waits after each op, and fails at the first that faults or gives a result that is not finite.
+  std::unique_ptr<Executable> load_checked(const Program& program);
+
   /// Runs the program node by node, without its all-reduces, up to the first with a result that is not finite.
   /// Returns that node's layer and op.
   std::optional<std::string> find_non_finite(const Program& program);
@@ -46,9 +49,12 @@ class Executor {
   std::vector<float> read_floats(const Program& program, std::size_t result);
 
  private:
+  class CheckedExecutable;
+
   std::byte* address(const Region& region) const;
   Launch launch_of(const Program& program, std::size_t node_index) const;
   bool is_finite(const Tensor& tensor);
+  bool has_finite_results(const Launch& launch);
   Launch poison(const Region& region) const;
 
   Backend& backend_;

@@ -9,7 +9,7 @@
 /// matches decides, and one that starts with "!" thaws.
 namespace lockstep {
 
-bool is_frozen(const std::vector<std::string>& patterns, const std::string& parameter);
+bool is_chosen(const std::vector<std::string>& patterns, const std::string& name);
 
 /// Refuses a pattern that matches none of the parameters, and patterns that leave nothing to train.
 void check_freeze_patterns(const std::vector<std::string>& patterns, const StateTable& states);

@@ -7,6 +7,7 @@
 
 #include "lockstep/compile/program.h"
 #include "lockstep/decode/decoding_plan.h"
+#include "lockstep/report/record.h"
 #include "lockstep/tasks/task.h"
 
 namespace lockstep {
@@ -25,7 +26,9 @@ struct PlanOptions {
   DType precision = DType::kF32;
   int64_t loss_chunk = 0;  ///< See Builder.
   bool recompute = false;
-  std::string layer;  ///< If given, `evaluate` has this layer's output as its one result, and no metrics.
+  std::string layer;              ///< If given, `evaluate` has this layer's output as its one result, and no metrics.
+  bool debug = false;             ///< The programs are to run op by op. See Executor::load_checked().
+  std::vector<std::string> dump;  ///< Globs of the layers whose outputs and gradients are to be results of training.
 
   bool operator==(const PlanOptions&) const = default;
 };
@@ -44,9 +47,10 @@ struct MemoryItem {
 
 /// The programs for micro-batches of one shape.
 struct BucketPrograms {
-  Program accumulate;             ///< A micro-batch's forward and backward pass, added to the step's sums.
-  Program accumulate_and_reduce;  ///< The same for a rank's last micro-batch, with the all-reduces.
-  Program evaluate;               ///< Its results are the count, then the sums of the metrics.
+  Program accumulate;               ///< A micro-batch's forward and backward pass, added to the step's sums.
+  Program accumulate_and_reduce;    ///< The same for a rank's last micro-batch, with the all-reduces.
+  Program evaluate;                 ///< Its results are the count, then the sums of the metrics.
+  std::vector<std::string> dumped;  ///< The names of the results of `accumulate_and_reduce`.
 };
 
 /// Everything that a rank will run, and where every tensor will lie. A program that is not needed has no nodes.
@@ -68,6 +72,8 @@ struct JobPlan {
 
   std::vector<const Program*> programs() const;
   int64_t total_memory_bytes() const;
+  /// The categories and their total.
+  Record memory_record() const;
   /// Of the tensors that are saved.
   int64_t checkpoint_bytes() const;
   /// Of those that are spread over the ranks.

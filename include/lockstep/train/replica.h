@@ -50,7 +50,9 @@ class Replica {
   void begin_next_phase();
 
   /// Trains on the next batch. It need not wait for the device, unless it is to append each launch's time to `times`.
-  void step(double learning_rate, std::vector<LaunchTime>* times = nullptr);
+  /// `before_update` may read the results of the last micro-batch's programs.
+  void step(double learning_rate, std::vector<LaunchTime>* times = nullptr,
+            const std::function<void(const BucketPrograms&)>& before_update = {});
   struct Effort {
     double flops = 0;  ///< Padding and recomputing included.
     double seconds_for_data = 0;
@@ -87,6 +89,7 @@ class Replica {
     double flops;
   };
 
+  std::unique_ptr<Executable> load(const Program& program);
   Deal deal(int64_t batch_size) const;
   void send(const std::string& name, std::span<const std::byte> bytes);
   /// Returns the batch.

@@ -4,7 +4,9 @@
 
 #include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/checkpoint/run_lock.h"
+#include "lockstep/report/event_log.h"
 #include "lockstep/report/metrics_log.h"
+#include "lockstep/report/page.h"
 
 namespace lockstep {
 
@@ -20,28 +22,35 @@ Path find_model(const Path& model);
 /// The line in summary.json. Empty if there is none.
 std::string read_summary(const Path& run_folder);
 
+/// Refuses a folder that no run has written to.
+RunOnRecord read_run(const Path& run_folder);
+
 /// The folder that a run writes to. Only rank 0 has one.
 class RunFolder {
  public:
   /// Makes the folder ready for a run that has done `steps_done` steps, and refuses one that cannot be written.
   /// A run that starts at step 0 first moves the files in its way into a subfolder.
   /// It takes the folder's lock, unless it is given it. The `damaged` checkpoints are set aside.
-  RunFolder(const Config& config, int64_t steps_done, bool fresh, std::span<const Path> damaged,
-            std::unique_ptr<RunLock> lock, const std::string& host);
+  RunFolder(const Config& config, const Record& memory_plan, int64_t steps_done, bool fresh,
+            std::span<const Path> damaged, std::unique_ptr<RunLock> lock, const std::string& host);
 
   MetricsLog& metrics() { return *metrics_; }
+  /// To the metrics and to TensorBoard.
+  void append(const Record& record);
   /// These two may run on another thread.
   void save(const Manifest& manifest, const CheckpointContents& contents) const;
   void prune(int64_t keep, int64_t keep_every_steps) const;
   void save_best(const Manifest& manifest, const CheckpointContents& contents) const;
   /// Empty if there is no sound checkpoint that is best in that metric.
   std::optional<double> best_value(const std::string& metric) const;
+  /// And, first, the report.
   void write_summary(const Record& summary) const;
 
  private:
   Path folder_;
   std::unique_ptr<RunLock> lock_;
   std::optional<MetricsLog> metrics_;
+  std::optional<EventLog> events_;
 };
 
 }  // namespace lockstep

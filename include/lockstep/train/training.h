@@ -14,6 +14,9 @@ struct TrainingOptions {
   std::optional<int64_t> stop_after;  ///< Save and stop at this step, with the schedule unchanged.
   Stopwatch since_launch;
   std::optional<Path> trace;  ///< Profile a few steps, and write their trace here.
+  bool debug = false;         ///< See PlanOptions.
+  std::vector<std::string> dump;
+  std::optional<int64_t> dump_step;  ///< By default the launch's first.
 };
 
 struct TrainingResult {

@@ -23,19 +23,13 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
-fs::path find_module() {
-  if (const std::string chosen = environment(kModuleVariable); !chosen.empty()) return chosen;
-  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
-  for (const fs::path& place : {folder, folder.parent_path() / "lib" / "lockstep"}) {
-    if (fs::exists(place / "liblockstep_cuda.so")) return place / "liblockstep_cuda.so";
-  }
-  refuse("this build has no CUDA backend: there is no liblockstep_cuda.so in {}; run `scripts/build --cuda`",
-         folder.string());
-}
-
 /// It is never unloaded: NVIDIA's libraries leave threads and exit handlers behind.
 const Module& load_module() {
-  const fs::path path = find_module();
+  const fs::path path = module_path();
+  if (environment(kModuleVariable).empty() && !fs::exists(path)) {
+    refuse("this build has no CUDA backend: there is no liblockstep_cuda.so in {}; run `scripts/build --cuda`",
+           path.parent_path().string());
+  }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     refuse("the CUDA backend cannot be loaded: {}; install that library, or add its folder to LD_LIBRARY_PATH",
@@ -119,6 +113,14 @@ std::optional<std::string> reason_to_skip(const fs::path& root) {
   }
   if (!card_is_present(root) && environment(kModuleVariable).empty()) return "no NVIDIA card was found";
   return {};
+}
+
+fs::path module_path() {
+  constexpr const char* kFile = "liblockstep_cuda.so";
+  if (const std::string chosen = environment(kModuleVariable); !chosen.empty()) return chosen;
+  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
+  const fs::path installed = folder.parent_path() / "lib" / "lockstep" / kFile;
+  return !fs::exists(folder / kFile) && fs::exists(installed) ? installed : folder / kFile;
 }
 
 const Survey& survey() {

@@ -17,6 +17,9 @@ namespace lockstep::cuda {
 /// `root` is where /dev and /sys are.
 std::optional<std::string> reason_to_skip(const std::filesystem::path& root = "/");
 
+/// Where the module is, or would be.
+std::filesystem::path module_path();
+
 /// Loads the module on the first call. If that fails, the survey's obstacle says why.
 const Survey& survey();
 

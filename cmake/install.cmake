@@ -1,0 +1,26 @@
+# `cmake --install`, and CPack's .deb and .tar.gz. The program finds the CUDA module by its own place, so the tree may
+# be moved. Libraries outside the system's folders, such as a cluster's MPI, are found where they were at the build.
+install(TARGETS lockstep RUNTIME DESTINATION bin)
+if(TARGET lockstep_cuda)
+  install(TARGETS lockstep_cuda LIBRARY DESTINATION lib/lockstep OPTIONAL)  # `scripts/build --cpu` leaves it unbuilt.
+endif()
+install(DIRECTORY configs scripts/slurm DESTINATION share/lockstep)
+install(DIRECTORY docs DESTINATION share/doc/lockstep)
+install(FILES README.md LICENSE DESTINATION share/doc/lockstep)
+
+set(CPACK_GENERATOR TGZ)
+find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
+if(DPKG_SHLIBDEPS AND NOT EXISTS "${CMAKE_PREFIX_PATH}/conda-meta")
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_PACKAGE_CONTACT "The Lockstep project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains ResNets and Transformers, data-parallel, on GPUs or CPUs")
+set(CPACK_PACKAGE_DESCRIPTION "One program that reads a JSON config, started alone or by mpirun.")
+set(CPACK_PACKAGE_FILE_NAME "lockstep-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "dataset-fashion-mnist, jargon-text")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PROJECT_CONFIG_FILE "${PROJECT_SOURCE_DIR}/cmake/debian_depends.cmake")
+set(CPACK_LOCKSTEP_BUILD "${PROJECT_BINARY_DIR}")
+include(CPack)

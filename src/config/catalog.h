@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/document.h"
+
+namespace lockstep {
+
+struct KeyEntry {
+  std::string key;                 ///< Dotted.
+  std::vector<Json> forms;         ///< See forms.h.
+  std::vector<std::string> types;  ///< Those of its section that have it. Empty: all.
+  std::string fallback;            ///< This and the meaning are Markdown.
+  std::string meaning;
+
+  /// Empty for a key at the top.
+  std::string parent() const { return key.substr(0, key.rfind('.') == std::string::npos ? 0 : key.rfind('.')); }
+  std::string last_part() const { return key.substr(key.rfind('.') + 1); }
+  /// The meaning, without Markdown.
+  std::string plain_meaning() const;
+};
+
+/// Every key that the parser reads, in the order of meanings.txt. Fails if that file and the parser disagree.
+std::vector<KeyEntry> catalog_of_keys();
+
+}  // namespace lockstep

@@ -1,0 +1,61 @@
+"""The real TensorBoard, a real browser, and a validator of JSON Schemas read what Lockstep writes."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import jsonschema
+import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from models import read_config
+from support import PROGRAM, ROOT, train
+
+CONFIG = {
+    "model": {"type": "resnet", "depth": 8},
+    "data": {"type": "fake", "image_size": 6, "eval_samples": 8},
+    "train": {"steps": 12, "batch_size": 8, "log_every": 1, "eval_every": 4},
+    "checkpoint": {"every_steps": 4, "keep": 9},
+}
+
+
+def test_tensorboard_has_each_point_once_after_a_resume(tmp_path):
+    run = train(tmp_path / "run", CONFIG, "--stop-after", 10)
+    for lost in ("step-00000008", "step-00000010"):
+        shutil.rmtree(run / "checkpoints" / lost)
+    train(run, CONFIG, "--set", "schedule.type=constant")
+
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    for split, key in (("train", "loss"), ("train", "learning_rate"), ("eval", "accuracy")):
+        points = [(point.step, point.tensor_proto.float_val[0]) for point in events.Tensors(f"{split}/{key}")]
+        assert points == [(each["step"], pytest.approx(each[key])) for each in records if each["split"] == split]
+
+
+def test_a_browser_draws_the_report_and_runs_none_of_the_names(tmp_path):
+    attack = "<img src=x onerror=document.body.remove()>"
+    runs = [train(tmp_path / "plain", CONFIG), train(tmp_path / "odd", CONFIG, "--set", "train.seed=1")]
+    runs[1] = runs[1].rename(tmp_path / attack)
+    (runs[1] / "config.json").write_text(json.dumps({attack: f"</script>{attack}"}))
+    page = tmp_path / "page.html"
+    subprocess.run([PROGRAM, "report", *runs, "--output", page], check=True)
+
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path / 'profile'}", *offline]
+    shown = subprocess.run([*browser, "--dump-dom", page.as_uri()], capture_output=True, text=True, check=True).stdout
+    loss_chart = re.search(r"<figcaption>loss<.*?</svg>", shown)[0]
+    assert [len(points.split()) for points in re.findall(r'points="([^"]*)"', loss_chart)] == [3, 12, 3, 12]
+    assert "<img" not in shown
+    assert "&lt;/script&gt;&lt;img" in shown
+    assert "<td>activations</td>" in shown
+
+
+def test_the_schema_takes_what_the_parser_takes(tmp_path):
+    schema = json.loads(subprocess.run([PROGRAM, "schema"], capture_output=True, check=True).stdout)
+    jsonschema.Draft7Validator.check_schema(schema)
+    validator = jsonschema.Draft7Validator(schema)
+    for path in [*(ROOT / "configs").iterdir(), train(tmp_path / "run", CONFIG) / "config.json"]:
+        validator.validate(read_config(path))
+    for wrong in ({"dept": 8}, {"type": "resnet", "heads": 2}, {"type": "vgg"}, {"type": "gpt", "layers": "2"}):
+        assert not validator.is_valid({**CONFIG, "model": wrong})
