@@ -31,5 +31,6 @@ dependencies:
   - gtest
   - gmock
   - strace
+  - time
   - python=3
   - pip

@@ -10,7 +10,7 @@ install(FILES README.md LICENSE DESTINATION share/doc/lockstep)
 
 set(CPACK_GENERATOR TGZ)
 find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
-if(DPKG_SHLIBDEPS AND NOT EXISTS "${CMAKE_PREFIX_PATH}/conda-meta")
+if(DPKG_SHLIBDEPS AND NOT EXISTS "${dnnl_DIR}/../../../conda-meta")
   list(APPEND CPACK_GENERATOR DEB)
 endif()
 set(CPACK_PACKAGE_CONTACT "The Lockstep project")

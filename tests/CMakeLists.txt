@@ -48,7 +48,6 @@ lockstep_tests(decode lockstep_decode lockstep_backend_cpu)
 lockstep_tests(checkpoint lockstep_checkpoint)
 add_subdirectory(readers)
 lockstep_tests(train lockstep_train lockstep_backend_cpu)
-set_source_files_properties(train/pytorch_test.cpp PROPERTIES COMPILE_OPTIONS -O1)  # It makes up a ResNet-50's weights.
 lockstep_tests(e2e nlohmann_json::nlohmann_json)
 target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>" LOCKSTEP_CMAKE="${CMAKE_COMMAND}")
 add_dependencies(e2e_tests lockstep)

@@ -160,10 +160,7 @@ Attachments read_checkpoint_attachments(const Path& folder) {
   return attachments;
 }
 
-bool is_checkpoint(const Path& folder) {
-  std::error_code ignored;
-  return fs::exists(folder / kManifestFile, ignored);
-}
+bool is_checkpoint(const Path& folder) { return is_present(folder / kManifestFile); }
 
 std::vector<Path> list_checkpoints(const Path& checkpoints) {
   // Any other failure must not pass for "no checkpoints", or the run would start afresh.

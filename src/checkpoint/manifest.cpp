@@ -53,12 +53,7 @@ const Json& object_at(const Json& object, const char* key) {
 }
 
 /// Of the manifest's compact text without this checksum, so that a wrong step or position is noticed too.
-std::uint32_t checksum_of(const Json& unsealed) {
-  const std::string text = unsealed.dump();
-  Digest digest;
-  digest.add(std::as_bytes(std::span(text)));
-  return digest.crc32;
-}
+std::uint32_t checksum_of(const Json& unsealed) { return crc32_of(unsealed.dump()); }
 
 ManifestFile parse_manifest(Json json) {
   const auto checksum = count_at<std::uint32_t>(json, "crc32", 0);

@@ -2,11 +2,14 @@
 
 #include <CLI/CLI.hpp>
 
+#include <fstream>
 #include <limits>
 
 #include "cli/version.h"
 #include "lockstep/config/schema.h"
 #include "lockstep/core/error.h"
+#include "lockstep/formats/file.h"
+#include "lockstep/train/profile.h"
 
 namespace lockstep::cli {
 namespace {
@@ -86,16 +89,24 @@ void add_launch_options(CLI::App& command, Arguments& arguments) {
       ->excludes(hosts);
 }
 
+/// Empty if a trace may be written there.
+std::string fault_of_trace_path(const std::string& path) {
+  if (path.empty() || std::filesystem::is_directory(path)) return "name a file, such as trace.json";
+  if (!is_directory(std::filesystem::absolute(path).parent_path())) return "its folder does not exist";
+  std::string first_line;
+  std::getline(std::ifstream(path), first_line);
+  return !is_present(path) || first_line == Profile::kTraceOpening
+             ? ""
+             : "it exists, and only a trace is overwritten; name another";
+}
+
 void add_profile(CLI::App& command, Arguments& arguments) {
   CLI::Option* profile =
       command.add_flag("--profile", arguments.profile, "Time a few steps op by op, and write a trace");
-  const auto in_a_folder = [](const std::string& path) {
-    return is_directory(std::filesystem::absolute(path).parent_path()) ? "" : "its folder does not exist";
-  };
   command.add_option("--trace", arguments.trace, "Where to write it; trace.json by default")
       ->type_name("FILE")
       ->needs(profile)
-      ->check(in_a_folder);
+      ->check(fault_of_trace_path);
 }
 
 void add_debugging(CLI::App& command, Arguments& arguments) {
@@ -205,7 +216,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
       ->excludes("--device");
   plan->add_flag("--json", arguments.json, "Print JSON in place of tables");
 
-  CLI::App* bench = add_command(app, arguments, "bench", "Time training steps, writing nothing", run_bench);
+  CLI::App* bench = add_command(app, arguments, "bench", "Time training steps, with no run folder", run_bench);
   add_config(*bench, arguments);
   add_launch_options(*bench, arguments);
   bench->add_option("--steps", arguments.steps, "How many steps to time")

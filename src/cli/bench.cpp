@@ -41,7 +41,7 @@ std::vector<double> time_steps(Replica& replica, Backend& backend, const Schedul
 
 Record profile_steps(const Arguments& arguments, const Cluster& cluster, Replica& replica, double learning_rate) {
   Profile profile(cluster);
-  for (int64_t step = 0; step < std::min<int64_t>(3, arguments.steps); ++step)
+  for (int64_t step = 0; step < std::min<int64_t>(Profile::kSteps, arguments.steps); ++step)
     profile.time_step(replica, learning_rate);
   profile.report(trace_path(arguments, ""));
   return profile.last_step();

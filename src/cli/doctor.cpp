@@ -44,6 +44,7 @@ Config trial_config(const char* model_and_data, const Arguments& arguments, cons
         "train": {"steps": 3, "batch_size": 12, "micro_batch_size": 4, "precision": "f32", "timeout_seconds": 60},
         "schedule": {"type": "constant", "warmup_steps": 0}, "cuda": {"autotune": false}})";
     std::vector<Setting> settings;
+    settings.reserve(arguments.settings.size());
     for (const std::string& assignment : arguments.settings) settings.push_back(parse_setting(assignment));
     return Config::parse(text, "doctor", settings);
   });

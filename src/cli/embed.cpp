@@ -1,4 +1,5 @@
 #include "cli/inference.h"
+#include "cli/setup.h"
 #include "cli/text_input.h"
 
 namespace lockstep::cli {
@@ -10,14 +11,12 @@ using WriteFloats = std::function<void(std::span<const float>)>;
 void write_embeddings(const Arguments& arguments, const Shape& shape,
                       const std::function<void(const WriteFloats&)>& fill) {
   const Path target = arguments.output_file;
-  const Temporary temporary(target);
   std::error_code shown_by_the_next_call;
   std::filesystem::create_directories(target.parent_path(), shown_by_the_next_call);
-  File file = File::create(temporary.path());
-  file.write(safetensors_header({{arguments.layer, f32(shape)}}, {{"files", Record::list(arguments.files).text}}));
-  fill([&](std::span<const float> values) { file.write(std::as_bytes(values)); });
-  file.finish();
-  commit_rename(temporary.path(), std::filesystem::absolute(target));
+  replace_file(target, [&](File& file) {
+    file.write(safetensors_header({{arguments.layer, f32(shape)}}, {{"files", Record::list(arguments.files).text}}));
+    fill([&](std::span<const float> values) { file.write(std::as_bytes(values)); });
+  });
   print_result(
       Record{{"output", target.string()}, {"tensor", arguments.layer}, {"shape", Record::Json{to_string(shape)}}}
           .json());
@@ -66,10 +65,7 @@ void embed_text(const Arguments& arguments, const Cluster& cluster, const SavedM
 }  // namespace
 
 ExitStatus run_embed(const Arguments& arguments, const Cluster& cluster) {
-  // With a pattern after --output, the shell would hand it the first input.
-  if (const Path target = arguments.output_file; is_present(target) && target.extension() != ".safetensors") {
-    refuse("--output {} exists, and only a .safetensors file is overwritten; name another", target.string());
-  }
+  require_replaceable(arguments.output_file, ".safetensors");
   const SavedModel model(arguments.model);
   const Config config = inference_config(arguments, cluster, model);
   (classifier_of(config.model) != nullptr ? embed_images : embed_text)(arguments, cluster, model, config);

@@ -108,7 +108,7 @@ std::unique_ptr<SavedModel> await_checkpoint(const Path& run_folder, int64_t ste
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
     activity::pulse();
     // Read first: the last checkpoint is older than the summary.
-    const bool complete = read_summary(run_folder).starts_with(R"({"status": "completed")");
+    const bool complete = field_of(read_summary(run_folder), "status") == "completed";
     for (const Path& folder : checkpoints_of(run_folder)) {
       try {
         if (read_checkpoint_manifest(folder).step > step) return std::make_unique<SavedModel>(folder);

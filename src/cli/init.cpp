@@ -31,18 +31,13 @@ ExitStatus run_init(const Arguments& arguments, const Cluster& cluster) {
     const bool named_after_one = std::ranges::count(names, stem) > 0;
     const std::string example = arguments.example.value_or(named_after_one ? stem : kUsualExample);
     replace_file(folder / kSchemaFile, config_schema());
-    replace_file(absolute(file), commented_example(example, std::string("./") + kSchemaFile));
+    replace_file(file, commented_example(example, std::string("./") + kSchemaFile));
     if (!arguments.example && !named_after_one) {
       log::info("it is a copy of {}; --example chooses among {}", example, fmt::join(names, ", "));
     }
     log::info("next: lockstep train {}", shell_word(file));
     print_result(Record{{"output", file.string()}, {"example", example}}.json());
   });
-  return ExitStatus::kDone;
-}
-
-ExitStatus run_schema(const Arguments& arguments, const Cluster& cluster) {
-  cluster.on_root([&] { print_part_of_result(arguments.markdown ? config_reference() : config_schema()); });
   return ExitStatus::kDone;
 }
 

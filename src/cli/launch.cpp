@@ -8,6 +8,7 @@
 #include "lockstep/cluster/signals.h"
 #include "lockstep/core/log.h"
 #include "lockstep/train/run_folder.h"
+#include "lockstep/train/saved_model.h"
 
 namespace lockstep::cli {
 namespace {
@@ -25,7 +26,8 @@ bool is_failure(int status) {
 }
 
 int train_with_restarts(const Arguments& arguments, const Placement& placement, std::vector<std::string> words) {
-  const std::optional<Path> folder = Config::load(arguments.config, settings_of(arguments)).output_dir;
+  const std::optional<Path> folder =
+      Config::load(arguments.config, settings_of(arguments), describe_pretrained).output_dir;
   if (!folder) refuse("--restarts needs checkpoints, but output_dir is null; pass --output");
   std::string progress = progress_in(*folder);
   for (int restarts = 0;; ++restarts) {

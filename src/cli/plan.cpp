@@ -48,6 +48,7 @@ Record work_record(const Work& work) {
     all_bytes += bytes;
   }
   std::vector<Record> exchanges;
+  exchanges.reserve(work.exchanges.size());
   for (const auto& [bytes, flops_before] : work.exchanges)
     exchanges.push_back({{"bytes", bytes}, {"flops_before", flops_before}});
   return {
@@ -58,6 +59,7 @@ Record work_record(const Work& work) {
 std::string as_json(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
   const auto list = [](const Shape& shape) { return Record::Json{to_string(shape)}; };
   std::vector<Record> layers;
+  layers.reserve(plan.layers.size());
   for (const LayerOutput& layer : plan.layers) {
     layers.push_back({{"name", layer.path}, {"op", layer.op}, {"shape", list(layer.type.shape)}});
   }
@@ -98,7 +100,8 @@ ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
     index.tokenizer = find_tokenizer(config);
     const int threads = share_of_cores(usable_cores(), {usable_cores()});
     const Task task = make_task(config, free_memory_bytes(), std::move(index), threads);
-    const PlanOptions options{.ranks = ranks, .precision = choose_precision(config.train, *target)};
+    const PlanOptions options{
+        .ranks = ranks, .ranks_on_host = ranks, .precision = choose_precision(config.train, *target)};
     const JobPlan plan = plan_within(task, *target, options, free_bytes);
     print_result(arguments.json ? as_json(plan, task, *target, free_bytes)
                                 : as_tables(plan, task, *target, free_bytes));

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cli/inference.h"
+#include "lockstep/formats/checksum.h"
 
 namespace lockstep::cli {
 namespace {
@@ -29,7 +30,7 @@ ExitStatus run_predict(const Arguments& arguments, const Cluster& cluster) {
   Inference inference(arguments, cluster, model, config, listed_images(arguments, config), "head");
   inference.run([&](int64_t sample, std::span<const float> logits) {
     const std::string& file = arguments.files[sample];
-    if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
+    if (!all_finite(logits)) {
       fail("{}: the logits are not finite; the weights of {} are damaged or have diverged", file, arguments.model);
     }
     print_result(

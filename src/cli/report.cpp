@@ -5,16 +5,14 @@ namespace lockstep::cli {
 
 ExitStatus run_report(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
-    // With a pattern after --output, the shell would hand it the first run.
     const Path target = arguments.output_file;
-    if (is_present(target) && target.extension() != ".html") {
-      refuse("--output {} exists, and only an .html file is overwritten; name another", target.string());
-    }
+    require_replaceable(target, ".html");
     std::vector<RunOnRecord> runs;
+    runs.reserve(arguments.files.size());
     for (const std::string& folder : arguments.files) runs.push_back(read_run(folder));
     std::error_code shown_by_the_next_call;
     create_directories(target.parent_path(), shown_by_the_next_call);
-    replace_file(absolute(target), report_page(runs));
+    replace_file(target, report_page(runs));
     print_result(Record{{"output", target.string()}, {"runs", std::ssize(runs)}}.json());
   });
   return ExitStatus::kDone;

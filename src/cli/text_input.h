@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "lockstep/text/tokenizer.h"
 #include "lockstep/train/saved_model.h"
 
 /// What the commands that take text do alike.

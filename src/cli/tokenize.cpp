@@ -20,11 +20,6 @@ Path prepare_output(const std::string& output, const char* usual_name) {
   return target;
 }
 
-/// With a pattern after --output, the shell would hand it the first text.
-void refuse_to_overwrite(const Path& target, const char* kind) {
-  refuse("--output {} exists, and only {} is overwritten; name another", target.string(), kind);
-}
-
 Path shard_name(const Path& target, std::size_t number) {
   return target.parent_path() / fmt::format("{}-{:05}{}", target.stem().string(), number, target.extension().string());
 }
@@ -34,7 +29,7 @@ Record write_tokens(const Arguments& arguments, const Corpus& corpus, int thread
   if (!tokenizer) refuse("--tokenizer {} holds no tokenizer; check the path", *arguments.tokenizer);
   const Path target = prepare_output(arguments.output_file, "tokens.bin");
   if (is_present(target) && !(std::filesystem::is_regular_file(target) && TokenFile::has_header(File::open(target)))) {
-    refuse_to_overwrite(target, "a token file");
+    refuse("--output {} exists, and only a token file is overwritten; name another", target.string());
   }
   // Fewer new shards would mix with the old ones.
   if (is_present(shard_name(target, 0))) {
@@ -65,14 +60,13 @@ Record write_tokens(const Arguments& arguments, const Corpus& corpus, int thread
 
 Record write_vocabulary(const Arguments& arguments, const Corpus& corpus, int threads) {
   const Path target = prepare_output(arguments.output_file, kPiecesFile);
-  if (is_present(target) && target.extension() != ".model") refuse_to_overwrite(target, "a .model file");
-  const Temporary temporary(target);
-  File file = File::create(temporary.path());  // First, so that a wrong path does not waste the training.
+  require_replaceable(target, ".model");
   const int64_t vocabulary = arguments.vocabulary.value();
-  log::info("training a vocabulary of {} pieces", vocabulary);
-  file.write(train_vocabulary(lines_of(corpus), vocabulary, /*at_most=*/false, threads));
-  file.finish();
-  commit_rename(temporary.path(), target);
+  // The file is opened first, so that a wrong path does not waste the training.
+  replace_file(target, [&](File& file) {
+    log::info("training a vocabulary of {} pieces", vocabulary);
+    file.write(train_vocabulary(lines_of(corpus), vocabulary, /*at_most=*/false, threads));
+  });
   return {{"files", Record::list(std::vector{target.string()})}, {"vocabulary", vocabulary}};
 }
 

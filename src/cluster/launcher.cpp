@@ -23,6 +23,14 @@
 namespace lockstep {
 namespace {
 
+bool is_in_inactive_conda(const std::filesystem::path& program) {
+  const char* search_path = std::getenv("PATH");
+  const std::filesystem::path folder = program.parent_path();
+  std::error_code unreadable;
+  return exists(folder / "../conda-meta", unreadable) &&
+         (search_path == nullptr || std::strstr(search_path, folder.c_str()) == nullptr);
+}
+
 constexpr const char* kSecondsBefore = "LOCKSTEP_SECONDS_BEFORE_LAUNCH";
 constexpr int kKilledBy = 128;
 constexpr std::chrono::milliseconds kPoll{10};
@@ -66,8 +74,9 @@ pid_t find_launcher() {
   argv.reserve(command.size() + 1);
   for (std::string& word : command) argv.push_back(word.data());
   argv.push_back(nullptr);
-  execvp(argv.front(), argv.data());
-  std::string built_with = LOCKSTEP_MPIEXEC;  // As in a conda environment that has not been activated.
+  // In a conda environment that has not been activated, an mpirun on PATH is another MPI's.
+  std::string built_with = LOCKSTEP_MPIEXEC;
+  if (!is_in_inactive_conda(built_with)) execvp(argv.front(), argv.data());
   argv.front() = built_with.data();
   execv(argv.front(), argv.data());
   refuse("--ranks needs Open MPI's mpirun, which cannot be started: {}; install it (openmpi-bin), or put it on PATH",

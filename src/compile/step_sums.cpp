@@ -41,7 +41,7 @@ bool write_in_place(Graph& graph, Node& node, const Addition& addition, Value re
 }
 
 /// By value id, with each use as a term counted.
-std::vector<int> count_uses(const Graph& graph, const std::vector<Summand>& summands) {
+std::vector<int> count_uses(const Graph& graph, const std::vector<NamedSum>& summands) {
   std::vector<int> uses(graph.value_count);
   const auto count = [&](const std::vector<Value>& values) {
     for (const Value& value : values) {
@@ -49,23 +49,23 @@ std::vector<int> count_uses(const Graph& graph, const std::vector<Summand>& summ
     }
   };
   for (const Node& node : graph.nodes) count(node.inputs);
-  for (const Summand& summand : summands) count(summand.terms);
+  for (const NamedSum& summand : summands) count(summand.terms);
   return uses;
 }
 
 /// In fixed point, if there is a `limit` for the terms.
-std::vector<const State*> add_terms(Graph& graph, StateTable& states, std::vector<Summand> summands,
+std::vector<const State*> add_terms(Graph& graph, StateTable& states, std::vector<NamedSum> summands,
                                     std::optional<float> limit, bool only_turn = false) {
   const std::vector<int> producer = graph.producers();
   const auto made_at = [&](const Value& term) { return producer[term.id]; };
-  for (Summand& summand : summands) std::ranges::stable_sort(summand.terms, {}, made_at);
-  std::ranges::stable_sort(summands, {}, [&](const Summand& summand) { return made_at(summand.terms.back()); });
+  for (NamedSum& summand : summands) std::ranges::stable_sort(summand.terms, {}, made_at);
+  std::ranges::stable_sort(summands, {}, [&](const NamedSum& summand) { return made_at(summand.terms.back()); });
 
   const std::vector<int> uses = count_uses(graph, summands);
   const State& restart = states.declare({.name = kRestartSums, .type = i32({1})});
   std::vector<const State*> totals;
   std::vector<std::vector<Addition>> after_node(graph.nodes.size());
-  for (const Summand& summand : summands) {
+  for (const NamedSum& summand : summands) {
     const Shape& shape = summand.terms[0].shape();
     totals.push_back(&states.declare({.name = summand.name + std::string(limit ? kFixedSuffix : ""),
                                       .kind = StateKind::kSum,
@@ -98,14 +98,14 @@ std::vector<const State*> add_terms(Graph& graph, StateTable& states, std::vecto
 
 }  // namespace
 
-std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<Summand> summands, bool only_turn) {
+std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<NamedSum> summands, bool only_turn) {
   return add_terms(graph, states, std::move(summands), std::nullopt, only_turn);
 }
 
-std::vector<const State*> accumulate_in_fixed_point(Graph& graph, StateTable& states, std::vector<Summand> summands,
+std::vector<const State*> accumulate_in_fixed_point(Graph& graph, StateTable& states, std::vector<NamedSum> summands,
                                                     int64_t micro_batches) {
   int64_t most_terms = 1;
-  for (const Summand& summand : summands) most_terms = std::max(most_terms, std::ssize(summand.terms));
+  for (const NamedSum& summand : summands) most_terms = std::max(most_terms, std::ssize(summand.terms));
   const float limit = ops::AccumulateFixed::kRange / static_cast<float>(most_terms * micro_batches);
   return add_terms(graph, states, std::move(summands), limit);
 }

@@ -20,6 +20,7 @@ namespace {
 constexpr int64_t kMaxFileBytes = 16 * kMebibyte;
 constexpr int kMaxDepth = 16;
 constexpr int kMaxKeysAndObjects = 2000;
+constexpr int kMaxValues = 200'000;  // Enough for the names of any set's classes.
 constexpr std::size_t kMaxKeyBytes = 1000;
 
 /// Keys that say the same thing in two ways. Setting one on the command line replaces the other.
@@ -43,6 +44,9 @@ class StructureCheck {
     if (depth > kMaxDepth) refuse("it is nested more than {} deep", kMaxDepth);
     if ((event == Event::key || event == Event::object_start) && ++count_ > kMaxKeysAndObjects) {
       refuse("it has more than {} keys and objects", kMaxKeysAndObjects);
+    }
+    if ((event == Event::value || event == Event::array_start) && ++values_ > kMaxValues) {
+      refuse("it has more than {} values", kMaxValues);
     }
     if (event == Event::object_start) {
       seen_.emplace_back();
@@ -69,6 +73,7 @@ class StructureCheck {
   std::vector<std::set<std::string>> seen_;  // For each open object.
   std::vector<std::string> path_;
   int count_ = 0;
+  int values_ = 0;
 };
 
 }  // namespace

@@ -37,7 +37,7 @@ ResNetConfig read_resnet(Section& in) {
   static constexpr std::array kDepths{8, 14, 18, 20, 32, 34, 50, 56, 101, 110, 152};
   const auto depth = static_cast<int>(in.integer("depth", 18));
   if (std::ranges::find(kDepths, depth) == kDepths.end()) {
-    refuse("{} must be one of {}, got {}", in.name("depth"), fmt::join(kDepths, ", "), depth);
+    refuse("{} must be one of {}, got {}", in.placed_name("depth"), fmt::join(kDepths, ", "), depth);
   }
   return {depth, read_classifier(in)};
 }

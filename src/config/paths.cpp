@@ -73,6 +73,7 @@ std::vector<Path> expand_pattern(const std::string& text) {
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, globfree);
   if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &matches) != 0) refuse("no file matches {}; check the path", pattern);
   std::vector<Path> paths;
+  paths.reserve(matches.gl_pathc);
   for (std::size_t match = 0; match < matches.gl_pathc; ++match) paths.push_back(tidy(matches.gl_pathv[match]));
   std::ranges::sort(paths);  // By bytes. glob() would sort by the locale, and the data's order would follow it.
   return paths;

@@ -269,7 +269,8 @@ const Json& Section::object_at(const std::string& key) const {
 }
 
 void Section::refuse_value(const std::string& key, const std::string& expectation, const Json& value) const {
-  const bool quoted_number = value.is_string() && Json::parse(value.get<std::string>(), nullptr, false).is_number();
+  const bool quoted_number = expectation.find("number") != std::string::npos && value.is_string() &&
+                             Json::parse(value.get<std::string>(), nullptr, false).is_number();
   refuse("{} must be {}, got {}{}", placed_name(key), expectation, quote(value),
          quoted_number ? "; remove the quotes" : "");
 }

@@ -84,14 +84,15 @@ class Section {
   /// "optimizer.learning_rate"
   std::string name(const std::string& key) const { return prefix_ + key; }
 
+  /// The name, after its place in the text if it has one.
+  std::string placed_name(const std::string& key) const;
+
   void finish() const;
   const Json& resolved() const { return resolved_; }
 
  private:
   /// Notes the forms that a key may take, and its default unless an earlier call has given one.
   void accept(const std::string& key, const std::vector<Json>& forms, const Json& fallback = Json()) const;
-  /// The name, after its place in the text if it has one.
-  std::string placed_name(const std::string& key) const;
   const Json& object_at(const std::string& key) const;
   [[noreturn]] void refuse_value(const std::string& key, const std::string& expectation, const Json& value) const;
   int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;

@@ -23,16 +23,16 @@ std::string place_in(std::string_view text, std::size_t offset) {
 
 std::string explain_syntax_error(std::string_view text, std::size_t offset, std::string_view complaint) {
   offset = std::min(offset, text.size());
+  for (const std::string_view sign : {"unexpected '}'; expected string literal", "unexpected ']'; expected '['"}) {
+    if (complaint.find(sign) == std::string_view::npos) continue;
+    return fmt::format("{}: there is a trailing comma before this {}; remove it", place_in(text, offset), text[offset]);
+  }
   // After a curly closing quote, the parser reads on to the next straight one.
   for (std::size_t at = start_of_line(text, offset); at <= offset; ++at) {
     for (const std::string_view curly : {"“", "”", "„", "‘", "’"}) {
       if (!text.substr(at).starts_with(curly)) continue;
       return fmt::format("{}: {} is a curly quote; type a straight \" in its place", place_in(text, at), curly);
     }
-  }
-  for (const std::string_view sign : {"unexpected '}'; expected string literal", "unexpected ']'; expected '['"}) {
-    if (complaint.find(sign) == std::string_view::npos) continue;
-    return fmt::format("{}: there is a trailing comma before this {}; remove it", place_in(text, offset), text[offset]);
   }
   return fmt::format("{}: {:.200}. A config is JSON in UTF-8, with straight double quotes and // before a comment",
                      place_in(text, offset), complaint.substr(complaint.find(": ") + 2));

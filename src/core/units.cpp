@@ -33,8 +33,13 @@ std::string format_duration(double seconds) {
   return fmt::format("{}h{:02}m", whole / 3600, whole % 3600 / 60);
 }
 
+std::string in_lower_case(std::string name) {
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return name;
+}
+
 std::string shell_word(const std::string& path) {
-  const std::string word = path.starts_with('-') ? "./" + path : path;
+  std::string word = path.starts_with('-') ? "./" + path : path;
   const auto is_plain = [](unsigned char byte) { return std::isalnum(byte) != 0 || std::strchr("_./-+", byte); };
   if (std::ranges::all_of(word, is_plain)) return word;
   std::string quoted = "'";

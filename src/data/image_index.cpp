@@ -22,11 +22,7 @@ using messages::ImageIndex;
 /// Raise it when the same files would give another index.
 constexpr int kIndexVersion = 1;
 
-std::string checksum_of(std::string_view text) {
-  Digest digest;
-  digest.add(std::as_bytes(std::span(text)));
-  return fmt::format("{:08x}", digest.crc32);
-}
+std::string checksum_of(std::string_view text) { return fmt::format("{:08x}", crc32_of(text)); }
 
 ImageIndex search(Format format, const std::vector<Path>& sources) {
   IndexBuilder builder;
@@ -48,8 +44,14 @@ ImageIndex search(Format format, const std::vector<Path>& sources) {
 /// The file is the index and then its checksum. One that is missing, damaged or out of date is simply made again.
 std::optional<ImageIndex> read_cached(const Path& file, const std::string& subject) {
   constexpr std::size_t kChecksumBytes = 8;
-  if (std::error_code unreadable; !std::filesystem::exists(file, unreadable)) return {};
-  const std::string content = read_small_file(file, std::numeric_limits<int>::max());
+  if (!is_present(file)) return {};
+  std::string content;
+  try {
+    content = read_small_file(file, std::numeric_limits<int>::max());
+  } catch (const Error& error) {
+    log::warn("{}; the index is made again", error.what());
+    return {};
+  }
   const auto body = std::string_view(content).substr(0, std::max(content.size(), kChecksumBytes) - kChecksumBytes);
   ImageIndex index;
   const bool sound =

@@ -30,9 +30,7 @@ constexpr double kSecondsBetweenLines = 5;
 
 std::string extension_of(std::string_view name) {
   const std::size_t dot = name.rfind('.');
-  std::string extension(dot == std::string_view::npos ? "" : name.substr(dot + 1));
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return extension;
+  return in_lower_case(std::string(dot == std::string_view::npos ? "" : name.substr(dot + 1)));
 }
 
 bool is_among(const auto& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }

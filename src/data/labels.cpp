@@ -7,17 +7,12 @@
 #include <set>
 
 #include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
 
 namespace lockstep {
 namespace {
 
 using messages::ImageIndex;
-
-/// In ASCII.
-std::string in_lower_case(std::string name) {
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return name;
-}
 
 /// The label of each name, and of its lower case unless that is a name too.
 class LabelsByName {

@@ -76,9 +76,7 @@ std::vector<EncodedPair> encode_some(PairReader& reader, const Tokenizer& tokeni
 
 /// It goes by the source, so that no evaluated sentence is trained on with another translation.
 bool is_held_out(const std::string& source, double fraction) {
-  Digest digest;
-  digest.add(std::as_bytes(std::span(source)));
-  return unit_interval(random_stream(0, "held out").draw(0, digest.crc32).word[0]) < fraction;
+  return unit_interval(random_stream(0, "held out").draw(0, crc32_of(source)).word[0]) < fraction;
 }
 
 bool is_quoted(const std::string& text) { return text.size() > 1 && text.front() == '"' && text.back() == '"'; }
@@ -163,7 +161,11 @@ class PairCollector {
             {tokens_, static_cast<std::int32_t>(pair.source.size()), static_cast<std::int32_t>(pair.target.size())});
     for (const std::span<const Token> tokens : {std::span(pair.source), std::span(pair.target)}) {
       data_.digest.add(std::as_bytes(tokens));
-      shards_.append(tokens);
+      try {
+        shards_.append(tokens);
+      } catch (const Error& error) {
+        refuse("{}; set TMPDIR to a folder with room for the tokens", error.what());
+      }
       tokens_ += std::ssize(tokens);
     }
     if (!evaluated) return;

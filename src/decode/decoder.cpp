@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lockstep/core/error.h"
+#include "lockstep/formats/checksum.h"
 
 namespace lockstep {
 
@@ -82,7 +83,7 @@ void Decoder::step(std::span<const Token> tokens) {
   step_->run();
 
   logits_ = executor_.read_floats(plan_.step.program, 0);
-  if (!std::ranges::all_of(logits_, [](float logit) { return std::isfinite(logit); })) {
+  if (!all_finite(logits_)) {
     fail("the logits are not finite; the weights are damaged or have diverged");
   }
 }

@@ -25,6 +25,12 @@ void Digest::add(std::span<const std::byte> more) {
   bytes += std::ssize(more);
 }
 
+std::uint32_t crc32_of(std::string_view bytes) {
+  Digest digest;
+  digest.add(std::as_bytes(std::span(bytes)));
+  return digest.crc32;
+}
+
 Digest digest_of_file(const std::filesystem::path& path) {
   const File file = File::open(path);
   const int64_t size = file.size();

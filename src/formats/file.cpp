@@ -169,11 +169,15 @@ void commit_rename(const fs::path& from, const fs::path& to) {
 }
 
 void replace_file(const fs::path& path, std::string_view content) {
-  const fs::path temporary = temporary_name(path);
-  File file = File::create(temporary);
-  file.write(content);
+  replace_file(path, [&](File& file) { file.write(content); });
+}
+
+void replace_file(const fs::path& path, const std::function<void(File&)>& write) {
+  const Temporary temporary(path);
+  File file = File::create(temporary.path());
+  write(file);
   file.finish();
-  commit_rename(temporary, path);
+  commit_rename(temporary.path(), fs::absolute(path));
 }
 
 }  // namespace lockstep

@@ -53,7 +53,8 @@ std::string name_in(const TensorTypes& tensors, const std::string& name) {
 bool is_model_folder(const Path& folder) {
   if (!is_present(folder / kConfigFile)) return false;
   // A run folder has a config.json too.
-  return is_present(folder / kWeightsFile) || !is_present(folder / "checkpoints");
+  return is_present(folder / kWeightsFile) || is_present(folder / kShardIndexFile) ||
+         !is_present(folder / "checkpoints");
 }
 
 ModelFolder::ModelFolder(const Path& folder)

@@ -22,8 +22,8 @@ std::vector<Value> choose_prompts(const Scope& scope, Value query, const Prompts
   const int64_t width = query.shape().back();
   Value keys = nn::parameter(
       scope / "keys", {.role = Role::kEmbedding, .shape = {prompts.pool, width}, .init = kSmall, .in_f32 = true});
-  keys = nn::normalize(scope, keys, width, kEpsilon);
-  query = nn::normalize(scope, scope.emit(ops::Slice{0, width, DType::kF32}, query), width, kEpsilon);
+  keys = nn::to_unit_rms(scope, keys, width, kEpsilon);
+  query = nn::to_unit_rms(scope, scope.emit(ops::Slice{0, width, DType::kF32}, query), width, kEpsilon);
   // Both have a length of sqrt(width).
   const Value products = scope.emit(ops::Linear{}, query, keys);
   const ops::TopK nearest{prompts.chosen, static_cast<float>(-prompts.pull / static_cast<double>(width))};
@@ -34,24 +34,25 @@ std::vector<Value> choose_prompts(const Scope& scope, Value query, const Prompts
 
 Prompted prompted_vit(const Scope& scope, Value images, const VitConfig& config) {
   const PromptsConfig& options = config.prompts.value();
-  const Scope pool = scope / "prompts";
+  const Scope prompting = scope / "prompts";
   const int64_t samples = images.shape()[0];
   const int64_t count = options.chosen * options.length;
 
   const Value tokens = vit_tokens(scope, images, config);
-  const Value query = pool.emit(ops::StopGradient{}, class_token(pool, vit_blocks(scope, tokens, config)));
-  const std::vector<Value> choice = choose_prompts(pool, query, options);
+  const Value query = prompting.emit(ops::StopGradient{}, class_token(prompting, vit_blocks(scope, tokens, config)));
+  const std::vector<Value> choice = choose_prompts(prompting, query, options);
 
   Value prompts =
-      nn::parameter(pool / "tokens", {Role::kEmbedding, {options.pool, options.length, config.width}, kSmall});
-  prompts = pool.emit(ops::Reshape{{options.pool, options.length * config.width}}, prompts);
-  prompts = pool.emit(ops::Reshape{{samples, count, config.width}},
-                      pool.emit(ops::Embedding{}, choice[ops::TopK::kColumns], prompts));
-  const Value x = vit_blocks(scope, nn::join_tokens(pool, prompts, tokens), config);
+      nn::parameter(prompting / "tokens", {Role::kEmbedding, {options.pool, options.length, config.width}, kSmall});
+  prompts = prompting.emit(ops::Reshape{{options.pool, options.length * config.width}}, prompts);
+  prompts = prompting.emit(ops::Reshape{{samples, count, config.width}},
+                           prompting.emit(ops::Embedding{}, choice[ops::TopK::kColumns], prompts));
+  const Value x = vit_blocks(scope, nn::join_tokens(prompting, prompts, tokens), config);
 
-  const Scope mean = scope / "pool";
-  const Value outputs = mean.emit(ops::Reshape{{samples, count, 1, config.width}}, mean.emit(ops::Slice{0, count}, x));
-  const Value logits = nn::linear(scope / "head", mean.emit(ops::GlobalAveragePool{}, outputs),
+  const Scope pooling = scope / "pool";
+  const Value outputs =
+      pooling.emit(ops::Reshape{{samples, count, 1, config.width}}, pooling.emit(ops::Slice{0, count}, x));
+  const Value logits = nn::linear(scope / "head", pooling.emit(ops::GlobalAveragePool{}, outputs),
                                   {config.classifier.classes.value(), Init::zeros()});
   return {logits, choice[ops::TopK::kSum], choice[ops::TopK::kUses]};
 }

@@ -5,8 +5,8 @@
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/embedding.h"
 #include "lockstep/ops/tokens.h"
+#include "models/parts.h"
 #include "models/sublayers.h"
-#include "models/transformer.h"
 
 namespace lockstep::models {
 namespace {

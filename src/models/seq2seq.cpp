@@ -2,8 +2,8 @@
 
 #include "lockstep/ops/embedding.h"
 #include "lockstep/ops/tokens.h"
+#include "models/parts.h"
 #include "models/sublayers.h"
-#include "models/transformer.h"
 
 namespace lockstep::models {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "lockstep/nn/layers.h"
 #include "lockstep/ops/elementwise.h"
-#include "models/transformer.h"
+#include "models/parts.h"
 
 namespace lockstep::models {
 

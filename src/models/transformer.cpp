@@ -2,10 +2,8 @@
 
 #include <cmath>
 
-#include "lockstep/nn/parameter.h"
 #include "lockstep/nn/residual.h"
 #include "lockstep/ops/elementwise.h"
-#include "lockstep/ops/embedding.h"
 
 namespace lockstep::models {
 namespace {
@@ -51,20 +49,6 @@ Value transformer(const Scope& scope, Value x, const Transformer& options) {
     stream.add(feed_forward, std::bind_front(feed_forward_branch, feed_forward, options));
   }
   return norm(scope / "final_norm", stream.sum(scope), options);
-}
-
-Value token_table(const Scope& scope, Role role, int64_t vocabulary, int64_t width) {
-  constexpr int64_t kVocabularyMultiple = 64;
-  return nn::parameter(scope, {.role = role,
-                               .shape = {vocabulary, width},
-                               .init = Init::normal(kDeviation),
-                               .storage_shape = Shape{round_up(vocabulary, kVocabularyMultiple), width}});
-}
-
-Value add_positions(const Scope& scope, Value x, Value places, int64_t place_count) {
-  const Value table =
-      nn::parameter(scope / "positions", {Role::kEmbedding, {place_count, x.shape().back()}, Init::normal(kDeviation)});
-  return scope.emit(ops::Add{}, x, scope.emit(ops::Embedding{}, places, table));
 }
 
 }  // namespace lockstep::models

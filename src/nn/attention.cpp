@@ -64,7 +64,7 @@ Value attend(const Scope& scope, Value queries, Value keys, Value values, const 
 }
 
 Value attend_hashed(const Scope& scope, Value queries, Value values, const Reach& reach, const Hashing& hashing) {
-  const Value keys = normalize(scope / "keys", queries, queries.shape().back() / reach.heads, /*epsilon=*/1e-6);
+  const Value keys = to_unit_rms(scope / "keys", queries, queries.shape().back() / reach.heads, /*epsilon=*/1e-6);
   if (reach.decoding) {
     const Value buckets = hash(scope, queries, reach.heads, hashing);
     return attend_through_cache(scope, concatenate(scope, {queries, keys, values}), reach.heads, reach, buckets);

@@ -106,7 +106,7 @@ Value join_tokens(const Scope& scope, Value front, Value back) {
   return scope.emit(ops::Slice{0, length}, front, scope.emit(ops::Slice{-front.shape()[1], length}, back));
 }
 
-Value normalize(const Scope& scope, Value x, int64_t length, double epsilon) {
+Value to_unit_rms(const Scope& scope, Value x, int64_t length, double epsilon) {
   const Value ones = scope.emit(ops::Fill{{length}, 1});
   const Value runs = scope.emit(ops::Reshape{{x.shape().elements() / length, length}}, x);
   const ops::LayerNorm norm{.epsilon = static_cast<float>(epsilon), .centres = false};

@@ -16,9 +16,8 @@ Value parameter(const Scope& scope, const Parameter& parameter) {
     if (use.master == &master) return use.value;
   }
 
-  const bool is_matrix = parameter.role == Role::kWeight || parameter.role == Role::kEmbedding;
   const Value value =
-      is_matrix && !parameter.in_f32 && scope.precision() != DType::kF32
+      is_matrix(parameter.role) && !parameter.in_f32 && scope.precision() != DType::kF32
           ? scope.state(
                 {.name = working_name(master.name), .kind = StateKind::kWorking, .type = {scope.precision(), stored}})
           : scope.read(master);

@@ -5,11 +5,6 @@
 namespace lockstep::ops {
 namespace {
 
-template <class... Ops>
-bool is_one_of(const Op& op) {
-  return (... || (op.as<Ops>() != nullptr));
-}
-
 /// Each row of y takes a multiply-add for each element of the weight.
 double product_flops(const TensorType& y, const TensorType& weight) {
   return 2 * static_cast<double>(y.shape.rows()) * static_cast<double>(weight.shape.elements());
@@ -43,12 +38,16 @@ double flops_of(const Op& op, const Types& in, const Types& out) {
 }
 
 int64_t bytes_of(const Op& op, const Types& in, const Types& out) {
-  // These touch only some rows of a table, or nothing.
+  // These touch only a part of their tensors, or nothing.
   if (is_one_of<Embedding>(op)) return 2 * out[0].bytes() + in[Embedding::kAddend].bytes();
   if (is_one_of<EmbeddingGrad>(op) && in[EmbeddingGrad::kAddend].present())
     return in[0].bytes() + 2 * f32(in[0].shape).bytes();
   if (is_one_of<AllReduceStart, AllReduceWait>(op)) return 0;
   if (is_one_of<Accumulate>(op) && !in[Accumulate::kTerm].present()) return 0;
+  if (is_one_of<CopyInto, FromFixed>(op)) return in[1].bytes() + out[0].bytes();
+  if (is_one_of<Slice>(op) && in[Slice::kAddend].present() && out[0].shape[1] > in[0].shape[1]) {
+    return in[0].bytes() + 2 * size_of(out[0].dtype) * in[0].shape.elements();
+  }
 
   int64_t bytes = 0;
   for (const Types* types : {&in, &out}) {

@@ -17,19 +17,26 @@ StepValues prepare_update(const Scope& scope, const OptimizerConfig& config, Val
           prepared[PrepareUpdate::kNewCounters]};
 }
 
+std::vector<std::string> slot_names(const OptimizerConfig& config) {
+  using enum OptimizerConfig::Type;
+  if (config.type == kAdafactor || (config.type == kSgd && config.momentum == 0)) return {};
+  if (config.type == kSgd) return {"velocity"};
+  return {"moment1", "moment2"};
+}
+
 void apply_rule(const Scope& root, const OptimizerConfig& config, const State& parameter, const Updated& updated,
                 const StepValues& step) {
   const Scope scope = root / parameter.name;
   const auto emit = [&](const auto& op, const auto&... more) {
     scope.emit(op, updated.weight, updated.working, updated.gradient, step.learning_rate, step.control, more...);
   };
-  const auto slot = [&](const char* name) { return updated.slot((scope / name).path()); };
-  const bool decays = parameter.role == Role::kWeight || parameter.role == Role::kEmbedding;
-  const float weight_decay = decays ? static_cast<float>(config.weight_decay) : 0;
+  std::vector<Value> slots;
+  for (const std::string& name : slot_names(config)) slots.emplace_back(updated.slot((scope / name).path()));
+  const float weight_decay = is_matrix(parameter.role) ? static_cast<float>(config.weight_decay) : 0;
 
   if (config.type == OptimizerConfig::Type::kSgd) {
     const ops::Sgd sgd{static_cast<float>(config.momentum), config.nesterov, weight_decay};
-    emit(sgd, sgd.momentum > 0 ? slot("velocity") : Value{});
+    emit(sgd, slots.empty() ? Value{} : slots[0]);
   } else if (config.type == OptimizerConfig::Type::kAdafactor) {
     const Shape& shape = parameter.logical_shape;
     const int64_t rows = shape.rank() > 1 ? shape[0] : 1;
@@ -41,8 +48,7 @@ void apply_rule(const Scope& root, const OptimizerConfig& config, const State& p
   } else {
     const ops::Adam adam{config.beta1, config.beta2, static_cast<float>(config.epsilon), weight_decay,
                          config.type == OptimizerConfig::Type::kAdamW};
-    const Value moment1 = slot("moment1");
-    emit(adam, step.counters, moment1, slot("moment2"));
+    emit(adam, step.counters, slots[0], slots[1]);
   }
 }
 

@@ -24,6 +24,9 @@ struct Updated {
   std::function<Value(const std::string& name)> slot;
 };
 
+/// The states that the rule takes through `slot`, in its order.
+std::vector<std::string> slot_names(const OptimizerConfig& config);
+
 void apply_rule(const Scope& root, const OptimizerConfig& config, const State& parameter, const Updated& updated,
                 const StepValues& step);
 

@@ -54,11 +54,8 @@ void update_share(const Scope& scope, const OptimizerConfig& config, const State
 
 /// So that a rank that holds no part of a tensor still knows of it.
 void declare_whole_slots(const Scope& scope, const OptimizerConfig& config, const State& parameter) {
-  const bool is_sgd = config.type == OptimizerConfig::Type::kSgd;
-  for (const std::string slot : {"velocity", "moment1", "moment2"}) {
-    if (slot == "velocity" ? is_sgd && config.momentum > 0 : !is_sgd) {
-      scope.builder().states.sharded[(scope / parameter.name / slot).path()] = parameter.logical_type();
-    }
+  for (const std::string& slot : slot_names(config)) {
+    scope.builder().states.sharded[(scope / parameter.name / slot).path()] = parameter.logical_type();
   }
 }
 
@@ -77,6 +74,7 @@ Value add_sharded_update(const Scope& scope, const OptimizerConfig& config, std:
   }
 
   std::vector<Value> sent;
+  sent.reserve(sharding.buckets.size());
   for (const StateRef& bucket : sharding.buckets) {
     sent.push_back(exchange.emit(ops::AllReduceStart{ops::Collective::kAllGather}, exchange.emit(bucket)));
   }

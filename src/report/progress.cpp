@@ -14,13 +14,14 @@
 namespace lockstep {
 namespace {
 
-constexpr int64_t kBarWidth = 20;
+constexpr int64_t kBarWidth = 10;
 constexpr double kSecondsBetweenDraws = 0.1;
 
 std::string find_terminal(bool launched) {
   const char* kind = std::getenv("TERM");
   if (kind != nullptr && std::string_view(kind) == "dumb") return "";
   std::error_code ignored;
+  if (std::filesystem::is_regular_file("/proc/self/fd/2", ignored)) return "";
   const std::string path =
       std::filesystem::read_symlink(fmt::format("/proc/{}/fd/2", launched ? getppid() : getpid()), ignored).string();
   return path.starts_with("/dev/pts/") || path.starts_with("/dev/tty") ? path : "";

@@ -65,6 +65,7 @@ bool Record::is_finite() const {
 
 std::string Record::json() const {
   std::vector<std::string> members;
+  members.reserve(fields_.size());
   for (const auto& [key, value] : fields_) members.push_back(to_json(key) + ": " + to_json(value));
   return fmt::format("{{{}}}", fmt::join(members, ", "));
 }
@@ -94,6 +95,12 @@ std::string Record::text() const {
     }
   }
   return fmt::format("{}", fmt::join(parts, "  "));
+}
+
+std::string field_of(const std::string& json, const char* key) {
+  const auto record = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
+  if (!record.contains(key)) return "";
+  return record[key].is_string() ? record[key].get<std::string>() : record[key].dump();
 }
 
 void print_result(const std::string& text) { print_part_of_result(text + "\n"); }

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <map>
 
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
-#include "lockstep/core/stopwatch.h"
 #include "lockstep/ops/elementwise.h"
-#include "lockstep/ops/reduction.h"
 
 namespace lockstep {
 namespace {
@@ -75,45 +72,7 @@ std::vector<std::vector<Region>> find_dying_regions(const Program& program) {
   return dying;
 }
 
-bool communicates(const Op& op) {
-  return op.as<ops::AllReduceStart>() != nullptr || op.as<ops::AllReduceWait>() != nullptr;
-}
-
-std::string name_of(const Launch& launch) { return fmt::format("{} ({})", launch.path, launch.op.name()); }
-
 }  // namespace
-
-class Executor::CheckedExecutable final : public Executable {
- public:
-  CheckedExecutable(Executor& executor, const Program& program) : executor_(executor) {
-    for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
-      if (!program.graph.nodes[index].has_kernel()) continue;
-      const Launch launch = executor.launch_of(program, index);
-      ops_.emplace_back(launch, executor.backend_.load({launch}));
-    }
-  }
-
-  void run() override { run_timed(); }
-
-  std::vector<LaunchTime> run_timed() override {
-    std::vector<LaunchTime> times;
-    for (const auto& [launch, alone] : ops_) {
-      const Stopwatch stopwatch;
-      alone->run();
-      times.push_back(LaunchTime::of(launch, stopwatch.seconds()));
-      if (communicates(launch.op) || executor_.has_finite_results(launch)) continue;
-      fail(
-          "{} is the first to give a value that is not finite; lower optimizer.learning_rate, or look at the layers "
-          "before it with --dump",
-          name_of(launch));
-    }
-    return times;
-  }
-
- private:
-  Executor& executor_;
-  std::vector<std::pair<Launch, std::unique_ptr<Executable>>> ops_;
-};
 
 Executor::Executor(Backend& backend, int64_t persistent_bytes, int64_t arena_bytes, bool poison_dead_memory)
     : backend_(backend),
@@ -133,22 +92,6 @@ std::unique_ptr<Executable> Executor::load(const Program& program) {
     for (const Region& region : dying[index]) launches.push_back(poison(region));
   }
   return backend_.load(std::move(launches));
-}
-
-std::unique_ptr<Executable> Executor::load_checked(const Program& program) {
-  return std::make_unique<CheckedExecutable>(*this, program);
-}
-
-std::optional<std::string> Executor::find_non_finite(const Program& program) {
-  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
-    const Node& node = program.graph.nodes[index];
-    if (!node.has_kernel() || communicates(node.op)) continue;
-    const Launch launch = launch_of(program, index);
-    const std::unique_ptr<Executable> alone = backend_.load({launch});
-    alone->run();
-    if (!has_finite_results(launch)) return name_of(launch);
-  }
-  return {};
 }
 
 void Executor::write(const State& state, std::span<const std::byte> source, int64_t first) {
@@ -192,24 +135,6 @@ Launch Executor::launch_of(const Program& program, std::size_t node_index) const
   };
   const Node& node = program.graph.nodes[node_index];
   return {node.op, bind(node.inputs), bind(node.outputs), address(program.workspaces[node_index]), node.path};
-}
-
-bool Executor::is_finite(const Tensor& tensor) {
-  const auto all_finite = [&]<class T>(T) {
-    std::vector<T> buffer(std::min(tensor.elements(), kMebibyte));
-    for (int64_t first = 0; first < tensor.elements(); first += kMebibyte) {
-      const auto piece = std::span(buffer).first(std::min(tensor.elements() - first, kMebibyte));
-      backend_.download(std::as_writable_bytes(piece), static_cast<const std::byte*>(tensor.data) + first * sizeof(T));
-      if (!std::ranges::all_of(piece, [](T value) { return std::isfinite(to_float(value)); })) return false;
-    }
-    return true;
-  };
-  if (!is_floating(tensor.type.dtype)) return true;
-  return tensor.type.dtype == DType::kBF16 ? all_finite(BFloat16{}) : all_finite(float{});
-}
-
-bool Executor::has_finite_results(const Launch& launch) {
-  return std::ranges::all_of(launch.outputs, [&](const Tensor& output) { return is_finite(output); });
 }
 
 Launch Executor::poison(const Region& region) const {

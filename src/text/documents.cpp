@@ -13,8 +13,7 @@ namespace lockstep {
 namespace {
 
 bool is_json_lines(const std::filesystem::path& file) {
-  std::string name = file.filename().string();
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  std::string name = in_lower_case(file.filename().string());
   if (name.ends_with(".gz")) name.resize(name.size() - 3);
   return name.find(".jsonl") != std::string::npos || name.ends_with(".ndjson") || name.ends_with(".json");
 }

@@ -3,12 +3,13 @@
 #include <fmt/format.h>
 
 #include "lockstep/core/units.h"
+#include "lockstep/train/run_folder.h"
 
 namespace lockstep {
 namespace {
 
 std::string next_command(const Config& config, const Path& folder, bool complete) {
-  if (!complete) return "train " + shell_word(folder / "config.json");
+  if (!complete) return "train " + shell_word(folder / kConfig);
   if (tokenizer_choice_of(config.data) != nullptr && !std::holds_alternative<TokenFilesConfig>(config.data)) {
     return fmt::format("generate {} --prompt TEXT", shell_word(folder));
   }

@@ -72,16 +72,14 @@ void step_and_dump(Replica& replica, double learning_rate, const Cluster& cluste
       executor.read(gradient, std::as_writable_bytes(std::span(tensors[name])));
     }
     const auto count = executor.read_scalar<float>(plan.states.at(kStepCount));
-    const Temporary temporary(file);
-    File written = File::create(temporary.path());
-    written.write(safetensors_header(types));
-    for (auto& [name, values] : tensors) {
-      const float divisor = name.starts_with(kActivation) ? 1 : count;
-      for (float& value : values) value /= divisor;
-      written.write(std::as_bytes(std::span(values)));
-    }
-    written.finish();
-    commit_rename(temporary.path(), file);
+    replace_file(file, [&](File& written) {
+      written.write(safetensors_header(types));
+      for (auto& [name, values] : tensors) {
+        const float divisor = name.starts_with(kActivation) ? 1 : count;
+        for (float& value : values) value /= divisor;
+        written.write(std::as_bytes(std::span(values)));
+      }
+    });
     log::info("wrote {} to {}", count_of(std::ssize(tensors), "tensor"), file.string());
   });
 }

@@ -70,7 +70,7 @@ std::vector<int64_t> loss_chunks(const Task& task, const Target& target) {
   return train.reproducible ? std::vector{usual} : std::vector{usual, for_logits(4)};
 }
 
-/// "head f32[8,1024,50304] (1.54 GiB)", for the largest few of the states and the values in the arena.
+/// "the output of head, f32[8,1024,50304] (1.54 GiB)", for the largest few of the states and the values in the arena.
 std::string largest_tensors(const JobPlan& plan) {
   constexpr std::size_t kNamed = 4;
   std::map<std::string, TensorType> by_name;

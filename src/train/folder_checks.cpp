@@ -18,7 +18,7 @@ void refuse_stranded_checkpoints(const Cluster& cluster, const Path& folder) {
   cluster.together([&] {
     // Another host need not be able to read the folder at all.
     if (std::error_code unreadable;
-        cluster.is_root() || fs::is_empty(folder / "checkpoints", unreadable) || unreadable) {
+        cluster.is_root() || fs::is_empty(folder / kCheckpoints, unreadable) || unreadable) {
       return;
     }
     if (const auto newest = newest_checkpoint(folder)) {
@@ -48,7 +48,7 @@ void check_visibility(const Cluster& cluster, const Path& folder) {
 
 void reclaim_space(const Path& folder) {
   try {
-    remove_temporaries(folder / "checkpoints");
+    remove_temporaries(folder / kCheckpoints);
   } catch (const fs::filesystem_error&) {
     // There may be no such folder yet. RunFolder meets any other cause again, and reports it.
   }
@@ -68,7 +68,7 @@ void check_free_space(const Path& folder, int64_t checkpoint_bytes, const Checkp
   }
   // An old one goes only when the new one is whole. Those of an earlier run are set aside, and never make room.
   const int64_t kept = resumes ? std::min<int64_t>(config.keep, std::ssize(checkpoints_of(folder))) : 0;
-  const bool lacks_best = config.best && !(resumes && is_checkpoint(folder / "checkpoints" / kBestCheckpoint));
+  const bool lacks_best = config.best && !(resumes && is_checkpoint(folder / kCheckpoints / kBestCheckpoint));
   const int64_t to_come = config.keep - kept + 1 + (lacks_best ? 1 : 0);
   if (free_bytes / checkpoint_bytes < to_come) {
     log::warn("{} has {} free, too little for {} of {}; make room, or lower checkpoint.keep", folder.string(),

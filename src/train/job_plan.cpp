@@ -60,7 +60,7 @@ class JobPlanner {
       plan_.needs_two_rows = step.needs_two_rows;
     }
 
-    std::vector<Summand> summands{{kStepLoss, objective.loss}, {kStepCount, objective.count}};
+    std::vector<NamedSum> summands{{kStepLoss, objective.loss}, {kStepCount, objective.count}};
     for (const StepSum& sum : step.step_sums) summands.push_back({sum.name, {sum.term}});
     std::map<std::string, Value> dumped = activations_to_dump(step.graph, plan_.options.dump);
     const std::vector<const State*> parameters = add_backward_pass(step, summands, dumped);
@@ -162,10 +162,11 @@ class JobPlanner {
   /// The summands begin with the loss and its count. Appends one for each parameter that gets a gradient, and returns
   /// those parameters. All other sums are complete before any gradient is, so the gradients will lie side by side.
   /// The activations in `dumped` are joined by their gradients.
-  std::vector<const State*> add_backward_pass(Builder& step, std::vector<Summand>& summands,
+  std::vector<const State*> add_backward_pass(Builder& step, std::vector<NamedSum>& summands,
                                               std::map<std::string, Value>& dumped) const {
     std::erase_if(step.parameters, [](const ParameterUse& use) { return !use.master->trainable; });
     std::vector<Value> sources;
+    sources.reserve(step.parameters.size());
     for (const ParameterUse& use : step.parameters) sources.push_back(use.value);
     if (!plan_.options.recompute) {
       std::erase_if(step.segments, [](const Segment& segment) { return segment.kind == Segment::Kind::kRecomputable; });
@@ -180,6 +181,7 @@ class JobPlanner {
       for (Value& term : summands[index].terms) read_late.push_back(&term);
     }
     std::vector<Value> watched;
+    watched.reserve(dumped.size());
     for (const auto& activation : dumped) watched.push_back(activation.second);
     const std::vector<std::vector<Value>> gradients =
         differentiate(step.graph, seeds, sources, step.segments, read_late, watched);
@@ -263,7 +265,8 @@ std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, co
   const int64_t streams = BatchStream::memory_bytes(task.data.layout, plan.options.micro_batch_size) +
                           BatchStream::memory_bytes(task.data.eval_layout(), plan.options.micro_batch_size);
   const int64_t on_host = target.has_own_memory() ? 0 : task.data.memory_bytes + streams;
-  const int64_t snapshot = target.has_own_memory() ? 0 : plan.snapshot_bytes(task.config);
+  const int64_t snapshot =
+      target.has_own_memory() ? 0 : ceil_div(plan.snapshot_bytes(task.config), plan.options.ranks_on_host);
   return {{"parameters", bytes_of(StateKind::kParameter) + bytes_of(StateKind::kStatistic)},
           {"working_weights", bytes_of(StateKind::kWorking)},
           {"gradients", bytes_of(StateKind::kSum)},

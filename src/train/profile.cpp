@@ -27,6 +27,7 @@ std::vector<Total> totals_of(std::span<const LaunchTime> times, bool by_layer) {
     total.cost = {total.cost.flops + time.cost.flops, total.cost.bytes + time.cost.bytes};
   }
   std::vector<Total> totals;
+  totals.reserve(by_name.size());
   for (auto& entry : by_name) totals.push_back(std::move(entry.second));
   std::ranges::stable_sort(totals, std::greater{}, &Total::seconds);
   return totals;
@@ -94,8 +95,7 @@ void Profile::report(const Path& trace) const {
     const std::string more = cluster_.broadcast(rank == cluster_.rank() ? trace_events() : "", rank);
     if (cluster_.is_root()) events += (rank > 0 ? ",\n" : "") + more;
   }
-  cluster_.on_root(
-      [&] { replace_file(std::filesystem::absolute(trace), "{\"traceEvents\": [\n" + events + "\n]}\n"); });
+  cluster_.on_root([&] { replace_file(trace, fmt::format("{}\n{}\n]}}\n", kTraceOpening, events)); });
   log::info("the trace is in {}; Perfetto opens it", trace.string());
 }
 

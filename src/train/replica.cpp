@@ -64,7 +64,7 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times,
     const Batch& batch = batches_->next();
     const double waited = wait.seconds();
     if (times != nullptr) times->push_back({"data", kWaitForData, waited});
-    const Bucket& bucket = buckets_[upload(batch).bucket];
+    const LoadedPrograms& bucket = buckets_[upload(batch).bucket];
     effort_ = {effort_.flops + bucket.flops, effort_.seconds_for_data + waited};
     executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), turn == 0 ? 1 : 0);
     run(turn + 1 < share.turns() ? *bucket.accumulate : *bucket.accumulate_and_reduce);

@@ -11,8 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kCheckpoints = "checkpoints";
-constexpr const char* kConfig = "config.json";
 constexpr const char* kEvents = "tensorboard";
 constexpr const char* kMemory = "memory.json";
 constexpr const char* kReport = "report.html";

@@ -80,7 +80,8 @@ std::string describe_pretrained(const Path& pretrained, const std::optional<Path
   if (std::error_code unreadable; !std::filesystem::exists(pretrained, unreadable)) {
     if (const auto own = output_dir ? newest_checkpoint(*output_dir) : std::nullopt)
       return read_checkpoint_manifest(*own).config;
-    refuse("there is no folder {}; check the path, or download a model with scripts/fetch-model", pretrained.string());
+    refuse("there is no folder {}; check the path, or download a model with a checkout's scripts/fetch-model",
+           pretrained.string());
   }
   return read_checkpoint_manifest(find_model(pretrained)).config;
 }

@@ -56,10 +56,8 @@ Task load_task(const Machine& machine, const Config& config, const std::optional
   const std::string remedy = "copy the same files to every host";
   cluster.require_alike({{"the files under `data`", index}}, remedy);
   // The data fills in keys such as model.classes.
-  Digest completed;
-  completed.add(std::as_bytes(std::span(task.config.resolved)));
-  cluster.require_alike(
-      {{"the checksum of the config, as the data completes it", fmt::format("{:08x}", completed.crc32)}}, remedy);
+  const std::string completed = fmt::format("{:08x}", crc32_of(task.config.resolved));
+  cluster.require_alike({{"the checksum of the config, as the data completes it", completed}}, remedy);
   return task;
 }
 
@@ -71,6 +69,7 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
   const bool all_bf16 = cluster.min(choose_precision(task.config.train, target) == DType::kBF16 ? 1 : 0) == 1;
   options.ranks = cluster.size();
   options.rank = cluster.rank();
+  options.ranks_on_host = static_cast<int>(cluster.min(cluster.ranks_on_this_host()));
   options.precision = all_bf16 ? DType::kBF16 : DType::kF32;
   JobPlan plan;
   cluster.together([&] { plan = plan_within(task, target, options, machine.free_memory_bytes, earlier); });

@@ -26,7 +26,6 @@ namespace {
 
 /// After this many steps in a row with a loss or gradient that is not finite, the run has diverged.
 constexpr int64_t kMaxSkipsInARow = 5;
-constexpr int64_t kProfiledSteps = 3;
 
 bool is_due(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
@@ -118,7 +117,7 @@ class TrainingRun {
     if (start.lock) reclaim_space(*config.output_dir);
     check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint, /*resumes=*/step_ > 0);
     if (const int64_t bytes = plan_.snapshot_bytes(config);
-        bytes > machine_.free_host_bytes - task_.data.memory_bytes) {
+        bytes > (machine_.free_host_bytes - task_.data.memory_bytes) * cluster_.ranks_on_this_host()) {
       refuse("saving with {} needs {} of the host's memory, which is not free; set it to false",
              config.checkpoint.async ? "checkpoint.async" : "train.shard_optimizer", format_bytes(bytes));
     }
@@ -187,7 +186,7 @@ class TrainingRun {
     if (step == dump_step_) {
       const Path folder = task_.config.output_dir.value_or(std::filesystem::current_path());
       step_and_dump(*replica_, learning_rate, cluster_, folder / fmt::format("dump-{:08}.safetensors", step));
-    } else if (trace_ && step <= last_profiled_step_ && step > last_profiled_step_ - kProfiledSteps) {
+    } else if (trace_ && step <= last_profiled_step_ && step > last_profiled_step_ - Profile::kSteps) {
       profile_.time_step(*replica_, learning_rate);
     } else {
       at_place(fmt::format("step {}", step), [&] { replica_->step(learning_rate); });
@@ -218,12 +217,10 @@ class TrainingRun {
                   {"learning_rate", learning_rate},
                   {"gradient_norm", outcome.gradient_norm}}
                .add(rates));
-    Record shown{{"loss", outcome.loss},
-                 {"lr", learning_rate},
-                 {"samples/s", rates.number("samples_per_second")},
-                 {"GFLOP/s", rates.number("flops_per_second") / 1e9}};
+    // A narrow terminal cuts off the end.
+    Record shown{{"loss", outcome.loss}, {"samples/s", rates.number("samples_per_second")}};
     if (machine_.backend.peak_flops(plan_.options.precision) > 0) shown.add("utilization", rates.number("utilization"));
-    progress_->report(shown);
+    progress_->report(shown.add("GFLOP/s", rates.number("flops_per_second") / 1e9).add("lr", learning_rate));
     if (const auto warning = meter_.take_warning()) log::warning_line(*warning);
     last_loss_ = outcome.loss;
     if (const auto warning = stragglers_.compare()) log::warning_line(*warning);
@@ -327,7 +324,7 @@ class TrainingRun {
   const std::optional<Path> trace_;
   const int64_t dump_step_;  // 0: none.
   // The first steps touch their memory for the first time, so a launch that is long enough profiles later ones.
-  const int64_t last_profiled_step_ = std::min(last_step_, step_ + 2 + kProfiledSteps);
+  const int64_t last_profiled_step_ = std::min(last_step_, step_ + 2 + Profile::kSteps);
   Profile profile_{cluster_};
   std::optional<double> last_loss_;
   std::optional<Record::Json> last_evaluation_;
@@ -346,11 +343,13 @@ TrainingResult train(const Machine& machine, const Config& config, const Trainin
 
   // A run that got this far and said so is left exactly as it is.
   if (start.steps_done >= last_step) {
-    const std::string opening =
-        fmt::format(R"({{"status": "{}", "step": {},)", status_name(start.steps_done >= total_steps), start.steps_done);
     std::string summary;
     cluster.on_root([&] { summary = read_summary(config.output_dir.value()); });
-    if (cluster.broadcast_flag(summary.starts_with(opening) && !start.redefined && start.damaged.empty())) {
+    const bool said_so = field_of(summary, "status") == status_name(start.steps_done >= total_steps) &&
+                         field_of(summary, "step") == std::to_string(start.steps_done);
+    if (cluster.broadcast_flag(said_so && !start.redefined && start.damaged.empty())) {
+      if (!options.dump.empty() || options.trace)
+        log::warn("--dump and --profile need a step to take; raise train.steps, or pass --fresh");
       log::info("nothing to do: the run is already at step {}", start.steps_done);
       return {summary};
     }

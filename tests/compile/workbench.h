@@ -63,6 +63,7 @@ class Workbench {
     write_inputs(executor);
     executor.load(program)->run();
     std::vector<Floats> results;
+    results.reserve(program.results.size());
     for (const Value& result : program.results) results.push_back(read(executor, program.values[result.id]));
     return results;
   }

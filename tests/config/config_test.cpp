@@ -98,10 +98,13 @@ TEST(Config, RefusesAWrongValueByKey) {
 TEST(Config, RefusesAWrongDocument) {
   std::string many_objects = "[";
   for (int index = 0; index < 100000; ++index) many_objects += "{},";
+  std::string many_lists = "[";
+  for (int index = 0; index < 200001; ++index) many_lists += "[],";
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "line 1"},
       {"[]", "must be an object"},
       {"{\n\"model\": {}, // a, b\n}", "line 3, column 1: there is a trailing comma before this }"},
+      {R"({"a": ["men’s",]})", "trailing comma"},
       {R"({"a": [1,]})", "line 1, column 10: there is a trailing comma before this ]"},
       {"\xEF\xBB\xBF{\"é\": “x”}", "line 1, column 7: “ is a curly quote"},
       {"{\r\n \"model”: 1, \"data\": 2}", "line 2, column 8: ” is a curly quote"},
@@ -112,6 +115,8 @@ TEST(Config, RefusesAWrongDocument) {
       {R"({"modle": {}})", "did you mean model?"},
       {R"({"model": 1e999})", "overflow"},
       {std::string(100000, '['), "nested more than 16 deep"},
+      {R"({"data": {}, "model": {"type": "resnet", "depth": 19}})", "column 51: model.depth must be one of"},
+      {many_lists, "more than 200000 values"},
       {many_objects, "more than 2000 keys"},
   };
   for (const auto& wrong : cases) EXPECT_THAT(refusal_of([&] { parse(wrong.first); }), HasSubstr(wrong.second));

@@ -26,11 +26,6 @@ const std::array kModes{Mode{"f32", DType::kF32, {}}, Mode{"tf32", DType::kF32, 
                         Mode{"bf16", DType::kBF16, {}},
                         Mode{"nondeterministic bf16", DType::kBF16, {.deterministic = false}}};
 
-template <class... Ops>
-bool is_one_of(const Op& op) {
-  return (... || (op.as<Ops>() != nullptr));
-}
-
 bool any_builds(const Candidates& candidates) {
   return std::ranges::any_of(candidates, [](const Candidate& build) { return build() != nullptr; });
 }

@@ -159,6 +159,18 @@ TEST_F(ImageData, TheCachedIndexIsUsedUntilTheFilesOrItChange) {
   write_file(cached, read_file(cached).replace(5, 1, "?"));
   EXPECT_THAT(load_and_log(7), HasSubstr("damaged"));
   EXPECT_THAT(load_and_log(7), HasSubstr("from the cached index"));
+  fs::remove(cached);
+  fs::create_directory(cached);
+  EXPECT_THAT(load_and_log(7), HasSubstr("cannot read"));
+}
+
+TEST_F(ImageData, AFolderWithADamagedFileKeepsItsDigestWhenItIsMoved) {
+  write_image_folder(scratch, "set", pictures(2));
+  fs::create_symlink("gone.png", scratch / "set/bee/link.png");
+  const Data before = load(folder);
+  ASSERT_EQ(before.damaged.size(), 1);
+  fs::rename(scratch / "set", scratch / "moved");
+  EXPECT_EQ(load(folder, {{"data.train", scratch / "moved"}}).digest, before.digest);
 }
 
 TEST_F(ImageData, ADamagedImageLeavesTheOtherRowsAsTheyWere) {

@@ -11,6 +11,7 @@ namespace {
 
 std::vector<int64_t> epoch_order(int64_t epoch, int64_t samples, std::uint64_t seed) {
   std::vector<int64_t> order;
+  order.reserve(samples);
   for (int64_t index = 0; index < samples; ++index) order.push_back(sample_at(epoch * samples + index, samples, seed));
   return order;
 }

@@ -98,7 +98,7 @@ TEST_F(Continual, AnotherSplitHasNoHistoryToForget) {
 TEST_F(Continual, TrainedPromptsAreKeptOrRefusedButNeverLost) {
   train("base").result();
   const Words tuned = set({R"(model={"pretrained": "base"})", "optimizer.learning_rate=0", "train.steps=3"});
-  train("pull", tuned + set({"model.prompts.pull=0.5"})).result();
+  train("pull", tuned + set({"model.prompts.pull=0.5"}) + Words{"--ranks", "1", "--restarts", "1"}).result();
   EXPECT_TRUE(weights("pull") == weights("base"));
   EXPECT_THAT(train("classes", tuned + set({"data.classes=9"})).err, HasSubstr("no head for 9 classes"));
   EXPECT_EQ(weights("classes").at("prompts.tokens"), weights("base").at("prompts.tokens"));

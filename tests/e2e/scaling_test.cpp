@@ -95,6 +95,24 @@ TEST_F(Scaling, WhatCannotCombineIsRefusedByName) {
       AllOf(HasSubstr("train.gradient_precision"), HasSubstr("train.reproducible")));
 }
 
+TEST_F(Scaling, ATraceReplacesOnlyATrace) {
+  const auto traced = [&](const char* path) { return train("run", {}, 1, {"--fresh", "--profile", "--trace", path}); };
+  scratch.write("mine.json", "{}");
+  EXPECT_THAT(traced("mine.json").error(), HasSubstr("only a trace is overwritten"));
+  EXPECT_THAT(traced(".").error(), HasSubstr("name a file"));
+  traced("trace.json").result();
+  traced("trace.json").result();
+  EXPECT_THAT(train("run", {}, 1, {"--profile"}).err, HasSubstr("need a step to take"));
+}
+
+TEST_F(Scaling, ShardingLowersThePlannedMemory) {
+  const auto planned = [&](const char* sharding) {
+    const Words plan{"plan", config("smoke_transformer"), "--ranks", "4", "--json"};
+    return lockstep(plan + set({"model.width=512", sharding})).result()["memory_bytes"]["total"].get<int64_t>();
+  };
+  EXPECT_LT(planned("train.shard_optimizer=true"), planned("train.shard_optimizer=false"));
+}
+
 TEST_F(Scaling, AProfileHasTablesAndATraceOfAllRanksAndChangesNoWeight) {
   train("plain", {}, 2).result();
   const Outcome outcome = train("run", {}, 2, {"--profile"});

@@ -34,11 +34,10 @@ class Watching : public Program {
 
 TEST_F(Watching, ATerminalGetsABarInColourUnlessThatIsRefused) {
   for (const char* ranks : {"1", "2"}) {
-    EXPECT_THAT(on_a_terminal({}, ranks),
-                AllOf(HasSubstr("\x1b[32m[####################] 20/20"), Not(HasSubstr("step 10/20"))));
+    EXPECT_THAT(on_a_terminal({}, ranks), AllOf(HasSubstr("\x1b[32m[##########] 20/20"), Not(HasSubstr("step 10/20"))));
   }
   EXPECT_THAT(on_a_terminal({"NO_COLOR=1"}, "2"),
-              AllOf(HasSubstr("[####################] 20/20"), Not(testing::ContainsRegex("\x1b\\[[0-9]*m"))));
+              AllOf(HasSubstr("[##########] 20/20"), Not(testing::ContainsRegex("\x1b\\[[0-9]*m"))));
 }
 
 TEST_F(Watching, TheClosingLineGivesACommandThatAShellRuns) {

@@ -103,6 +103,7 @@ void enqueue_attempt(cudaStream_t stream, const std::string& what, Attempt attem
   }
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the capture moves it.
 void enqueue(cudaStream_t stream, const std::string& what, std::function<void()> work) {
   enqueue_attempt(stream, what, [what, work = std::move(work)] {
     try {

@@ -20,6 +20,7 @@ constexpr int kNvrtcErrorInternal = 11;
     return status;                             \
   }
 
+// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 UNSUPPORTED(cudaDeviceSynchronize, kCudaErrorNotSupported)
 UNSUPPORTED(cudaEventCreate, kCudaErrorNotSupported)
 UNSUPPORTED(cudaEventSynchronize, kCudaErrorNotSupported)
@@ -39,3 +40,4 @@ UNSUPPORTED(nvrtcGetPTX, kNvrtcErrorInternal)
 UNSUPPORTED(nvrtcGetPTXSize, kNvrtcErrorInternal)
 UNSUPPORTED(nvrtcGetProgramLog, kNvrtcErrorInternal)
 UNSUPPORTED(nvrtcGetProgramLogSize, kNvrtcErrorInternal)
+// NOLINTEND(readability-identifier-naming)

@@ -153,7 +153,7 @@ void expect_agreement(const std::string& name) {
   }
   for (auto& [tensor, values] : model_of(replica)) {
     const float largest = std::abs(std::ranges::max(values, {}, [](float value) { return std::abs(value); }));
-    for (std::size_t index = 0; index < values.size(); ++index) values[index] -= start[tensor][index];
+    std::ranges::transform(values, start[tensor], values.begin(), std::minus{});
     // Each of the five steps rounds the stored weight by half a unit in the last place.
     expected.compare("change/" + tensor, values, 5 * 0x1p-24 * largest);
   }

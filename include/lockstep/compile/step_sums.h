@@ -13,7 +13,7 @@ namespace lockstep {
 /// An i32[1] that the host sets to 1 for a rank's first micro-batch of a step, and to 0 for the others.
 inline const std::string kRestartSums = "step.restart";
 
-struct Summand {
+struct NamedSum {
   std::string name;          ///< Of the state that holds the total.
   std::vector<Value> terms;  ///< f32, of one shape. At least one.
 };
@@ -23,7 +23,7 @@ struct Summand {
 ///
 /// Where it can, that node itself writes into the state: with the total as its addend, or over it if the graph is the
 /// `only_turn` of a step. That saves a launch, and two trips through memory.
-std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<Summand> summands,
+std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<NamedSum> summands,
                                      bool only_turn = false);
 
 /// An i64[1] that the host sets to 0 before a step. It is summed with the totals in fixed point.
@@ -31,7 +31,7 @@ inline const std::string kSumsOverflow = "step.overflow";
 
 /// Like accumulate(), but into i64 states, with kSumsOverflow after them, so that the totals have the same bits however
 /// the step's `micro_batches` are shared out. The summands' own states are left to add_float_sums().
-std::vector<const State*> accumulate_in_fixed_point(Graph& graph, StateTable& states, std::vector<Summand> summands,
+std::vector<const State*> accumulate_in_fixed_point(Graph& graph, StateTable& states, std::vector<NamedSum> summands,
                                                     int64_t micro_batches);
 
 /// Declares the f32 states for what accumulate_in_fixed_point() has returned, and appends the nodes that fill them.

@@ -4,6 +4,7 @@
 
 #include "lockstep/core/integer.h"
 
+/// Numbers and names as messages show them.
 namespace lockstep {
 
 /// "1.46 GiB"
@@ -14,6 +15,8 @@ std::string format_count(int64_t count);
 std::string count_of(int64_t count, const std::string& noun);
 /// "42s", "3m05s", "2h10m"
 std::string format_duration(double seconds);
+/// Of its ASCII letters alone.
+std::string in_lower_case(std::string name);
 /// A path as one word of a shell command, which no program takes for an option.
 std::string shell_word(const std::string& path);
 

@@ -115,6 +115,7 @@ DataIndex index_data(const DataConfig& config);
 /// Refuses missing or damaged files by key and name, and files that need more than `memory_limit`.
 Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index, int threads = 1);
 
+/// For one process, and data that needs no tokenizer from elsewhere.
 inline Data load_data(const DataConfig& config, int64_t memory_limit) {
   return load_data(config, memory_limit, index_data(config));
 }

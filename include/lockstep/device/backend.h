@@ -66,7 +66,7 @@ class Backend : public Target {
   virtual void upload(std::byte* destination, std::span<const std::byte> source) = 0;
   /// Waits for all earlier work.
   virtual void download(std::span<std::byte> destination, const std::byte* source) = 0;
-  /// May overwrite what the launches write, unless that is a state.
+  /// May overwrite what the launches write, unless that is a state other than a sum, which each step restarts.
   virtual std::unique_ptr<Executable> load(std::vector<Launch> launches) = 0;
 
   /// Returns a function that waits for the work so far, and not for what comes after it.

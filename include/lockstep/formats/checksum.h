@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string_view>
 
 #include "lockstep/core/integer.h"
 
@@ -18,6 +19,7 @@ struct Digest {
   bool operator==(const Digest&) const = default;
 };
 
+std::uint32_t crc32_of(std::string_view bytes);
 Digest digest_of_file(const std::filesystem::path& path);
 
 /// At the speed of memory.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -87,5 +88,6 @@ void commit_rename(const std::filesystem::path& from, const std::filesystem::pat
 
 /// A reader sees the old content or the new, never a part.
 void replace_file(const std::filesystem::path& path, std::string_view content);
+void replace_file(const std::filesystem::path& path, const std::function<void(File&)>& write);
 
 }  // namespace lockstep

@@ -116,4 +116,12 @@ class Op {
   std::shared_ptr<const Interface> self_;
 };
 
+template <class... Ops>
+bool is_one_of(const Op& op) {
+  return (... || (op.as<Ops>() != nullptr));
+}
+
+template <class T, class... Candidates>
+concept OneOf = (std::is_same_v<T, Candidates> || ...);
+
 }  // namespace lockstep

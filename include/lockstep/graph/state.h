@@ -35,8 +35,10 @@ enum class StateKind : std::uint8_t {
   kTransfer,  ///< Written or read by the host: the batch, the learning rate, results.
 };
 
-/// What a parameter does in its layer, which decides whether it decays.
+/// What a parameter does in its layer, which decides its precision and whether it decays.
 enum class Role : std::uint8_t { kWeight, kEmbedding, kGain, kBias };
+
+constexpr bool is_matrix(Role role) { return role == Role::kWeight || role == Role::kEmbedding; }
 
 /// A named tensor that outlives the programs that use it.
 struct State {

@@ -9,6 +9,21 @@
 /// one host and not on another would let replicas drift apart.
 namespace lockstep::kernels {
 
+/// Clips, or skips the step. `squares` is the sum over the summed gradients, and Op is ops::PrepareUpdate.
+template <class Op>
+KERNEL_FN void decide_update(float clip_norm, double squares, float loss, float summed_count, float* control,
+                             int64_t* counters) {
+  const double count = ::fmaxf(summed_count, 1);
+  const double norm = ::sqrt(squares) / count;
+  const double clip = clip_norm > 0 ? ::fmin(clip_norm / (norm + 1e-6), 1.0) : 1.0;
+  const bool taken = ::fabs(norm + loss) < HUGE_VAL;
+  control[Op::kGradientNorm] = static_cast<float>(norm);
+  control[Op::kGradientFactor] = static_cast<float>(clip / count);
+  control[Op::kTaken] = taken ? 1 : 0;
+  counters[Op::kUpdates] += taken ? 1 : 0;
+  counters[Op::kSkipsInARow] = taken ? 0 : counters[Op::kSkipsInARow] + 1;
+}
+
 /// By squaring, since libm's pow() need not give the same bits everywhere.
 KERNEL_FN double integer_power(double base, int64_t exponent) {
   double power = 1;

@@ -56,6 +56,6 @@ Value concatenate(const Scope& scope, std::initializer_list<Value> parts);
 Value join_tokens(const Scope& scope, Value front, Value back);
 
 /// Gives each run of `length` elements a root mean square of 1. It has no parameters.
-Value normalize(const Scope& scope, Value x, int64_t length, double epsilon);
+Value to_unit_rms(const Scope& scope, Value x, int64_t length, double epsilon);
 
 }  // namespace lockstep::nn

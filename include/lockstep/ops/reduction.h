@@ -50,7 +50,7 @@ enum class Collective : std::uint8_t {
   kAllGather,      ///< Each share becomes that of its rank.
 };
 
-/// Begins to sum an f32, bf16 or i64 bucket over all ranks, in place. Nothing may touch it until its AllReduceWait.
+/// Begins `collective` on an f32, bf16 or i64 bucket, in place. Nothing may touch it until its AllReduceWait.
 struct AllReduceStart {
   static constexpr std::string_view kName = "all_reduce_start";
   enum Input { kBucket, kInputs };

@@ -47,6 +47,9 @@ class Record {
   std::vector<std::pair<std::string, Field>> fields_;
 };
 
+/// A field of a record's JSON, as text without quotes. Empty if there is none, or the JSON is damaged.
+std::string field_of(const std::string& json, const char* key);
+
 /// Prints a command's result on standard output.
 void print_result(const std::string& text);
 /// The same with no line break.

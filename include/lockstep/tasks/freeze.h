@@ -5,8 +5,8 @@
 
 #include "lockstep/graph/state.h"
 
-/// The globs of model.freeze. One matches a parameter by its name, or by that of a layer which holds it. The last that
-/// matches decides, and one that starts with "!" thaws.
+/// The globs of model.freeze and --dump. One matches a parameter by its name, or by that of a layer which holds it. The
+/// last that matches decides, and one that starts with "!" thaws.
 namespace lockstep {
 
 bool is_chosen(const std::vector<std::string>& patterns, const std::string& name);

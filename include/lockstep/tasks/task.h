@@ -59,6 +59,7 @@ struct Task {
 
 /// Loads the data, and refuses a model that does not suit it.
 Task make_task(const Config& config, int64_t memory_limit, DataIndex index, int threads = 1);
+/// For one process, and data that needs no tokenizer from elsewhere.
 inline Task make_task(const Config& config, int64_t memory_limit) {
   return make_task(config, memory_limit, index_data(config.data));
 }

@@ -22,6 +22,7 @@ struct PlanOptions {
   Purpose purpose = Purpose::kTraining;
   int ranks = 1;
   int rank = 0;
+  int ranks_on_host = 1;  ///< They have an even share each of its memory, and so of rank 0's snapshot.
   int64_t micro_batch_size = 1;
   DType precision = DType::kF32;
   int64_t loss_chunk = 0;  ///< See Builder.

@@ -7,6 +7,10 @@ namespace lockstep {
 /// Where the time of some steps goes, launch by launch.
 class Profile {
  public:
+  static constexpr int64_t kSteps = 3;
+  /// How every trace begins.
+  static constexpr std::string_view kTraceOpening = "{\"traceEvents\": [";
+
   explicit Profile(const Cluster& cluster) : cluster_(cluster) {}
 
   /// Collective. It trains as Replica::step() does, but a device waits after each program.

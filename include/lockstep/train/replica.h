@@ -82,7 +82,7 @@ class Replica {
   int64_t turns() const { return deal(task_.config.train.batch_size).turns(); }
 
  private:
-  struct Bucket {
+  struct LoadedPrograms {
     std::unique_ptr<Executable> accumulate;
     std::unique_ptr<Executable> accumulate_and_reduce;
     std::unique_ptr<Executable> evaluate;
@@ -100,7 +100,7 @@ class Replica {
   const Cluster& cluster_;
   int loader_threads_;
   Executor executor_;
-  std::vector<Bucket> buckets_;
+  std::vector<LoadedPrograms> buckets_;
   std::unique_ptr<Executable> update_;
   std::unique_ptr<Executable> round_weights_;
   int64_t phase_ = 0;

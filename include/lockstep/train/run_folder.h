@@ -10,6 +10,10 @@
 
 namespace lockstep {
 
+/// Names in a run folder.
+constexpr const char* kCheckpoints = "checkpoints";
+constexpr const char* kConfig = "config.json";
+
 /// Oldest first.
 std::vector<Path> checkpoints_of(const Path& run_folder);
 

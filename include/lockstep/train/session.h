@@ -24,7 +24,7 @@ struct Machine {
 /// Rank 0's `tokenizer`, if it gives one, takes the place of the config's.
 Task load_task(const Machine& machine, const Config& config, const std::optional<TokenizerFiles>& tokenizer = {});
 
-/// Decides the `options` but for the purpose and the layer. Refuses a job that does not fit.
+/// Decides the `options` that follow from the machine. Refuses a job that does not fit.
 JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options, const EarlierChoices& earlier = {});
 
 /// All ranks run the engines that rank 0 chooses, and rank 0 keeps to its `earlier_choices`.

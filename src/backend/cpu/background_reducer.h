@@ -12,7 +12,7 @@
 
 namespace lockstep::cpu {
 
-/// Sums buckets over all ranks on a thread of its own, while the backward pass goes on. MPI_Iallreduce would not do:
+/// Sums or gathers buckets on a thread of its own, while the backward pass goes on. MPI_Iallreduce would not do:
 /// it makes no progress in the background.
 class BackgroundReducer {
  public:

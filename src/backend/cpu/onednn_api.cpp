@@ -115,7 +115,7 @@ dnnl::primitive_desc_base convolution_primitive(ConvolutionPass pass, const Layo
 
 std::string onednn_version() {
   const dnnl::version_t& version = *dnnl::version();
-  return std::to_string(version.major) + "." + std::to_string(version.minor) + "." + std::to_string(version.patch);
+  return fmt::format("{}.{}.{}", version.major, version.minor, version.patch);
 }
 
 }  // namespace lockstep::cpu

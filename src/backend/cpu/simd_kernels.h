@@ -72,9 +72,6 @@ struct WinogradTransform {
   Kind kind;
 };
 
-template <class T, class... Candidates>
-concept OneOf = (std::is_same_v<T, Candidates> || ...);
-
 template <class T>
 int64_t simd_workspace_bytes(const T& op, const Node& node, int threads) {
   if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormGradSums,

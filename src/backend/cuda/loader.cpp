@@ -117,7 +117,7 @@ std::optional<std::string> reason_to_skip(const fs::path& root) {
 
 fs::path module_path() {
   constexpr const char* kFile = "liblockstep_cuda.so";
-  if (const std::string chosen = environment(kModuleVariable); !chosen.empty()) return chosen;
+  if (!environment(kModuleVariable).empty()) return environment(kModuleVariable);
   const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
   const fs::path installed = folder.parent_path() / "lib" / "lockstep" / kFile;
   return !fs::exists(folder / kFile) && fs::exists(installed) ? installed : folder / kFile;

@@ -99,9 +99,6 @@ struct AttentionLayout {
   int64_t engine_bytes = 0;
 };
 
-template <class T, class... Candidates>
-concept OneOf = (std::is_same_v<T, Candidates> || ...);
-
 template <class T>
 concept LinearOp = OneOf<T, ops::Linear, ops::LinearGradInput, ops::LinearGradWeight>;
 template <class T>

@@ -173,7 +173,7 @@ void parallel_chunks(const AttentionSetting& setting, const Launch& launch, Body
       const int64_t count = first == 0 ? 1 : ceil_div(geometry.chunks() - first, stride);
       parallel_blocks(geometry.samples * geometry.heads * count, 1, [&](int64_t task, int64_t /*end*/) {
         Head head(setting, task / count, round, first + task % count * stride,
-                  reinterpret_cast<float*>(launch.workspace) + omp_get_thread_num() * floats_per_thread);
+                  launch.scratch<float>() + omp_get_thread_num() * floats_per_thread);
         body(head);
       });
     }

@@ -1,3 +1,5 @@
+#include "lockstep/kernels/batch_norm.h"
+
 #include "backend/cpu/simd/loops.h"
 #include "lockstep/kernels/activation.h"
 
@@ -25,7 +27,7 @@ struct Pixels {
 /// One of the workspace's two spare lines of per-channel factors.
 float* spare_line(const Launch& launch, const Shape& shape, int line) {
   const ColumnChunks chunks(shape);
-  return reinterpret_cast<float*>(launch.workspace) + chunks.spare_offset + line * chunks.stride;
+  return launch.scratch<float>() + chunks.spare_offset + line * chunks.stride;
 }
 
 /// The gradient where the forward pass's ReLU let the value through, and 0 elsewhere.
@@ -66,8 +68,8 @@ void run<kIsa>(const BatchNorm& op, const Launch& launch) {
   float* scale = spare_line(launch, input.shape(), 0);
 
   with_element_type(input, [&]<class T>(T) {
-    // One pass, on the differences from the first pixel, so that a large mean does not swamp the variance.
     const T* x = launch.in<T>(BatchNorm::kX);
+    const kernels::ChannelFinisher finish{channels, samples, count, op.epsilon, statistics, moments};
     sum_columns(
         input.shape(), pixels.real, launch.workspace,
         [=](auto pack, int64_t row) {
@@ -75,15 +77,8 @@ void run<kIsa>(const BatchNorm& op, const Launch& launch) {
           return TwoVecs{difference, difference * difference};
         },
         [=](int64_t channel, double sum, double sum_of_squares) {
-          const double offset = sum / max(count, 1.0);
-          const double mean = samples > 0 ? to_float(x[channel]) + offset : 0;
-          const double scatter = max(0.0, sum_of_squares - sum * offset);
-          const double inverse_deviation = 1 / __builtin_sqrt(scatter / max(count, 1.0) + op.epsilon);
-          statistics[channel] = static_cast<float>(mean);
-          statistics[channels + channel] = static_cast<float>(inverse_deviation);
+          finish(channel, to_float(x[channel]), sum, sum_of_squares);
           scale[channel] = gain[channel] * statistics[channels + channel];
-          moments[channel] = static_cast<float>(samples * mean);
-          moments[channels + channel] = static_cast<float>(samples * scatter / max(count - 1, 1.0));
         });
     moments[2 * channels] = static_cast<float>(samples);
     normalize<T>(op, launch, pixels, statistics, scale);

@@ -40,7 +40,7 @@ void run<kIsa>(const CrossEntropy& op, const Launch& launch) {
   const int64_t width = input.shape().back();
   const auto* labels = launch.in<std::int32_t>(CrossEntropy::kLabels) + op.first_label;
   auto* log_sum_exp = launch.out<float>(CrossEntropy::kLogSumExp);
-  auto* row_loss = reinterpret_cast<float*>(launch.workspace);
+  auto* row_loss = launch.scratch<float>();
   float* row_correct = row_loss + rows;
 
   with_element_type(input, [&]<class T>(T) {

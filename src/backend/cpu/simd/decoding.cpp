@@ -126,7 +126,7 @@ void run<kIsa>(const CachedAttention& op, const Launch& launch) {
       };
 
       const int64_t length = sight.end - sight.first;
-      float* counts = reinterpret_cast<float*>(launch.workspace) + omp_get_thread_num() * layout.capacity;
+      float* counts = launch.scratch<float>() + omp_get_thread_num() * layout.capacity;
       bool shares_any = false;
       for (int64_t place = 0; place < length && sight.by_bucket; ++place) {
         counts[place] = static_cast<float>(sight.shared_buckets(place, rounds, buckets_at));

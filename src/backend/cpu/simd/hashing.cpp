@@ -80,8 +80,7 @@ void run<kIsa>(const HashTokens& /*op*/, const Launch& launch) {
 
   with_element_type(input, [&]<class T>(T) {
     parallel_blocks(input.shape().rows(), kTokensHashedAtOnce, [&](int64_t begin, int64_t end) {
-      float* by_column =
-          reinterpret_cast<float*>(launch.workspace) + omp_get_thread_num() * depth * kTokensHashedAtOnce;
+      float* by_column = launch.scratch<float>() + omp_get_thread_num() * depth * kTokensHashedAtOnce;
       for (int64_t head = 0; head < heads; ++head) {
         for (int64_t lane = 0; lane < kTokensHashedAtOnce; ++lane) {
           const T* x = launch.in<T>(HashTokens::kX) + (min(begin + lane, end - 1) * heads + head) * depth;
@@ -108,7 +107,7 @@ void run<kIsa>(const SortByBucket& op, const Launch& launch) {
     const int64_t sample = line / hashes;
     const auto* buckets = launch.in<std::int32_t>(SortByBucket::kBuckets) + sample * tokens * hashes + line % hashes;
     auto* order = launch.out<std::int32_t>(SortByBucket::kOrder) + line * tokens;
-    auto* starts = reinterpret_cast<std::int32_t*>(launch.workspace) + int64_t{omp_get_thread_num()} * (op.count + 1);
+    auto* starts = launch.scratch<std::int32_t>() + int64_t{omp_get_thread_num()} * (op.count + 1);
     const int64_t length = lengths != nullptr ? lengths[sample] : tokens;
 
     __builtin_memset(starts, 0, (op.count + 1) * sizeof(std::int32_t));

@@ -48,25 +48,14 @@ void run<kIsa>(const PrepareUpdate& op, const Launch& launch) {
   using Self = PrepareUpdate;
   const auto* gradients = launch.in<float>(Self::kGradients);
   const int64_t elements = launch.inputs[Self::kGradients].elements();
-  auto* block_sums = reinterpret_cast<double*>(launch.workspace);
+  auto* block_sums = launch.scratch<double>();
   parallel_blocks(elements, kBlockElements, [=](int64_t begin, int64_t end) {
     block_sums[begin / kBlockElements] = sum_of_squares(begin, end, [=](auto pack) { return pack.load(gradients); });
   });
   double total = 0;
   for (int64_t block = 0; block < ceil_div(elements, kBlockElements); ++block) total += block_sums[block];
-
-  const double count = max(*launch.in<float>(Self::kCount), 1.0F);
-  const double norm = __builtin_sqrt(total) / count;
-  const double clip = op.clip_norm > 0 ? min(op.clip_norm / (norm + 1e-6), 1.0) : 1.0;
-  const bool taken = __builtin_isfinite(norm + *launch.in<float>(Self::kLoss)) != 0;
-
-  auto* control = launch.out<float>(Self::kNewControl);
-  control[Self::kGradientNorm] = static_cast<float>(norm);
-  control[Self::kGradientFactor] = static_cast<float>(clip / count);
-  control[Self::kTaken] = taken ? 1 : 0;
-  auto* counters = launch.out<int64_t>(Self::kNewCounters);
-  counters[Self::kUpdates] += taken ? 1 : 0;
-  counters[Self::kSkipsInARow] = taken ? 0 : counters[Self::kSkipsInARow] + 1;
+  kernels::decide_update<Self>(op.clip_norm, total, *launch.in<float>(Self::kLoss), *launch.in<float>(Self::kCount),
+                               launch.out<float>(Self::kNewControl), launch.out<int64_t>(Self::kNewCounters));
 }
 
 template <>
@@ -131,7 +120,7 @@ void run<kIsa>(const Adafactor& op, const Launch& launch) {
       step.move(column_moments[column], squares[column - begin], rows);
   });
 
-  auto* row_sums = reinterpret_cast<double*>(launch.workspace);
+  auto* row_sums = launch.scratch<double>();
   parallel_rows(rows, columns, [=](int64_t row) {
     step.move(row_moments[row], sum_of_squares(0, columns, [&](auto pack) { return gradient(pack, row); }), columns);
     row_sums[2 * row] = sum_of_squares(0, columns, [&](auto pack) { return pack.load(weights + row * columns); });

@@ -3,6 +3,7 @@
 
 #include "backend/cuda/kernels/columns.cuh"
 #include "lockstep/kernels/activation.h"
+#include "lockstep/kernels/batch_norm.h"
 
 namespace lockstep::cuda {
 
@@ -67,15 +68,10 @@ KERNEL finish_statistics(Columns columns, RealPixels pixels, float epsilon, cons
   const double sum_of_squares = column_total(columns, 1, channel, partials);
   if (lane() != 0) return;
 
-  const double samples = *pixels.samples;
+  const std::int32_t samples = *pixels.samples;
   const auto count = static_cast<double>(pixels.count());
-  const double offset = sum / fmax(count, 1.0);
-  const double mean = samples > 0 ? to_float(x[channel]) + offset : 0;
-  const double scatter = fmax(0.0, sum_of_squares - sum * offset);
-  statistics[channel] = static_cast<float>(mean);
-  statistics[channels + channel] = static_cast<float>(1 / sqrt(scatter / fmax(count, 1.0) + epsilon));
-  moments[channel] = static_cast<float>(samples * mean);
-  moments[channels + channel] = static_cast<float>(samples * scatter / fmax(count - 1, 1.0));
+  const kernels::ChannelFinisher finish{channels, samples, count, epsilon, statistics, moments};
+  finish(channel, to_float(x[channel]), sum, sum_of_squares);
   if (channel == 0) moments[2 * channels] = static_cast<float>(samples);
 }
 

@@ -45,17 +45,8 @@ decide(float clip_norm, int64_t blocks, const double* block_sums, const float* l
   double total = 0;
   for (int64_t block = threadIdx.x; block < blocks; block += kThreads) total += block_sums[block];
   total = across_block(total);
-  if (threadIdx.x != 0) return;
-
-  const double count = fmaxf(*summed_count, 1);
-  const double norm = sqrt(total) / count;
-  const double clip = clip_norm > 0 ? fmin(clip_norm / (norm + 1e-6), 1.0) : 1.0;
-  const bool taken = std::isfinite(norm + *loss);
-  control[PrepareUpdate::kGradientNorm] = static_cast<float>(norm);
-  control[PrepareUpdate::kGradientFactor] = static_cast<float>(clip / count);
-  control[PrepareUpdate::kTaken] = taken ? 1 : 0;
-  counters[PrepareUpdate::kUpdates] += taken ? 1 : 0;
-  counters[PrepareUpdate::kSkipsInARow] = taken ? 0 : counters[PrepareUpdate::kSkipsInARow] + 1;
+  if (threadIdx.x == 0)
+    kernels::decide_update<PrepareUpdate>(clip_norm, total, *loss, *summed_count, control, counters);
 }
 
 /// The tensors that all optimizers have. The step's scalars are read on the device, or a captured graph would keep

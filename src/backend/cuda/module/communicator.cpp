@@ -47,7 +47,7 @@ Communicator::~Communicator() {
   with_deadline("disconnecting the ranks", [&] { ranks_->wait([&] { nccl_.reset(); }); });
 }
 
-void Communicator::start_sum(const Tensor& bucket, ops::Collective collective, cudaStream_t compute) {
+void Communicator::start(const Tensor& bucket, ops::Collective collective, cudaStream_t compute) {
   if (!nccl_) return;
   order_after(stream_.get(), mark(compute));
   const DType dtype = bucket.type.dtype;
@@ -65,7 +65,7 @@ void Communicator::start_sum(const Tensor& bucket, ops::Collective collective, c
   sums_.push_back(mark(stream_.get()));
 }
 
-void Communicator::await_oldest_sum(cudaStream_t compute) {
+void Communicator::wait_for_oldest(cudaStream_t compute) {
   if (!nccl_) return;
   signal(/*held_up=*/true, compute);
   order_after(compute, sums_.front());

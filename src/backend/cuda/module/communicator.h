@@ -11,7 +11,7 @@
 
 namespace lockstep::cuda {
 
-/// Sums buckets over the ranks through NCCL, on a stream of its own. With one rank it does nothing.
+/// Sums or gathers buckets over the ranks through NCCL, on a stream of its own. With one rank it does nothing.
 class Communicator {
  public:
   /// Collective.
@@ -26,10 +26,10 @@ class Communicator {
   double timeout_seconds() const { return timeout_seconds_; }
   double deadline_seconds() const { return timeout_seconds_ + 2; }
 
-  /// The sum starts after what is on `compute` now, and runs beside what follows.
-  void start_sum(const Tensor& bucket, ops::Collective collective, cudaStream_t compute);
-  /// What follows on `compute` runs after the oldest sum.
-  void await_oldest_sum(cudaStream_t compute);
+  /// It starts after what is on `compute` now, and runs beside what follows.
+  void start(const Tensor& bucket, ops::Collective collective, cudaStream_t compute);
+  /// What follows on `compute` runs after the oldest of those.
+  void wait_for_oldest(cudaStream_t compute);
   /// Whether the device has done its own work and stands at such a wait. Nothing else tells a card that waits for the
   /// others from one that is slow or hangs.
   bool holds_up_the_device() const;

@@ -91,10 +91,10 @@ class CudaBackend final : public Backend {
     cudaStream_t stream = queue_->stream();
     if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
       return [this, &launch, stream] {
-        communicator_.start_sum(launch.outputs[T::kPending], launch.op.as<T>()->collective, stream);
+        communicator_.start(launch.outputs[T::kPending], launch.op.as<T>()->collective, stream);
       };
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
-      return [this, stream] { communicator_.await_oldest_sum(stream); };
+      return [this, stream] { communicator_.wait_for_oldest(stream); };
     } else if constexpr (LinearOp<T>) {
       return libraries_->bind_linear(launch);
     } else if constexpr (ConvolutionOp<T>) {

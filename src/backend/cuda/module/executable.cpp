@@ -20,14 +20,14 @@ class NvtxRange {
 }  // namespace
 
 CudaExecutable::CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(const Launch&)>& bind,
-                               Queue& queue, const Communicator& communicator, bool captured)
-    : launches_(std::move(launches)), queue_(queue), communicator_(communicator), captured_(captured) {
+                               Queue& queue, const Communicator& communicator, bool uses_graph)
+    : launches_(std::move(launches)), queue_(queue), communicator_(communicator), uses_graph_(uses_graph) {
   for (const Launch& launch : launches_) kernels_.push_back(at_place(launch.path, [&] { return bind(launch); }));
 }
 
 void CudaExecutable::run() {
   if (launches_.empty()) return;
-  if (!captured_) return communicator_.with_deadline("a program", [&] { enqueue_all([&] { queue_.drain(); }); });
+  if (!uses_graph_) return communicator_.with_deadline("a program", [&] { enqueue_all([&] { queue_.drain(); }); });
 
   // Not when it is loaded, which ranks do in turn: NCCL connects them the first time that it meets a bucket's size.
   if (!graph_) communicator_.with_deadline("preparing the all-reduces", [&] { capture(); });
@@ -44,6 +44,7 @@ std::vector<LaunchTime> CudaExecutable::run_timed() {
   queue_.drain();
 
   std::vector<LaunchTime> times;
+  times.reserve(launches_.size());
   for (std::size_t index = 0; index < launches_.size(); ++index) {
     times.push_back(LaunchTime::of(launches_[index], seconds_between(marks[index], marks[index + 1])));
   }

@@ -165,7 +165,8 @@ Kernel Libraries::bind_attention(const Launch& launch) {
     return static_cast<std::byte*>(packed.data) + index * y.shape().back() * size_of(layout.dtype);
   };
   auto* seed = launch.scratch<int64_t>();
-  int64_t* offset = seed + kPackBytes / sizeof(int64_t);
+  constexpr int64_t kWordsInAPack = kPackBytes / sizeof(int64_t);
+  int64_t* offset = seed + kWordsInAPack;
   Operands operands{{part(qkv, 0), part(qkv, 1), part(qkv, 2), y.data, statistics.data, seed, offset},
                     launch.workspace + AttentionLayout::kEngineOffset};
   if (layout.backward) {

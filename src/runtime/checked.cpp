@@ -1,0 +1,99 @@
+// The executor's ways to run a program op by op, and to find the first whose result is not finite.
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "lockstep/core/bfloat16.h"
+#include "lockstep/core/error.h"
+#include "lockstep/core/stopwatch.h"
+#include "lockstep/ops/reduction.h"
+#include "lockstep/runtime/executor.h"
+
+namespace lockstep {
+namespace {
+
+bool communicates(const Op& op) { return is_one_of<ops::AllReduceStart, ops::AllReduceWait>(op); }
+
+std::string name_of(const Launch& launch) { return fmt::format("{} ({})", launch.path, launch.op.name()); }
+
+}  // namespace
+
+class Executor::CheckedExecutable final : public Executable {
+ public:
+  CheckedExecutable(Executor& executor, const Program& program) : executor_(executor) {
+    const auto add = [&](const Launch& launch) { ops_.emplace_back(launch, executor.backend_.load({launch})); };
+    // An all-reduce starts only at its wait: a check that failed in between would free the memory under it.
+    std::deque<Launch> starts;
+    for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
+      if (!program.graph.nodes[index].has_kernel()) continue;
+      const Launch launch = executor.launch_of(program, index);
+      if (is_one_of<ops::AllReduceStart>(launch.op)) {
+        starts.push_back(launch);
+        continue;
+      }
+      if (is_one_of<ops::AllReduceWait>(launch.op)) {
+        add(starts.front());
+        starts.pop_front();
+      }
+      add(launch);
+    }
+  }
+
+  void run() override { run_timed(); }
+
+  std::vector<LaunchTime> run_timed() override {
+    std::vector<LaunchTime> times;
+    for (const auto& [launch, alone] : ops_) {
+      const Stopwatch stopwatch;
+      alone->run();
+      times.push_back(LaunchTime::of(launch, stopwatch.seconds()));
+      if (communicates(launch.op) || executor_.has_finite_results(launch)) continue;
+      fail(
+          "{} is the first to give a value that is not finite; lower optimizer.learning_rate, or look at the layers "
+          "before it with --dump in place of --debug",
+          name_of(launch));
+    }
+    return times;
+  }
+
+ private:
+  Executor& executor_;
+  std::vector<std::pair<Launch, std::unique_ptr<Executable>>> ops_;
+};
+
+std::unique_ptr<Executable> Executor::load_checked(const Program& program) {
+  return std::make_unique<CheckedExecutable>(*this, program);
+}
+
+std::optional<std::string> Executor::find_non_finite(const Program& program) {
+  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
+    const Node& node = program.graph.nodes[index];
+    if (!node.has_kernel() || communicates(node.op)) continue;
+    const Launch launch = launch_of(program, index);
+    const std::unique_ptr<Executable> alone = backend_.load({launch});
+    alone->run();
+    if (!has_finite_results(launch)) return name_of(launch);
+  }
+  return {};
+}
+
+bool Executor::is_finite(const Tensor& tensor) {
+  const auto all_finite = [&]<class T>(T) {
+    std::vector<T> buffer(std::min(tensor.elements(), kMebibyte));
+    for (int64_t first = 0; first < tensor.elements(); first += kMebibyte) {
+      const auto piece = std::span(buffer).first(std::min(tensor.elements() - first, kMebibyte));
+      backend_.download(std::as_writable_bytes(piece), static_cast<const std::byte*>(tensor.data) + first * sizeof(T));
+      if (!std::ranges::all_of(piece, [](T value) { return std::isfinite(to_float(value)); })) return false;
+    }
+    return true;
+  };
+  if (!is_floating(tensor.type.dtype)) return true;
+  return tensor.type.dtype == DType::kBF16 ? all_finite(BFloat16{}) : all_finite(float{});
+}
+
+bool Executor::has_finite_results(const Launch& launch) {
+  return std::ranges::all_of(launch.outputs, [&](const Tensor& output) { return is_finite(output); });
+}
+
+}  // namespace lockstep
