@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 #include <sstream>
+#include <thread>
 
 #include "cluster/bf16_sum.h"
 #include "cluster/watchdog.h"
@@ -31,9 +32,26 @@ void in_messages(std::span<T> values, const Send& send) {
   }
 }
 
+/// MPI's own wait yields, and so hardly ever gets a core that the backward pass keeps busy, while the link stands idle.
+/// A thread that wakes from sleep does get one.
+void wait_in_naps(MPI_Request& request) {
+  for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), done == 0;) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
 template <class T>
-void sum_over_ranks(std::span<T> values, MPI_Datatype type, MPI_Op op = MPI_SUM) {
-  in_messages(values, [&](T* data, int count) { MPI_Allreduce(MPI_IN_PLACE, data, count, type, op, MPI_COMM_WORLD); });
+void sum_over_ranks(std::span<T> values, bool across_hosts, MPI_Datatype type, MPI_Op op = MPI_SUM) {
+  constexpr std::size_t kBytesWorthANap = 256 * 1024;
+  in_messages(values, [&](T* data, int count) {
+    if (!across_hosts || values.size_bytes() < kBytesWorthANap) {
+      MPI_Allreduce(MPI_IN_PLACE, data, count, type, op, MPI_COMM_WORLD);
+      return;
+    }
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, data, count, type, op, MPI_COMM_WORLD, &request);
+    wait_in_naps(request);
+  });
 }
 
 /// MPI's form in place would leave the share at the start, and anything in the rest.
@@ -97,6 +115,8 @@ Cluster::Cluster() : started_mpi_(launched()), hosts_{host_name()} {
   watchdog_ = std::make_unique<Watchdog>("a process on " + hosts_[0], /*has_mpi=*/true);
   // Without this, a thread that waits in an all-reduce takes half a core from the backward pass.
   setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
+  // Rabenseifner's, which keeps both directions of every link busy. The default for MPI_Iallreduce is a tree.
+  setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", /*replace=*/0);
   // MPI's default error handler ends the job, which is why no call's result is checked here.
   int granted = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &granted);
@@ -156,19 +176,19 @@ bool Cluster::broadcast_flag(bool flag) const {
 }
 
 void Cluster::sum(std::span<float> values) const {
-  if (size_ > 1) sum_over_ranks(values, MPI_FLOAT);
+  if (size_ > 1) sum_over_ranks(values, has_other_hosts(), MPI_FLOAT);
 }
 
 void Cluster::sum(std::span<double> values) const {
-  if (size_ > 1) sum_over_ranks(values, MPI_DOUBLE);
+  if (size_ > 1) sum_over_ranks(values, has_other_hosts(), MPI_DOUBLE);
 }
 
 void Cluster::sum(std::span<int64_t> values) const {
-  if (size_ > 1) sum_over_ranks(values, MPI_INT64_T);
+  if (size_ > 1) sum_over_ranks(values, has_other_hosts(), MPI_INT64_T);
 }
 
 void Cluster::sum(std::span<BFloat16> values) const {
-  if (size_ > 1) sum_over_ranks(values, MPI_UINT16_T, bf16_sum());
+  if (size_ > 1) sum_over_ranks(values, has_other_hosts(), MPI_UINT16_T, bf16_sum());
 }
 
 void Cluster::sum_own_share(std::span<float> values) const {

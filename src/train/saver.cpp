@@ -19,6 +19,7 @@ Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const H
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
     best_ = folder_->best_value(best->metric);
   }
+  if (task.config.checkpoint.async && folder_ != nullptr) snapshot_.prepare(checkpoint_contents(replica_));
 }
 
 bool Saver::is_due() const {

@@ -6,9 +6,18 @@
 
 namespace lockstep {
 
+void Snapshot::prepare(const CheckpointContents& contents) {
+  preparing_ = std::async(std::launch::async, [this, all = std::array{contents.model, contents.optimizer}] {
+    for (const TensorTypes& tensors : all) {
+      for (const auto& [name, type] : tensors) copies_[name].resize(type.bytes());
+    }
+  });
+}
+
 decltype(CheckpointContents::read) Snapshot::take(const CheckpointContents& contents, bool all) {
   const auto is_copied = [all, &sharded = sharded_](const std::string& name) { return all || sharded.contains(name); };
   cluster_.on_root([&] {
+    if (preparing_.valid()) preparing_.get();
     for (const TensorTypes* tensors : {&contents.model, &contents.optimizer}) {
       for (const auto& [name, type] : *tensors) {
         if (is_copied(name)) copies_[name].resize(type.bytes());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/cluster/cluster.h"
 
@@ -11,6 +13,9 @@ class Snapshot {
  public:
   Snapshot(const Cluster& cluster, const TensorTypes& sharded) : cluster_(cluster), sharded_(sharded) {}
 
+  /// Begins to allocate all the copies on another thread, so that the first save is as quick as the rest.
+  void prepare(const CheckpointContents& contents);
+
   /// Collective. Gathers the sharded tensors, and with `all` copies the others too, so that training may go on. Returns
   /// what rank 0 can read all of them with.
   decltype(CheckpointContents::read) take(const CheckpointContents& contents, bool all);
@@ -21,6 +26,7 @@ class Snapshot {
   const Cluster& cluster_;
   const TensorTypes& sharded_;
   std::map<std::string, std::vector<std::byte>> copies_;
+  std::future<void> preparing_;
 };
 
 }  // namespace lockstep

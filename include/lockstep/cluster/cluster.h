@@ -84,6 +84,8 @@ class Cluster {
   [[noreturn]] void abort(const std::exception& error) const;
 
  private:
+  bool has_other_hosts() const { return ranks_on_this_host() < size_; }
+
   void share_outcome(const std::function<void()>& action, bool name_rank) const;
 
   mutable std::unique_ptr<Watchdog> watchdog_;

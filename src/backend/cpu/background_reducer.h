@@ -12,8 +12,8 @@
 
 namespace lockstep::cpu {
 
-/// Sums or gathers buckets on a thread of its own, while the backward pass goes on. MPI_Iallreduce would not do:
-/// it makes no progress in the background.
+/// Sums or gathers buckets on a thread of its own, while the backward pass goes on. MPI_Iallreduce alone would not
+/// do: it makes no progress in the background.
 class BackgroundReducer {
  public:
   explicit BackgroundReducer(const Cluster& cluster);
