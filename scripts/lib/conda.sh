@@ -43,6 +43,12 @@ update_conda() {
     if [[ -d $conda_folder/conda-meta ]]; then verb=install; fi
     echo "Installing the compiler and the libraries from conda-forge into $conda_folder" >&2
     "$conda" $verb --yes --quiet --prefix "$conda_folder" --override-channels --channel conda-forge "${packages[@]}" >&2
+    if [[ -f $checkout/build/CMakeCache.txt ]]; then
+      # Conda's files keep their old times, so the build would not notice them.
+      activate_conda
+      cmake --log-level=NOTICE "$checkout/build" >&2
+      cmake --build "$checkout/build" --target clean >&2
+    fi
     echo "$wanted" >"$marker"
   fi
   activate_conda

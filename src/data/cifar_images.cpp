@@ -1,3 +1,4 @@
+#include <iterator>
 #include <sstream>
 
 #include "data/images_in_memory.h"

@@ -127,7 +127,7 @@ std::shared_ptr<Catalogue> open_catalogue(Format format, const std::vector<Path>
   data.damaged.insert(data.damaged.end(), index.damaged().begin(), index.damaged().end());
   // They are named by whole paths, and data that has only moved must keep its digest.
   index.clear_damaged();
-  index.SerializeToString(&serialised);
+  serialised = index.SerializeAsString();
   data.digest.add(std::as_bytes(std::span(serialised)));
   constexpr int64_t kBytesPerImage = 64;  // Its numbers, in arrays that have grown by doubling.
   data.memory_bytes += std::ssize(index.names()) + kBytesPerImage * index.label_size();

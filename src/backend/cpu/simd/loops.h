@@ -48,8 +48,9 @@ struct PartialPack {
 /// Calls body(pack) for the elements from `begin` to `end`.
 template <class Body>
 KERNEL_FN void for_each_pack(int64_t begin, int64_t end, Body body) {
+  const int64_t rest = (end - begin) % kLanes;
   for (; begin + kLanes <= end; begin += kLanes) body(FullPack{begin});
-  if (begin < end) body(PartialPack{begin, end - begin});
+  if (rest > 0) body(PartialPack{begin, rest});
 }
 
 /// The sum of term(pack) over `count` elements.
