@@ -23,6 +23,8 @@ activate_conda() {
   [[ $PATH != "$conda_folder/bin:"* ]] || return 0
   export PATH=$conda_folder/bin:$PATH CC=$conda_folder/bin/gcc CXX=$conda_folder/bin/g++
   export CMAKE_PREFIX_PATH=$conda_folder${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
+  # Conda's linker sees its own, older C library, and not the system's folders, which a cluster's MPI or CUDA needs.
+  export LDFLAGS="-Wl,--allow-shlib-undefined ${LDFLAGS:-}"
 }
 
 # update_conda WITH_CUDA: makes the environment, or brings it up to date. It keeps its MPI and its CUDA.
