@@ -11,7 +11,7 @@ target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::g
 # the processors that scripts/test gives CTest, unless its suite has one thread or mostly waits.
 add_custom_target(tests)
 function(lockstep_register_tests target)
-  set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deal DiskSpace Error File
+  set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline Deal DiskSpace Error File
                  Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
   set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Pretrained Saving Scaling Stopping Translation Watchdog Watching)
@@ -49,8 +49,11 @@ lockstep_tests(checkpoint lockstep_checkpoint)
 add_subdirectory(readers)
 lockstep_tests(train lockstep_train lockstep_backend_cpu)
 lockstep_tests(e2e nlohmann_json::nlohmann_json)
-target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>" LOCKSTEP_CMAKE="${CMAKE_COMMAND}")
-add_dependencies(e2e_tests lockstep)
+add_library(suspend_in_probe MODULE e2e/preload/suspend_in_probe.cpp)
+target_link_libraries(suspend_in_probe PRIVATE MPI::MPI_CXX)
+target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>" LOCKSTEP_CMAKE="${CMAKE_COMMAND}"
+                           LOCKSTEP_SUSPEND_IN_PROBE="$<TARGET_FILE:suspend_in_probe>")
+add_dependencies(e2e_tests lockstep suspend_in_probe)
 
 function(skip_cuda_tests reason)
   if(TARGET lockstep_cuda)

@@ -17,6 +17,7 @@
 
 #include "cluster/processes.h"
 #include "lockstep/cluster/signals.h"
+#include "lockstep/core/deadline.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
 
@@ -129,7 +130,7 @@ class ChildMpirun {
 /// Returns the status of a job that does nothing.
 int try_hosts(const Placement& placement) {
   const ChildMpirun trial(placement, {"--stdin", "none", "true"});
-  for (const Stopwatch age; age.seconds() < start_timeout_seconds();) {
+  for (Deadline deadline(start_timeout_seconds()); !deadline.has_passed();) {
     if (const auto status = trial.await()) return *status;
     if (stop_was_signalled()) return static_cast<int>(ExitStatus::kInterrupted);
   }

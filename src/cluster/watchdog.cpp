@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <span>
+#include <utility>
 
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/core/error.h"
@@ -67,22 +68,26 @@ void Watchdog::disconnect() {
 
 void Watchdog::watch(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
+  Stopwatch round;
   while (!stop.stop_requested()) {
     const double timeout = timeout_seconds_;
     const double interval = std::clamp(timeout / 20, 0.02, 0.5);
-    const Stopwatch asleep;
     wake_.wait_for(lock, stop, std::chrono::duration<double>(interval), [&] { return timeout != timeout_seconds_; });
-    // This process was itself frozen or suspended, so what it has not heard is nobody else's fault.
-    if (asleep.seconds() > interval + std::min(timeout / 2, kDeference)) {
-      for (Peer& peer : peers_) peer.since_heard = peer.since_progress = {};
-    }
 
     peers_[rank_].hear(activity::snapshot());
     if (communicator_ != MPI_COMM_NULL) {
       send_beats(/*verdict_is_out=*/false);
       receive_beats();
     }
-    if (const auto verdict = judge()) end_job(*verdict);
+    const auto verdict = judge();
+
+    // After a long round this process was itself frozen or suspended, so what it has not heard is nobody else's fault.
+    // That can happen at any instruction: the next round starts before this one is read, and after the verdict.
+    if (std::exchange(round, {}).seconds() > interval + std::min(timeout / 2, kDeference)) {
+      for (Peer& peer : peers_) peer.since_heard = peer.since_progress = {};
+    } else if (verdict) {
+      end_job(*verdict);
+    }
   }
 }
 

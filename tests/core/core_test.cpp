@@ -4,8 +4,10 @@
 #include <cmath>
 #include <limits>
 #include <set>
+#include <thread>
 
 #include "lockstep/core/bfloat16.h"
+#include "lockstep/core/deadline.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/random.h"
 #include "lockstep/core/tensor_type.h"
@@ -112,6 +114,14 @@ TEST(Units, ReadAsPeopleWriteThem) {
   EXPECT_EQ(format_duration(59.6), "1m00s");
   EXPECT_EQ(format_duration(185), "3m05s");
   EXPECT_EQ(format_duration(7800), "2h10m");
+}
+
+TEST(Deadline, DoesNotCountASuspension) {
+  Deadline deadline(0.6);
+  std::this_thread::sleep_for(std::chrono::milliseconds(700));
+  EXPECT_FALSE(deadline.has_passed());
+  std::this_thread::sleep_for(std::chrono::milliseconds(150));
+  EXPECT_TRUE(deadline.has_passed());
 }
 
 }  // namespace

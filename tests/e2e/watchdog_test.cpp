@@ -65,6 +65,22 @@ TEST_F(Watchdog, LeavesALongEvaluationAndASuspendedJobAlone) {
   EXPECT_EQ(outcome.status, 75) << outcome.err;
 }
 
+TEST_F(Watchdog, LeavesAJobAloneThatWasSuspendedJustBeforeAVerdict) {
+  Words ranks = on_ranks(2);
+  ranks.insert(ranks.end() - 1, {"env", "LD_PRELOAD=" LOCKSTEP_SUSPEND_IN_PROBE});
+  Process job = start(ranks + endless);
+  job.await(" loss ");
+  scratch.write("suspend", "");
+  std::this_thread::sleep_for(std::chrono::seconds(3));
+  for (const int rank : {0, 1}) {
+    EXPECT_THAT(run({"cat", "/proc/" + std::to_string(rank_id(rank)) + "/status"}).out, HasSubstr("(stopped)"));
+    kill(rank_id(rank), SIGCONT);
+  }
+  kill(job.id(), SIGUSR1);
+  const Outcome outcome = job.finish();
+  EXPECT_EQ(outcome.status, 75) << outcome.err;
+}
+
 TEST_F(Watchdog, CoversTheStartOfMpi) {
   const Words one_rank_never_starts{
       "-np", "2", "sh", "-c", R"([ $OMPI_COMM_WORLD_RANK = 1 ] && exec sleep 100; exec "$@")", "sh"};

@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "lockstep/core/deadline.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep::cuda {
@@ -97,7 +98,9 @@ void Communicator::with_deadline(const char* what, const std::function<void()>& 
   std::jthread watcher;
   std::promise<void> running;
   watcher = std::jthread([this, what, ended = running.get_future()] {
-    if (ended.wait_for(std::chrono::duration<double>(deadline_seconds())) != std::future_status::timeout) return;
+    for (Deadline deadline(deadline_seconds()); !deadline.has_passed();) {
+      if (ended.wait_for(std::chrono::milliseconds(100)) != std::future_status::timeout) return;
+    }
     const std::string message = fmt::format(
         "{} has not ended in {:g} s (train.timeout_seconds); another rank has stopped or cannot be reached, or a card "
         "hangs. NCCL_DEBUG=INFO shows the network that NCCL tries",

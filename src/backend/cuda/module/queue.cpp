@@ -14,24 +14,24 @@ constexpr std::chrono::microseconds kPollInterval{20};
 }  // namespace
 
 void Queue::wait(const Event& event) const {
-  const Stopwatch waited;
-  while (!poll(event, waited)) {
+  Deadline deadline(communicator_.deadline_seconds());
+  while (!poll(event, deadline)) {
     if (!communicator_.holds_up_the_device()) continue;
     communicator_.ranks().wait([&] {
-      while (communicator_.holds_up_the_device() && !poll(event, waited)) continue;
+      while (communicator_.holds_up_the_device() && !poll(event, deadline)) continue;
     });
   }
   communicator_.ranks().pulse();
 }
 
-bool Queue::poll(const Event& event, const Stopwatch& waited) const {
+bool Queue::poll(const Event& event, Deadline& deadline) const {
   if (const cudaError_t status = cudaEventQuery(event.get()); status != cudaErrorNotReady) {
     if (status != cudaSuccess) device_abandoned = true;
     check(status, "running a kernel");
     return true;
   }
   communicator_.check_health();
-  if (waited.seconds() > communicator_.deadline_seconds()) {
+  if (deadline.has_passed()) {
     device_abandoned = true;
     fail(
         "the device has not finished a program in {:g} s (train.timeout_seconds); another rank has stopped, or a "

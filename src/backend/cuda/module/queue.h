@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "backend/cuda/module/communicator.h"
-#include "lockstep/core/stopwatch.h"
+#include "lockstep/core/deadline.h"
 
 namespace lockstep::cuda {
 
@@ -24,7 +24,7 @@ class Queue {
 
  private:
   /// Whether the event has completed. If not, it has slept a little.
-  bool poll(const Event& event, const Stopwatch& waited) const;
+  bool poll(const Event& event, Deadline& deadline) const;
 
   const Communicator& communicator_;
   Stream stream_ = make_stream();
