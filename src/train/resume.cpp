@@ -72,15 +72,10 @@ void open_newest_sound(const Path& run_folder, StartingPoint& start) {
 }  // namespace
 
 std::optional<int> threads_on_record(const Path& run_folder) {
-  for (std::vector<Path> folders = checkpoints_of(run_folder); !folders.empty(); folders.pop_back()) {
-    try {
-      const int threads = read_checkpoint_manifest(folders.back()).threads;
-      return threads > 0 ? std::optional(threads) : std::nullopt;
-    } catch (const DamagedCheckpoint&) {
-      continue;  // Resuming says so.
-    }
-  }
-  return {};
+  return read_newest_sound(run_folder, [](const Path& checkpoint) {
+    const int threads = read_checkpoint_manifest(checkpoint).threads;
+    return threads > 0 ? std::optional(threads) : std::nullopt;
+  });
 }
 
 StartingPoint find_starting_point(const Cluster& cluster, const Task& task, ResumePolicy policy) {

@@ -72,14 +72,7 @@ std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
 
 std::optional<TokenizerFiles> trained_tokenizer_on_record(const Config& config) {
   if (needs_trained_tokenizer(config) == nullptr || !config.output_dir) return {};
-  for (std::vector<Path> folders = checkpoints_of(*config.output_dir); !folders.empty(); folders.pop_back()) {
-    try {
-      return tokenizer_of_checkpoint(folders.back());
-    } catch (const DamagedCheckpoint&) {
-      continue;  // Resuming says so.
-    }
-  }
-  return {};
+  return read_newest_sound(*config.output_dir, tokenizer_of_checkpoint);
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 
 #include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/checkpoint/run_lock.h"
@@ -19,6 +20,19 @@ std::vector<Path> checkpoints_of(const Path& run_folder);
 
 /// The newest checkpoint of a run folder.
 std::optional<Path> newest_checkpoint(const Path& run_folder);
+
+/// What `read` gives for the newest checkpoint in which it meets no damage. It is for resuming to report the others.
+template <typename Read>
+std::invoke_result_t<Read, const Path&> read_newest_sound(const Path& run_folder, Read read) {
+  for (std::vector<Path> folders = checkpoints_of(run_folder); !folders.empty(); folders.pop_back()) {
+    try {
+      return read(folders.back());
+    } catch (const DamagedCheckpoint&) {
+      continue;
+    }
+  }
+  return {};
+}
 
 /// The checkpoint that a MODEL argument means: a checkpoint folder itself, or a run folder's newest.
 Path find_model(const Path& model);
