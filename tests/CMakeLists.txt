@@ -16,10 +16,12 @@ function(lockstep_register_tests target)
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
   set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Pretrained Saving Scaling Stopping Translation Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
+  # Where MPI is linked to UCX, as conda's is, its memory hooks delay the start of every process by 0.4 s.
+  set(properties TIMEOUT 300 ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no ${ARGN})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${light}.*"
-                       PROPERTIES TIMEOUT 300 PROCESSORS 2 ${ARGN})
+                       PROPERTIES PROCESSORS 2 ${properties})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${light}.*"
-                       PROPERTIES TIMEOUT 300 ${ARGN})
+                       PROPERTIES ${properties})
   add_dependencies(tests ${target})
 endfunction()
 
@@ -47,7 +49,7 @@ lockstep_tests(data lockstep_data)
 lockstep_tests(decode lockstep_decode lockstep_backend_cpu)
 lockstep_tests(checkpoint lockstep_checkpoint)
 add_subdirectory(readers)
-lockstep_tests(train lockstep_train lockstep_backend_cpu)
+lockstep_tests(train lockstep_train lockstep_backend_cpu ${CMAKE_DL_LIBS})
 lockstep_tests(e2e nlohmann_json::nlohmann_json)
 add_library(suspend_in_probe MODULE e2e/preload/suspend_in_probe.cpp)
 target_link_libraries(suspend_in_probe PRIVATE MPI::MPI_CXX)

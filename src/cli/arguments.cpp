@@ -28,6 +28,13 @@ CLI::Validator number_within(double least, double most) {
 
 CLI::Validator one_of(std::vector<std::string> names) { return CLI::IsMember(std::move(names), CLI::ignore_case); }
 
+/// Newer versions of CLI11 would take an empty text, as from an unset shell variable, for a missing option.
+CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& value,
+                      const std::string& description) {
+  return command.add_option_function<std::string>(
+      name, [&value](const std::string& text) { value = text; }, description);
+}
+
 CLI::App* add_plain_command(CLI::App& app, Arguments& arguments, const std::string& name,
                             const std::string& description, decltype(Arguments::command) run) {
   CLI::App* command = app.add_subcommand(name, description);
@@ -70,8 +77,7 @@ void add_model_and_files(CLI::App& command, Arguments& arguments, const std::str
 }
 
 void add_tokenizer(CLI::App& command, Arguments& arguments) {
-  command
-      .add_option("--tokenizer", arguments.tokenizer, "bytes, a tokenizer.json, a SentencePiece model, or a MODEL's")
+  add_text(command, "--tokenizer", arguments.tokenizer, "bytes, a tokenizer.json, a SentencePiece model, or a MODEL's")
       ->type_name("PATH");
 }
 
@@ -137,7 +143,7 @@ void add_generate(CLI::App& app, Arguments& arguments) {
       add_command(app, arguments, "generate", "Continue or translate a prompt, or each line of a file", run_generate);
   add_model(*command, arguments);
   CLI::App* source = command->add_option_group("Text")->require_option(1);
-  source->add_option("--prompt", wanted.prompt, "The text to continue")->type_name("TEXT");
+  add_text(*source, "--prompt", wanted.prompt, "The text to continue")->type_name("TEXT");
   source->add_option("--input", wanted.input, "A prompt on each line")->type_name("FILE");
   command
       ->add_option("--max-tokens", wanted.max_tokens,
@@ -173,7 +179,7 @@ void add_tokenize(CLI::App& app, Arguments& arguments) {
   work->add_option("--train-vocabulary", arguments.vocabulary, "Train a SentencePiece model of this many pieces")
       ->type_name("N")
       ->check(from_one_to(10'000'000));
-  command->add_option("--field", arguments.field, "Read every file as JSON Lines, with the text under this key");
+  add_text(*command, "--field", arguments.field, "Read every file as JSON Lines, with the text under this key");
   command->add_option("--shard-tokens", arguments.shard_tokens, "The most tokens in a file")
       ->check(from_one_to(std::numeric_limits<std::int32_t>::max()))
       ->capture_default_str();
@@ -197,7 +203,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   add_launch_options(*train, arguments);
   add_profile(*train, arguments);
   add_debugging(*train, arguments);
-  train->add_option("--output", arguments.output, "The run folder, in place of output_dir")->type_name("DIR");
+  add_text(*train, "--output", arguments.output, "The run folder, in place of output_dir")->type_name("DIR");
   train->add_option("--stop-after", arguments.stop_after, "Save and stop at this step; the schedule stays as it is")
       ->type_name("STEP")
       ->check(from_one_to(std::numeric_limits<int64_t>::max()));
@@ -211,7 +217,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
       add_command(app, arguments, "plan", "Show the parameters and the memory, allocating nothing", run_plan);
   add_config(*plan, arguments);
   add_ranks(*plan, arguments, "Plan for this many ranks on this machine");
-  plan->add_option("--gpu", arguments.gpu, "Plan for a card that need not be here: h100, a100, or a size such as 24GB")
+  add_text(*plan, "--gpu", arguments.gpu, "Plan for a card that need not be here: h100, a100, or a size such as 24GB")
       ->type_name("CARD")
       ->excludes("--device");
   plan->add_flag("--json", arguments.json, "Print JSON in place of tables");

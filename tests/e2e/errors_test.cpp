@@ -22,6 +22,7 @@ TEST_F(Errors, AWrongCommandLineOrConfig) {
   expect_refusal({"train", "missing.json"}, "missing.json");
   expect_refusal(smoke + set({"optimizer.lerning_rate=1"}), "optimizer.lerning_rate");
   expect_refusal({"eval", "nowhere"}, "nowhere");
+  expect_refusal(smoke + Words{"--output", ""}, "output_dir");
   EXPECT_THAT(lockstep(smoke + Words{"--hostfile", "hosts.txt"}, 2).error(), HasSubstr("hosts.txt"));
   EXPECT_THAT(run(mpirun() + Words{"-np", "2", program()} + smoke + Words{"--ranks", "3"}).error(),
               HasSubstr("--ranks is 3"));

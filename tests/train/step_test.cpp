@@ -1,7 +1,10 @@
+#include <dlfcn.h>
+
 #include <atomic>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
+#include <string_view>
 
 #include "lockstep/train/weights.h"
 #include "train/rig.h"
@@ -10,10 +13,16 @@ namespace {
 
 std::atomic<std::size_t> largest_allocation;
 
+/// oneDNN 3 makes a record of a kernel's own at some calls. It would not get a tensor from `new`.
+bool is_in_onednn(const void* code) {
+  Dl_info object{};
+  return dladdr(code, &object) != 0 && std::string_view(object.dli_fname).find("libdnnl") != std::string_view::npos;
+}
+
 }  // namespace
 
 void* operator new(std::size_t bytes) {
-  if (bytes > largest_allocation) largest_allocation = bytes;
+  if (bytes > largest_allocation && !is_in_onednn(__builtin_return_address(0))) largest_allocation = bytes;
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }

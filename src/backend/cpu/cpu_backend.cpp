@@ -158,9 +158,13 @@ class CpuBackend final : public Backend {
   int64_t measure(const Node& node) const {
     const T& op = *node.op.as<T>();
     if constexpr (RunsOnOneDnn<T>) {
-      if (const auto fast = Winograd::of(node.op, types_of(node.inputs), types_of(node.outputs)))
-        return fast->workspace_bytes();
-      return describe(op, types_of(node.inputs), types_of(node.outputs), widens_bf16()).workspace_bytes();
+      try {
+        if (const auto fast = Winograd::of(node.op, types_of(node.inputs), types_of(node.outputs)))
+          return fast->workspace_bytes();
+        return describe(op, types_of(node.inputs), types_of(node.outputs), widens_bf16()).workspace_bytes();
+      } catch (const TooLargeForOneDnn&) {
+        return 0;  // The plan then says how far the job is beyond the memory. If it is not, binding refuses it.
+      }
     } else {
       return simd_workspace_bytes(op, node, options_.threads);
     }

@@ -15,7 +15,11 @@ struct View {
 
   Layout layout(bool widen, Tag wanted) const {
     using Type = dnnl::memory::data_type;
-    return {dims, dtype == DType::kBF16 && !widen ? Type::bf16 : Type::f32, wanted};
+    try {
+      return {dims, dtype == DType::kBF16 && !widen ? Type::bf16 : Type::f32, wanted};
+    } catch (const dnnl::error&) {
+      throw TooLargeForOneDnn();
+    }
   }
   Layout layout(bool widen) const { return layout(widen, tag); }
   Operand operand() const { return {place, slot, layout(false)}; }
