@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "cluster/bf16_sum.h"
+#include "cluster/leave.h"
 #include "cluster/watchdog.h"
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/cluster/resources.h"
@@ -281,8 +282,7 @@ void Cluster::share_outcome(const std::function<void()>& action, bool name_rank)
 void Cluster::abort(const std::exception& error) const {
   const Error cause = as_error(error);
   log::error_line(size_ > 1 ? describe(rank_) + ": " + cause.what() : cause.what());
-  // A launcher ends the job as soon as one rank exits without MPI_Finalize. Nothing here may wait for another rank.
-  std::_Exit(static_cast<int>(cause.status()));
+  leave_job(cause.status(), /*has_peers=*/size_ > 1);
 }
 
 }  // namespace lockstep

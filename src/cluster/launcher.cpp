@@ -44,7 +44,8 @@ double seconds_in(const char* variable) {
 /// The nearest ancestor that is Open MPI's launcher for this job alone, or 0. Wrapper scripts may stand between.
 pid_t find_launcher() {
   for (auto process = find_process(getppid()); process && process->id > 1; process = find_process(process->parent)) {
-    if (std::ranges::count(std::array{"mpirun", "mpiexec", "orterun", "orted", "prterun"}, process->name) > 0) {
+    if (std::ranges::count(std::array{"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"}, process->name) >
+        0) {
       return process->id;
     }
   }

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <span>
 #include <utility>
 
+#include "cluster/leave.h"
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/core/error.h"
 
@@ -17,9 +17,9 @@ namespace {
 /// How much longer a verdict waits when a better one, or another rank's, may still come.
 constexpr double kDeference = 4;
 
-[[noreturn]] void leave() {
+[[noreturn]] void leave(bool has_peers) {
   make_sure_the_launcher_ends();
-  std::_Exit(static_cast<int>(ExitStatus::kFailed));
+  leave_job(ExitStatus::kFailed, has_peers);
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ void Watchdog::receive_beats() {
     if (arrived == 0) continue;
     Beat beat;
     MPI_Recv(&beat, sizeof(Beat), MPI_BYTE, status.MPI_SOURCE, 0, communicator_, MPI_STATUS_IGNORE);
-    if (beat.verdict_is_out) leave();
+    if (beat.verdict_is_out) leave(/*has_peers=*/true);
     peers_[status.MPI_SOURCE].hear(beat.activity);
   }
 }
@@ -159,7 +159,7 @@ void Watchdog::end_job(const std::string& verdict) {
   const std::string line = "error: " + verdict + "\n";
   std::ignore = write(STDERR_FILENO, line.data(), line.size());
   if (communicator_ != MPI_COMM_NULL) send_beats(/*verdict_is_out=*/true);
-  leave();
+  leave(/*has_peers=*/communicator_ != MPI_COMM_NULL);
 }
 
 }  // namespace lockstep
