@@ -43,11 +43,9 @@ double seconds_in(const char* variable) {
 
 /// The nearest ancestor that is Open MPI's launcher for this job alone, or 0. Wrapper scripts may stand between.
 pid_t find_launcher() {
+  constexpr std::array kNames{"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"};
   for (auto process = find_process(getppid()); process && process->id > 1; process = find_process(process->parent)) {
-    if (std::ranges::count(std::array{"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"}, process->name) >
-        0) {
-      return process->id;
-    }
+    if (std::ranges::count(kNames, process->name) > 0) return process->id;
   }
   return 0;
 }

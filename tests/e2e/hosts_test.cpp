@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <map>
+#include <regex>
 #include <thread>
 
 #include "e2e/program.h"
@@ -180,7 +181,10 @@ TEST_F(Hosts, ACutLinkEndsTheJobOnBothInTime) {
   Words left;
   for (const int id : processes()) left.push_back(fs::read_symlink("/proc/" + std::to_string(id) + "/exe"));
   ASSERT_THAT(left, IsEmpty());
-  EXPECT_THAT(process.finish().error(1), AllOf(HasSubstr("rank 1 (beta) has been silent"), Not(HasSubstr("alpha"))));
+  Outcome outcome = process.finish();
+  // The mpirun of Open MPI 5 reports its lost daemon on standard output, between two rules.
+  outcome.out = std::regex_replace(outcome.out, std::regex("-{60}\n[^]*-{60}\n"), "");
+  EXPECT_THAT(outcome.error(1), AllOf(HasSubstr("rank 1 (beta) has been silent"), Not(HasSubstr("alpha"))));
 }
 
 }  // namespace

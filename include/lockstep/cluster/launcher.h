@@ -29,7 +29,7 @@ int supervise_ranks(const Placement& placement, const std::vector<std::string>& 
 double seconds_before_launch();
 
 /// For a rank that is about to end a stalled job. Open MPI waits for ever for a host that is cut off, so this leaves a
-/// child behind, which kills the mpirun or orted that started the rank unless that ends within four seconds.
+/// child behind, which kills the mpirun or daemon that started the rank unless that ends within four seconds.
 void make_sure_the_launcher_ends();
 
 }  // namespace lockstep
