@@ -7,6 +7,7 @@
 
 #include "lockstep/backend/cuda/loader.h"
 #include "lockstep/cluster/cluster.h"
+#include "lockstep/cluster/mpi_versions.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/units.h"
 #include "lockstep/report/table.h"

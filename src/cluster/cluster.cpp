@@ -1,11 +1,9 @@
 #include "lockstep/cluster/cluster.h"
 
-#include <dlfcn.h>
 #include <mpi.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <numeric>
 #include <optional>
 #include <set>
@@ -16,6 +14,7 @@
 #include "cluster/leave.h"
 #include "cluster/watchdog.h"
 #include "lockstep/cluster/launcher.h"
+#include "lockstep/cluster/mpi_versions.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/log.h"
 
@@ -73,22 +72,6 @@ Error as_error(const std::exception& exception) {
     return {ExitStatus::kFailed, "out of memory; free some, or lower train.micro_batch_size"};
   }
   return {ExitStatus::kFailed, exception.what()};
-}
-
-MpiVersions mpi_versions() {
-  std::string loaded(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
-  int length = 0;
-  MPI_Get_library_version(loaded.data(), &length);
-  loaded.resize(std::min<std::size_t>(length, loaded.find_first_of(",\n")));
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&MPI_Get_library_version), &library);
-#ifdef OPEN_MPI
-  const std::string built =
-      fmt::format("Open MPI v{}.{}.{}", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
-#else
-  const std::string built = fmt::format("MPI {}.{}", MPI_VERSION, MPI_SUBVERSION);
-#endif
-  return {built, loaded, std::filesystem::weakly_canonical(library.dli_fname)};
 }
 
 bool Cluster::launched() {

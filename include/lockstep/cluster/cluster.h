@@ -95,15 +95,6 @@ class Cluster {
   std::vector<std::string> hosts_;  // By rank.
 };
 
-/// The MPI of the build, and the one that is loaded.
-struct MpiVersions {
-  std::string built;
-  std::string loaded;
-  std::string path;
-};
-
-MpiVersions mpi_versions();
-
 /// Any exception as an Error for the user.
 Error as_error(const std::exception& exception);
 

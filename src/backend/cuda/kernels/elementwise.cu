@@ -117,23 +117,6 @@ KERNEL normalize_images(ChannelFactors factors, int64_t elements, int channels, 
       });
 }
 
-struct Extent {
-  int64_t rows;
-  int64_t width;
-};
-
-template <class To, int N, class From>
-KERNEL copy_matrix(Extent to, To* destination, Extent from, const From* source) {
-  const Stride packs = packs_of_thread<N>(to.rows * to.width);
-  for (int64_t at = packs.first; at < packs.end; at += packs.stride) {
-    const int64_t row = at / to.width;
-    const int64_t column = at % to.width;
-    store<N>(destination + at, [&](int i) {
-      return row < from.rows && column + i < from.width ? to_float(source[row * from.width + column + i]) : 0.0F;
-    });
-  }
-}
-
 }  // namespace
 
 template <>
@@ -219,16 +202,6 @@ void enqueue(const NormalizeImages& op, const Launch& launch, cudaStream_t strea
     start(normalize_images<T, N>, grid_for_packs(y.elements() / N), stream, factors, y.elements(),
           static_cast<int>(y.shape().back()), launch.in<std::uint8_t>(NormalizeImages::kImages),
           launch.out<T>(NormalizeImages::kY));
-  });
-}
-
-void copy_corner(const Tensor& destination, const Tensor& source, cudaStream_t stream) {
-  const auto extent = [](const Tensor& tensor) { return Extent{tensor.shape().rows(), tensor.shape().back()}; };
-  with_packs(destination, destination.shape().back(), [&]<class To, int N>(Packing<To, N>) {
-    with_element_type(source, [&]<class From>(From) {
-      start(copy_matrix<To, N, From>, grid_for_packs(destination.elements() / N), stream, extent(destination),
-            static_cast<To*>(destination.data), extent(source), static_cast<const From*>(source.data));
-    });
   });
 }
 
