@@ -2,21 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/core/random.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/views.h"
+#include "selftest/standard_normal.h"
 
 namespace lockstep::selftest {
 namespace {
-
-double standard_normal(const RandomStream& stream, int64_t index) {
-  const RandomBits bits = stream.draw(0, index);
-  const double radius = std::sqrt(-2 * std::log(double{unit_interval(bits.word[0])}));
-  return radius * std::cos(2 * std::numbers::pi * unit_interval(bits.word[1]));
-}
 
 double round_to(DType dtype, double value) {
   if (dtype == DType::kF32) return static_cast<float>(value);
@@ -74,7 +68,7 @@ Tensors Example::draw_inputs() const {
     const RandomStream stream = random_stream(input.value.shape().elements(), input.state->name);
     std::vector<double>& values = tensors[input.state->name];
     for (int64_t index = 0; index < input.value.shape().elements(); ++index) {
-      values.push_back(round_to(input.value.dtype(), input.filler(index, standard_normal(stream, index))));
+      values.push_back(round_to(input.value.dtype(), input.filler(index, standard_normal(stream.draw(0, index)))));
     }
   }
   return tensors;

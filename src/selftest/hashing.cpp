@@ -1,10 +1,10 @@
 #include "lockstep/ops/hashing.h"
 
 #include <algorithm>
-#include <numbers>
 #include <numeric>
 
 #include "selftest/families.h"
+#include "selftest/standard_normal.h"
 
 namespace lockstep::selftest {
 namespace {
@@ -14,9 +14,7 @@ using ops::HashTokens, ops::RandomNormal, ops::SortByBucket;
 void random_normal(Call& call) {
   Reals& y = call.out[RandomNormal::kY];
   for (std::size_t i = 0; i < y.size(); ++i) {
-    const RandomBits bits = call.op<RandomNormal>().random.draw(call.integer(RandomNormal::kPosition), i);
-    y[i] = std::sqrt(-2 * std::log(double{unit_interval(bits.word[0])})) *
-           std::cos(2 * std::numbers::pi * unit_interval(bits.word[1]));
+    y[i] = standard_normal(call.op<RandomNormal>().random.draw(call.integer(RandomNormal::kPosition), i));
   }
 }
 
