@@ -9,8 +9,23 @@
 #SBATCH --open-mode=append
 set -u
 
+# Slurm 23.02 may leave SLURM_NTASKS unset, and then only lists the tasks by node: 8(x2),4. Where none were asked for,
+# that list is the CPUs', and each node gets one rank.
+count_tasks() {
+  local part parts total=0 by_node=${SLURM_TASKS_PER_NODE:-}
+  [[ -z ${SLURM_NTASKS_PER_NODE:-} && $by_node == "${SLURM_JOB_CPUS_PER_NODE:-}" ]] && by_node=
+  IFS=, read -r -a parts <<<"${by_node:-1(x$SLURM_JOB_NUM_NODES)}"
+  for part in "${parts[@]}"; do
+    [[ $part =~ ^([0-9]+)(\(x([0-9]+)\))?$ ]] && total=$((total + BASH_REMATCH[1] * ${BASH_REMATCH[3]:-1}))
+  done
+  echo "${SLURM_NTASKS:-$total}"
+}
+
+# The last task of an array has the array's own id, which would requeue all the others too.
+job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+
 # In the background, because a shell runs no trap while it waits for a command in the foreground.
-"${LOCKSTEP:-lockstep}" train "$@" --ranks "${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES}" &
+"${LOCKSTEP:-lockstep}" train "$@" --ranks "$(count_tasks)" &
 trainer=$!
 trap 'kill -USR1 $trainer' USR1
 
@@ -20,5 +35,5 @@ wait $trainer
 status=$?
 
 # 75: it has saved, and has more to do.
-if [[ $status -eq 75 ]]; then scontrol requeue "$SLURM_JOB_ID"; fi
+if [[ $status -eq 75 ]]; then scontrol requeue "${job:-$SLURM_JOB_ID}"; fi
 exit $status
