@@ -91,7 +91,8 @@ if(NOT TARGET CUDA::cublasLt OR NOT CUDA_nvrtc_LIBRARY)
   give_up_on_cuda("the CUDA toolkit in ${toolkit} lacks cuBLAS or NVRTC. Install NVIDIA's cuda-libraries-dev.")
 endif()
 
-# A kernel that spills registers, or keeps an array in local memory, fails the build.
-set(LOCKSTEP_NVCC_FLAGS --expt-relaxed-constexpr --Werror=all-warnings
+# A kernel that spills registers, or keeps an array in local memory, fails the build. The lines are for the reports of
+# compute-sanitizer and the profilers, and cost no speed.
+set(LOCKSTEP_NVCC_FLAGS -lineinfo --expt-relaxed-constexpr --Werror=all-warnings
     -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
 set(LOCKSTEP_CUDA_FOUND ON)

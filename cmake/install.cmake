@@ -6,7 +6,7 @@ if(TARGET lockstep_cuda)
 endif()
 install(DIRECTORY configs scripts/slurm DESTINATION share/lockstep)
 install(DIRECTORY docs DESTINATION share/doc/lockstep)
-install(FILES README.md LICENSE DESTINATION share/doc/lockstep)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/lockstep)
 
 set(CPACK_GENERATOR TGZ)
 find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)

@@ -11,10 +11,10 @@ target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::g
 # the processors that scripts/test gives CTest, unless its suite has one thread or mostly waits.
 add_custom_target(tests)
 function(lockstep_register_tests target)
-  set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline Deal DiskSpace Error File
+  set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline Deal DiskSpace Error File
                  Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
-  set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Pretrained Saving Scaling Stopping Translation Watchdog Watching)
+  set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Planning Pretrained Saving Scaling Stopping Translation Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   # Where MPI is linked to UCX, as conda's is, its memory hooks delay the start of every process by 0.4 s.
   set(properties TIMEOUT 300 ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no ${ARGN})
@@ -41,6 +41,7 @@ lockstep_tests(selftest lockstep_selftest lockstep_backend_cpu)
 lockstep_tests(optim lockstep_optim)
 lockstep_tests(cluster lockstep_cluster)
 lockstep_tests(cuda_host lockstep_backend_cuda)
+target_include_directories(cuda_host_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 lockstep_tests(formats lockstep_formats)
 lockstep_tests(image lockstep_image)
 target_include_directories(image_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")  # To reach each instruction set.
@@ -94,6 +95,8 @@ if(TARGET lockstep_simd_avx2)
                    -P "${CMAKE_CURRENT_SOURCE_DIR}/check_simd_symbols.cmake")
 endif()
 add_test(NAME Scripts.SortImageNet COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/scripts/sort_imagenet_test.py")
+add_test(NAME Scripts.Slurm COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/scripts/slurm_test.py" $<TARGET_FILE:lockstep>)
+set_tests_properties(Scripts.Slurm PROPERTIES TIMEOUT 300 PROCESSORS 2)
 add_test(NAME Docs.MatchTheProgram
          COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/scripts/docs_test.py" $<TARGET_FILE:lockstep>)
 set_tests_properties(Docs.MatchTheProgram PROPERTIES TIMEOUT 300 PROCESSORS 2)

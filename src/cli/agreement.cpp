@@ -23,6 +23,7 @@ std::map<std::string, std::string> terms_of(const Arguments& arguments) {
       {"--stop-after", arguments.stop_after ? std::to_string(*arguments.stop_after) : ""},
       {"--steps", std::to_string(arguments.steps)},
       {"--cases", fmt::format("{}", arguments.cases)},
+      {"--list", fmt::to_string(arguments.list)},
       {"--resume", fmt::to_string(arguments.resume)},
       {"--fresh", fmt::to_string(arguments.fresh)},
       {"--watch", fmt::to_string(arguments.watch)},

@@ -217,7 +217,8 @@ Arguments parse_arguments(int argc, const char* const* argv) {
       add_command(app, arguments, "plan", "Show the parameters and the memory, allocating nothing", run_plan);
   add_config(*plan, arguments);
   add_ranks(*plan, arguments, "Plan for this many ranks on this machine");
-  add_text(*plan, "--gpu", arguments.gpu, "Plan for a card that need not be here: h100, a100, or a size such as 24GB")
+  add_text(*plan, "--gpu", arguments.gpu,
+           "Plan for a card that need not be here: a name such as h100 or 4090, or a size such as 24GB")
       ->type_name("CARD")
       ->excludes("--device");
   plan->add_flag("--json", arguments.json, "Print JSON in place of tables");
@@ -281,8 +282,9 @@ Arguments parse_arguments(int argc, const char* const* argv) {
 
   CLI::App* doctor = add_command(app, arguments, "doctor", "Report versions and devices, and test them", run_doctor);
   add_launch_options(*doctor, arguments);
-  doctor->add_option("--cases", arguments.cases, "Test only the ops' cases whose names start like this")
+  doctor->add_option("--cases", arguments.cases, "Test only the cases whose names start like this")
       ->type_name("PREFIX");
+  doctor->add_flag("--list", arguments.list, "Test nothing, and print the cards and the cases' names as JSON");
 
   try {
     app.parse(argc, argv);

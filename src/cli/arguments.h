@@ -66,6 +66,7 @@ struct Arguments {
   bool markdown = false;
   bool data_only = false;
   std::vector<std::string> cases;
+  bool list = false;
   std::vector<std::string> files;
   int64_t top = 5;
   std::string layer;

@@ -123,11 +123,16 @@ ExitStatus run_bench(const Arguments& arguments, const Cluster& cluster) {
                 {"slowest_step_seconds", std::ranges::max(seconds)},
                 {"loss", outcome.loss}};
   if (machine.backend.has_own_memory()) extras.add("memory_bandwidth", own_memory.bandwidth);
-  if (arguments.profile)
-    extras.add(profile_steps(arguments, cluster, *replica, task.schedule.learning_rate(outcome.updates)));
-  result.add({{"peak_memory_bytes",
-               cluster.max(machine.backend.has_own_memory() ? own_memory.used_bytes : peak_memory_bytes())},
-              {"extras", extras.nested()}});
+  result.add("peak_memory_bytes",
+             cluster.max(machine.backend.has_own_memory() ? own_memory.used_bytes : peak_memory_bytes()));
+  try {
+    if (arguments.profile)
+      extras.add(profile_steps(arguments, cluster, *replica, task.schedule.learning_rate(outcome.updates)));
+  } catch (const Error&) {
+    if (cluster.is_root()) print_result(result.add("extras", extras.nested()).json());  // The timing still holds.
+    throw;
+  }
+  result.add("extras", extras.nested());
   cluster.on_root([&] {
     print_result(result.json());
     if (skipped) {

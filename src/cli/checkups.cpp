@@ -1,15 +1,14 @@
 #include "cli/checkups.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
-#include "lockstep/ops/reduction.h"
 #include "lockstep/selftest/runner.h"
 #include "lockstep/train/weights.h"
 
@@ -31,32 +30,65 @@ std::vector<double> losses_on(Backend& backend, const Machine& machine, const Ta
   return losses;
 }
 
+bool has_lost_its_device(Backend& backend) {
+  try {
+    backend.fence()();
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+/// Small whole numbers, whose sums over any ranks are exact even in bf16: at most two ranks have one that is not 0.
+float term_of(int64_t element, int rank, int ranks) {
+  const auto has_turn = [&](int64_t turn) { return turn % ranks == rank; };
+  return static_cast<float>((has_turn(element) ? 1 + element % 7 : 0) + (has_turn(element / 3) ? 8 + element % 61 : 0));
+}
+
+/// Runs the collective once, and counts the elements that are wrong on this rank.
+template <class T>
+int64_t count_wrong(const Machine& machine, ops::Collective collective, const Tensor& bucket, Executable& program) {
+  const int rank = machine.cluster.rank();
+  const int ranks = machine.cluster.size();
+  const auto stored = [](float value) {
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      return to_bfloat16(value);
+    } else {
+      return static_cast<T>(value);
+    }
+  };
+  std::vector<T> values(bucket.elements());
+  for (int64_t i = 0; i < bucket.elements(); ++i) values[i] = stored(term_of(i, rank, ranks));
+  auto* memory = static_cast<std::byte*>(bucket.data);
+  machine.backend.upload(memory, std::as_bytes(std::span(values)));
+  program.run();
+  machine.backend.download(std::as_writable_bytes(std::span(values)), memory);
+
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < bucket.elements(); ++i) {
+    const auto owner = static_cast<int>(i / (bucket.elements() / ranks));
+    if (collective == ops::Collective::kReduceScatter && owner != rank) continue;
+    const T expected = stored(collective == ops::Collective::kAllGather ? term_of(i, owner, ranks) : term_of(i, 0, 1));
+    wrong +=
+        std::ranges::equal(std::as_bytes(std::span(&values[i], 1)), std::as_bytes(std::span(&expected, 1))) ? 0 : 1;
+  }
+  return wrong;
+}
+
 }  // namespace
 
-Finding check_ops(const Machine& machine, DType precision, const std::vector<std::string>& prefixes) {
-  const auto is_wanted = [&](const std::string& name) {
-    if (name.starts_with("all_reduce/") && machine.cluster.size() > 1) return false;  // Its reference is for one rank.
-    return std::ranges::any_of(prefixes, [&](const std::string& prefix) { return name.starts_with(prefix); });
-  };
-  int64_t cases = 0;
-  std::vector<std::string> failures;
-  machine.cluster.together([&] {
-    for (const selftest::Case& test_case : selftest::all_cases()) {
-      if (!is_wanted(test_case.name)) continue;
-      ++cases;
-      try {
-        for (const selftest::Deviation& deviation : selftest::check(machine.backend, test_case, precision)) {
-          if (!deviation.acceptable()) failures.push_back(test_case.name + ": " + to_string(deviation));
-        }
-      } catch (const Error& error) {
-        if (error.status() != ExitStatus::kRefused) fail("{}: {}", test_case.name, error.what());
-        failures.push_back(test_case.name + ": " + error.what());
-      }
+CaseOutcome run_case(Backend& backend, const selftest::Case& test_case, DType precision) {
+  CaseOutcome outcome;
+  try {
+    for (const selftest::Deviation& deviation : selftest::check(backend, test_case, precision)) {
+      if (deviation.acceptable()) continue;
+      outcome.failure += (outcome.failure.empty() ? "" : "; ") + to_string(deviation);
+      outcome.share_of_allowance = std::max(outcome.share_of_allowance, deviation.share_of_allowance);
     }
-  });
-  const std::string what = fmt::format("{} of ops in {}", count_of(cases, "case"), to_string(precision));
-  if (!failures.empty()) return {fmt::format("{}:\n    {}", what, fmt::join(failures, "\n    ")), false};
-  return {what + " agree with the reference"};
+  } catch (const Error& error) {
+    return {error.what(), std::numeric_limits<double>::infinity(), has_lost_its_device(backend)};
+  }
+  return outcome;
 }
 
 Finding check_training(const Machine& machine, const Config& config) {
@@ -79,34 +111,35 @@ Finding check_training(const Machine& machine, const Config& config) {
           worst <= kAllowed};
 }
 
-Finding check_all_reduce(const Machine& machine) {
-  const Cluster& cluster = machine.cluster;
-  const auto ranks = static_cast<float>(cluster.size());
-  constexpr int64_t kElements = 16 * kMebibyte;
+Finding check_collective(const Machine& machine, ops::Collective collective, DType dtype, int64_t bytes) {
   constexpr int kTimedRuns = 3;
-  const auto pattern = [](int64_t element) { return static_cast<float>(element % 7); };
-  std::vector<float> values(kElements);
-  for (int64_t i = 0; i < kElements; ++i) values[i] = pattern(i) + static_cast<float>(cluster.rank());
-
+  const Cluster& cluster = machine.cluster;
   Backend& backend = machine.backend;
-  const DeviceMemory memory = backend.allocate(f32({kElements}).bytes());
-  const Tensor bucket{memory.get(), f32({kElements})};
-  const auto all_reduce = backend.load({{Op(ops::AllReduceStart{}), {bucket}, {bucket}, nullptr, "all_reduce"},
-                                        {Op(ops::AllReduceWait{}), {bucket}, {bucket}, nullptr, "all_reduce"}});
-  backend.upload(memory.get(), std::as_bytes(std::span(values)));
-  all_reduce->run();
-  backend.download(std::as_writable_bytes(std::span(values)), memory.get());
-  int64_t wrong = 0;
-  for (int64_t i = 0; i < kElements; ++i) wrong += values[i] != ranks * (pattern(i) + (ranks - 1) / 2) ? 1 : 0;
-  if (cluster.max(wrong) > 0) return {fmt::format("an all-reduce: {} sums are wrong", wrong), wrong == 0};
+  const TensorType type{dtype, {round_up(bytes / size_of(dtype), cluster.size())}};
+  const DeviceMemory memory = backend.allocate(type.bytes());
+  const Tensor bucket{memory.get(), type};
+  const auto program = backend.load({{Op(ops::AllReduceStart{collective}), {bucket}, {bucket}, nullptr, "all_reduce"},
+                                     {Op(ops::AllReduceWait{}), {bucket}, {bucket}, nullptr, "all_reduce"}});
+  const auto count = dtype == DType::kBF16  ? count_wrong<BFloat16>
+                     : dtype == DType::kI64 ? count_wrong<int64_t>
+                                            : count_wrong<float>;
+  const int64_t wrong = count(machine, collective, bucket, *program);
+
+  const bool is_all_reduce = collective == ops::Collective::kAllReduce;
+  const std::string what = fmt::format("{} of {} in {}",
+                                       is_all_reduce                               ? "an all-reduce"
+                                       : collective == ops::Collective::kAllGather ? "an all-gather"
+                                                                                   : "a reduce-scatter",
+                                       format_bytes(bytes), to_string(dtype));
+  if (cluster.max(wrong) > 0) return {fmt::format("{}: {} elements are wrong", what, wrong), wrong == 0};
 
   const Stopwatch stopwatch;
-  for (int run = 0; run < kTimedRuns; ++run) all_reduce->run();
+  for (int run = 0; run < kTimedRuns; ++run) program->run();
   backend.fence()();
   // In a ring, each rank sends and receives this share of the bucket.
-  const double sent = 2 * (ranks - 1) / ranks * static_cast<double>(kTimedRuns * bucket.type.bytes());
-  return {fmt::format("an all-reduce of {} is exact, at {:.1f} GB/s on each link", format_bytes(bucket.type.bytes()),
-                      sent / stopwatch.seconds() / 1e9)};
+  const double share = (is_all_reduce ? 2.0 : 1.0) * (cluster.size() - 1) / cluster.size();
+  return {fmt::format("{} is exact, at {:.1f} GB/s on each link", what,
+                      share * static_cast<double>(kTimedRuns * type.bytes()) / stopwatch.seconds() / 1e9)};
 }
 
 }  // namespace lockstep::cli

@@ -3,23 +3,31 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/ops/reduction.h"
+#include "lockstep/selftest/cases.h"
 #include "lockstep/train/session.h"
 
-/// The tests of `lockstep doctor`. Each is collective.
+/// The tests of `lockstep doctor`.
 namespace lockstep::cli {
+
+struct CaseOutcome {
+  std::string failure;            ///< Empty if the case has passed.
+  double share_of_allowance = 0;  ///< Of the worst element. Infinite where an error left no results.
+  bool device_lost = false;       ///< It has faulted or hangs, and only a new process can use it again.
+};
+
+/// This rank's device against the fp64 reference. An error is a failure like any other.
+CaseOutcome run_case(Backend& backend, const selftest::Case& test_case, DType precision);
 
 struct Finding {
   std::string text;
   bool passed = true;
 };
 
-/// This rank's device against the fp64 reference, in the cases whose names start with one of `prefixes`.
-Finding check_ops(const Machine& machine, DType precision, const std::vector<std::string>& prefixes);
-
-/// The losses of a few steps against those of the CPU backend.
+/// Collective. The losses of a few steps against those of the CPU backend.
 Finding check_training(const Machine& machine, const Config& config);
 
-/// The sum, and the time that it takes.
-Finding check_all_reduce(const Machine& machine);
+/// Collective. The result of one collective on `bytes` of this type, and the time that it takes.
+Finding check_collective(const Machine& machine, ops::Collective collective, DType dtype, int64_t bytes);
 
 }  // namespace lockstep::cli

@@ -1,10 +1,10 @@
 #include "cli/devices.h"
 
 #include <algorithm>
-#include <cmath>
-#include <regex>
 
+#include "cli/kernel_proof.h"
 #include "lockstep/backend/cpu/cpu_backend.h"
+#include "lockstep/backend/cuda/card_assignment.h"
 #include "lockstep/backend/cuda/loader.h"
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/log.h"
@@ -36,10 +36,15 @@ DeviceChoice choose_device(const std::string& wish) {
 }
 
 cuda::Options cuda_options(const Arguments& arguments, const Config& config) {
+  using Attention = cuda::Options::Attention;
+  const CudaConfig::Attention attention = config.cuda.attention;
   return {.tf32 = config.cuda.tf32,
           .deterministic = config.cuda.deterministic || config.train.reproducible,
           .autotune = config.cuda.autotune && !config.train.reproducible,
           .graphs = config.cuda.graphs && !arguments.debug,
+          .attention = attention == CudaConfig::Attention::kOwn     ? Attention::kOwn
+                       : attention == CudaConfig::Attention::kCudnn ? Attention::kCudnn
+                                                                    : Attention::kAuto,
           .timeout_seconds = config.train.timeout_seconds};
 }
 
@@ -59,6 +64,7 @@ std::unique_ptr<Backend> make_backend(const Arguments& arguments, const Config& 
 
   if (choice.cuda) {
     for (const std::string& mismatch : cuda::survey().mismatches) log::warning_line(mismatch);
+    if (arguments.runs_on_ranks) cuda::warn_of_idle_and_hidden_cards(cuda::survey().cards, cluster);
     return cuda::make_backend(cuda_options(arguments, config), cluster);
   }
   std::unique_ptr<Backend> backend;
@@ -92,20 +98,6 @@ Machine measure_machine(const Cluster& cluster, Backend& backend, int threads) {
   return {cluster, backend, for_tensors, on_host, threads};
 }
 
-/// The driver keeps about 1 GiB of the named cards. One that is known only by its size is taken to be an Ampere that
-/// gives a sixteenth to error correction, as those with GDDR memory do.
-cuda::Card described_card(const std::string& text) {
-  constexpr int64_t kGibibyte = 1024 * kMebibyte;
-  const auto is = [&](const char* pattern) { return std::regex_match(text, std::regex(pattern, std::regex::icase)); };
-  if (is("h100")) return {"H100 80GB", 90, 79 * kGibibyte};
-  if (is("a100")) return {"A100 80GB", 80, 79 * kGibibyte};
-  if (text.size() < 16 && is(R"(\d{1,4}(\.\d+)? ?(g|gb|gib)?)")) {
-    cuda::Card card{"a card of " + text, 80, std::llround(std::stod(text) * kGibibyte * 15 / 16)};
-    if (card.usable_bytes() > 0) return card;
-  }
-  refuse("--gpu must be h100, a100, or a card's memory above 2 GB such as 24GB; got {}", text);
-}
-
 }  // namespace
 
 int default_ranks(const Arguments& arguments) {
@@ -118,6 +110,11 @@ LocalMachine::LocalMachine(const Arguments& arguments, const Config& config, con
     : threads_(choose_threads(arguments, config, cluster, earlier_threads)),
       backend_(make_backend(arguments, config, cluster, threads_)),
       machine_(measure_machine(cluster, *backend_, threads_)) {
+  if (backend_->name() == "cuda") {
+    machine_.prove_kernels = [options = cuda_options(arguments, config), &cluster](const Graphs& graphs) {
+      prove_kernels(graphs, options, cluster);
+    };
+  }
   if (config.train.reproducible) warn_of_mixed_platforms(cluster, *backend_);
 }
 
@@ -125,7 +122,7 @@ PlannedMachine planned_machine(const Arguments& arguments, const Config& config,
   const bool here = !arguments.gpu;
   const int ranks = arguments.ranks.value_or(here && !Cluster::launched() ? default_ranks(arguments) : cluster.size());
   if (!here || choose_device(arguments.device).cuda) {
-    const cuda::Card card = here ? cuda::survey().cards.front() : described_card(*arguments.gpu);
+    const cuda::Card card = here ? cuda::survey().cards.front() : cuda::described_card(*arguments.gpu);
     return {std::make_unique<cuda::CardTarget>(card, cuda_options(arguments, config)), ranks, card.usable_bytes()};
   }
   const std::string cores = usable_cores();

@@ -8,6 +8,7 @@
 #include "cli/devices.h"
 #include "cli/inventory.h"
 #include "cli/setup.h"
+#include "lockstep/backend/cuda/loader.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
 #include "lockstep/selftest/cases.h"
@@ -22,15 +23,47 @@ constexpr const char* kTransformer = R"(
     "model": {"type": "gpt", "layers": 2, "heads": 2, "width": 32, "context": 16, "dropout": 0.1},
     "data": {"type": "fake", "samples": 64, "eval_samples": 0, "vocabulary": 50})";
 
+/// Besides the ops' cases, --cases can name these.
+constexpr const char* kResNetTraining = "training/resnet";
+constexpr const char* kTransformerTraining = "training/transformer";
+constexpr const char* kCollectives = "collectives/all";
+
+std::vector<std::string> names_of_cases() {
+  std::vector<std::string> names;
+  for (const selftest::Case& test_case : selftest::all_cases()) names.push_back(test_case.name);
+  names.insert(names.end(), {kResNetTraining, kTransformerTraining, kCollectives});
+  return names;
+}
+
+bool is_wanted(const Arguments& arguments, const std::string& name) {
+  return arguments.cases.empty() ||
+         std::ranges::any_of(arguments.cases, [&](const std::string& prefix) { return name.starts_with(prefix); });
+}
+
+/// The cards that this process sees, and the names that --cases can match.
+Record listing() {
+  std::vector<Record> cards;
+  for (const cuda::Card& card : cuda::survey().cards) {
+    cards.push_back(
+        {{"name", card.name}, {"compute_capability", card.compute_capability}, {"memory_bytes", card.memory_bytes}});
+  }
+  Record libraries;
+  for (const cuda::Library& library : cuda::survey().libraries) libraries.add(library.name, library.loaded);
+  return {{"cards", Record::list(cards)},
+          {"obstacle", cuda::survey().obstacle},
+          {"libraries", libraries.nested()},
+          {"cases", Record::list(names_of_cases())}};
+}
+
 void check_arguments(const Arguments& arguments) {
   for (const std::string& prefix : arguments.cases) {
-    const auto matches = [&](const selftest::Case& test_case) { return test_case.name.starts_with(prefix); };
-    if (std::ranges::none_of(selftest::all_cases(), matches)) {
-      refuse("--cases {} matches no case; their names start like convolution/ or layer_norm/", prefix);
+    if (std::ranges::none_of(names_of_cases(), [&](const std::string& name) { return name.starts_with(prefix); })) {
+      refuse("--cases {} matches no case; their names start like convolution/, and --list prints them", prefix);
     }
   }
   // Any other could fail a healthy device, as the tolerances are those of these very models and of full f32.
-  static constexpr std::array kKeys{"cuda.deterministic", "cuda.autotune", "cuda.graphs", "train.timeout_seconds"};
+  static constexpr std::array kKeys{"cuda.deterministic", "cuda.autotune", "cuda.graphs", "cuda.attention",
+                                    "train.timeout_seconds"};
   for (const std::string& assignment : arguments.settings) {
     if (const std::string key = parse_setting(assignment).key; std::ranges::count(kKeys, key) == 0) {
       refuse("doctor cannot set {}; it takes only {}", key, fmt::join(kKeys, ", "));
@@ -46,7 +79,11 @@ Config trial_config(const char* model_and_data, const Arguments& arguments, cons
     std::vector<Setting> settings;
     settings.reserve(arguments.settings.size());
     for (const std::string& assignment : arguments.settings) settings.push_back(parse_setting(assignment));
-    return Config::parse(text, "doctor", settings);
+    Config config = Config::parse(text, "doctor", settings);
+    if (config.cuda.attention == CudaConfig::Attention::kCudnn) {
+      refuse(R"(doctor has cases that cuDNN's attention does not take; set cuda.attention to "auto" or "own")");
+    }
+    return config;
   });
 }
 
@@ -73,11 +110,54 @@ bool report(const Cluster& cluster, const Finding& finding) {
   return failures.empty();
 }
 
+/// Collective. Prints each failure as it comes, and goes on unless a device is lost. Returns whether all passed.
+bool check_ops(const Arguments& arguments, const Machine& machine, DType precision) {
+  const Cluster& cluster = machine.cluster;
+  int64_t cases = 0;
+  bool passed = true;
+  for (const selftest::Case& test_case : selftest::all_cases()) {
+    // The reference of an all-reduce is for one rank.
+    if (!is_wanted(arguments, test_case.name) || (test_case.name.starts_with("all_reduce/") && cluster.size() > 1))
+      continue;
+    ++cases;
+    CaseOutcome outcome;
+    cluster.together([&] { outcome = run_case(machine.backend, test_case, precision); });
+    if (cluster.max(outcome.failure.empty() ? 0 : 1) == 0) continue;
+    const std::string name = fmt::format("{} in {}", test_case.name, to_string(precision));
+    passed = report(cluster, {name + ": " + outcome.failure, outcome.failure.empty()});
+    cluster.together([&] {
+      if (outcome.device_lost)
+        fail("the device has faulted in {}; to test the other cases, name them in --cases", name);
+    });
+  }
+  if (!passed || cases == 0) return passed;
+  return report(cluster, {fmt::format("{} of ops in {} agree with the reference", count_of(cases, "case"),
+                                      to_string(precision))});
+}
+
+/// Collective. Each that a job can use, and the usual one at a size that shows the links' speed.
+bool check_collectives(const Machine& machine) {
+  using enum ops::Collective;
+  bool passed = report(machine.cluster, check_collective(machine, kAllReduce, DType::kF32, 64 * kMebibyte));
+  for (const auto& [collective, dtype] : {std::pair{kAllReduce, DType::kBF16},
+                                          {kAllReduce, DType::kI64},
+                                          {kReduceScatter, DType::kF32},
+                                          {kReduceScatter, DType::kBF16},
+                                          {kAllGather, DType::kF32}}) {
+    passed &= report(machine.cluster, check_collective(machine, collective, dtype, 4 * kMebibyte));
+  }
+  return passed;
+}
+
 }  // namespace
 
 ExitStatus run_doctor(const Arguments& arguments, const Cluster& cluster) {
   const Stopwatch stopwatch;
   cluster.together([&] { check_arguments(arguments); });
+  if (arguments.list) {
+    print_on_root(cluster, listing().json());
+    return ExitStatus::kDone;
+  }
   print_on_root(cluster, describe_hosts(arguments, cluster));
 
   const Config resnet = trial_config(kResNet, arguments, cluster);
@@ -92,19 +172,16 @@ ExitStatus run_doctor(const Arguments& arguments, const Cluster& cluster) {
   }
 
   bool healthy = true;
-  const bool tests_all = arguments.cases.empty();
-  for (const DType precision : precisions_to_test(arguments, machine)) {
-    healthy &=
-        report(cluster, check_ops(machine, precision, tests_all ? std::vector<std::string>{""} : arguments.cases));
-  }
-  if (tests_all) {
-    healthy &= report(cluster, check_training(machine, resnet));
+  for (const DType precision : precisions_to_test(arguments, machine))
+    healthy &= check_ops(arguments, machine, precision);
+  if (is_wanted(arguments, kResNetTraining)) healthy &= report(cluster, check_training(machine, resnet));
+  if (is_wanted(arguments, kTransformerTraining)) {
     healthy &= report(cluster, check_training(machine, trial_config(kTransformer, arguments, cluster)));
-    if (cluster.size() > 1) {
-      healthy &= report(cluster, check_all_reduce(machine));
-    } else {
-      print_on_root(cluster, "skipped an all-reduce, which needs two ranks");
-    }
+  }
+  if (is_wanted(arguments, kCollectives) && cluster.size() > 1) {
+    healthy &= check_collectives(machine);
+  } else if (is_wanted(arguments, kCollectives)) {
+    print_on_root(cluster, "skipped an all-reduce, which needs two ranks");
   }
   if (!healthy) {
     throw SharedError(ExitStatus::kFailed, "the self-test failed; do not train here until the cause is known");

@@ -91,6 +91,8 @@ ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster) {
   const LocalMachine local(arguments, config, cluster);
   const DecodingPlan plan = plan_for(prompts, strategy.search.beams, config, local.get());
   model.check(model_tensors(plan.states), SavedModel::Head::kMustFit);
+  local.get().prove_kernels(plan.graphs());
+  local.get().backend.prepare(plan.graphs());
   Decoder decoder(plan, local.get().backend, std::bind_front(&SavedModel::read, &model));
 
   const Stopwatch stopwatch;

@@ -48,10 +48,11 @@ int train_with_restarts(const Arguments& arguments, const Placement& placement, 
 }  // namespace
 
 void launch_if_needed(const Arguments& arguments, std::vector<std::string> words) {
+  if (arguments.list) return;
   const Placement placement{arguments.ranks ? *arguments.ranks : default_ranks(arguments), arguments.hosts,
                             arguments.hostfile};
   if (arguments.restarts > 0) std::exit(train_with_restarts(arguments, placement, std::move(words)));
-  if (placement.ranks == 1 && placement.hosts.empty() && placement.hostfile.empty()) return;
+  if (placement.ranks == 1 && !placement.spans_hosts()) return;
   if (arguments.command == run_train) std::exit(supervise_ranks(placement, words, arguments.since_launch));
   launch_ranks(placement, words);
 }

@@ -8,9 +8,11 @@
 #include "lockstep/core/units.h"
 #include "lockstep/report/table.h"
 #include "lockstep/train/fit.h"
+#include "lockstep/train/run_folder.h"
 #include "lockstep/train/saved_model.h"
 #include "lockstep/train/step_work.h"
 #include "lockstep/train/tokenizers.h"
+#include "lockstep/train/weights.h"
 
 namespace lockstep::cli {
 namespace {
@@ -78,31 +80,63 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                 {"batch_size", task.config.train.batch_size},
                 {"micro_batch_size", plan.options.micro_batch_size},
                 {"recompute", plan.options.recompute},
+                {"loss_chunk", plan.options.loss_chunk},
                 {"ranks", plan.options.ranks},
                 {"device", target.name()},
                 {"precision", to_string(plan.options.precision)},
                 {"memory_bytes", plan.memory_record().nested()},
                 {"free_memory_bytes", free_bytes},
                 {"fits", plan.total_memory_bytes() <= free_bytes},
-                {"work", work_record(work_of_step(plan, task.config.train.batch_size)).nested()},
+                {"work", work_record(work_of_step(plan, target, task.config.train.batch_size)).nested()},
                 {"tensors", Record::list(tensors)},
                 {"layers", Record::list(layers)}}
       .json();
+}
+
+bool lacks_weights(const Path& pretrained) { return is_from_hub(pretrained) && !hub::has_weights(pretrained); }
+
+/// A model's folder stands for a config that trains it on fake data.
+Config config_to_plan(const Arguments& arguments) {
+  const auto describe = [](const Path& pretrained, const std::optional<Path>& output_dir) {
+    return lacks_weights(pretrained) ? hub::read_config(pretrained).resolved
+                                     : describe_pretrained(pretrained, output_dir);
+  };
+  std::vector<Setting> settings = settings_of(arguments);
+  if (!is_from_hub(arguments.config)) return Config::load(arguments.config, settings, describe);
+  settings.insert(settings.begin(), text_setting("model.pretrained", arguments.config));
+  return Config::parse(R"({"model": {}, "data": {"type": "fake"}, "train": {"steps": 1}, "output_dir": null})",
+                       arguments.config, settings, describe);
+}
+
+/// The shapes do not depend on the tokenizer, so a model that has not been downloaded need not have its own.
+std::optional<TokenizerFiles> tokenizer_to_plan_with(const Config& config) {
+  const TokenizerChoice* choice = tokenizer_choice_of(config.data);
+  const bool needs_models_own =
+      choice != nullptr && !choice->bytes && !choice->path && !std::holds_alternative<TokenFilesConfig>(config.data);
+  if (!needs_models_own || !config.pretrained || !lacks_weights(*config.pretrained) ||
+      tokenizer_at(*config.pretrained)) {
+    return find_tokenizer(config);
+  }
+  log::warn("{} has no tokenizer, so each byte counts as a token, and an epoch has too many steps",
+            config.pretrained->string());
+  return TokenizerFiles{};
 }
 
 }  // namespace
 
 ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
-    const Config config = Config::load(arguments.config, settings_of(arguments), describe_pretrained);
+    const Config config = config_to_plan(arguments);
     const auto [target, ranks, free_bytes] = planned_machine(arguments, config, cluster);
     DataIndex index = index_data(config.data);
-    index.tokenizer = find_tokenizer(config);
+    index.tokenizer = tokenizer_to_plan_with(config);
     const int threads = share_of_cores(usable_cores(), {usable_cores()});
     const Task task = make_task(config, free_memory_bytes(), std::move(index), threads);
     const PlanOptions options{
         .ranks = ranks, .ranks_on_host = ranks, .precision = choose_precision(config.train, *target)};
     const JobPlan plan = plan_within(task, *target, options, free_bytes);
+    // A run that goes on from a checkpoint does not read them.
+    if (!config.output_dir || !newest_checkpoint(*config.output_dir)) check_first_weights(task.config, plan, *target);
     print_result(arguments.json ? as_json(plan, task, *target, free_bytes)
                                 : as_tables(plan, task, *target, free_bytes));
     if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);

@@ -50,6 +50,21 @@ pid_t find_launcher() {
   return 0;
 }
 
+/// mpirun's flags that give the ranks on other hosts the variables that steer Lockstep and its libraries; ssh gives
+/// them none. NCCL_HOSTID and CUDA_VISIBLE_DEVICES describe this host alone.
+std::vector<std::string> forwarding_flags() {
+  static constexpr std::array kStarts{"NCCL_",   "CUDNN_",           "CUBLAS",  "LOCKSTEP_",      "OMP_",
+                                      "ONEDNN_", "LD_LIBRARY_PATH=", "TMPDIR=", "XDG_CACHE_HOME="};
+  std::vector<std::string> flags;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view assignment = *entry;
+    const auto starts_with = [&](const char* start) { return assignment.starts_with(start); };
+    if (std::ranges::none_of(kStarts, starts_with) || starts_with("NCCL_HOSTID=")) continue;
+    flags.insert(flags.end(), {"-x", std::string(assignment.substr(0, assignment.find('=')))});
+  }
+  return flags;
+}
+
 /// Replaces this process with an mpirun that starts `job`: more of mpirun's flags, a program and its arguments.
 [[noreturn]] void become_mpirun(const Placement& placement, const std::vector<std::string>& job) {
   // By default mpirun pins each of one or two ranks to a single core. Unbound ranks share the cores out themselves.
@@ -68,6 +83,7 @@ pid_t find_launcher() {
     setenv("OMPI_MCA_plm_rsh_agent", "/bin/false", /*replace=*/0);
     setenv("PRTE_MCA_plm_ssh_agent", "/bin/false", /*replace=*/0);
   }
+  if (placement.spans_hosts()) std::ranges::copy(forwarding_flags(), std::back_inserter(command));
   command.insert(command.end(), job.begin(), job.end());
 
   std::vector<char*> argv;
@@ -156,7 +172,7 @@ void launch_ranks(const Placement& placement, const std::vector<std::string>& ar
 
 int supervise_ranks(const Placement& placement, const std::vector<std::string>& arguments,
                     const Stopwatch& since_launch) {
-  if (!placement.hosts.empty() || !placement.hostfile.empty()) {
+  if (placement.spans_hosts()) {
     if (const int status = try_hosts(placement); status != 0) return status;
   }
   const ChildMpirun job(

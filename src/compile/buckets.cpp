@@ -50,14 +50,15 @@ std::vector<StateRef> cut_into_buckets(const StateRef& whole, int64_t unit, int6
 }
 
 void reduce_buckets(Graph& graph, std::span<const Bucket> buckets) {
-  const std::vector<Write> writes = find_writes(graph);
+  // The buckets lie in rising order and start in it, so each waits for the writes that begin below its end.
+  std::vector<Write> writes = find_writes(graph);
+  std::ranges::sort(writes, {}, &Write::offset);
+  auto write = writes.begin();
   std::vector<std::vector<Bucket>> after_node(graph.nodes.size());
   std::size_t complete_at = 0;
   for (const Bucket& bucket : buckets) {
-    for (const auto& [offset, bytes, node] : writes) {
-      const bool overlaps =
-          offset < bucket.span.offset + bucket.span.type.bytes() && bucket.span.offset < offset + bytes;
-      if (overlaps) complete_at = std::max(complete_at, node);
+    for (; write != writes.end() && write->offset < bucket.span.offset + bucket.span.type.bytes(); ++write) {
+      if (bucket.span.offset < write->offset + write->bytes) complete_at = std::max(complete_at, write->node);
     }
     after_node[complete_at].push_back(bucket);
   }

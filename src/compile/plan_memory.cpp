@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compile/occupancy.h"
 #include "lockstep/compile/program.h"
 #include "lockstep/graph/state.h"
 
@@ -89,27 +90,19 @@ class BufferAssignment {
 };
 
 /// Places the largest buffers first, each at the lowest offset that is free for its whole life. Returns the size.
-int64_t lay_out_arena(std::vector<Buffer>& buffers) {
+int64_t lay_out_arena(std::vector<Buffer>& buffers, int64_t node_count) {
   std::vector<Buffer*> waiting;
   for (Buffer& buffer : buffers) {
     if (buffer.region.block == Block::kArena && buffer.region.bytes > 0) waiting.push_back(&buffer);
   }
   std::ranges::stable_sort(waiting, std::greater{}, [](const Buffer* buffer) { return buffer->region.bytes; });
 
-  const auto offset_of = [](const Buffer* buffer) { return buffer->region.offset; };
-  const auto end_of = [](const Buffer* buffer) {
-    return round_up(buffer->region.offset + buffer->region.bytes, kTensorAlignment);
-  };
-  std::vector<const Buffer*> placed;  // Sorted by offset.
+  Occupancy occupancy(node_count + 1);  // The results live past the last node.
   int64_t arena_bytes = 0;
   for (Buffer* buffer : waiting) {
-    for (const Buffer* other : placed) {
-      if (other->last < buffer->first || buffer->last < other->first) continue;
-      if (end_of(buffer) <= offset_of(other)) break;
-      buffer->region.offset = std::max(offset_of(buffer), end_of(other));
-    }
-    placed.insert(std::ranges::upper_bound(placed, offset_of(buffer), {}, offset_of), buffer);
-    arena_bytes = std::max(arena_bytes, end_of(buffer));
+    const int64_t bytes = round_up(buffer->region.bytes, kTensorAlignment);
+    buffer->region.offset = occupancy.take_lowest({buffer->first, buffer->last + 1}, bytes);
+    arena_bytes = std::max(arena_bytes, buffer->region.offset + bytes);
   }
   return arena_bytes;
 }
@@ -119,7 +112,7 @@ int64_t lay_out_arena(std::vector<Buffer>& buffers) {
 Program plan_memory(Graph graph, const Target& target, std::span<const Value> results) {
   BufferAssignment assignment(graph, target, results);
   Program program{.graph = std::move(graph), .results = {results.begin(), results.end()}};
-  program.arena_bytes = lay_out_arena(assignment.buffers);
+  program.arena_bytes = lay_out_arena(assignment.buffers, std::ssize(program.graph.nodes));
   for (const int buffer : assignment.of_value) {
     program.values.push_back(buffer < 0 ? Region{} : assignment.buffers[buffer].region);
   }

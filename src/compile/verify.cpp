@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <deque>
+#include <limits>
 #include <map>
 
 #include "lockstep/compile/program.h"
@@ -14,54 +16,79 @@ bool overlap(const Region& a, const Region& b) {
   return a.block == b.block && std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes);
 }
 
-/// Walks through a program, keeping track of the values whose bytes are still as their producers left them.
+/// A number for each byte of the two blocks, at first 0. It keeps only the places at which the number changes.
+class ByteMarks {
+ public:
+  void set(const Region& region, int mark) {
+    if (region.bytes == 0) return;
+    std::map<int64_t, int>& steps = steps_[static_cast<int>(region.block)];
+    const auto next = steps.upper_bound(region.offset + region.bytes);
+    const int mark_after = std::prev(next)->second;
+    steps.erase(steps.lower_bound(region.offset), next);
+    steps.insert({{region.offset, mark}, {region.offset + region.bytes, mark_after}});
+  }
+
+  int highest(const Region& region) const {
+    const std::map<int64_t, int>& steps = steps_[static_cast<int>(region.block)];
+    int mark = 0;
+    if (region.bytes == 0) return mark;
+    for (auto step = std::prev(steps.upper_bound(region.offset));
+         step != steps.end() && step->first < region.offset + region.bytes; ++step) {
+      mark = std::max(mark, step->second);
+    }
+    return mark;
+  }
+
+ private:
+  static std::map<int64_t, int> all_zero() { return {{std::numeric_limits<int64_t>::min(), 0}}; }
+
+  std::array<std::map<int64_t, int>, 2> steps_{all_zero(), all_zero()};
+};
+
+/// Walks through a program, keeping track of the node that last wrote each byte. Nodes are counted from 1.
 class Verifier {
  public:
   Verifier(const Program& program, int64_t persistent_bytes)
-      : program_(program), persistent_bytes_(persistent_bytes), readers_left_(program.graph.value_count) {
-    for (const Value& result : program.results) ++readers_left_[result.id];
-    for (const Node& node : program.graph.nodes) {
-      for (const Value& input : node.inputs) {
-        if (input) ++readers_left_[input.id];
-      }
-    }
-  }
+      : program_(program), persistent_bytes_(persistent_bytes), producers_(program.graph.value_count) {}
 
   void visit(const Node& node, const Region& workspace) {
     if (node.op.as<ops::AllReduceWait>() != nullptr) finish_all_reduce(node);
     check_inputs(node, workspace);
     check_outputs(node, workspace);
 
-    for (const Value& input : node.inputs) {
-      if (input && --readers_left_[input.id] == 0) intact_.erase(input.id);
-    }
-    overwrite(workspace);
+    ++nodes_visited_;
+    writers_.set(workspace, nodes_visited_);
     for (const Value& output : node.outputs) {
       if (!output) continue;
-      if (node.has_kernel()) overwrite(region(output));
-      if (readers_left_[output.id] > 0) intact_.emplace(output.id, region(output));
+      if (node.has_kernel()) writers_.set(region(output), nodes_visited_);
+      producers_[output.id] = nodes_visited_;
     }
-    if (node.op.as<ops::AllReduceStart>() != nullptr) being_reduced_.push_back(node.outputs.front());
+    if (node.op.as<ops::AllReduceStart>() != nullptr) {
+      being_reduced_.push_back(node.outputs.front());
+      in_flight_.set(region(being_reduced_.back()), 1);
+    }
   }
 
   void finish() const {
     if (!being_reduced_.empty()) fail("an all-reduce is started but never waited for");
     for (const Value& result : program_.results) {
-      if (!intact_.contains(result.id)) fail("a result is overwritten before the program ends");
+      if (!is_intact(result)) fail("a result is overwritten before the program ends");
     }
   }
 
  private:
   const Region& region(const Value& value) const { return program_.values[value.id]; }
 
-  void overwrite(const Region& written) {
-    std::erase_if(intact_, [&](const auto& value) { return overlap(value.second, written); });
+  /// Whether its bytes are still as its producer left them.
+  bool is_intact(const Value& value) const {
+    return producers_[value.id] > 0 && writers_.highest(region(value)) <= producers_[value.id];
   }
 
   void finish_all_reduce(const Node& wait) {
     if (being_reduced_.empty() || being_reduced_.front().id != wait.inputs.front().id) {
       fail("it does not wait for the oldest all-reduce");
     }
+    in_flight_.set(region(being_reduced_.front()), 0);
     being_reduced_.pop_front();
   }
 
@@ -69,9 +96,7 @@ class Verifier {
     const int64_t limit = accessed.block == Block::kArena ? program_.arena_bytes : persistent_bytes_;
     if (accessed.offset < 0 || accessed.offset + accessed.bytes > limit) fail("a tensor lies outside its block");
     if (accessed.offset % kTensorAlignment != 0) fail("a tensor is not aligned");
-    for (const Value& bucket : being_reduced_) {
-      if (overlap(accessed, region(bucket))) fail("it touches a bucket during its all-reduce");
-    }
+    if (in_flight_.highest(accessed) > 0) fail("it touches a bucket during its all-reduce");
   }
 
   void check_inputs(const Node& node, const Region& workspace) const {
@@ -79,7 +104,7 @@ class Verifier {
     for (int slot = 0; slot < std::ssize(node.inputs); ++slot) {
       const Value& input = node.inputs[slot];
       if (!input) continue;
-      if (!intact_.contains(input.id)) fail("input {} is overwritten, or not yet written, when it is read", slot);
+      if (!is_intact(input)) fail("input {} is overwritten, or not yet written, when it is read", slot);
       if (overlap(region(input), workspace)) fail("input {} overlaps the workspace", slot);
       check_access(region(input));
     }
@@ -130,9 +155,11 @@ class Verifier {
 
   const Program& program_;
   int64_t persistent_bytes_;
-  std::vector<int> readers_left_;  // By value id.
-  std::map<int, Region> intact_;   // Only values that will be read again.
+  int nodes_visited_ = 0;
+  std::vector<int> producers_;  // By value id; 0 until the value is made.
+  ByteMarks writers_;
   std::deque<Value> being_reduced_;
+  ByteMarks in_flight_;  // 1 in those buckets.
 };
 
 }  // namespace

@@ -153,7 +153,8 @@ CudaConfig read_cuda(Section& in) {
   return {.tf32 = in.flag("tf32", false),
           .deterministic = in.flag("deterministic", true),
           .autotune = in.flag("autotune", true),
-          .graphs = in.flag("graphs", true)};
+          .graphs = in.flag("graphs", true),
+          .attention = static_cast<CudaConfig::Attention>(in.choice("attention", {"auto", "cudnn", "own"}, 0))};
 }
 
 }  // namespace

@@ -35,6 +35,8 @@ void passing_line(const std::string& line) { write(spdlog::level::info, line, /*
 
 void warning_line(const std::string& line) { write(spdlog::level::warn, "warning: " + line); }
 
+void unmuted_warning_line(const std::string& line) { write(spdlog::level::err, "warning: " + line); }
+
 void error_line(const std::string& line) { write(spdlog::level::err, "error: " + line); }
 
 }  // namespace lockstep::log

@@ -57,6 +57,12 @@ DecodingPlan::Pass plan_pass(DecodingPlan& plan, const LanguageModelConfig& mode
 
 }  // namespace
 
+Graphs DecodingPlan::graphs() const {
+  Graphs all{&step.program.graph, &round_weights.graph};
+  for (const Pass& prefill : prefills) all.push_back(&prefill.program.graph);
+  return all;
+}
+
 DecodingPlan plan_decoding(const LanguageModelConfig& model, const Target& target, const DecodingOptions& options) {
   DecodingPlan plan{.options = options, .vocabulary = model.vocabulary.value()};
   if (plan.translates()) {

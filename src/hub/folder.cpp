@@ -1,5 +1,7 @@
 #include "lockstep/hub/folder.h"
 
+#include <algorithm>
+
 #include "hub/descriptions.h"
 #include "hub/names.h"
 #include "hub/shards.h"
@@ -17,7 +19,7 @@ Config config_of(const Json& model) {
   return Config::from_resolved(config.dump());
 }
 
-Config read_config(const Path& folder, Naming& naming) {
+Config read_config_and_naming(const Path& folder, Naming& naming) {
   Json model;
   Config config = with_json(folder / kConfigFile, [&](const Json& description) {
     naming = description.contains("architecture") ? Naming::kTimm : Naming::kTransformers;
@@ -57,8 +59,19 @@ bool is_model_folder(const Path& folder) {
          !is_present(folder / "checkpoints");
 }
 
+bool has_weights(const Path& folder) {
+  std::error_code unreadable;
+  return std::any_of(std::filesystem::directory_iterator(folder, unreadable), {},
+                     [](const Path& file) { return file.extension() == ".safetensors"; });
+}
+
+Config read_config(const Path& folder) {
+  Naming naming{};
+  return read_config_and_naming(folder, naming);
+}
+
 ModelFolder::ModelFolder(const Path& folder)
-    : config_(read_config(folder, naming_)), weights_(std::make_shared<const Shards>(folder)) {}
+    : config_(read_config_and_naming(folder, naming_)), weights_(std::make_shared<const Shards>(folder)) {}
 
 const TensorTypes& ModelFolder::tensors() const { return weights_->tensors(); }
 

@@ -49,7 +49,8 @@ int64_t bytes_of(const Op& op, const Types& in, const Types& out) {
     return in[0].bytes() + 2 * size_of(out[0].dtype) * in[0].shape.elements();
   }
 
-  int64_t bytes = 0;
+  // Batch norm needs the statistics of all of x before it can normalise any.
+  int64_t bytes = is_one_of<BatchNorm>(op) ? in[BatchNorm::kX].bytes() : 0;
   for (const Types* types : {&in, &out}) {
     for (const TensorType& type : *types) bytes += type.bytes();
   }

@@ -69,8 +69,12 @@ Value add_sharded_update(const Scope& scope, const OptimizerConfig& config, std:
       prepare_update(scope, config, gather_block_norms(exchange, totals.gradients, sharding), totals);
   for (const State* parameter : parameters) {
     declare_whole_slots(scope, config, *parameter);
-    for (const StateRef& bucket : sharding.buckets)
-      update_share(scope, config, *parameter, share_of(bucket, sharding), step);
+    const State& gradient = states.at(gradient_name(parameter->name));
+    // From the bucket in which the gradient begins.
+    for (auto bucket = std::ranges::upper_bound(sharding.buckets, gradient.offset, {}, &StateRef::offset) - 1;
+         bucket != sharding.buckets.end() && bucket->offset < gradient.offset + gradient.type.bytes(); ++bucket) {
+      update_share(scope, config, *parameter, share_of(*bucket, sharding), step);
+    }
   }
 
   std::vector<Value> sent;

@@ -120,9 +120,10 @@ void add(Table& table, const char* name, const AttentionCase& attention, Toleran
 std::vector<bool> recover_attention_mask(Backend& backend, const AttentionOptions& options, const TensorType& qkv,
                                          const std::vector<double>& positions) {
   const auto build = [&](Example& example) {
-    const Value input = example.input("qkv", qkv);
+    // With a backward pass, since a backend may choose its kernel for both passes together.
+    const Value input = example.variable("qkv", qkv);
     const Value places = example.input("positions", i64({qkv.shape[0]}), cycle(positions));
-    example.output("y", example.emit(Op(SelfAttention{options}), {input, places}));
+    example.seed("y", example.emit(Op(SelfAttention{options}), {input, places}));
   };
   const Example probe(build, qkv.dtype);
   const Layout layout(qkv.shape, options);
@@ -155,6 +156,9 @@ void add_attention(Table& table) {
   add(table, "attention/causal_150", {2, 150, 2, 5});
   add(table, "attention/causal_heads_of_24", {2, 37, 3, 24});
   add(table, "attention/causal_depth_83", {1, 18, 2, 83});
+  // Whole tiles of cuDNN's, as real models have.
+  add(table, "attention/causal_256_depth_16", {2, 256, 1, 16});
+  add(table, "attention/causal_128_depth_128", {1, 128, 1, 128});
   add(table, "attention/full_1", {.samples = 1, .length = 1, .heads = 1, .depth = 3, .causal = false});
   add(table, "attention/full_heads_of_24", {.samples = 2, .length = 37, .heads = 3, .depth = 24, .causal = false});
   add(table, "attention/full_63", {.samples = 1, .length = 63, .heads = 2, .depth = 9, .causal = false});

@@ -286,6 +286,12 @@ std::vector<const Program*> JobPlan::programs() const {
   return all;
 }
 
+Graphs JobPlan::graphs() const {
+  Graphs all = decoding ? decoding->graphs() : Graphs{};
+  for (const Program* program : programs()) all.push_back(&program->graph);
+  return all;
+}
+
 int64_t JobPlan::total_memory_bytes() const {
   return std::transform_reduce(memory.begin(), memory.end(), int64_t{0}, std::plus{},
                                [](const MemoryItem& item) { return item.bytes; });

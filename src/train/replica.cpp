@@ -23,7 +23,7 @@ Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const 
       round_weights_(executor_.load(plan.round_weights)) {
   for (const BucketPrograms& bucket : plan.buckets) {
     buckets_.push_back({load(bucket.accumulate), load(bucket.accumulate_and_reduce), load(bucket.evaluate),
-                        work_of(bucket.accumulate_and_reduce).flops});
+                        work_of(bucket.accumulate_and_reduce, backend).flops});
   }
 }
 

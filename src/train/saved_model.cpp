@@ -12,8 +12,7 @@ namespace {
 /// What is wrong with each tensor, by its name.
 using Differences = std::map<std::string, std::string>;
 
-Differences differences_of(const Checkpoint& checkpoint, TensorTypes wanted) {
-  TensorTypes saved = checkpoint.model().tensors();
+Differences differences_of(TensorTypes saved, TensorTypes wanted) {
   for (const auto& entry : wanted) saved.try_emplace(entry.first);
   Differences differences;
   for (const auto& [name, type] : saved) {
@@ -35,9 +34,21 @@ void refuse_any(const Differences& differences, const Path& folder, const char* 
          fmt::join(named, "; "), remedy);
 }
 
-bool is_from_hub(const Path& model) { return !is_checkpoint(model) && hub::is_model_folder(model); }
+/// See SavedModel::check().
+std::set<std::string> check_but_for_head(Differences differences, const Path& folder, const Config& config,
+                                         const TensorTypes& wanted, SavedModel::Head head) {
+  std::set<std::string> afresh = tensors_under("head.", wanted);
+  // New prompts change what the head reads.
+  if (!has_prompts(config.model)) afresh.merge(tensors_under("prompts.", wanted));
+  const auto in_head = [&](const auto& difference) { return afresh.contains(difference.first); };
+  if (head == SavedModel::Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
+  refuse_any(differences, folder, "Leave the keys of `model` and data.image_size to it, or use another model");
+  return afresh;
+}
 
 }  // namespace
+
+bool is_from_hub(const Path& model) { return !is_checkpoint(model) && hub::is_model_folder(model); }
 
 SavedModel::SavedModel(const Path& model) : folder_(is_from_hub(model) ? model : find_model(model)) {
   if (is_from_hub(model)) {
@@ -48,14 +59,8 @@ SavedModel::SavedModel(const Path& model) : folder_(is_from_hub(model) ? model :
 }
 
 std::set<std::string> SavedModel::check(const TensorTypes& wanted, Head head) const {
-  Differences differences = hub_ ? hub_->differences(wanted) : differences_of(*checkpoint_, wanted);
-  std::set<std::string> afresh = tensors_under("head.", wanted);
-  // New prompts change what the head reads.
-  if (!has_prompts(Config::from_resolved(config()).model)) afresh.merge(tensors_under("prompts.", wanted));
-  const auto in_head = [&](const auto& difference) { return afresh.contains(difference.first); };
-  if (head == Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
-  refuse_any(differences, folder_, "Leave the keys of `model` and data.image_size to it, or use another model");
-  return afresh;
+  return check_but_for_head(hub_ ? hub_->differences(wanted) : differences_of(checkpoint_->model().tensors(), wanted),
+                            folder_, Config::from_resolved(config()), wanted, head);
 }
 
 std::vector<float> SavedModel::read(const std::string& name, const Shape& shape) const {
@@ -70,8 +75,13 @@ std::set<std::string> tensors_under(const std::string& prefix, const TensorTypes
   return names;
 }
 
+void check_described_model(const Path& folder, const Config& config, const TensorTypes& described,
+                           const TensorTypes& wanted) {
+  check_but_for_head(differences_of(described, wanted), folder, config, wanted, SavedModel::Head::kMayDiffer);
+}
+
 void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted) {
-  refuse_any(differences_of(checkpoint, wanted), checkpoint.folder(),
+  refuse_any(differences_of(checkpoint.model().tensors(), wanted), checkpoint.folder(),
              "Undo the change to the model, or start a new run");
 }
 

@@ -94,6 +94,7 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
 std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan,
                                           const EngineChoices& earlier_choices) {
   const Cluster& cluster = machine.cluster;
+  machine.prove_kernels(plan.graphs());
   const activity::Phase phase("preparing the kernels");
   // A core decodes images far faster than it trains on them.
   const int64_t usual_workers = machine.backend.has_own_memory() ? machine.threads : ceil_div(machine.threads, 8);
@@ -101,6 +102,7 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
   std::unique_ptr<Replica> replica;
   const auto allocate = [&] {
     if (replica) return;
+    machine.backend.prepare(plan.graphs());
     replica = std::make_unique<Replica>(task, plan, machine.backend, cluster, options);
   };
   if (EngineChoices* choices = machine.backend.engine_choices()) {

@@ -14,13 +14,13 @@ void Work::append(const Work& more, int64_t times) {
   product_bytes += times * more.product_bytes;
 }
 
-Work work_of(const Program& program) {
+Work work_of(const Program& program, const Target& target) {
   Work work;
   for (const Node& node : program.graph.nodes) {
     if (!node.has_kernel() || node.op.as<ops::AllReduceWait>() != nullptr) continue;
     if (node.op.as<ops::AllReduceStart>() != nullptr)
       work.exchanges.push_back({node.inputs[0].type.bytes(), work.flops});
-    const ops::Cost cost = ops::cost_of(node.op, types_of(node.inputs), types_of(node.outputs));
+    const ops::Cost cost = target.cost_of(node.op, types_of(node.inputs), types_of(node.outputs));
     ++work.launches;
     work.flops += cost.flops;
     work.bytes_by_op[std::string(node.op.name())] += cost.bytes;
@@ -29,12 +29,12 @@ Work work_of(const Program& program) {
   return work;
 }
 
-Work work_of_step(const JobPlan& plan, int64_t batch_size) {
+Work work_of_step(const JobPlan& plan, const Target& target, int64_t batch_size) {
   Work work;
-  work.append(work_of(plan.buckets.back().accumulate),
+  work.append(work_of(plan.buckets.back().accumulate, target),
               Deal{batch_size, plan.options.micro_batch_size, plan.options.ranks}.turns() - 1);
-  work.append(work_of(plan.buckets.back().accumulate_and_reduce));
-  work.append(work_of(plan.update));
+  work.append(work_of(plan.buckets.back().accumulate_and_reduce, target));
+  work.append(work_of(plan.update, target));
   return work;
 }
 

@@ -1,6 +1,7 @@
 #include "lockstep/train/weights.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "lockstep/core/log.h"
 #include "train/initial_values.h"
@@ -76,8 +77,8 @@ std::optional<Path> embedding_file_of(const Config& config) {
   return model != nullptr ? model->embedding_file : std::nullopt;
 }
 
-/// The file's only tensor, or the one that has the table's name.
-std::vector<float> read_embeddings(const Path& path, const Shape& shape) {
+/// The name of the file's only tensor, or of the one that has the table's name.
+std::string find_table(const Path& path, const Shape& shape) {
   if (path.extension() == ".npy") {
     refuse(R"({} must be converted first: safetensors.numpy.save_file({{"table": numpy.load(OLD).astype("f4")}}, NEW))",
            path.string());
@@ -90,7 +91,7 @@ std::vector<float> read_embeddings(const Path& path, const Shape& shape) {
     refuse("{} holds {}, and the model's vocabulary and width need {}", path.string(), to_string(table->second.shape),
            to_string(shape));
   }
-  return file.read_floats(table->first);
+  return table->first;
 }
 
 }  // namespace
@@ -124,8 +125,10 @@ FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Clus
     : config_(config), cluster_(cluster) {
   if (const std::optional<Path> file = embedding_file_of(config)) {
     cluster.on_root([&] {
-      embeddings_ = at_place("model.embedding_file",
-                             [&] { return read_embeddings(*file, plan.states.at(kTokenTable).logical_shape); });
+      embeddings_ = at_place("model.embedding_file", [&] {
+        const std::string table = find_table(*file, plan.states.at(kTokenTable).logical_shape);
+        return SafetensorsReader(*file).read_floats(table);
+      });
     });
   }
   if (!config.pretrained) return;
@@ -144,6 +147,24 @@ FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Clus
       log::info(
           "it has these classes in another order, so the head is started afresh; to keep it, state model.class_names");
     }
+  });
+}
+
+void check_first_weights(const Config& config, const JobPlan& plan, const Target& target) {
+  if (const std::optional<Path> file = embedding_file_of(config)) {
+    at_place("model.embedding_file", [&] { find_table(*file, plan.states.at(kTokenTable).logical_shape); });
+  }
+  if (!config.pretrained) return;
+  at_place("model.pretrained", [&] {
+    const Path& folder = *config.pretrained;
+    if (!is_from_hub(folder) || hub::has_weights(folder)) {
+      SavedModel(folder).check(model_tensors(plan.states), SavedModel::Head::kMayDiffer);
+      return;
+    }
+    const Config own = Config::from_resolved(hub::read_config(folder).resolved, {{"data.eval_samples", "1"}});
+    const JobPlan own_plan = plan_job(make_task(own, std::numeric_limits<int64_t>::max()), target,
+                                      {.purpose = Purpose::kEvaluation, .precision = plan.options.precision});
+    check_described_model(folder, own, model_tensors(own_plan.states), model_tensors(plan.states));
   });
 }
 

@@ -21,6 +21,18 @@ TEST_F(PlantedFault, AnIndexOffByOneFailsTheOpCases) { expect_wrong_ops("index_o
 
 TEST_F(PlantedFault, ATransposedOperandFailsTheOpCases) { expect_wrong_ops("transposed_operand", "linear/"); }
 
+TEST_F(PlantedFault, AWrongKernelRefusesTheJobsThatUseItBeforeStepOne) {
+  module = "dropped_barrier";
+  for (int start = 0; start < 2; ++start) {
+    const Outcome outcome = run_on_two_ranks(transformer_job("bf16") + Words{"--device", "cuda", "--output", "run"});
+    EXPECT_THAT(outcome.error(2), AllOf(HasSubstr("a kernel that this job needs is wrong"),
+                                        HasSubstr("embedding_grad in bf16"), HasSubstr("times the allowed error")));
+    EXPECT_FALSE(std::filesystem::exists(scratch / "run"));
+  }
+  module = "index_off_by_one";  // In pooling, which a Transformer does not use.
+  train(transformer_job() + set({"train.steps=1"}), "cuda", "run");
+}
+
 TEST_F(PlantedFault, ADroppedEventWaitSpoilsTheCaptureOrTheWeights) {
   module = "dropped_event_wait";
   EXPECT_THAT(run_on_two_ranks(resnet_job() + Words{"--device", "cuda"}).err, HasSubstr("a stream has not joined"));

@@ -14,6 +14,7 @@ class CudaQueue : public testing::Test {
  protected:
   void SetUp() override {
     setenv("LOCKSTEP_CUDA_MODULE", module_path("simulated").c_str(), /*replace=*/1);
+    setenv("XDG_CACHE_HOME", LOCKSTEP_SIMULATED_FOLDER "/cache", /*replace=*/1);
     unsetenv("CUDA_VISIBLE_DEVICES");
     ASSERT_EQ(cuda::survey().obstacle, "");
   }

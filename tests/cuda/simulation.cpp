@@ -20,7 +20,11 @@ std::string module_path(const std::string& name) { return LOCKSTEP_SIMULATED_FOL
 
 Words Simulation::rank(const Words& environment) const {
   // MPI keeps memory until the end, and a leak check needs ptrace, which containers often deny.
-  return Words{"env", "--unset=CUDA_VISIBLE_DEVICES", "--unset=NCCL_HOSTID", "ASAN_OPTIONS=detect_leaks=0",
+  return Words{"env",
+               "--unset=CUDA_VISIBLE_DEVICES",
+               "--unset=NCCL_HOSTID",
+               "ASAN_OPTIONS=detect_leaks=0",
+               "XDG_CACHE_HOME=" + cache.string(),
                "LOCKSTEP_CUDA_MODULE=" + module_path(module)} +
          environment + Words{module == "sanitized" ? LOCKSTEP_SIMULATED_FOLDER "/sanitized_lockstep" : program()};
 }
@@ -55,8 +59,13 @@ Words Simulation::transformer_job(const std::string& precision) {
   return small_job("smoke_transformer", precision) + set({"train.steps=4", "optimizer.epsilon=1e-4"});
 }
 
-Outcome Simulation::train(const Words& job, const std::string& device, const std::string& folder) const {
-  Outcome outcome = run_on_two_ranks(job + Words{"--device", device, "--output", folder});
+void Simulation::prove_kernels(const Words& job) const {
+  run_on_two_ranks(job + set({"train.steps=1", "output_dir=null"})).result();
+}
+
+Outcome Simulation::train(const Words& job, const std::string& device, const std::string& folder,
+                          const Words& environment) const {
+  Outcome outcome = run_on_two_ranks(job + Words{"--device", device, "--output", folder}, environment);
   EXPECT_EQ(outcome.result()["device"], device);
   return outcome;
 }

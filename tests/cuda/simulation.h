@@ -22,7 +22,10 @@ class Simulation : public Program {
   static Words resnet_job(const std::string& precision = "f32");
   static Words transformer_job(const std::string& precision = "f32");
   /// Trains on two ranks, or resumes.
-  Outcome train(const Words& job, const std::string& device, const std::string& folder) const;
+  Outcome train(const Words& job, const std::string& device, const std::string& folder,
+                const Words& environment = {}) const;
+  /// So that the job's next start runs nothing but the job.
+  void prove_kernels(const Words& job) const;
 
   /// Whether each loss that a run logged is within `share` of the expected one.
   testing::AssertionResult losses_agree(const std::string& folder, const std::string& expected_folder,
@@ -34,6 +37,8 @@ class Simulation : public Program {
                                     const Words& environment = {}) const;
 
   std::string module = "simulated";
+  /// The tests share one, so that each kernel is proved once. One that plants a fault in a library needs its own.
+  Path cache = LOCKSTEP_SIMULATED_FOLDER "/cache";
 
  private:
   static Words small_job(const std::string& name, const std::string& precision);

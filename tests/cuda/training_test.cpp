@@ -166,6 +166,7 @@ TEST_F(CudaTraining, OnlyRankZeroTunesAndOnlyInTheFirstLaunch) {
   const auto stored_engines = [&] {
     return Json::parse(read_file(newest_checkpoint("run") / "manifest.json"))["engines"];
   };
+  prove_kernels(resnet_job() + Words{"--device", "cuda"});
   train_traced(resnet_job() + Words{"--stop-after", "1"}, "first");
   const Json chosen = stored_engines();
   train_traced(resnet_job(), "second");

@@ -27,7 +27,7 @@ const std::array kModes{Mode{"f32", DType::kF32, {}}, Mode{"tf32", DType::kF32, 
                         Mode{"nondeterministic bf16", DType::kBF16, {.deterministic = false}}};
 
 bool any_builds(const Candidates& candidates) {
-  return std::ranges::any_of(candidates, [](const Candidate& build) { return build() != nullptr; });
+  return std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.build() != nullptr; });
 }
 
 /// The parameter names a file of the device properties that cuDNN reads.
@@ -43,7 +43,7 @@ class RealCudnn : public testing::TestWithParam<std::string> {
   void expect_plans(const Program& program, const Mode& mode) {
     for (const Node& node : program.graph.nodes) {
       const Types inputs = types_of(node.inputs);
-      if (is_one_of<ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>(node.op)) {
+      if (is_convolution(node.op)) {
         const ConvolutionLayout layout(node.op, inputs, types_of(node.outputs));
         const auto& [x, weight, y] = layout.operands;
         expect_plan(node, mode, layout,
@@ -51,7 +51,7 @@ class RealCudnn : public testing::TestWithParam<std::string> {
                                 layout.window.stride, layout.window.padding));
       } else if (is_one_of<ops::SelfAttention, ops::SelfAttentionGrad>(node.op)) {
         const AttentionLayout layout(node.op, inputs, CardTarget(card, mode.options));
-        if (!layout.suits_cudnn) continue;
+        if (!layout.obstacle.empty()) continue;
         expect_plan(node, mode, layout,
                     fmt::format("[{},{},{},{}], causal {}, dropout {}", layout.samples, layout.options.heads,
                                 layout.length, layout.depth, layout.options.causal, layout.options.dropout));

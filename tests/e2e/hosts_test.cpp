@@ -1,6 +1,8 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <map>
 #include <regex>
 #include <thread>
@@ -151,6 +153,32 @@ TEST_F(Hosts, ASecondJobFromTheOtherHostIsRefusedEvenWhereFlockDoesNotReach) {
 
   kill(first.id(), SIGUSR1);
   EXPECT_EQ(first.finish().status, 75);
+}
+
+TEST_F(Hosts, TheOtherHostGetsTheVariablesThatOurMessagesName) {
+  const char* libraries = std::getenv("LD_LIBRARY_PATH");
+  const Words forwarded{"NCCL_SOCKET_IFNAME=wire",
+                        "NCCL_DEBUG=WARN",
+                        "CUDNN_LOGLEVEL_DBG=2",
+                        "CUBLASLT_LOG_LEVEL=1",
+                        "LOCKSTEP_CUDA_MODULE=/a folder/module.so",
+                        "XDG_CACHE_HOME=/cache",
+                        "LD_LIBRARY_PATH=/cudnn:" + std::string(libraries != nullptr ? libraries : "/nccl")};
+  const Words kept{"NCCL_HOSTID=alpha", "CUDA_VISIBLE_DEVICES=3", "HF_TOKEN=secret"};
+  Process process = start(on_both("alpha", Words{"env"} + forwarded + kept + job("run") + set({"train.steps=1e9"})));
+  process.await(" loss ");
+
+  Words on_beta;
+  for (const int id : processes()) {
+    Words variables;
+    std::ifstream environment("/proc/" + std::to_string(id) + "/environ");
+    for (std::string variable; std::getline(environment, variable, '\0');) variables.push_back(variable);
+    if (std::ranges::count(variables, "OMPI_COMM_WORLD_RANK=1") > 0) on_beta = variables;
+  }
+  EXPECT_THAT(on_beta, testing::IsSupersetOf(forwarded));
+  EXPECT_THAT(on_beta, testing::Each(Not(testing::AnyOfArray(kept))));
+  kill(process.id(), SIGUSR1);
+  EXPECT_EQ(process.finish().status, 75);
 }
 
 TEST_F(Hosts, OneThatNeverAnswersEndsTheLaunch) {

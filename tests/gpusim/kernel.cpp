@@ -180,7 +180,8 @@ void run_grid(dim3 grid, dim3 block, const std::function<void()>& thread) {
 
 }  // namespace
 
-cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> thread) {
+cudaError_t launch(const cudaLaunchConfig_t& config, const char* signature, std::function<void()> thread) {
+  if (sticky_error != cudaSuccess) return sticky_error;
   const dim3 grid = config.gridDim;
   const dim3 block = config.blockDim;
   if (grid.z != 1 || block.y != 1 || block.z != 1 || config.dynamicSmemBytes > 0 || config.numAttrs > 0) {
@@ -190,7 +191,8 @@ cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> threa
     return refuse(cudaErrorInvalidConfiguration,
                   fmt::format("no card launches {} x {} blocks of {} threads", grid.x, grid.y, block.x));
   }
-  enqueue(config.stream, "a kernel", [grid, block, thread = std::move(thread)] { run_grid(grid, block, thread); });
+  enqueue(config.stream, std::string("a kernel, ") + signature,
+          [grid, block, thread = std::move(thread)] { run_grid(grid, block, thread); });
   return cudaSuccess;
 }
 

@@ -26,7 +26,7 @@ struct Site {
 };
 
 /// Checks the launch's size, and enqueues a call of `thread` for each thread of the grid.
-cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> thread);
+cudaError_t launch(const cudaLaunchConfig_t& config, const char* signature, std::function<void()> thread);
 
 /// All threads of the block must come to this same site.
 void wait_for_block(Site site);

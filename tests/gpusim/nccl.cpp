@@ -10,6 +10,7 @@
 #include <cstring>
 #include <memory>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "gpusim/cards.h"
@@ -23,6 +24,9 @@ struct ncclComm {
   int size = 1;
   std::int64_t calls = 0;
   ncclResult_t asynchronous_error = ncclSuccess;
+  bool connected = false;
+  void* buffers = nullptr;
+  std::minstd_rand switch_order;  ///< Alike on all ranks of a job, and different in each job.
 };
 
 namespace gpusim {
@@ -76,6 +80,21 @@ ncclResult_t join(ncclComm& comm, const ncclUniqueId& id) {
   return ncclSuccess;
 }
 
+/// NCCL connects an algorithm, and allocates its buffers, at its first use, unless it is told to do so at the start.
+/// Here small collectives have an algorithm that needs none.
+constexpr std::int64_t kMostOfASmallCollective = 256;
+
+ncclResult_t connect(ncclComm& comm) {
+  if (std::exchange(comm.connected, true)) return ncclSuccess;
+  const auto bytes = static_cast<std::size_t>(number_setting("GPUSIM_NCCL_BUFFER_MIB", 0)) << 20;
+  if (cudaMalloc(&comm.buffers, bytes) == cudaSuccess) return ncclSuccess;
+  return refuse_call(ncclUnhandledCudaError, "NCCL cannot connect inside a capture, or without memory");
+}
+
+bool sums_in_a_switch() {
+  return number_setting("GPUSIM_NCCL_SWITCH", 0) == 1 && number_setting("NCCL_NVLS_ENABLE", 2) != 0;
+}
+
 std::size_t bytes_of(std::size_t count, std::int64_t type) {
   return count * (type == ncclInt64 ? 8 : type == ncclBfloat16 ? 2 : 4);
 }
@@ -109,7 +128,8 @@ class Collective {
       std::memmove(output_, input_, bytes_of(call_.count, call_.type));
       return true;
     }
-    while (comm_.rank == number_setting("GPUSIM_NCCL_FROZEN_RANK", -1)) pause();
+    while (call_.count > kMostOfASmallCollective && comm_.rank == number_setting("GPUSIM_NCCL_FROZEN_RANK", -1))
+      pause();
     if (comm_.rank == number_setting("GPUSIM_NCCL_FAILING_RANK", -1)) comm_.asynchronous_error = ncclRemoteError;
     if (comm_.asynchronous_error != ncclSuccess) return false;
 
@@ -162,6 +182,12 @@ class Collective {
     const std::size_t bytes = bytes_of(call_.count, call_.type);
     std::byte* total = &inputs_[call_.kind == Kind::kReduceScatter ? bytes * comm_.rank : 0];
     for (int rank = 1; rank < comm_.size; ++rank) add(total, total + inputs_.size() / comm_.size * rank, bytes);
+    if (call_.type == ncclFloat32 && call_.count > kMostOfASmallCollective && sums_in_a_switch()) {
+      // Another order of the terms changes the lowest bit.
+      for (std::size_t at = 0; at < bytes; at += sizeof(float)) {
+        if (total[at] != std::byte{0}) total[at] ^= static_cast<std::byte>(comm_.switch_order() % 2);
+      }
+    }
     std::copy_n(total, bytes, output_);
   }
 
@@ -191,6 +217,7 @@ ncclResult_t enqueue_collective(Kind kind, const char* name, const void* input, 
       !is_device_range(output, bytes_of(count * (kind == Kind::kAllGather ? comm->size : 1), type))) {
     return refuse_call(ncclInvalidArgument, std::string(name) + " outside device memory");
   }
+  if (const ncclResult_t error = count > kMostOfASmallCollective ? connect(*comm) : ncclSuccess) return error;
   const auto call = std::make_shared<Collective>(kind, *comm, input, output, static_cast<std::int64_t>(count), type);
   enqueue_attempt(stream, name, [call] { return call->attempt(); });
   return ncclSuccess;
@@ -216,6 +243,9 @@ ncclResult_t ncclCommInitRank(ncclComm_t* result, int size, ncclUniqueId id, int
   if (rank < 0 || rank >= size) return refuse_call(ncclInvalidArgument, "NCCL's rank is out of range");
   auto comm = std::make_unique<ncclComm>(ncclComm{.rank = rank, .size = size});
   if (const ncclResult_t error = size > 1 ? join(*comm, id) : ncclSuccess) return error;
+  if (const ncclResult_t error = number_setting("NCCL_RUNTIME_CONNECT", 1) == 0 ? connect(*comm) : ncclSuccess)
+    return error;
+  comm->switch_order.seed(std::hash<std::string_view>{}({id.internal, sizeof(id.internal)}));
   *result = comm.release();
   return ncclSuccess;
 }
@@ -223,6 +253,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t* result, int size, ncclUniqueId id, int
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   finish_all_tasks();
   if (comm->peers != MPI_COMM_NULL) MPI_Comm_free(&comm->peers);
+  cudaFree(comm->buffers);
   delete comm;
   return ncclSuccess;
 }

@@ -12,8 +12,19 @@
 ///   GPUSIM_HALTED              While this is 1, the device takes work and runs none.
 ///   GPUSIM_HANGING_GRAPH       The graph launch of this number, from 1, begins with a kernel that never ends.
 ///   GPUSIM_TRACE               A folder, in which a file for each device lists what that device is asked to do.
-///   GPUSIM_NCCL_FROZEN_RANK    This rank freezes when its device reaches an all-reduce.
-///   GPUSIM_NCCL_FAILING_RANK   This rank's all-reduces end in an asynchronous error.
+///   GPUSIM_NCCL_FROZEN_RANK    This rank freezes when its device reaches a collective of over 256 elements.
+///   GPUSIM_NCCL_FAILING_RANK   This rank's collectives end in an asynchronous error.
+///   GPUSIM_NCCL_BUFFER_MIB     What NCCL takes of the device as it connects: 0.
+///   GPUSIM_NCCL_SWITCH         If 1, f32 sums go through a switch and do not repeat, unless NCCL_NVLS_ENABLE is 0.
+///
+/// These plant faults in all work whose name, as a trace shows it, contains their text. A kernel's name is the list of
+/// its parameters' types.
+///
+///   GPUSIM_REFUSED_WORK        The library offers no engine for it.
+///   GPUSIM_WRONG_WORK          The engine leaves the last row of each matrix product zero;
+///   GPUSIM_WRONG_EXTENT        if this is set, only of products with so many rows or columns.
+///   GPUSIM_FAULTING_WORK       It faults the device, which answers with an error from then on.
+///   GPUSIM_HANGING_WORK        It never ends.
 namespace gpusim {
 
 inline std::string text_setting(const char* name, const char* fallback) {
@@ -24,6 +35,11 @@ inline std::string text_setting(const char* name, const char* fallback) {
 inline int number_setting(const char* name, int fallback) {
   const char* value = std::getenv(name);
   return value != nullptr ? std::stoi(value) : fallback;
+}
+
+inline bool is_planted(const char* name, const std::string& work) {
+  const char* value = std::getenv(name);
+  return value != nullptr && work.find(value) != std::string::npos;
 }
 
 }  // namespace gpusim

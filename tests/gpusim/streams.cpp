@@ -106,8 +106,10 @@ void enqueue_attempt(cudaStream_t stream, const std::string& what, Attempt attem
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the capture moves it.
 void enqueue(cudaStream_t stream, const std::string& what, std::function<void()> work) {
   enqueue_attempt(stream, what, [what, work = std::move(work)] {
+    if (is_planted("GPUSIM_HANGING_WORK", what)) return false;
+    if (is_planted("GPUSIM_FAULTING_WORK", what)) sticky_error = cudaErrorIllegalAddress;
     try {
-      work();
+      if (sticky_error == cudaSuccess) work();
     } catch (const std::exception& error) {
       fault(what + ": " + error.what());
     }
@@ -158,6 +160,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  if (sticky_error != cudaSuccess) return sticky_error;
   *event = new CUevent_st{.timed = (flags & cudaEventDisableTiming) == 0};
   return cudaSuccess;
 }
@@ -184,8 +187,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   if (event->captured) return spoil_capture(cudaErrorCapturedEvent, "a query of an event recorded in a capture");
   if (const cudaError_t error = check_not_capturing("cudaEventQuery")) return error;
-  if (!event->record || is_finished(event->record->task)) return cudaSuccess;
-  return std::exchange(event->record->queried, true) && advance_to(event->record->task) ? cudaSuccess
+  if (!event->record || is_finished(event->record->task)) return sticky_error;
+  return std::exchange(event->record->queried, true) && advance_to(event->record->task) ? sticky_error
                                                                                         : cudaErrorNotReady;
 }
 

@@ -125,15 +125,14 @@ TEST(Auto, SavesMemoryOnlyAsFarAsItMustAndThenNamesTheLargestTensors) {
   };
   EXPECT_GE(job.plan.options.loss_chunk, 1024);
 
-  const JobPlan chunked = just_below(job.plan);
-  EXPECT_EQ(chunked.options.loss_chunk, 256);
-  EXPECT_FALSE(chunked.options.recompute);
-  const JobPlan recomputed = just_below(chunked);
+  const JobPlan recomputed = just_below(job.plan);
+  EXPECT_EQ(recomputed.options.loss_chunk, job.plan.options.loss_chunk);
   EXPECT_TRUE(recomputed.options.recompute);
-  EXPECT_FALSE(explain_misfit(recomputed, job.task, *job.backend, chunked.total_memory_bytes() - 1));
-  EXPECT_THAT(
-      explain_misfit(just_below(recomputed), job.task, *job.backend, recomputed.total_memory_bytes() - 1).value(),
-      HasSubstr("The largest tensors are the output of head, f32[1,256,16384] (16"));
+  EXPECT_EQ(just_below(recomputed).options.loss_chunk, 256);
+  const JobPlan leanest = plan_leanest(job.task, *job.backend, {});
+  EXPECT_FALSE(explain_misfit(leanest, job.task, *job.backend, recomputed.total_memory_bytes() - 1));
+  EXPECT_THAT(explain_misfit(just_below(leanest), job.task, *job.backend, leanest.total_memory_bytes() - 1).value(),
+              HasSubstr("The largest tensors are the output of head, f32[1,256,16384] (16"));
 }
 
 /// A source and a target of 2 tokens, and a pair of 30.

@@ -15,6 +15,8 @@ struct Placement {
   int ranks = 1;
   std::string hosts;     ///< Names with commas between them. Empty, like `hostfile`: this machine.
   std::string hostfile;  ///< In Open MPI's format.
+
+  bool spans_hosts() const { return !hosts.empty() || !hostfile.empty(); }
 };
 
 /// Replaces this process with an mpirun that starts this program, with `arguments`, on every rank.

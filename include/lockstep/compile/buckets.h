@@ -20,6 +20,7 @@ struct Bucket {
 };
 
 /// Starts each bucket's collective, in order, after the last node that writes into it, and waits for all at the end.
+/// The buckets' offsets must rise.
 void reduce_buckets(Graph& graph, std::span<const Bucket> buckets);
 
 }  // namespace lockstep

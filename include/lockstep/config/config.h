@@ -305,10 +305,12 @@ struct TrainConfig {
 
 /// See cuda::Options. The CPU backend ignores it.
 struct CudaConfig {
+  enum class Attention : std::uint8_t { kAuto, kCudnn, kOwn };
   bool tf32 = false;
   bool deterministic = false;
   bool autotune = false;
   bool graphs = false;
+  Attention attention = Attention::kAuto;
 };
 
 struct BestConfig {

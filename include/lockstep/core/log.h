@@ -15,7 +15,8 @@ void info_line(const std::string& line);
 /// For a terminal: the next line but an error takes its place. It must fit the width.
 void passing_line(const std::string& line);
 void warning_line(const std::string& line);
-/// Never muted: a rank that fails alone has to say so itself.
+/// Never muted: a rank that meets a fault alone has to say so itself.
+void unmuted_warning_line(const std::string& line);
 void error_line(const std::string& line);
 
 template <class... Args>

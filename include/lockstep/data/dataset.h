@@ -78,8 +78,8 @@ struct Reference {
 
 /// What `data` in a config stands for.
 struct Data {
-  std::unique_ptr<const Dataset> train;
-  std::unique_ptr<const Dataset> eval;  ///< May be null.
+  std::shared_ptr<const Dataset> train;
+  std::shared_ptr<const Dataset> eval;  ///< May be null.
   SampleLayout layout;
   std::optional<SampleLayout> other_eval_layout;  ///< Where evaluation has its own. Neither has buckets then.
   int64_t classes = 0;                            ///< All labels and tokens are below it.

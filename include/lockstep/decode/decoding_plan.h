@@ -36,6 +36,7 @@ struct DecodingPlan {
 
   bool translates() const { return options.source_capacity > 0; }
   int64_t memory_bytes() const { return states.bytes() + arena_bytes; }
+  Graphs graphs() const;
 
   DecodingOptions options;
   int64_t vocabulary = 0;

@@ -33,6 +33,18 @@ class Target {
   virtual int64_t workspace_bytes(const Node& node) const = 0;
   /// A bound on what a rank uses beyond its planned tensors: libraries, generated code, communication buffers.
   virtual int64_t reserve_bytes() const = 0;
+  /// With the passes over memory that only this device's kernels make.
+  virtual ops::Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) const {
+    return ops::cost_of(op, inputs, outputs);
+  }
+
+  struct Variant {
+    std::string key;
+    std::string value;
+    std::shared_ptr<const Target> target;
+  };
+  /// This device under each of its own settings that may save memory.
+  virtual std::vector<Variant> leaner_variants() const { return {}; }
 };
 
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
@@ -57,6 +69,9 @@ struct OwnMemory {
 /// For each problem that a backend has met, which of several engines it took. Engines round differently.
 using EngineChoices = std::map<std::string, int64_t>;
 
+/// All that a job will run.
+using Graphs = std::vector<const Graph*>;
+
 /// One rank's device.
 class Backend : public Target {
  public:
@@ -66,6 +81,9 @@ class Backend : public Target {
   virtual void upload(std::byte* destination, std::span<const std::byte> source) = 0;
   /// Waits for all earlier work.
   virtual void download(std::span<std::byte> destination, const std::byte* source) = 0;
+  /// Chooses how the ops will be computed, which may take as much memory as the largest of them. So call it before
+  /// the job's tensors are allocated; load() does it for the ops that have not been prepared.
+  virtual void prepare(const Graphs& /*graphs*/) {}
   /// May overwrite what the launches write, unless that is a state other than a sum, which each step restarts.
   virtual std::unique_ptr<Executable> load(std::vector<Launch> launches) = 0;
 
@@ -76,7 +94,7 @@ class Backend : public Target {
   /// What else, besides the inputs, decides the bits of a result: the hardware, the threads, the libraries.
   virtual std::string platform() const { return description(); }
   virtual OwnMemory own_memory() const { return {}; }
-  /// Null unless load() chooses engines by timing them. It keeps to the choices that it finds here, and adds its own.
+  /// Null unless prepare() chooses engines by timing them. It keeps to the choices found here, and adds its own.
   virtual EngineChoices* engine_choices() { return nullptr; }
 };
 

@@ -19,6 +19,12 @@ enum class Naming : std::uint8_t { kTransformers, kTimm };
 /// Whether the folder has a config.json of transformers or of timm.
 bool is_model_folder(const Path& folder);
 
+/// Whether any weights have been downloaded into it.
+bool has_weights(const Path& folder);
+
+/// ModelFolder::config(), which needs no weights.
+Config read_config(const Path& folder);
+
 /// Offers a folder's tensors under our names, and in our order of axes.
 class ModelFolder {
  public:

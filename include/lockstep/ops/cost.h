@@ -9,7 +9,7 @@ struct Cost {
   /// Of convolutions, matrix products and attention, with a multiply-add as two; 0 for all else. Attention counts only
   /// the keys that a query sees, and not the scores that its backward pass computes again.
   double flops = 0;
-  int64_t bytes = 0;  ///< If each input is read and each output written once.
+  int64_t bytes = 0;  ///< If each input is read and each output written as seldom as can be.
 };
 
 Cost cost_of(const Op& op, const Types& inputs, const Types& outputs);

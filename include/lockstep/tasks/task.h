@@ -34,8 +34,8 @@ using ObjectiveFunction = std::function<Objective(const Scope& scope, Value inpu
 /// A stretch of a run with data of its own. The optimizer and the schedule start anew with it, and it ends with an
 /// evaluation of all phases so far.
 struct Phase {
-  std::unique_ptr<const Dataset> train;
-  std::unique_ptr<const Dataset> eval;
+  std::shared_ptr<const Dataset> train;
+  std::shared_ptr<const Dataset> eval;
 };
 
 /// What a task keeps of the evaluation at the end of each phase. Checkpoints carry it.

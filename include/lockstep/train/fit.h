@@ -18,12 +18,19 @@ struct EarlierChoices {
 };
 
 /// Decides what the config leaves to "auto". The micro-batch shares the batch evenly among the ranks, in the fewest
-/// turns that fit. Where not even the least one fits, it tries smaller chunks of the loss, and then recomputing as
-/// well. If nothing fits, the plan is the last that was tried.
+/// turns that fit. Where not even the least one fits, it tries recomputing, and then smaller chunks of the loss. If
+/// nothing fits, the plan is the last that was tried.
 JobPlan plan_within(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes,
                     const EarlierChoices& earlier = {});
 
-/// If the plan does not fit: the sizes, the largest tensors, and what to change.
+/// With all that "auto" can do to save memory.
+JobPlan plan_leanest(const Task& task, const Target& target, PlanOptions options);
+
+/// The largest micro-batch up to `most` that fits, or 0.
+int64_t largest_that_fits(const Task& task, const Target& target, PlanOptions options, int64_t most,
+                          int64_t memory_bytes);
+
+/// If the plan does not fit: the sizes, the largest tensors, and each setting that has been planned and makes it fit.
 std::optional<std::string> explain_misfit(const JobPlan& plan, const Task& task, const Target& target,
                                           int64_t memory_bytes);
 

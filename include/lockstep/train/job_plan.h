@@ -72,6 +72,8 @@ struct JobPlan {
   std::vector<MemoryItem> memory;  ///< Of one rank, by category.
 
   std::vector<const Program*> programs() const;
+  /// Those of the programs, and of decoding.
+  Graphs graphs() const;
   int64_t total_memory_bytes() const;
   /// The categories and their total.
   Record memory_record() const;

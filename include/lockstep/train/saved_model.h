@@ -35,7 +35,13 @@ class SavedModel {
   std::optional<hub::ModelFolder> hub_;
 };
 
+bool is_from_hub(const Path& model);
+
 std::set<std::string> tensors_under(const std::string& prefix, const TensorTypes& tensors);
+
+/// SavedModel::check() for a folder that has no weights: its `config` makes the `described` tensors.
+void check_described_model(const Path& folder, const Config& config, const TensorTypes& described,
+                           const TensorTypes& wanted);
 
 /// Refuses, naming the tensors, a checkpoint of another architecture.
 void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted);

@@ -17,6 +17,8 @@ struct Machine {
   int64_t free_memory_bytes;
   int64_t free_host_bytes;
   int threads;  ///< They compute on a CPU, and otherwise read samples.
+  /// Collective. Refuses a job that needs a kernel which is wrong on this device.
+  std::function<void(const Graphs&)> prove_kernels = [](const Graphs&) {};
 };
 
 /// The stages between a config and a replica. Each is collective, and a refusal on any rank reaches all.

@@ -21,9 +21,9 @@ struct Work {
   std::vector<Exchange> exchanges;
 };
 
-Work work_of(const Program& program);
+Work work_of(const Program& program, const Target& target);
 
 /// Of rank 0, in the longest bucket.
-Work work_of_step(const JobPlan& plan, int64_t batch_size);
+Work work_of_step(const JobPlan& plan, const Target& target, int64_t batch_size);
 
 }  // namespace lockstep

@@ -34,6 +34,9 @@ class FirstWeights {
   std::vector<float> embeddings_;  // Likewise, and only if there is a file.
 };
 
+/// Refuses what FirstWeights would, and reads no weights. A pretrained model needs only its config.json.
+void check_first_weights(const Config& config, const JobPlan& plan, const Target& target);
+
 /// Collective; `checkpoint` is null except on rank 0. The state of another kind of optimizer is left out, with a
 /// warning.
 void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint);

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <sstream>
 
+#include "lockstep/backend/cuda/card_assignment.h"
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/core/activity.h"
-#include "lockstep/core/units.h"
+#include "lockstep/core/log.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -79,27 +81,69 @@ class ClusterRanks final : public Ranks {
     action();
   }
   void pulse() const override { activity::pulse(); }
+  void inform(const std::string& line) const override { log::info_line(line); }
+  /// The other ranks follow rank 0's choices, so they only have something to say where their card differs.
+  void warn(const std::string& line) const override {
+    log::unmuted_warning_line(cluster_.is_root() ? line : cluster_.describe(rank()) + ": " + line);
+  }
   [[noreturn]] void abort(const std::exception& error) const override { cluster_.abort(error); }
 
  private:
   const Cluster& cluster_;
 };
 
-/// Collective. NCCL tells ranks apart by host and card, and NCCL_HOSTID stands in for the host.
-void refuse_shared_cards(const Card& card, int index, const Cluster& cluster) {
-  const std::vector<std::string> claims =
-      cluster.gather(fmt::format("{} {} {}", cluster.host(), card.uuid, environment("NCCL_HOSTID")));
-  std::map<std::string, int> owners;
-  for (int rank = 0; rank < cluster.size(); ++rank) {
-    const int owner = owners.emplace(claims[rank], rank).first->second;
-    if (owner == rank) continue;
-    const std::string message = fmt::format(
-        "{} would share card {} ({}) with {}, and sees {}; start one rank for each card, or give each a card of its "
-        "own in CUDA_VISIBLE_DEVICES",
-        cluster.describe(rank), index, card.name, cluster.describe(owner),
-        count_of(std::ssize(survey().cards), "card"));
-    throw SharedError(ExitStatus::kRefused, cluster.broadcast(message, rank));
+/// A job of one rank, within a rank of another.
+class LoneRank final : public Ranks {
+ public:
+  explicit LoneRank(const Cluster& cluster) : cluster_(cluster) {}
+
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  std::string broadcast(std::string text) const override { return text; }
+  void together(const std::function<void()>& action) const override { action(); }
+  void wait(const std::function<void()>& action) const override { action(); }
+  void pulse() const override { activity::pulse(); }
+  void inform(const std::string& /*line*/) const override {}
+  void warn(const std::string& /*line*/) const override {}
+  [[noreturn]] void abort(const std::exception& error) const override { cluster_.abort(error); }
+
+ private:
+  const Cluster& cluster_;
+};
+
+/// NCCL reads its settings from the environment, once.
+void set_up_nccl(const Options& options) {
+  // Else it makes an algorithm's buffers and connections at their first use: inside a capture, and after the free
+  // memory has been measured.
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/1);
+  setenv("NCCL_COMM_BLOCKING", "1", /*replace=*/1);  // We take no call to be still in progress.
+  if (!options.deterministic) return;
+  // These sum inside a switch, in an order that may change from call to call.
+  for (const char* variable : {"NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE"}) {
+    if (const std::string stated = environment(variable); !stated.empty() && stated != "0") {
+      log::warn("{}={} is ignored, since its sums do not repeat; to use it, set cuda.deterministic to false", variable,
+                stated);
+    }
+    setenv(variable, "0", /*replace=*/1);
   }
+}
+
+std::size_t hash_of_file(const fs::path& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return std::hash<std::string_view>{}(bytes.view());
+}
+
+/// Its name changes with the build, the kind of card and each library.
+fs::path notes_file(const Card& card) {
+  std::string identity = fmt::format("{} {} {} {}", hash_of_file("/proc/self/exe"), hash_of_file(module_path()),
+                                     card.name, card.compute_capability);
+  for (const Library& library : survey().libraries) {
+    identity += fmt::format(" {} {}", library.loaded, fs::path(library.path).filename().string());
+  }
+  const std::string stated = environment("XDG_CACHE_HOME");
+  const fs::path cache = stated.starts_with('/') ? stated : environment("HOME") + "/.cache";
+  return cache / fmt::format("lockstep/sm_{}-{:016x}.txt", card.compute_capability, std::hash<std::string>{}(identity));
 }
 
 }  // namespace
@@ -135,10 +179,21 @@ const Survey& survey() {
 }
 
 std::unique_ptr<Backend> make_backend(const Options& options, const Cluster& cluster) {
-  // A launcher may show each rank only its own card, which is then number 0.
-  const int index = cluster.rank_on_this_host() % static_cast<int>(survey().cards.size());
-  refuse_shared_cards(survey().cards[index], index, cluster);
-  return load_module().make_backend(index, options, std::make_shared<ClusterRanks>(cluster));
+  const activity::Phase phase("starting the cards");
+  refuse_shared_cards(survey().cards, cluster);
+  if (cluster.size() > 1) set_up_nccl(options);
+  return load_module().make_backend(card_of_rank(survey().cards, cluster), options,
+                                    std::make_shared<ClusterRanks>(cluster), card_notes(cluster));
+}
+
+std::unique_ptr<Backend> make_lone_backend(const Options& options, const Cluster& cluster) {
+  return load_module().make_backend(card_of_rank(survey().cards, cluster), options, std::make_shared<LoneRank>(cluster),
+                                    card_notes(cluster));
+}
+
+CardNotes& card_notes(const Cluster& cluster) {
+  static CardNotes notes(notes_file(survey().cards[card_of_rank(survey().cards, cluster)]));
+  return notes;
 }
 
 }  // namespace lockstep::cuda

@@ -6,7 +6,7 @@
 namespace lockstep::cuda {
 namespace {
 
-/// The kernels that the libraries load, the captured graphs, and what NCCL adds as it meets new sizes.
+/// The kernels that the libraries load, and the captured graphs. NCCL has its buffers before memory is measured.
 constexpr int64_t kLibraryReserve = 384 * kMebibyte;
 
 template <class T>
@@ -16,6 +16,8 @@ int64_t measure(const T& op, const Node& node, const CardTarget& target) {
   if ((LinearOp<T> || ConvolutionOp<T>)&&inputs[0].dtype == DType::kBF16 && !target.prefers_bf16()) {
     refuse("{} has no bf16 arithmetic, which starts with Ampere; use --precision f32", target.card().name);
   }
+  const bool forces_cudnn = target.options().attention == Options::Attention::kCudnn;
+  if (OneOf<T, ops::Attention> && forces_cudnn) refuse_forced_cudnn("this model's attention has only our own kernel");
 
   if constexpr (LinearOp<T>) {
     const LinearLayout layout(inputs, outputs);
@@ -24,7 +26,9 @@ int64_t measure(const T& op, const Node& node, const CardTarget& target) {
     const ConvolutionLayout layout(node.op, inputs, outputs);
     return layout.engine_offset + layout.engine_bytes;
   } else if constexpr (AttentionOp<T>) {
-    return AttentionLayout(node.op, inputs, target).workspace_bytes();
+    const AttentionLayout layout(node.op, inputs, target);
+    if (forces_cudnn && !layout.obstacle.empty()) refuse_forced_cudnn(layout.obstacle);
+    return layout.workspace_bytes();
   } else if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormGradSums>) {
     return column_sums_bytes(inputs[T::kX].shape);
   } else if constexpr (OneOf<T, ops::Attention>) {
@@ -81,5 +85,15 @@ double CardTarget::peak_flops(DType precision) const {
 int64_t CardTarget::workspace_bytes(const Node& node) const { return measure_any(ops::AllOps{}, node, *this); }
 
 int64_t CardTarget::reserve_bytes() const { return kLibraryReserve + 2 * options_.staging_bytes; }
+
+// cuDNN's deterministic attention stores a gradient for each pair of tokens, and neither of these does.
+std::vector<Target::Variant> CardTarget::leaner_variants() const {
+  Options nondeterministic = options_;
+  nondeterministic.deterministic = false;
+  Options own_attention = options_;
+  own_attention.attention = Options::Attention::kOwn;
+  return {{"cuda.deterministic", "false", std::make_shared<CardTarget>(card_, nondeterministic)},
+          {"cuda.attention", "own", std::make_shared<CardTarget>(card_, own_attention)}};
+}
 
 }  // namespace lockstep::cuda

@@ -1,5 +1,8 @@
 #include "backend/cuda/workspaces.h"
 
+#include <cmath>
+
+#include "lockstep/core/error.h"
 #include "lockstep/graph/state.h"
 
 namespace lockstep::cuda {
@@ -13,6 +16,39 @@ int64_t aligned(int64_t bytes) { return round_up(bytes, kTensorAlignment); }
 const ops::AttentionOptions& options_of(const Op& op) {
   const auto* forward = op.as<ops::SelfAttention>();
   return forward != nullptr ? forward->options : op.as<ops::SelfAttentionGrad>()->options;
+}
+
+/// Problems that cuDNN accepts, and that PyTorch or TransformerEngine keep from it for its results.
+std::string find_known_fault(const AttentionLayout& layout, const CardTarget& target) {
+  const int generation = target.card().compute_capability / 10;
+  const float sixteenths = 16 * layout.options.dropout;
+  if (generation == 10 && sixteenths != std::round(sixteenths)) {
+    return "on this card cuDNN rounds the rate of dropout to sixteenths";
+  }
+  if (!layout.backward) return {};
+  if (generation == 12 && target.options().deterministic) {
+    return "on this card cuDNN's backward pass is not known to repeat (cuda.deterministic)";
+  }
+  if (generation == 9 && !layout.options.causal && layout.length % 128 == 64) {
+    return fmt::format("on this card cuDNN's backward pass can give NaN for {} tokens without a mask", layout.length);
+  }
+  return {};
+}
+
+std::string find_obstacle(const AttentionLayout& layout, const CardTarget& target) {
+  const Options& options = target.options();
+  const int generation = target.card().compute_capability / 10;
+  if (options.attention == Options::Attention::kOwn) return R"(cuda.attention is "own")";
+  if (layout.dtype != DType::kBF16 || generation < 8) return "cuDNN needs bf16, on Ampere or newer";
+  if (layout.depth % 8 != 0 || layout.depth > 128) {
+    return fmt::format("cuDNN needs heads of a multiple of 8 up to 128, and these have {}", layout.depth);
+  }
+  if (layout.length == 1) return "cuDNN needs more than one token";
+  if (layout.samples > 65535) return "cuDNN takes at most 65,535 samples at once";
+  if (generation == 10 && options.deterministic && layout.options.dropout > 0) {
+    return "on this card cuDNN has no dropout whose results repeat (cuda.deterministic)";
+  }
+  return options.attention == Options::Attention::kCudnn ? "" : find_known_fault(layout, target);
 }
 
 }  // namespace
@@ -61,6 +97,11 @@ ConvolutionLayout::ConvolutionLayout(const Op& op, const Types& inputs, const Ty
   engine_bytes = aligned(kLeastEngineBytes + x.padded.bytes() + y.padded.bytes() + partial_sums);
 }
 
+int64_t ConvolutionLayout::depth() const {
+  if (result == kWeight) return operands[kY].type.shape.rows();
+  return int64_t{window.size} * window.size * operands[left()].type.shape.back();
+}
+
 AttentionLayout::AttentionLayout(const Op& op, const Types& inputs, const CardTarget& target)
     : backward(op.as<ops::SelfAttentionGrad>() != nullptr), options(options_of(op)) {
   const TensorType& qkv = backward ? inputs[ops::SelfAttentionGrad::kQkv] : inputs[ops::SelfAttention::kQkv];
@@ -69,13 +110,11 @@ AttentionLayout::AttentionLayout(const Op& op, const Types& inputs, const CardTa
   length = qkv.shape[1];
   depth = qkv.shape.back() / 3 / options.heads;
 
-  const int generation = target.card().compute_capability / 10;
-  const bool deterministic = target.options().deterministic;
-  suits_cudnn = dtype == DType::kBF16 && generation >= 8 && depth % 8 == 0 && depth <= 128 && length > 1 &&
-                !(generation == 10 && deterministic && options.dropout > 0);
-  if (!suits_cudnn) return;
+  obstacle = find_obstacle(*this, target);
+  if (!obstacle.empty()) return;
 
   // The backward pass sums the queries' gradient in f32. To be deterministic it stores the scores' gradient instead.
+  const bool deterministic = target.options().deterministic;
   const int64_t tiled_length = round_up(length, 128);
   const int64_t bytes_of_a_query = 8 * (round_up(depth, 64) + 1) + (deterministic ? 2 * tiled_length : 0);
   engine_bytes =
@@ -84,7 +123,11 @@ AttentionLayout::AttentionLayout(const Op& op, const Types& inputs, const CardTa
 
 int64_t AttentionLayout::workspace_bytes() const {
   const int64_t own = backward ? samples * options.heads * length * size_of(DType::kF32) : 0;
-  return std::max(own, suits_cudnn ? kEngineOffset + engine_bytes : 0);
+  return std::max(own, obstacle.empty() ? kEngineOffset + engine_bytes : 0);
+}
+
+void refuse_forced_cudnn(const std::string& obstacle) {
+  refuse(R"(cuda.attention is "cudnn", but {}; set it to "auto")", obstacle);
 }
 
 }  // namespace lockstep::cuda

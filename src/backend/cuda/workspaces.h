@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string>
 
 #include "lockstep/backend/cuda/target.h"
 #include "lockstep/ops/all.h"
@@ -71,6 +72,8 @@ struct ConvolutionLayout {
   /// The two that are not the result, in the order in which both libraries take them.
   Role left() const { return result == kY ? kX : kY; }
   Role right() const { return result == kWeight ? kX : kWeight; }
+  /// The terms of each element of the result, those in the padding included.
+  int64_t depth() const;
 
   ops::Window window;
   Role result = kY;
@@ -87,6 +90,7 @@ struct AttentionLayout {
   /// `op` is a SelfAttention or its gradient.
   AttentionLayout(const Op& op, const Types& inputs, const CardTarget& target);
 
+  TensorType qkv() const { return {dtype, {samples, length, 3 * depth * options.heads}}; }
   int64_t workspace_bytes() const;
 
   bool backward;
@@ -95,9 +99,11 @@ struct AttentionLayout {
   int64_t samples;
   int64_t length;
   int64_t depth;
-  bool suits_cudnn;  ///< Both passes agree on it, since they must draw the same dropout mask.
+  std::string obstacle;  ///< Why this pass is not for cuDNN, of whatever version. Empty if it is.
   int64_t engine_bytes = 0;
 };
+
+[[noreturn]] void refuse_forced_cudnn(const std::string& obstacle);
 
 template <class T>
 concept LinearOp = OneOf<T, ops::Linear, ops::LinearGradInput, ops::LinearGradWeight>;
@@ -105,5 +111,10 @@ template <class T>
 concept ConvolutionOp = OneOf<T, ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>;
 template <class T>
 concept AttentionOp = OneOf<T, ops::SelfAttention, ops::SelfAttentionGrad>;
+
+inline bool is_linear(const Op& op) { return is_one_of<ops::Linear, ops::LinearGradInput, ops::LinearGradWeight>(op); }
+inline bool is_convolution(const Op& op) {
+  return is_one_of<ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>(op);
+}
 
 }  // namespace lockstep::cuda

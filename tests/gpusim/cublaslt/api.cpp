@@ -10,6 +10,7 @@
 #include "gpusim/cublaslt/matmul.h"
 #include "gpusim/cublaslt/refusal.h"
 #include "gpusim/device.h"
+#include "gpusim/settings.h"
 
 struct cublasLtContext {};  // NOLINT(readability-identifier-naming)
 
@@ -177,9 +178,22 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     const std::vector<Algorithm> algorithms = algorithms_for(problem_of(handle, description, a, b, c, d));
     *count = 0;
     for (std::size_t index = 0; index < algorithms.size() && *count < capacity; ++index) {
+      // As the real one is reported to answer for a matrix of one row or column.
+      require(!is_planted("GPUSIM_REFUSED_WORK", name_of(algorithms[index])), kInvalid, "there is no algorithm");
       if (!behind<Preference>(preference).admits(algorithms[index])) continue;
       results[(*count)++] = {.algo = {{index + 1}}, .workspaceSize = algorithms[index].workspace_bytes};
     }
+  });
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algorithm,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attribute, void* value,
+                                                    std::size_t bytes, std::size_t* written) {
+  return guarded([&] {
+    require(attribute == CUBLASLT_ALGO_CONFIG_ID, kUnsupported, "only an algorithm's id is simulated");
+    require(bytes == sizeof(std::int32_t), kInvalid, "a value must have the size of its attribute");
+    *static_cast<std::int32_t*>(value) = static_cast<std::int32_t>(algorithm->data[0]);
+    *written = bytes;
   });
 }
 

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <random>
 
+#include "gpusim/settings.h"
+
 namespace gpusim {
 namespace {
 
@@ -78,6 +80,8 @@ Floats multiply(const MatrixView& left, const MatrixView& right, const Arithmeti
       std::copy_n(sums.begin(), lanes, &product[row * right.columns + first]);
     }
   }
+  const int64_t extent = arithmetic.wrong ? number_setting("GPUSIM_WRONG_EXTENT", static_cast<int>(left.rows)) : 0;
+  if (extent == left.rows || extent == right.columns) std::fill(product.end() - right.columns, product.end(), 0.0F);
   return product;
 }
 

@@ -57,6 +57,7 @@ struct Arithmetic {
   Format operands = Format::kF32;
   Format partial_sums = Format::kF32;  ///< Where the pieces of a split sum are added up.
   bool repeatable = true;              ///< If not, every run adds in another order, as atomics do.
+  bool wrong = false;                  ///< See GPUSIM_WRONG_WORK.
 };
 
 /// Row by row, without gaps.

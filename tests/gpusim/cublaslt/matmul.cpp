@@ -4,6 +4,7 @@
 
 #include "gpusim/cublaslt/refusal.h"
 #include "gpusim/device.h"
+#include "gpusim/settings.h"
 
 namespace gpusim::cublaslt {
 namespace {
@@ -65,7 +66,9 @@ Arithmetic arithmetic_of(const Problem& problem, const Algorithm& algorithm) {
   const bool tf32 = problem.description.compute_type == CUBLAS_COMPUTE_32F_FAST_TF32 && compute_capability() >= 80;
   const bool sums_in_output_type = algorithm.reduction == CUBLASLT_REDUCTION_SCHEME_INPLACE ||
                                    algorithm.reduction == CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE;
-  return {tf32 ? Format::kTF32 : Format::kF32, sums_in_output_type ? problem.d.format : Format::kF32};
+  return {.operands = tf32 ? Format::kTF32 : Format::kF32,
+          .partial_sums = sums_in_output_type ? problem.d.format : Format::kF32,
+          .wrong = is_planted("GPUSIM_WRONG_WORK", name_of(algorithm))};
 }
 
 Floats load_matrix(const Layout& layout, const void* address) {
@@ -104,6 +107,11 @@ void compute(const Problem& problem, const Algorithm& algorithm, const Arguments
 
 }  // namespace
 
+std::string name_of(const Algorithm& algorithm) {
+  return "cublasLtMatmul, reduction " + std::to_string(algorithm.reduction) + ", alignment " +
+         std::to_string(algorithm.alignment);
+}
+
 std::vector<Algorithm> algorithms_for(const Problem& problem) {
   check_problem(problem);
   constexpr std::uint64_t kPieces = 2;
@@ -122,9 +130,7 @@ void enqueue_matmul(cudaStream_t stream, const Problem& problem, const Algorithm
                     const Arguments& arguments) {
   check_problem(problem);
   check_arguments(problem, algorithm, arguments);
-  const std::string what = "cublasLtMatmul, reduction " + std::to_string(algorithm.reduction) + ", alignment " +
-                           std::to_string(algorithm.alignment);
-  enqueue(stream, what, [=] { compute(problem, algorithm, arguments); });
+  enqueue(stream, name_of(algorithm), [=] { compute(problem, algorithm, arguments); });
 }
 
 }  // namespace gpusim::cublaslt

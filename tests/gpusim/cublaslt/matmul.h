@@ -3,6 +3,7 @@
 #include <cublasLt.h>
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "gpusim/cublaslt/arithmetic.h"
@@ -56,6 +57,9 @@ struct Arguments {
   void* workspace;
   std::uint64_t workspace_bytes;
 };
+
+/// As a trace shows it.
+std::string name_of(const Algorithm& algorithm);
 
 /// Those that a careless caller must not pick come first. The last needs neither workspace nor alignment.
 std::vector<Algorithm> algorithms_for(const Problem& problem);

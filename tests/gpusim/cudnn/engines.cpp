@@ -4,12 +4,14 @@
 #include <iterator>
 
 #include "gpusim/device.h"
+#include "gpusim/settings.h"
 
 namespace gpusim::cudnn {
 namespace {
 
 constexpr int64_t kPackedBytes = 16;
 constexpr int64_t kMoreThanAnyCard = int64_t{1} << 40;
+constexpr std::size_t kBackwardProducts = 5;
 constexpr auto kTensorCore = CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
 
 int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
@@ -65,7 +67,6 @@ void check_attention_tensors(const Operation& product) {
 
 // The workspaces are those of cuDNN 9.19, which aligns them itself: the frontend puts its own tensors in front.
 std::vector<Engine> attention_engines(const std::vector<Operation>& products) {
-  constexpr std::size_t kBackwardProducts = 5;
   const bool backward = products.size() == kBackwardProducts;
   const bool whole = products.size() == 1 && products[0].kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR;
   require(backward || whole || products.size() == 2, CUDNN_STATUS_NOT_SUPPORTED_GRAPH_PATTERN,
@@ -93,21 +94,32 @@ std::vector<Engine> attention_engines(const std::vector<Operation>& products) {
   return {ampere};
 }
 
-}  // namespace
-
-std::vector<Engine> engines_for(const std::vector<Operation>& graph) {
+bool is_convolution(const std::vector<Operation>& graph) {
   const auto kind = graph.front().kind;
-  if (graph.size() == 1 && (kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR ||
-                            kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR ||
-                            kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR)) {
-    return convolution_engines(graph.front());
-  }
+  return graph.size() == 1 && (kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR ||
+                               kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR ||
+                               kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR);
+}
+
+std::vector<Operation> products_of(const std::vector<Operation>& graph) {
   std::vector<Operation> products;
   std::ranges::copy_if(graph, std::back_inserter(products), [](const Operation& operation) {
     return operation.kind == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR ||
            operation.kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR;
   });
-  return attention_engines(products);
+  return products;
+}
+
+}  // namespace
+
+std::string name_of(const std::vector<Operation>& graph) {
+  if (is_convolution(graph)) return "a convolution";
+  return products_of(graph).size() == kBackwardProducts ? "attention backward" : "attention forward";
+}
+
+std::vector<Engine> engines_for(const std::vector<Operation>& graph) {
+  require(!is_planted("GPUSIM_REFUSED_WORK", name_of(graph)), CUDNN_STATUS_NOT_SUPPORTED, "there is no engine");
+  return is_convolution(graph) ? convolution_engines(graph.front()) : attention_engines(products_of(graph));
 }
 
 }  // namespace gpusim::cudnn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "gpusim/cudnn/operation.h"
@@ -15,6 +16,9 @@ struct Engine {
   int64_t workspace_alignment = 16;
   bool builds = true;  ///< The heuristics may name an engine whose plan then fails.
 };
+
+/// "a convolution", "attention forward" or "attention backward".
+std::string name_of(const std::vector<Operation>& graph);
 
 /// Those that a careless caller must not pick come first, and the last is the fallback. A graph that has no engine is
 /// refused with the reason.

@@ -6,6 +6,7 @@
 
 #include "gpusim/cudnn/engines.h"
 #include "gpusim/device.h"
+#include "gpusim/settings.h"
 
 namespace gpusim::cudnn {
 namespace {
@@ -118,8 +119,9 @@ void enqueue_plan(cudaStream_t stream, const Descriptor& plan, const Descriptor&
   require(bytes == 0 || (is_device_range(workspace, bytes) && is_aligned(workspace, engine.workspace_alignment)),
           CUDNN_STATUS_BAD_PARAM, "the plan needs " + std::to_string(bytes) + " aligned bytes of device workspace");
   const auto index = engine_in(plan).value<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
-  enqueue(stream, "cudnnBackendExecute, engine " + std::to_string(index),
-          [=] { run(operations, frame, workspace, bytes); });
+  const std::string what = "cudnnBackendExecute, engine " + std::to_string(index) + " of " + name_of(operations);
+  frame.arithmetic.wrong = is_planted("GPUSIM_WRONG_WORK", what);
+  enqueue(stream, what, [=] { run(operations, frame, workspace, bytes); });
 }
 
 }  // namespace gpusim::cudnn

@@ -12,6 +12,7 @@
 #include <cmath>
 #include <cstring>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 
 #include "gpusim/device.h"
@@ -79,6 +80,6 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   static_assert((sizeof(Parameters) + ... + 0) <= 4096, "older cards take no more than 4 KiB of arguments");
   return [&](Parameters... frozen) {
     if ((gpusim::is_host_pointer(frozen) || ...)) gpusim::fault("a kernel is given a pointer outside device memory");
-    return gpusim::launch(*config, [=] { kernel(frozen...); });
+    return gpusim::launch(*config, typeid(kernel).name(), [=] { kernel(frozen...); });
   }(std::forward<Arguments>(arguments)...);
 }

@@ -26,4 +26,10 @@ const Survey& survey();
 /// Collective, once no rank's survey has an obstacle. Each rank takes a card by its rank on the host.
 std::unique_ptr<Backend> make_backend(const Options& options, const Cluster& cluster);
 
+/// Another backend on this rank's card, which knows of no other rank and writes no log.
+std::unique_ptr<Backend> make_lone_backend(const Options& options, const Cluster& cluster);
+
+/// Of this rank's card, in the user's cache folder.
+CardNotes& card_notes(const Cluster& cluster);
+
 }  // namespace lockstep::cuda

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/backend/cuda/card_notes.h"
 #include "lockstep/backend/cuda/target.h"
 
 /// The boundary between the program and liblockstep_cuda.so, which alone links NVIDIA's libraries.
@@ -37,6 +38,9 @@ class Ranks {
   virtual void wait(const std::function<void()>& action) const = 0;
   /// Tells the watchdog of progress.
   virtual void pulse() const = 0;
+  /// Lines for the job's log.
+  virtual void inform(const std::string& line) const = 0;
+  virtual void warn(const std::string& line) const = 0;
   /// Any thread may call it.
   [[noreturn]] virtual void abort(const std::exception& error) const = 0;
 };
@@ -46,9 +50,9 @@ class Module {
   virtual ~Module() = default;
   /// Takes no memory on any card.
   virtual Survey survey() const = 0;
-  /// Collective. `card` is an index into the survey's cards.
-  virtual std::unique_ptr<Backend> make_backend(int card, const Options& options,
-                                                std::shared_ptr<const Ranks> ranks) const = 0;
+  /// Collective. `card` is an index into the survey's cards, and its `notes` must outlive the backend.
+  virtual std::unique_ptr<Backend> make_backend(int card, const Options& options, std::shared_ptr<const Ranks> ranks,
+                                                CardNotes& notes) const = 0;
 };
 
 }  // namespace lockstep::cuda

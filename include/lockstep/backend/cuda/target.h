@@ -19,13 +19,19 @@ struct Card {
 };
 
 struct Options {
+  enum class Attention : std::uint8_t { kAuto, kCudnn, kOwn };
+
   bool tf32 = false;          ///< Lets f32 convolutions and matrix products round their operands to 11 bits.
   bool deterministic = true;  ///< Only engines whose results repeat.
   bool autotune = true;       ///< Else the libraries' first suggestion.
   bool graphs = true;         ///< Else launch by launch, waiting for each, so that a fault names its layer.
+  Attention attention = Attention::kAuto;
   double timeout_seconds = 300;
   int64_t staging_bytes = 64 * kMebibyte;  ///< Of each of the two buffers between host and device.
 };
+
+/// A kind of card by its name, such as "h100" or "RTX 4090", or by its memory, such as "24GB". Refuses anything else.
+Card described_card(const std::string& text);
 
 /// Plans for a card without needing one, or any of NVIDIA's libraries.
 class CardTarget final : public Target {
@@ -39,6 +45,8 @@ class CardTarget final : public Target {
   bool has_own_memory() const override { return true; }
   int64_t workspace_bytes(const Node& node) const override;
   int64_t reserve_bytes() const override;
+  ops::Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) const override;
+  std::vector<Variant> leaner_variants() const override;
 
   const Card& card() const { return card_; }
   const Options& options() const { return options_; }

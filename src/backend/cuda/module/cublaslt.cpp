@@ -80,6 +80,13 @@ std::vector<cublasLtMatmulHeuristicResult_t> ask_heuristic(cublasLtHandle_t hand
   return found;
 }
 
+std::string name_of(const cublasLtMatmulAlgo_t& algorithm) {
+  std::int32_t id = 0;
+  std::size_t written = 0;
+  check_cublas(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_ID, &id, sizeof(id), &written));
+  return fmt::format("cuBLASLt's algorithm {}", id);
+}
+
 }  // namespace
 
 std::string to_string(const MatrixProduct& product) {
@@ -111,7 +118,7 @@ Candidates CublasLt::suggest(const MatrixProduct& product, int64_t workspace_byt
                                   at[MatrixProduct::kResult], of.result.get(), &algorithm, operands.workspace,
                                   workspace_bytes, stream_));
     };
-    candidates.emplace_back([engine = std::move(engine)] { return engine; });
+    candidates.push_back({name_of(suggestion.algo), [engine = std::move(engine)] { return engine; }});
   }
   return candidates;
 }

@@ -23,12 +23,13 @@ Card take_card(int index) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(int card, const CardTarget& target, const std::shared_ptr<const Ranks>& ranks)
+  CudaBackend(int card, const CardTarget& target, const std::shared_ptr<const Ranks>& ranks, CardNotes& notes)
       : card_(card), target_(target), communicator_(ranks, target.options().timeout_seconds) {
     ranks->together([&] {
       queue_.emplace(communicator_);
-      libraries_.emplace(target_, *queue_);
+      libraries_.emplace(target_, *queue_, communicator_.ranks(), notes);
     });
+    if (communicator_.has_peers()) run_each_collective();
     add_ops(ops::AllOps{});
   }
 
@@ -42,6 +43,11 @@ class CudaBackend final : public Backend {
   double peak_flops(DType precision) const override { return target_.peak_flops(precision); }
   int64_t workspace_bytes(const Node& node) const override { return target_.workspace_bytes(node); }
   int64_t reserve_bytes() const override { return target_.reserve_bytes(); }
+  std::vector<Variant> leaner_variants() const override { return target_.leaner_variants(); }
+
+  ops::Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) const override {
+    return target_.cost_of(op, inputs, outputs);
+  }
 
   DeviceMemory allocate(int64_t bytes) override {
     if (bytes == 0) return {};
@@ -61,13 +67,30 @@ class CudaBackend final : public Backend {
     staging().download(destination, source);
   }
 
+  void prepare(const Graphs& graphs) override {
+    const auto unplaced = [](const std::vector<Value>& values) {
+      std::vector<Tensor> tensors;
+      tensors.reserve(values.size());
+      for (const Value& value : values) tensors.push_back({nullptr, value.type});
+      return tensors;
+    };
+    std::vector<Launch> launches;
+    for (const Graph* graph : graphs) {
+      for (const Node& node : graph->nodes) {
+        launches.push_back({node.op, unplaced(node.inputs), unplaced(node.outputs), nullptr, node.path});
+      }
+    }
+    libraries_->prepare(launches);
+  }
+
   std::unique_ptr<Executable> load(std::vector<Launch> launches) override {
+    libraries_->prepare(launches);
     const auto bind_any = [this](const Launch& launch) { return (this->*binders_.at(launch.op.name()))(launch); };
-    return std::make_unique<CudaExecutable>(std::move(launches), bind_any, *queue_, communicator_,
-                                            target_.options().graphs);
+    return std::make_unique<CudaExecutable>(std::move(launches), bind_any, *queue_, communicator_, target_);
   }
 
   std::function<void()> fence() override {
+    if (device_abandoned) fail("the device has failed, and cannot be used again by this process");
     return [this, event = std::make_shared<Event>(mark(queue_->stream()))] { queue_->wait(*event); };
   }
 
@@ -96,17 +119,33 @@ class CudaBackend final : public Backend {
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this, stream] { communicator_.wait_for_oldest(stream); };
     } else if constexpr (LinearOp<T>) {
-      return libraries_->bind_linear(launch);
+      return libraries_->products().bind_linear(launch);
     } else if constexpr (ConvolutionOp<T>) {
-      return libraries_->bind_convolution(launch);
+      return libraries_->products().bind_convolution(launch);
     } else if constexpr (scalar::Serves<T>) {
       return [&launch, stream] { enqueue_scalar(launch, stream); };
     } else {
       if constexpr (AttentionOp<T>) {
-        if (Kernel fused = libraries_->bind_attention(launch)) return fused;
+        if (Kernel fused = libraries_->attention().bind(launch)) return fused;
       }
       return [&launch, stream] { enqueue(*launch.op.as<T>(), launch, stream); };
     }
+  }
+
+  /// So that NCCL has loaded its kernels before the free memory is measured, and so that a network that carries no
+  /// data shows before the job is planned.
+  void run_each_collective() {
+    const TensorType type = f32({kWarp * communicator_.ranks().size()});
+    DeviceMemory bucket;
+    communicator_.ranks().together([&] { bucket = allocate(type.bytes()); });
+    communicator_.with_deadline("connecting the ranks", [&] {
+      using enum ops::Collective;
+      for (const ops::Collective collective : {kAllReduce, kReduceScatter, kAllGather}) {
+        communicator_.start({bucket.get(), type}, collective, queue_->stream());
+        communicator_.wait_for_oldest(queue_->stream());
+      }
+      queue_->drain();
+    });
   }
 
   /// Made on first use, so that it comes out of the reserve and not out of the memory that a plan finds free.
@@ -137,11 +176,11 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cuda_backend(int card, const Options& options,
-                                           const std::shared_ptr<const Ranks>& ranks) {
+std::unique_ptr<Backend> make_cuda_backend(int card, const Options& options, const std::shared_ptr<const Ranks>& ranks,
+                                           CardNotes& notes) {
   Card taken;
   ranks->together([&] { taken = take_card(card); });
-  return std::make_unique<CudaBackend>(card, CardTarget(taken, options), ranks);
+  return std::make_unique<CudaBackend>(card, CardTarget(taken, options), ranks, notes);
 }
 
 }  // namespace lockstep::cuda

@@ -56,7 +56,9 @@ class CudnnGraph {
 
     Candidates candidates;
     for (int64_t index = 0; index < graph_->get_execution_plan_count(); ++index) {
-      candidates.emplace_back([=, graph = graph_, handle = device_.handle]() -> Engine {
+      std::string name;  // Such as eng5_k2=1_k14=3: the engine, then its knobs.
+      check_cudnn(graph_->get_plan_name_at_index(index, name));
+      const auto build = [=, graph = graph_, handle = device_.handle]() -> Engine {
         if (graph->build_plan_at_index(index).is_bad()) return {};
         if (graph->get_workspace_size_plan_at_index(index) > workspace_bytes) return {};
         return [=](const Operands& operands) {
@@ -66,7 +68,8 @@ class CudnnGraph {
           }
           check_cudnn(graph->execute_plan_at_index(handle, addresses, operands.workspace, index));
         };
-      });
+      };
+      candidates.push_back({"cuDNN's " + name.substr(0, name.find('_')), build});
     }
     return candidates;
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <string>
 #include <vector>
 
 namespace lockstep::cuda {
@@ -15,8 +16,12 @@ struct Operands {
 /// One of a library's ways to compute a problem. It puts the work on the stream of its library's handle.
 using Engine = std::function<void(const Operands&)>;
 
-/// Builds an engine, which takes a while. It gives an empty one if that engine will not do after all.
-using Candidate = std::function<Engine()>;
+struct Candidate {
+  /// "cuDNN's eng5". Candidates that differ only in their tiles and other knobs share it.
+  std::string name;
+  /// Takes a while. It gives an empty engine if this one will not do after all.
+  std::function<Engine()> build;
+};
 
 /// What a library suggests for a problem, the most promising first.
 using Candidates = std::vector<Candidate>;

@@ -10,9 +10,9 @@ class CudaModule final : public Module {
  public:
   Survey survey() const override { return take_survey(); }
 
-  std::unique_ptr<Backend> make_backend(int card, const Options& options,
-                                        std::shared_ptr<const Ranks> ranks) const override {
-    return make_cuda_backend(card, options, ranks);
+  std::unique_ptr<Backend> make_backend(int card, const Options& options, std::shared_ptr<const Ranks> ranks,
+                                        CardNotes& notes) const override {
+    return make_cuda_backend(card, options, ranks, notes);
   }
 };
 

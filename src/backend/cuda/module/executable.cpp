@@ -20,16 +20,17 @@ class NvtxRange {
 }  // namespace
 
 CudaExecutable::CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(const Launch&)>& bind,
-                               Queue& queue, const Communicator& communicator, bool uses_graph)
-    : launches_(std::move(launches)), queue_(queue), communicator_(communicator), uses_graph_(uses_graph) {
+                               Queue& queue, const Communicator& communicator, const CardTarget& target)
+    : launches_(std::move(launches)), queue_(queue), communicator_(communicator), target_(target) {
   for (const Launch& launch : launches_) kernels_.push_back(at_place(launch.path, [&] { return bind(launch); }));
 }
 
 void CudaExecutable::run() {
   if (launches_.empty()) return;
-  if (!uses_graph_) return communicator_.with_deadline("a program", [&] { enqueue_all([&] { queue_.drain(); }); });
+  if (!target_.options().graphs)
+    return communicator_.with_deadline("a program", [&] { enqueue_all([&] { queue_.drain(); }); });
 
-  // Not when it is loaded, which ranks do in turn: NCCL connects them the first time that it meets a bucket's size.
+  // Not when it is loaded, which ranks do in turn: NCCL may wait for the other ranks as it registers a bucket.
   if (!graph_) communicator_.with_deadline("preparing the all-reduces", [&] { capture(); });
   const NvtxRange range("graph up to " + launches_.back().path);
   check(cudaGraphLaunch(graph_.get(), queue_.stream()), "launching a graph");
@@ -46,7 +47,9 @@ std::vector<LaunchTime> CudaExecutable::run_timed() {
   std::vector<LaunchTime> times;
   times.reserve(launches_.size());
   for (std::size_t index = 0; index < launches_.size(); ++index) {
-    times.push_back(LaunchTime::of(launches_[index], seconds_between(marks[index], marks[index + 1])));
+    const Launch& launch = launches_[index];
+    times.push_back(LaunchTime::of(launch, seconds_between(marks[index], marks[index + 1])));
+    times.back().cost = target_.cost_of(launch.op, types_of(launch.inputs), types_of(launch.outputs));
   }
   return times;
 }
@@ -62,7 +65,7 @@ void CudaExecutable::enqueue_all(const std::function<void()>& after) {
 }
 
 void CudaExecutable::capture() {
-  // The stricter modes forbid allocating on this thread, which NCCL does as it connects.
+  // The stricter modes forbid allocating on this thread, which NCCL may do.
   check(cudaStreamBeginCapture(queue_.stream(), cudaStreamCaptureModeRelaxed), "capturing a graph");
   try {
     enqueue_all([] {});

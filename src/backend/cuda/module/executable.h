@@ -15,7 +15,7 @@ class CudaExecutable final : public Executable {
  public:
   /// `bind` may keep the address of the launch that it is given.
   CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(const Launch&)>& bind, Queue& queue,
-                 const Communicator& communicator, bool uses_graph);
+                 const Communicator& communicator, const CardTarget& target);
 
   void run() override;
   std::vector<LaunchTime> run_timed() override;
@@ -29,7 +29,7 @@ class CudaExecutable final : public Executable {
   std::vector<Kernel> kernels_;
   Queue& queue_;
   const Communicator& communicator_;
-  bool uses_graph_;
+  const CardTarget& target_;
   Handle<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
 };
 

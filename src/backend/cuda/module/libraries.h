@@ -1,35 +1,32 @@
 #pragma once
 
-#include "backend/cuda/module/cublaslt.h"
-#include "backend/cuda/module/cudnn_graph.h"
-#include "backend/cuda/module/executable.h"
-#include "backend/cuda/module/tuner.h"
+#include "backend/cuda/module/fused_attention.h"
+#include "backend/cuda/module/products.h"
 
 namespace lockstep::cuda {
 
 /// The card, the libraries' versions, and the options that bear on their engines.
 std::string describe_platform(const CardTarget& target);
 
-/// The ops that run on cuDNN and cuBLASLt. The kernels point into this object and into their launches.
+/// The handles of cuDNN and cuBLASLt, and the ops that run on them.
 class Libraries {
  public:
-  Libraries(const CardTarget& target, Queue& queue);
+  Libraries(const CardTarget& target, const Queue& queue, const Ranks& ranks, CardNotes& notes);
 
   EngineChoices& choices() { return tuner_.choices(); }
+  Products& products() { return products_; }
+  FusedAttention& attention() { return attention_; }
 
-  Kernel bind_linear(const Launch& launch);
-  Kernel bind_convolution(const Launch& launch);
-  /// Empty where cuDNN cannot do it.
-  Kernel bind_attention(const Launch& launch);
+  /// Chooses the engines of the launches, which need their types but no addresses yet.
+  void prepare(std::span<const Launch> launches);
 
  private:
-  CudnnDevice cudnn_device() const { return {cudnn_.get(), target_.card().compute_capability, {}}; }
-
-  const CardTarget& target_;
-  cudaStream_t stream_;
   Handle<cudnnHandle_t, cudnnDestroy> cudnn_;
+  CudnnDevice cudnn_device_;
   CublasLt cublas_;
-  Tuner tuner_;  // Last: its engines use the handles.
+  Tuner tuner_;  // After the handles, which its engines use.
+  Products products_;
+  FusedAttention attention_;
 };
 
 }  // namespace lockstep::cuda

@@ -1,5 +1,6 @@
 #include "backend/cuda/module/queue.h"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -13,18 +14,18 @@ constexpr std::chrono::microseconds kPollInterval{20};
 
 }  // namespace
 
-void Queue::wait(const Event& event) const {
-  Deadline deadline(communicator_.deadline_seconds());
-  while (!poll(event, deadline)) {
+void Queue::wait(const Event& event, double seconds) const {
+  Deadline deadline(seconds);
+  while (!poll(event, deadline, seconds)) {
     if (!communicator_.holds_up_the_device()) continue;
     communicator_.ranks().wait([&] {
-      while (communicator_.holds_up_the_device() && !poll(event, deadline)) continue;
+      while (communicator_.holds_up_the_device() && !poll(event, deadline, seconds)) continue;
     });
   }
   communicator_.ranks().pulse();
 }
 
-bool Queue::poll(const Event& event, Deadline& deadline) const {
+bool Queue::poll(const Event& event, Deadline& deadline, double seconds) const {
   if (const cudaError_t status = cudaEventQuery(event.get()); status != cudaErrorNotReady) {
     if (status != cudaSuccess) device_abandoned = true;
     check(status, "running a kernel");
@@ -36,7 +37,7 @@ bool Queue::poll(const Event& event, Deadline& deadline) const {
     fail(
         "the device has not finished a program in {:g} s (train.timeout_seconds); another rank has stopped, or a "
         "kernel hangs",
-        communicator_.timeout_seconds());
+        std::min(seconds, communicator_.timeout_seconds()));
   }
   std::this_thread::sleep_for(kPollInterval);
   return false;

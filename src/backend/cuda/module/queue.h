@@ -16,7 +16,8 @@ class Queue {
   cudaStream_t stream() const { return stream_.get(); }
 
   /// Fails on a fault of the device or of NCCL, and at the deadline.
-  void wait(const Event& event) const;
+  void wait(const Event& event) const { wait(event, communicator_.deadline_seconds()); }
+  void wait(const Event& event, double seconds) const;
   /// Waits for all that is on the stream. Each program gets a deadline of its own.
   void drain();
   /// Call it after launching a program. It keeps the host from running so far ahead that a launch would block.
@@ -24,7 +25,7 @@ class Queue {
 
  private:
   /// Whether the event has completed. If not, it has slept a little.
-  bool poll(const Event& event, Deadline& deadline) const;
+  bool poll(const Event& event, Deadline& deadline, double seconds) const;
 
   const Communicator& communicator_;
   Stream stream_ = make_stream();

@@ -1,6 +1,7 @@
 #include "backend/cuda/module/tuner.h"
 
 #include <limits>
+#include <optional>
 
 #include "lockstep/core/error.h"
 
@@ -8,74 +9,141 @@ namespace lockstep::cuda {
 namespace {
 
 constexpr int kTriesOfALibrary = 8;
-constexpr int kTimedRuns = 3;
 
-Engine build_at(const std::vector<Candidates>& libraries, int64_t place) {
-  for (const Candidates& candidates : libraries) {
-    if (place < std::ssize(candidates)) return candidates[place]();
-    place -= std::ssize(candidates);
-  }
-  return {};
-}
+/// On record for a problem that no library could compute. It lies past the end of any list.
+constexpr int64_t kNoEngine = 1'000'000;
 
 }  // namespace
 
-const Engine& Tuner::choose(const std::string& problem, const std::function<std::vector<Candidates>()>& suggest,
-                            const Operands& trial) {
-  Engine& engine = engines_[problem];
-  if (engine) return engine;
-
-  const std::vector<Candidates> libraries = suggest();
-  const std::string key = platform_ + ": " + problem;
-  if (choices_.contains(key)) engine = build_at(libraries, choices_[key]);
-  if (engine) {
-    engine(trial);
-  } else {
-    engine = search(key, libraries, trial);
-  }
-  return engine;
-}
-
-Engine Tuner::search(const std::string& key, const std::vector<Candidates>& libraries, const Operands& trial) {
-  // A library may build an engine, and only find that it cannot take the operands when it is asked to run it.
-  std::string complaint = "none fits the planned workspace";
-  const auto runs = [&](const Engine& engine) {
-    try {
-      engine(trial);
-      return true;
-    } catch (const Error& error) {
-      complaint = error.what();
-      return false;
-    }
+/// The search for one problem's engine.
+class Tuner::Search {
+ public:
+  struct Found {
+    Engine engine;
+    int64_t place = kNoEngine;
+    double seconds = std::numeric_limits<double>::infinity();
   };
 
-  Engine best;
-  double best_seconds = std::numeric_limits<double>::infinity();
-  int64_t first_place = 0;
-  for (const Candidates& candidates : libraries) {
-    for (int index = 0, tries = 0; index < std::ssize(candidates) && tries < kTriesOfALibrary; ++index) {
-      const Engine engine = candidates[index]();
-      if (!engine || !runs(engine)) continue;
-      ++tries;
-      const double seconds = autotune_ ? time(engine, trial) : 0;
-      if (seconds >= best_seconds) continue;
-      best = engine;
-      best_seconds = seconds;
-      choices_[key] = first_place + index;
-      if (!autotune_) return best;
+  // The trial gives up on a device that hangs before the watchdog does, so that there is time to leave the note.
+  Search(Tuner& tuner, const Problem& problem)
+      : tuner_(tuner),
+        problem_(problem),
+        notes_(tuner.notes_.read()),
+        trial_(tuner.queue_, tuner.options_.timeout_seconds / 2) {
+    problem.set_up(trial_);
+    trial_.finish();  // From here on, a fault is a library's.
+    for (const auto& suggest : problem.suggesters) {
+      Candidates& candidates = libraries_.emplace_back();
+      try {
+        candidates = suggest();
+      } catch (const std::exception& refusal) {
+        trial_.finish();
+        complaint_ = refusal.what();
+      }
     }
-    first_place += std::ssize(candidates);
   }
-  if (best) return best;
-  refuse("there is no engine for {} ({}); try a lower train.micro_batch_size, or another --precision", key, complaint);
-}
 
-double Tuner::time(const Engine& engine, const Operands& trial) {
-  const Event start = mark(queue_.stream(), /*timed=*/true);
-  for (int run = 0; run < kTimedRuns; ++run) engine(trial);
-  const Event end = mark(queue_.stream(), /*timed=*/true);
-  queue_.wait(end);
-  return seconds_between(start, end);
+  const std::string& complaint() const { return complaint_; }
+
+  Found at(int64_t place) {
+    int64_t index = place;
+    for (const Candidates& candidates : libraries_) {
+      if (index < std::ssize(candidates)) return {try_out(candidates[index], /*timed=*/false).engine, place};
+      index -= std::ssize(candidates);
+    }
+    return {};
+  }
+
+  /// The fastest, or without autotuning the first.
+  Found best() {
+    const bool autotune = tuner_.options_.autotune;
+    Found best;
+    int64_t first_place = 0;
+    for (const Candidates& candidates : libraries_) {
+      for (int index = 0, tries = 0; index < std::ssize(candidates) && tries < kTriesOfALibrary; ++index) {
+        Found found = try_out(candidates[index], /*timed=*/autotune);
+        if (!found.engine) continue;
+        ++tries;
+        found.place = first_place + index;
+        if (!autotune) return found;
+        if (found.seconds < best.seconds) best = found;
+      }
+      first_place += std::ssize(candidates);
+    }
+    return best;
+  }
+
+ private:
+  /// Has no engine unless it builds, runs and is right.
+  Found try_out(const Candidate& candidate, bool timed) {
+    // An engine that faults at one shape is likely to at others, and each fault costs a start.
+    const std::string fault_note = fmt::format("faults: {} in {}", candidate.name, problem_.op);
+    if (notes_.contains(fault_note)) {
+      pass_over(candidate, fmt::format("has faulted this kind of card before (noted in {})", notes_file()));
+      return {};
+    }
+    try {
+      const Engine engine = candidate.build();
+      if (!engine) return {};
+      if (const std::string error = trial_.check(engine); !error.empty()) {
+        pass_over(candidate, fmt::format("gives wrong results for {} ({})", problem_.name, error));
+        return {};
+      }
+      return {.engine = engine, .seconds = timed ? trial_.time(engine) : 0};
+    } catch (const std::exception& error) {
+      // A library may build an engine, and only find that it cannot take the operands when it is asked to run it.
+      complaint_ = error.what();
+    }
+    if (!has_lost_the_device()) return {};
+    const bool noted = tuner_.notes_.add(fault_note);
+    fail("{} has faulted the device in {}: {}. {}", candidate.name, problem_.name, complaint_,
+         noted ? "Start the job again, and that engine will be passed over"
+               : fmt::format("{} cannot be written, so set XDG_CACHE_HOME to a folder that can", notes_file()));
+  }
+
+  /// After a library's error. CUDA's own error is the better complaint then.
+  bool has_lost_the_device() {
+    try {
+      if (!device_abandoned) trial_.finish();
+    } catch (const Error& fault) {
+      device_abandoned = true;
+      complaint_ = fault.what();
+    }
+    return device_abandoned;
+  }
+
+  void pass_over(const Candidate& candidate, const std::string& reason) {
+    complaint_ = candidate.name + " " + reason;
+    if (tuner_.is_news(candidate.name + problem_.op)) {
+      tuner_.ranks_.warn(fmt::format("{}: {}, so it is passed over", problem_.op, complaint_));
+    }
+  }
+
+  std::string notes_file() const { return tuner_.notes_.file().string(); }
+
+  Tuner& tuner_;
+  const Problem& problem_;
+  const std::set<std::string> notes_;
+  Trial trial_;
+  std::vector<Candidates> libraries_;
+  std::string complaint_ = "the library suggests none that fits the planned workspace";
+};
+
+Tuner::Tuner(const Queue& queue, const Ranks& ranks, CardNotes& notes, std::string platform, const Options& options)
+    : queue_(queue), ranks_(ranks), notes_(notes), platform_(std::move(platform)), options_(options) {}
+
+const Choice& Tuner::choose(const Problem& problem) {
+  if (const auto known = chosen_.find(problem.name); known != chosen_.end()) return known->second;
+
+  const std::string key = platform_ + ": " + problem.name;
+  const std::optional on_record = choices_.contains(key) ? std::optional(choices_[key]) : std::nullopt;
+  if (on_record == kNoEngine) return chosen_[problem.name] = {.complaint = "none would do when this run began"};
+
+  Search search(*this, problem);
+  Search::Found found = on_record ? search.at(*on_record) : Search::Found{};
+  if (!found.engine) found = search.best();
+  choices_[key] = found.place;
+  return chosen_[problem.name] = {found.engine, search.complaint()};
 }
 
 }  // namespace lockstep::cuda

@@ -1,39 +1,55 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
-#include "backend/cuda/module/engine.h"
-#include "backend/cuda/module/queue.h"
-#include "lockstep/device/backend.h"
+#include "backend/cuda/module/trial.h"
+#include "lockstep/backend/cuda/card_notes.h"
 
 namespace lockstep::cuda {
 
-/// Chooses an engine for each problem, once: the one on record, or else the fastest. A choice is a place in the list of
-/// suggestions, which is the same wherever the card and the libraries are.
+/// An op at particular shapes, as a library sees it.
+struct Problem {
+  std::string op;
+  std::string name;
+  /// One for each library that may be able to compute it.
+  std::vector<std::function<Candidates()>> suggesters;
+  std::function<void(Trial&)> set_up;
+};
+
+struct Choice {
+  Engine engine;
+  std::string complaint;  ///< Why there is no engine, if it is empty.
+};
+
+/// Chooses an engine for each problem, once: the one on record, or else the fastest. Either must first give the right
+/// results in a trial, which also loads its code before any capture. On record is a place in the list of suggestions,
+/// which is the same wherever the card and the libraries are.
 class Tuner {
  public:
   /// `platform` names the card, the libraries' versions and the options that bear on their suggestions.
-  Tuner(Queue& queue, std::string platform, bool autotune)
-      : queue_(queue), platform_(std::move(platform)), autotune_(autotune) {}
+  Tuner(const Queue& queue, const Ranks& ranks, CardNotes& notes, std::string platform, const Options& options);
 
   EngineChoices& choices() { return choices_; }
 
-  /// `suggest` gives a list for each library that can compute the problem. Engines run on `trial`, whose inputs may
-  /// hold anything and whose results are lost. The chosen one runs at least once, so its code is loaded before a
-  /// capture.
-  const Engine& choose(const std::string& problem, const std::function<std::vector<Candidates>()>& suggest,
-                       const Operands& trial);
+  /// Fails if an engine faults the device, and leaves a note by which later jobs pass it over.
+  const Choice& choose(const Problem& problem);
+
+  /// True the first time for each topic. A fault of a library shows in every layer, and the log tells it once.
+  bool is_news(const std::string& topic) { return told_.insert(topic).second; }
 
  private:
-  Engine search(const std::string& key, const std::vector<Candidates>& libraries, const Operands& trial);
-  double time(const Engine& engine, const Operands& trial);
+  class Search;
 
-  Queue& queue_;
+  const Queue& queue_;
+  const Ranks& ranks_;
+  CardNotes& notes_;
   std::string platform_;
-  bool autotune_;
+  Options options_;
   EngineChoices choices_;
-  std::map<std::string, Engine> engines_;
+  std::map<std::string, Choice> chosen_;
+  std::set<std::string> told_;
 };
 
 }  // namespace lockstep::cuda

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backend/cuda/module/engine.h"
+#include "backend/cuda/module/queue.h"
+
+namespace lockstep::cuda {
+
+/// A problem at its full size, on random inputs in memory of its own, with the right results at sampled places.
+class Trial {
+ public:
+  /// Every wait ends in a failure after `patience_seconds`.
+  Trial(const Queue& queue, double patience_seconds);
+
+  cudaStream_t stream() const { return queue_.stream(); }
+
+  /// Setting it up.
+  /// @{
+  Tensor add_tensor(const TensorType& type);
+  /// Its elements are multiples of `unit`, from -`most` to `most` of them.
+  Tensor add_input(const TensorType& type, int most, float unit = 1);
+  std::byte* add_workspace(int64_t bytes);
+  /// An engine must be right on each call's operands. `prepare` runs right before it.
+  void add_call(
+      Operands operands, std::function<void()> prepare = [] {});
+  /// The root of the mean square of the differences from the `samples` may be `share` of their own plus `floor`.
+  void expect(const Tensor& result, std::vector<double> samples, double share, double floor = 0);
+  /// @}
+
+  /// What a tensor holds at its sampled places, once the work so far is done.
+  std::vector<double> sample(const Tensor& result);
+  /// The sum of each row of an f32 matrix.
+  std::vector<double> sum_rows(const Tensor& matrix) const;
+
+  /// Runs the engine. Says how its results are wrong, or is empty.
+  std::string check(const Engine& engine);
+  /// The seconds of a few runs.
+  double time(const Engine& engine) const;
+  /// Waits for the work so far. Fails if the device has faulted, or hangs.
+  void finish() const;
+
+ private:
+  struct Call {
+    Operands operands;
+    std::function<void()> prepare;
+  };
+
+  struct Expectation {
+    Tensor result;
+    std::vector<double> samples;
+    double allowed_error;
+  };
+
+  const Queue& queue_;
+  double patience_seconds_;
+  std::vector<DeviceBytes> memory_;
+  Tensor samples_;
+  std::vector<Call> calls_;
+  std::vector<Expectation> expectations_;
+};
+
+}  // namespace lockstep::cuda

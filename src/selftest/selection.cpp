@@ -1,0 +1,48 @@
+#include "lockstep/selftest/selection.h"
+
+#include <algorithm>
+
+#include "lockstep/selftest/runner.h"
+
+namespace lockstep::selftest {
+namespace {
+
+Kernels kernels_tested_by(const Case& test_case, DType precision, const Target& target) {
+  const Program program = compile(Example(test_case.build, precision), target);
+  Kernels kernels = kernels_of({&program.graph});
+  // Cases of all kinds add up gradients on the side, and a job that adds does not need them all.
+  if (kernels.size() > 1) std::erase_if(kernels, [](const std::string& name) { return name.starts_with("add in "); });
+  return kernels;
+}
+
+}  // namespace
+
+Kernels kernels_of(const Graphs& graphs) {
+  const auto is_bf16 = [](const Value& value) { return value.dtype() == DType::kBF16; };
+  Kernels kernels;
+  for (const Graph* graph : graphs) {
+    for (const Node& node : graph->nodes) {
+      const bool bf16 = std::ranges::any_of(node.inputs, is_bf16) || std::ranges::any_of(node.outputs, is_bf16);
+      if (node.has_kernel()) kernels.insert(std::string(node.op.name()) + (bf16 ? " in bf16" : " in f32"));
+    }
+  }
+  return kernels;
+}
+
+std::vector<Selected> select_cases(const Kernels& kernels, const Target& target) {
+  const auto is_wanted = [&](const std::string& kernel) { return kernels.contains(kernel); };
+  std::vector<Selected> selected;
+  for (const Case& test_case : all_cases()) {
+    Kernels met;  // Some of a case's kernels are the same in both precisions, and one run of those is enough.
+    for (const DType precision : {DType::kBF16, DType::kF32}) {
+      if (precision == DType::kBF16 && !target.prefers_bf16()) continue;
+      Kernels tested = kernels_tested_by(test_case, precision, target);
+      std::erase_if(tested, [&](const std::string& kernel) { return !is_wanted(kernel) || met.contains(kernel); });
+      met.insert(tested.begin(), tested.end());
+      if (!tested.empty()) selected.push_back({&test_case, precision, std::move(tested)});
+    }
+  }
+  return selected;
+}
+
+}  // namespace lockstep::selftest
