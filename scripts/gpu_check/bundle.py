@@ -9,9 +9,13 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from . import data
+
 TOP_FOLDER = "lockstep-gpu-check"
 COMMIT_FILE = "bundled-commit"
-LARGEST_BYTES = 60 * 2**20
+MODULE = "liblockstep_cuda.so"
+LARGEST_BYTES = 55 * 2**20
+FEWEST_IMAGES = 20_000
 
 NVIDIA_LIBRARY = re.compile(r"lib(cuda|cudnn|cublas|nccl|nvrtc|nvJitLink|nvidia)")
 # The driver and NVIDIA's libraries load these too, and may need the host's newer ones.
@@ -93,7 +97,7 @@ def libraries_of(files: Mapping[str, Path]) -> dict[str, Path]:
 
 def contents(root: Path, binaries: list[Path]) -> dict[str, Path]:
     """Each file by its place in the bundle."""
-    files = {f"bin/{file.name}": file for file in binaries} | open_mpi_files()
+    files = dict(zip(["bin/lockstep", f"bin/{MODULE}"], binaries, strict=False)) | open_mpi_files()
     files |= libraries_of(files)
     if pmix := files.get("lib/libpmix.so.2"):
         debian_prefix = pmix.parent / "pmix2"
@@ -105,19 +109,40 @@ def contents(root: Path, binaries: list[Path]) -> dict[str, Path]:
     return files | {"scripts/gpu-check": root / "scripts/gpu-check", "LICENSE": root / "LICENSE"}
 
 
-def write(bundle: Path, root: Path, binaries: list[Path], commit: str) -> None:
-    if is_bundle(root):
-        sys.exit("error: --bundle works in a checkout, and this is a bundle")
-    files = contents(root, binaries)
-    bundle.parent.mkdir(parents=True, exist_ok=True)
-    # Every host can unpack gzip, and at this level it takes seconds.
+def pack(bundle: Path, files: Mapping[str, Path], commit: str) -> int:
+    """Returns the size. Every host can unpack gzip, and at this level it takes seconds."""
     with tarfile.open(bundle, "w:gz", compresslevel=4, dereference=True) as archive:
         for place, file in files.items():
             archive.add(file, f"{TOP_FOLDER}/{place}")
         entry = tarfile.TarInfo(f"{TOP_FOLDER}/{COMMIT_FILE}")
         entry.size = len(commit)
         archive.addfile(entry, io.BytesIO(commit.encode()))
-    size = bundle.stat().st_size
+    return bundle.stat().st_size
+
+
+def images_that_fit(room: int, scratch: Path) -> Path:
+    """Fashion-MNIST, or all of its test images and the first of the others. Each takes about the same bytes."""
+    whole = sum(file.stat().st_size for file in data.FASHION_MNIST.iterdir())
+    fitting = (data.TRAINING_IMAGES + data.TEST_IMAGES) * room // whole - data.TEST_IMAGES
+    training = max(fitting // 1000 * 1000 - 1000, FEWEST_IMAGES)
+    if training >= data.TRAINING_IMAGES:
+        return data.FASHION_MNIST
+    data.copy_first_images(data.FASHION_MNIST, scratch / "part", training, data.TEST_IMAGES)
+    return scratch / "part"
+
+
+def write(bundle: Path, root: Path, binaries: list[Path], commit: str, scratch: Path) -> None:
+    if is_bundle(root):
+        sys.exit("error: --bundle works in a checkout, and this is a bundle")
+    if not data.FASHION_MNIST.exists() or not data.JARGON.exists():
+        sys.exit("error: a bundle carries Debian's dataset-fashion-mnist and jargon-text; install them")
+    bundle.parent.mkdir(parents=True, exist_ok=True)
+    files = contents(root, binaries) | {data.place_in_bundle(data.JARGON): data.JARGON}
+    images = images_that_fit(LARGEST_BYTES - pack(bundle, files, commit), scratch)
+    size = pack(bundle, files | files_in(images, "*.gz", data.place_in_bundle(data.FASHION_MNIST)), commit)
     if size > LARGEST_BYTES:
-        sys.exit(f"error: {bundle} has {size / 2**20:.1f} MiB, over {LARGEST_BYTES >> 20}; build fewer architectures")
-    print(f"{bundle}: {size / 2**20:.1f} MiB. Unpack it with tar -xf, and run {TOP_FOLDER}/scripts/gpu-check.")
+        print(f"warning: to stay within {LARGEST_BYTES >> 20} MiB, pass --architectures 90", file=sys.stderr)
+    print(
+        f"{bundle}: {size / 2**20:.1f} MiB, with {data.count_images(images):,} training images. "
+        f"Unpack it with tar -xf, and run {TOP_FOLDER}/scripts/gpu-check."
+    )

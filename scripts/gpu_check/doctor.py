@@ -12,16 +12,18 @@ TOOLS = ("memcheck", "racecheck", "synccheck")
 
 
 def selftest(stage: Stage, host: Host) -> None:
-    def doctor(*flags: str) -> str:
-        done = stage.run(host.lockstep("doctor", *flags), host.shared_environment(len(host.cards)))
-        return done.expect().output().strip().rpartition("\n")[2]
+    """Only a new process can use a card after a fault, so each family has its own."""
 
-    checks = [partial(stage.check, "doctor", doctor)]
-    if host.device == "cuda":
+    def test(family: str, retry: list[str]) -> str:
         # By default the doctor runs each library's first suggestion, and training the fastest.
-        flags = ["--set", "cuda.autotune=true", "--cases", "convolution/", "linear/", "attention/"]
-        checks.append(partial(stage.check, "tuned engines", partial(doctor, *flags)))
-    at_once(*checks)
+        command = host.lockstep("doctor", "--ranks", "1", "--cases", family, settings=["cuda.autotune=true", *retry])
+        done = stage.run(command, host.shared_environment(1)).expect()
+        passed = [line.removeprefix("ok").strip() for line in done.output().splitlines() if line.startswith("ok")]
+        return "; ".join(passed) + done.warnings()
+
+    families = dict.fromkeys(name.partition("/")[0] + "/" for name in host.cases)
+    del families["collectives/"]  # They are the stage ranks'.
+    at_once(*(partial(stage.check_and_retry, family.rstrip("/"), partial(test, family)) for family in families))
 
 
 def sanitize(stage: Stage, host: Host, cases: list[str]) -> None:
@@ -37,7 +39,8 @@ def sanitize(stage: Stage, host: Host, cases: list[str]) -> None:
         if tool == "memcheck":
             # NVIDIA's libraries probe the driver with calls that may fail, and the backend checks its own.
             flags += ["--report-api-errors", "no"]
-        done = stage.run([sanitizer, *flags, *host.lockstep("doctor"), "--cases", *cases], host.shared_environment(1))
+        doctor = host.lockstep("doctor", "--cases", *cases, settings=[f"train.timeout_seconds={stage.limit}"])
+        done = stage.run([sanitizer, *flags, *doctor], host.shared_environment(1))
         report = done.output() + done.output("stderr")
         if "Device not supported" in report:
             raise Skipped("compute-sanitizer does not support this device")

@@ -1,14 +1,28 @@
 """The machine under test: its cards, and the environment in which Lockstep finds its libraries."""
 
+import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from . import bundle
+from .stage import set_flags
 
 ROOT = Path(__file__).resolve().parents[2]
+
+# So that a library's error does not cost another try to learn its cause.
+LIBRARIES_ERRORS = {
+    "NCCL_DEBUG": "WARN",
+    "CUDNN_LOGLEVEL_DBG": "1",
+    "CUDNN_LOGDEST_DBG": "stderr",
+    "CUBLASLT_LOG_LEVEL": "1",
+}
+# Open MPI (4, then 5) insists on finding an ssh that it will never call.
+NO_SSH = {"OMPI_MCA_plm_rsh_agent": "/bin/false", "PRTE_MCA_plm_ssh_agent": "/bin/false"}
 
 
 def output_of(*command: str | Path) -> str:
@@ -48,41 +62,60 @@ def environment_for(binaries: list[Path]) -> dict[str, str]:
 
 
 class Host:
-    def __init__(self, device: str) -> None:
-        self.device = device
+    def __init__(self, device: str, short: bool, timeout_seconds: float, cache: Path) -> None:
+        self.device, self.short, self.timeout_seconds = device, short or device == "cpu", timeout_seconds
         bundled = bundle.is_bundle(ROOT)
         self.program = ROOT / ("bin" if bundled else "build") / "lockstep"
-        self.binaries = [self.program, *([self.program.with_name("liblockstep_cuda.so")] if device == "cuda" else [])]
+        module = Path(os.environ.get("LOCKSTEP_CUDA_MODULE") or self.program.with_name(bundle.MODULE))
+        self.binaries = [self.program, *([module] if device == "cuda" else [])]
         for file in self.binaries:
             if not file.exists():
                 print(f"error: {file} is missing; build it with scripts/build --cuda", file=sys.stderr)
                 sys.exit(2)
-        self.environment = environment_for(self.binaries)
+        # With a cache of its own, each check starts as a user's first job does.
+        self.environment = {
+            **LIBRARIES_ERRORS,
+            **environment_for(self.binaries),
+            **NO_SSH,
+            "XDG_CACHE_HOME": str(cache),
+        }
+        self.environment.pop("NCCL_HOSTID", None)
         self.commit = (
             (ROOT / bundle.COMMIT_FILE).read_text().strip()
             if bundled
             else output_of("git", "-C", ROOT, "describe", "--always", "--dirty", "--exclude=*") or "unknown"
         )
 
-        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-        listed = [line.rsplit(", ", 1) for line in output_of(*query).splitlines()] if device == "cuda" else []
-        self.card_name, self.driver = listed[0] if listed else ("none", "none")
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(len(listed)))))
-        self.cards = visible.split(",") if listed and visible else []
+        listing = subprocess.run(
+            [self.program, "doctor", "--list"], env=self.environment, stdout=subprocess.PIPE, timeout=60, check=True
+        )
+        survey = json.loads(listing.stdout)
+        self.cases: list[str] = survey["cases"]
+        self.libraries: dict[str, str] = survey["libraries"]
+        self.obstacle: str = survey["obstacle"] if device == "cuda" else ""
+        usable = survey["cards"] if device == "cuda" and not self.obstacle else []
+        self.card_name = usable[0]["name"] if usable else "none"
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(len(usable)))))
+        self.cards = visible.split(",")[: len(usable)]
 
-    def lockstep(self, *arguments: str | Path) -> list[str | Path]:
-        return [self.program, *arguments, "--device", self.device]
+    def lockstep(self, *arguments: str | Path, settings: Iterable[str] = (), device: str = "") -> list[str | Path]:
+        """The time-out is short, so that a hang ends in a message that names its place."""
+        flags = set_flags([f"train.timeout_seconds={self.timeout_seconds}", *settings])
+        return [self.program, *arguments, *flags, "--device", device or self.device]
 
     def shared_environment(self, cards: int) -> dict[str, str]:
         """For commands that run beside others, whose cores idle OpenMP threads would take by spinning."""
         return {**self.environment, "OMP_WAIT_POLICY": "passive", "CUDA_VISIBLE_DEVICES": ",".join(self.cards[:cards])}
 
-    def description(self) -> dict[str, str | int]:
+    def description(self) -> dict[str, Any]:
         return {
             "device": self.device,
+            "short": self.short,
             "card": self.card_name,
             "cards": len(self.cards),
-            "driver": self.driver,
+            "driver": output_of("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader").partition("\n")[0]
+            or "none",
+            "libraries": self.libraries,
             "commit": self.commit,
             "library_path": self.environment["LD_LIBRARY_PATH"],
         }

@@ -3,11 +3,10 @@
 stages, with their time limits:
 {stages}
 
-The exit status is 1 if anything failed, and 2 if nothing could be run."""
+The exit status is 1 if anything failed or was cut off, and 2 if nothing could be run."""
 
 import argparse
 import json
-import os
 import signal
 import subprocess
 import tempfile
@@ -16,19 +15,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import bench, bundle, doctor, peer, ranks, summary
+from . import bench, bundle, doctor, large, models, peer, ranks, summary, training
 from .host import ROOT, Host
-from .stage import Stage, at_once, interrupted
+from .stage import Skipped, Stage, interrupted
 
-# Whatever is still running then is stopped, so that the summary comes within ten minutes.
-OVERALL_SECONDS = 580
+# Whatever is still running then is stopped, so that the summary comes within ten minutes of unpacking the bundle.
+OVERALL_SECONDS = 550
+# In the order in which they run: what finds a fault soonest comes first. A sound card needs far less than each limit.
 STAGES = {
-    "selftest": (180, "lockstep doctor"),
-    "sanitizer": (240, "compute-sanitizer over our kernels"),
-    "ranks": (240, "two NCCL ranks: doctor, training, resuming"),
-    "bench": (180, "ResNet-50 and GPT-2, with each op's time"),
-    "peer": (390, "the same steps in PyTorch, eager and compiled"),
+    "selftest": (150, "lockstep doctor, with a process for each family of ops"),
+    "training": (150, "Fashion-MNIST on one rank and the Jargon File on two, with the default settings"),
+    "models": (150, "every kind of model against the CPU; generating, repeating and resuming"),
+    "ranks": (120, "every collective, and each way in which two ranks exchange gradients"),
+    "large": (90, "tensors of more than 2^31 elements"),
+    "bench": (120, "ResNet-50 and GPT-2, with each op's time"),
+    "sanitizer": (180, "compute-sanitizer over our kernels"),
+    "peer": (390, "the steps of bench in PyTorch, eager and compiled"),
 }
+# PyTorch takes minutes to compile, and can show no fault of ours.
+USUAL_STAGES = [name for name in STAGES if name != "peer"]
 
 
 def parse_options() -> argparse.Namespace:
@@ -37,11 +42,14 @@ def parse_options() -> argparse.Namespace:
         "scripts/gpu-check", description=__doc__.format(stages=stages), formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("stages", nargs="*", metavar="STAGE", help="default: all")
-    add("--output", type=Path, default=ROOT / "runs/gpu-check", metavar="DIR", help="for the logs and results.json")
+    add("stages", nargs="*", metavar="STAGE", help="default: all but peer")
+    add("--output", type=Path, default=ROOT / "runs/gpu-check", metavar="DIR", help="for commands.log and results.json")
     add("--time-limit", type=float, metavar="SECONDS", help="for each stage, in place of its own")
     add("--cases", nargs="+", default=[""], metavar="PREFIX", help="the op cases to sanitize (default: all)")
-    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the stages at tiny sizes")
+    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the stages, and implies --short")
+    add("--short", action="store_true", help="a few steps at tiny sizes, as the simulated device needs")
+    add("--timeout", type=float, default=30, metavar="SECONDS", help="train.timeout_seconds of each run (default: 30)")
+    add("--architectures", metavar="LIST", help="build for these alone, such as 90 or 80,90")
     add("--no-build", action="store_true", help="take build/ as it is")
     add("--bundle", type=Path, metavar="FILE", help="only write a .tar.gz that runs all this on another host")
     add("--exec", nargs=argparse.REMAINDER, help="only run the command that follows, with lockstep and its libraries")
@@ -53,60 +61,59 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def run_stages(host: Host, stages: dict[str, Stage], cases: list[str]) -> None:
-    def run(name: str, work: Callable[[Stage, Host], None]) -> None:
-        if name in stages:
-            stages[name].attempt(partial(work, stages[name], host))
-
-    if host.device == "cuda" and not host.cards:
-        for stage in stages.values():
-            stage.record("all", "skipped", "nvidia-smi shows no card")
-        return
-    peers = peer.Peers()
-    run("bench", bench.run)
-    at_once(
-        partial(run, "peer", peers.compile),
-        partial(run, "selftest", doctor.selftest),
-        partial(run, "sanitizer", partial(doctor.sanitize, cases=cases)),
-        partial(run, "ranks", ranks.run),
-    )
-    run("peer", peers.time)
+def run_stage(stage: Stage, host: Host, options: argparse.Namespace, earlier: dict[str, Stage]) -> None:
+    if host.obstacle:
+        raise Skipped(host.obstacle)
+    if stage.name == "peer" and "bench" in earlier and not earlier["bench"].measurements:
+        raise Skipped("bench has measured nothing to compare with")
+    work: dict[str, Callable[[Stage, Host], None]] = {
+        "selftest": doctor.selftest,
+        "training": training.run,
+        "models": models.run,
+        "ranks": ranks.run,
+        "large": large.run,
+        "bench": bench.run,
+        "sanitizer": partial(doctor.sanitize, cases=options.cases),
+        "peer": peer.Peers().run,
+    }
+    work[stage.name](stage, host)
 
 
-def check(host: Host, options: argparse.Namespace) -> int:
+def check(host: Host, options: argparse.Namespace, scratch: Path) -> int:
     options.output.mkdir(parents=True, exist_ok=True)
-    for name in STAGES:
-        (options.output / f"{name}.log").unlink(missing_ok=True)
+    log = options.output / "commands.log"
+    log.unlink(missing_ok=True)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
         signal.signal(number, lambda *_: interrupted.set())
     if options.time_limit is None:
         signal.alarm(OVERALL_SECONDS)
 
-    with tempfile.TemporaryDirectory(prefix="gpu-check-") as scratch:
-        stages = {
-            name: Stage(name, options.time_limit or seconds, options.output / f"{name}.log", Path(scratch))
-            for name, (seconds, _) in STAGES.items()
-            if name in (options.stages or STAGES)
-        }
-        run_stages(host, stages, options.cases)
+    stages: dict[str, Stage] = {}
+    results: dict[str, Any] = {**host.description(), "stages": {}}
+    for name in (name for name in STAGES if name in (options.stages or USUAL_STAGES)):
+        stage = Stage(name, options.time_limit or STAGES[name][0], log, scratch)
+        stage.attempt(partial(run_stage, stage, host, options, stages))
+        stages[name] = stage
+        results["stages"][name] = stage.results()
+        (options.output / "results.json").write_text(json.dumps(results, indent=1) + "\n")
 
-    results: dict[str, Any] = {**host.description(), "stages": {name: stages[name].results() for name in stages}}
-    (options.output / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     print(summary.markdown(results))
     statuses = {check["status"] for stage in stages.values() for check in stage.checks}
-    return 1 if "failed" in statuses else 0 if "passed" in statuses else 2
+    return 1 if "failed" in statuses or interrupted.is_set() else 0 if "passed" in statuses else 2
 
 
 def main() -> int:
     options = parse_options()
     if not options.no_build and not bundle.is_bundle(ROOT):
         flags = ["--cuda"] if options.device == "cuda" else []
+        flags += [f"--architectures={options.architectures}"] if options.architectures else []
         if subprocess.run([ROOT / "scripts/build", *flags], check=False).returncode != 0:
             return 2
-    host = Host(options.device)
-    if options.bundle:
-        bundle.write(options.bundle, ROOT, host.binaries, host.commit)
-        return 0
-    if options.exec:
-        os.execvpe("env", ["env", *options.exec], host.environment)
-    return check(host, options)
+    with tempfile.TemporaryDirectory(prefix="gpu-check-") as scratch:
+        host = Host(options.device, options.short, options.timeout, cache=Path(scratch, "cache"))
+        if options.bundle:
+            bundle.write(options.bundle, ROOT, host.binaries, host.commit, Path(scratch))
+            return 0
+        if options.exec:
+            return subprocess.run(["env", *options.exec], env=host.environment, check=False).returncode
+        return check(host, options, Path(scratch))

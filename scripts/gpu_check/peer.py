@@ -27,6 +27,10 @@ class Peers:
     def __init__(self) -> None:
         self.waiting: dict[str, tuple[Workload, Process]] = {}
 
+    def run(self, stage: Stage, host: Host) -> None:
+        self.compile(stage, host)
+        self.time(stage)
+
     def compile(self, stage: Stage, host: Host) -> None:
         if find_spec("torch") is None:
             raise Skipped(f"{sys.executable} has no PyTorch; activate an environment that has")
@@ -34,7 +38,7 @@ class Peers:
 
         def prepare(name: str, workload: Workload, attention: str) -> None:
             flags = ["--device", host.device, "--attention", attention, "--wait"]
-            command = [sys.executable, str(SCRIPT), *workload.arguments(host.device), *flags]
+            command = [sys.executable, str(SCRIPT), *workload.arguments(host), *flags]
             process = stage.start(command, environment_for(name.replace(" ", "-")))
             process.wait(deadline, until=lambda: "ready" in process.output().splitlines())
             self.waiting[name] = workload, process
@@ -44,9 +48,9 @@ class Peers:
             for attention in ("cudnn", "flash") if workload.has_attention and host.device == "cuda" else ("auto",):
                 name = f"{workload.name} {attention}".removesuffix(" auto")
                 jobs.append(partial(stage.check, name, partial(prepare, name, workload, attention)))
-        at_once(*jobs)
+        at_once(*jobs, most=len(jobs))
 
-    def time(self, stage: Stage, _host: Host) -> None:
+    def time(self, stage: Stage) -> None:
         def measure(workload: Workload, process: Process) -> str:
             try:
                 process.finish(stage.deadline)

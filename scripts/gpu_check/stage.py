@@ -12,11 +12,21 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 # Ends every stage as its time limit would, so that the logs and the summary are still written.
 interrupted = threading.Event()
+
+# More processes on one card would mostly wait for their time slices, and look hung.
+MOST_AT_ONCE = min(4, len(os.sched_getaffinity(0)))
+
+# What a failed check is tried again with. The first that passes says where to look.
+RETRIES = {"without graphs": ["cuda.graphs=false"], "without autotuning": ["cuda.autotune=false"]}
+
+# Gets settings to add to each of its runs on the device, and returns what it found.
+Retriable = Callable[[list[str]], str]
 
 
 class Failed(Exception):
@@ -27,8 +37,8 @@ class Skipped(Exception):
     pass
 
 
-def at_once(*jobs: Callable[[], object]) -> None:
-    with ThreadPoolExecutor(len(jobs)) as pool:
+def at_once(*jobs: Callable[[], object], most: int = MOST_AT_ONCE) -> None:
+    with ThreadPoolExecutor(most) as pool:
         for future in [pool.submit(job) for job in jobs]:
             future.result()
 
@@ -62,6 +72,10 @@ class Process:
         errors = (line for line in lines if line.startswith(("FAILED", "error:")))
         return next(errors, lines[-1] if lines else "no output")
 
+    def warnings(self) -> str:
+        """To follow a finding. They name the engines that were passed over."""
+        return "".join(f"; {line}" for line in self.output("stderr").splitlines() if line.startswith("warning:"))
+
     def close_input(self) -> None:
         assert self._child.stdin
         self._child.stdin.close()
@@ -75,7 +89,7 @@ class Process:
                 self._stop()
                 reason = "interrupted" if interrupted.is_set() else "stopped at the time limit"
                 self._write_log(reason)
-                raise Failed(reason)
+                raise Skipped(reason) if interrupted.is_set() else Failed(reason)
 
     def finish(self, deadline: float) -> "Process":
         self.close_input()
@@ -108,13 +122,15 @@ class Stage:
         self.measurements: list[dict[str, Any]] = []
         self.seconds = 0.0
         self.deadline = 0.0
+        self._retries: list[Callable[[], None]] = []
 
     def attempt(self, work: Callable[[], None]) -> None:
-        """Runs the stage, or a part of it, in the time that the stage has left."""
+        """Runs the stage. Retries come last, so that they take no time from what has not been tried at all."""
         start = time.monotonic()
-        self.deadline = start + self.limit - self.seconds
+        self.deadline = start + self.limit
         self.check("all", work)
-        self.seconds += time.monotonic() - start
+        at_once(*self._retries)
+        self.seconds = time.monotonic() - start
 
     def check(self, name: str, work: Callable[[], str | None]) -> bool:
         """Records a pass if `work` returns what it found, and the reason if it raises."""
@@ -128,9 +144,39 @@ class Stage:
             self.record(name, "failed", str(error) if isinstance(error, Failed) else repr(error))
         return False
 
+    def check_and_retry(self, name: str, work: Retriable) -> bool:
+        def first_try() -> str:
+            try:
+                return work([])
+            except Failed as failure:
+                self._retries.append(partial(self._retry, name, work, str(failure)))
+                raise
+
+        return self.check(name, first_try)
+
+    def _retry(self, name: str, work: Retriable, failure: str) -> None:
+        # Lockstep has noted an engine that faulted, so from now on any retry would seem to help.
+        retries = {"with that engine passed over": [], **RETRIES} if "will be passed over" in failure else RETRIES
+        outcomes = []
+        for how, settings in retries.items():
+            try:
+                work(settings)
+                outcomes.append(f"passes {how}")
+                break
+            except Failed:
+                outcomes.append(f"also fails {how}")
+            except Skipped:
+                outcomes.append(f"not tried {how}")
+        check = next(check for check in self.checks if check["name"] == name)
+        check["retries"] = ", ".join(outcomes)
+        sys.stderr.write(f"{self.name}, {name}: {check['retries']}\n")
+
     def record(self, name: str, status: str, detail: str) -> None:
         self.checks.append({"name": name, "status": status, "detail": detail})
-        sys.stderr.write(f"{self.name}, {name}: {status}\n")
+        sys.stderr.write(f"{self.name}, {name}: {status}: {detail}\n")
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def start(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
         if interrupted.is_set() or time.monotonic() > self.deadline:
@@ -138,7 +184,8 @@ class Stage:
         return Process(command, environment, self.scratch, self.log)
 
     def run(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
-        return self.start(command, environment).finish(self.deadline)
+        """One command that hangs must leave the others some time."""
+        return self.start(command, environment).finish(min(self.deadline, time.monotonic() + self.limit * 2 / 3))
 
     def results(self) -> dict[str, Any]:
         checks = sorted(self.checks, key=lambda check: check["name"])

@@ -9,7 +9,7 @@ Record = dict[str, Any]
 
 # These are bound by arithmetic or the network, and run NVIDIA's kernels.
 VENDOR_OPS = ("linear", "convolution", "self_attention", "all_reduce")
-LONGEST_DETAIL = 200
+LONGEST_DETAIL = 300
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
@@ -18,8 +18,11 @@ def table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
 
 
 def check_table(stages: Record) -> list[str]:
+    def outcome(check: Record) -> str:
+        return f"{check['status']}; {check['retries']}" if "retries" in check else str(check["status"])
+
     rows = (
-        [f"{name} ({stage['seconds']:.0f} s)", check["name"], check["status"], check["detail"][:LONGEST_DETAIL]]
+        [f"{name} ({stage['seconds']:.0f} s)", check["name"], outcome(check), check["detail"][:LONGEST_DETAIL]]
         for name, stage in stages.items()
         for check in stage["checks"]
     )
@@ -36,8 +39,11 @@ def speed_table(ours: list[Record], theirs: list[Record]) -> list[str]:
         ratios = [f"{run['samples_per_second'] / peer['samples_per_second']:.2f} x" for peer in peers]
         return [program, f"{rate:,.0f}", f"{1000 * run['step_seconds']:.1f}", memory, *ratios]
 
+    def planned(run: Record) -> float:
+        return float(run["extras"]["planned_memory_bytes"] / 2**30)
+
     rows = [
-        row(f"Lockstep, {run['mode']}", run, f"{run['extras']['planned_memory_bytes'] / 2**30:.1f} planned")
+        row(f"Lockstep, {run['mode']}", run, f"{run['peak_memory_bytes'] / 2**30:.1f} used, {planned(run):.1f} planned")
         for run in ours
     ]
     for run in peers:
@@ -83,6 +89,6 @@ def markdown(results: Record) -> str:
             for name in ("bench", "peer")
         )
         if ours or theirs:
-            size = f"batch {workload.batch_size}, bf16" if results["device"] == "cuda" else "shrunk for the CPU"
+            size = "shrunk" if results["short"] else f"batch {workload.batch_size}, bf16"
             lines += ["", f"## {workload.name}, {size}", *speed_table(ours, theirs), *profile_table(ours)]
     return "\n".join(lines)

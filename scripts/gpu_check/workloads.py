@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .host import ROOT
+from .host import ROOT, Host
 from .stage import set_flags
 
 TIMED_STEPS = 20
@@ -17,15 +17,18 @@ class Workload:
     tiny_settings: tuple[str, ...]
     has_attention: bool = False
 
-    def arguments(self, device: str) -> list[str | Path]:
+    def arguments(self, host: Host) -> list[str | Path]:
         """In the form that `lockstep bench` and the peer both take."""
-        on_card = device == "cuda"
-        settings = [f"train.batch_size={self.batch_size}"] if on_card else ["train.batch_size=4", *self.tiny_settings]
-        flags = ["--precision", "bf16" if on_card else "f32", "--steps", str(TIMED_STEPS), *set_flags(settings)]
+        settings = (
+            ["train.batch_size=4", *self.tiny_settings] if host.short else [f"train.batch_size={self.batch_size}"]
+        )
+        precision, steps = "bf16" if host.device == "cuda" else "f32", 2 if host.short else TIMED_STEPS
+        flags = ["--precision", precision, "--steps", str(steps), *set_flags(settings)]
         return [ROOT / "configs" / self.config, *flags]
 
 
+TINY_GPT = ("model.layers=1", "model.heads=2", "model.width=32", "model.context=16", "data.vocabulary=100")
 WORKLOADS = (
     Workload("ResNet-50", "resnet50_fake.json", 256, ("model.depth=8", "data.image_size=16")),
-    Workload("GPT-2", "gpt2_fake.json", 64, ("model.layers=1", "model.context=16", "data.vocabulary=100"), True),
+    Workload("GPT-2", "gpt2_fake.json", 64, TINY_GPT, True),
 )

@@ -1,0 +1,87 @@
+"""Training runs on one rank or two, and how two runs are compared."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .host import ROOT, Host
+from .stage import Failed, Process, Stage
+
+MPIRUN = ["mpirun", "-np", "2", "--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
+# NCCL lets ranks share a card only if it takes them for different hosts. Open MPI 5 crashes on a command for each rank.
+AS_OWN_HOST = ["sh", "-c", 'export NCCL_HOSTID="host-$OMPI_COMM_WORLD_RANK"; exec "$@"', "sh"]
+OVER_LOOPBACK = {
+    "NCCL_NET": "Socket",
+    "NCCL_NET_PLUGIN": "none",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "NCCL_IB_DISABLE": "1",
+    "NCCL_P2P_DISABLE": "1",
+    "NCCL_SHM_DISABLE": "1",
+    "NCCL_NVLS_ENABLE": "0",
+    "NCCL_MNNVL_ENABLE": "0",
+}
+
+# As a share of a loss in f32, or of 1 where that is near zero. bf16 rounds each activation by up to 2^-9, and a few
+# steps spread that.
+BF16_TOLERANCE = 2**-7
+
+
+def on_ranks(stage: Stage, host: Host, command: list[str | Path], ranks: int) -> Process:
+    """One or two, each with a card of its own if the host has two."""
+    if ranks == 1:
+        return stage.run([*command, "--ranks", "1"], host.shared_environment(1)).expect()
+    if len(host.cards) == 1:
+        return stage.run([*MPIRUN, *AS_OWN_HOST, *command], host.shared_environment(1) | OVER_LOOPBACK).expect()
+    return stage.run([*MPIRUN, *command], host.shared_environment(2)).expect()
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    summary: dict[str, Any]
+    warnings: str
+
+    def losses(self) -> list[float]:
+        """Of training and of evaluation."""
+        return [json.loads(line)["loss"] for line in (self.folder / "metrics.jsonl").read_text().splitlines()]
+
+    def checkpoints(self) -> list[Path]:
+        return sorted((self.folder / "checkpoints").glob("step-*"))
+
+    def saved_bytes(self) -> list[bytes]:
+        return [file.read_bytes() for file in sorted(self.checkpoints()[-1].glob("*.safetensors"))]
+
+
+@dataclass(frozen=True)
+class Job:
+    stage: Stage
+    host: Host
+    config: str
+    settings: tuple[str, ...] = ()
+
+    def train(self, more: Iterable[str] = (), ranks: int = 1, folder: Path | None = None, device: str = "") -> Run:
+        folder = folder or self.stage.new_folder()
+        arguments = ["train", str(ROOT / f"configs/{self.config}.json"), "--output", str(folder)]
+        command = self.host.lockstep(*arguments, settings=[*self.settings, *more], device=device)
+        done = on_ranks(self.stage, self.host, command, ranks)
+        return Run(folder, done.json_lines()[-1], done.warnings())
+
+    def train_on_cpu(self, ranks: int = 1) -> Run:
+        return self.train(["train.precision=f32"], ranks, device="cpu")
+
+
+def compare_losses(run: Run, expected: Run, whose: str, tolerance: float = BF16_TOLERANCE) -> str:
+    pairs = zip(run.losses(), expected.losses(), strict=True)
+    shares = [float("inf") if loss is None else abs(loss - right) / max(abs(right), 1) for loss, right in pairs]
+    finding = f"{len(shares)} losses in {run.summary['precision']} are within {max(shares):.1e} of {whose}"
+    if max(shares) > tolerance:
+        raise Failed(f"{finding}, and must be within {tolerance:.1e}")
+    return finding + run.warnings
+
+
+def compare_bytes(run: Run, expected: Run, whose: str) -> str:
+    if not run.saved_bytes() or run.saved_bytes() != expected.saved_bytes():
+        raise Failed(f"the last checkpoint differs from that of {whose}")
+    return f"the same bytes as {whose}"
