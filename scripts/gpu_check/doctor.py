@@ -23,6 +23,7 @@ def selftest(stage: Stage, host: Host) -> None:
 
     families = dict.fromkeys(name.partition("/")[0] + "/" for name in host.cases)
     del families["collectives/"]  # They are the stage ranks'.
+    stage.retries_share_a_card = True
     at_once(*(partial(stage.check_and_retry, family.rstrip("/"), partial(test, family)) for family in families))
 
 

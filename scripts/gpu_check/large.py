@@ -9,6 +9,8 @@ from .stage import Failed, Skipped, Stage
 
 TWO_STEPS = ("train.steps=2", "train.log_every=1", "data.eval_samples=0", 'schedule={"type": "constant"}')
 PARTS = 4
+# A loss near the start says little about the backward pass. Batch norm makes the gradients of parts differ a little.
+NORM_TOLERANCE = 0.05
 
 # Each has its config, the batch that takes a tensor past 2^31 elements, and its settings.
 WIDE_GPT = 'model={"type": "gpt", "layers": 1, "heads": 1, "width": 64, "feed_forward": 45056, "context": 1024}'
@@ -37,7 +39,11 @@ def compare_with_parts(stage: Stage, host: Host, name: str, retry: list[str]) ->
         )
 
     in_parts = job.train([f"train.micro_batch_size={batch_size // PARTS}", *retry])
-    return f"{largest:,} elements: " + compare_losses(job.train([whole, *retry]), in_parts, f"{PARTS} micro-batches'")
+    at_once = job.train([whole, *retry])
+    norm, expected = (run.metric("gradient_norm")[0] for run in (at_once, in_parts))
+    if norm is None or abs(norm - expected) > NORM_TOLERANCE * expected:
+        raise Failed(f"the first gradient's norm is {norm}, and {expected} in {PARTS} micro-batches")
+    return f"{largest:,} elements: " + compare_losses(at_once, in_parts, f"{PARTS} micro-batches'")
 
 
 def run(stage: Stage, host: Host) -> None:

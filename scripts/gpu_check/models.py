@@ -99,4 +99,5 @@ def run(stage: Stage, host: Host) -> None:
             stage.check_and_retry(f"{kind} repeats", partial(repeat, masked))
             stage.check_and_retry(f"{kind} resumes", partial(resume, masked))
 
+    stage.retries_share_a_card = True
     at_once(*(partial(check_kind, kind) for kind in kinds(host.short)))

@@ -43,9 +43,12 @@ class Run:
     summary: dict[str, Any]
     warnings: str
 
+    def metric(self, key: str) -> list[float]:
+        return [json.loads(line)[key] for line in (self.folder / "metrics.jsonl").read_text().splitlines()]
+
     def losses(self) -> list[float]:
         """Of training and of evaluation."""
-        return [json.loads(line)["loss"] for line in (self.folder / "metrics.jsonl").read_text().splitlines()]
+        return self.metric("loss")
 
     def checkpoints(self) -> list[Path]:
         return sorted((self.folder / "checkpoints").glob("step-*"))

@@ -122,6 +122,7 @@ class Stage:
         self.measurements: list[dict[str, Any]] = []
         self.seconds = 0.0
         self.deadline = 0.0
+        self.retries_share_a_card = False
         self._retries: list[Callable[[], None]] = []
 
     def attempt(self, work: Callable[[], None]) -> None:
@@ -129,7 +130,7 @@ class Stage:
         start = time.monotonic()
         self.deadline = start + self.limit
         self.check("all", work)
-        at_once(*self._retries)
+        at_once(*self._retries, most=MOST_AT_ONCE if self.retries_share_a_card else 1)
         self.seconds = time.monotonic() - start
 
     def check(self, name: str, work: Callable[[], str | None]) -> bool:
@@ -155,18 +156,27 @@ class Stage:
         return self.check(name, first_try)
 
     def _retry(self, name: str, work: Retriable, failure: str) -> None:
-        # Lockstep has noted an engine that faulted, so from now on any retry would seem to help.
-        retries = {"with that engine passed over": [], **RETRIES} if "will be passed over" in failure else RETRIES
-        outcomes = []
-        for how, settings in retries.items():
+        outcomes: list[str] = []
+
+        def fails(how: str, settings: list[str]) -> str:
             try:
                 work(settings)
                 outcomes.append(f"passes {how}")
-                break
-            except Failed:
-                outcomes.append(f"also fails {how}")
+                return ""
             except Skipped:
                 outcomes.append(f"not tried {how}")
+                return "skipped"
+            except Exception as error:
+                outcomes.append(f"also fails {how}")
+                return str(error) or repr(error)
+
+        # Lockstep notes one engine that faults at each start. Until it finds no more, any retry would seem to help.
+        while "Start the job again" in failure:
+            failure = fails("with that engine passed over", [])
+        if "a kernel that this job needs is wrong" in failure:
+            failure = fails("without the self-test", ["cuda.self_test=false"])
+        for how, settings in RETRIES.items():
+            failure = failure and fails(how, settings)
         check = next(check for check in self.checks if check["name"] == name)
         check["retries"] = ", ".join(outcomes)
         sys.stderr.write(f"{self.name}, {name}: {check['retries']}\n")

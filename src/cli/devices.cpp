@@ -110,7 +110,7 @@ LocalMachine::LocalMachine(const Arguments& arguments, const Config& config, con
     : threads_(choose_threads(arguments, config, cluster, earlier_threads)),
       backend_(make_backend(arguments, config, cluster, threads_)),
       machine_(measure_machine(cluster, *backend_, threads_)) {
-  if (backend_->name() == "cuda") {
+  if (backend_->name() == "cuda" && config.cuda.self_test) {
     machine_.prove_kernels = [options = cuda_options(arguments, config), &cluster](const Graphs& graphs) {
       prove_kernels(graphs, options, cluster);
     };

@@ -62,8 +62,8 @@ void check_arguments(const Arguments& arguments) {
     }
   }
   // Any other could fail a healthy device, as the tolerances are those of these very models and of full f32.
-  static constexpr std::array kKeys{"cuda.deterministic", "cuda.autotune", "cuda.graphs", "cuda.attention",
-                                    "train.timeout_seconds"};
+  static constexpr std::array kKeys{"cuda.deterministic", "cuda.autotune",  "cuda.graphs",
+                                    "cuda.attention",     "cuda.self_test", "train.timeout_seconds"};
   for (const std::string& assignment : arguments.settings) {
     if (const std::string key = parse_setting(assignment).key; std::ranges::count(kKeys, key) == 0) {
       refuse("doctor cannot set {}; it takes only {}", key, fmt::join(kKeys, ", "));

@@ -37,13 +37,23 @@ Options options_for_cases(Options options) {
   return options;
 }
 
-void prove_case(Backend& backend, const selftest::Selected& selected, const Options& options, CardNotes& notes) {
+void prove_case(Backend& backend, const selftest::Selected& selected, CardNotes& notes) {
   const auto& [test_case, precision, kernels] = selected;
+  notes.take_used();
   CaseOutcome outcome = run_case(backend, *test_case, precision);
   const auto is_wrong = [&] { return !(outcome.share_of_allowance <= kMostRounding); };
-  if (is_wrong() && options.attention != Options::Attention::kOwn && kernels.contains("self_attention in bf16")) {
-    notes.add(CardNotes::kWrongAttention);  // From here on, the backends take our own kernel.
-    if (!outcome.device_lost) outcome = run_case(backend, *test_case, precision);
+
+  // The libraries' engines run out in the end, and what is wrong then is a kernel of ours.
+  std::set<std::string> suspects;
+  std::set<std::string> used = notes.take_used();
+  for (; is_wrong() && !outcome.device_lost && !used.empty(); used = notes.take_used()) {
+    for (const std::string& note : used) notes.suspect(note);
+    suspects.merge(used);
+    outcome = run_case(backend, *test_case, precision);
+  }
+  if (outcome.device_lost && used.contains(CardNotes::kWrongAttention)) notes.add(CardNotes::kWrongAttention);
+  if (!is_wrong()) {
+    for (const std::string& note : suspects) notes.add(note);
   }
   if (outcome.failure.empty()) return;
 
@@ -70,7 +80,7 @@ void prove_on_this_card(selftest::Kernels kernels, const Options& options, const
   const std::vector<selftest::Selected> cases = selftest::select_cases(kernels, *backend);
   log::info("checking {} that this build has not yet run on this kind of card",
             count_of(std::ssize(kernels), "kernel"));
-  for (const selftest::Selected& selected : cases) prove_case(*backend, selected, options, notes);
+  for (const selftest::Selected& selected : cases) prove_case(*backend, selected, notes);
   log::info("{} passed in {:.1f} s", count_of(std::ssize(cases), "case"), stopwatch.seconds());
 
   // A failure is not noted: it may be this one card's, and others of its kind share the file.

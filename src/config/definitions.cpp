@@ -154,6 +154,7 @@ CudaConfig read_cuda(Section& in) {
           .deterministic = in.flag("deterministic", true),
           .autotune = in.flag("autotune", true),
           .graphs = in.flag("graphs", true),
+          .self_test = in.flag("self_test", true),
           .attention = static_cast<CudaConfig::Attention>(in.choice("attention", {"auto", "cudnn", "own"}, 0))};
 }
 

@@ -66,7 +66,7 @@ TEST_F(CudaEngines, OneThatIsWrongOnlyAtTheJobsShapesIsPassedOverEvenIfItIsOnRec
   train(job + Words{"--stop-after", "1"}, "cuda", "cuda");
   const Words fault{"GPUSIM_WRONG_WORK=" + kFirstProduct, "GPUSIM_WRONG_EXTENT=96"};
   EXPECT_THAT(train(job, "cuda", "cuda", fault).err,
-              ContainsRegex("cuBLASLt's algorithm 3 gives wrong results for f32.96,"));
+              ContainsRegex("cuBLASLt's algorithm 3.0.0.0.0 gives wrong results for f32.96,"));
   EXPECT_TRUE(agree("cuda", "cpu"));
 }
 
@@ -74,14 +74,20 @@ TEST_F(CudaEngines, OneThatFaultsIsReportedAsAFaultAndPassedOverAtTheNextStart) 
   const std::string fault = "GPUSIM_FAULTING_WORK=" + kFirstProduct;
   // Each op has its own note.
   for (const char* op : {"linear", "linear_grad_input", "linear_grad_weight"}) {
-    EXPECT_THAT(start_on_one_rank(short_gpt("f32"), fault).error(1),
-                AllOf(HasSubstr("cuBLASLt's algorithm 3 has faulted the device"), HasSubstr("illegal memory access"),
-                      HasSubstr("Start the job again"), Not(HasSubstr("no engine"))))
+    EXPECT_THAT(
+        start_on_one_rank(short_gpt("f32"), fault).error(1),
+        AllOf(HasSubstr("cuBLASLt's algorithm 3.0.0.0.0 has faulted the device"), HasSubstr("illegal memory access"),
+              HasSubstr("Start the job again"), Not(HasSubstr("no engine"))))
         << op;
   }
   const Outcome outcome = start_on_one_rank(short_gpt("f32"), fault);
   EXPECT_EQ(outcome.result()["status"], "completed");
-  EXPECT_THAT(outcome.err, HasSubstr("algorithm 3 has faulted this kind of card before"));
+  EXPECT_THAT(outcome.err, HasSubstr("algorithm 3.0.0.0.0 has faulted this kind of card before"));
+}
+
+TEST_F(CudaEngines, RestartsGoOnWhileEachNotesAnEngine) {
+  const Words job = short_gpt("f32") + Words{"--ranks", "1", "--restarts", "3"};
+  EXPECT_EQ(start_on_one_rank(job, "GPUSIM_FAULTING_WORK=" + kFirstProduct).result()["status"], "completed");
 }
 
 TEST_F(CudaEngines, OneThatHangsIsNotedBeforeTheWatchdogEndsTheJob) {
@@ -132,6 +138,19 @@ TEST_F(CudaEngines, AttentionThatFailsOnlyTheSelfTestIsRememberedAsWrong) {
   const Words fault{"GPUSIM_WRONG_WORK=attention backward", "GPUSIM_WRONG_EXTENT=67"};
   EXPECT_THAT(train(short_gpt("bf16"), "cuda", "first", fault).err, HasSubstr("cuDNN's has failed the self-test"));
   EXPECT_THAT(train(short_gpt("bf16"), "cuda", "second").err, HasSubstr("cuDNN's has failed the self-test"));
+  EXPECT_THAT(start_on_one_rank(short_gpt("bf16") + set({"cuda.attention=cudnn"}), "GPUSIM_DEVICES=1").error(),
+              HasSubstr("cuDNN's has failed the self-test"));
+}
+
+// A trial's numbers are whole, and a case's are not.
+TEST_F(CudaEngines, OneThatFailsOnlyTheSelfTestIsPassedOverAndRefusesNoJob) {
+  const Words job = short_gpt("f32") + set({"cuda.autotune=false"});
+  const std::string finding = "algorithm 3.0.0.0.0 has failed the self-test";
+  train(job, "cpu", "cpu");
+  EXPECT_THAT(train(job, "cuda", "first", {"GPUSIM_WRONG_WORK=" + kFirstProduct, "GPUSIM_WRONG_FRACTIONS=1"}).err,
+              HasSubstr(finding));
+  EXPECT_TRUE(agree("first", "cpu"));
+  EXPECT_THAT(train(job, "cuda", "second").err, HasSubstr(finding));
 }
 
 TEST_F(CudaEngines, TheDoctorGoesOnAfterAFailureAndNamesAFault) {

@@ -74,13 +74,13 @@ TEST_F(Commands, PlansForACardThatIsNotThere) {
   EXPECT_EQ(small["free_memory_bytes"], int64_t{13} << 30);
   EXPECT_EQ(small["fits"], true);
   EXPECT_LT(small["micro_batch_size"], 64);
-  for (const char* same : {"16", "16g", "16 GiB", "16.0gb"}) EXPECT_EQ(plan_for(same).result(), small) << same;
+  for (const char* same : {"16g", "16 GiB", "16.0gb"}) EXPECT_EQ(plan_for(same).result(), small) << same;
 
   EXPECT_EQ(plan_for("16GB", set({"train.micro_batch_size=64"})).result()["recompute"], true);
   const Outcome too_much = plan_for("16GB", set({"train.micro_batch_size=64", "train.recompute=false"}));
   EXPECT_EQ(too_much.result()["fits"], false);
   EXPECT_THAT(too_much.err, HasSubstr("set train.micro_batch_size to"));
-  for (const char* wrong : {"v100", "1GB", "16MB", ""}) {
+  for (const char* wrong : {"16", "1GB", "16MB", ""}) {
     EXPECT_THAT(plan_for(wrong).error(), HasSubstr("--gpu")) << wrong;
   }
 }

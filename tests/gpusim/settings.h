@@ -22,7 +22,8 @@
 ///
 ///   GPUSIM_REFUSED_WORK        The library offers no engine for it.
 ///   GPUSIM_WRONG_WORK          The engine leaves the last row of each matrix product zero;
-///   GPUSIM_WRONG_EXTENT        if this is set, only of products with so many rows or columns.
+///   GPUSIM_WRONG_EXTENT        if this is set, only of products with so many rows or columns;
+///   GPUSIM_WRONG_FRACTIONS     if this is 1, only of products that are not whole numbers.
 ///   GPUSIM_FAULTING_WORK       It faults the device, which answers with an error from then on.
 ///   GPUSIM_HANGING_WORK        It never ends.
 namespace gpusim {

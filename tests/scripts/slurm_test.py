@@ -133,6 +133,7 @@ class UnderSlurm(unittest.TestCase):
         self.slurm("scancel", "--batch", "--signal", "USR1", last)
         self.wait_until(lambda: self.state(last) == ("PENDING", 1))
         self.assertEqual(self.state(first), ("RUNNING", 0))
+        time.sleep(2)  # slurmd drops a launch within the second in which it killed that job.
         self.slurm("scontrol", "update", f"JobId={last}", "StartTime=now")
         self.wait_until(lambda: "resuming from step" in self.log(last))
 

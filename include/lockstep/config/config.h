@@ -310,6 +310,7 @@ struct CudaConfig {
   bool deterministic = false;
   bool autotune = false;
   bool graphs = false;
+  bool self_test = false;
   Attention attention = Attention::kAuto;
 };
 

@@ -141,12 +141,15 @@ fs::path notes_file(const Card& card) {
   for (const Library& library : survey().libraries) {
     identity += fmt::format(" {} {}", library.loaded, fs::path(library.path).filename().string());
   }
-  const std::string stated = environment("XDG_CACHE_HOME");
-  const fs::path cache = stated.starts_with('/') ? stated : environment("HOME") + "/.cache";
-  return cache / fmt::format("lockstep/sm_{}-{:016x}.txt", card.compute_capability, std::hash<std::string>{}(identity));
+  return notes_folder() / fmt::format("sm_{}-{:016x}.txt", card.compute_capability, std::hash<std::string>{}(identity));
 }
 
 }  // namespace
+
+fs::path notes_folder() {
+  const std::string stated = environment("XDG_CACHE_HOME");
+  return fs::path(stated.starts_with('/') ? stated : environment("HOME") + "/.cache") / "lockstep";
+}
 
 std::optional<std::string> reason_to_skip(const fs::path& root) {
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {

@@ -190,9 +190,12 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* 
                                                     cublasLtMatmulAlgoConfigAttributes_t attribute, void* value,
                                                     std::size_t bytes, std::size_t* written) {
   return guarded([&] {
-    require(attribute == CUBLASLT_ALGO_CONFIG_ID, kUnsupported, "only an algorithm's id is simulated");
-    require(bytes == sizeof(std::int32_t), kInvalid, "a value must have the size of its attribute");
-    *static_cast<std::int32_t*>(value) = static_cast<std::int32_t>(algorithm->data[0]);
+    // Its tile and the other knobs are all "undefined", which is 0.
+    const bool is_short =
+        attribute == CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID || attribute == CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID;
+    require(bytes == (is_short ? 2 : 4), kInvalid, "a value must have the size of its attribute");
+    const std::uint64_t number = attribute == CUBLASLT_ALGO_CONFIG_ID ? algorithm->data[0] : 0;
+    std::memcpy(value, &number, bytes);
     *written = bytes;
   });
 }

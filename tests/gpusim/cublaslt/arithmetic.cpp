@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -81,6 +82,7 @@ Floats multiply(const MatrixView& left, const MatrixView& right, const Arithmeti
     }
   }
   const int64_t extent = arithmetic.wrong ? number_setting("GPUSIM_WRONG_EXTENT", static_cast<int>(left.rows)) : 0;
+  if (number_setting("GPUSIM_WRONG_FRACTIONS", 0) == 1 && product.back() == std::round(product.back())) return product;
   if (extent == left.rows || extent == right.columns) std::fill(product.end() - right.columns, product.end(), 0.0F);
   return product;
 }

@@ -29,7 +29,10 @@ std::unique_ptr<Backend> make_backend(const Options& options, const Cluster& clu
 /// Another backend on this rank's card, which knows of no other rank and writes no log.
 std::unique_ptr<Backend> make_lone_backend(const Options& options, const Cluster& cluster);
 
-/// Of this rank's card, in the user's cache folder.
+/// In the user's cache. It has a file of CardNotes for each kind of card.
+std::filesystem::path notes_folder();
+
+/// Of this rank's card.
 CardNotes& card_notes(const Cluster& cluster);
 
 }  // namespace lockstep::cuda

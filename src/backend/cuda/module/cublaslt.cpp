@@ -80,11 +80,21 @@ std::vector<cublasLtMatmulHeuristicResult_t> ask_heuristic(cublasLtHandle_t hand
   return found;
 }
 
-std::string name_of(const cublasLtMatmulAlgo_t& algorithm) {
-  std::int32_t id = 0;
+template <class T>
+T knob_of(const cublasLtMatmulAlgo_t& algorithm, cublasLtMatmulAlgoConfigAttributes_t attribute) {
+  T value = 0;
   std::size_t written = 0;
-  check_cublas(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_ID, &id, sizeof(id), &written));
-  return fmt::format("cuBLASLt's algorithm {}", id);
+  check_cublas(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, attribute, &value, sizeof(value), &written));
+  return value;
+}
+
+/// From Hopper on, nearly all fast kernels share one id, and the fault of one must not rule out the rest.
+std::string name_of(const cublasLtMatmulAlgo_t& algorithm) {
+  return fmt::format("cuBLASLt's algorithm {}.{}.{}.{}.{}", knob_of<std::int32_t>(algorithm, CUBLASLT_ALGO_CONFIG_ID),
+                     knob_of<std::uint32_t>(algorithm, CUBLASLT_ALGO_CONFIG_TILE_ID),
+                     knob_of<std::uint32_t>(algorithm, CUBLASLT_ALGO_CONFIG_STAGES_ID),
+                     knob_of<std::uint32_t>(algorithm, CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION),
+                     knob_of<std::uint16_t>(algorithm, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID));
 }
 
 }  // namespace

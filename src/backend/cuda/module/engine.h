@@ -17,7 +17,7 @@ struct Operands {
 using Engine = std::function<void(const Operands&)>;
 
 struct Candidate {
-  /// "cuDNN's eng5". Candidates that differ only in their tiles and other knobs share it.
+  /// "cuDNN's eng5". Several candidates may share it, and are then passed over together.
   std::string name;
   /// Takes a while. It gives an empty engine if this one will not do after all.
   std::function<Engine()> build;

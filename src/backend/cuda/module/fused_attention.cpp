@@ -121,7 +121,7 @@ void FusedAttention::decide(std::span<const Launch> launches) {
 std::string FusedAttention::find_obstacle(const Launch& launch, const AttentionLayout& layout) {
   if (!layout.obstacle.empty()) return layout.obstacle;
   if (std::string fault = fault_of_version(layout, target_); !fault.empty()) return fault;
-  if (target_.options().attention == Options::Attention::kAuto && notes_.read().contains(CardNotes::kWrongAttention)) {
+  if (notes_.read().contains(CardNotes::kWrongAttention)) {
     return fmt::format("cuDNN's has failed the self-test on this kind of card (noted in {})", notes_.file().string());
   }
   const Choice& choice = choose(launch, layout);
@@ -139,6 +139,7 @@ const Choice& FusedAttention::choose(const Launch& launch, const AttentionLayout
 Kernel FusedAttention::bind(const Launch& launch) {
   const AttentionLayout layout(launch.op, types_of(launch.inputs), target_);
   if (on_own_kernel_.contains(describe(layout))) return {};
+  notes_.uses(CardNotes::kWrongAttention);
   return [call = AttentionCall(launch, layout), engine = choose(launch, layout).engine, stream = stream_] {
     call.seed_dropout(stream);
     engine(call.operands);

@@ -12,8 +12,8 @@ namespace lockstep::cuda {
 /// must draw the same dropout mask.
 class FusedAttention {
  public:
-  FusedAttention(const CardTarget& target, const CudnnDevice& cudnn, const CardNotes& notes, Tuner& tuner,
-                 const Ranks& ranks, cudaStream_t stream)
+  FusedAttention(const CardTarget& target, const CudnnDevice& cudnn, CardNotes& notes, Tuner& tuner, const Ranks& ranks,
+                 cudaStream_t stream)
       : target_(target), cudnn_(cudnn), notes_(notes), tuner_(tuner), ranks_(ranks), stream_(stream) {}
 
   /// Decides for the attention among `launches`, which need their types but no addresses yet.
@@ -28,7 +28,7 @@ class FusedAttention {
 
   const CardTarget& target_;
   const CudnnDevice& cudnn_;
-  const CardNotes& notes_;
+  CardNotes& notes_;
   Tuner& tuner_;
   const Ranks& ranks_;
   cudaStream_t stream_;

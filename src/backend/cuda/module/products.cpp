@@ -143,7 +143,10 @@ void set_up_convolution(Trial& trial, const ConvolutionLayout& layout, const Opt
 
 Engine Products::choose(const Problem& problem, Engine last_resort) {
   const Choice& choice = tuner_.choose(problem);
-  if (choice.engine) return choice.engine;
+  if (choice.engine) {
+    tuner_.note_use(choice);
+    return choice.engine;
+  }
   if (ranks_.rank() == 0 && tuner_.is_news(problem.op)) {
     ranks_.warn(fmt::format("{}: there is no engine for {} ({}), so it runs on a plain and slow kernel of Lockstep's",
                             problem.op, problem.name, choice.complaint));

@@ -68,6 +68,7 @@ std::string Trial::check(const Engine& engine) {
     }
     prepare();
     engine(operands);
+    finish();  // Loading a kernel or pinning memory would wait for an engine that hangs, and with no deadline.
     for (const auto& [result, expected, allowed_error] : expectations_) {
       std::vector<double> errors = sample(result);
       std::ranges::transform(errors, expected, errors.begin(), std::minus{});
@@ -80,12 +81,17 @@ std::string Trial::check(const Engine& engine) {
 }
 
 double Trial::time(const Engine& engine) const {
-  constexpr int kTimedRuns = 3;
-  const Event start = mark(stream(), /*timed=*/true);
-  for (int run = 0; run < kTimedRuns; ++run) engine(calls_.front().operands);
-  const Event end = mark(stream(), /*timed=*/true);
-  queue_.wait(end, patience_seconds_);
-  return seconds_between(start, end);
+  const auto mean_of = [&](int runs) {
+    const Event start = mark(stream(), /*timed=*/true);
+    for (int run = 0; run < runs; ++run) engine(calls_.front().operands);
+    const Event end = mark(stream(), /*timed=*/true);
+    queue_.wait(end, patience_seconds_);
+    return seconds_between(start, end) / runs;
+  };
+  // A long run is timed well enough by itself, and several under one deadline could pass for a hang.
+  constexpr double kLongSeconds = 0.005;
+  const double first = mean_of(1);
+  return first > kLongSeconds ? first : mean_of(3);
 }
 
 void Trial::finish() const { queue_.wait(mark(stream()), patience_seconds_); }

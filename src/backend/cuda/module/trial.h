@@ -36,7 +36,7 @@ class Trial {
 
   /// Runs the engine. Says how its results are wrong, or is empty.
   std::string check(const Engine& engine);
-  /// The seconds of a few runs.
+  /// The seconds of one run.
   double time(const Engine& engine) const;
   /// Waits for the work so far. Fails if the device has faulted, or hangs.
   void finish() const;

@@ -20,6 +20,7 @@ class Tuner::Search {
  public:
   struct Found {
     Engine engine;
+    std::string wrong_note;
     int64_t place = kNoEngine;
     double seconds = std::numeric_limits<double>::infinity();
   };
@@ -48,7 +49,11 @@ class Tuner::Search {
   Found at(int64_t place) {
     int64_t index = place;
     for (const Candidates& candidates : libraries_) {
-      if (index < std::ssize(candidates)) return {try_out(candidates[index], /*timed=*/false).engine, place};
+      if (index < std::ssize(candidates)) {
+        Found found = try_out(candidates[index], /*timed=*/false);
+        found.place = place;
+        return found;
+      }
       index -= std::ssize(candidates);
     }
     return {};
@@ -82,6 +87,11 @@ class Tuner::Search {
       pass_over(candidate, fmt::format("has faulted this kind of card before (noted in {})", notes_file()));
       return {};
     }
+    const std::string wrong_note = fmt::format("wrong: {} in {}", candidate.name, problem_.op);
+    if (notes_.contains(wrong_note)) {
+      pass_over(candidate, fmt::format("has failed the self-test on this kind of card (noted in {})", notes_file()));
+      return {};
+    }
     try {
       const Engine engine = candidate.build();
       if (!engine) return {};
@@ -89,7 +99,7 @@ class Tuner::Search {
         pass_over(candidate, fmt::format("gives wrong results for {} ({})", problem_.name, error));
         return {};
       }
-      return {.engine = engine, .seconds = timed ? trial_.time(engine) : 0};
+      return {.engine = engine, .wrong_note = wrong_note, .seconds = timed ? trial_.time(engine) : 0};
     } catch (const std::exception& error) {
       // A library may build an engine, and only find that it cannot take the operands when it is asked to run it.
       complaint_ = error.what();
@@ -133,7 +143,8 @@ Tuner::Tuner(const Queue& queue, const Ranks& ranks, CardNotes& notes, std::stri
     : queue_(queue), ranks_(ranks), notes_(notes), platform_(std::move(platform)), options_(options) {}
 
 const Choice& Tuner::choose(const Problem& problem) {
-  if (const auto known = chosen_.find(problem.name); known != chosen_.end()) return known->second;
+  const auto known = chosen_.find(problem.name);
+  if (known != chosen_.end() && !notes_.is_own(known->second.wrong_note)) return known->second;
 
   const std::string key = platform_ + ": " + problem.name;
   const std::optional on_record = choices_.contains(key) ? std::optional(choices_[key]) : std::nullopt;
@@ -143,7 +154,7 @@ const Choice& Tuner::choose(const Problem& problem) {
   Search::Found found = on_record ? search.at(*on_record) : Search::Found{};
   if (!found.engine) found = search.best();
   choices_[key] = found.place;
-  return chosen_[problem.name] = {found.engine, search.complaint()};
+  return chosen_[problem.name] = {found.engine, found.wrong_note, search.complaint()};
 }
 
 }  // namespace lockstep::cuda

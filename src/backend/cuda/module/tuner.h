@@ -20,7 +20,8 @@ struct Problem {
 
 struct Choice {
   Engine engine;
-  std::string complaint;  ///< Why there is no engine, if it is empty.
+  std::string wrong_note;  ///< That which says that this engine has failed the self-test.
+  std::string complaint;   ///< Why there is no engine, if it is empty.
 };
 
 /// Chooses an engine for each problem, once: the one on record, or else the fastest. Either must first give the right
@@ -35,6 +36,9 @@ class Tuner {
 
   /// Fails if an engine faults the device, and leaves a note by which later jobs pass it over.
   const Choice& choose(const Problem& problem);
+
+  /// See CardNotes::uses().
+  void note_use(const Choice& choice) { notes_.uses(choice.wrong_note); }
 
   /// True the first time for each topic. A fault of a library shows in every layer, and the log tells it once.
   bool is_news(const std::string& topic) { return told_.insert(topic).second; }
