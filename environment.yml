@@ -15,7 +15,6 @@ dependencies:
   - openmpi=5.0  # The scripts leave this line out where a cluster's own is on PATH.
   - onednn=3.*=omp*
   - cli11=2
-  - spdlog=1.17  # Left open, the solver takes an old one that has its own copy of fmt.
   - fmt
   - nlohmann_json=3
   - zlib

@@ -56,7 +56,7 @@ function(lockstep_text module file)
   target_include_directories(lockstep_${module} SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
 endfunction()
 
-lockstep_module(core PUBLIC fmt::fmt PRIVATE spdlog::spdlog)
+lockstep_module(core PUBLIC fmt::fmt)
 lockstep_module(config USES core PRIVATE nlohmann_json::nlohmann_json)
 lockstep_text(config meanings.txt)
 file(GLOB configs CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/configs/*.json")

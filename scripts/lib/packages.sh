@@ -7,7 +7,7 @@ if uses_conda; then activate_conda; fi
 
 # Debian builds oneDNN with OpenCL, and its CMake package insists on the headers.
 toolchain=(g++ cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libdnnl-dev ocl-icd-opencl-dev
-  libcli11-dev libspdlog-dev libfmt-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
+  libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
   libjpeg-dev libpng-dev libwebp-dev libexif-dev libarchive-dev libisal-dev libprotobuf-dev protobuf-compiler
   libsentencepiece-dev libpcre2-dev)
 

@@ -2,8 +2,8 @@
 
 These workloads run only when they are named, and write under TMPDIR. Against other libraries: `fashion` and `translate`
 (whole examples), `images` (decoding and augmenting), `generate`, `tokenize` and `reformer`. Lockstep alone: `index` (a
-folder of ImageNet's size), `overheads` (starting, saving, memory over time), `cluster` (32 ranks; a slow link, as root)
-and `projection` (for H100s, from the plan).
+folder of ImageNet's size), `overheads` (starting, saving, memory over time), `sharing` (two jobs on the same cores),
+`cluster` (32 ranks; a slow link, as root) and `projection` (for H100s, from the plan).
 """
 
 import argparse
@@ -21,6 +21,7 @@ from overhead_bench import print_overheads
 from programs import LOCKSTEP, ROOT, run, run_json
 from projection import print_projection
 from sequence_bench import print_reformer, print_translation
+from sharing_bench import print_sharing
 from step_bench import WORKLOADS, print_step_times
 from text_bench import print_generation_rates, print_tokenizing_rates
 
@@ -39,6 +40,7 @@ OTHER_WORKLOADS: dict[str, Callable[[argparse.Namespace], None]] = {
     "reformer": lambda options: print_reformer(options.precision, options),
     "index": lambda options: print_index_costs(options.files, options.rounds),
     "overheads": lambda _: print_overheads(),
+    "sharing": lambda options: print_sharing(options.rounds),
     "cluster": print_cluster,
     "projection": lambda _: print_projection(),
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Trains under Slurm, over as many time slots as it takes. The arguments are those of `lockstep train`:
 #   sbatch --nodes 2 --ntasks-per-node 4 --time 4:00:00 scripts/slurm/train.sbatch CONFIG --output runs/big
-# Each task is a rank. LOCKSTEP names the program, if it is not on PATH. With --fresh, every slot starts anew.
+# Each task is a rank. LOCKSTEP names the program, if it is not on PATH. --fresh holds for the first slot alone.
 # The warning must come early enough for one step and one save; `sbatch --signal B:USR1@SECONDS` changes it.
 #SBATCH --job-name=lockstep
 #SBATCH --signal=B:USR1@300
@@ -24,8 +24,13 @@ count_tasks() {
 # The last task of an array has the array's own id, which would requeue all the others too.
 job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
 
+arguments=()
+for argument in "$@"; do
+  [[ $argument == --fresh && ${SLURM_RESTART_COUNT:-0} -gt 0 ]] || arguments+=("$argument")
+done
+
 # In the background, because a shell runs no trap while it waits for a command in the foreground.
-"${LOCKSTEP:-lockstep}" train "$@" --ranks "$(count_tasks)" &
+"${LOCKSTEP:-lockstep}" train "${arguments[@]}" --ranks "$(count_tasks)" &
 trainer=$!
 trap 'kill -USR1 $trainer' USR1
 

@@ -15,18 +15,11 @@ namespace fs = std::filesystem;
 constexpr const char* kModelFile = "model.safetensors";
 constexpr const char* kOptimizerFile = "optimizer.safetensors";
 constexpr const char* kManifestFile = "manifest.json";
+constexpr const char* kKeepFile = "KEEP";
 constexpr const char* kDisplacedBest = "best.previous";
 constexpr std::string_view kStepPrefix = "step-";
 
 std::string folder_name(int64_t step) { return fmt::format("{}{:08}", kStepPrefix, step); }
-
-/// Empty for any name that we would not have given, such as a user's "step-00000500.backup".
-std::optional<int64_t> step_of(const Path& folder) {
-  const std::string name = folder.filename().string();
-  int64_t step = 0;
-  if (name.starts_with(kStepPrefix)) std::from_chars(name.data() + kStepPrefix.size(), name.data() + name.size(), step);
-  return name == folder_name(step) ? std::optional(step) : std::nullopt;
-}
 
 Digest write_tensors(const Path& path, const TensorTypes& tensors, const CheckpointContents& contents) {
   File file = File::create(path);
@@ -58,17 +51,24 @@ Path present_file(const Path& folder, const std::string& name) {
   return folder / name;
 }
 
-Path verified_file(const Path& folder, const std::string& name, const Digest& digest) {
-  if (digest_of_file(present_file(folder, name)) == digest) return folder / name;
+void verify(const File& file, const Digest& digest) {
+  if (digest_of(file) == digest) return;
   throw DamagedCheckpoint(
-      fmt::format("{} is damaged: its size or checksum is not the one in {}", (folder / name).string(), kManifestFile));
+      fmt::format("{} is damaged: its size or checksum is not the one in {}", file.path().string(), kManifestFile));
 }
 
-Manifest verify_files(const Path& folder) {
-  ManifestFile content = read_manifest(present_file(folder, kManifestFile));
-  for (const char* name : {kModelFile, kOptimizerFile}) content.files.try_emplace(name);
-  for (const auto& [name, digest] : content.files) verified_file(folder, name, digest);
-  return content.manifest;
+bool holds_tensors(const std::string& name) { return name == kModelFile || name == kOptimizerFile; }
+
+Attachments read_attachments(const Path& folder, const ManifestFile& content) {
+  constexpr int64_t kMaxBytes = 256 * kMebibyte;
+  Attachments attachments;
+  for (const auto& [name, digest] : content.files) {
+    if (holds_tensors(name)) continue;
+    const File file = File::open(present_file(folder, name));
+    verify(file, digest);
+    attachments[name] = read_small_file(file.through_descriptor(), kMaxBytes);
+  }
+  return attachments;
 }
 
 void write_text(const Path& path, std::string_view text) {
@@ -111,6 +111,13 @@ void write_checkpoint(const Path& target, const Manifest& manifest, const Checkp
 
 }  // namespace
 
+std::optional<int64_t> step_of(const Path& folder) {
+  const std::string name = folder.filename().string();
+  int64_t step = 0;
+  if (name.starts_with(kStepPrefix)) std::from_chars(name.data() + kStepPrefix.size(), name.data() + name.size(), step);
+  return name == folder_name(step) ? std::optional(step) : std::nullopt;
+}
+
 void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
   write_checkpoint(checkpoints / folder_name(manifest.step), manifest, contents);
 }
@@ -137,8 +144,8 @@ void tidy_checkpoints(const Path& checkpoints) {
   }
 }
 
-Path set_checkpoint_aside(const Path& folder) {
-  const std::string name = "damaged-" + folder.filename().string();
+Path set_checkpoint_aside(const Path& folder, const std::string& reason) {
+  const std::string name = reason + "-" + folder.filename().string();
   Path aside = folder.parent_path() / name;
   for (int number = 2; fs::exists(aside); ++number) aside.replace_filename(fmt::format("{}-{}", name, number));
   commit_rename(folder, aside);
@@ -150,14 +157,7 @@ Manifest read_checkpoint_manifest(const Path& folder) {
 }
 
 Attachments read_checkpoint_attachments(const Path& folder) {
-  constexpr int64_t kMaxBytes = 256 * kMebibyte;
-  const ManifestFile content = read_manifest(present_file(folder, kManifestFile));
-  Attachments attachments;
-  for (const auto& [name, digest] : content.files) {
-    if (name == kModelFile || name == kOptimizerFile) continue;
-    attachments[name] = read_small_file(verified_file(folder, name, digest), kMaxBytes);
-  }
-  return attachments;
+  return read_attachments(folder, read_manifest(present_file(folder, kManifestFile)));
 }
 
 bool is_checkpoint(const Path& folder) { return is_present(folder / kManifestFile); }
@@ -177,17 +177,37 @@ std::vector<Path> list_checkpoints(const Path& checkpoints) {
   return folders;
 }
 
+std::optional<Path> find_best_checkpoint(const Path& checkpoints) {
+  // A job may be in the middle of replacing it, and finish between two looks.
+  for (const char* name : {kBestCheckpoint, kDisplacedBest, kBestCheckpoint}) {
+    if (is_checkpoint(checkpoints / name)) return checkpoints / name;
+  }
+  return {};
+}
+
+void keep_for_good(const Path& folder, const std::string& reason) {
+  replace_file(folder / kKeepFile, reason + "\nIt is not pruned as long as this file is here.\n");
+}
+
 void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps) {
   const std::vector<Path> folders = list_checkpoints(checkpoints);
   for (int64_t index = 0; index < std::ssize(folders) - count; ++index) {
-    if (every_steps == 0 || step_of(folders[index]).value() % every_steps != 0) delete_checkpoint(folders[index]);
+    const bool at_interval = every_steps > 0 && step_of(folders[index]).value() % every_steps == 0;
+    if (!at_interval && !fs::exists(folders[index] / kKeepFile)) delete_checkpoint(folders[index]);
   }
 }
 
-Checkpoint::Checkpoint(Path folder)
-    : folder_(std::move(folder)),
-      manifest_(verify_files(folder_)),
-      model_(folder_ / kModelFile),
-      optimizer_(folder_ / kOptimizerFile) {}
+Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)) {
+  ManifestFile content = read_manifest(present_file(folder_, kManifestFile));
+  // All are open before the long work of verifying, since a job may prune the folder at any time.
+  File model = File::open(present_file(folder_, kModelFile));
+  File optimizer = File::open(present_file(folder_, kOptimizerFile));
+  attachments_ = read_attachments(folder_, content);
+  verify(model, content.files[kModelFile]);
+  verify(optimizer, content.files[kOptimizerFile]);
+  manifest_ = std::move(content.manifest);
+  model_.emplace(std::move(model));
+  optimizer_.emplace(std::move(optimizer));
+}
 
 }  // namespace lockstep

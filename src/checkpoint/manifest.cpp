@@ -74,6 +74,7 @@ ManifestFile parse_manifest(Json json) {
   if (json.contains("data_crc32")) manifest.data_checksum = count_at<std::uint32_t>(json, "data_crc32", 0);
   if (json.contains("threads")) manifest.threads = count_at<int>(json, "threads", 0);
   if (json.contains("loss_chunk")) manifest.loss_chunk = count_at(json, "loss_chunk", 0);
+  manifest.samples = json.value("samples", manifest.samples);
   manifest.platform = json.value("platform", "");
   manifest.history = json.value("history", manifest.history);
   manifest.metrics = json.value("metrics", manifest.metrics);
@@ -95,6 +96,7 @@ std::string format_manifest(const ManifestFile& content) {
   json["config"] = Json::parse(manifest.config);
   if (!manifest.engines.empty()) json["engines"] = manifest.engines;
   if (manifest.data_checksum) json["data_crc32"] = *manifest.data_checksum;
+  if (!manifest.samples.empty()) json["samples"] = manifest.samples;
   if (manifest.loss_chunk > 0) json["loss_chunk"] = manifest.loss_chunk;
   json["threads"] = manifest.threads;
   json["platform"] = manifest.platform;
@@ -116,7 +118,7 @@ ManifestFile read_manifest(const Path& path) {
     version = count_at(json, "format_version", 1);
     if (version <= kFormatVersion) return parse_manifest(std::move(json));
   } catch (const Json::exception& error) {
-    throw damaged(fmt::format("{:.300}", error.what()));
+    throw damaged(fmt::format("{:.300}", without_library_code(error.what())));
   } catch (const Error& error) {
     throw damaged(error.what());
   }

@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kBeat{1};
 constexpr int kBeatsToWatch = 8;
+constexpr const char* kLockFile = ".lock";
 
 /// "process 123 on node2", then a semicolon and a count. It is opened anew, or NFS would answer from its cache.
 std::string read_signature(const fs::path& path) {
@@ -44,7 +45,7 @@ bool keeps_changing(const fs::path& path, const std::string& signature) {
 }  // namespace
 
 std::unique_ptr<RunLock> RunLock::take(const fs::path& folder, const std::string& host) {
-  const fs::path path = folder / ".lock";
+  const fs::path path = folder / kLockFile;
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (descriptor < 0) return nullptr;
   std::unique_ptr<RunLock> lock(new RunLock(path, descriptor));
@@ -75,6 +76,8 @@ std::unique_ptr<RunLock> RunLock::take(const fs::path& folder, const std::string
   });
   return lock;
 }
+
+std::string RunLock::heartbeat(const fs::path& folder) { return read_signature(folder / kLockFile); }
 
 RunLock::~RunLock() {
   beating_ = {};

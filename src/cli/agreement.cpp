@@ -16,7 +16,7 @@ namespace {
 /// All that must be alike. Only rank 0 reads the config file, and --device and --threads are each host's own affair.
 std::map<std::string, std::string> terms_of(const Arguments& arguments) {
   std::map<std::string, std::string> terms{
-      {"the build", fmt::format("{} ({:08x})", LOCKSTEP_VERSION, digest_of_file("/proc/self/exe").crc32)},
+      {"the build", fmt::format("{} ({:08x})", LOCKSTEP_VERSION, digest_of(File::open("/proc/self/exe")).crc32)},
       {"the command", arguments.name},
       {"CONFIG", arguments.config},
       {"MODEL", arguments.model},
@@ -25,6 +25,7 @@ std::map<std::string, std::string> terms_of(const Arguments& arguments) {
       {"--cases", fmt::format("{}", arguments.cases)},
       {"--list", fmt::to_string(arguments.list)},
       {"--resume", fmt::to_string(arguments.resume)},
+      {"--from", arguments.from.value_or("")},
       {"--fresh", fmt::to_string(arguments.fresh)},
       {"--watch", fmt::to_string(arguments.watch)},
       {"--data-only", fmt::to_string(arguments.data_only)},

@@ -61,13 +61,15 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& na
 }
 
 void add_config(CLI::App& command, Arguments& arguments) {
-  command.add_option("CONFIG", arguments.config, "A JSON file; `lockstep init NAME` writes one")->required();
+  command.add_option("CONFIG", arguments.config, "A JSON file, as `lockstep init NAME` writes, or a run folder")
+      ->required();
 }
 
 void add_model(CLI::App& command, Arguments& arguments) {
   command
-      .add_option("MODEL", arguments.model,
-                  "A run folder (its newest checkpoint), a checkpoint, or a Hugging Face folder")
+      .add_option(
+          "MODEL", arguments.model,
+          "A run folder (its best checkpoint if it keeps one, else its newest), a checkpoint, or a Hugging Face folder")
       ->required();
 }
 
@@ -209,6 +211,9 @@ Arguments parse_arguments(int argc, const char* const* argv) {
       ->check(from_one_to(std::numeric_limits<int64_t>::max()));
   CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Go on even though the config has changed");
   train->add_flag("--fresh", arguments.fresh, "Set the old run aside and start anew")->excludes(resume);
+  add_text(*train, "--from", arguments.from,
+           "Branch a new run from this checkpoint, with its optimizer and its place in the data")
+      ->type_name("CHECKPOINT");
   train->add_option("--restarts", arguments.restarts, "Start a failed job again from its last checkpoint, this often")
       ->check(CLI::Range(0, 1'000'000).description(""))
       ->needs("--ranks");
@@ -234,7 +239,8 @@ Arguments parse_arguments(int argc, const char* const* argv) {
 
   CLI::App* eval = add_command(app, arguments, "eval", "Evaluate a saved model", run_eval);
   add_model(*eval, arguments);
-  eval->add_flag("--watch", arguments.watch, "Evaluate each new checkpoint of a run, until the run is complete");
+  eval->add_flag("--watch", arguments.watch,
+                 "Evaluate each new checkpoint of a run, until the run is complete or fails");
   eval->add_flag("--bleu", arguments.bleu, "Also translate the evaluation pairs, and report BLEU");
   eval->add_option("--config", arguments.config, "Evaluate on this config's data");
   add_launch_options(*eval, arguments);

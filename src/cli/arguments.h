@@ -51,6 +51,7 @@ struct Arguments {
   std::optional<int64_t> stop_after;
   bool resume = false;
   bool fresh = false;
+  std::optional<std::string> from;
   int restarts = 0;
   bool watch = false;
   bool bleu = false;

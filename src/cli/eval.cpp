@@ -1,13 +1,11 @@
 #include <algorithm>
-#include <thread>
 
+#include "cli/checkpoint_feed.h"
 #include "cli/devices.h"
 #include "cli/setup.h"
 #include "lockstep/core/activity.h"
-#include "lockstep/core/log.h"
 #include "lockstep/train/damage_report.h"
 #include "lockstep/train/evaluation.h"
-#include "lockstep/train/run_folder.h"
 #include "lockstep/train/tokenizers.h"
 #include "lockstep/train/training.h"
 #include "lockstep/train/weights.h"
@@ -70,11 +68,11 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   const Config config = share_config(cluster, [&] { return evaluation_config(arguments, *model); });
   const LocalMachine local(arguments, config, cluster);
   const Machine& machine = local.get();
-  std::optional<TokenizerFiles> tokenizer;
-  cluster.on_root([&] {
-    if (tokenizer_choice_of(config.data) != nullptr) tokenizer = tokenizer_at(model->folder());
+  const Task task = load_task(machine, config, [&](const Config& /*the same*/) -> std::optional<TokenizerFiles> {
+    if (tokenizer_choice_of(config.data) == nullptr) return {};
+    const std::optional<TokenizerFiles> own = tokenizer_of(*model);
+    return own ? own : find_tokenizer(config);
   });
-  const Task task = load_task(machine, config, tokenizer);
   cluster.on_root([&] {
     if (!task.data.eval) refuse("`data` has no evaluation samples; pass --config or --set to name some");
     refuse_unclear_labels(config, task.data);
@@ -98,26 +96,9 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   damage.refuse_too_much();
   cluster.on_root([&] {
     print_result(evaluation_record(manifest.step, metrics).json());
-    if (!metrics.is_finite()) fail("the loss of {} is not finite; its training diverged", model->folder().string());
+    if (!has_finite_loss(metrics))
+      fail("the loss of {} is not finite; its training diverged", model->folder().string());
   });
-}
-
-/// Waits for the first checkpoint after `step` that can be opened. Null once the run is complete and has none.
-std::unique_ptr<SavedModel> await_checkpoint(const Path& run_folder, int64_t step) {
-  const activity::Phase phase("waiting for a checkpoint");
-  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
-    activity::pulse();
-    // Read first: the last checkpoint is older than the summary.
-    const bool complete = field_of(read_summary(run_folder), "status") == "completed";
-    for (const Path& folder : checkpoints_of(run_folder)) {
-      try {
-        if (read_checkpoint_manifest(folder).step > step) return std::make_unique<SavedModel>(folder);
-      } catch (const Error&) {
-        if (std::filesystem::exists(folder)) throw;  // Else the job has just pruned it.
-      }
-    }
-    if (complete) return nullptr;
-  }
 }
 
 }  // namespace
@@ -129,15 +110,10 @@ ExitStatus run_eval(const Arguments& arguments, const Cluster& cluster) {
     evaluate(arguments, cluster, model.get());
     return ExitStatus::kDone;
   }
-  cluster.on_root([&] {
-    if (std::filesystem::exists(Path(arguments.model) / "model.safetensors")) {
-      refuse("--watch needs a run folder, and {} is one checkpoint", arguments.model);
-    }
-    if (!newest_checkpoint(arguments.model)) log::info("waiting for a checkpoint in {}", arguments.model);
-  });
+  std::optional<CheckpointFeed> feed;
+  cluster.on_root([&] { feed.emplace(arguments.model); });
   for (;;) {
-    cluster.on_root(
-        [&] { model = await_checkpoint(arguments.model, model ? model->checkpoint()->manifest().step : 0); });
+    cluster.on_root([&] { model = feed->next(); });
     if (!cluster.broadcast_flag(model != nullptr)) return ExitStatus::kDone;
     evaluate(arguments, cluster, model.get());
   }

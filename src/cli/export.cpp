@@ -36,7 +36,7 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
     const ClassifierConfig* classifier = classifier_of(config.model);
     std::shared_ptr<const Tokenizer> tokenizer;
     if (classifier == nullptr) {
-      tokenizer = arguments.tokenizer ? require_tokenizer(arguments, model) : open_tokenizer(absolute(model.folder()));
+      tokenizer = arguments.tokenizer ? require_tokenizer(arguments, model) : open_tokenizer(model);
       const int64_t vocabulary = std::get<LanguageModelConfig>(config.model).vocabulary.value();
       if (arguments.tokenizer && tokenizer->vocabulary() > vocabulary) {
         refuse("--tokenizer {} has {} tokens, and the model only {}; name the one that it was trained with",

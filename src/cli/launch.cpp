@@ -1,15 +1,12 @@
 #include "cli/launch.h"
 
-#include <cstdlib>
-
 #include "cli/devices.h"
 #include "cli/setup.h"
 #include "lockstep/backend/cuda/loader.h"
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/cluster/signals.h"
 #include "lockstep/core/log.h"
-#include "lockstep/train/run_folder.h"
-#include "lockstep/train/saved_model.h"
+#include "lockstep/train/run_files.h"
 
 namespace lockstep::cli {
 namespace {
@@ -37,13 +34,12 @@ bool is_failure(int status) {
 }
 
 int train_with_restarts(const Arguments& arguments, const Placement& placement, std::vector<std::string> words) {
-  const std::optional<Path> folder =
-      Config::load(arguments.config, settings_of(arguments), describe_pretrained).output_dir;
+  const std::optional<Path> folder = read_config(arguments).output_dir;
   if (!folder) refuse("--restarts needs checkpoints, but output_dir is null; pass --output");
   std::string progress = progress_in(*folder);
   for (int restarts = 0;; ++restarts) {
     const std::size_t notes = count_card_notes();
-    const int status = supervise_ranks(placement, words, arguments.since_launch);
+    const int status = supervise_ranks(placement, words, arguments.since_launch, /*outlives_readers=*/true);
     if (!is_failure(status) || restarts == arguments.restarts) return status;
 
     const std::string before = std::exchange(progress, progress_in(*folder));
@@ -59,14 +55,15 @@ int train_with_restarts(const Arguments& arguments, const Placement& placement, 
 
 }  // namespace
 
-void launch_if_needed(const Arguments& arguments, std::vector<std::string> words) {
-  if (arguments.list) return;
+std::optional<ExitStatus> launch_if_needed(const Arguments& arguments, std::vector<std::string> words) {
+  if (arguments.list) return {};
   const Placement placement{arguments.ranks ? *arguments.ranks : default_ranks(arguments), arguments.hosts,
                             arguments.hostfile};
-  if (arguments.restarts > 0) std::exit(train_with_restarts(arguments, placement, std::move(words)));
-  if (placement.ranks == 1 && !placement.spans_hosts()) return;
-  if (arguments.command == run_train) std::exit(supervise_ranks(placement, words, arguments.since_launch));
-  launch_ranks(placement, words);
+  if (arguments.restarts > 0)
+    return static_cast<ExitStatus>(train_with_restarts(arguments, placement, std::move(words)));
+  if (placement.ranks == 1 && !placement.spans_hosts()) return {};
+  return static_cast<ExitStatus>(
+      supervise_ranks(placement, words, arguments.since_launch, /*outlives_readers=*/arguments.command == run_train));
 }
 
 }  // namespace lockstep::cli

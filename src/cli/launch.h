@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,7 +9,7 @@
 namespace lockstep::cli {
 
 /// For a process that no launcher started. If the command needs several ranks, or restarts, runs it through mpirun with
-/// `words` as its arguments, and ends this process with its status. Otherwise it returns.
-void launch_if_needed(const Arguments& arguments, std::vector<std::string> words);
+/// `words` as its arguments, and returns its status.
+std::optional<ExitStatus> launch_if_needed(const Arguments& arguments, std::vector<std::string> words);
 
 }  // namespace lockstep::cli

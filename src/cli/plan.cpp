@@ -8,7 +8,7 @@
 #include "lockstep/core/units.h"
 #include "lockstep/report/table.h"
 #include "lockstep/train/fit.h"
-#include "lockstep/train/run_folder.h"
+#include "lockstep/train/run_files.h"
 #include "lockstep/train/saved_model.h"
 #include "lockstep/train/step_work.h"
 #include "lockstep/train/tokenizers.h"
@@ -97,15 +97,15 @@ bool lacks_weights(const Path& pretrained) { return is_from_hub(pretrained) && !
 
 /// A model's folder stands for a config that trains it on fake data.
 Config config_to_plan(const Arguments& arguments) {
-  const auto describe = [](const Path& pretrained, const std::optional<Path>& output_dir) {
-    return lacks_weights(pretrained) ? hub::read_config(pretrained).resolved
-                                     : describe_pretrained(pretrained, output_dir);
+  const auto describe = [](const Path& pretrained) {
+    return lacks_weights(pretrained) ? hub::read_config(pretrained).resolved : describe_pretrained(pretrained);
   };
+  if (!is_from_hub(arguments.config)) return read_config(arguments, describe);
   std::vector<Setting> settings = settings_of(arguments);
-  if (!is_from_hub(arguments.config)) return Config::load(arguments.config, settings, describe);
   settings.insert(settings.begin(), text_setting("model.pretrained", arguments.config));
   return Config::parse(R"({"model": {}, "data": {"type": "fake"}, "train": {"steps": 1}, "output_dir": null})",
-                       arguments.config, settings, describe);
+                       arguments.config, settings,
+                       [&](const Path& pretrained, const auto& /*output_dir*/) { return describe(pretrained); });
 }
 
 /// The shapes do not depend on the tokenizer, so a model that has not been downloaded need not have its own.
@@ -129,14 +129,17 @@ ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
     const Config config = config_to_plan(arguments);
     const auto [target, ranks, free_bytes] = planned_machine(arguments, config, cluster);
     DataIndex index = index_data(config.data);
-    index.tokenizer = tokenizer_to_plan_with(config);
+    const std::optional<Path> checkpoint = checkpoint_to_start_from(config.output_dir, {});
+    index.tokenizer = checkpoint ? tokenizer_to_resume_with(config, *checkpoint) : tokenizer_to_plan_with(config);
     const int threads = share_of_cores(usable_cores(), {usable_cores()});
     const Task task = make_task(config, free_memory_bytes(), std::move(index), threads);
     const PlanOptions options{
-        .ranks = ranks, .ranks_on_host = ranks, .precision = choose_precision(config.train, *target)};
+        .ranks = ranks,
+        .ranks_on_host = ranks,
+        .loader_threads = loader_threads(task.data, *target, arguments.threads.value_or(std::max(1, threads / ranks))),
+        .precision = choose_precision(config.train, *target)};
     const JobPlan plan = plan_within(task, *target, options, free_bytes);
-    // A run that goes on from a checkpoint does not read them.
-    if (!config.output_dir || !newest_checkpoint(*config.output_dir)) check_first_weights(task.config, plan, *target);
+    if (!checkpoint) check_first_weights(task.config, plan, *target);
     print_result(arguments.json ? as_json(plan, task, *target, free_bytes)
                                 : as_tables(plan, task, *target, free_bytes));
     if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);

@@ -1,5 +1,5 @@
 #include "cli/setup.h"
-#include "lockstep/train/run_folder.h"
+#include "lockstep/train/run_files.h"
 
 namespace lockstep::cli {
 

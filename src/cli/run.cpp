@@ -1,10 +1,8 @@
 #include "lockstep/cli/run.h"
 
-#include <csignal>
-#include <string_view>
-
 #include "cli/agreement.h"
 #include "cli/launch.h"
+#include "cli/process.h"
 #include "cli/setup.h"
 #include "lockstep/cluster/signals.h"
 #include "lockstep/core/log.h"
@@ -25,7 +23,9 @@ ExitStatus dispatch(int argc, const char* const* argv, const Cluster& cluster, c
     return ExitStatus::kDone;
   }
 
-  if (arguments.runs_on_ranks && !Cluster::launched()) launch_if_needed(arguments, {argv + 1, argv + argc});
+  if (arguments.runs_on_ranks && !Cluster::launched()) {
+    if (const auto status = launch_if_needed(arguments, {argv + 1, argv + argc})) return *status;
+  }
   cluster.together([&] {
     if (arguments.runs_on_ranks && arguments.ranks && arguments.ranks != cluster.size()) {
       refuse("--ranks is {}, but the launcher started {}; leave --ranks out", *arguments.ranks, cluster.size());
@@ -34,13 +34,7 @@ ExitStatus dispatch(int argc, const char* const* argv, const Cluster& cluster, c
   return arguments.command(arguments, cluster);
 }
 
-}  // namespace
-
-ExitStatus run(int argc, const char* const* argv) {
-  const Stopwatch since_launch;
-  std::signal(SIGXFSZ, SIG_IGN);  // A file past `ulimit -f` is then a write error with a message.
-  // Before MPI starts, which may take long enough for a signal to come.
-  if (argc > 1 && argv[1] == std::string_view("train")) catch_stop_signals();
+ExitStatus run_on_cluster(int argc, const char* const* argv, const Stopwatch& since_launch) {
   const Cluster cluster;
   if (!cluster.is_root()) log::mute();
   try {
@@ -52,6 +46,24 @@ ExitStatus run(int argc, const char* const* argv) {
   } catch (const std::exception& error) {
     cluster.abort(error);
   }
+}
+
+}  // namespace
+
+ExitStatus run(int argc, const char* const* argv) {
+  // The work is done by then, so only the end of the log is at stake. Who sent a signal wants the process gone.
+  constexpr double kSecondsForAPausedReader = 60;
+  constexpr double kSecondsAfterASignal = 2;
+  const Stopwatch since_launch;
+  ExitStatus status = ExitStatus::kFailed;
+  try {
+    set_up_process(argv);
+    status = run_on_cluster(argc, argv, since_launch);
+  } catch (const std::exception& error) {
+    log::error_line(as_error(error).what());
+  }
+  log::flush(stop_was_signalled() ? kSecondsAfterASignal : kSecondsForAPausedReader);
+  return status;
 }
 
 }  // namespace lockstep::cli

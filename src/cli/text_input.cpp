@@ -17,9 +17,14 @@ std::shared_ptr<const Tokenizer> open_tokenizer(const std::string& name) {
   return files ? at_place(name, [&] { return Tokenizer::make(*files); }) : nullptr;
 }
 
+std::shared_ptr<const Tokenizer> open_tokenizer(const SavedModel& model) {
+  const std::optional<TokenizerFiles> files = tokenizer_of(model);
+  return files ? at_place(model.folder().string(), [&] { return Tokenizer::make(*files); }) : nullptr;
+}
+
 std::shared_ptr<const Tokenizer> require_tokenizer(const Arguments& arguments, const SavedModel& model) {
-  const std::string name = arguments.tokenizer.value_or(absolute(model.folder()).string());
-  std::shared_ptr<const Tokenizer> tokenizer = open_tokenizer(name);
+  std::shared_ptr<const Tokenizer> tokenizer =
+      arguments.tokenizer ? open_tokenizer(*arguments.tokenizer) : open_tokenizer(model);
   if (!tokenizer)
     refuse("{} holds no tokenizer; name one with --tokenizer", arguments.tokenizer.value_or(arguments.model));
   return tokenizer;

@@ -9,6 +9,8 @@ namespace lockstep::cli {
 
 /// "bytes", or what tokenizer_at() takes. Null if there is none at that path.
 std::shared_ptr<const Tokenizer> open_tokenizer(const std::string& name);
+/// The model's own, or null.
+std::shared_ptr<const Tokenizer> open_tokenizer(const SavedModel& model);
 
 /// That of --tokenizer, or else the model's own. Refuses a model that has none.
 std::shared_ptr<const Tokenizer> require_tokenizer(const Arguments& arguments, const SavedModel& model);

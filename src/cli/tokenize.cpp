@@ -1,5 +1,6 @@
 #include <deque>
 
+#include "cli/setup.h"
 #include "cli/text_input.h"
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/cluster/resources.h"

@@ -71,7 +71,15 @@ Error as_error(const std::exception& exception) {
   if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) {
     return {ExitStatus::kFailed, "out of memory; free some, or lower train.micro_batch_size"};
   }
-  return {ExitStatus::kFailed, exception.what()};
+  // The standard library's threads are all that throw this code here, and they give no more than its text.
+  const auto* system = dynamic_cast<const std::system_error*>(&exception);
+  if (system != nullptr && system->code() == std::errc::resource_unavailable_try_again) {
+    return {
+        ExitStatus::kFailed,
+        "cannot start another thread; use fewer ranks, --threads or workers, or raise the limits that `ulimit -u` and "
+        "`ulimit -v` show, or the container's on processes"};
+  }
+  return {ExitStatus::kFailed, without_library_code(exception.what())};
 }
 
 bool Cluster::launched() {
@@ -265,6 +273,7 @@ void Cluster::share_outcome(const std::function<void()>& action, bool name_rank)
 void Cluster::abort(const std::exception& error) const {
   const Error cause = as_error(error);
   log::error_line(size_ > 1 ? describe(rank_) + ": " + cause.what() : cause.what());
+  log::flush(/*patience_seconds=*/2);
   leave_job(cause.status(), /*has_peers=*/size_ > 1);
 }
 

@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "cluster/processes.h"
+#include "cluster/relay.h"
 #include "lockstep/cluster/signals.h"
 #include "lockstep/core/deadline.h"
 #include "lockstep/core/error.h"
@@ -108,11 +109,15 @@ std::vector<std::string> this_program(std::vector<std::string> flags, const std:
 /// An mpirun that is a child of this process. Neither it nor what it has started on this host outlives this object.
 class ChildMpirun {
  public:
-  ChildMpirun(const Placement& placement, const std::vector<std::string>& job) : id_(fork()) {
+  ChildMpirun(const Placement& placement, const std::vector<std::string>& job, bool outlives_readers = false)
+      : output_(STDOUT_FILENO, outlives_readers), errors_(STDERR_FILENO, outlives_readers), id_(fork()) {
     if (id_ < 0) fail("cannot start mpirun: {}", std::strerror(errno));
     if (id_ > 0) return;
     setpgid(0, 0);  // Out of the reach of Ctrl-C.
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    restore_signals();
+    output_.take_over_the_stream();
+    errors_.take_over_the_stream();
     try {
       become_mpirun(placement, job);
     } catch (const Error& error) {
@@ -126,6 +131,8 @@ class ChildMpirun {
   /// The job's exit status, if it ends within a moment. Call it no more once it has given one.
   std::optional<int> await() const {
     std::this_thread::sleep_for(kPoll);
+    output_.pass_on();
+    errors_.pass_on();
     int status = 0;
     if (waitpid(id_, &status, WNOHANG) == 0) return {};
     const int code = WIFEXITED(status) ? WEXITSTATUS(status) : kKilledBy + WTERMSIG(status);
@@ -136,9 +143,47 @@ class ChildMpirun {
     return is_ours ? code : static_cast<int>(ExitStatus::kFailed);
   }
 
+  /// Whether a rank runs on this host, or an agent for another's.
+  bool has_children() const {
+    return std::ranges::any_of(children_of(id_), [](const ProcessEntry& child) { return child.state != 'Z'; });
+  }
+
  private:
-  Reaper reaper_;  // Before the fork.
+  // All before the fork.
+  Relay output_;
+  Relay errors_;
+  Reaper reaper_;
   pid_t id_;
+};
+
+/// The ranks watch themselves, but mpirun can wait for ever with none running: when it has no room in TMPDIR or too few
+/// descriptors to start them, or after they have ended.
+class StallWatch {
+ public:
+  /// With other hosts, all ranks may be elsewhere. There try_hosts() has shown that mpirun can start them.
+  StallWatch(const ChildMpirun& mpirun, const Placement& placement)
+      : mpirun_(mpirun), is_blind_(placement.spans_hosts()) {}
+
+  /// Call it many times a second. It logs the error.
+  bool has_stalled() {
+    const bool is_overdue = deadline_.has_passed();
+    // A look goes through all processes of the host.
+    if (is_blind_ || (!is_overdue && since_look_.seconds() < start_timeout_seconds() / 10)) return false;
+    since_look_.restart();
+    if (mpirun_.has_children()) deadline_ = Deadline(start_timeout_seconds());
+    if (!deadline_.has_passed()) return false;
+    log::error_line(fmt::format(
+        "mpirun has had no rank running for {:g} s ({}), and has not ended; check the room in TMPDIR, and the limits "
+        "that `ulimit -n` and `ulimit -u` show",
+        start_timeout_seconds(), kStartTimeout));
+    return true;
+  }
+
+ private:
+  const ChildMpirun& mpirun_;
+  bool is_blind_;
+  Deadline deadline_{start_timeout_seconds()};
+  Stopwatch since_look_;
 };
 
 /// mpirun starts no rank until every host has answered, and waits for that for ever, so no rank's watchdog can help.
@@ -166,22 +211,25 @@ double start_timeout_seconds() {
 
 double seconds_before_launch() { return seconds_in(kSecondsBefore); }
 
-void launch_ranks(const Placement& placement, const std::vector<std::string>& arguments) {
-  become_mpirun(placement, this_program({}, arguments));
-}
-
 int supervise_ranks(const Placement& placement, const std::vector<std::string>& arguments,
-                    const Stopwatch& since_launch) {
+                    const Stopwatch& since_launch, bool outlives_readers) {
   if (placement.spans_hosts()) {
     if (const int status = try_hosts(placement); status != 0) return status;
+  } else if (const int64_t needed = 48 + 4 * placement.ranks; sysconf(_SC_OPEN_MAX) < needed) {
+    // With fewer, mpirun hangs, or fails and cannot even open the file of its messages.
+    fail("mpirun needs {} open files for {} ranks, and `ulimit -n` is {}; raise it", needed, placement.ranks,
+         sysconf(_SC_OPEN_MAX));
   }
   const ChildMpirun job(
-      placement, this_program({"-x", fmt::format("{}={:.3f}", kSecondsBefore, since_launch.seconds())}, arguments));
+      placement, this_program({"-x", fmt::format("{}={:.3f}", kSecondsBefore, since_launch.seconds())}, arguments),
+      outlives_readers);
 
   // A signal that comes before mpirun has started the ranks is lost, so it is sent again, at growing intervals.
   double interval = 0;
+  StallWatch stall(job, placement);
   for (Stopwatch since_sent;;) {
     if (const auto status = job.await()) return *status;
+    if (stall.has_stalled()) return static_cast<int>(ExitStatus::kFailed);
     if (!stop_was_signalled() || since_sent.seconds() < interval) continue;
     job.ask_to_stop();
     since_sent.restart();

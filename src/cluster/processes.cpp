@@ -22,10 +22,8 @@ constexpr double kPatienceSeconds = 3;
 
 std::set<pid_t> children_in_session() {
   std::set<pid_t> children;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error); entry != end(entry); entry.increment(error)) {
-    const auto process = find_process(std::atoi(entry->path().filename().c_str()));
-    if (process && process->parent == getpid() && process->session == getsid(0)) children.insert(process->id);
+  for (const ProcessEntry& child : children_of(getpid())) {
+    if (child.session == getsid(0)) children.insert(child.id);
   }
   return children;
 }
@@ -40,8 +38,18 @@ std::optional<ProcessEntry> find_process(pid_t id) {
   if (close == std::string::npos) return {};
   ProcessEntry process{id, line.substr(open + 1, close - open - 1)};
   std::string skipped;
-  std::istringstream(line.substr(close + 1)) >> skipped >> process.parent >> skipped >> process.session;
+  std::istringstream(line.substr(close + 1)) >> process.state >> process.parent >> skipped >> process.session;
   return process;
+}
+
+std::vector<ProcessEntry> children_of(pid_t parent) {
+  std::vector<ProcessEntry> children;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc", error); entry != end(entry); entry.increment(error)) {
+    const auto process = find_process(std::atoi(entry->path().filename().c_str()));
+    if (process && process->parent == parent) children.push_back(*process);
+  }
+  return children;
 }
 
 Reaper::Reaper() : inherited_(children_in_session()) { prctl(PR_SET_CHILD_SUBREAPER, 1); }

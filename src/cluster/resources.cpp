@@ -1,6 +1,7 @@
 #include "lockstep/cluster/resources.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <omp.h>
 #include <sched.h>
 #include <unistd.h>
@@ -139,6 +140,11 @@ int64_t free_memory_bytes(const fs::path& root) {
     limit("memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
   }
   return free;
+}
+
+int64_t resident_memory_bytes() {
+  malloc_trim(0);
+  return field_in("/proc/self/status", "VmRSS:").value_or(0) * kKibibyte;
 }
 
 // getrusage() would not do: its maximum survives exec, and so may be the launcher's.

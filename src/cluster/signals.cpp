@@ -1,17 +1,35 @@
 #include "lockstep/cluster/signals.h"
 
+#include <unistd.h>
+
+#include <array>
 #include <atomic>
 #include <csignal>
+#include <thread>
 
 namespace lockstep {
 namespace {
 
+constexpr std::array kStopSignals{SIGUSR1, SIGTERM, SIGHUP, SIGINT};
+
 std::atomic<bool> signalled = false;
+
+void mask_stop_signals(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : kStopSignals) sigaddset(&signals, number);
+  pthread_sigmask(how, &signals, nullptr);
+}
 
 }  // namespace
 
+void block_stop_signals() { mask_stop_signals(SIG_BLOCK); }
+
+// A handler's frame is written below the stack pointer of the thread that takes the signal, and oneDNN's kernels point
+// that at a block of the heap. So one thread, which does nothing else, takes them all.
 void catch_stop_signals() {
-  for (const int number : {SIGUSR1, SIGTERM, SIGHUP, SIGINT}) {
+  block_stop_signals();
+  for (const int number : kStopSignals) {
     struct sigaction action {};
     sigaction(number, nullptr, &action);
     if (number == SIGHUP && action.sa_handler == SIG_IGN) continue;  // Started by nohup.
@@ -20,8 +38,17 @@ void catch_stop_signals() {
     action.sa_flags = static_cast<int>(SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0));
     sigaction(number, &action, nullptr);
   }
+  std::thread([] {
+    mask_stop_signals(SIG_UNBLOCK);
+    while (true) pause();
+  }).detach();
 }
 
 bool stop_was_signalled() { return signalled; }
+
+void restore_signals() {
+  std::signal(SIGPIPE, SIG_DFL);
+  mask_stop_signals(SIG_UNBLOCK);
+}
 
 }  // namespace lockstep

@@ -120,9 +120,10 @@ void Watchdog::receive_beats() {
 }
 
 std::optional<std::string> Watchdog::judge() const {
-  const auto blame = [&](const Peer& peer, const char* fault, const char* remedy) {
-    return fmt::format("step {}: {} has {} for {:g} s ({}) while {}; {}", peer.activity.step, peer.name, fault,
-                       timeout_seconds_, timeout_name_, peer.activity.phase.data(), remedy);
+  const auto blame = [&](const Peer& peer, const char* fault, const char* remedy, int times = 1) {
+    return fmt::format("step {}: {} has {} for {}{:g} s ({}) while {}; {}", peer.activity.step, peer.name, fault,
+                       times > 1 ? fmt::format("{} times ", times) : "", timeout_seconds_, timeout_name_,
+                       peer.activity.phase.data(), remedy);
   };
   // Ranks 0 and 1 often share a host, and then fall silent together.
   const double silence = timeout_seconds_ + (rank_ > 1 ? kDeference : 0);
@@ -136,8 +137,9 @@ std::optional<std::string> Watchdog::judge() const {
   for (const Peer& peer : peers_) {
     // One whose beats have stopped is frozen, and the test above is about to say so.
     const bool beating = peer.since_heard.seconds() < timeout_seconds_ / 2;
-    if (beating && !peer.activity.waiting && peer.since_progress.seconds() > timeout_seconds_) {
-      return blame(peer, "made no progress", "check its disks and its device, or raise the limit");
+    const int patience = peer.activity.patience;
+    if (beating && !peer.activity.waiting && peer.since_progress.seconds() > patience * timeout_seconds_) {
+      return blame(peer, "made no progress", "check its disks and its device, or raise the limit", patience);
     }
   }
   // While MPI starts or ends it hears of no other rank, so it cannot tell whose fault its wait is.
@@ -146,7 +148,7 @@ std::optional<std::string> Watchdog::judge() const {
                  "any rank or the launcher may be stuck, so check every host and the network");
   }
   const auto is_stalled = [&](const Peer& peer) {
-    return peer.since_progress.seconds() > timeout_seconds_ + kDeference;
+    return peer.since_progress.seconds() > peer.activity.patience * timeout_seconds_ + kDeference;
   };
   if (!std::ranges::all_of(peers_, is_stalled)) return {};
   return fmt::format("step {}: every rank has been waiting for {:g} s ({}) while {}; check the network",

@@ -83,6 +83,11 @@ bool has_prompts(const ModelConfig& model) {
   return vit != nullptr && vit->prompts;
 }
 
+std::optional<Path> embedding_file_of(const Config& config) {
+  const auto* model = std::get_if<LanguageModelConfig>(&config.model);
+  return model != nullptr ? model->embedding_file : std::nullopt;
+}
+
 const TokenStreamConfig* token_stream_of(const DataConfig& data) {
   if (const auto* text = std::get_if<TextConfig>(&data)) return text;
   return std::get_if<TokenFilesConfig>(&data);
@@ -94,11 +99,12 @@ const TokenizerChoice* tokenizer_choice_of(const DataConfig& data) {
   return stream != nullptr ? &stream->tokenizer : nullptr;
 }
 
+Path usual_output_dir(const Path& config_file) { return std::filesystem::absolute("runs") / config_file.stem(); }
+
 Config Config::parse(const std::string& text, const Path& source, const std::vector<Setting>& settings,
                      const DescribeModel& describe) {
   return at_place(source.string(), [&] {
-    return read_config(text, settings, std::filesystem::absolute("runs") / source.stem(), /*expand_paths=*/true,
-                       describe);
+    return read_config(text, settings, usual_output_dir(source), /*expand_paths=*/true, describe);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 #include <regex>
+#include <utility>
 
 #include "lockstep/core/error.h"
 
@@ -60,12 +61,7 @@ std::vector<Path> expand_range(const std::string& pattern) {
   return paths;
 }
 
-}  // namespace
-
-Path expand_path(const std::string& text) { return tidy(substitute(text)); }
-
-std::vector<Path> expand_pattern(const std::string& text) {
-  const std::string pattern = substitute(text);
+std::vector<Path> match(const std::string& pattern) {
   if (std::error_code ignored; std::filesystem::exists(pattern, ignored)) return {tidy(pattern)};
   if (std::vector<Path> numbered = expand_range(pattern); !numbered.empty()) return numbered;
   if (pattern.find_first_of("*?[") == std::string::npos) return {tidy(pattern)};
@@ -74,9 +70,45 @@ std::vector<Path> expand_pattern(const std::string& text) {
   if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &matches) != 0) refuse("no file matches {}; check the path", pattern);
   std::vector<Path> paths;
   paths.reserve(matches.gl_pathc);
-  for (std::size_t match = 0; match < matches.gl_pathc; ++match) paths.push_back(tidy(matches.gl_pathv[match]));
+  for (std::size_t index = 0; index < matches.gl_pathc; ++index) paths.push_back(tidy(matches.gl_pathv[index]));
   std::ranges::sort(paths);  // By bytes. glob() would sort by the locale, and the data's order would follow it.
   return paths;
+}
+
+}  // namespace
+
+Path expand_path(const std::string& text) { return tidy(substitute(text)); }
+
+Path absolute_pattern(const std::string& text) {
+  const std::string pattern = substitute(text);
+  if (pattern.starts_with('/') || !expand_range(pattern).empty()) return tidy(pattern);
+  return tidy(Path(std::regex_replace(std::filesystem::current_path().string(), std::regex(R"([*?[\\])"), R"(\$&)")) /
+              pattern);
+}
+
+std::vector<Path> expand_pattern(const std::string& text) { return match(substitute(text)); }
+
+DataConfig with_patterns_expanded(DataConfig data) {
+  const auto expand = [](std::vector<Path>& paths) {
+    for (const Path& path : std::exchange(paths, {})) std::ranges::move(match(path), std::back_inserter(paths));
+  };
+  std::visit(
+      [&]<class Source>(Source& source) {
+        if constexpr (std::is_same_v<Source, ParallelTextConfig>) {
+          for (PairFiles* files : {&source.train, &source.eval}) {
+            expand(files->sources);
+            expand(files->targets);
+            if (files->targets.empty() || files->targets.size() == files->sources.size()) continue;
+            refuse("`data` names {} sources and {} targets; they must be as many", files->sources.size(),
+                   files->targets.size());
+          }
+        } else if constexpr (requires { source.train; }) {
+          expand(source.train);
+          expand(source.eval);
+        }
+      },
+      data);
+  return data;
 }
 
 }  // namespace lockstep

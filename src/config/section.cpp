@@ -210,8 +210,12 @@ std::vector<Path> Section::paths(const std::string& key) {
   if (object_[key].is_array() && object_[key].empty()) refuse_value(key, "at least one path", object_[key]);
   for (const Json& value : as_list(object_[key])) {
     const std::string text = to_text(key, value);
-    for (const Path& match :
-         reading_.expand_paths ? at_place(name(key), [&] { return expand_pattern(text); }) : std::vector<Path>{text}) {
+    std::vector<Path> matches{text};
+    if (reading_.expand_paths) matches = at_place(name(key), [&] { return expand_pattern(text); });
+    // Every checkpoint carries the resolved config, and every rank parses it many times.
+    constexpr std::size_t kMostListed = 10'000;
+    if (matches.size() > 1 && result.size() + matches.size() > kMostListed) matches = {absolute_pattern(text)};
+    for (const Path& match : matches) {
       result.push_back(match);
       resolved_[key].push_back(match.string());
     }

@@ -1,5 +1,6 @@
 #include "lockstep/core/activity.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <thread>
@@ -14,6 +15,7 @@ std::atomic<std::uint64_t> pulses = 0;
 std::atomic<int64_t> current_step = 0;
 std::atomic<const char*> current_phase = "starting";
 std::atomic<int> waits = 0;  // They nest.
+std::atomic<int> patience_factors = 0;
 Stopwatch current_wait;
 double earlier_waits = 0;
 
@@ -36,11 +38,18 @@ Waiting::~Waiting() {
   if (std::this_thread::get_id() == main_thread && --waits == 0) earlier_waits += current_wait.seconds();
 }
 
+Patience::Patience(int factor) : factor_(factor) { patience_factors += factor; }
+
+Patience::~Patience() {
+  pulse();
+  patience_factors -= factor_;
+}
+
 double seconds_waited() { return earlier_waits; }
 
 Snapshot snapshot() {
-  Snapshot now{.waiting = waits > 0};
-  now.pulses = pulses;  // After `waiting`: a wait that has ended has then also left its pulse.
+  Snapshot now{.patience = std::max(1, patience_factors.load()), .waiting = waits > 0};
+  now.pulses = pulses;  // After those two: a wait that has ended has then also left its pulse.
   now.step = current_step;
   std::strncpy(now.phase.data(), current_phase, now.phase.size() - 1);
   return now;

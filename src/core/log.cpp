@@ -1,42 +1,56 @@
 #include "lockstep/core/log.h"
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <mutex>
+
+#include "lockstep/core/outlet.h"
 
 namespace lockstep::log {
 namespace {
 
-spdlog::logger& logger() {
-  static spdlog::logger instance = [] {
-    spdlog::logger made("lockstep", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    made.set_pattern("%v");
-    return made;
-  }();
-  return instance;
-}
+std::mutex log_mutex;
+Outlet standard_output(STDOUT_FILENO);
+Outlet standard_error(STDERR_FILENO);
+std::atomic<bool> muted = false;
 
-void write(spdlog::level::level_enum level, const std::string& line, bool passing = false) {
-  static std::mutex mutex;
+enum class Line : std::uint8_t { kPlain, kPassing, kUnmuted };
+
+void write(Line kind, const std::string& line) {
   static bool last_was_passing = false;
-  const std::lock_guard lock(mutex);
-  const bool erases = std::exchange(last_was_passing, passing) && level != spdlog::level::err;
-  logger().log(level, (erases ? "\x1b[A\x1b[2K" : "") + line);
+  if (muted && kind != Line::kUnmuted) return;
+  const std::lock_guard lock(log_mutex);
+  const bool erases = std::exchange(last_was_passing, kind == Line::kPassing) && kind != Line::kUnmuted;
+  standard_error.write((erases ? "\x1b[A\x1b[2K" : "") + line + "\n");
 }
 
 }  // namespace
 
-void mute() { logger().set_level(spdlog::level::err); }
+void mute() { muted = true; }
 
-void info_line(const std::string& line) { write(spdlog::level::info, line); }
+void info_line(const std::string& line) { write(Line::kPlain, line); }
 
-void passing_line(const std::string& line) { write(spdlog::level::info, line, /*passing=*/true); }
+void passing_line(const std::string& line) { write(Line::kPassing, line); }
 
-void warning_line(const std::string& line) { write(spdlog::level::warn, "warning: " + line); }
+void warning_line(const std::string& line) { write(Line::kPlain, "warning: " + line); }
 
-void unmuted_warning_line(const std::string& line) { write(spdlog::level::err, "warning: " + line); }
+void unmuted_warning_line(const std::string& line) { write(Line::kUnmuted, "warning: " + line); }
 
-void error_line(const std::string& line) { write(spdlog::level::err, "error: " + line); }
+void error_line(const std::string& line) { write(Line::kUnmuted, "error: " + line); }
+
+int pass_on(int stream, std::string_view text) {
+  const std::lock_guard lock(log_mutex);
+  Outlet& outlet = stream == STDOUT_FILENO ? standard_output : standard_error;
+  outlet.write(text);
+  return outlet.error();
+}
+
+void flush(double patience_seconds) {
+  const std::lock_guard lock(log_mutex);
+  standard_output.flush(0);  // Its reader need not be the one that is slow.
+  standard_error.flush(patience_seconds);
+  standard_output.flush(patience_seconds);
+}
 
 }  // namespace lockstep::log

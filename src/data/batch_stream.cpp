@@ -22,6 +22,13 @@ BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, con
 }
 
 const Batch& BatchStream::next() {
+  std::exception_ptr failure;
+  const Batch& batch = next(failure);
+  if (failure) std::rethrow_exception(failure);
+  return batch;
+}
+
+const Batch& BatchStream::next(std::exception_ptr& failure) {
   const activity::Phase phase("reading data");
   std::unique_lock lock(mutex_);
   if (index_ > 0) assign(index_ - 1 + kSlots);
@@ -30,7 +37,7 @@ const Batch& BatchStream::next() {
   is_ready_.wait(lock, [&] { return slot.done == slot.rows.count; });
   ++index_;
   lock.unlock();
-  close_gaps(slot);
+  close_gaps(slot, failure);
   return slot.batch;
 }
 
@@ -100,7 +107,7 @@ void BatchStream::read_row(Slot& slot, int64_t row) const {
 }
 
 // A damaged sample's row becomes padding, so it costs no rank a turn, and every other sample stays in its micro-batch.
-void BatchStream::close_gaps(Slot& slot) const {
+void BatchStream::close_gaps(Slot& slot, std::exception_ptr& failure) const {
   Batch& batch = slot.batch;
   batch.damaged.clear();
   int64_t kept = 0;
@@ -109,6 +116,9 @@ void BatchStream::close_gaps(Slot& slot) const {
       if (slot.errors[row]) std::rethrow_exception(slot.errors[row]);
     } catch (const DamagedSample& damage) {
       batch.damaged.emplace_back(damage.what());
+      continue;
+    } catch (...) {
+      if (!failure) failure = slot.errors[row];
       continue;
     }
     if (kept < row) {

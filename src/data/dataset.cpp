@@ -26,9 +26,10 @@ SampleLayout bucketed_layout(int64_t longest) {
   return layout;
 }
 
-DataIndex index_data(const DataConfig& config) {
+DataIndex index_data(const DataConfig& stated) {
+  if (!std::holds_alternative<ImageFilesConfig>(stated)) return {};
+  const DataConfig config = with_patterns_expanded(stated);
   const auto* files = std::get_if<ImageFilesConfig>(&config);
-  if (files == nullptr) return {};
   DataIndex index{at_place("data.train", [&] { return make_image_index(*files, files->train); })};
   if (files->eval.empty() || files->eval == files->train) return index;
   index.eval = at_place("data.eval", [&] { return make_image_index(*files, files->eval); });
@@ -42,12 +43,12 @@ Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index, 
           return load_source(source, std::move(index));
         } else if constexpr (std::is_base_of_v<TokenStreamConfig, Source> ||
                              std::is_same_v<Source, ParallelTextConfig>) {
-          return load_source(source, index.tokenizer, threads);
+          return load_source(source, index.tokenizer, memory_limit, threads);
         } else {
           return load_source(source, memory_limit);
         }
       },
-      config);
+      with_patterns_expanded(config));
 }
 
 }  // namespace lockstep

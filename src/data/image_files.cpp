@@ -1,5 +1,9 @@
 // Encoded images, which are read as they are needed.
 
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+
 #include "data/image_index.h"
 #include "data/images.h"
 #include "data/labels.h"
@@ -7,7 +11,7 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
-#include "lockstep/formats/file.h"
+#include "lockstep/formats/data_file.h"
 #include "lockstep/formats/tfrecord.h"
 
 namespace lockstep {
@@ -21,6 +25,10 @@ struct Catalogue {
   Format format;
   std::vector<Path> sources;
   ImageIndex index;
+  std::shared_ptr<DecodingMemory> memory;
+  std::vector<DataFile> shards;  ///< By source. A folder has none.
+  /// For a folder, by image: a hash of the file's stamp when it was last read, or 0.
+  mutable std::vector<std::atomic<std::uint32_t>> stamps;
 
   std::string name(int image) const {
     const std::size_t start = image == 0 ? 0 : index.name_end(image - 1);
@@ -36,6 +44,58 @@ struct Catalogue {
     if (format == Format::kFolder) return file(image).string();
     if (format == Format::kTar) return fmt::format("{}: {}", file(image).string(), name(image));
     return fmt::format("{}: the record at byte {}", file(image).string(), index.offset(image));
+  }
+
+  /// Empty if it is past the limit. A failure here may be this host's alone, and to skip the sample would make the run
+  /// depend on the ranks.
+  std::optional<std::string> read_bytes(int image) const {
+    if (format == Format::kFolder) return read_photo(image);
+    if (index.bytes(image) > kMaxImageFileBytes) return {};
+    std::string bytes(index.bytes(image), '\0');
+    shards[index.source(image)].read(index.offset(image), std::as_writable_bytes(std::span(bytes)));
+    return bytes;
+  }
+
+  /// Its label is its folder's, so a photo that has been replaced, or mended, can still be trained on.
+  std::optional<std::string> read_photo(int image) const {
+    try {
+      const File photo = File::open(file(image));
+      const File::Stamp stamp = photo.stamp();
+      const std::uint32_t hash = crc32_of(fmt::format("{} {}", stamp.bytes, stamp.nanoseconds)) | 1U;
+      const std::uint32_t before = stamps[image].exchange(hash);
+      if (before != 0 ? before != hash : stamp.bytes != index.bytes(image) && stamp.bytes <= kMaxImageFileBytes) {
+        log::unmuted_warning_line(photo.path().string() +
+                                  " has changed since it was indexed, and is read as it is now");
+      }
+      return stamp.bytes > kMaxImageFileBytes ? std::nullopt : std::optional(photo.read_text(0, stamp.bytes));
+    } catch (const Error& error) {
+      fail("{}; mend the cause and start the same command again", error.what());
+    }
+  }
+
+  /// The encoded image within what read_bytes() gives.
+  std::string unwrap(std::string bytes) const {
+    return format == Format::kTfRecord ? std::string(parse_image_example(bytes).encoded.value_or(""))
+                                       : std::move(bytes);
+  }
+
+  /// Reading every header would take as long as an epoch. The largest files are the likeliest to have the most pixels.
+  void expect_the_largest_photos() const {
+    constexpr int kLooks = 16;
+    std::vector<int> images(index.label_size());
+    std::iota(images.begin(), images.end(), 0);
+    const auto looks = images.begin() + std::min(kLooks, index.label_size());
+    std::ranges::partial_sort(images, looks, std::greater{}, [&](int image) { return index.bytes(image); });
+    images.erase(looks, images.end());
+    for (int image = 0; image < index.label_size(); image += 1 + index.label_size() / kLooks) images.push_back(image);
+    for (const int image : images) {
+      try {
+        const std::string encoded = unwrap(read_bytes(image).value_or(""));
+        memory->expect(std::ssize(encoded), image::measure(std::as_bytes(std::span(encoded))).memory_bytes);
+      } catch (const Error&) {
+        continue;  // It is reported when its turn comes.
+      }
+    }
   }
 
   /// The index is rank 0's, and this host may have its own copy of the files.
@@ -69,28 +129,12 @@ class IndexedImages final : public ImageDataset {
  private:
   void render(int64_t sample, const ChooseView& choose_view, std::span<std::byte> input) const override {
     const int image = images_[sample];
-    const std::optional<std::string> bytes = read_bytes(image);
+    std::optional<std::string> bytes = catalogue_->read_bytes(image);
     try {
       if (!bytes) refuse("it is larger than the limit of {}", format_bytes(kMaxImageFileBytes));
-      if (catalogue_->format == Format::kTfRecord) {
-        render_file(parse_image_example(*bytes).encoded.value_or(""), choose_view, input);
-      } else {
-        render_file(*bytes, choose_view, input);
-      }
+      render_file(catalogue_->unwrap(std::move(*bytes)), *catalogue_->memory, choose_view, input);
     } catch (const Error& error) {
       throw DamagedSample(fmt::format("{}: {}", catalogue_->describe(image), error.what()));
-    }
-  }
-
-  /// A failure here may be this host's alone, and to skip the sample would make the run depend on the ranks.
-  std::optional<std::string> read_bytes(int image) const {
-    try {
-      const File file = File::open(catalogue_->file(image));
-      const int64_t bytes = catalogue_->format == Format::kFolder ? file.size() : catalogue_->index.bytes(image);
-      if (bytes > kMaxImageFileBytes) return {};
-      return file.read_text(catalogue_->index.offset(image), bytes);
-    } catch (const Error& error) {
-      fail("{}; mend the cause and start the same command again", error.what());
     }
   }
 
@@ -109,21 +153,32 @@ class ListedImages final : public ImageDataset {
   void render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const override {
     try {
       const std::string bytes = read_small_file(files_[index], kMaxImageFileBytes);
-      at_place(files_[index].string(), [&] { render_file(bytes, choose_view, input); });
+      at_place(files_[index].string(), [&] { render_file(bytes, memory_, choose_view, input); });
     } catch (const Error& error) {
       throw DamagedSample(error.what());
     }
   }
 
   std::vector<Path> files_;
+  mutable DecodingMemory memory_;
 };
 
 std::shared_ptr<Catalogue> open_catalogue(Format format, const std::vector<Path>& sources, std::string serialised,
                                           Data& data) {
-  auto catalogue = std::make_shared<Catalogue>(Catalogue{format, sources});
+  auto catalogue = std::make_shared<Catalogue>(Catalogue{format, sources, {}, data.decoding_memory});
   ImageIndex& index = catalogue->index;
   if (!index.ParseFromString(serialised)) fail("the index of {} did not arrive whole", sources.front().string());
+  if (std::ranges::max(index.source()) >= sources.size()) {
+    refuse("{} and the like are fewer here than on the first host; copy the same files to every host",
+           sources.front().string());
+  }
   catalogue->check_some_files();
+  if (format == Format::kFolder) {
+    catalogue->stamps = std::vector<std::atomic<std::uint32_t>>(index.label_size());
+  } else {
+    for (const Path& shard : sources) catalogue->shards.emplace_back(File::open(shard));
+  }
+  catalogue->expect_the_largest_photos();
   data.damaged.insert(data.damaged.end(), index.damaged().begin(), index.damaged().end());
   // They are named by whole paths, and data that has only moved must keep its digest.
   index.clear_damaged();
@@ -137,7 +192,7 @@ std::shared_ptr<Catalogue> open_catalogue(Format format, const std::vector<Path>
 }  // namespace
 
 Data load_source(const ImageFilesConfig& config, DataIndex index) {
-  Data data{.workers = config.workers};
+  Data data{.reads_files = true, .workers = config.workers, .decoding_memory = std::make_shared<DecodingMemory>()};
   const ImagePipeline pipeline = complete_pipeline(config.pipeline, {224, 224, 3}, /*usual_crop_fraction=*/0.875, data);
   require_grey_or_rgb(data.layout.input.shape.back());
   // ImageNet's, which suit any photos well enough.

@@ -15,9 +15,12 @@ void ImageDataset::read_augmented(int64_t index, const Chance& chance, std::span
       index, [&](image::Size size) { return random_view(size, pipeline_, chance); }, input);
 }
 
-void ImageDataset::render_file(std::string_view file, const ChooseView& choose_view, std::span<std::byte> input) {
+void ImageDataset::render_file(std::string_view file, DecodingMemory& memory, const ChooseView& choose_view,
+                               std::span<std::byte> input) {
   const auto bytes = std::as_bytes(std::span(file));
-  image::render(bytes, choose_view(image::measure(bytes)), input);
+  const image::Header header = image::measure(bytes);
+  const DecodingMemory::Room room(memory, std::ssize(file), header.memory_bytes);
+  image::render(bytes, choose_view(header.size), input);
 }
 
 ImagePipeline complete_pipeline(ImagePipeline pipeline, const Shape& usual, double usual_crop_fraction, Data& data) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "lockstep/data/decoding_memory.h"
 #include "lockstep/data/views.h"
 
 /// What all sources of real images share.
@@ -23,7 +24,8 @@ class ImageDataset : public Dataset {
   virtual void render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const = 0;
 
   /// Refuses what image::render() refuses.
-  static void render_file(std::string_view file, const ChooseView& choose_view, std::span<std::byte> input);
+  static void render_file(std::string_view file, DecodingMemory& memory, const ChooseView& choose_view,
+                          std::span<std::byte> input);
 
  private:
   ImagePipeline pipeline_;

@@ -185,9 +185,10 @@ class PairCollector {
 
 }  // namespace
 
-Data load_source(const ParallelTextConfig& config, const std::optional<TokenizerFiles>& files, int threads) {
+Data load_source(const ParallelTextConfig& config, const std::optional<TokenizerFiles>& files, int64_t /*memory_limit*/,
+                 int threads) {
   const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(files ? *files : train_tokenizer(config));
-  Data data{.classes = tokenizer->vocabulary(), .start_token = end_of_sentence(*tokenizer)};
+  Data data{.classes = tokenizer->vocabulary(), .start_token = end_of_sentence(*tokenizer), .reads_files = true};
   PairCollector collector(config, *tokenizer, data);
   const bool same_files = config.train.sources == config.eval.sources && config.train.targets == config.eval.targets;
   if (!same_files)
@@ -199,7 +200,8 @@ Data load_source(const ParallelTextConfig& config, const std::optional<Tokenizer
   return data;
 }
 
-TokenizerFiles train_tokenizer(const ParallelTextConfig& config) {
+TokenizerFiles train_tokenizer(const ParallelTextConfig& stated) {
+  const auto config = std::get<ParallelTextConfig>(with_patterns_expanded(stated));
   return at_place("data.train", [&] {
     for (const auto* paths : {&config.train.sources, &config.train.targets})
       std::ranges::for_each(*paths, require_plain_file);

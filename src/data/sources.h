@@ -13,10 +13,13 @@ Data load_source(const SearchGraphsConfig& config, int64_t memory_limit);
 Data load_source(const IdxConfig& config, int64_t memory_limit);
 Data load_source(const CifarConfig& config, int64_t memory_limit);
 Data load_source(const ImageFilesConfig& config, DataIndex index);
-Data load_source(const TextConfig& config, const std::optional<TokenizerFiles>& files, int threads);
-Data load_source(const TokenFilesConfig& config, const std::optional<TokenizerFiles>& files, int threads);
+Data load_source(const TextConfig& config, const std::optional<TokenizerFiles>& files, int64_t memory_limit,
+                 int threads);
+Data load_source(const TokenFilesConfig& config, const std::optional<TokenizerFiles>& files, int64_t memory_limit,
+                 int threads);
 
-Data load_source(const ParallelTextConfig& config, const std::optional<TokenizerFiles>& files, int threads);
+Data load_source(const ParallelTextConfig& config, const std::optional<TokenizerFiles>& files, int64_t memory_limit,
+                 int threads);
 
 /// Fills a row of i32 with the tokens, and then with padding.
 inline void write_padded(std::span<const Token> tokens, std::span<std::byte> row) {

@@ -25,7 +25,8 @@ void check_and_digest(const TokenFile& file, int64_t most_tokens, Digest& digest
 }  // namespace
 
 // The tokens go into files that have no name, so that not even a killed job leaves them behind.
-Data load_source(const TextConfig& config, const std::optional<TokenizerFiles>& files, int threads) {
+Data load_source(const TextConfig& config, const std::optional<TokenizerFiles>& files, int64_t memory_limit,
+                 int threads) {
   const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(files.value_or(TokenizerFiles{}));
   const int64_t vocabulary = tokenizer->vocabulary();
   return data_of_streams(config, vocabulary, tokenizer.get(), [&](const std::vector<Path>& texts, Digest& digest) {
@@ -33,20 +34,23 @@ Data load_source(const TextConfig& config, const std::optional<TokenizerFiles>& 
     TokenShards shards(vocabulary, TokenFileWriter::kMaxTokens, File::anonymous, [&](const File& shard) {
       stream.append({shard, vocabulary});
     });
-    tokenize_corpus({texts, config.field}, *tokenizer, threads, [&](std::span<const Token> tokens) {
-      digest.add(std::as_bytes(tokens));
-      try {
-        shards.append(tokens);
-      } catch (const Error& error) {
-        refuse("{}; set TMPDIR to a folder with room for the tokens, or use `lockstep tokenize`", error.what());
-      }
-    });
+    tokenize_corpus({.files = texts, .field = config.field, .memory_limit = memory_limit}, *tokenizer, threads,
+                    [&](std::span<const Token> tokens) {
+                      digest.add(std::as_bytes(tokens));
+                      try {
+                        shards.append(tokens);
+                      } catch (const Error& error) {
+                        refuse("{}; set TMPDIR to a folder with room for the tokens, or use `lockstep tokenize`",
+                               error.what());
+                      }
+                    });
     shards.close();
     return stream;
   });
 }
 
-Data load_source(const TokenFilesConfig& config, const std::optional<TokenizerFiles>& files, int /*threads*/) {
+Data load_source(const TokenFilesConfig& config, const std::optional<TokenizerFiles>& files, int64_t /*memory_limit*/,
+                 int /*threads*/) {
   const std::shared_ptr<const Tokenizer> tokenizer = files ? Tokenizer::make(*files) : nullptr;
   const int64_t vocabulary = config.vocabulary ? *config.vocabulary
                              : tokenizer       ? tokenizer->vocabulary()

@@ -100,7 +100,8 @@ Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const 
                      const OpenStream& open) {
   Data data{.layout = {i32({config.context}), {config.context}},
             .classes = vocabulary,
-            .tokens_per_sample = static_cast<double>(config.context)};
+            .tokens_per_sample = static_cast<double>(config.context),
+            .reads_files = true};
   const auto train = at_place("data.train", [&] { return open_stream(config.train, open, data.digest); });
   int64_t train_end = train->size();
   std::unique_ptr<TokenWindows> eval;

@@ -31,8 +31,7 @@ std::uint32_t crc32_of(std::string_view bytes) {
   return digest.crc32;
 }
 
-Digest digest_of_file(const std::filesystem::path& path) {
-  const File file = File::open(path);
+Digest digest_of(const File& file) {
   const int64_t size = file.size();
   Digest digest;
   for (std::vector<std::byte> buffer(std::min(kPiece, size)); digest.bytes < size;) {

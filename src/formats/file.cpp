@@ -43,6 +43,12 @@ File::File(fs::path path, int flags)
   if (descriptor_ < 0) report_errno();
 }
 
+File File::duplicate() const {
+  File copy(path_, writing_, fcntl(descriptor_, F_DUPFD_CLOEXEC, 0));
+  if (copy.descriptor_ < 0) report_errno();
+  return copy;
+}
+
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)), writing_(other.writing_), descriptor_(std::exchange(other.descriptor_, -1)) {}
 
@@ -50,11 +56,20 @@ File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-int64_t File::size() const {
+File::Stamp File::stamp() const {
   struct stat status {};
   if (fstat(descriptor_, &status) != 0) report_errno();
-  return status.st_size;
+  return {status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
+
+bool File::is_at(const fs::path& path) const {
+  struct stat own {};
+  struct stat there {};
+  return fstat(descriptor_, &own) == 0 && stat(path.c_str(), &there) == 0 && own.st_dev == there.st_dev &&
+         own.st_ino == there.st_ino;
+}
+
+fs::path File::through_descriptor() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
 
 void File::read(int64_t offset, std::span<std::byte> destination) const {
   while (!destination.empty()) {
@@ -91,14 +106,15 @@ void File::rewind() {
 }
 
 void File::sync() {
+  const activity::Patience patience(activity::Patience::kForTheDisk);
   // EINVAL: some filesystems cannot sync a folder, and there is nothing better to do on them.
   if (fsync(descriptor_) != 0 && errno != EINVAL) report_errno();
   unsynced_bytes_ = 0;
-  activity::pulse();
 }
 
 void File::finish() {
   sync();
+  const activity::Patience patience(activity::Patience::kForTheDisk);
   if (close(std::exchange(descriptor_, -1)) != 0) report_errno();
 }
 

@@ -112,7 +112,7 @@ std::vector<Entry> parse_header(const std::string& text) {
       entries.push_back(at_place(item.key().substr(0, 300), [&] { return parse_entry(item.key(), item.value()); }));
     }
   } catch (const json::exception& error) {
-    refuse("{:.300}", error.what());
+    refuse("{:.300}", without_library_code(error.what()));
   }
   return entries;
 }
@@ -186,7 +186,7 @@ std::string safetensors_header(const TensorTypes& tensors, const std::map<std::s
   return std::string(length.begin(), length.end()) + text;
 }
 
-SafetensorsReader::SafetensorsReader(const std::filesystem::path& path) : file_(File::open(path)) {
+SafetensorsReader::SafetensorsReader(File file) : file_(std::move(file)) {
   try {
     const int64_t data_start = find_data_start(file_);
     std::vector<Entry> entries = parse_header(file_.read_text(kLengthBytes, data_start - kLengthBytes));
@@ -196,7 +196,7 @@ SafetensorsReader::SafetensorsReader(const std::filesystem::path& path) : file_(
       starts_[entry.name] = data_start + entry.begin;
     }
   } catch (const Error& error) {
-    refuse("{} is cut short, damaged or not a safetensors file: {}; download or copy it again", path.string(),
+    refuse("{} is cut short, damaged or not a safetensors file: {}; download or copy it again", file_.path().string(),
            error.what());
   }
 }

@@ -20,7 +20,8 @@ auto with_json(const Path& file, const Use& use) {
       check_json_limits(text, {.depth = 32, .values = 2'000'000});
       return use(Json::parse(text));
     } catch (const Json::exception& error) {
-      refuse("{:.300}. It must be JSON in UTF-8, as transformers or timm writes it", error.what());
+      refuse("{:.300}. It must be JSON in UTF-8, as transformers or timm writes it",
+             without_library_code(error.what()));
     }
   });
 }

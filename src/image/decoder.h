@@ -19,6 +19,8 @@ class Decoder {
   /// As stored, before the orientation is applied.
   virtual Size size() const = 0;
   virtual Orientation orientation() const = 0;
+  /// What the library holds while it decodes, besides the pixels that it gives.
+  virtual int64_t working_bytes() const { return 0; }
   /// The same pixels as that part of the whole stored image. Call it at most once.
   virtual Pixels decode(const Box& box) = 0;
 };

@@ -94,9 +94,13 @@ class PlainPixels final : public Decoder {
 
 }  // namespace
 
-Size measure(std::span<const std::byte> file) {
+Header measure(std::span<const std::byte> file) {
   const std::unique_ptr<Decoder> decoder = open(as_text(file));
-  return upright_size(decoder->size(), decoder->orientation());
+  // The decoded pixels, and beside them their upright copy, the first pass of the resizing, or the library's own
+  // memory.
+  const int64_t pixel_bytes = decoder->size().height * decoder->size().width * kChannels;
+  return {upright_size(decoder->size(), decoder->orientation()),
+          pixel_bytes + std::max(pixel_bytes, decoder->working_bytes())};
 }
 
 void render(std::span<const std::byte> file, const View& view, std::span<std::byte> output) {

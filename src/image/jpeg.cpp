@@ -53,6 +53,12 @@ class JpegDecoder final : public Decoder {
 
   Orientation orientation() const override { return read_orientation(metadata(kExifPrefix), metadata(kXmpPrefix)); }
 
+  /// A file of several scans has all of its coefficients in memory at once.
+  int64_t working_bytes() const override {
+    const bool several_scans = info_.progressive_mode != 0 || info_.comps_in_scan < info_.num_components;
+    return several_scans ? blocks() * int64_t{sizeof(JBLOCK)} : 0;
+  }
+
   Pixels decode(const Box& box) override {
     check_that_the_blocks_fit();
     const bool cmyk = info_.num_components == 4;
@@ -117,11 +123,15 @@ class JpegDecoder final : public Decoder {
   /// its data has run out, so it is held to the same bound, except in images too small to do harm.
   void check_that_the_blocks_fit() const {
     constexpr int64_t kHarmlessBlocks = 1 << 16;
-    int64_t blocks = 0;
+    if (blocks() > std::max(8 * file_size_, kHarmlessBlocks)) refuse_too_few_bytes();
+  }
+
+  int64_t blocks() const {
+    int64_t count = 0;
     for (const jpeg_component_info& component : std::span(info_.comp_info, info_.num_components)) {
-      blocks += int64_t{component.width_in_blocks} * component.height_in_blocks;
+      count += int64_t{component.width_in_blocks} * component.height_in_blocks;
     }
-    if (blocks > std::max(8 * file_size_, kHarmlessBlocks)) refuse_too_few_bytes();
+    return count;
   }
 
   /// The first segment that begins with `prefix`, if any.

@@ -23,6 +23,9 @@ class WebpDecoder final : public Decoder {
 
   Orientation orientation() const override { return read_orientation(chunk("EXIF"), chunk("XMP ")); }
 
+  /// A lossless image is first decoded whole, to four bytes a pixel.
+  int64_t working_bytes() const override { return 4 * size().height * size().width; }
+
   Pixels decode(const Box& box) override {
     WebPIterator frame{};
     const std::unique_ptr<WebPIterator, decltype(&WebPDemuxReleaseIterator)> release(&frame, WebPDemuxReleaseIterator);

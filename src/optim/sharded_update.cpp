@@ -65,8 +65,9 @@ Value add_sharded_update(const Scope& scope, const OptimizerConfig& config, std:
                          const StepTotals& totals, const Sharding& sharding) {
   const StateTable& states = scope.builder().states;
   const Scope exchange = scope / "all_reduce";
-  const StepValues step =
-      prepare_update(scope, config, gather_block_norms(exchange, totals.gradients, sharding), totals);
+  const Value norm_terms =
+      sharding.has_all_sums ? scope.emit(totals.gradients) : gather_block_norms(exchange, totals.gradients, sharding);
+  const StepValues step = prepare_update(scope, config, norm_terms, totals);
   for (const State* parameter : parameters) {
     declare_whole_slots(scope, config, *parameter);
     const State& gradient = states.at(gradient_name(parameter->name));

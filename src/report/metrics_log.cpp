@@ -4,23 +4,41 @@
 
 namespace lockstep {
 
-MetricsLog::MetricsLog(const std::filesystem::path& path, int64_t last_step) : file_(trim(path, last_step)) {}
-
-File MetricsLog::trim(const std::filesystem::path& path, int64_t last_step) {
-  const std::filesystem::path temporary = temporary_name(path);
-  File kept = File::create(temporary);
-  if (std::filesystem::exists(path)) {
+MetricsLog::MetricsLog(const std::filesystem::path& path, int64_t last_step, const std::filesystem::path& superseded) {
+  replace_file(path, [&](File& kept) {
+    if (!std::filesystem::exists(path)) return;
+    std::optional<File> later;
     for_each_metrics_line(path, [&](const std::string& line, const nlohmann::json& record) {
-      if (record["step"] > last_step) return;
+      if (record["step"] > last_step) {
+        if (!later) later.emplace(File::append_to(superseded));
+        return later->write(line + "\n");
+      }
       kept.write(line + "\n");
       if (record["split"] != "eval") return;
       earlier_evaluation_ = {line};
       evaluated_at_last_step_ = record["step"] == last_step;
     });
+    if (later) later->finish();
+  });
+  file_.emplace(File::append_to(path));
+}
+
+void MetricsLog::move_to(const std::filesystem::path& path) {
+  if (!is_at(path)) {
+    replace_file(path, [&](File& copy) {
+      // Where another host has deleted them they are gone, and that must not keep the weights from being saved.
+      std::ifstream lines(file_->through_descriptor());
+      for (std::string line; std::getline(lines, line);) copy.write(line + "\n");
+    });
   }
-  kept.finish();
-  commit_rename(temporary, path);
-  return File::append_to(path);
+  file_.emplace(File::append_to(path));
+}
+
+void MetricsLog::replay(const std::function<void(const Training&)>& use) const {
+  for_each_metrics_line(file_->through_descriptor(), [&](const std::string& /*line*/, const nlohmann::json& record) {
+    const auto has = [&](const char* key) { return record.contains(key) && record[key].is_number(); };
+    if (has("loss") && has("learning_rate")) use({record["step"], record["loss"], record["learning_rate"]});
+  });
 }
 
 }  // namespace lockstep

@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
+#include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep {
@@ -59,10 +61,6 @@ std::vector<std::pair<std::string, double>> Record::numbers() const {
   return all;
 }
 
-bool Record::is_finite() const {
-  return std::ranges::all_of(numbers(), [](const auto& field) { return std::isfinite(field.second); });
-}
-
 std::string Record::json() const {
   std::vector<std::string> members;
   members.reserve(fields_.size());
@@ -106,9 +104,14 @@ std::string field_of(const std::string& json, const char* key) {
 void print_result(const std::string& text) { print_part_of_result(text + "\n"); }
 
 void print_part_of_result(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    fail("cannot write to standard output: {}", std::strerror(errno));
+  const activity::Patience patience(activity::Patience::kForAReader);
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+  if (errno == EPIPE) {
+    // A reader such as `head` has all that it wants, and a filter then ends without a word.
+    std::signal(SIGPIPE, SIG_DFL);
+    std::raise(SIGPIPE);
   }
+  fail("cannot write to standard output: {}", std::strerror(errno));
 }
 
 }  // namespace lockstep

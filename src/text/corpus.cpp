@@ -10,6 +10,7 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
 #include "lockstep/formats/file.h"
 #include "text/documents.h"
 
@@ -87,7 +88,25 @@ class Pipeline {
       if (!passage) return;
       share.passages.push_back(std::move(*passage));
     }
+    wait_for_room(share);
     exhausted_ = false;
+  }
+
+  /// A long line of JSON is in memory several times over: as it was read, as it is parsed, and as tokens. So no other
+  /// share is read until such a one has its turn, and at most two are in memory at once.
+  void wait_for_room(const Share& share) {
+    constexpr int64_t kLongBytes = 8 * kMebibyte;
+    constexpr int64_t kBytesForEachByte = 12;
+    const Passage& last = share.passages.back();
+    const int64_t bytes = std::ssize(last.content);
+    if (bytes < kLongBytes) return;
+    if (bytes > corpus_.memory_limit / kBytesForEachByte) {
+      refuse("{} goes on for {} without a line break, and tokenizing that takes {}, but {} is free; split it",
+             last.file->string(), format_bytes(bytes), format_bytes(kBytesForEachByte * bytes),
+             format_bytes(corpus_.memory_limit));
+    }
+    std::unique_lock lock(delivering_);
+    turn_changed_.wait(lock, [&] { return turns_delivered_ == share.turn; });
   }
 
   /// Every document gets an end-of-text token in front, and deliver() drops the very first.

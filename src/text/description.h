@@ -26,7 +26,7 @@ auto in_json_file(const std::string& name, const Action& action) {
     try {
       return action();
     } catch (const Json::exception& error) {
-      refuse("{:.300}. It must be JSON in UTF-8, as transformers writes it", error.what());
+      refuse("{:.300}. It must be JSON in UTF-8, as transformers writes it", without_library_code(error.what()));
     }
   });
 }

@@ -28,7 +28,7 @@ void Passage::unwrap(const std::string& field) {
     check_json_limits(content, {.depth = 64, .values = 1'000'000});
     object = nlohmann::json::parse(content);
   } catch (const std::exception& error) {
-    wrong(fmt::format("{:.200}. Each line must be one JSON object, in UTF-8", error.what()));
+    wrong(fmt::format("{:.200}. Each line must be one JSON object, in UTF-8", without_library_code(error.what())));
   }
   if (object.is_array()) wrong("it is an array; write each of its objects on a line, as `jq -c .[]` does");
   if (!object.contains(field) || !object[field].is_string()) {

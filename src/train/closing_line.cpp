@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 
 #include "lockstep/core/units.h"
-#include "lockstep/train/run_folder.h"
 
 namespace lockstep {
 namespace {
 
 std::string next_command(const Config& config, const Path& folder, bool complete) {
-  if (!complete) return "train " + shell_word(folder / kConfig);
+  if (!complete) return "train " + shell_word(folder);
   if (tokenizer_choice_of(config.data) != nullptr && !std::holds_alternative<TokenFilesConfig>(config.data)) {
     return fmt::format("generate {} --prompt TEXT", shell_word(folder));
   }
@@ -19,10 +18,9 @@ std::string next_command(const Config& config, const Path& folder, bool complete
 
 }  // namespace
 
-std::string where_and_what_next(const Config& config, bool complete) {
-  if (!config.output_dir) return "";
-  const Path near = config.output_dir->lexically_proximate(std::filesystem::current_path());
-  const Path folder = *near.begin() == ".." ? *config.output_dir : near;
+std::string where_and_what_next(const Config& config, const Path& run_folder, bool complete) {
+  const Path near = run_folder.lexically_proximate(std::filesystem::current_path());
+  const Path folder = *near.begin() == ".." ? run_folder : near;
   return fmt::format("; the model and report.html are in {}\nnext: lockstep {}", folder.string(),
                      next_command(config, folder, complete));
 }

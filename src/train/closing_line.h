@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// Where the run's model is, and a command to run next. Empty if the run writes nothing.
-std::string where_and_what_next(const Config& config, bool complete);
+/// Where the run's model is, and a command to run next.
+std::string where_and_what_next(const Config& config, const Path& run_folder, bool complete);
 
 }  // namespace lockstep

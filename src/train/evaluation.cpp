@@ -1,5 +1,7 @@
 #include "lockstep/train/evaluation.h"
 
+#include <cmath>
+
 #include "lockstep/decode/decoder.h"
 #include "lockstep/decode/translation.h"
 #include "lockstep/text/bleu.h"
@@ -58,10 +60,12 @@ std::optional<Record> evaluate_model(const Machine& machine, const Task& task, R
   }
   history.resize(phase);
   Record metrics = task.summarize(sums, history);
-  if (!replica.plan().decoding || !metrics.is_finite()) return metrics;
+  if (!replica.plan().decoding || !has_finite_loss(metrics)) return metrics;
   const std::optional<double> bleu = measure_bleu(machine, task, replica, must_stop);
   return bleu ? std::optional(metrics.add("bleu", *bleu)) : std::nullopt;
 }
+
+bool has_finite_loss(const Record& metrics) { return std::isfinite(metrics.number("loss")); }
 
 History history_for(const Config& config, const Manifest& manifest) {
   if (manifest.history.empty()) return {};

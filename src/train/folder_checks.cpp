@@ -8,7 +8,7 @@
 
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
-#include "lockstep/train/run_folder.h"
+#include "lockstep/train/run_files.h"
 
 namespace lockstep {
 
@@ -55,7 +55,7 @@ void reclaim_space(const Path& folder) {
 }
 
 void check_free_space(const Path& folder, int64_t checkpoint_bytes, const CheckpointConfig& config, bool resumes) {
-  Path existing = folder;
+  Path existing = folder / kCheckpoints;  // It may be a link to another disk.
   std::error_code unknown;
   while (!fs::exists(existing, unknown) && existing.has_relative_path()) existing = existing.parent_path();
   const fs::space_info space = fs::space(existing, unknown);

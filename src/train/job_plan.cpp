@@ -207,7 +207,7 @@ class JobPlanner {
       plan_.states.declare({.name = "step.padding", .kind = StateKind::kSum, .type = {DType::kU8, {missing}}});
     }
     return {cut_into_buckets({gradients.offset, padded}, unit, kLastBucketBytes, kBucketBytes), plan_.options.ranks,
-            plan_.options.rank};
+            plan_.options.rank, task_.config.train.reproducible};
   }
 
   /// The loss and the statistics are always summed in full, and in their own precision. So are sums in fixed point.
@@ -264,7 +264,9 @@ std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, co
   // Training keeps its stream open while evaluation reads another.
   const int64_t streams = BatchStream::memory_bytes(task.data.layout, plan.options.micro_batch_size) +
                           BatchStream::memory_bytes(task.data.eval_layout(), plan.options.micro_batch_size);
-  const int64_t on_host = target.has_own_memory() ? 0 : task.data.memory_bytes + streams;
+  const int64_t reading = streams + task.data.decoding_bytes(plan.options.loader_threads);
+  const int64_t on_host =
+      target.has_own_memory() ? 0 : task.data.memory_bytes + plan.options.unforeseen_bytes + reading;
   const int64_t snapshot =
       target.has_own_memory() ? 0 : ceil_div(plan.snapshot_bytes(task.config), plan.options.ranks_on_host);
   return {{"parameters", bytes_of(StateKind::kParameter) + bytes_of(StateKind::kStatistic)},

@@ -59,9 +59,10 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times,
 
   send(nn::kStepPosition, std::as_bytes(std::span(&data_position_, 1)));
   if (config.reproducible) executor_.write_scalar<int64_t>(plan_.states.at(kSumsOverflow), 0);
+  std::exception_ptr failure;
   for (int64_t turn = 0; turn < share.turns(); ++turn) {
     const Stopwatch wait;
-    const Batch& batch = batches_->next();
+    const Batch& batch = batches_->next(failure);
     const double waited = wait.seconds();
     if (times != nullptr) times->push_back({"data", kWaitForData, waited});
     const LoadedPrograms& bucket = buckets_[upload(batch).bucket];
@@ -70,6 +71,7 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times,
     run(turn + 1 < share.turns() ? *bucket.accumulate : *bucket.accumulate_and_reduce);
     if (before_update && turn + 1 == share.turns()) before_update(plan_.buckets[batch.bucket]);
   }
+  share_failure(failure);
   executor_.write_scalar(plan_.states.at(kLearningRate), static_cast<float>(learning_rate));
   run(*update_);
   data_position_ += config.batch_size;
@@ -109,8 +111,11 @@ std::optional<EvaluationSums> Replica::evaluate(int64_t phase, const std::functi
   const int64_t most_turns = cluster_.max(share.turns());
   for (int64_t turn = 0; turn < most_turns; ++turn) {
     if (must_stop()) return {};
-    if (turn >= share.turns()) continue;
-    const Batch& batch = upload(batches.next());
+    std::exception_ptr failure;
+    const Batch* next = turn < share.turns() ? &batches.next(failure) : nullptr;
+    share_failure(failure);
+    if (next == nullptr) continue;
+    const Batch& batch = upload(*next);
     const Program& program = plan_.buckets[batch.bucket].evaluate;
     buckets_[batch.bucket].evaluate->run();
     EvaluationSums more{static_cast<double>(batch.real_rows), executor_.read_floats(program, 0).front()};
@@ -141,6 +146,13 @@ void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& 
 
 std::unique_ptr<Executable> Replica::load(const Program& program) {
   return plan_.options.debug ? executor_.load_checked(program) : executor_.load(program);
+}
+
+void Replica::share_failure(const std::exception_ptr& failure) const {
+  const auto rethrow = [&] {
+    if (failure) std::rethrow_exception(failure);
+  };
+  task_.data.reads_files ? cluster_.together(rethrow) : rethrow();
 }
 
 Deal Replica::deal(int64_t batch_size) const {

@@ -7,45 +7,90 @@
 #include <array>
 
 #include "lockstep/core/log.h"
-#include "lockstep/train/run_folder.h"
+#include "lockstep/report/record.h"
+#include "train/changes.h"
 
 namespace lockstep {
 namespace {
 
-constexpr const char* kDataOnDisk = "the checksum of the files under `data`";
+namespace fs = std::filesystem;
+using Kind = Change::Kind;
 
-/// Whether a change to the key makes it another experiment. Length, schedule, intervals and hardware may change.
-bool defines_the_run(const std::string& key, const Task& task) {
-  if (!task.phases.empty() && (key == "train.steps" || key == "train.epochs")) return true;  // They move the phases.
-  static constexpr std::array kPrefixes{"model.",           "data.",      "optimizer.",           "continual",
-                                        "train.batch_size", "train.seed", "train.label_smoothing"};
-  if (key == "data.workers" || key == "data.index_cache" || key == "data.max_damaged") return false;
-  return key == kDataOnDisk ||
-         std::ranges::any_of(kPrefixes, [&](const char* prefix) { return key.starts_with(prefix); });
+/// The texts of the changes that are of this kind or graver.
+std::string list_from(Kind least, const std::vector<Change>& changes) {
+  std::vector<std::string> texts;
+  for (const Change& change : changes) {
+    if (change.kind >= least) texts.push_back(change.text);
+  }
+  return fmt::format("{}", fmt::join(texts, "; "));
 }
 
-/// Returns whether a change that defines the run was accepted.
-bool check_changes(const Checkpoint& checkpoint, const Config& saved, const Task& task, ResumePolicy policy) {
-  std::vector<ConfigChange> changes = config_changes(saved, task.config);
-  const std::uint32_t checksum = task.data.digest.crc32;
-  if (const std::uint32_t before = checkpoint.manifest().data_checksum.value_or(checksum); before != checksum) {
-    changes.push_back({kDataOnDisk, fmt::format("{:08x}", before), fmt::format("{:08x}", checksum)});
+bool sets_the_length(const Change& change) { return change.key == "train.steps" || change.key == "train.epochs"; }
+
+void refuse_a_models_folder(const Path& folder) {
+  const Path real = fs::weakly_canonical(folder);
+  // What lies in a checkpoint is pruned with it.
+  for (Path place = real; place.has_relative_path(); place = place.parent_path()) {
+    if ((place != real && !is_checkpoint(place)) || !holds_model(place)) continue;
+    refuse("output_dir would write into {}, which holds a model; choose another with --output", place.string());
   }
-  std::vector<std::string> refused;
-  std::vector<std::string> accepted;
-  bool redefined = false;
-  for (const auto& [key, before, after] : changes) {
-    if (key == "output_dir") continue;
-    redefined |= defines_the_run(key, task);
-    (defines_the_run(key, task) && policy == ResumePolicy::kIfUnchanged ? refused : accepted)
-        .push_back(fmt::format("{} was {} and is now {}", key, before, after));
+}
+
+/// Two configs of one name have the same usual folder.
+void refuse_another_configs_run(const Path& folder, const Origin& recorded, const Origin& now) {
+  if (!recorded.config || !now.config || folder != usual_output_dir(*now.config)) return;
+  if (std::error_code gone; fs::equivalent(*recorded.config, *now.config, gone) || !is_present(*recorded.config))
+    return;
+  refuse("{} is the run of {}. Choose another folder with --output, or pass --resume to go on with that run",
+         folder.string(), recorded.config->string());
+}
+
+/// A sweep must not take the result of its last job for that of the next.
+void refuse_changes_without_effect(std::vector<Change> changes, const StartingPoint& start, const Task& task) {
+  const int64_t step = start.checkpoint->manifest().step;
+  if (step == task.schedule.total_steps()) std::erase_if(changes, sets_the_length);  // It was cut short to end here.
+  const std::string texts = list_from(Kind::kCourse, changes);
+  if (texts.empty()) return;
+  refuse(
+      "{}, but the run in {} is already at step {}, and has no step left for that to act on. Choose another folder "
+      "with "
+      "--output, pass --fresh to start anew, or let it take more steps",
+      texts, task.config.output_dir.value().string(), step);
+}
+
+/// Refuses what cannot go on from the checkpoint, and notes what the launch must do about the rest.
+void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, int64_t last_step) {
+  const Manifest& manifest = start.checkpoint->manifest();
+  const std::string folder = start.checkpoint->folder();
+  const std::vector<Change> changes = at_place(folder, [&] { return changes_since(manifest, task); });
+  const int64_t total_steps = task.schedule.total_steps();
+  if (start.branches) {
+    if (manifest.step >= last_step) {
+      refuse("--from {} is of step {}, and this job ends at step {}; let it take more steps", folder, manifest.step,
+             last_step);
+    }
+  } else {
+    const std::string summary = read_summary(task.config.output_dir.value());
+    const std::string status =
+        field_of(summary, "step") == std::to_string(manifest.step) ? field_of(summary, "status") : "";
+    const bool said_so =
+        manifest.step >= last_step && status == (manifest.step >= total_steps ? "completed" : "stopped");
+    if (said_so || manifest.step > total_steps) refuse_changes_without_effect(changes, start, task);
+    if (const std::string texts = list_from(Kind::kExperiment, changes);
+        !texts.empty() && policy == ResumePolicy::kIfUnchanged) {
+      refuse("the job differs from that of {}: {}. Pass --resume to go on with the change, or --fresh to start anew",
+             folder, texts);
+    }
+    start.is_done = said_so && start.damaged.empty();
+    const bool was_last = status == "completed" || Config::from_resolved(manifest.config).train.steps == manifest.step;
+    start.extends_completed_run = was_last && total_steps > manifest.step;
   }
-  if (!refused.empty()) {
-    refuse("the job differs from that of {}: {}. Pass --resume to go on with the change, or --fresh to start anew",
-           checkpoint.folder().string(), fmt::join(refused, "; "));
+  for (const Change& change : changes) {
+    log::info_line(change.text);
+    start.has_other_rates |=
+        sets_the_length(change) || change.key.starts_with("schedule") || change.key == "optimizer.learning_rate";
+    start.has_other_losses |= change.kind == Kind::kData || change.key == "train.label_smoothing";
   }
-  for (const std::string& change : accepted) log::info_line(change);
-  return redefined;
 }
 
 /// Opens the newest that is sound, if there is any checkpoint at all.
@@ -69,31 +114,62 @@ void open_newest_sound(const Path& run_folder, StartingPoint& start) {
   }
 }
 
-}  // namespace
-
-std::optional<int> threads_on_record(const Path& run_folder) {
-  return read_newest_sound(run_folder, [](const Path& checkpoint) {
-    const int threads = read_checkpoint_manifest(checkpoint).threads;
-    return threads > 0 ? std::optional(threads) : std::nullopt;
-  });
+/// The same command goes on with a branch that has begun, even when the checkpoint that it came from is gone.
+void open_checkpoint(const Config& config, const ResumeOptions& options, StartingPoint& start) {
+  const std::optional<Path>& from = options.origin.checkpoint;
+  start.origin = options.origin;
+  if (config.output_dir && options.policy != ResumePolicy::kNever) {
+    const Origin recorded = read_origin(*config.output_dir);
+    if (options.policy == ResumePolicy::kIfUnchanged)
+      refuse_another_configs_run(*config.output_dir, recorded, options.origin);
+    open_newest_sound(*config.output_dir, start);
+    if (start.checkpoint && from && recorded.checkpoint != fs::weakly_canonical(fs::absolute(*from))) {
+      refuse("--from starts a new run, and {} holds another; choose a folder with --output, or pass --fresh",
+             config.output_dir->string());
+    }
+    if (!start.origin.config) start.origin.config = recorded.config;
+    if (start.checkpoint) start.origin.checkpoint = recorded.checkpoint;
+  }
+  if (start.checkpoint || !from) return;
+  read_model(*from, [&](const Path& folder) { start.checkpoint = std::make_unique<Checkpoint>(folder); });
+  start.branches = true;
+  log::info("branching from {}", start.checkpoint->folder().string());
 }
 
-StartingPoint find_starting_point(const Cluster& cluster, const Task& task, ResumePolicy policy) {
+}  // namespace
+
+std::optional<Path> checkpoint_to_start_from(const std::optional<Path>& run_folder, const ResumeOptions& options) {
+  std::optional<Path> found;
+  if (run_folder && options.policy != ResumePolicy::kNever) {
+    found = read_newest_sound(*run_folder, [](const Path& folder) {
+      read_checkpoint_attachments(folder);
+      return std::optional(folder);
+    });
+  }
+  if (!found && options.origin.checkpoint) {
+    at_place("--from", [&] { read_model(*options.origin.checkpoint, [&](const Path& folder) { found = folder; }); });
+  }
+  return found;
+}
+
+StartingPoint find_starting_point(const Cluster& cluster, const Task& task, const ResumeOptions& options,
+                                  int64_t last_step) {
   const Config& config = task.config;
   StartingPoint start;
   std::array<int64_t, 4> numbers{};
   auto& [steps_done, data_position, micro_batch_size, loss_chunk] = numbers;
   cluster.on_root([&] {
-    if (!config.output_dir) return;
-    start.lock = RunLock::take(*config.output_dir, cluster.host());
-    if (policy != ResumePolicy::kNever) open_newest_sound(*config.output_dir, start);
+    if (config.output_dir) {
+      refuse_a_models_folder(*config.output_dir);
+      start.lock = RunLock::take(*config.output_dir, cluster.host());
+    }
+    open_checkpoint(config, options, start);
     if (!start.checkpoint) return;
-    const Manifest& manifest = start.checkpoint->manifest();
-    const Config saved =
-        at_place(start.checkpoint->folder().string(), [&] { return Config::from_resolved(manifest.config); });
-    start.redefined = check_changes(*start.checkpoint, saved, task, policy);
+    weigh_changes(start, task, options.policy, last_step);
 
     // Free memory varies from launch to launch, and another micro-batch would change batch norm and the rounding.
+    const Manifest& manifest = start.checkpoint->manifest();
+    const Config saved = Config::from_resolved(manifest.config);
     const bool same_choice = !saved.train.micro_batch_size && !config.train.micro_batch_size &&
                              manifest.ranks == cluster.size() && saved.train.batch_size == config.train.batch_size;
     const bool same_chunk = !saved.train.loss_chunk && !config.train.loss_chunk && manifest.ranks == cluster.size();
@@ -106,6 +182,8 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, Resu
   start.data_position = data_position;
   if (micro_batch_size > 0) start.choices.micro_batch_size = micro_batch_size;
   if (loss_chunk > 0) start.choices.loss_chunk = loss_chunk;
+  start.branches = cluster.broadcast_flag(start.branches);
+  start.is_done = cluster.broadcast_flag(start.is_done);
   return start;
 }
 

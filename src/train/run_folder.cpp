@@ -11,80 +11,64 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kEvents = "tensorboard";
-constexpr const char* kMemory = "memory.json";
-constexpr const char* kReport = "report.html";
-constexpr const char* kMetrics = "metrics.jsonl";
-constexpr const char* kSummary = "summary.json";
-
-std::string text_if_present(const Path& path) {
-  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return "";
-  const File file = File::open(path);
-  return file.read_text(0, file.size());
+/// A link or a mount point stays, since the new run is to save on that disk too. The old checkpoints then move into a
+/// subfolder of it, the newest last.
+void set_checkpoints_aside(const Path& checkpoints, const Path& aside) {
+  if (!fs::is_symlink(checkpoints)) {
+    std::error_code is_a_mount_point;
+    fs::rename(checkpoints, aside / kCheckpoints, is_a_mount_point);
+    if (!is_a_mount_point) return sync_folder(aside);
+  }
+  const Path inner = fs::canonical(checkpoints) / aside.filename();
+  fs::create_directory(inner);
+  fs::create_directory_symlink(inner, aside / kCheckpoints);
+  while (const auto best = find_best_checkpoint(checkpoints)) commit_rename(*best, inner / best->filename());
+  for (const Path& folder : list_checkpoints(checkpoints)) commit_rename(folder, inner / folder.filename());
 }
 
 /// Moves away what a new run would overwrite, be it an old run's or the user's own, and nothing else. The checkpoints
 /// go last: until then the old run resumes.
 void set_aside(const Path& folder) {
-  std::vector<const char*> names{kSummary, kReport, kMemory, kEvents, kConfig, kMetrics};
+  std::vector<const char*> names{kSummary, kReport, kMemory, kEvents, kConfig, kOrigin, kSuperseded, kMetrics};
   std::erase_if(names, [&](const char* name) { return !fs::exists(folder / name); });
-  if (newest_checkpoint(folder) || is_checkpoint(folder / kCheckpoints / kBestCheckpoint)) {
-    names.push_back(kCheckpoints);
-  }
-  if (names.empty()) return;
+  const bool has_checkpoints = newest_checkpoint(folder) || find_best_checkpoint(folder / kCheckpoints);
+  if (names.empty() && !has_checkpoints) return;
 
-  Path aside;
-  for (int number = 1; fs::exists(aside = folder / fmt::format("previous-{}", number)); ++number) {
-  }
+  std::string name;
+  const auto is_taken = [&] { return fs::exists(folder / name) || is_present(folder / kCheckpoints / name); };
+  for (int number = 1; name.empty() || is_taken(); ++number) name = fmt::format("previous-{}", number);
+  const Path aside = folder / name;
   fs::create_directory(aside);
-  for (const char* name : names) commit_rename(folder / name, aside / name);
+  for (const char* file : names) commit_rename(folder / file, aside / file);
+  if (has_checkpoints) set_checkpoints_aside(folder / kCheckpoints, aside);
   log::info("what was in the run folder is now in {}", aside.string());
+}
+
+/// Whether all that the folder has is a launch of this very config that recorded nothing.
+bool is_false_start(const Path& folder, const std::string& config) {
+  std::error_code missing;
+  return fs::file_size(folder / kMetrics, missing) == 0 && fs::is_empty(folder / kCheckpoints, missing) &&
+         read_run(folder).config == config;
+}
+
+[[noreturn]] void refuse_folder(const Path& folder, const std::string& cause) {
+  refuse("output_dir {} cannot be written ({}); choose another with --output", folder.string(), cause);
 }
 
 }  // namespace
 
-std::vector<Path> checkpoints_of(const Path& run_folder) { return list_checkpoints(run_folder / kCheckpoints); }
-
-std::optional<Path> newest_checkpoint(const Path& run_folder) {
-  const std::vector<Path> checkpoints = checkpoints_of(run_folder);
-  return checkpoints.empty() ? std::nullopt : std::optional(checkpoints.back());
-}
-
-Path find_model(const Path& model) {
-  if (is_checkpoint(model)) return model;
-  if (const auto newest = newest_checkpoint(model)) return *newest;
-  refuse("{} is neither a checkpoint nor a run folder that has one; check the path", model.string());
-}
-
-std::string read_summary(const Path& run_folder) {
-  const std::string text = text_if_present(run_folder / kSummary);
-  return text.substr(0, text.find('\n'));
-}
-
-RunOnRecord read_run(const Path& run_folder) {
-  if (std::error_code ignored; !fs::is_regular_file(run_folder / kMetrics, ignored)) {
-    refuse("{} is not a run folder, as it has no {}; check the path", run_folder.string(), kMetrics);
-  }
-  return {run_folder.string(), run_folder / kMetrics, text_if_present(run_folder / kConfig),
-          text_if_present(run_folder / kSummary), text_if_present(run_folder / kMemory)};
-}
-
-RunFolder::RunFolder(const Config& config, const Record& memory_plan, int64_t steps_done, bool fresh,
-                     std::span<const Path> damaged, std::unique_ptr<RunLock> lock, const std::string& host)
-    : folder_(config.output_dir.value()), lock_(std::move(lock)) {
-  const auto refuse_folder = [&](const std::string& cause) {
-    refuse("output_dir {} cannot be written ({}); choose another with --output", folder_.string(), cause);
-  };
-  if (std::error_code error; !fs::create_directories(folder_, error) && error) refuse_folder(error.message());
-  if (!lock_) lock_ = RunLock::take(folder_, host);
-  if (!lock_) refuse_folder(std::strerror(errno));
+RunFolder::RunFolder(const Config& config, const Record& memory_plan, Launch launch, std::unique_ptr<RunLock> lock)
+    : folder_(config.output_dir.value()),
+      config_(config.resolved),
+      memory_plan_(memory_plan.json() + "\n"),
+      launch_(std::move(launch)),
+      lock_(std::move(lock)) {
+  make_and_lock();
   try {
-    for (const Path& checkpoint : damaged) {
-      log::warn("a damaged checkpoint is kept as {}", set_checkpoint_aside(checkpoint).string());
+    for (const Path& checkpoint : launch_.damaged) {
+      log::warn("a damaged checkpoint is kept as {}", set_checkpoint_aside(checkpoint, "damaged").string());
     }
-    // The same config with no checkpoint is this run, killed early; there is nothing to keep of that.
-    const bool retried = !fresh && text_if_present(folder_ / kConfig) == config.resolved;
-    if (steps_done == 0 && !retried) set_aside(folder_);
+    if (launch_.is_new_run && !is_false_start(folder_, config_)) set_aside(folder_);
     fs::create_directories(folder_ / kCheckpoints);
     remove_temporaries(folder_);
     tidy_checkpoints(folder_ / kCheckpoints);
@@ -92,16 +76,49 @@ RunFolder::RunFolder(const Config& config, const Record& memory_plan, int64_t st
     fs::create_directory(probe);
     fs::remove(probe);
 
-    replace_file(folder_ / kConfig, config.resolved);
-    replace_file(folder_ / kMemory, memory_plan.json() + "\n");
-    metrics_.emplace(folder_ / kMetrics, steps_done);
-    events_.emplace(folder_ / kEvents, steps_done);
+    write_descriptions();
+    metrics_.emplace(folder_ / kMetrics, launch_.steps_done, folder_ / kSuperseded);
+    events_.emplace(folder_ / kEvents, launch_.steps_done);
     fs::remove(folder_ / kSummary);  // It spoke of the launch before.
   } catch (const fs::filesystem_error& error) {
-    refuse_folder(error.code().message());
+    refuse_folder(folder_, error.code().message());
   } catch (const Error& error) {
-    refuse_folder(error.what());
+    refuse_folder(folder_, error.what());
   }
+}
+
+void RunFolder::make_and_lock() {
+  if (std::error_code error; !fs::create_directories(folder_, error) && error) refuse_folder(folder_, error.message());
+  if (!lock_) lock_ = RunLock::take(folder_, launch_.host);
+  if (!lock_) refuse_folder(folder_, std::strerror(errno));
+  anchor_.emplace(File::open(folder_));
+}
+
+void RunFolder::write_descriptions() const {
+  replace_file(folder_ / kConfig, config_);
+  replace_file(folder_ / kMemory, memory_plan_);
+  replace_file(folder_ / kOrigin, format_origin(launch_.origin, folder_));
+}
+
+bool RunFolder::is_in_place() const { return lock_ && anchor_->is_at(folder_) && is_present(folder_ / kMetrics); }
+
+void RunFolder::find_again(int64_t step) {
+  const Path before = folder_;
+  std::error_code removed;
+  const Path now = fs::read_symlink(anchor_->through_descriptor(), removed);
+  const bool moved = !anchor_->is_at(before) && anchor_->is_at(now);
+  if (moved) folder_ = now;
+  // What has the old name by now is someone else's.
+  for (int number = 2; !anchor_->is_at(folder_) && is_present(folder_) && !fs::is_empty(folder_); ++number) {
+    folder_ = fmt::format("{}-{}", before.string(), number);
+  }
+  lock_.reset();
+  make_and_lock();
+  write_descriptions();
+  metrics_->move_to(folder_ / kMetrics);
+  events_.emplace(folder_ / kEvents, step);
+  log::warn("the run folder {} has been {}; the run goes on, and is saved in {}", before.string(),
+            moved ? "moved" : "removed", folder_.string());
 }
 
 void RunFolder::append(const Record& record) {
@@ -119,17 +136,22 @@ void RunFolder::save_best(const Manifest& manifest, const CheckpointContents& co
   save_best_checkpoint(folder_ / kCheckpoints, manifest, contents);
 }
 
-std::optional<double> RunFolder::best_value(const std::string& metric) const {
+std::optional<Manifest> RunFolder::best() const {
   const Path best = folder_ / kCheckpoints / kBestCheckpoint;
   if (!fs::exists(best)) return {};
   try {
-    const Checkpoint checkpoint(best);
-    const std::map<std::string, double>& metrics = checkpoint.manifest().metrics;
-    return metrics.contains(metric) ? std::optional(metrics.at(metric)) : std::nullopt;
+    return Checkpoint(best).manifest();
   } catch (const DamagedCheckpoint& error) {
-    log::warn("{}; it is kept as {}", error.what(), set_checkpoint_aside(best).string());
+    log::warn("{}; it is kept as {}", error.what(), set_checkpoint_aside(best, "damaged").string());
     return {};
   }
+}
+
+void RunFolder::set_best_aside() const {
+  const Path best = folder_ / kCheckpoints / kBestCheckpoint;
+  if (!fs::exists(best)) return;
+  log::info("the evaluation now measures something else, so the best starts over; the old one is kept as {}",
+            set_checkpoint_aside(best, "earlier").string());
 }
 
 void RunFolder::prune(int64_t keep, int64_t keep_every_steps) const {

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
-#include "lockstep/train/run_folder.h"
+#include "lockstep/train/run_files.h"
 
 namespace lockstep {
 namespace {
@@ -50,12 +51,16 @@ std::set<std::string> check_but_for_head(Differences differences, const Path& fo
 
 bool is_from_hub(const Path& model) { return !is_checkpoint(model) && hub::is_model_folder(model); }
 
-SavedModel::SavedModel(const Path& model) : folder_(is_from_hub(model) ? model : find_model(model)) {
+SavedModel::SavedModel(const Path& model) : folder_(model) {
   if (is_from_hub(model)) {
     hub_.emplace(folder_);
-  } else {
-    checkpoint_.emplace(folder_);
+    return;
   }
+  read_model(model, [&](const Path& folder) { folder_ = checkpoint_.emplace(folder).folder(); });
+  if (folder_.parent_path() != model / kCheckpoints) return;
+  const Manifest& manifest = checkpoint_->manifest();
+  const std::string which = manifest.metrics.empty() ? "newest" : "best in " + manifest.metrics.begin()->first;
+  log::info("taking the run's {}, of step {}: {}", which, manifest.step, folder_.string());
 }
 
 std::set<std::string> SavedModel::check(const TensorTypes& wanted, Head head) const {
@@ -85,15 +90,15 @@ void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted)
              "Undo the change to the model, or start a new run");
 }
 
-std::string describe_pretrained(const Path& pretrained, const std::optional<Path>& output_dir) {
+std::string describe_pretrained(const Path& pretrained) {
   if (is_from_hub(pretrained)) return hub::ModelFolder(pretrained).config().resolved;
-  if (std::error_code unreadable; !std::filesystem::exists(pretrained, unreadable)) {
-    if (const auto own = output_dir ? newest_checkpoint(*output_dir) : std::nullopt)
-      return read_checkpoint_manifest(*own).config;
+  if (!is_present(pretrained)) {
     refuse("there is no folder {}; check the path, or download a model with a checkout's scripts/fetch-model",
            pretrained.string());
   }
-  return read_checkpoint_manifest(find_model(pretrained)).config;
+  std::string config;
+  read_model(pretrained, [&](const Path& folder) { config = read_checkpoint_manifest(folder).config; });
+  return config;
 }
 
 }  // namespace lockstep

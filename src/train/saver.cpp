@@ -6,8 +6,21 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/formats/checksum.h"
 #include "lockstep/train/weights.h"
+#include "train/changes.h"
 
 namespace lockstep {
+namespace {
+
+bool measures_the_same(const Manifest& best, const Task& task) {
+  return best.metrics.contains(task.config.checkpoint.best.value().metric) &&
+         std::ranges::none_of(changes_since(best, task), [](const Change& change) {
+           return change.kind == Change::Kind::kData || change.key == "model.context" ||
+                  change.key.starts_with("checkpoint.best.");
+         });
+}
+
+}  // namespace
+
 Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, RunFolder* folder)
     : machine_(machine),
       cluster_(machine.cluster),
@@ -17,7 +30,12 @@ Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const H
       folder_(folder),
       snapshot_(cluster_, replica.plan().states.sharded) {
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
-    best_ = folder_->best_value(best->metric);
+    const std::optional<Manifest> saved = folder_->best();
+    if (saved && measures_the_same(*saved, task)) {
+      best_ = {saved->step, saved->metrics.at(best->metric)};
+    } else {
+      folder_->set_best_aside();
+    }
   }
   if (task.config.checkpoint.async && folder_ != nullptr) snapshot_.prepare(checkpoint_contents(replica_));
 }
@@ -46,6 +64,7 @@ void Saver::save(int64_t step, bool prune) {
     if (prune && folder_ != nullptr) folder_->prune(config.keep, config.keep_every_steps);
   };
   cluster_.on_root([&] {
+    find_folder(step);
     folder_->metrics().sync();  // No checkpoint may be ahead of its log.
     if (config.async) {
       writing_ = std::async(std::launch::async, [=, this, saved = manifest(step)] {
@@ -64,22 +83,57 @@ void Saver::save(int64_t step, bool prune) {
   since_save_.restart();
 }
 
+bool Saver::rescue(int64_t step) {
+  const auto succeeds = [](const std::function<void()>& action) {
+    try {
+      action();
+      return true;
+    } catch (const SharedError&) {
+      return false;  // The first failure is the one to tell.
+    }
+  };
+  succeeds([&] { finish(); });
+  bool saved = false;
+  return succeeds([&] {
+    cluster_.on_root([&] {
+      find_folder(step);
+      const std::optional<Path> newest = newest_checkpoint(folder_->path());
+      saved = newest && step_of(*newest) == step;
+    });
+    if (cluster_.broadcast_flag(saved)) return;
+    save(step, /*prune=*/false);
+    finish();
+  });
+}
+
+void Saver::find_folder(int64_t step) {
+  if (folder_->is_in_place()) return;
+  if (writing_.valid()) writing_.wait();
+  folder_->find_again(step);
+  if (!find_best_checkpoint(folder_->path() / kCheckpoints)) best_.reset();
+}
+
 void Saver::keep_if_best(int64_t step, const Record& metrics) {
   const std::optional<BestConfig>& best = task_.config.checkpoint.best;
   if (!best || !task_.config.output_dir) return;
   const double value = metrics.number(best->metric);
-  if (!cluster_.broadcast_flag(!best_ || (best->highest ? value > *best_ : value < *best_))) return;
+  // Each task of a continual run adds to what is evaluated.
+  const bool starts_over = best_ && task_.schedule.phase_of(best_->step) != task_.schedule.phase_of(step);
+  const bool is_better = !best_ || starts_over || (best->highest ? value > best_->value : value < best_->value);
+  if (!cluster_.broadcast_flag(is_better)) return;
 
   const activity::Phase phase("saving");
   if (!replica_.plan().states.sharded.empty()) finish();  // That save still reads the snapshot.
   check_replicas(step);
   const CheckpointContents saved_contents = contents(/*all_copied=*/false);
   cluster_.on_root([&] {
+    find_folder(step);
+    if (starts_over) folder_->set_best_aside();
     Manifest saved = manifest(step);
     saved.metrics[best->metric] = value;
     folder_->save_best(saved, saved_contents);
   });
-  best_ = value;
+  best_ = {step, value};
 }
 
 void Saver::poll() {
@@ -147,7 +201,8 @@ Manifest Saver::manifest(int64_t step) const {
           .threads = machine_.threads,
           .platform = backend.platform(),
           .history = history_,
-          .loss_chunk = replica_.plan().options.loss_chunk};
+          .loss_chunk = replica_.plan().options.loss_chunk,
+          .samples = sample_counts(task_.data)};
 }
 
 }  // namespace lockstep

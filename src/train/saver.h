@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// Writes a run's checkpoints. All but the accessors and poll() are collective.
+/// Writes a run's checkpoints. All but the accessors, find_folder() and poll() are collective.
 class Saver {
  public:
   /// `folder` is null except on rank 0.
@@ -22,7 +22,19 @@ class Saver {
 
   /// With checkpoint.async it returns once the tensors are copied. Without `prune`, no older checkpoint is deleted.
   void save(int64_t step, bool prune);
+  /// For a job that has failed: whether the step is now saved. It throws nothing that is shared.
+  bool rescue(int64_t step);
+
+  struct Best {
+    int64_t step;
+    double value;
+  };
   void keep_if_best(int64_t step, const Record& metrics);
+  /// Only rank 0 knows one from an earlier launch.
+  const std::optional<Best>& best() const { return best_; }
+
+  /// For rank 0. Follows a run folder that has been moved or removed.
+  void find_folder(int64_t step);
   /// Throws if a save in the background has failed.
   void poll();
   /// Waits for a save in the background.
@@ -43,7 +55,7 @@ class Saver {
   RunFolder* folder_;
   Stopwatch since_save_;
   std::optional<double> slowest_seconds_;
-  std::optional<double> best_;
+  std::optional<Best> best_;
   Snapshot snapshot_;
   std::future<double> writing_;  // Gives its seconds.
 };

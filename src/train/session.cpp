@@ -2,11 +2,11 @@
 
 #include <sstream>
 
+#include "lockstep/cluster/resources.h"
 #include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/train/fit.h"
-#include "lockstep/train/tokenizers.h"
 
 namespace lockstep {
 namespace {
@@ -33,15 +33,33 @@ std::optional<TokenizerFiles> broadcast(const Cluster& cluster, const std::optio
   return shared;
 }
 
+/// The lists of a great many files and a large tokenizer are in no source's count.
+int64_t unforeseen_bytes(const Data& data) {
+  constexpr int64_t kWithinTheReserve = 80 * kMebibyte;
+  return round_up(std::max<int64_t>(0, resident_memory_bytes() - data.memory_bytes - kWithinTheReserve),
+                  16 * kMebibyte);
+}
+
 }  // namespace
 
-Task load_task(const Machine& machine, const Config& config, const std::optional<TokenizerFiles>& tokenizer) {
+int loader_threads(const Data& data, const Target& target, int threads) {
+  // A core decodes images far faster than it trains on them.
+  return static_cast<int>(data.workers.value_or(target.has_own_memory() ? threads : ceil_div(threads, 8)));
+}
+
+int64_t most_bytes_of_a_rank(const JobPlan& plan, const Config& config, const Target& target) {
+  const int64_t snapshot = target.has_own_memory() ? 0 : plan.snapshot_bytes(config);
+  return plan.total_memory_bytes() - ceil_div(snapshot, plan.options.ranks_on_host) + snapshot;
+}
+
+Task load_task(const Machine& machine, const Config& config,
+               const std::function<std::optional<TokenizerFiles>(const Config&)>& tokenizer) {
   const Cluster& cluster = machine.cluster;
   const activity::Phase phase("loading the data");
   DataIndex files;
   cluster.on_root([&] {
     files = index_data(config.data);
-    files.tokenizer = tokenizer ? tokenizer : find_tokenizer(config);
+    files.tokenizer = tokenizer(config);
   });
   files.tokenizer = broadcast(cluster, files.tokenizer);
   for (std::string* split : {&files.train, &files.eval}) *split = cluster.broadcast(std::move(*split));
@@ -70,6 +88,8 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
   options.ranks = cluster.size();
   options.rank = cluster.rank();
   options.ranks_on_host = static_cast<int>(cluster.min(cluster.ranks_on_this_host()));
+  options.loader_threads = loader_threads(task.data, target, machine.threads);
+  options.unforeseen_bytes = target.has_own_memory() ? 0 : cluster.max(unforeseen_bytes(task.data));
   options.precision = all_bf16 ? DType::kBF16 : DType::kF32;
   JobPlan plan;
   cluster.together([&] { plan = plan_within(task, target, options, machine.free_memory_bytes, earlier); });
@@ -94,11 +114,12 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
 std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan,
                                           const EngineChoices& earlier_choices) {
   const Cluster& cluster = machine.cluster;
+  // Tokenizing a long document, say, may have taken more than training will.
+  const int64_t so_far = machine.backend.has_own_memory() ? 0 : peak_memory_bytes();
+  const int64_t most_bytes = cluster.max(std::max(so_far, most_bytes_of_a_rank(plan, task.config, machine.backend)));
   machine.prove_kernels(plan.graphs());
   const activity::Phase phase("preparing the kernels");
-  // A core decodes images far faster than it trains on them.
-  const int64_t usual_workers = machine.backend.has_own_memory() ? machine.threads : ceil_div(machine.threads, 8);
-  const ReplicaOptions options{static_cast<int>(task.data.workers.value_or(usual_workers))};
+  const ReplicaOptions options{plan.options.loader_threads};
   std::unique_ptr<Replica> replica;
   const auto allocate = [&] {
     if (replica) return;
@@ -116,8 +137,7 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
   if (plan.options.recompute && !task.config.train.recompute)
     log::info("recomputing activations, so that the job fits");
   log::info("{} parameters, micro-batches of {}, at most {} of memory for each rank",
-            format_count(plan.parameter_count()), plan.options.micro_batch_size,
-            format_bytes(plan.total_memory_bytes()));
+            format_count(plan.parameter_count()), plan.options.micro_batch_size, format_bytes(most_bytes));
   return replica;
 }
 

@@ -4,6 +4,7 @@
 
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/cluster/signals.h"
+#include "lockstep/core/log.h"
 
 namespace lockstep {
 namespace {
@@ -16,14 +17,27 @@ constexpr double kSpareSeconds = 2;
 
 }  // namespace
 
+void StopRules::begin(const RunFolder* folder) {
+  since_call_.restart();
+  folder_ = folder;
+  if (folder_ == nullptr) return;
+  std::error_code missing;
+  const auto written = std::filesystem::last_write_time(folder_->path() / kStopFile, missing);
+  if (missing) return;
+  const std::chrono::duration<double> age = std::filesystem::file_time_type::clock::now() - written;
+  if (age.count() <= seconds_before_launch() + since_launch_.seconds()) return;
+  log::info("removing a {} file from before this launch", kStopFile);
+  remove_stop_file();
+}
+
 Wish StopRules::wish(double seconds_to_save) {
   // Fading, so that one slow step does not count for ever.
   longest_seconds_ = std::max(0.99 * longest_seconds_, since_call_.seconds());
   since_call_.restart();
 
-  if (is_root_ && config_.output_dir && since_look_.seconds() >= kSecondsBetweenLooks) {
+  if (folder_ != nullptr && since_look_.seconds() >= kSecondsBetweenLooks) {
     since_look_.restart();
-    if (std::error_code ignored; std::filesystem::exists(*config_.output_dir / kStopFile, ignored)) return Wish::kStop;
+    if (is_present(folder_->path() / kStopFile)) return Wish::kStop;
   }
   const double needed =
       seconds_before_launch() + since_launch_.seconds() + 2 * longest_seconds_ + seconds_to_save + kSpareSeconds;
@@ -31,6 +45,6 @@ Wish StopRules::wish(double seconds_to_save) {
   return stop_was_signalled() || (is_root_ && limit && needed >= 60 * *limit) ? Wish::kInterrupt : Wish::kGoOn;
 }
 
-void StopRules::remove_stop_file() const { std::filesystem::remove(config_.output_dir.value() / kStopFile); }
+void StopRules::remove_stop_file() const { std::filesystem::remove(folder_->path() / kStopFile); }
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 
 #include "lockstep/config/config.h"
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/train/run_folder.h"
 
 namespace lockstep {
 
@@ -17,8 +18,9 @@ class StopRules {
   StopRules(const Config& config, const Stopwatch& since_launch, bool is_root)
       : config_(config), since_launch_(since_launch), is_root_(is_root) {}
 
-  /// Call it before the first step, so that the time to prepare is not taken for a step's.
-  void begin() { since_call_.restart(); }
+  /// Call it before the first step, so that the time to prepare is not taken for a step's. It removes a STOP file from
+  /// before the launch, which was meant for an earlier one.
+  void begin(const RunFolder* folder);
   /// Call it after each step, and each micro-batch of an evaluation: it takes the next to be as long as the last ones.
   Wish wish(double seconds_to_save);
   /// Once the run has stopped for it, so that the next launch goes on.
@@ -28,6 +30,7 @@ class StopRules {
   const Config& config_;
   const Stopwatch& since_launch_;
   bool is_root_;
+  const RunFolder* folder_ = nullptr;
   Stopwatch since_call_;
   Stopwatch since_look_;
   double longest_seconds_ = 0;

@@ -2,20 +2,24 @@
 
 #include "lockstep/core/log.h"
 #include "lockstep/data/dataset.h"
-#include "lockstep/train/run_folder.h"
+#include "lockstep/train/run_files.h"
 
 namespace lockstep {
 namespace {
 
 /// Bytes need no file.
-std::optional<TokenizerFiles> tokenizer_of_checkpoint(const Path& folder) {
-  if (TokenizerFiles files = read_checkpoint_attachments(folder); !files.empty()) return files;
-  const Config config = Config::from_resolved(read_checkpoint_manifest(folder).config);
+std::optional<TokenizerFiles> tokenizer_in(const Attachments& attachments, const Manifest& manifest) {
+  if (!attachments.empty()) return attachments;
+  const Config config = Config::from_resolved(manifest.config);
   const TokenizerChoice* choice = tokenizer_choice_of(config.data);
   const auto* fake = std::get_if<FakeTokensConfig>(&config.data);
   const bool bytes = std::holds_alternative<TextConfig>(config.data) || (choice != nullptr && choice->bytes) ||
                      (fake != nullptr && fake->vocabulary == Tokenizer::make({})->vocabulary());
   return bytes ? std::optional(TokenizerFiles{}) : std::nullopt;
+}
+
+std::optional<TokenizerFiles> tokenizer_of_checkpoint(const Path& folder) {
+  return tokenizer_in(read_checkpoint_attachments(folder), read_checkpoint_manifest(folder));
 }
 
 /// Null if the config names a tokenizer, or has no pairs.
@@ -41,9 +45,19 @@ void warn_of_another_tokenizer(const Config& config) {
 }  // namespace
 
 std::optional<TokenizerFiles> tokenizer_at(const Path& path) {
-  if (is_checkpoint(path) || newest_checkpoint(path)) return tokenizer_of_checkpoint(find_model(path));
+  if (is_checkpoint(path) || newest_checkpoint(path)) {
+    std::optional<TokenizerFiles> files;
+    read_model(path, [&](const Path& folder) { files = tokenizer_of_checkpoint(folder); });
+    return files;
+  }
   TokenizerFiles files = read_tokenizer_files(path);
   return files.empty() ? std::nullopt : std::optional(std::move(files));
+}
+
+std::optional<TokenizerFiles> tokenizer_of(const SavedModel& model) {
+  const Checkpoint* checkpoint = model.checkpoint();
+  return checkpoint != nullptr ? tokenizer_in(checkpoint->attachments(), checkpoint->manifest())
+                               : tokenizer_at(model.folder());
 }
 
 std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
@@ -52,9 +66,8 @@ std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
   const TokenizerChoice* choice = tokenizer_choice_of(config.data);
   if (choice != nullptr && choice->bytes) return TokenizerFiles{};
   const bool stated = choice != nullptr && choice->path;
-  std::optional<Path> path = stated ? choice->path : config.pretrained;
+  const std::optional<Path> path = stated ? choice->path : config.pretrained;
   if (!path || !std::holds_alternative<LanguageModelConfig>(config.model)) return {};
-  if (!is_present(*path) && config.output_dir) path = newest_checkpoint(*config.output_dir).value_or(*path);
 
   const bool needed = stated || (choice != nullptr && !std::holds_alternative<TokenFilesConfig>(config.data));
   try {
@@ -70,9 +83,21 @@ std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
   }
 }
 
-std::optional<TokenizerFiles> trained_tokenizer_on_record(const Config& config) {
-  if (needs_trained_tokenizer(config) == nullptr || !config.output_dir) return {};
-  return read_newest_sound(*config.output_dir, tokenizer_of_checkpoint);
+std::optional<TokenizerFiles> tokenizer_to_resume_with(const Config& config, const Path& checkpoint) {
+  if (!std::holds_alternative<LanguageModelConfig>(config.model)) return {};
+  const TokenizerChoice* choice = tokenizer_choice_of(config.data);
+  if (choice != nullptr && choice->bytes) return TokenizerFiles{};
+  if (choice != nullptr && choice->path) {
+    // One that has changed shows in the data's checksum.
+    Config alone = config;
+    alone.pretrained.reset();
+    if (choice->path != config.pretrained && is_present(*choice->path)) return find_tokenizer(alone);
+  } else if (!config.pretrained && needs_trained_tokenizer(config) == nullptr) {
+    return {};
+  }
+  const std::optional<TokenizerFiles> own = tokenizer_of_checkpoint(checkpoint);
+  const bool needed = choice != nullptr && !std::holds_alternative<TokenFilesConfig>(config.data);
+  return own || !needed ? own : find_tokenizer(config);
 }
 
 }  // namespace lockstep

@@ -16,6 +16,7 @@
 #include "train/closing_line.h"
 #include "train/dump.h"
 #include "train/folder_checks.h"
+#include "train/keepsakes.h"
 #include "train/rate_meter.h"
 #include "train/saver.h"
 #include "train/stop_rules.h"
@@ -29,15 +30,23 @@ constexpr int64_t kMaxSkipsInARow = 5;
 
 bool is_due(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
-const char* status_name(bool complete) { return complete ? "completed" : "stopped"; }
-
-/// All ranks have the same numbers, so all throw this together.
-[[noreturn]] void diverged(int64_t step, const std::string& evidence) {
-  throw SharedError(
-      ExitStatus::kFailed,
-      fmt::format("step {}: training diverged: {}; lower optimizer.learning_rate, or set optimizer.clip_norm", step,
-                  evidence));
+/// The best of one evaluation would be no choice at all.
+int64_t evaluation_interval(const Task& task) {
+  constexpr int64_t kEvaluationsOfAShortRun = 5;
+  const int64_t steps = task.schedule.total_steps();
+  const int64_t stated = task.config.train.eval_every;
+  return task.config.checkpoint.best && stated >= steps ? ceil_div(steps, kEvaluationsOfAShortRun) : stated;
 }
+
+/// All ranks have the same numbers, so all throw this together. The weights are not worth saving.
+class Divergence : public SharedError {
+ public:
+  Divergence(int64_t step, const std::string& evidence)
+      : SharedError(
+            ExitStatus::kFailed,
+            fmt::format("step {}: training diverged: {}; lower optimizer.learning_rate, or set optimizer.clip_norm",
+                        step, evidence)) {}
+};
 
 /// One launch of a run, on one rank.
 class TrainingRun {
@@ -55,6 +64,7 @@ class TrainingRun {
         stragglers_(cluster_),
         damage_(cluster_, task.data),
         step_(start.steps_done),
+        must_save_first_(start.branches && task.config.output_dir),
         trace_(options.trace),
         dump_step_(options.dump.empty() ? 0 : options.dump_step.value_or(step_ + 1)) {
     // Nothing of worth in the run folder changes until nothing else can be refused.
@@ -66,7 +76,7 @@ class TrainingRun {
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
     const activity::Phase phase("loading the weights");
     if (first_weights) first_weights->load(*replica_);  // First, as they may lie in the folder that --fresh clears.
-    open_folder(start, options.resume == ResumePolicy::kNever);
+    open_folder(start, options.resume.policy == ResumePolicy::kNever);
     if (step_ > 0) {
       log::info("resuming from step {}", step_);
       restore_weights(*replica_, cluster_, start.checkpoint.get());
@@ -78,17 +88,30 @@ class TrainingRun {
   TrainingResult run() {
     try {
       loop();
+    } catch (const Divergence& error) {
+      record_failure(error);
+      throw;
+    } catch (const SharedError& error) {
+      // Every rank has stopped between two steps, so the weights are those of a whole step.
+      if (task_.config.output_dir && step_ > 0 && saver_->rescue(step_) && folder_) {
+        log::info("step {} is saved in {}", step_, folder_->path().string());
+      }
+      record_failure(error);
+      throw;
     } catch (const std::exception& error) {
       record_failure(error);
       throw;
     }
-    const Record result = summary(status());
+    const activity::Phase phase("writing the report and the summary");
+    Record result;
     cluster_.on_root([&] {
+      if (folder_) saver_->find_folder(step_);
+      result = summary(status());
       if (folder_) folder_->write_summary(result);
       if (wish_ == Wish::kStop) stop_rules_.remove_stop_file();
     });
-    log::info("{} at step {} after {}{}", status(), step_, format_duration(since_start_.seconds()),
-              where_and_what_next(task_.config, is_complete()));
+    log::info("{} at step {} after {}{}{}", status(), step_, format_duration(since_start_.seconds()), name_the_best(),
+              folder_ ? where_and_what_next(task_.config, folder_->path(), is_complete()) : "");
     return {result.json(), wish_ == Wish::kInterrupt && !is_complete()};
   }
 
@@ -115,7 +138,8 @@ class TrainingRun {
     }
     if (!config.output_dir) return;
     if (start.lock) reclaim_space(*config.output_dir);
-    check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint, /*resumes=*/step_ > 0);
+    check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint,
+                     /*resumes=*/step_ > 0 && !start.branches);
     if (const int64_t bytes = plan_.snapshot_bytes(config);
         bytes > (machine_.free_host_bytes - task_.data.memory_bytes) * cluster_.ranks_on_this_host()) {
       refuse("saving with {} needs {} of the host's memory, which is not free; set it to false",
@@ -129,18 +153,22 @@ class TrainingRun {
     if (path && step_ == 0 && !fresh) refuse_stranded_checkpoints(cluster_, *path);
     cluster_.on_root([&] {
       if (!path) return;
-      folder_.emplace(task_.config, plan_.memory_record(), step_, fresh, start.damaged, std::move(start.lock),
-                      cluster_.host());
+      const RunFolder::Launch launch{step_, step_ == 0 || start.branches, start.origin, start.damaged, cluster_.host()};
+      folder_.emplace(task_.config, plan_.memory_record(), launch, std::move(start.lock));
       last_evaluation_ = folder_->metrics().earlier_evaluation();
     });
     if (path) check_visibility(cluster_, *path);
-    cluster_.together([&] { saver_.emplace(machine_, task_, *replica_, history_, folder_ ? &*folder_ : nullptr); });
+    cluster_.together([&] {
+      saver_.emplace(machine_, task_, *replica_, history_, folder());
+      keepsakes_.emplace(schedule_, folder(), start);
+    });
   }
 
   void loop() {
     const activity::Phase phase("training");
     progress_.emplace(step_, schedule_.total_steps(), Cluster::launched());
-    stop_rules_.begin();
+    cluster_.together([&] { stop_rules_.begin(folder()); });
+    if (must_save_first_) saver_->save(step_, /*prune=*/false);
     // The launch before was interrupted while it evaluated, or the run has been shortened to end here.
     if (step_ > 0 && evaluation_is_due()) {
       const bool recorded = cluster_.broadcast_flag(folder_ && folder_->metrics().evaluated_at_last_step());
@@ -166,7 +194,8 @@ class TrainingRun {
     damage_.share(replica_->take_damaged());
     agree_on_wish(damage_.is_too_much() ? Wish::kInterrupt : saver_->is_due() ? Wish::kSave : Wish::kGoOn);
     const bool logs = step_ == schedule_.total_steps() || is_due(step_, config.train.log_every);
-    const bool saves = wish_ >= Wish::kSave || step_ == last_step_ || is_due(step_, config.checkpoint.every_steps);
+    const bool saves = wish_ >= Wish::kSave || step_ == last_step_ || is_due(step_, config.checkpoint.every_steps) ||
+                       is_due(step_, config.checkpoint.keep_every_steps);
     const std::optional outcome =
         logs || evaluation_is_due() || saves ? std::optional(replica_->last_step()) : std::nullopt;
     meter_.add_step(step_time.seconds());
@@ -174,11 +203,13 @@ class TrainingRun {
 
     if (logs) log_step(*outcome);
     check_divergence(*outcome);
+    cluster_.on_root([&] { keepsakes_->observe_loss(step_, outcome->loss); });
     if (evaluation_is_due()) evaluate();
     // Weights whose loss is not finite must not push the good checkpoints out.
     const bool sound = outcome->skips_in_a_row == 0;
     const bool ends = step_ == last_step_ || wish_ >= Wish::kInterrupt;
-    if (config.output_dir && (ends || (saves && sound))) saver_->save(step_, /*prune=*/sound);
+    if (config.output_dir && (ends || (saves && sound)))
+      saver_->save(step_, /*prune=*/sound && keepsakes_->allows_pruning());
   }
 
   void compute_step(int64_t step) {
@@ -189,7 +220,13 @@ class TrainingRun {
     } else if (trace_ && step <= last_profiled_step_ && step > last_profiled_step_ - Profile::kSteps) {
       profile_.time_step(*replica_, learning_rate);
     } else {
-      at_place(fmt::format("step {}", step), [&] { replica_->step(learning_rate); });
+      try {
+        replica_->step(learning_rate);
+      } catch (const SharedError& error) {
+        throw SharedError(error.status(), fmt::format("step {}: {}", step, error.what()));
+      } catch (const Error& error) {
+        throw Error(error.status(), fmt::format("step {}: {}", step, error.what()));
+      }
     }
     if (trace_ && step == last_profiled_step_) profile_.report(*trace_);
   }
@@ -202,11 +239,19 @@ class TrainingRun {
 
   bool evaluation_is_due() const {
     return task_.data.eval && (step_ >= schedule_.total_steps() || schedule_.ends_phase(step_) ||
-                               is_due(step_, task_.config.train.eval_every));
+                               is_due(step_, evaluation_interval(task_)));
   }
 
   bool is_complete() const { return step_ >= schedule_.total_steps() && !owes_evaluation_; }
-  const char* status() const { return status_name(is_complete()); }
+  const char* status() const { return is_complete() ? "completed" : "stopped"; }
+  RunFolder* folder() { return folder_ ? &*folder_ : nullptr; }
+
+  std::string name_the_best() const {
+    const std::optional<Saver::Best>& best = saver_->best();
+    if (!best) return "";
+    return fmt::format("; the best is step {}, with {} {:.4g}", best->step, task_.config.checkpoint.best->metric,
+                       best->value);
+  }
 
   void log_step(const StepOutcome& outcome) {
     const double learning_rate = schedule_.learning_rate(step_);
@@ -224,6 +269,17 @@ class TrainingRun {
     if (const auto warning = meter_.take_warning()) log::warning_line(*warning);
     last_loss_ = outcome.loss;
     if (const auto warning = stragglers_.compare()) log::warning_line(*warning);
+    check_decoding_memory();
+  }
+
+  /// The plan has looked at the largest files, and a small file may have more pixels still.
+  void check_decoding_memory() {
+    const int64_t bytes = task_.data.decoding_bytes(plan_.options.loader_threads);
+    if (bytes <= decoding_bytes_) return;
+    log::unmuted_warning_line(fmt::format(
+        "some photos have more pixels than those that the plan looked at, so a rank may need {} more memory",
+        format_bytes(bytes - decoding_bytes_)));
+    decoding_bytes_ = bytes;
   }
 
   void check_divergence(const StepOutcome& outcome) {
@@ -241,7 +297,7 @@ class TrainingRun {
     if (const auto layer = std::ranges::find_if_not(layers, &std::string::empty); layer != layers.end()) {
       evidence += ", first in " + *layer;
     }
-    diverged(step_, evidence);
+    throw Divergence(step_, evidence);
   }
 
   void evaluate(bool already_recorded = false) {
@@ -260,12 +316,12 @@ class TrainingRun {
     if (schedule_.ends_phase(step_)) history_ = std::move(history);
     if (already_recorded) return;
     // Before the record, which tells a later launch that nothing is left to do at this step.
-    if (metrics->is_finite()) saver_->keep_if_best(step_, *metrics);
+    if (has_finite_loss(*metrics)) saver_->keep_if_best(step_, *metrics);
     const Record record = evaluation_record(step_, *metrics);
     append(record);
     last_evaluation_ = record.nested();
     log::info("step {}/{}  eval  {}", step_, schedule_.total_steps(), metrics->text());
-    if (!metrics->is_finite()) diverged(step_, "the evaluation loss is not finite");
+    if (!has_finite_loss(*metrics)) throw Divergence(step_, "the evaluation loss is not finite");
   }
 
   void append(const Record& record) {
@@ -277,7 +333,7 @@ class TrainingRun {
 
   Record summary(const std::string& status) const {
     const Record::Json null{"null"};
-    const std::optional<Path>& folder = task_.config.output_dir;
+    const std::optional<Saver::Best>& best = saver_->best();
     return {{"status", status},
             {"step", step_},
             {"ranks", cluster_.size()},
@@ -287,15 +343,18 @@ class TrainingRun {
             {"parameters", plan_.parameter_count()},
             {"loss", last_loss_ ? Record::Field(*last_loss_) : null},
             {"eval", last_evaluation_.value_or(null)},
+            {"best",
+             best ? Record{{"step", best->step}, {task_.config.checkpoint.best->metric, best->value}}.nested() : null},
             {"damaged_samples", damage_.count()},
             {"dropped_samples", task_.data.dropped_samples},
             {"wall_time", since_start_.seconds()},
-            {"output_dir", folder ? Record::Field(folder->string()) : null}};
+            {"output_dir", folder_ ? Record::Field(folder_->path().string()) : null}};
   }
 
   void record_failure(const std::exception& cause) const {
+    const activity::Phase phase("writing the report and the summary");
     try {
-      if (folder_) folder_->write_summary(summary("failed").add("error", cause.what()));
+      if (folder_ && folder_->is_in_place()) folder_->write_summary(summary("failed").add("error", cause.what()));
     } catch (const std::exception&) {
       // The cause may well be this disk, and the cause is what the user needs to hear.
     }
@@ -312,14 +371,17 @@ class TrainingRun {
   std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
   History history_;                  // Whole only on rank 0, which makes the records.
   std::optional<Saver> saver_;
+  std::optional<Keepsakes> keepsakes_;
   std::optional<Progress> progress_;
   StopRules stop_rules_;
   StragglerWatch stragglers_;
   DamageReport damage_;
 
-  int64_t step_;  // The last one done.
+  int64_t step_;                // The last one done.
+  const bool must_save_first_;  // So that a branch no longer depends on the checkpoint that it came from.
   Wish wish_ = Wish::kGoOn;
   bool owes_evaluation_ = false;
+  int64_t decoding_bytes_ = task_.data.decoding_bytes(plan_.options.loader_threads);
   RateMeter meter_{machine_, task_};
   const std::optional<Path> trace_;
   const int64_t dump_step_;  // 0: none.
@@ -334,25 +396,24 @@ class TrainingRun {
 
 TrainingResult train(const Machine& machine, const Config& config, const TrainingOptions& options) {
   const Cluster& cluster = machine.cluster;
-  std::optional<TokenizerFiles> tokenizer;
-  if (options.resume != ResumePolicy::kNever) cluster.on_root([&] { tokenizer = trained_tokenizer_on_record(config); });
-  const Task task = load_task(machine, config, tokenizer);
+  const Task task = load_task(machine, config, [&](const Config& /*the same*/) {
+    const std::optional<Path> checkpoint = checkpoint_to_start_from(config.output_dir, options.resume);
+    return checkpoint ? tokenizer_to_resume_with(config, *checkpoint) : find_tokenizer(config);
+  });
   const int64_t total_steps = task.schedule.total_steps();
   const int64_t last_step = std::min(total_steps, options.stop_after.value_or(total_steps));
-  StartingPoint start = find_starting_point(cluster, task, options.resume);
+  const activity::Phase phase("opening the run folder");
+  StartingPoint start = find_starting_point(cluster, task, options.resume, last_step);
 
   // A run that got this far and said so is left exactly as it is.
-  if (start.steps_done >= last_step) {
+  if (start.is_done) {
     std::string summary;
     cluster.on_root([&] { summary = read_summary(config.output_dir.value()); });
-    const bool said_so = field_of(summary, "status") == status_name(start.steps_done >= total_steps) &&
-                         field_of(summary, "step") == std::to_string(start.steps_done);
-    if (cluster.broadcast_flag(said_so && !start.redefined && start.damaged.empty())) {
-      if (!options.dump.empty() || options.trace)
-        log::warn("--dump and --profile need a step to take; raise train.steps, or pass --fresh");
-      log::info("nothing to do: the run is already at step {}", start.steps_done);
-      return {summary};
+    if (!options.dump.empty() || options.trace) {
+      log::warn("--dump and --profile need a step to take; raise train.steps, or pass --fresh");
     }
+    log::info("nothing to do: the run is already at step {}", start.steps_done);
+    return {summary};
   }
   return TrainingRun(machine, task, std::move(start), last_step, options).run();
 }

@@ -72,11 +72,6 @@ bool labels_have_moved(const ModelConfig& before, const ModelConfig& now) {
 
 const std::string kTokenTable = "embedding.tokens";
 
-std::optional<Path> embedding_file_of(const Config& config) {
-  const auto* model = std::get_if<LanguageModelConfig>(&config.model);
-  return model != nullptr ? model->embedding_file : std::nullopt;
-}
-
 /// The name of the file's only tensor, or of the one that has the table's name.
 std::string find_table(const Path& path, const Shape& shape) {
   if (path.extension() == ".npy") {

@@ -53,7 +53,7 @@ TEST_F(Stopping, AStopFileExits0AndIsRemoved) {
   scratch.write("run/STOP", "");
   expect_stopped(job.finish(), 0);
   EXPECT_THAT(names_in(scratch / "run"), ElementsAre("checkpoints", "config.json", "memory.json", "metrics.jsonl",
-                                                     "report.html", "summary.json", "tensorboard"));
+                                                     "origin.json", "report.html", "summary.json", "tensorboard"));
 }
 
 TEST_F(Stopping, TheTimeLimitEndsALaunchThatHasMadeProgress) {

@@ -16,7 +16,7 @@ using image::Box, image::Filter, image::Size, image::View;
 
 std::string fixture(const std::string& name) { return read_file(source_path("tests/data/images") / name); }
 
-Size measure(const std::string& file) { return image::measure(std::as_bytes(std::span(file))); }
+Size measure(const std::string& file) { return image::measure(std::as_bytes(std::span(file))).size; }
 
 std::string render(const std::string& file, const View& view) {
   std::string rgb(view.window.size.height * view.window.size.width * 3, '?');

@@ -243,7 +243,7 @@ Items read_image(const Path& path) {
   const std::string bytes = read_small_file(path, kMemoryLimit);
   const auto file = std::as_bytes(std::span(bytes));
   at_place(path.string(), [&] {
-    const image::Size size = image::measure(file);
+    const image::Size size = image::measure(file).size;
     const int64_t pixels = size.height * size.width;
     require(size.height >= 1 && size.width >= 1 && pixels <= image::kMaxPixels, "the size is within the limits");
     // A few bytes can honestly hold a vast plain image, which takes as much memory as any other.

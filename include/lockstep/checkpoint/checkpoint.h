@@ -33,6 +33,7 @@ struct Manifest {
   std::map<std::string, double> metrics;     ///< For the best checkpoint: what it is best in.
   std::vector<std::vector<double>> history;  ///< The task's, of the phases that have ended.
   int64_t loss_chunk = 0;                    ///< 0 if there was none, or it is not known.
+  std::vector<int64_t> samples;              ///< Of training and of evaluation. Empty if they are not known.
 };
 
 /// Small files that travel with the weights, by name: a tokenizer's.
@@ -55,8 +56,9 @@ void save_best_checkpoint(const Path& checkpoints, const Manifest& manifest, con
 /// Deletes what a killed job was writing or deleting, and puts back a best checkpoint that it was replacing.
 void tidy_checkpoints(const Path& checkpoints);
 
-/// Renames a damaged checkpoint, so that it is neither used nor deleted. Returns its new path.
-Path set_checkpoint_aside(const Path& folder);
+/// Puts a word such as "damaged" before a checkpoint's name, so that it is neither used nor deleted. Returns its new
+/// path.
+Path set_checkpoint_aside(const Path& folder, const std::string& reason);
 
 /// Its files are not what was written. Failing to read them is another matter, and so is a newer format.
 class DamagedCheckpoint : public Error {
@@ -76,10 +78,18 @@ bool is_checkpoint(const Path& folder);
 /// The checkpoints in a folder, oldest first. None if there is no such folder.
 std::vector<Path> list_checkpoints(const Path& checkpoints);
 
-/// Also spares those whose step is a multiple of `every_steps`, unless that is 0.
+/// By its name. Empty for any name that we would not have given, such as a user's "step-00000500.backup".
+std::optional<int64_t> step_of(const Path& folder);
+
+std::optional<Path> find_best_checkpoint(const Path& checkpoints);
+
+/// Leaves a file in the checkpoint that tells the reason, and spares it from pruning.
+void keep_for_good(const Path& folder, const std::string& reason);
+
+/// Also spares those that are kept for good, and those whose step is a multiple of `every_steps`, unless that is 0.
 void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps = 0);
 
-/// An open checkpoint whose checksums have been verified.
+/// An open checkpoint whose checksums have been verified. It can still be read when its folder has been deleted.
 class Checkpoint {
  public:
   /// Refuses a damaged checkpoint, and one of a newer format.
@@ -87,14 +97,16 @@ class Checkpoint {
 
   const Path& folder() const { return folder_; }
   const Manifest& manifest() const { return manifest_; }
-  const SafetensorsReader& model() const { return model_; }
-  const SafetensorsReader& optimizer() const { return optimizer_; }
+  const SafetensorsReader& model() const { return *model_; }
+  const SafetensorsReader& optimizer() const { return *optimizer_; }
+  const Attachments& attachments() const { return attachments_; }
 
  private:
   Path folder_;
   Manifest manifest_;
-  SafetensorsReader model_;
-  SafetensorsReader optimizer_;
+  Attachments attachments_;
+  std::optional<SafetensorsReader> model_;
+  std::optional<SafetensorsReader> optimizer_;
 };
 
 }  // namespace lockstep

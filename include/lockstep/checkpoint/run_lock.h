@@ -15,6 +15,9 @@ class RunLock {
   /// Refuses a folder that a live job holds. Null, with errno set, for a folder that is missing or read-only.
   static std::unique_ptr<RunLock> take(const std::filesystem::path& folder, const std::string& host);
 
+  /// It changes every second while a job holds the folder, and is empty once that has left in good order.
+  static std::string heartbeat(const std::filesystem::path& folder);
+
   ~RunLock();
   RunLock(const RunLock&) = delete;
   RunLock& operator=(const RunLock&) = delete;

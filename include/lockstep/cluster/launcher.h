@@ -19,13 +19,11 @@ struct Placement {
   bool spans_hosts() const { return !hosts.empty() || !hostfile.empty(); }
 };
 
-/// Replaces this process with an mpirun that starts this program, with `arguments`, on every rank.
-[[noreturn]] void launch_ranks(const Placement& placement, const std::vector<std::string>& arguments);
-
-/// Runs that mpirun as a child, and returns the job's exit status. It turns a signal to stop into SIGUSR1, the only one
-/// after which mpirun gives its ranks the time to save. No rank is left on this host when it returns.
+/// Runs an mpirun that starts this program, with `arguments`, on every rank, and returns the job's exit status. It
+/// turns a signal to stop into SIGUSR1, the only one after which mpirun gives its ranks the time to save. No rank is
+/// left on this host when it returns. With `outlives_readers`, the job goes on when nobody reads what it prints.
 int supervise_ranks(const Placement& placement, const std::vector<std::string>& arguments,
-                    const Stopwatch& since_launch);
+                    const Stopwatch& since_launch, bool outlives_readers);
 
 /// For a rank: how long its supervisor had already run when it started the ranks, as after a restart. 0 without one.
 double seconds_before_launch();

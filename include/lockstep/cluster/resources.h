@@ -29,6 +29,8 @@ int share_of_cores(const std::string& mine, const std::vector<std::string>& on_h
 /// What the host and the control group have left, counting file cache as free and swap not at all.
 int64_t free_memory_bytes(const std::filesystem::path& root = "/");
 
+/// This process's resident size, once malloc has given back what it can.
+int64_t resident_memory_bytes();
 /// This process's largest resident size so far.
 int64_t peak_memory_bytes();
 

@@ -247,6 +247,9 @@ struct SearchGraphsConfig {
 using DataConfig = std::variant<FakeImagesConfig, FakeTokensConfig, IdxConfig, CifarConfig, ImageFilesConfig,
                                 TextConfig, TokenFilesConfig, ParallelTextConfig, SearchGraphsConfig>;
 
+/// A config lists the files that its patterns match, unless they are very many. This lists those too.
+DataConfig with_patterns_expanded(DataConfig data);
+
 /// Null for other data.
 const TokenStreamConfig* token_stream_of(const DataConfig& data);
 const TokenizerChoice* tokenizer_choice_of(const DataConfig& data);
@@ -370,6 +373,11 @@ struct Config {
   /// Reads another Config's `resolved`. It takes paths as they are, so it touches no file and works on any rank.
   static Config from_resolved(const std::string& resolved, const std::vector<Setting>& settings = {});
 };
+
+/// The run folder of a config that names none.
+Path usual_output_dir(const Path& config_file);
+
+std::optional<Path> embedding_file_of(const Config& config);
 
 struct ConfigChange {
   std::string key;

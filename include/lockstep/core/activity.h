@@ -35,6 +35,24 @@ class Waiting {
   Waiting& operator=(const Waiting&) = delete;
 };
 
+/// While it exists, the process may go `factor` times as long without progress: for a single call that can be slow and
+/// still sound. Any thread may make one.
+class Patience {
+ public:
+  /// For a sync, which waits for all that the disk or the server has been given.
+  static constexpr int kForTheDisk = 10;
+  /// For a person who reads the results in a pager.
+  static constexpr int kForAReader = 1'000'000;
+
+  explicit Patience(int factor);
+  ~Patience();
+  Patience(const Patience&) = delete;
+  Patience& operator=(const Patience&) = delete;
+
+ private:
+  int factor_;
+};
+
 /// In all, so far. For the main thread.
 double seconds_waited();
 
@@ -42,6 +60,7 @@ double seconds_waited();
 struct Snapshot {
   std::uint64_t pulses = 0;
   int64_t step = 0;
+  int patience = 1;
   bool waiting = false;
   std::array<char, 47> phase{};
 };

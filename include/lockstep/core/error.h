@@ -34,6 +34,11 @@ template <class... Args>
   throw Error(ExitStatus::kFailed, fmt::format(message, std::forward<Args>(args)...));
 }
 
+/// A message of the JSON library's without the "[json.exception.type_error.302] " that it begins with.
+inline std::string without_library_code(const std::string& message) {
+  return message.starts_with("[json.exception.") ? message.substr(message.find("] ") + 2) : message;
+}
+
 /// Runs `action`. An Error that it throws gets `place` in front of its message.
 template <class Action>
 auto at_place(const std::string& place, Action&& action) {

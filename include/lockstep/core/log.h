@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <string>
+#include <string_view>
 #include <utility>
 
-/// Lines for people, on standard error. Rank 0 alone speaks for the job.
+/// Lines for people, on standard error. Rank 0 alone speaks for the job. No call waits for the reader, or fails
+/// for want of one: see Outlet.
 namespace lockstep::log {
 
 /// Silences info() and warn() in this process.
@@ -18,6 +20,11 @@ void warning_line(const std::string& line);
 /// Never muted: a rank that meets a fault alone has to say so itself.
 void unmuted_warning_line(const std::string& line);
 void error_line(const std::string& line);
+
+/// Writes text as it is to STDOUT_FILENO or STDERR_FILENO, in the same manner. Returns Outlet::error().
+int pass_on(int stream, std::string_view text);
+/// Call it before the process ends. It gives up on a reader that takes nothing for so long.
+void flush(double patience_seconds);
 
 template <class... Args>
 void info(fmt::format_string<Args...> message, Args&&... args) {

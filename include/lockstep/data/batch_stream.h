@@ -33,6 +33,8 @@ class BatchStream {
 
   /// Valid until the next call. Throws what reading it threw, but for DamagedSample.
   const Batch& next();
+  /// Likewise, but a sample that cannot be read becomes padding, and the first such error is kept in `failure`.
+  const Batch& next(std::exception_ptr& failure);
 
   static int64_t memory_bytes(const SampleLayout& layout, int64_t micro_batch_size);
 
@@ -56,7 +58,7 @@ class BatchStream {
   template <class T>
   std::span<T> row_of(std::vector<T>& rows, int64_t row) const;
   void read_row(Slot& slot, int64_t row) const;
-  void close_gaps(Slot& slot) const;
+  void close_gaps(Slot& slot, std::exception_ptr& failure) const;
 
   const Dataset& dataset_;
   const SampleLayout layout_;

@@ -12,6 +12,7 @@
 #include "lockstep/core/error.h"
 #include "lockstep/core/random.h"
 #include "lockstep/core/tensor_type.h"
+#include "lockstep/data/decoding_memory.h"
 #include "lockstep/formats/checksum.h"
 #include "lockstep/text/tokenizer.h"
 
@@ -95,9 +96,16 @@ struct Data {
   int64_t eval_text_bytes = 0;  ///< Of the text that the evaluation predicts, where that is known.
   Digest digest;                ///< Of what was read from files, however they were compressed; or of their index.
 
-  std::optional<int64_t> workers;      ///< The threads that read it, if the config says.
-  std::optional<int64_t> max_damaged;  ///< Empty where no sample can turn out to be damaged.
-  std::vector<std::string> damaged;    ///< Those that indexing has already found and left out.
+  bool reads_files = false;                         ///< As it goes, so that reading a sample can fail.
+  std::optional<int64_t> workers;                   ///< The threads that read it, if the config says.
+  std::optional<int64_t> max_damaged;               ///< Empty where no sample can turn out to be damaged.
+  std::vector<std::string> damaged;                 ///< Those that indexing has already found and left out.
+  std::shared_ptr<DecodingMemory> decoding_memory;  ///< Null unless the samples are photos.
+
+  /// Of the host's memory, while training and evaluation each read with so many threads.
+  int64_t decoding_bytes(int64_t threads) const {
+    return decoding_memory ? decoding_memory->bound((eval ? 2 : 1) * threads) : 0;
+  }
 
   const SampleLayout& eval_layout() const { return other_eval_layout ? *other_eval_layout : layout; }
 };
@@ -110,7 +118,7 @@ struct DataIndex {
 };
 
 /// All but the tokenizer.
-DataIndex index_data(const DataConfig& config);
+DataIndex index_data(const DataConfig& stated);
 
 /// Refuses missing or damaged files by key and name, and files that need more than `memory_limit`.
 Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index, int threads = 1);
@@ -121,7 +129,7 @@ inline Data load_data(const DataConfig& config, int64_t memory_limit) {
 }
 
 /// On both sides of the training pairs. The same text gives the same tokenizer.
-TokenizerFiles train_tokenizer(const ParallelTextConfig& config);
+TokenizerFiles train_tokenizer(const ParallelTextConfig& stated);
 
 /// Image files as evaluation samples with no labels. One that cannot be read counts as
 /// damaged. Nothing in `preprocessing` is left unstated.

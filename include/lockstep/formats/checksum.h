@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string_view>
 
 #include "lockstep/core/integer.h"
+#include "lockstep/formats/file.h"
 
 namespace lockstep {
 
@@ -20,7 +20,7 @@ struct Digest {
 };
 
 std::uint32_t crc32_of(std::string_view bytes);
-Digest digest_of_file(const std::filesystem::path& path);
+Digest digest_of(const File& file);
 
 /// At the speed of memory.
 bool all_finite(std::span<const float> values);

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "lockstep/core/integer.h"
 
@@ -21,13 +22,28 @@ class File {
   /// To write and read. It lies in the folder of TMPDIR, and has no name there.
   static File anonymous();
 
+  File duplicate() const;
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
   ~File();
 
   const std::filesystem::path& path() const { return path_; }
   int descriptor() const { return descriptor_; }
-  int64_t size() const;
+
+  /// What changes when a file is written to.
+  struct Stamp {
+    int64_t bytes = 0;
+    int64_t nanoseconds = 0;
+
+    bool operator==(const Stamp&) const = default;
+  };
+  Stamp stamp() const;
+  int64_t size() const { return stamp().bytes; }
+  /// Whether the path leads to this very file now.
+  bool is_at(const std::filesystem::path& path) const;
+  /// A link to it, wherever it has been moved. It can be opened even if the file has been deleted.
+  std::filesystem::path through_descriptor() const;
+
   /// Fills all of `destination`.
   void read(int64_t offset, std::span<std::byte> destination) const;
   std::string read_text(int64_t offset, int64_t bytes) const;
@@ -42,6 +58,8 @@ class File {
 
  private:
   File(std::filesystem::path path, int flags);
+  File(std::filesystem::path path, bool writing, int descriptor)
+      : path_(std::move(path)), writing_(writing), descriptor_(descriptor) {}
   [[noreturn]] void report_errno() const;
 
   std::filesystem::path path_;

@@ -20,7 +20,8 @@ std::vector<std::byte> store_floats(std::span<const float> values, DType dtype);
 /// Reads tensors from a safetensors file. Refuses, by name, one whose header does not describe its bytes.
 class SafetensorsReader {
  public:
-  explicit SafetensorsReader(const std::filesystem::path& path);
+  explicit SafetensorsReader(File file);
+  explicit SafetensorsReader(const std::filesystem::path& path) : SafetensorsReader(File::open(path)) {}
 
   const TensorTypes& tensors() const { return tensors_; }
   /// Bytes of a tensor, from `offset` within it.

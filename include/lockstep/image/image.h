@@ -42,9 +42,14 @@ struct View {
   bool grey = false;
 };
 
-/// The upright size, without decoding any pixels. `file` is the whole file. Refuses, with the cause but no file name,
+struct Header {
+  Size size;                 ///< Upright.
+  int64_t memory_bytes = 0;  ///< A bound on what render() takes for any view that does not enlarge the image.
+};
+
+/// Decodes no pixels. `file` is the whole file. Refuses, with the cause but no file name,
 /// one that is of another kind, too large or cut short.
-Size measure(std::span<const std::byte> file);
+Header measure(std::span<const std::byte> file);
 
 /// Fills `output`, u8[window height, window width, 3 or 1], decoding no more than that needs. Refuses like measure(),
 /// and a file that is damaged, though not a JPEG whose damage lies below the rows needed. Any thread may call it.

@@ -34,6 +34,8 @@ struct Sharding {
   std::vector<StateRef> buckets;
   int ranks = 1;
   int rank = 0;
+  bool has_all_sums =
+      false;  ///< Each rank has the other shares' sums too, and so takes the norm as it would unsharded.
 };
 
 /// The same, but a rank keeps the optimizer's state of its shares alone (ZeRO stage 1; Rajbhandari et al. 2020). It

@@ -28,8 +28,6 @@ class Record {
   /// The value of a key that holds a string.
   const std::string& word(const std::string& key) const;
   std::vector<std::pair<std::string, double>> numbers() const;
-  /// Whether every number is.
-  bool is_finite() const;
 
   /// On one line. A number that is not finite becomes null.
   std::string json() const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/text/tokenizer.h"
 
@@ -9,8 +11,9 @@ namespace lockstep {
 /// A file is a document, except that in JSON Lines (.jsonl, .ndjson or .json, and perhaps .gz) each line is.
 struct Corpus {
   std::vector<std::filesystem::path> files;
-  std::string field;            ///< The key of a line's text.
-  bool all_json_lines = false;  ///< Whatever the files' names.
+  std::string field;                                           ///< The key of a line's text.
+  bool all_json_lines = false;                                 ///< Whatever the files' names.
+  int64_t memory_limit = std::numeric_limits<int64_t>::max();  ///< A passage that would need more is refused.
 };
 
 /// The paths in their order, with each folder replaced by the files at any depth within it, sorted, but for hidden

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lockstep/formats/mapped_file.h"
+#include "lockstep/formats/data_file.h"
 #include "lockstep/text/tokenizer.h"
 
 /// Files of token ids. llm.c's have a header of 256 int32 (a magic number, a version, the count) and then uint16 or
@@ -21,7 +21,7 @@ class TokenFile {
  private:
   std::string name_;
   int64_t vocabulary_;
-  MappedFile bytes_;
+  DataFile bytes_;
   int64_t header_bytes_ = 0;
   int64_t token_bytes_ = 2;
 };

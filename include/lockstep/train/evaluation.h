@@ -15,4 +15,7 @@ std::optional<Record> evaluate_model(
 /// The checkpoint's history, unless `config` has other phases.
 History history_for(const Config& config, const Manifest& manifest);
 
+/// Whether the loss is. The perplexity of a large loss overflows, and says no more than the loss does.
+bool has_finite_loss(const Record& metrics);
+
 }  // namespace lockstep

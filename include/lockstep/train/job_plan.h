@@ -23,6 +23,8 @@ struct PlanOptions {
   int ranks = 1;
   int rank = 0;
   int ranks_on_host = 1;  ///< They have an even share each of its memory, and so of rank 0's snapshot.
+  int loader_threads = 1;
+  int64_t unforeseen_bytes = 0;  ///< What loading the data has left in the host's memory, beyond its own count.
   int64_t micro_batch_size = 1;
   DType precision = DType::kF32;
   int64_t loss_chunk = 0;  ///< See Builder.

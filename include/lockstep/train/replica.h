@@ -50,7 +50,8 @@ class Replica {
   void begin_next_phase();
 
   /// Trains on the next batch. It need not wait for the device, unless it is to append each launch's time to `times`.
-  /// `before_update` may read the results of the last micro-batch's programs.
+  /// `before_update` may read the results of the last micro-batch's programs. If any rank cannot read its samples, all
+  /// throw a SharedError before the update, and the model is as it was.
   void step(double learning_rate, std::vector<LaunchTime>* times = nullptr,
             const std::function<void(const BucketPrograms&)>& before_update = {});
   struct Effort {
@@ -90,6 +91,8 @@ class Replica {
   };
 
   std::unique_ptr<Executable> load(const Program& program);
+  /// Collective where the data reads files. Other data does not fail, and spares the ranks that meeting.
+  void share_failure(const std::exception_ptr& failure) const;
   Deal deal(int64_t batch_size) const;
   void send(const std::string& name, std::span<const std::byte> bytes);
   /// Returns the batch.

@@ -7,6 +7,7 @@
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/tasks/task.h"
 #include "lockstep/train/fit.h"
+#include "lockstep/train/run_files.h"
 
 namespace lockstep {
 
@@ -16,21 +17,36 @@ enum class ResumePolicy : std::uint8_t {
   kNever,
 };
 
-/// Where a run starts. All ranks know the numbers; only rank 0 knows the rest.
+/// What the command line says about where to start.
+struct ResumeOptions {
+  ResumePolicy policy = ResumePolicy::kIfUnchanged;
+  Origin origin;  ///< It has no config if the command names the run folder's own.
+};
+
+/// Where a run starts. All ranks know the first part; only rank 0 knows the rest.
 struct StartingPoint {
   int64_t steps_done = 0;
   int64_t data_position = 0;
   EarlierChoices choices;  ///< Those that still apply.
+  bool branches = false;   ///< The checkpoint is another run's.
+  bool is_done = false;    ///< The run has got as far as this launch would, and has said so.
+
   std::unique_ptr<Checkpoint> checkpoint;
-  bool redefined = false;         ///< The model, data or optimizer is no longer the checkpoint's.
+  Origin origin;
+  bool extends_completed_run = false;
+  bool has_other_rates =
+      false;  ///< The learning rates are not those that the checkpoint's job would have gone on with.
+  bool has_other_losses = false;  ///< They cannot be compared with those on record.
   std::vector<Path> damaged;      ///< Newer than the checkpoint.
   std::unique_ptr<RunLock> lock;  ///< If the folder exists.
 };
 
-/// Collective. Rank 0 looks into the run folder, changing nothing but its lock, and tells the others.
-StartingPoint find_starting_point(const Cluster& cluster, const Task& task, ResumePolicy policy);
+/// Collective. Rank 0 looks into the run folder, changing nothing but its lock, and tells the others. The launch is to
+/// end at `last_step`.
+StartingPoint find_starting_point(const Cluster& cluster, const Task& task, const ResumeOptions& options,
+                                  int64_t last_step);
 
-/// The threads of the launch that wrote the folder's newest readable manifest.
-std::optional<int> threads_on_record(const Path& run_folder);
+/// The checkpoint that a launch will start from, as far as the small files tell. Empty for one that starts at step 0.
+std::optional<Path> checkpoint_to_start_from(const std::optional<Path>& run_folder, const ResumeOptions& options);
 
 }  // namespace lockstep

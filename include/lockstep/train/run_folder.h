@@ -1,56 +1,33 @@
 #pragma once
 
 #include <optional>
-#include <type_traits>
 
-#include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/checkpoint/run_lock.h"
 #include "lockstep/report/event_log.h"
 #include "lockstep/report/metrics_log.h"
-#include "lockstep/report/page.h"
+#include "lockstep/train/run_files.h"
 
 namespace lockstep {
-
-/// Names in a run folder.
-constexpr const char* kCheckpoints = "checkpoints";
-constexpr const char* kConfig = "config.json";
-
-/// Oldest first.
-std::vector<Path> checkpoints_of(const Path& run_folder);
-
-/// The newest checkpoint of a run folder.
-std::optional<Path> newest_checkpoint(const Path& run_folder);
-
-/// What `read` gives for the newest checkpoint in which it meets no damage. It is for resuming to report the others.
-template <typename Read>
-std::invoke_result_t<Read, const Path&> read_newest_sound(const Path& run_folder, Read read) {
-  for (std::vector<Path> folders = checkpoints_of(run_folder); !folders.empty(); folders.pop_back()) {
-    try {
-      return read(folders.back());
-    } catch (const DamagedCheckpoint&) {
-      continue;
-    }
-  }
-  return {};
-}
-
-/// The checkpoint that a MODEL argument means: a checkpoint folder itself, or a run folder's newest.
-Path find_model(const Path& model);
-
-/// The line in summary.json. Empty if there is none.
-std::string read_summary(const Path& run_folder);
-
-/// Refuses a folder that no run has written to.
-RunOnRecord read_run(const Path& run_folder);
 
 /// The folder that a run writes to. Only rank 0 has one.
 class RunFolder {
  public:
-  /// Makes the folder ready for a run that has done `steps_done` steps, and refuses one that cannot be written.
-  /// A run that starts at step 0 first moves the files in its way into a subfolder.
-  /// It takes the folder's lock, unless it is given it. The `damaged` checkpoints are set aside.
-  RunFolder(const Config& config, const Record& memory_plan, int64_t steps_done, bool fresh,
-            std::span<const Path> damaged, std::unique_ptr<RunLock> lock, const std::string& host);
+  struct Launch {
+    int64_t steps_done = 0;
+    bool is_new_run = false;  ///< The files in its way are first moved into a subfolder.
+    Origin origin;
+    std::vector<Path> damaged;  ///< Checkpoints to set aside.
+    std::string host;
+  };
+
+  /// Makes the folder ready, and refuses one that cannot be written. It takes the folder's lock, unless it is given it.
+  RunFolder(const Config& config, const Record& memory_plan, Launch launch, std::unique_ptr<RunLock> lock);
+
+  const Path& path() const { return folder_; }
+  /// False once it has been moved, removed or emptied.
+  bool is_in_place() const;
+  /// Goes on where the folder has been moved to, or makes it anew, and warns. No save may be under way.
+  void find_again(int64_t step);
 
   MetricsLog& metrics() { return *metrics_; }
   /// To the metrics and to TensorBoard.
@@ -59,14 +36,23 @@ class RunFolder {
   void save(const Manifest& manifest, const CheckpointContents& contents) const;
   void prune(int64_t keep, int64_t keep_every_steps) const;
   void save_best(const Manifest& manifest, const CheckpointContents& contents) const;
-  /// Empty if there is no sound checkpoint that is best in that metric.
-  std::optional<double> best_value(const std::string& metric) const;
+  /// Empty if there is no sound one.
+  std::optional<Manifest> best() const;
+  /// So that the next evaluation is the best, whatever its value.
+  void set_best_aside() const;
   /// And, first, the report.
   void write_summary(const Record& summary) const;
 
  private:
+  void make_and_lock();
+  void write_descriptions() const;
+
   Path folder_;
+  std::string config_;
+  std::string memory_plan_;
+  Launch launch_;
   std::unique_ptr<RunLock> lock_;
+  std::optional<File> anchor_;  // The open folder, by which it is found when it has been moved.
   std::optional<MetricsLog> metrics_;
   std::optional<EventLog> events_;
 };

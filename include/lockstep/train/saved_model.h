@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// What a MODEL names: a run folder's newest checkpoint, a checkpoint, or a folder from Hugging Face's hub.
+/// What a MODEL names: a checkpoint, a run's best or newest one, or a folder from Hugging Face's hub.
 class SavedModel {
  public:
   /// Whether a head that is missing or of another size is a reason to refuse.
@@ -46,7 +46,7 @@ void check_described_model(const Path& folder, const Config& config, const Tenso
 /// Refuses, naming the tensors, a checkpoint of another architecture.
 void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted);
 
-/// A DescribeModel. A run that has a checkpoint goes on even if the model that it started from is gone.
-std::string describe_pretrained(const Path& pretrained, const std::optional<Path>& output_dir);
+/// The config of a MODEL, without reading its weights.
+std::string describe_pretrained(const Path& pretrained);
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/train/fit.h"
 #include "lockstep/train/replica.h"
+#include "lockstep/train/tokenizers.h"
 
 namespace lockstep {
 
@@ -21,10 +22,17 @@ struct Machine {
   std::function<void(const Graphs&)> prove_kernels = [](const Graphs&) {};
 };
 
+/// Those that read samples, of a rank that has `threads`.
+int loader_threads(const Data& data, const Target& target, int threads);
+
+/// Rank 0's. The plan's total spreads the copy that rank 0 saves from over the ranks that share its host's memory.
+int64_t most_bytes_of_a_rank(const JobPlan& plan, const Config& config, const Target& target);
+
 /// The stages between a config and a replica. Each is collective, and a refusal on any rank reaches all.
 /// @{
-/// Rank 0's `tokenizer`, if it gives one, takes the place of the config's.
-Task load_task(const Machine& machine, const Config& config, const std::optional<TokenizerFiles>& tokenizer = {});
+/// Rank 0 alone calls `tokenizer`.
+Task load_task(const Machine& machine, const Config& config,
+               const std::function<std::optional<TokenizerFiles>(const Config&)>& tokenizer = find_tokenizer);
 
 /// Decides the `options` that follow from the machine. Refuses a job that does not fit.
 JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options, const EarlierChoices& earlier = {});

@@ -10,7 +10,7 @@
 namespace lockstep {
 
 struct TrainingOptions {
-  ResumePolicy resume = ResumePolicy::kIfUnchanged;
+  ResumeOptions resume;
   std::optional<int64_t> stop_after;  ///< Save and stop at this step, with the schedule unchanged.
   Stopwatch since_launch;
   std::optional<Path> trace;  ///< Profile a few steps, and write their trace here.

@@ -1,0 +1,54 @@
+#include "cli/process.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <string_view>
+
+#include "lockstep/cluster/signals.h"
+
+namespace lockstep::cli {
+namespace {
+
+/// Else the first files to be opened would take their numbers, and the log would be written into one. They are opened
+/// for reading, so that a write fails as it would have.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+/// By default an idle thread of GNU OpenMP spins for milliseconds. Where other work has taken the core of the thread
+/// that it waits for, every one of a step's thousands of loops then costs that long. This many turns take some tens of
+/// microseconds, which is still longer than most waits on a free machine. The library reads the variable before main()
+/// begins, so only a new start can set it.
+void restart_with_short_spins(const char* const* argv) {
+  if (std::getenv("GOMP_SPINCOUNT") != nullptr || std::getenv("OMP_WAIT_POLICY") != nullptr) return;
+  setenv("GOMP_SPINCOUNT", "1000", /*replace=*/0);
+  std::error_code stays_as_it_is;
+  execv(std::filesystem::read_symlink("/proc/self/exe", stays_as_it_is).c_str(), const_cast<char* const*>(argv));
+}
+
+}  // namespace
+
+void set_up_process(const char* const* argv) {
+  static constexpr auto kCommandsThatCompute =
+      std::to_array<std::string_view>({"train", "bench", "eval", "predict", "embed", "generate", "doctor"});
+  const std::string_view command = argv[0] != nullptr && argv[1] != nullptr ? argv[1] : "";
+  if (command == "train") block_stop_signals();
+  fill_closed_streams();
+  if (std::ranges::count(kCommandsThatCompute, command) > 0) restart_with_short_spins(argv);
+
+  // A file past `ulimit -f`, and a pipe with no reader, are then errors of a write.
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  // Before MPI starts, which may take long enough for a signal to come.
+  if (command == "train") catch_stop_signals();
+}
+
+}  // namespace lockstep::cli

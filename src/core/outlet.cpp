@@ -1,0 +1,36 @@
+#include "lockstep/core/outlet.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+
+#include "lockstep/core/integer.h"
+
+namespace lockstep {
+
+void Outlet::write(std::string_view text) {
+  constexpr std::size_t kMostKept = 4 * kMebibyte;
+  // A pipe that has any room takes a piece of this size without blocking.
+  for (std::size_t first = 0; first < text.size(); first += PIPE_BUF)
+    pieces_.emplace_back(text.substr(first, PIPE_BUF));
+  bytes_ += text.size();
+  flush(0);
+  for (; bytes_ > kMostKept; pieces_.pop_front()) bytes_ -= pieces_.front().size();
+}
+
+void Outlet::flush(double patience_seconds) {
+  pollfd stream{.fd = descriptor_, .events = POLLOUT};
+  while (!pieces_.empty() && poll(&stream, 1, static_cast<int>(1000 * patience_seconds)) > 0) {
+    std::string& piece = pieces_.front();
+    const ssize_t written = ::write(descriptor_, piece.data(), piece.size());
+    if (written < 0 && (errno == EINTR || errno == EAGAIN)) return;
+    if (written < 0) error_ = errno;
+    const std::size_t done = written < 0 ? piece.size() : written;
+    bytes_ -= done;
+    if (piece.erase(0, done).empty()) pieces_.pop_front();
+  }
+}
+
+}  // namespace lockstep
