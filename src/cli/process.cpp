@@ -28,7 +28,11 @@ void fill_closed_streams() {
 /// microseconds, which is still longer than most waits on a free machine. The library reads the variable before main()
 /// begins, so only a new start can set it.
 void restart_with_short_spins(const char* const* argv) {
-  if (std::getenv("GOMP_SPINCOUNT") != nullptr || std::getenv("OMP_WAIT_POLICY") != nullptr) return;
+  // With the last three the library has already bound this thread to one core, which a new start would inherit.
+  for (const char* own_choice :
+       {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY", "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"}) {
+    if (std::getenv(own_choice) != nullptr) return;
+  }
   setenv("GOMP_SPINCOUNT", "1000", /*replace=*/0);
   std::error_code stays_as_it_is;
   execv(std::filesystem::read_symlink("/proc/self/exe", stays_as_it_is).c_str(), const_cast<char* const*>(argv));

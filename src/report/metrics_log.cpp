@@ -1,5 +1,8 @@
 #include "lockstep/report/metrics_log.h"
 
+#include <algorithm>
+
+#include "lockstep/core/error.h"
 #include "report/metrics_lines.h"
 
 namespace lockstep {
@@ -21,6 +24,22 @@ MetricsLog::MetricsLog(const std::filesystem::path& path, int64_t last_step, con
     if (later) later->finish();
   });
   file_.emplace(File::append_to(path));
+}
+
+void MetricsLog::append(const Record& record) {
+  const std::string line = record.json() + "\n";
+  const int64_t size = file_->size();
+  try {
+    file_->write(line);
+  } catch (const Error&) {
+    unwritten_ = line.substr(std::clamp<int64_t>(file_->size() - size, 0, std::ssize(line)));
+    throw;
+  }
+}
+
+void MetricsLog::sync() {
+  file_->write(std::exchange(unwritten_, ""));
+  file_->sync();
 }
 
 void MetricsLog::move_to(const std::filesystem::path& path) {

@@ -48,7 +48,11 @@ void refuse_another_configs_run(const Path& folder, const Origin& recorded, cons
 /// A sweep must not take the result of its last job for that of the next.
 void refuse_changes_without_effect(std::vector<Change> changes, const StartingPoint& start, const Task& task) {
   const int64_t step = start.checkpoint->manifest().step;
-  if (step == task.schedule.total_steps()) std::erase_if(changes, sets_the_length);  // It was cut short to end here.
+  // A run that was cut short to end here has the old length in its checkpoint, and the defaults that follow from it.
+  if (step == task.schedule.total_steps() && std::ranges::any_of(changes, sets_the_length)) {
+    std::erase_if(changes,
+                  [](const Change& change) { return sets_the_length(change) || change.key.starts_with("schedule."); });
+  }
   const std::string texts = list_from(Kind::kCourse, changes);
   if (texts.empty()) return;
   refuse(

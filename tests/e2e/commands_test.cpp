@@ -16,7 +16,7 @@ TEST_F(Commands, SmokeConfigsLearnAndFillTheRunFolder) {
     EXPECT_GT(summary["eval"]["accuracy"], 0.7);
     EXPECT_EQ(Json::parse(read_file(scratch / folder / "summary.json")), summary);
     EXPECT_THAT(names_in(scratch / folder), ElementsAre("checkpoints", "config.json", "memory.json", "metrics.jsonl",
-                                                        "report.html", "summary.json", "tensorboard"));
+                                                        "origin.json", "report.html", "summary.json", "tensorboard"));
     EXPECT_THAT(names_in(scratch / folder / "checkpoints"), ElementsAre("step-00000100"));
 
     const std::vector<Json> records = metrics(folder);

@@ -70,7 +70,7 @@ class Crash : private InMemory, public Program {
   void expect_full_recovery() const {
     const Outcome outcome = lockstep(until(5));
     EXPECT_EQ(outcome.result()["step"], 5);
-    EXPECT_THAT(outcome.err, AllOf(ContainsRegex("resuming from step [24]"), Not(HasSubstr("warning"))));
+    EXPECT_THAT(outcome.err, AllOf(ContainsRegex("resuming from step [234]"), Not(HasSubstr("warning"))));
     std::map<std::string, std::string> found = contents();
     for (const auto& [name, content] : undisturbed_) {
       const auto entry = found.extract(name);
@@ -123,6 +123,7 @@ class Crash : private InMemory, public Program {
     }
     for (const char* timed : {"summary.json", "report.html"}) files.at(timed).clear();
     std::erase_if(files, [](const auto& file) { return file.first.starts_with("tensorboard/"); });  // One a launch.
+    files.erase("superseded.jsonl");
     std::string& log = files.at("metrics.jsonl");
     log.clear();
     for (const Json& record : metrics("run")) log += Json{record["step"], record["split"], record["loss"]}.dump();

@@ -27,12 +27,12 @@ class Photos : public Program {
 
   Words job_on_a_shard() const {
     scratch.write("0.tar", tar_bytes(webdataset_members(pictures(8))));
-    return job("run") + set({"data.type=tar", "data.train=0.tar"});
+    return job("run") + set({"data.type=tar", "data.train=0.tar", "train.steps=40"});
   }
 
-  /// A wrapper under which the fourth read of that shard meets this `fault`.
+  /// A wrapper under which a thread's 60th read of that shard meets this `fault`. Starting takes fewer.
   std::string faulty_disk(const std::string& fault) const {
-    return "strace -f -o /dev/null -P " + (scratch / "0.tar").string() + " -e inject=pread64:when=4:" + fault;
+    return "strace -f -o /dev/null -P " + (scratch / "0.tar").string() + " -e inject=pread64:when=60:" + fault;
   }
 };
 

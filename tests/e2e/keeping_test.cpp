@@ -125,8 +125,10 @@ TEST_F(Keeping, TheBestStartsOverOnOtherDataAndOnEachTask) {
   EXPECT_GT(best_step(), 20);
   EXPECT_EQ(best_step("earlier-best"), before);
 
-  const Words tasks = Words{"train", config("l2p_fake"), "--output", "run", "--fresh"} +
-                      set({"checkpoint.best={}", "train.steps=10", "train.epochs=null", "train.eval_every=0"});
+  const Words tasks =
+      job({R"(model={"type": "resnet", "depth": 8})", R"(data={"type": "fake", "image_size": 8, "classes": 4})",
+           "continual.tasks=2", "checkpoint.best={}", "train.steps=10", "train.eval_every=0"}) +
+      Words{"--fresh"};
   EXPECT_EQ(lockstep(tasks).result()["best"]["step"], 10);
   EXPECT_LT(best_step("earlier-best"), 10);
 }

@@ -27,6 +27,9 @@ class Reproducible : public Program {
         EXPECT_THAT(outcome.err, Not(HasSubstr("runs on")));
         EXPECT_TRUE(state_of(folder) == state_of(precision + "1")) << folder;
       }
+      const Words sharded = set({"train.shard_optimizer=true"}) + Words{"--threads", "1"};
+      lockstep(job(name, precision + "sharded") + flags + sharded, 3).result();
+      EXPECT_TRUE(state_of(precision + "sharded") == state_of(precision + "1")) << precision;
       // Only the first launch is told its threads.
       lockstep(job(name, precision) + flags + Words{"--stop-after", "2", "--threads", "1"}, 3).result();
       EXPECT_THAT(lockstep(job(name, precision) + flags + Words{"--stop-after", "5"}, 1).err,

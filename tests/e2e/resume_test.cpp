@@ -89,7 +89,7 @@ TEST_F(Resume, AcceptsALongerRunAndRefusesAnotherExperimentUnlessTold) {
   const Words changed = run + set({"train.steps=32", "train.seed=1", "optimizer.type=adam"});
   EXPECT_THAT(lockstep(changed, 2).error(),
               AllOf(HasSubstr("train.seed was 0 and is now 1"), HasSubstr("optimizer.type"), HasSubstr("--resume")));
-  EXPECT_THAT(lockstep(run + set({"model.depth=14"}) + Words{"--resume"}).error(),
+  EXPECT_THAT(lockstep(run + set({"model.depth=14", "train.steps=32"}) + Words{"--resume"}).error(),
               HasSubstr("stage1.block1.first.conv.weight"));
   EXPECT_EQ(read_file(scratch / "run/config.json"), before);
 
@@ -124,7 +124,8 @@ TEST_F(Resume, LeavesAFinishedRunAloneAndFinishesOneThatWasShortened) {
   EXPECT_EQ(finished["eval"]["step"], 7);
 
   const std::string config_before = read_file(scratch / "run/config.json");
-  EXPECT_EQ(lockstep(run + set({"train.steps=5"}), 2).result(), finished);
+  EXPECT_EQ(lockstep(run + set({"train.steps=7"}), 2).result(), finished);
+  EXPECT_THAT(lockstep(run + set({"train.steps=5"}), 2).error(), HasSubstr("is already at step 7"));
   EXPECT_EQ(read_file(scratch / "run/config.json"), config_before);
 
   // As if it had been killed between its last save and its summary.

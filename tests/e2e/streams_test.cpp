@@ -1,6 +1,7 @@
 // Whatever becomes of the log's reader, the run is saved and has the right status.
 
 #include <csignal>
+#include <fstream>
 
 #include "e2e/small_run.h"
 
@@ -43,12 +44,20 @@ TEST_F(Streams, AFullDiskUnderTheSummaryIsAFailure) {
 }
 
 // oneDNN's products point the stack at a block of the heap, where a handler's frame would not fit.
-TEST_F(Streams, NoStopSignalHasAHandler) {
-  Process process = start(endless());
+TEST_F(Streams, OnlyOneIdleThreadTakesTheStopSignals) {
+  Process process = start({program(), "train", "c.json", "--output", "run", "--threads", "2", "--set",
+                           "train.steps=1e9", "--set", "train.log_every=1"});
   process.await(" loss ");
-  const std::string status = read_file("/proc/" + std::to_string(process.id()) + "/status");
-  const std::uint64_t caught = std::stoull(status.substr(status.find("SigCgt:") + 7), nullptr, 16);
-  for (const int signal : {SIGHUP, SIGINT, SIGUSR1, SIGTERM}) EXPECT_EQ(caught >> (signal - 1) & 1, 0) << signal;
+  constexpr std::uint64_t kStopSignals =
+      1 << (SIGHUP - 1) | 1 << (SIGINT - 1) | 1 << (SIGUSR1 - 1) | 1 << (SIGTERM - 1);
+  Words takers;
+  for (const Path& thread : std::filesystem::directory_iterator("/proc/" + std::to_string(process.id()) + "/task")) {
+    std::string status;
+    std::getline(std::ifstream(thread / "status"), status, '\0');
+    const std::uint64_t blocked = std::stoull(status.substr(status.find("SigBlk:") + 7), nullptr, 16);
+    if ((blocked & kStopSignals) != kStopSignals) takers.push_back(thread.filename());
+  }
+  EXPECT_THAT(takers, ElementsAre(Not(std::to_string(process.id()))));
   kill(process.id(), SIGHUP);
   EXPECT_EQ(process.finish().status, 75);
   expect_last_step_saved();

@@ -17,8 +17,9 @@ class MetricsLog {
   /// `superseded`. A line that a crash tore is dropped.
   MetricsLog(const std::filesystem::path& path, int64_t last_step, const std::filesystem::path& superseded);
 
-  void append(const Record& record) { file_->write(record.json() + "\n"); }
-  void sync() { file_->sync(); }
+  void append(const Record& record);
+  /// It first writes what a failed append() has left out.
+  void sync();
 
   bool is_at(const std::filesystem::path& path) const { return file_->is_at(path); }
   /// Goes on at `path`, with the records so far, even if their file has been deleted.
@@ -40,6 +41,7 @@ class MetricsLog {
   std::optional<Record::Json> earlier_evaluation_;
   bool evaluated_at_last_step_ = false;
   std::optional<File> file_;
+  std::string unwritten_;
 };
 
 }  // namespace lockstep
