@@ -191,9 +191,14 @@ void keep_for_good(const Path& folder, const std::string& reason) {
 
 void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps) {
   const std::vector<Path> folders = list_checkpoints(checkpoints);
-  for (int64_t index = 0; index < std::ssize(folders) - count; ++index) {
-    const bool at_interval = every_steps > 0 && step_of(folders[index]).value() % every_steps == 0;
-    if (!at_interval && !fs::exists(folders[index] / kKeepFile)) delete_checkpoint(folders[index]);
+  for (int64_t index = 0; index < std::ssize(folders); ++index) {
+    if (fs::exists(folders[index] / kKeepFile)) continue;
+    // Marked, so that it outlives a later launch that lacks the setting.
+    if (every_steps > 0 && step_of(folders[index]).value() % every_steps == 0) {
+      keep_for_good(folders[index], "Its step is a multiple of checkpoint.keep_every_steps.");
+    } else if (index < std::ssize(folders) - count) {
+      delete_checkpoint(folders[index]);
+    }
   }
 }
 

@@ -21,6 +21,7 @@ CheckpointFeed::CheckpointFeed(Path run_folder) : run_folder_(std::move(run_fold
   if (fs::exists(status) ? !fs::is_directory(status) : error == std::errc::not_a_directory) {
     refuse("--watch needs a run folder, and {} is a file or lies in one; check the path", run_folder_.string());
   }
+  was_there_ = fs::exists(status);
   if (!newest_checkpoint(run_folder_)) log::info("waiting for a checkpoint in {}", run_folder_.string());
 }
 
@@ -34,6 +35,8 @@ std::unique_ptr<SavedModel> CheckpointFeed::next() {
     if (status == "completed") return nullptr;
     if (status == "failed") fail("the run in {} has failed: {}", run_folder_.string(), field_of(summary, "error"));
     check_heartbeat();
+    const bool is_there = is_present(run_folder_);
+    if (std::exchange(was_there_, is_there) && !is_there) fail("{} has been moved or removed", run_folder_.string());
   }
 }
 

@@ -21,6 +21,7 @@ class CheckpointFeed {
   void check_heartbeat();
 
   Path run_folder_;
+  bool was_there_ = false;
   int64_t last_step_ = 0;
   std::filesystem::file_time_type latest_time_ = std::filesystem::file_time_type::min();
   std::string heartbeat_;

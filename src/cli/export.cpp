@@ -3,6 +3,7 @@
 #include "cli/setup.h"
 #include "cli/text_input.h"
 #include "lockstep/core/log.h"
+#include "lockstep/train/run_files.h"
 #include "lockstep/train/weights.h"
 
 namespace lockstep::cli {
@@ -26,6 +27,7 @@ TensorTypes tensors_of_model(const Config& config) {
 
 ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
+    refuse_a_models_place("the export", arguments.export_folder);
     const SavedModel model(arguments.model);
     const Config config = Config::from_resolved(model.config());
     hub::require_exportable(config.model);

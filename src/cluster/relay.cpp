@@ -5,10 +5,11 @@
 #include <unistd.h>
 
 #include "lockstep/core/log.h"
+#include "lockstep/core/outlet.h"
 
 namespace lockstep {
 
-Relay::Relay(int stream, bool wanted) : stream_(stream) {
+Relay::Relay(int stream, bool wanted) : stream_(stream), wanted_(wanted) {
   struct stat status {};
   if (!wanted || fstat(stream, &status) != 0 || !(S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))) return;
   if (pipe2(pipe_.data(), O_CLOEXEC) == 0) fcntl(pipe_[0], F_SETFL, O_NONBLOCK);
@@ -22,7 +23,8 @@ Relay::~Relay() {
 }
 
 void Relay::take_over_the_stream() const {
-  if (pipe_[1] >= 0) dup2(pipe_[1], stream_);
+  const int other = wanted_ && pipe_[1] < 0 ? reopen_terminal(stream_) : pipe_[1];
+  if (other >= 0) dup2(other, stream_);
 }
 
 void Relay::pass_on() const {

@@ -5,7 +5,8 @@
 namespace lockstep {
 
 /// Stands between a child and one of this process's standard streams, where that is a pipe or a socket. mpirun ends the
-/// job when the reader of such a stream is gone, and log::pass_on() does not.
+/// job when the reader of such a stream is gone, and log::pass_on() does not. A terminal stays the child's, for the
+/// progress bar, but cannot block it: mpirun prints a line before it passes a signal on.
 class Relay {
  public:
   /// Call it before the fork.
@@ -21,6 +22,7 @@ class Relay {
 
  private:
   int stream_;
+  bool wanted_;
   std::array<int, 2> pipe_{-1, -1};
 };
 

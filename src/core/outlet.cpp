@@ -1,5 +1,6 @@
 #include "lockstep/core/outlet.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -9,6 +10,17 @@
 #include "lockstep/core/integer.h"
 
 namespace lockstep {
+
+int reopen_terminal(int descriptor) {
+  if (isatty(descriptor) == 0) return -1;
+  const int again =
+      open(("/proc/self/fd/" + std::to_string(descriptor)).c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  if (again < 0 || again > STDERR_FILENO) return again;
+  // It has taken the number of a standard stream that is closed.
+  const int moved = fcntl(again, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(again);
+  return moved;
+}
 
 void Outlet::write(std::string_view text) {
   constexpr std::size_t kMostKept = 4 * kMebibyte;
@@ -21,10 +33,10 @@ void Outlet::write(std::string_view text) {
 }
 
 void Outlet::flush(double patience_seconds) {
-  pollfd stream{.fd = descriptor_, .events = POLLOUT};
+  pollfd stream{.fd = terminal_ >= 0 ? terminal_ : descriptor_, .events = POLLOUT};
   while (!pieces_.empty() && poll(&stream, 1, static_cast<int>(1000 * patience_seconds)) > 0) {
     std::string& piece = pieces_.front();
-    const ssize_t written = ::write(descriptor_, piece.data(), piece.size());
+    const ssize_t written = ::write(stream.fd, piece.data(), piece.size());
     if (written < 0 && (errno == EINTR || errno == EAGAIN)) return;
     if (written < 0) error_ = errno;
     const std::size_t done = written < 0 ? piece.size() : written;

@@ -25,10 +25,12 @@ Kind kind_of(const std::string& key, const Task& task) {
   return !task.phases.empty() && is_among(key, {"train.steps", "train.epochs"}) ? Kind::kExperiment : Kind::kCourse;
 }
 
-/// A model that is still where it was, and is no longer named, has been replaced by another.
-bool has_moved(const std::optional<Path>& before, const std::optional<Path>& now) {
-  std::error_code unknown;
-  return before && now && (!is_present(*before) || std::filesystem::equivalent(*before, *now, unknown));
+/// For a file of first weights, which a resume does not read. One that is gone, with another of its name elsewhere, has
+/// most likely moved; but that is not sure enough to hand out a finished run's result for it.
+Kind kind_of_new_path(const std::optional<Path>& before, const std::optional<Path>& now) {
+  if (!before || !now) return Kind::kExperiment;
+  if (std::error_code unknown; std::filesystem::equivalent(*before, *now, unknown)) return Kind::kNoMatter;
+  return !is_present(*before) && before->filename() == now->filename() ? Kind::kCourse : Kind::kExperiment;
 }
 
 }  // namespace
@@ -47,11 +49,12 @@ std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
     changes.push_back({key, fmt::format("{} was {} and is now {}", key, before, after), kind});
   };
   for (const auto& [key, before, after] : config_changes(saved, task.config)) {
-    const bool only_moved =
-        (same_data && is_among(key, {"data.train", "data.eval", "data.path", "data.tokenizer"})) ||
-        (key == "model.pretrained" && has_moved(saved.pretrained, task.config.pretrained)) ||
-        (key == "model.embedding_file" && has_moved(embedding_file_of(saved), embedding_file_of(task.config)));
-    if (key != "output_dir") add(key, before, after, only_moved ? Kind::kNoMatter : kind_of(key, task));
+    Kind kind = kind_of(key, task);
+    if (same_data && is_among(key, {"data.train", "data.eval", "data.path", "data.tokenizer"})) kind = Kind::kNoMatter;
+    if (key == "model.pretrained") kind = kind_of_new_path(saved.pretrained, task.config.pretrained);
+    if (key == "model.embedding_file")
+      kind = kind_of_new_path(embedding_file_of(saved), embedding_file_of(task.config));
+    if (key != "output_dir") add(key, before, after, kind);
   }
   if (const std::uint32_t before = manifest.data_checksum.value_or(checksum); before != checksum) {
     add("the checksum of the files under `data`", fmt::format("{:08x}", before), fmt::format("{:08x}", checksum),

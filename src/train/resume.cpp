@@ -27,13 +27,14 @@ std::string list_from(Kind least, const std::vector<Change>& changes) {
 
 bool sets_the_length(const Change& change) { return change.key == "train.steps" || change.key == "train.epochs"; }
 
-void refuse_a_models_folder(const Path& folder) {
-  const Path real = fs::weakly_canonical(folder);
-  // What lies in a checkpoint is pruned with it.
-  for (Path place = real; place.has_relative_path(); place = place.parent_path()) {
-    if ((place != real && !is_checkpoint(place)) || !holds_model(place)) continue;
-    refuse("output_dir would write into {}, which holds a model; choose another with --output", place.string());
-  }
+/// `cp -r` copies a link as a link, and the copy would then train and prune the original's checkpoints.
+void refuse_borrowed_checkpoints(const Path& folder) {
+  const Path checkpoints = folder / kCheckpoints;
+  std::error_code gone;
+  const Path owner = fs::read_symlink(checkpoints / kOwner, gone);
+  if (gone || fs::equivalent(owner, folder, gone) || !fs::equivalent(owner / kCheckpoints, checkpoints, gone)) return;
+  refuse("{} leads to the checkpoints of the run in {}; give this run a folder of its own there, with a copy of them",
+         checkpoints.string(), owner.string());
 }
 
 /// Two configs of one name have the same usual folder.
@@ -46,12 +47,19 @@ void refuse_another_configs_run(const Path& folder, const Origin& recorded, cons
 }
 
 /// A sweep must not take the result of its last job for that of the next.
-void refuse_changes_without_effect(std::vector<Change> changes, const StartingPoint& start, const Task& task) {
+void refuse_changes_without_effect(std::vector<Change> changes, const StartingPoint& start, const Task& task,
+                                   bool may_owe_evaluation) {
   const int64_t step = start.checkpoint->manifest().step;
-  // A run that was cut short to end here has the old length in its checkpoint, and the defaults that follow from it.
+  // A run that was cut short to end here has the old length in its checkpoint, and the warm-up that follows from it.
   if (step == task.schedule.total_steps() && std::ranges::any_of(changes, sets_the_length)) {
-    std::erase_if(changes,
-                  [](const Change& change) { return sets_the_length(change) || change.key.starts_with("schedule."); });
+    std::erase_if(
+        changes, [](const Change& change) { return sets_the_length(change) || change.key == "schedule.warmup_steps"; });
+  }
+  // A launch that failed or was stopped in its last evaluation may need other data or less memory to finish it.
+  if (may_owe_evaluation) {
+    std::erase_if(changes, [](const Change& change) {
+      return !sets_the_length(change) && !change.key.starts_with("schedule") && !change.key.starts_with("optimizer");
+    });
   }
   const std::string texts = list_from(Kind::kCourse, changes);
   if (texts.empty()) return;
@@ -79,7 +87,9 @@ void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, 
         field_of(summary, "step") == std::to_string(manifest.step) ? field_of(summary, "status") : "";
     const bool said_so =
         manifest.step >= last_step && status == (manifest.step >= total_steps ? "completed" : "stopped");
-    if (said_so || manifest.step > total_steps) refuse_changes_without_effect(changes, start, task);
+    if (said_so || manifest.step >= total_steps) {
+      refuse_changes_without_effect(changes, start, task, /*may_owe_evaluation=*/!said_so);
+    }
     if (const std::string texts = list_from(Kind::kExperiment, changes);
         !texts.empty() && policy == ResumePolicy::kIfUnchanged) {
       refuse("the job differs from that of {}: {}. Pass --resume to go on with the change, or --fresh to start anew",
@@ -118,6 +128,12 @@ void open_newest_sound(const Path& run_folder, StartingPoint& start) {
   }
 }
 
+/// The path on record leads nowhere once the branch has been moved, or its source pruned.
+bool is_same_source(const std::optional<Path>& recorded, const Path& from) {
+  const Path real = fs::weakly_canonical(fs::absolute(from));
+  return recorded && (*recorded == real || (!is_present(*recorded) && recorded->filename() == real.filename()));
+}
+
 /// The same command goes on with a branch that has begun, even when the checkpoint that it came from is gone.
 void open_checkpoint(const Config& config, const ResumeOptions& options, StartingPoint& start) {
   const std::optional<Path>& from = options.origin.checkpoint;
@@ -127,7 +143,7 @@ void open_checkpoint(const Config& config, const ResumeOptions& options, Startin
     if (options.policy == ResumePolicy::kIfUnchanged)
       refuse_another_configs_run(*config.output_dir, recorded, options.origin);
     open_newest_sound(*config.output_dir, start);
-    if (start.checkpoint && from && recorded.checkpoint != fs::weakly_canonical(fs::absolute(*from))) {
+    if (start.checkpoint && from && !is_same_source(recorded.checkpoint, *from)) {
       refuse("--from starts a new run, and {} holds another; choose a folder with --output, or pass --fresh",
              config.output_dir->string());
     }
@@ -164,7 +180,8 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
   auto& [steps_done, data_position, micro_batch_size, loss_chunk] = numbers;
   cluster.on_root([&] {
     if (config.output_dir) {
-      refuse_a_models_folder(*config.output_dir);
+      refuse_a_models_place("output_dir", *config.output_dir);
+      refuse_borrowed_checkpoints(*config.output_dir);
       start.lock = RunLock::take(*config.output_dir, cluster.host());
     }
     open_checkpoint(config, options, start);

@@ -51,6 +51,20 @@ bool holds_model(const Path& folder) {
   return !config.empty() && (has_weights || !field_of(config, "model_type").empty());
 }
 
+void refuse_a_models_place(const std::string& setting, const Path& folder) {
+  const Path real = fs::weakly_canonical(fs::absolute(folder));
+  for (Path place = real; place.has_relative_path(); place = place.parent_path()) {
+    // What lies in a checkpoint is pruned with it.
+    if ((place == real || is_checkpoint(place)) && holds_model(place)) {
+      refuse("{} would write into {}, which holds a model; choose another folder", setting, place.string());
+    }
+    if (place.filename() == kCheckpoints && is_run_folder(place.parent_path())) {
+      refuse("{} would write among the checkpoints of the run in {}; choose another folder", setting,
+             place.parent_path().string());
+    }
+  }
+}
+
 std::vector<Path> checkpoints_of(const Path& run_folder) { return list_checkpoints(run_folder / kCheckpoints); }
 
 std::optional<Path> newest_checkpoint(const Path& run_folder) {

@@ -70,6 +70,8 @@ RunFolder::RunFolder(const Config& config, const Record& memory_plan, Launch lau
     }
     if (launch_.is_new_run && !is_false_start(folder_, config_)) set_aside(folder_);
     fs::create_directories(folder_ / kCheckpoints);
+    if (fs::is_symlink(folder_ / kCheckpoints)) linked_disk_ = fs::canonical(folder_ / kCheckpoints);
+    mend_link();
     remove_temporaries(folder_);
     tidy_checkpoints(folder_ / kCheckpoints);
     const Path probe = temporary_name(folder_ / kCheckpoints / "probe");
@@ -94,6 +96,21 @@ void RunFolder::make_and_lock() {
   anchor_.emplace(File::open(folder_));
 }
 
+// A relative link leads elsewhere once the run folder has moved.
+void RunFolder::mend_link() const {
+  if (!linked_disk_) return;
+  const Path link = folder_ / kCheckpoints;
+  fs::create_directories(*linked_disk_);
+  std::error_code error;
+  if (!fs::equivalent(link, *linked_disk_, error)) {
+    fs::remove(link);
+    fs::create_directory_symlink(*linked_disk_, link);
+  }
+  // Not every filesystem has links, and this one is only a safeguard.
+  fs::remove(link / kOwner, error);
+  fs::create_directory_symlink(fs::canonical(folder_), link / kOwner, error);
+}
+
 void RunFolder::write_descriptions() const {
   replace_file(folder_ / kConfig, config_);
   replace_file(folder_ / kMemory, memory_plan_);
@@ -114,6 +131,7 @@ void RunFolder::find_again(int64_t step) {
   }
   lock_.reset();
   make_and_lock();
+  mend_link();
   write_descriptions();
   metrics_->move_to(folder_ / kMetrics);
   events_.emplace(folder_ / kEvents, step);

@@ -29,6 +29,7 @@ TEST_F(Keeping, NoCommandWritesOverAModel) {
     EXPECT_TRUE(read_file(folder / "model.safetensors") == weights);
   }
   EXPECT_THAT(lockstep(job({}, newest_checkpoint("run") / "tuned")).error(), HasSubstr("holds a model"));
+  EXPECT_THAT(lockstep({"export", "run", "run/checkpoints/best"}).error(), HasSubstr("among the checkpoints"));
   scratch.write("model/tokenizer.model", "pieces");
   EXPECT_THAT(lockstep({"tokenize", "text.txt", "--train-vocabulary", "280", "--output", "model"}).error(),
               HasSubstr("a model's folder"));
@@ -58,6 +59,8 @@ TEST_F(Keeping, TheCheckpointFromBeforeASpikeStays) {
 TEST_F(Keeping, KeepEveryStepsSavesByItself) {
   lockstep(job({"train.steps=55", "checkpoint.keep_every_steps=10"})).result();
   EXPECT_THAT(saved(), ElementsAre(10, 20, 30, 40, 50, 55));
+  lockstep(job({"train.steps=57", "checkpoint.keep=1"})).result();
+  EXPECT_THAT(saved(), ElementsAre(10, 20, 30, 40, 50, 55, 57));
 }
 
 TEST_F(Keeping, RecordsAndTheBestAreSetAsideWhenTheirCheckpointsAreGone) {
@@ -81,9 +84,14 @@ TEST_F(Keeping, FreshGoesOnSavingWhereALinkLeads) {
   lockstep(job()).result();
   const std::size_t first = state("run");
   lockstep(job({"train.seed=1"}) + Words{"--fresh"}).result();
-  EXPECT_THAT(names_in(scratch / "disk"), ElementsAre("previous-1", "step-00000020"));
+  EXPECT_THAT(names_in(scratch / "disk"), ElementsAre(".owner", "previous-1", "step-00000020"));
   EXPECT_NE(state("run"), first);
   EXPECT_EQ(state("run/previous-1"), first);
+
+  fs::copy(scratch / "run", scratch / "copy", fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  EXPECT_THAT(lockstep({"train", "copy"}).error(), HasSubstr("leads to the checkpoints of the run in"));
+  fs::remove_all(scratch / "run");
+  EXPECT_EQ(lockstep({"train", "copy"}).result()["step"], 20);
 }
 
 TEST_F(Keeping, AnOldStopFileStopsNothing) {

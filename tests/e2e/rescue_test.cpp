@@ -96,6 +96,18 @@ TEST_F(Rescue, ARunFolderThatIsMovedRemovedOrTakenByAnother) {
   EXPECT_EQ(read_file(folder / "config.json"), "mine");
 }
 
+TEST_F(Rescue, AMovedRunFolderKeepsItsLinkedDisk) {
+  for (const char* folder : {"disk", "run", "archive"}) fs::create_directory(scratch / folder);
+  fs::create_directory_symlink("../disk", scratch / "run/checkpoints");
+  Process process = start(endless());
+  process.await("step 3/");
+  fs::rename(scratch / "run", scratch / "archive/run");
+  kill(process.id(), SIGUSR1);
+  EXPECT_EQ(process.finish().status, 75);
+  expect_last_step_saved("archive/run");
+  EXPECT_TRUE(fs::equivalent(scratch / "archive/run/checkpoints", scratch / "disk"));
+}
+
 TEST_F(Rescue, OneSlowSyncIsNoStall) {
   if (!can_trace()) GTEST_SKIP() << "strace is missing, or ptrace is not allowed";
   const Words slow{"strace", "-o", "trace", "-e", "trace=fsync", "-e", "inject=fsync:delay_enter=2500ms:when=12"};

@@ -44,6 +44,8 @@ TEST_F(RunIdentity, ASettingThatCannotActOnAFinishedRunIsRefused) {
                 AllOf(HasSubstr(setting.substr(0, setting.find('=')) + " was "), HasSubstr("no step left")));
   }
   EXPECT_EQ(lockstep(job({"train.time_limit_minutes=5"})).result(), summary);
+  fs::remove(scratch / "run/summary.json");  // As if it had been killed after its last save.
+  EXPECT_THAT(lockstep(job({"schedule.type=linear"})).error(), HasSubstr("no step left"));
 }
 
 TEST_F(RunIdentity, TheSameDataAtAnotherPathResumes) {

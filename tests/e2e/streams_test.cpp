@@ -1,9 +1,11 @@
 // Whatever becomes of the log's reader, the run is saved and has the right status.
 
 #include <csignal>
+#include <cstdlib>
 #include <fstream>
 
 #include "e2e/small_run.h"
+#include "lockstep/formats/file.h"
 
 namespace lockstep::test {
 namespace {
@@ -36,6 +38,20 @@ TEST_F(Streams, APausedReaderHoldsNothingUpAndLosesNoLine) {
   const Outcome outcome = run(paused + Words{program()} + job({"train.steps=1500", "train.batch_size=1"}));
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.out, "1500\n");
+}
+
+TEST_F(Streams, ATerminalThatNobodyReadsBlocksNeitherStepsNorSignals) {
+  for (const std::string ranks : {"1", "2"}) {
+    const File window = File::append_to("/dev/ptmx");
+    ASSERT_EQ(unlockpt(window.descriptor()), 0);
+    const std::string terminal = ptsname(window.descriptor());
+    const Words unread = in_shell(R"("$@" &>)" + terminal + R"( &
+      until [[ $(cat run/metrics.jsonl | wc -l) -gt 1500 ]] || ! kill -0 $!; do sleep 0.05; done; kill -TERM $!; wait $!)");
+    std::filesystem::remove_all(scratch / "run");
+    EXPECT_EQ(
+        run(Words{"env", "TERM=dumb"} + unread + endless({"train.batch_size=2"}) + Words{"--ranks", ranks}).status, 75);
+    expect_last_step_saved();
+  }
 }
 
 TEST_F(Streams, AFullDiskUnderTheSummaryIsAFailure) {

@@ -20,11 +20,17 @@ constexpr const char* kReport = "report.html";
 constexpr const char* kSummary = "summary.json";
 constexpr const char* kSuperseded = "superseded.jsonl";
 
+/// In a `checkpoints` that is a link: a link back to the run folder.
+constexpr const char* kOwner = ".owner";
+
 /// Whether a run has written to it.
 bool is_run_folder(const Path& folder);
 
 /// Whether it is a checkpoint, or a Hugging Face folder.
 bool holds_model(const Path& folder);
+
+/// Refuses, as the `setting`, a folder to write to that holds a model, or that lies among a run's checkpoints.
+void refuse_a_models_place(const std::string& setting, const Path& folder);
 
 /// Oldest first.
 std::vector<Path> checkpoints_of(const Path& run_folder);

@@ -46,13 +46,15 @@ class RunFolder {
  private:
   void make_and_lock();
   void write_descriptions() const;
+  void mend_link() const;
 
   Path folder_;
   std::string config_;
   std::string memory_plan_;
   Launch launch_;
   std::unique_ptr<RunLock> lock_;
-  std::optional<File> anchor_;  // The open folder, by which it is found when it has been moved.
+  std::optional<File> anchor_;       // The open folder, by which it is found when it has been moved.
+  std::optional<Path> linked_disk_;  // Where `checkpoints` leads, if it is a link.
   std::optional<MetricsLog> metrics_;
   std::optional<EventLog> events_;
 };
