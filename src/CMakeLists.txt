@@ -93,6 +93,7 @@ lockstep_module(text USES formats PRIVATE nlohmann_json::nlohmann_json PkgConfig
 lockstep_messages(text piece_model)
 lockstep_module(data USES text image config PRIVATE Threads::Threads)
 lockstep_messages(data image_index)
+lockstep_text(data imagenet_synsets.txt)
 lockstep_module(checkpoint USES formats config PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 lockstep_module(hub USES text config PRIVATE nlohmann_json::nlohmann_json)
 lockstep_text(hub imagenet_classes.txt)

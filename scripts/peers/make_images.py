@@ -136,7 +136,9 @@ def decode(path: Path) -> Image.Image:
     image = ImageOps.exif_transpose(Image.open(path))
     if image.mode == "I;16":  # Pillow would clip it to 255, where Lockstep takes the high byte.
         image = Image.frombytes("L", image.size, image.tobytes()[1::2])
-    return image.convert("RGB")
+    rgba, white = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+    white.paste(rgba, mask=rgba)
+    return white
 
 
 def render(image: Image.Image, view: View) -> bytes:

@@ -45,13 +45,17 @@ CLI::App* add_plain_command(CLI::App& app, Arguments& arguments, const std::stri
   });
 }
 
+void add_settings(CLI::App& command, Arguments& arguments) {
+  command.add_option("--set", arguments.settings, "Change a key of the config; the value is JSON, or else a string")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
 /// Adds a command with the options of those that compute.
 CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& name, const std::string& description,
                       decltype(Arguments::command) run) {
   CLI::App* command = add_plain_command(app, arguments, name, description, run);
-  command->add_option("--set", arguments.settings, "Change a key of the config; the value is JSON, or else a string")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
+  add_settings(*command, arguments);
   command->add_option("--device", arguments.device, "Where to compute")->transform(one_of({"auto", "cpu", "cuda"}));
   command->add_option("--precision", arguments.precision, "Of activations and working weights")
       ->transform(one_of({"auto", "f32", "bf16"}));
@@ -242,7 +246,8 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   eval->add_flag("--watch", arguments.watch,
                  "Evaluate each new checkpoint of a run, until the run is complete or fails");
   eval->add_flag("--bleu", arguments.bleu, "Also translate the evaluation pairs, and report BLEU");
-  eval->add_option("--config", arguments.config, "Evaluate on this config's data");
+  eval->add_option("--config", arguments.config, "Evaluate on this config's data")
+      ->excludes(eval->add_option("PATH", arguments.files, "Evaluate on all of these files or folders"));
   add_launch_options(*eval, arguments);
 
   CLI::App* predict = add_command(app, arguments, "predict", "Print each image's likeliest classes", run_predict);
@@ -269,13 +274,16 @@ Arguments parse_arguments(int argc, const char* const* argv) {
       add_plain_command(app, arguments, "export", "Write a folder that transformers loads", run_export);
   add_model(*exporter, arguments);
   exporter->add_option("DIR", arguments.export_folder, "A new or empty folder")->required();
-  exporter->add_option("--precision", arguments.precision, "Of the weights; f32 by default")
+  exporter
+      ->add_option("--precision", arguments.precision,
+                   "Of the weights; by default that of the folder that they came from, or f32")
       ->transform(one_of({"f32", "bf16", "f16"}));
   exporter
       ->add_option("--shard-size", arguments.shard_bytes, "Split the weights into files of this size; 5GB by default")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->type_name("SIZE");
   add_tokenizer(*exporter, arguments);
+  add_settings(*exporter, arguments);
 
   add_model(*add_plain_command(app, arguments, "inspect", "Verify a checkpoint and list what it holds", run_inspect),
             arguments);

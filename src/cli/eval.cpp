@@ -1,7 +1,6 @@
-#include <algorithm>
-
 #include "cli/checkpoint_feed.h"
 #include "cli/devices.h"
+#include "cli/evaluation_config.h"
 #include "cli/setup.h"
 #include "lockstep/core/activity.h"
 #include "lockstep/train/damage_report.h"
@@ -12,45 +11,6 @@
 
 namespace lockstep::cli {
 namespace {
-
-/// The model's config, with the data of --config and then the command line's settings.
-Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
-  std::vector<Setting> settings = settings_of(arguments);
-  if (!arguments.config.empty()) settings.insert(settings.begin(), section_setting(arguments.config, "data"));
-  if (arguments.bleu) settings.push_back({"train.bleu", "true"});
-  Config config =
-      Config::parse(model.config(), arguments.config.empty() ? model.folder() : Path(arguments.config), settings);
-  for (const ConfigChange& change : config_changes(Config::from_resolved(model.config()), config)) {
-    if (change.key.starts_with("model.") && change.key != "model.context") {
-      refuse("{} is {} in {}, and evaluation cannot change the model", change.key, change.before,
-             model.folder().string());
-    }
-  }
-  // Shorter samples leave the model as it is.
-  if (const auto* text = std::get_if<LanguageModelConfig>(&config.model)) {
-    const int64_t saved = std::get<LanguageModelConfig>(Config::from_resolved(model.config()).model).max_context;
-    if (text->max_context < saved)
-      config = Config::from_resolved(config.resolved, {{"model.max_context", std::to_string(saved)}});
-  }
-  // Training text is not needed. Training images may tell how the others are labelled, but need not be at hand.
-  if (const auto* pairs = std::get_if<ParallelTextConfig>(&config.data);
-      pairs != nullptr && !pairs->eval.sources.empty()) {
-    const auto& [sources, targets] = pairs->eval;
-    std::vector files{Setting{"data.train", "{}"}, texts_setting(targets.empty() ? "data.train" : "data.train.source",
-                                                                 {sources.begin(), sources.end()})};
-    if (!targets.empty()) files.push_back(texts_setting("data.train.target", {targets.begin(), targets.end()}));
-    return Config::from_resolved(config.resolved, files);
-  }
-  std::vector<Path> eval;
-  if (const TokenStreamConfig* stream = token_stream_of(config.data)) eval = stream->eval;
-  const auto* images = std::get_if<ImageFilesConfig>(&config.data);
-  if (images != nullptr && !std::ranges::all_of(images->train, is_present) &&
-      (images->format != ImageFilesConfig::Format::kTfRecord || images->first_label)) {
-    eval = images->eval;
-  }
-  if (eval.empty()) return config;
-  return Config::from_resolved(config.resolved, {texts_setting("data.train", {eval.begin(), eval.end()})});
-}
 
 void refuse_unclear_labels(const Config& config, const Data& data) {
   const ClassifierConfig* model = classifier_of(config.model);
@@ -74,7 +34,7 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
     return own ? own : find_tokenizer(config);
   });
   cluster.on_root([&] {
-    if (!task.data.eval) refuse("`data` has no evaluation samples; pass --config or --set to name some");
+    if (!task.data.eval) refuse("`data` has no evaluation samples; name some, as in `lockstep eval MODEL PATH`");
     refuse_unclear_labels(config, task.data);
   });
   const JobPlan plan = plan_to_fit(machine, task, {Purpose::kEvaluation});

@@ -1,5 +1,6 @@
 #include "lockstep/hub/export.h"
 
+#include "cli/model_settings.h"
 #include "cli/setup.h"
 #include "cli/text_input.h"
 #include "lockstep/core/log.h"
@@ -29,10 +30,13 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
   cluster.on_root([&] {
     refuse_a_models_place("the export", arguments.export_folder);
     const SavedModel model(arguments.model);
-    const Config config = Config::from_resolved(model.config());
+    std::vector<Setting> settings;
+    std::ranges::transform(arguments.settings, std::back_inserter(settings), parse_setting);
+    const Config config = config_without_data(model, settings);
     hub::require_exportable(config.model);
-    const TensorTypes tensors =
-        model.checkpoint() != nullptr ? model.checkpoint()->model().tensors() : tensors_of_model(config);
+    const TensorTypes tensors = model.checkpoint() != nullptr && settings.empty()
+                                    ? model.checkpoint()->model().tensors()
+                                    : tensors_of_model(config);
     model.check(tensors, SavedModel::Head::kMustFit);
 
     const ClassifierConfig* classifier = classifier_of(config.model);
@@ -49,11 +53,16 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
       log::info("transformers' processor may cut its crop one pixel higher and further left than timm's");
     }
 
-    const DType dtype = arguments.precision == "bf16"  ? DType::kBF16
-                        : arguments.precision == "f16" ? DType::kF16
-                                                       : DType::kF32;
+    hub::Heritage heritage = model.heritage();
+    if (tokenizer && arguments.tokenizer &&
+        !is_tokenizer_of(model.folder(), read_tokenizer(*arguments.tokenizer).value()))
+      heritage.forget_tokens();
+    const DType dtype = !arguments.precision            ? heritage.dtype()
+                        : arguments.precision == "bf16" ? DType::kBF16
+                        : arguments.precision == "f16"  ? DType::kF16
+                                                        : DType::kF32;
     const auto read = [&](const std::string& name) { return model.read(name, tensors.at(name).shape); };
-    hub::export_model(arguments.export_folder, {config.model, tensors, read, tokenizer.get()},
+    hub::export_model(arguments.export_folder, {config.model, tensors, read, tokenizer.get(), heritage},
                       {dtype, arguments.shard_bytes});
     print_result(Record{{"model", model.folder().string()}, {"output", arguments.export_folder}}.json());
   });

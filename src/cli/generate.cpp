@@ -96,8 +96,9 @@ ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster) {
   Decoder decoder(plan, local.get().backend, std::bind_front(&SavedModel::read, &model));
 
   const Stopwatch stopwatch;
-  const std::optional<Token> end = tokenizer->end_of_text();
-  Transcript transcript(lines, *tokenizer, arguments.json, translates);
+  StopTokens stops = stop_tokens_of(*tokenizer);
+  if (!arguments.tokenizer) stops.merge(model.heritage().stop_tokens());
+  Transcript transcript(lines, *tokenizer, stops, arguments.json, translates);
   int64_t new_tokens = 0;
   int64_t cut_short = 0;
   const int64_t batch = decoder.sequences() / strategy.search.beams;
@@ -109,12 +110,12 @@ ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster) {
       new_tokens += std::ssize(tokens);
       const bool lacks_room =
           group[index].max_new_tokens < wanted.max_tokens.value_or(translates ? 0 : kUsualNewTokens);
-      cut_short += is_last && lacks_room && !tokens.empty() && tokens.back() != end ? 1 : 0;
+      cut_short += is_last && lacks_room && !tokens.empty() && !stops.contains(tokens.back()) ? 1 : 0;
     };
     if (strategy.search.beams > 1) {
-      search_continuations(decoder, group, end, strategy.search, emit);
+      search_continuations(decoder, group, stops, strategy.search, emit);
     } else {
-      sample_continuations(decoder, group, end, strategy.sampling, emit);
+      sample_continuations(decoder, group, stops, strategy.sampling, emit);
     }
   }
 

@@ -1,5 +1,6 @@
 #include "cli/inference.h"
 
+#include "cli/model_settings.h"
 #include "cli/setup.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
@@ -22,7 +23,9 @@ Config inference_config(const Arguments& arguments, const Cluster& cluster, cons
   if (cluster.size() > 1) refuse("`lockstep {}` runs on one rank; start it without a launcher", arguments.name);
   std::vector<Setting> settings{{"train.micro_batch_size", "auto"}, {"train.reproducible", "false"}};
   for (const Setting& setting : settings_of(arguments)) settings.push_back(setting);
-  Config config = Config::from_resolved(model.config(), settings);
+  // A language model may be run past its context, or with another rotation, at the user's own risk.
+  const bool takes_images = classifier_of(Config::from_resolved(model.config()).model) != nullptr;
+  Config config = takes_images ? config_without_data(model, settings) : Config::from_resolved(model.config(), settings);
   if (std::holds_alternative<GraphTransformerConfig>(config.model))
     refuse("{} is a model of graphs; use `lockstep eval`", arguments.model);
   return config;

@@ -11,9 +11,12 @@
 
 namespace lockstep::cli {
 
+std::optional<TokenizerFiles> read_tokenizer(const std::string& name) {
+  return strcasecmp(name.c_str(), "bytes") == 0 ? TokenizerFiles{} : tokenizer_at(name);
+}
+
 std::shared_ptr<const Tokenizer> open_tokenizer(const std::string& name) {
-  const std::optional<TokenizerFiles> files =
-      strcasecmp(name.c_str(), "bytes") == 0 ? TokenizerFiles{} : tokenizer_at(name);
+  const std::optional<TokenizerFiles> files = read_tokenizer(name);
   return files ? at_place(name, [&] { return Tokenizer::make(*files); }) : nullptr;
 }
 

@@ -7,7 +7,9 @@
 /// What the commands that take text do alike.
 namespace lockstep::cli {
 
-/// "bytes", or what tokenizer_at() takes. Null if there is none at that path.
+/// "bytes", or what tokenizer_at() takes. Empty if there is none at that path.
+std::optional<TokenizerFiles> read_tokenizer(const std::string& name);
+/// Likewise, or null.
 std::shared_ptr<const Tokenizer> open_tokenizer(const std::string& name);
 /// The model's own, or null.
 std::shared_ptr<const Tokenizer> open_tokenizer(const SavedModel& model);

@@ -16,7 +16,7 @@ void Transcript::add(int64_t prompt, std::span<const Token> tokens, bool is_last
   Continuation& continuation = open_[prompt - printed_];
   for (const Token token : tokens) {
     const bool starts_text = prompts_[prompt].text.empty() && continuation.tokens.empty();
-    if (token != tokenizer_.end_of_text()) tokenizer_.decode(token, starts_text, continuation.unprinted);
+    if (!stops_.contains(token)) tokenizer_.decode(token, starts_text, continuation.unprinted);
     continuation.tokens.push_back(token);
   }
   continuation.is_whole = is_last;

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "cli/text_input.h"
+#include "lockstep/decode/search.h"
 
 namespace lockstep::cli {
 
@@ -10,8 +11,9 @@ namespace lockstep::cli {
 /// A translation is printed whole, alone, and on one line.
 class Transcript {
  public:
-  Transcript(std::span<const TextLine> prompts, const Tokenizer& tokenizer, bool json, bool translations)
-      : prompts_(prompts), tokenizer_(tokenizer), json_(json), translations_(translations) {}
+  Transcript(std::span<const TextLine> prompts, const Tokenizer& tokenizer, const StopTokens& stops, bool json,
+             bool translations)
+      : prompts_(prompts), tokenizer_(tokenizer), stops_(stops), json_(json), translations_(translations) {}
 
   void add(int64_t prompt, std::span<const Token> tokens, bool is_last);
 
@@ -26,6 +28,7 @@ class Transcript {
 
   std::span<const TextLine> prompts_;
   const Tokenizer& tokenizer_;
+  const StopTokens& stops_;
   bool json_;
   bool translations_;
   int64_t printed_ = 0;

@@ -62,6 +62,7 @@ ImageFilesConfig read_image_files(Section& in, ImageFilesConfig::Format format, 
           .eval_fraction = read_eval_fraction(in, 0.1),
           .pipeline = read_pipeline(in, model, "random_resized_crop", /*augment_by_default=*/true),
           .class_names = model.class_names,
+          .classes = model.classes,
           .first_label =
               format == Format::kTfRecord ? in.optional_integer("first_label", {.min = 0, .max = 1}) : std::nullopt,
           .workers = in.optional_integer("workers", {.max = 1024}),

@@ -72,8 +72,11 @@ LabelledPixels load_split(const Path& folder, const std::vector<std::string>& sp
 
 Data load_source(const IdxConfig& config, int64_t memory_limit) {
   return at_place("data.path", [&] {
-    auto train = load_split(config.path, {"train"}, /*required=*/true, memory_limit);
-    auto eval = load_split(config.path, {"t10k", "test"}, /*required=*/false, memory_limit - train.bytes());
+    // torchvision keeps the files in MNIST/raw.
+    const bool in_raw = find_file(config.path, {"train"}, "images").empty() && is_present(config.path / "raw");
+    const Path folder = in_raw ? config.path / "raw" : config.path;
+    auto train = load_split(folder, {"train"}, /*required=*/true, memory_limit);
+    auto eval = load_split(folder, {"t10k", "test"}, /*required=*/false, memory_limit - train.bytes());
     if (!eval.labels.empty() && eval.image_shape != train.image_shape) {
       refuse("the test images in {} are {}, but the training images are {}; they must be alike", config.path.string(),
              to_string(eval.image_shape), to_string(train.image_shape));

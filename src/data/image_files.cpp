@@ -182,7 +182,10 @@ std::shared_ptr<Catalogue> open_catalogue(Format format, const std::vector<Path>
   data.damaged.insert(data.damaged.end(), index.damaged().begin(), index.damaged().end());
   // They are named by whole paths, and data that has only moved must keep its digest.
   index.clear_damaged();
+  const bool counts_from_zero = index.counts_from_zero();  // It shows in data.first_label.
+  index.clear_counts_from_zero();
   serialised = index.SerializeAsString();
+  index.set_counts_from_zero(counts_from_zero);
   data.digest.add(std::as_bytes(std::span(serialised)));
   constexpr int64_t kBytesPerImage = 64;  // Its numbers, in arrays that have grown by doubling.
   data.memory_bytes += std::ssize(index.names()) + kBytesPerImage * index.label_size();

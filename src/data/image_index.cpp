@@ -20,7 +20,7 @@ using Format = ImageFilesConfig::Format;
 using messages::ImageIndex;
 
 /// Raise it when the same files would give another index.
-constexpr int kIndexVersion = 1;
+constexpr int kIndexVersion = 2;
 
 std::string checksum_of(std::string_view text) { return fmt::format("{:08x}", crc32_of(text)); }
 

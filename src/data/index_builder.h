@@ -31,6 +31,7 @@ class IndexBuilder {
   void add(const Image& image);
   void add_damaged(const std::string& message) { index_.add_damaged(message); }
   void warn(const std::string& message) { index_.add_warnings(message); }
+  void count_from_zero() { index_.set_counts_from_zero(true); }
   void name_class(int64_t label, const std::string& name);
   /// Call it before the folder or shard is read, so that a change meanwhile is noticed later.
   void stamp(const Path& path);

@@ -16,7 +16,7 @@ namespace {
 /// The members whose names agree up to the first dot of their last part.
 struct TarSample {
   std::vector<TarMember> images;
-  std::optional<int64_t> label;
+  std::vector<TarMember> labels;
 };
 
 bool is_hidden_member(const Path& name) {
@@ -44,7 +44,7 @@ void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
   for_each_tar_member(file, [&](const TarMember& member) {
     if (is_hidden_member(member.name)) return;
     const std::string key = member.name.substr(0, member.name.find('.', member.name.rfind('/') + 1));
-    if (member.name.ends_with(".cls")) samples[key].label = read_label(file, member);
+    if (member.name.ends_with(".cls")) samples[key].labels.push_back(member);
     if (is_image_name(member.name) && builder.accepts(member.name, shard)) samples[key].images.push_back(member);
   });
   const auto lacks_image = [](const auto& entry) { return entry.second.images.empty(); };
@@ -56,13 +56,18 @@ void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
   for (const auto& [key, sample] : samples) {
     if (sample.images.empty()) continue;
     const TarMember& image = sample.images.front();
-    if (!sample.label)
+    // Not KEY.coarse.cls. An image whose name has more dots may have its label under all of that name.
+    auto label = std::ranges::find(sample.labels, key + ".cls", &TarMember::name);
+    if (label == sample.labels.end()) {
+      label = std::ranges::find(sample.labels, Path(image.name).replace_extension(".cls").string(), &TarMember::name);
+    }
+    if (label == sample.labels.end())
       refuse("{}: {} has no label; add {}.cls, with its class's number", shard.string(), image.name, key);
     if (sample.images.size() > 1) {
       refuse("{}: {} and {} belong to one sample, which ends at the first dot; rename one", shard.string(), image.name,
              sample.images[1].name);
     }
-    builder.add({source, image.name, image.offset, image.bytes, *sample.label});
+    builder.add({source, image.name, image.offset, image.bytes, read_label(file, *label)});
   }
 }
 
@@ -85,6 +90,7 @@ void index_tfrecord(const Path& shard, std::size_t source, IndexBuilder& builder
     if (*example.label < 0 || *example.label >= kMaxClasses) {
       refuse("{} has the label {}; labels must be from 0 to {}", place, *example.label, kMaxClasses - 1);
     }
+    if (example.counts_from_zero) builder.count_from_zero();
     constexpr int64_t kMaxNamedClasses = 100'000;
     if (!example.class_name.empty() && *example.label < kMaxNamedClasses)
       builder.name_class(*example.label, example.class_name);

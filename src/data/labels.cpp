@@ -5,8 +5,8 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <sstream>
 
-#include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 
 namespace lockstep {
@@ -32,38 +32,93 @@ class LabelsByName {
   std::map<std::string, std::int32_t> labels_;
 };
 
-/// A folder's class gets the label that its name has in `names`.
-void label_by_name(ImageIndex& index, const std::vector<std::string>& names, const Path& folder) {
-  const LabelsByName known(names);
+/// WordNet's ids for ImageNet's classes, a line each, in the order of their labels.
+constexpr const char* kImageNetSynsets =
+#include <imagenet_synsets.txt.inc>
+    ;
+
+std::optional<std::int32_t> number_in(const std::string& name) {
+  constexpr std::size_t kMostDigits = 7;
+  if (name.empty() || name.size() > kMostDigits || name.find_first_not_of("0123456789") != std::string::npos) return {};
+  return std::stoi(name);
+}
+
+bool is_number(const std::string& name) { return number_in(name).has_value(); }
+
+using FindLabel = std::function<std::optional<std::int32_t>(const std::string& folder)>;
+
+/// ImageNet's models call their classes by words, which vary in the middle of the list, and its folders by synsets.
+FindLabel labels_by_synset(const std::vector<std::string>& names) {
+  std::vector<std::string> synsets;
+  std::istringstream lines(kImageNetSynsets);
+  for (std::string line; std::getline(lines, line);) synsets.push_back(line);
+  const bool is_imagenet =
+      names.size() == synsets.size() && names.front().starts_with("tench") && names.back().starts_with("toilet");
+  return std::bind_front(&LabelsByName::find, LabelsByName(is_imagenet ? synsets : std::vector<std::string>{}));
+}
+
+/// The first way to label the folders that suits all of them: by name, by synset or by number.
+FindLabel choose_labelling(const ImageIndex& index, const std::vector<std::string>& names) {
+  const FindLabel by_name = std::bind_front(&LabelsByName::find, LabelsByName(names));
+  // Where the names are numbers themselves, folder 7 is the class that is called 07, or none.
+  const bool named_by_numbers = std::ranges::all_of(names, is_number);
+  std::map<std::int32_t, std::int32_t> labels;
+  for (std::int32_t label = 0; label < std::ssize(names); ++label) {
+    labels.emplace(named_by_numbers ? number_in(names[label]).value() : label, label);
+  }
+  const FindLabel by_number = [labels](const std::string& folder) -> std::optional<std::int32_t> {
+    const auto found = labels.find(number_in(folder).value_or(-1));
+    return found != labels.end() ? std::optional(found->second) : std::nullopt;
+  };
+  for (const FindLabel& find : {by_name, labels_by_synset(names), by_number}) {
+    if (std::ranges::all_of(index.class_names(), [&](const std::string& name) { return find(name).has_value(); }))
+      return find;
+  }
+  return by_name;
+}
+
+void label_folders(ImageIndex& index, const std::vector<std::string>& names, const Path& folder) {
+  const FindLabel find = choose_labelling(index, names);
   for (std::int32_t& label : *index.mutable_label()) {
-    const auto found = known.find(index.class_names(label));
+    const auto found = find(index.class_names(label));
     if (!found) {
-      refuse("{} has the class \"{}\", which is not among the model's {}, such as \"{}\"; rename or remove that folder",
-             folder.string(), index.class_names(label), names.size(), names.front());
+      refuse(
+          R"({} has the class "{}", which is not among the model's {}, such as "{}"; rename or remove that folder, or list )"
+          "the folders' names in the model's order in model.class_names",
+          folder.string(), index.class_names(label), names.size(), names.front());
     }
     label = *found;
   }
 }
 
-void settle_folders(const ImageFilesConfig& config, ImageIndex& train, ImageIndex* eval, Data& data) {
-  data.class_names.assign(train.class_names().begin(), train.class_names().end());
-  // A model that knows its classes decides their labels. But ImageNet's models call them by words, and its folders by
-  // numbers: where as many classes have no name in common, their order is taken to be the same.
-  const LabelsByName known(config.class_names);
-  const bool renamed =
-      config.class_names.size() == data.class_names.size() &&
-      std::ranges::none_of(data.class_names, [&](const std::string& name) { return known.find(name).has_value(); });
-  if (renamed) {
-    log::warn(R"(no folder has the name of one of the model's classes, so they are taken in order: "{}" as "{}")",
-              data.class_names.front(), config.class_names.front());
+/// Folders that are named by numbers have those labels. Numbers such as years or article codes would leave the head
+/// nearly empty, and only give the order.
+std::vector<std::string> classes_of_folders(const ImageIndex& index, std::optional<int64_t> classes) {
+  constexpr int64_t kUsualMostClasses = 1001;
+  std::vector<std::string> names(index.class_names().begin(), index.class_names().end());
+  if (names.size() < 2 && !classes) return names;
+  if (!std::ranges::all_of(names, is_number)) return names;
+  std::ranges::stable_sort(names, {}, number_in);
+  if (const auto twin = std::ranges::adjacent_find(names, {}, number_in); twin != names.end()) {
+    refuse(R"(data.train has the folders "{}" and "{}", which are the same number; merge them)", twin[0], twin[1]);
   }
-  if (!config.class_names.empty() && !renamed) data.class_names = config.class_names;
+  const int64_t needed = number_in(names.back()).value() + 1;
+  if (needed > classes.value_or(std::max(kUsualMostClasses, 2 * std::ssize(names)))) return names;
+  std::vector<std::string> by_number;
+  for (int64_t label = 0; label < classes.value_or(needed); ++label) by_number.push_back(std::to_string(label));
+  for (const std::string& name : names) by_number[number_in(name).value()] = name;
+  return by_number;
+}
+
+void settle_folders(const ImageFilesConfig& config, ImageIndex& train, ImageIndex* eval, Data& data) {
+  // A model that knows its classes decides their labels.
+  data.class_names = config.class_names.empty() ? classes_of_folders(train, config.classes) : config.class_names;
   if (data.class_names.size() < 2) {
     refuse("data.train: {} has the one class \"{}\"; name the folder that has a subfolder for each class",
            config.train.front().string(), data.class_names.front());
   }
-  label_by_name(train, data.class_names, config.train.front());
-  if (eval != nullptr) label_by_name(*eval, data.class_names, config.eval.front());
+  label_folders(train, data.class_names, config.train.front());
+  if (eval != nullptr) label_folders(*eval, data.class_names, config.eval.front());
   data.classes = std::ssize(data.class_names);
 }
 
@@ -73,7 +128,7 @@ void settle_shards(const ImageFilesConfig& config, ImageIndex& train, ImageIndex
     // ImageNet's records keep 0 for a background class that has no image.
     const bool has_zero =
         std::ranges::min(train.label()) == 0 || (eval != nullptr && std::ranges::min(eval->label()) == 0);
-    first = config.first_label.value_or(has_zero ? 0 : 1);
+    first = config.first_label.value_or(has_zero || train.counts_from_zero() ? 0 : 1);
     if (has_zero && first == 1) refuse("data.first_label is 1, but the records have the label 0; set it to 0");
     data.completions.push_back({"data.first_label", std::to_string(first)});
   }

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <set>
 
 #include "data/sources.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
 #include "lockstep/text/corpus.h"
 
 namespace lockstep {
@@ -54,13 +57,28 @@ class TokenWindows final : public Dataset {
   int64_t context_;
 };
 
-std::shared_ptr<const TokenStream> open_stream(const std::vector<Path>& paths, const OpenStream& open, Digest& digest) {
-  const std::vector<Path> files = list_files(paths);
+/// A folder or a pattern for training may well take in the evaluation's files. If it has no others, they are meant.
+std::vector<Path> without_evaluated(std::vector<Path> train, const std::vector<Path>& eval) {
+  const auto identity = [](const Path& file) {
+    std::error_code shown_when_read;
+    return std::filesystem::weakly_canonical(file, shown_when_read);
+  };
+  std::set<Path> evaluated;
+  for (const Path& file : eval) evaluated.insert(identity(file));
+  std::vector<Path> rest = train;
+  const auto left_out = static_cast<int64_t>(
+      std::erase_if(rest, [&](const Path& file) { return !evaluated.empty() && evaluated.contains(identity(file)); }));
+  if (rest.empty()) return train;
+  if (left_out > 0) log::info("training leaves out {} that data.eval names too", count_of(left_out, "file"));
+  return rest;
+}
+
+std::shared_ptr<const TokenStream> open_stream(const std::vector<Path>& files, const OpenStream& open, Digest& digest) {
   // Opening a pipe would wait for a writer, and every rank has to read the same bytes.
   for (const Path& file : files) require_plain_file(file);
   const auto stream = std::make_shared<const TokenStream>(open(files, digest));
   if (stream->size() < 2)
-    refuse("{} holds fewer than 2 tokens, so there is nothing to predict", paths.front().string());
+    refuse("{} holds fewer than 2 tokens, so there is nothing to predict", files.front().string());
   return stream;
 }
 
@@ -102,13 +120,16 @@ Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const 
             .classes = vocabulary,
             .tokens_per_sample = static_cast<double>(config.context),
             .reads_files = true};
-  const auto train = at_place("data.train", [&] { return open_stream(config.train, open, data.digest); });
+  const std::vector<Path> eval_files = at_place("data.eval", [&] { return list_files(config.eval); });
+  const auto train = at_place("data.train", [&] {
+    return open_stream(without_evaluated(list_files(config.train), eval_files), open, data.digest);
+  });
   int64_t train_end = train->size();
   std::unique_ptr<TokenWindows> eval;
   if (!config.eval.empty()) {
     const auto stream = config.eval == config.train
                             ? train
-                            : at_place("data.eval", [&] { return open_stream(config.eval, open, data.digest); });
+                            : at_place("data.eval", [&] { return open_stream(eval_files, open, data.digest); });
     eval = std::make_unique<TokenWindows>(stream, 0, stream->size(), config.context);
   } else if (config.eval_fraction > 0) {
     train_end -= std::llround(config.eval_fraction * static_cast<double>(train->size()));

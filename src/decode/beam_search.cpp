@@ -33,8 +33,8 @@ double log_sum_exp(std::span<const float> logits) {
 /// The search for one prompt, in the model's sequences from `first` on.
 class Beams {
  public:
-  Beams(const Prompt& prompt, int64_t first, std::optional<Token> end_of_text, const BeamSearch& search)
-      : prompt_(prompt), first_(first), end_of_text_(end_of_text), search_(search) {}
+  Beams(const Prompt& prompt, int64_t first, const StopTokens& stops, const BeamSearch& search)
+      : prompt_(prompt), first_(first), stops_(stops), search_(search) {}
 
   bool is_over() const { return running_.empty(); }
   const std::vector<Token>& best() const { return finished_.front().tokens; }
@@ -49,7 +49,7 @@ class Beams {
       const auto [score, parent, token] = extensions[rank];
       Beam beam{running_[parent].tokens, score};
       beam.tokens.push_back(token);
-      if (token == end_of_text_ || length == prompt_.max_new_tokens) {
+      if (stops_.contains(token) || length == prompt_.max_new_tokens) {
         if (rank < search_.beams) finished_.push_back({std::move(beam.tokens), score / discount});
       } else if (std::ssize(next) < search_.beams) {
         parents[first_ + next.size()] = first_ + parent;
@@ -69,7 +69,7 @@ class Beams {
   }
 
  private:
-  /// Twice as many as there are beams, so that enough go on even if every beam can end.
+  /// So many that enough go on even if every beam can end in every way.
   std::vector<Extension> best_extensions(const Continuer& model) const {
     std::vector<Extension> best;  // A heap with the worst on top.
     for (int64_t beam = 0; beam < std::ssize(running_); ++beam) {
@@ -77,7 +77,7 @@ class Beams {
       const double offset = running_[beam].score - log_sum_exp(logits);
       for (Token token = 0; token < std::ssize(logits); ++token) {
         const Extension extension{logits[token] + offset, beam, token};
-        if (std::ssize(best) == 2 * search_.beams) {
+        if (std::ssize(best) == std::max<int64_t>(2, 1 + std::ssize(stops_)) * search_.beams) {
           if (!(extension < best.front())) continue;
           std::pop_heap(best.begin(), best.end());
           best.pop_back();
@@ -92,7 +92,7 @@ class Beams {
 
   const Prompt& prompt_;
   int64_t first_;
-  std::optional<Token> end_of_text_;
+  const StopTokens& stops_;
   BeamSearch search_;
   std::vector<Beam> running_{Beam{}};
   std::vector<Beam> finished_;  // The best first.
@@ -100,7 +100,7 @@ class Beams {
 
 }  // namespace
 
-void search_continuations(Continuer& model, std::span<const Prompt> prompts, std::optional<Token> end_of_text,
+void search_continuations(Continuer& model, std::span<const Prompt> prompts, const StopTokens& stops,
                           const BeamSearch& search, const EmitTokens& emit) {
   std::vector<Token> newest(model.sequences(), Continuer::kIdle);
   std::vector<Beams> searches;
@@ -108,7 +108,7 @@ void search_continuations(Continuer& model, std::span<const Prompt> prompts, std
     const int64_t first = std::ssize(searches) * search.beams;
     model.begin(first, std::span(prompt.tokens).first(prompt.tokens.size() - 1));
     newest[first] = prompt.tokens.back();
-    searches.emplace_back(prompt, first, end_of_text, search);
+    searches.emplace_back(prompt, first, stops, search);
   }
   std::vector<int64_t> parents(model.sequences());
   while (!std::ranges::all_of(searches, &Beams::is_over)) {

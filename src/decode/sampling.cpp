@@ -57,7 +57,7 @@ Token sample_token(std::span<const float> logits, const Sampling& sampling, doub
   return static_cast<Token>(likeliest - logits.begin());  // Only by rounding.
 }
 
-void sample_continuations(Continuer& model, std::span<const Prompt> prompts, std::optional<Token> end_of_text,
+void sample_continuations(Continuer& model, std::span<const Prompt> prompts, const StopTokens& stops,
                           const Sampling& sampling, const EmitTokens& emit) {
   std::vector<Token> newest(model.sequences(), Continuer::kIdle);
   for (int64_t index = 0; index < std::ssize(prompts); ++index) {
@@ -71,7 +71,7 @@ void sample_continuations(Continuer& model, std::span<const Prompt> prompts, std
       if (newest[index] == Continuer::kIdle) continue;
       const double uniform = (prompts[index].random.draw(0, length).word[0] + 0.5) * 0x1p-32;
       const Token token = sample_token(model.logits(index), sampling, uniform);
-      const bool is_last = token == end_of_text || length == prompts[index].max_new_tokens;
+      const bool is_last = stops.contains(token) || length == prompts[index].max_new_tokens;
       emit(index, {&token, 1}, is_last);
       newest[index] = is_last ? Continuer::kIdle : token;
       unfinished -= is_last ? 1 : 0;

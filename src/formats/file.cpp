@@ -40,7 +40,11 @@ File File::anonymous() {
 
 File::File(fs::path path, int flags)
     : path_(std::move(path)), writing_(flags != O_RDONLY), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) report_errno();
+  if (descriptor_ >= 0) return;
+  const int cause = errno;
+  if (!writing_) refuse_broken_link(path_);
+  errno = cause;
+  report_errno();
 }
 
 File File::duplicate() const {
@@ -128,7 +132,20 @@ bool is_present(const fs::path& path) {
   return fs::exists(path, unreadable);
 }
 
+void refuse_lfs_pointer(const fs::path& path, std::string_view start) {
+  if (!start.starts_with("version https://git-lfs.github.com/spec/")) return;
+  refuse("{} is a Git LFS pointer, and not the file itself; run `git lfs pull` there", path.string());
+}
+
+void refuse_broken_link(const fs::path& path) {
+  std::error_code is_no_link;
+  const fs::path target = fs::read_symlink(path, is_no_link);
+  if (std::error_code unreadable; is_no_link || fs::exists(path, unreadable) || unreadable) return;
+  refuse("{} is a broken link to {}; mend it, or copy its folder again with `cp -rL`", path.string(), target.string());
+}
+
 void require_plain_file(const fs::path& path) {
+  refuse_broken_link(path);
   if (std::error_code error; !fs::is_regular_file(path, error)) {
     refuse("cannot read {}: {}; check the path", path.string(), error ? error.message() : "it is not a plain file");
   }

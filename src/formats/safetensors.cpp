@@ -187,6 +187,7 @@ std::string safetensors_header(const TensorTypes& tensors, const std::map<std::s
 }
 
 SafetensorsReader::SafetensorsReader(File file) : file_(std::move(file)) {
+  refuse_lfs_pointer(file_.path(), file_.read_text(0, std::min<int64_t>(file_.size(), 64)));
   try {
     const int64_t data_start = find_data_start(file_);
     std::vector<Entry> entries = parse_header(file_.read_text(kLengthBytes, data_start - kLengthBytes));

@@ -23,7 +23,8 @@ constexpr int64_t kMaxMemberHeaderBytes = 128 << 10;
 /// libarchive's view of a file. It is given no more than kMaxMemberHeaderBytes for each member.
 class TarReader {
  public:
-  explicit TarReader(const File& file) : file_(file), size_(file.size()) {
+  TarReader(const File& file, int64_t start)
+      : file_(file), size_(file.size()), start_(start), offset_(start), header_start_(start) {
     if (!archive_) throw std::bad_alloc();
     archive_read_support_format_tar(archive_.get());
     check(archive_read_open2(archive_.get(), this, nullptr, read, skip, nullptr));
@@ -38,7 +39,7 @@ class TarReader {
 
   void skip_content() { check(archive_read_data_skip(archive_.get())); }
 
-  int64_t position() const { return archive_filter_bytes(archive_.get(), 0); }
+  int64_t position() const { return start_ + archive_filter_bytes(archive_.get(), 0); }
 
  private:
   /// Only a warning about the character set of a name is harmless. After any other, or after ARCHIVE_RETRY, libarchive
@@ -87,8 +88,9 @@ class TarReader {
 
   const File& file_;
   int64_t size_;
-  int64_t offset_ = 0;  // Of the first byte that libarchive has not been given.
-  int64_t header_start_ = 0;
+  int64_t start_;
+  int64_t offset_;  // Of the first byte that libarchive has not been given.
+  int64_t header_start_;
   std::array<std::byte, 8 * kBlockBytes> buffer_{};
   std::exception_ptr failure_;
   std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
@@ -105,13 +107,23 @@ void check_end_mark(const File& file, int64_t offset) {
   }
 }
 
-}  // namespace
+/// The first block from `offset` on that is not all zeros, or else the end of the file.
+int64_t skip_zeros(const File& file, int64_t offset) {
+  for (const int64_t size = file.size(); offset < size;) {
+    const std::string piece = file.read_text(offset, std::min(128 * kBlockBytes, size - offset));
+    const std::size_t first = piece.find_first_not_of('\0');
+    if (first != std::string::npos) return offset + static_cast<int64_t>(first) / kBlockBytes * kBlockBytes;
+    offset += std::ssize(piece);
+  }
+  return offset;
+}
 
-void for_each_tar_member(const File& file, const std::function<void(const TarMember&)>& visit) {
+/// Returns where the archive's end mark begins.
+int64_t visit_archive(const File& file, int64_t start, const std::function<void(const TarMember&)>& visit) {
   const std::string name = file.path().string();
   const int64_t size = file.size();
-  TarReader reader(file);
-  int64_t end = 0;
+  TarReader reader(file, start);
+  int64_t end = start;
   while (archive_entry* entry = reader.next_header()) {
     activity::pulse();
     const char* path = archive_entry_pathname(entry);
@@ -134,6 +146,17 @@ void for_each_tar_member(const File& file, const std::function<void(const TarMem
     visit(member);
   }
   check_end_mark(file, end);
+  return end;
+}
+
+}  // namespace
+
+// `cat` joins archives with their end marks.
+void for_each_tar_member(const File& file, const std::function<void(const TarMember&)>& visit) {
+  int64_t start = 0;
+  do {
+    start = skip_zeros(file, visit_archive(file, start, visit));
+  } while (start < file.size());
 }
 
 }  // namespace lockstep

@@ -102,7 +102,10 @@ ImageExample parse_image_example(std::string_view record) {
     const auto& numbers = entry.value().int64_list().value();
     if (texts.size() == 1 && (key == "image/encoded" || key == "image")) example.encoded = std::move(texts[0]);
     if (texts.size() == 1 && key == "image/class/text") example.class_name = texts[0];
-    if (numbers.size() == 1 && (key == "image/class/label" || key == "label")) example.label = numbers[0];
+    if (numbers.size() == 1 && (key == "image/class/label" || key == "label")) {
+      example.label = numbers[0];
+      example.counts_from_zero = key == "label";
+    }
   }
   return example;
 }

@@ -37,7 +37,7 @@ constexpr int kBicubic = 3;
 Json read_transformers_config(const Json& config);
 Json read_language_model_config(const Json& config);
 /// Adds to `model`, which has its type and channels.
-void read_transformers_preprocessor(const Json& preprocessor, Json& model);
+void read_transformers_preprocessor(const Json& stated, Json& model);
 Json read_timm_config(const Json& config);
 
 Json write_classifier_config(const ModelConfig& model);

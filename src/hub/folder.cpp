@@ -10,6 +10,8 @@
 namespace lockstep::hub {
 namespace {
 
+constexpr const char* kHead = "lm_head.weight";
+
 /// The model's values go through the checks of any config.
 Config config_of(const Json& model) {
   const Json config{{"model", model},
@@ -41,13 +43,24 @@ bool is_idle(const std::string& name, const ModelConfig& model) {
   const auto* text = std::get_if<LanguageModelConfig>(&model);
   if (text == nullptr) return name.ends_with(kCounter) || name.find("pooler.") != std::string::npos;
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name.ends_with(".inv_freq") ||
-         (text->tie_embeddings && name == "lm_head.weight");
+         (text->tie_embeddings && name == kHead);
 }
 
-/// A model that was saved without its head lacks the first part of each name.
+/// A model that was saved without its head lacks the first part of each name, and a tied table may be stored as the
+/// head.
 std::string name_in(const TensorTypes& tensors, const std::string& name) {
   const std::string bare = name.substr(name.find('.') + 1);
-  return !tensors.contains(name) && tensors.contains(bare) ? bare : name;
+  if (tensors.contains(name)) return name;
+  if (tensors.contains(bare)) return bare;
+  return (bare == "wte.weight" || bare == "embed_tokens.weight") && tensors.contains(kHead) ? kHead : name;
+}
+
+/// transformers does not tie two tables that are both stored, and differ.
+bool has_own_head(const Shards& weights, const LanguageModelConfig& model) {
+  const std::string table =
+      name_in(weights.tensors(), model.is_llama() ? "model.embed_tokens.weight" : "transformer.wte.weight");
+  return weights.tensors().contains(kHead) && table != kHead &&
+         weights.read_floats(table) != weights.read_floats(kHead);
 }
 
 }  // namespace
@@ -71,7 +84,12 @@ Config read_config(const Path& folder) {
 }
 
 ModelFolder::ModelFolder(const Path& folder)
-    : config_(read_config_and_naming(folder, naming_)), weights_(std::make_shared<const Shards>(folder)) {}
+    : config_(read_config_and_naming(folder, naming_)), weights_(std::make_shared<const Shards>(folder)) {
+  const auto* text = std::get_if<LanguageModelConfig>(&config_.model);
+  if (text != nullptr && text->tie_embeddings && has_own_head(*weights_, *text)) {
+    config_ = Config::from_resolved(config_.resolved, {{"model.tie_embeddings", "false"}});
+  }
+}
 
 const TensorTypes& ModelFolder::tensors() const { return weights_->tensors(); }
 

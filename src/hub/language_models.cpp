@@ -8,7 +8,14 @@ namespace {
 /// Most models can take far more than anyone would fine-tune them on by default.
 constexpr int kUsualContext = 1024;
 
-Json gpt2_model(const Json& config) {
+Json gpt2_model(Json config) {
+  // transformers takes these for GPT-2's own names, and lets them win.
+  for (const auto& [alias, key] : {std::pair{"hidden_size", "n_embd"},
+                                   {"max_position_embeddings", "n_positions"},
+                                   {"num_attention_heads", "n_head"},
+                                   {"num_hidden_layers", "n_layer"}}) {
+    if (config.contains(alias)) config[key] = config[alias];
+  }
   if (value_of(config, "activation_function", "") != "gelu_pytorch_tanh") {
     require(config, "activation_function", "gelu_new");
   }
@@ -27,9 +34,10 @@ Json gpt2_model(const Json& config) {
   return model;
 }
 
-/// transformers 5 has all of it under rope_parameters.
+/// transformers 5 writes all of it under rope_parameters, but a rope_scaling beside that takes its place.
 void read_rope(const Json& config, Json& model) {
-  const Json rope = value_of(config, "rope_parameters", value_of(config, "rope_scaling", Json::object()));
+  const Json scaling = value_of(config, "rope_scaling", Json::object());
+  const Json rope = scaling.empty() ? value_of(config, "rope_parameters", Json::object()) : scaling;
   for (const Json& object : {config, rope}) require(object, "partial_rotary_factor", 1);
   model["rope_base"] = value_of(rope, "rope_theta", value_of(config, "rope_theta", 10000));
   const Json type = value_of(rope, "rope_type", value_of(rope, "type", "default"));
@@ -76,6 +84,7 @@ Json gpt2_config(const LanguageModelConfig& model) {
           {"n_embd", model.width},
           {"n_inner", model.feed_forward},
           {"n_positions", model.max_context},
+          {"n_ctx", model.max_context},  // For llama.cpp.
           {"activation_function", "gelu_new"},
           {"layer_norm_epsilon", model.norm_epsilon},
           {"embd_pdrop", model.dropout},
@@ -109,6 +118,7 @@ Json llama_config(const LanguageModelConfig& model) {
 }  // namespace
 
 Json read_language_model_config(const Json& config) {
+  require(config, "is_causal", true);
   Json model = config["model_type"] == "gpt2" ? gpt2_model(config) : llama_model(config);
   model["context"] = std::min(model["max_context"], Json(kUsualContext));
   return model;

@@ -89,11 +89,42 @@ int side(const Json& pixels) {
   return static_cast<int>(value);
 }
 
-/// A number, or an object with a height and a width or with the shortest edge.
+/// A number, a list of the height and the width, or an object with those or with the shortest edge.
 std::array<int, 2> sides(const Json& size) {
   if (size.is_number()) return {side(size), side(size)};
+  if (size.is_array() && size.size() == 2) return {side(size[0]), side(size[1])};
+  for (const char* key : {"longest_edge", "max_height", "max_width"}) require(size, key, nullptr);
   if (const Json edge = value_of(size, "shortest_edge", {}); !edge.is_null()) return {side(edge), side(edge)};
   return {side(size.at("height")), side(size.at("width"))};
+}
+
+/// A processor's settings, with the defaults of its class where they differ from ViT's.
+Json with_defaults_of_its_class(const Json& stated, const std::string& kind) {
+  const auto is = [&](const std::string& name) {
+    return kind.starts_with(name + "ImageProcessor") || kind == name + "FeatureExtractor";
+  };
+  Json settings = Json::object();
+  if (is("CLIP") || is("Bit")) {
+    settings = {{"size", 224},
+                {"do_center_crop", true},
+                {"crop_size", 224},
+                {"resample", kBicubic},
+                {"image_mean", {0.48145466, 0.4578275, 0.40821073}},
+                {"image_std", {0.26862954, 0.26130258, 0.27577711}}};
+  } else if (is("DeiT")) {
+    settings = {{"size", 256}, {"do_center_crop", true}, {"crop_size", 224}, {"resample", kBicubic}};
+  } else if (is("ConvNext")) {
+    settings = {{"size", 384}, {"resample", kBicubic}};
+  } else if (!is("ViT") && !kind.empty()) {
+    refuse("image_processor_type is {:.100}, and only those of ViT, DeiT, ConvNext, Bit and CLIP are supported", kind);
+  }
+  for (const auto& item : stated.items()) {
+    if (!item.value().is_null()) settings[item.key()] = item.value();
+  }
+  // For these two a number is the shortest edge, and for the others both sides.
+  if ((is("CLIP") || is("Bit")) && settings["size"].is_number())
+    settings["size"] = {{"shortest_edge", settings["size"]}};
+  return settings;
 }
 
 /// One number stands for every channel.
@@ -105,10 +136,13 @@ Json per_channel(const Json& value, const Json& model) {
 
 Json read_transformers_config(const Json& config) {
   const Json& type = config.at("model_type");
+  require(config, "quantization_config", nullptr);
   if (type == "gpt2" || type == "llama" || type == "mistral") return read_language_model_config(config);
   if (type != "resnet" && type != "vit") {
     refuse("model_type is {:.100}, and only resnet, vit, gpt2, llama and mistral are supported", type.dump());
   }
+  require(config, "problem_type", "single_label_classification");
+  require(config, "is_causal", false);
   Json model = type == "vit" ? transformers_vit(config) : transformers_resnet(config);
   model["channels"] = value_of(config, "num_channels", 3);
   // transformers writes no labels for its default, two classes that have no names.
@@ -118,12 +152,12 @@ Json read_transformers_config(const Json& config) {
   return model;
 }
 
-void read_transformers_preprocessor(const Json& preprocessor, Json& model) {
+void read_transformers_preprocessor(const Json& stated, Json& model) {
+  const std::string kind = value_of(stated, "image_processor_type", value_of(stated, "feature_extractor_type", ""));
+  const Json preprocessor = with_defaults_of_its_class(stated, kind);
   require(preprocessor, "do_resize", true);
   require(preprocessor, "do_rescale", true);
   require(preprocessor, "rescale_factor", 1.0 / 255);
-  const std::string kind =
-      value_of(preprocessor, "image_processor_type", value_of(preprocessor, "feature_extractor_type", ""));
   const bool convnext = kind.starts_with("ConvNext") || (kind.empty() && model["type"] == "resnet");
   const Json size = value_of(preprocessor, "size", value_of(model, "image_size", 224));
   const std::array<int, 2> resized = sides(size);
@@ -136,7 +170,11 @@ void read_transformers_preprocessor(const Json& preprocessor, Json& model) {
     if (keeps_shape) model["crop_fraction"] = value_of(preprocessor, "crop_pct", 0.875);
   } else if (value_of(preprocessor, "do_center_crop", false) == true) {
     input = sides(preprocessor.at("crop_size"));
-    model["crop_fraction"] = static_cast<double>(input[0]) / resized[0];
+    const double fraction = static_cast<double>(keeps_shape ? std::min(input[0], input[1]) : input[0]) / resized[0];
+    if (!keeps_shape && std::abs(input[1] / fraction - resized[1]) >= 1) {
+      refuse("crop_size is not the same share of size in height and in width, which is not supported");
+    }
+    model["crop_fraction"] = fraction;
   }
   model["image_size"] = input;
   model["resize"] = keeps_shape ? "crop" : "stretch";

@@ -12,6 +12,7 @@ Shards::Shards(const Path& folder) {
     return;
   }
   if (!is_present(folder / kShardIndexFile)) {
+    for (const char* name : {kWeightsFile, kShardIndexFile}) refuse_broken_link(folder / name);
     refuse("{} has no {}; download it, or convert other weights by loading them and calling save_pretrained",
            folder.string(), kWeightsFile);
   }

@@ -66,9 +66,8 @@ void render_with(Decoder& decoder, const View& view, std::span<std::byte> output
   int64_t left = visible.left - window.left;
   if (view.flip) left = window.size.width - left - visible.size.width;
   std::vector<std::byte> three_greys(view.grey ? kChannels * output.size() : 0);
-  paste_on_black(render_part(decoder, orientation, view, visible), visible.top - window.top, left, window.size,
-                 reinterpret_cast<std::uint8_t*>(view.grey ? three_greys.data() : output.data()),
-                 window.size.width * kChannels);
+  paste(render_part(decoder, orientation, view, visible), visible.top - window.top, left, window.size, /*ground=*/0,
+        reinterpret_cast<std::uint8_t*>(view.grey ? three_greys.data() : output.data()), window.size.width * kChannels);
   for (std::size_t at = 0; at < three_greys.size() / kChannels; ++at) output[at] = three_greys[at * kChannels];
 }
 

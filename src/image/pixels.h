@@ -44,11 +44,17 @@ class Pixels {
 /// The part that both boxes cover. Its size is zero if there is none.
 Box overlap(const Box& a, const Box& b);
 
+/// Pixels whose rows have room for a fourth channel.
+Pixels room_for_alpha(Size size);
+/// Turns such rows of RGBA into RGB.
+void lay_on_white(Pixels& pixels);
+
 /// Puts each pixel's luma in all three channels.
 void make_grey(Pixels& pixels);
 
-/// Fills a canvas of `size`, whose rows are `stride` bytes apart, with black and with as much of `picture` as lands on
-/// it when its corner is put at `top` and `left`.
-void paste_on_black(const Pixels& picture, int64_t top, int64_t left, Size size, std::uint8_t* canvas, int64_t stride);
+/// Fills a canvas of `size`, whose rows are `stride` bytes apart, with the grey level `ground` and with as much of
+/// `picture` as lands on it when its corner is put at `top` and `left`.
+void paste(const Pixels& picture, int64_t top, int64_t left, Size size, std::uint8_t ground, std::uint8_t* canvas,
+           int64_t stride);
 
 }  // namespace lockstep::image

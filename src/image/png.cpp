@@ -65,16 +65,19 @@ class PngDecoder final : public Decoder, private Handles {
 
   Orientation orientation() const override { return read_orientation(metadata_.exif, metadata_.xmp); }
 
+  int64_t working_bytes() const override { return has_alpha() ? 4 * size().height * size().width : 0; }
+
   Pixels decode(const Box& box) override {
     const Size whole = size();
     const int64_t bits = whole.height * whole.width * png_get_channels(png, info) * png_get_bit_depth(png, info);
     if (bits / 8 > kMaxInflation * std::ssize(unread_)) refuse_too_few_bytes();
 
-    Pixels pixels({box.size.height, whole.width});
+    const Size rows{box.size.height, whole.width};
+    const bool transparent = has_alpha();
+    Pixels pixels = transparent ? room_for_alpha(rows) : Pixels(rows);
     guarded([&] {
       png_set_expand(png);
       png_set_strip_16(png);
-      png_set_strip_alpha(png);
       png_set_gray_to_rgb(png);
       const int passes = png_set_interlace_handling(png);
       png_read_update_info(png, info);
@@ -86,11 +89,16 @@ class PngDecoder final : public Decoder, private Handles {
         }
       }
     });
+    if (transparent) lay_on_white(pixels);
     pixels.crop({0, box.left, box.size});
     return pixels;
   }
 
  private:
+  bool has_alpha() const {
+    return (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png, info, PNG_INFO_tRNS) != 0;
+  }
+
   /// Runs calls of libpng, which reports an error by a jump back here. So `calls` must own nothing.
   template <class Calls>
   void guarded(const Calls& calls) {

@@ -23,8 +23,8 @@ class WebpDecoder final : public Decoder {
 
   Orientation orientation() const override { return read_orientation(chunk("EXIF"), chunk("XMP ")); }
 
-  /// A lossless image is first decoded whole, to four bytes a pixel.
-  int64_t working_bytes() const override { return 4 * size().height * size().width; }
+  /// A lossless image is first decoded whole, to four bytes a pixel, and the result has room for alpha.
+  int64_t working_bytes() const override { return 5 * size().height * size().width; }
 
   Pixels decode(const Box& box) override {
     WebPIterator frame{};
@@ -32,19 +32,23 @@ class WebpDecoder final : public Decoder {
     if (WebPDemuxGetFrame(demuxer_.get(), 1, &frame) == 0) refuse_damaged("it has no frame");
 
     // The whole frame, for libwebp's own cropping changes the chroma at the edges.
-    Pixels pixels({frame.height, frame.width});
-    if (WebPDecodeRGBInto(frame.fragment.bytes, frame.fragment.size, pixels.row(0), frame.height * pixels.stride(),
-                          pixels.stride()) == nullptr) {
+    Pixels pixels = room_for_alpha({frame.height, frame.width});
+    const auto decode_into = frame.has_alpha != 0 ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
+    if (decode_into(frame.fragment.bytes, frame.fragment.size, pixels.row(0), frame.height * pixels.stride(),
+                    static_cast<int>(pixels.stride())) == nullptr) {
       refuse_damaged("its pixels cannot be decoded");
     }
+    if (frame.has_alpha != 0) lay_on_white(pixels);
     if (pixels.size() == size()) {
       pixels.crop(box);
       return pixels;
     }
-    // An animation's frame may cover only a part of the canvas.
+    // An animation's frame may cover only a part of the canvas. The rest is transparent, or in a file with no alpha
+    // black.
+    const std::uint8_t ground = (WebPDemuxGetI(demuxer_.get(), WEBP_FF_FORMAT_FLAGS) & ALPHA_FLAG) != 0 ? 255 : 0;
     Pixels canvas(box.size);
-    paste_on_black(pixels, frame.y_offset - box.top, frame.x_offset - box.left, box.size, canvas.row(0),
-                   canvas.stride());
+    paste(pixels, frame.y_offset - box.top, frame.x_offset - box.left, box.size, ground, canvas.row(0),
+          canvas.stride());
     return canvas;
   }
 

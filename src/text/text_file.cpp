@@ -9,6 +9,7 @@
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
+#include "lockstep/formats/file.h"
 #include "text/utf8.h"
 
 namespace lockstep {
@@ -17,6 +18,7 @@ namespace {
 using namespace std::string_view_literals;
 
 void refuse_unless_text(std::string_view start, const std::string& name) {
+  refuse_lfs_pointer(name, start);
   for (const std::string_view archive :
        {"\xFD\x37zXZ"sv, "BZh91AY"sv, "\x28\xB5\x2F\xFD"sv, "PK\x03\x04"sv, "7z\xBC\xAF"sv}) {
     if (start.starts_with(archive)) refuse("{} is compressed, and only gzip can be read; unpack it", name);

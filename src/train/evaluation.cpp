@@ -38,7 +38,7 @@ std::optional<double> measure_bleu(const Machine& machine, const Task& task, Rep
       prompts.push_back(translation_prompt(references[index].source, context));
     }
     cluster.together([&] {
-      search_continuations(*decoder, prompts, tokenizer->end_of_text(), kTranslationSearch,
+      search_continuations(*decoder, prompts, stop_tokens_of(*tokenizer), kTranslationSearch,
                            [&](int64_t index, std::span<const Token> tokens, bool /*is_last*/) {
                              bleu.add(decode_sentence(tokens, *tokenizer), references[first + index].translation);
                            });

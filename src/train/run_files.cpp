@@ -35,6 +35,11 @@ Path find_model(const Path& model) {
   const std::optional<Path> best = find_best_checkpoint(model / kCheckpoints);
   if (best && (!newest || keeps_best(*newest))) return *best;
   if (newest) return *newest;
+  for (const Path& path : {model, model / kConfig}) refuse_broken_link(path);
+  if (is_present(model / "snapshots")) {
+    refuse("{} is the top folder of a model in Hugging Face's cache; name one of the folders in its snapshots",
+           model.string());
+  }
   refuse("{} is neither a checkpoint nor a run folder that has one; check the path", model.string());
 }
 

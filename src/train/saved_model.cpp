@@ -63,6 +63,10 @@ SavedModel::SavedModel(const Path& model) : folder_(model) {
   log::info("taking the run's {}, of step {}: {}", which, manifest.step, folder_.string());
 }
 
+hub::Heritage SavedModel::heritage() const {
+  return hub_ ? hub::Heritage(folder_, hub_->tensors()) : hub::Heritage(checkpoint_->attachments());
+}
+
 std::set<std::string> SavedModel::check(const TensorTypes& wanted, Head head) const {
   return check_but_for_head(hub_ ? hub_->differences(wanted) : differences_of(checkpoint_->model().tensors(), wanted),
                             folder_, Config::from_resolved(config()), wanted, head);

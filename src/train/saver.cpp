@@ -21,12 +21,14 @@ bool measures_the_same(const Manifest& best, const Task& task) {
 
 }  // namespace
 
-Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, RunFolder* folder)
+Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history,
+             const hub::Heritage& heritage, RunFolder* folder)
     : machine_(machine),
       cluster_(machine.cluster),
       task_(task),
       replica_(replica),
       history_(history),
+      heritage_(heritage),
       folder_(folder),
       snapshot_(cluster_, replica.plan().states.sharded) {
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
@@ -185,6 +187,7 @@ void Saver::check_replicas(int64_t step) const {
 CheckpointContents Saver::contents(bool all_copied) {
   CheckpointContents all = checkpoint_contents(replica_);
   all.attachments = task_.tokenizer;
+  all.attachments.insert(heritage_.files().begin(), heritage_.files().end());
   all.read = snapshot_.take(all, all_copied);
   return all;
 }

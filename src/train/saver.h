@@ -13,7 +13,8 @@ namespace lockstep {
 class Saver {
  public:
   /// `folder` is null except on rank 0.
-  Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, RunFolder* folder);
+  Saver(const Machine& machine, const Task& task, Replica& replica, const History& history,
+        const hub::Heritage& heritage, RunFolder* folder);
 
   /// By this rank's clock.
   bool is_due() const;
@@ -52,6 +53,7 @@ class Saver {
   const Task& task_;
   Replica& replica_;
   const History& history_;
+  const hub::Heritage& heritage_;
   RunFolder* folder_;
   Stopwatch since_save_;
   std::optional<double> slowest_seconds_;

@@ -8,7 +8,8 @@ namespace lockstep {
 namespace {
 
 /// Bytes need no file.
-std::optional<TokenizerFiles> tokenizer_in(const Attachments& attachments, const Manifest& manifest) {
+std::optional<TokenizerFiles> tokenizer_in(Attachments attachments, const Manifest& manifest) {
+  std::erase_if(attachments, [](const auto& file) { return hub::Heritage::has_file(file.first); });
   if (!attachments.empty()) return attachments;
   const Config config = Config::from_resolved(manifest.config);
   const TokenizerChoice* choice = tokenizer_choice_of(config.data);
@@ -32,13 +33,12 @@ void warn_of_another_tokenizer(const Config& config) {
   const TokenizerChoice* choice = tokenizer_choice_of(config.data);
   if (choice == nullptr || (!choice->bytes && !choice->path) || !config.pretrained) return;
   try {
-    const std::optional<TokenizerFiles> own = tokenizer_at(*config.pretrained);
     const std::optional<TokenizerFiles> stated = choice->path ? tokenizer_at(*choice->path) : TokenizerFiles{};
-    if (!own || !stated || (stated->empty() ? own->empty() : std::ranges::includes(*own, *stated))) return;
+    if (!stated || is_tokenizer_of(*config.pretrained, *stated)) return;
     log::warn(
         "data.tokenizer is not that of model.pretrained, whose weights may take its tokens for others; leave it out");
   } catch (const Error&) {
-    // The model's own is not needed, and what is wrong with the stated one is told when it is read.
+    // What is wrong with the stated one is told when it is read.
   }
 }
 
@@ -52,6 +52,15 @@ std::optional<TokenizerFiles> tokenizer_at(const Path& path) {
   }
   TokenizerFiles files = read_tokenizer_files(path);
   return files.empty() ? std::nullopt : std::optional(std::move(files));
+}
+
+bool is_tokenizer_of(const Path& model, const TokenizerFiles& files) {
+  try {
+    const std::optional<TokenizerFiles> own = tokenizer_at(model);
+    return !own || (files.empty() ? own->empty() : std::ranges::includes(*own, files));
+  } catch (const Error&) {
+    return true;  // Its own is not needed.
+  }
 }
 
 std::optional<TokenizerFiles> tokenizer_of(const SavedModel& model) {

@@ -72,6 +72,10 @@ class TrainingRun {
     cluster_.on_root([&] { check_before_start(start); });
     std::optional<FirstWeights> first_weights;
     if (step_ == 0) first_weights.emplace(task_.config, plan_, cluster_);
+    cluster_.on_root([&] {
+      heritage_ =
+          first_weights ? first_weights->heritage(task_.tokenizer) : hub::Heritage(start.checkpoint->attachments());
+    });
     replica_ = allocate_replica(machine, task_, plan_,
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
     const activity::Phase phase("loading the weights");
@@ -159,7 +163,7 @@ class TrainingRun {
     });
     if (path) check_visibility(cluster_, *path);
     cluster_.together([&] {
-      saver_.emplace(machine_, task_, *replica_, history_, folder());
+      saver_.emplace(machine_, task_, *replica_, history_, heritage_, folder());
       keepsakes_.emplace(schedule_, folder(), start);
     });
   }
@@ -370,6 +374,7 @@ class TrainingRun {
   std::unique_ptr<Replica> replica_;
   std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
   History history_;                  // Whole only on rank 0, which makes the records.
+  hub::Heritage heritage_;           // On rank 0.
   std::optional<Saver> saver_;
   std::optional<Keepsakes> keepsakes_;
   std::optional<Progress> progress_;

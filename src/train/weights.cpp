@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "lockstep/core/log.h"
+#include "lockstep/train/tokenizers.h"
 #include "train/initial_values.h"
 
 namespace lockstep {
@@ -161,6 +162,16 @@ void check_first_weights(const Config& config, const JobPlan& plan, const Target
                                       {.purpose = Purpose::kEvaluation, .precision = plan.options.precision});
     check_described_model(folder, own, model_tensors(own_plan.states), model_tensors(plan.states));
   });
+}
+
+hub::Heritage FirstWeights::heritage(const TokenizerFiles& tokenizer) const {
+  if (!pretrained_) return {};
+  hub::Heritage heritage = pretrained_->heritage();
+  const TokenizerChoice* choice = tokenizer_choice_of(config_.data);
+  if (choice != nullptr && (choice->bytes || choice->path) && !is_tokenizer_of(*config_.pretrained, tokenizer)) {
+    heritage.forget_tokens();
+  }
+  return heritage;
 }
 
 void FirstWeights::load(Replica& replica) const {

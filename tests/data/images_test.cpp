@@ -70,6 +70,46 @@ TEST_F(ImageData, FoldersAndBothKindsOfShardGiveTheSameSamples) {
   EXPECT_THAT(load(tfrecord).class_names, ElementsAre("ant", "bee", "cat"));
 }
 
+TEST_F(ImageData, FoldersNamedByNumbersAreThoseNumbers) {
+  const auto labels = [&](const std::vector<std::string>& folders, const std::vector<Setting>& more = {}) {
+    fs::remove_all(scratch / "set");
+    for (const std::string& name : folders) scratch.write("set/" + name + "/a.png", png_bytes(9, 9, 0));
+    std::vector<Setting> settings = all_train;
+    settings.insert(settings.end(), more.begin(), more.end());
+    const Data data = load(folder, settings);
+    return labels_of(*data.train, data.layout);
+  };
+  // The samples are in the order of the names' bytes.
+  EXPECT_THAT(labels({"0", "10", "2"}), ElementsAre(0, 10, 2));
+  EXPECT_THAT(labels({"2019", "999"}), ElementsAre(1, 0));
+  EXPECT_THAT(labels({"0", "2"}, {{"model.class_names", R"(["ant", "bee", "cat"])"}}), ElementsAre(0, 2));
+  EXPECT_THAT(labels({"10", "2"}, {{"model.class_names", R"(["0", "10", "2"])"}}), ElementsAre(1, 2));
+  EXPECT_THAT(refusal_of([&] { labels({"01", "1"}); }), HasSubstr("the same number"));
+
+  std::vector<std::string> imagenet(1000, "a word");
+  imagenet.front() = "tench, Tinca tinca";
+  imagenet.back() = "toilet tissue";
+  EXPECT_THAT(labels({"n01443537", "n02123045"}, {texts_setting("model.class_names", imagenet)}), ElementsAre(1, 281));
+  EXPECT_THAT(refusal_of([&] {
+                labels({"boat", "kitten"}, {{"model.class_names", R"(["cat", "ship"])"}});
+              }),
+              HasSubstr("model.class_names"));
+}
+
+TEST_F(ImageData, JoinedArchivesAreReadToTheEndAndOnlyKeyClsIsALabel) {
+  const std::string png = png_bytes(9, 9, 0);
+  scratch.write("0.tar", tar_bytes({{"a.png", png}, {"a.cls", "3"}, {"a.coarse.cls", "animal"}}) +
+                             std::string(300 * 1024, '\0') + tar_bytes({{"b.v2.png", png}, {"b.v2.cls", "1"}}));
+  const Data data = load(tar, all_train);
+  EXPECT_THAT(labels_of(*data.train, data.layout), ElementsAre(3, 1));
+}
+
+TEST_F(ImageData, TfdsRecordsCountFromZeroEvenIfNoneHasIt) {
+  scratch.write("0.tfrecord", tfrecord_bytes(pictures(1), /*first_label=*/1, /*label_key=*/"label"));
+  const Data data = load(tfrecord, all_train);
+  EXPECT_THAT(labels_of(*data.train, data.layout), ElementsAre(1, 2, 3));
+}
+
 TEST_F(ImageData, RecordsThatCountFromZeroKeepTheirLabels) {
   scratch.write("0.tfrecord", tfrecord_bytes(pictures(1), /*first_label=*/0));
   const Data data = load(tfrecord, all_train);
@@ -117,8 +157,6 @@ TEST_F(ImageData, AnEvaluationFolderKeepsTheLabelsByName) {
   EXPECT_THAT(labels_of(*data.eval, data.layout), ElementsAre(2));
   const Data named = load(keys, {{"model.class_names", R"(["cat", "dog", "bee", "ant"])"}});
   EXPECT_THAT(labels_of(*named.train, named.layout), ElementsAre(3, 2, 0));
-  const Data renamed = load(keys, {{"model.class_names", R"(["x", "y", "z"])"}});
-  EXPECT_THAT(labels_of(*renamed.eval, renamed.layout), ElementsAre(2));
   const Data recased = load(keys, {{"model.class_names", R"(["Cat", "BEE", "Ant"])"}});
   EXPECT_THAT(labels_of(*recased.train, recased.layout), ElementsAre(2, 1, 0));
   scratch.write("test/dog/a.png", png_bytes(9, 9, 0));

@@ -79,7 +79,7 @@ TEST(Search, WithABeamForEveryTextFindsTheBest) {
   for (const double penalty : {0.0, 1.0, 2.0}) {
     Oracle model(kBeams * std::ssize(prompts));
     std::vector<Tokens> texts(prompts.size());
-    search_continuations(model, prompts, kEnd, {kBeams, penalty}, collect_into(texts));
+    search_continuations(model, prompts, {kEnd}, {kBeams, penalty}, collect_into(texts));
     for (std::size_t index = 0; index < prompts.size(); ++index) {
       EXPECT_EQ(texts[index], best_of_all(prompts[index].tokens, 0, 0, prompts[index].max_new_tokens, penalty).second);
     }
@@ -90,7 +90,7 @@ TEST(Search, GreedyTakesTheLikeliestTokenUntilTheEndOrTheLimit) {
   const std::vector<Prompt> prompts{{{1}, 50}, {{2, 3, 1}, 1}, {{3, 3}, 50}};
   Oracle model(4);
   std::vector<Tokens> texts(prompts.size());
-  sample_continuations(model, prompts, kEnd, {}, collect_into(texts));
+  sample_continuations(model, prompts, {kEnd}, {}, collect_into(texts));
   for (std::size_t index = 0; index < prompts.size(); ++index) {
     Tokens all = prompts[index].tokens;
     Tokens expected;

@@ -152,8 +152,7 @@ TEST_F(Commands, EvalTakesAnotherConfigsDataAndKeepsTheModelsNormalization) {
   const Json expected = lockstep({"train", "run.json"}).result()["eval"];
   std::filesystem::remove_all(scratch / "first");
   EXPECT_EQ(lockstep({"eval", newest_checkpoint("runs/run"), "--config", "other.json"}).result(), expected);
-  EXPECT_THAT(lockstep(Words{"eval", "runs/run"} + set({"model.pixel_mean=[0.1]"})).error(),
-              HasSubstr("model.pixel_mean"));
+  EXPECT_THAT(lockstep(Words{"eval", "runs/run"} + set({"model.depth=14"})).error(), HasSubstr("model.depth"));
 }
 
 }  // namespace

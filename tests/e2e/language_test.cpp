@@ -123,7 +123,7 @@ TEST_F(Language, ACheckpointCarriesItsTokenizerThroughResumeAndExport) {
   EXPECT_THAT(train(model, "run", {"train.steps=3"}).err, HasSubstr("resuming from step 2"));
   fs::rename(newest_checkpoint("run"), scratch / "model");
 
-  lockstep({"export", "model", "out", "--shard-size", "30KB"}).result();
+  lockstep({"export", "model", "out", "--shard-size", "30KB", "--precision", "f32"}).result();
   EXPECT_TRUE(fs::exists(scratch / "out/model.safetensors.index.json"));
   EXPECT_EQ(embed("out", "head", "none"), embed("model", "head", "none"));
   EXPECT_EQ(continuations("out"), continuations("model"));
@@ -208,6 +208,80 @@ TEST_F(Language, AnEmbeddingTableComesFromAFile) {
   EXPECT_EQ(read_f32_tensors(newest_checkpoint("run") / "model.safetensors").at("embedding.tokens"), table);
   EXPECT_THAT(train(small_llama, "wide", settings + Words{"model.width=64"}).error(),
               AllOf(HasSubstr("model.embedding_file"), HasSubstr("[256,64]")));
+}
+
+TEST_F(Language, EvalScoresAllOfAPathAndNeverFakeDataUnasked) {
+  const Json stated =
+      lockstep(Words{"eval", "llama"} + set({R"(data={"type": "text", "train": "text.txt", "eval": "text.txt"})"}))
+          .result();
+  EXPECT_EQ(lockstep({"eval", "llama", "text.txt"}).result(), stated);
+  lockstep({"tokenize", "text.txt", "--tokenizer", "llama", "--output", "text.bin"}).result();
+  EXPECT_EQ(lockstep({"eval", "llama", "text.bin"}).result(), stated);
+  EXPECT_THAT(lockstep({"eval", "llama", "text.txt", "text.bin"}).error(), HasSubstr("two kinds"));
+  EXPECT_THAT(lockstep({"eval", "llama", "--set", "data.eval_samples=4"}).error(), HasSubstr("comes with no data"));
+  fs::remove(scratch / "llama/tokenizer.json");
+  EXPECT_THAT(lockstep({"eval", "llama", "text.txt"}).error(), HasSubstr("holds no tokenizer"));
+}
+
+TEST_F(Language, AnEvaluationFileInTheTrainingFolderIsLeftOut) {
+  fs::create_directory(scratch / "corpus");
+  fs::copy(scratch / "text.txt", scratch / "corpus");
+  scratch.write("corpus/test.txt", "it jumps over the fox, and over it again.");
+  const std::string model = R"({"pretrained": "gpt2"})";
+  EXPECT_EQ(train(model, "folder", {"data.train=corpus", "data.eval=corpus/test.txt"}).result()["eval"],
+            train(model, "file", {"data.eval=corpus/test.txt"}).result()["eval"]);
+}
+
+TEST_F(Language, WhatAFolderSaysSurvivesTrainingAndStopsGeneration) {
+  const Words prompt{"--prompt", "the fox", "--json", "--max-tokens", "6"};
+  const Json first = generate("gpt2", prompt).result()["tokens"][0];
+  lockstep({"export", "gpt2", "base", "--precision", "bf16"}).result();
+  Json config = Json::parse(read_file(scratch / "base/config.json"));
+  config.update({{"pad_token_id", 2}, {"eos_token_id", {5, first}}, {"attn_pdrop", 0.2}, {"resid_pdrop", 0.3}});
+  scratch.write("base/config.json", config.dump());
+  const Json generation{{"eos_token_id", {5, first}}, {"temperature", 0.6}};
+  scratch.write("base/generation_config.json", generation.dump());
+
+  const Words settings{"optimizer.learning_rate=0", "model.attention_dropout=0.1"};
+  train(R"({"pretrained": "base"})", "run", settings).result();
+  train(R"({"pretrained": "base"})", "run", settings + Words{"train.steps=3"}).result();
+  EXPECT_EQ(generate("run", prompt).result(), (Json{{"text", ""}, {"tokens", {first}}}));
+  lockstep({"export", "run", "out"}).result();
+  config["attn_pdrop"] = 0.1;
+  EXPECT_EQ(Json::parse(read_file(scratch / "out/config.json")), config);
+  EXPECT_EQ(Json::parse(read_file(scratch / "out/generation_config.json")), generation);
+  EXPECT_TRUE(read_file(scratch / "out/model.safetensors") == read_file(scratch / "base/model.safetensors"));
+
+  lockstep({"export", "run", "other", "--tokenizer", "bytes"}).result();
+  EXPECT_FALSE(fs::exists(scratch / "other/generation_config.json"));
+}
+
+TEST_F(Language, KeysThatChangeTheArithmeticAreObeyedOrRefused) {
+  const auto plan_with = [&](const std::string& model, const Json& change) {
+    Json config = Json::parse(read_file(scratch / model / "config.json"));
+    config.update(change);
+    fs::remove_all(scratch / "changed");
+    fs::copy(scratch / model, scratch / "changed");
+    scratch.write("changed/config.json", config.dump());
+    return lockstep({"plan", "changed", "--json"});
+  };
+  EXPECT_THAT(plan_with("gpt2", {{"num_hidden_layers", 7}}).error(), HasSubstr("is missing there"));
+  EXPECT_THAT(plan_with("llama", {{"is_causal", false}}).error(), HasSubstr("is_causal"));
+  EXPECT_THAT(plan_with("llama", {{"quantization_config", {{"bits", 4}}}}).error(), HasSubstr("quantization_config"));
+  EXPECT_THAT(plan_with("llama", {{"rope_scaling", {{"rope_type", "linear"}}}}).error(), HasSubstr("linear"));
+}
+
+TEST_F(Language, PointersLinksAndCachesAreNamedForWhatTheyAre) {
+  const std::string pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:5e\nsize 123456\n";
+  scratch.write("gpt2/model.safetensors", pointer);
+  EXPECT_THAT(lockstep({"inspect", "gpt2"}).error(), HasSubstr("is a Git LFS pointer"));
+  EXPECT_THAT(lockstep({"eval", "llama", scratch.write("more.txt", pointer)}).error(),
+              HasSubstr("is a Git LFS pointer"));
+  fs::remove(scratch / "llama/config.json");
+  fs::create_symlink("../../blobs/5e", scratch / "llama/config.json");
+  EXPECT_THAT(lockstep({"inspect", "llama"}).error(), HasSubstr("is a broken link"));
+  fs::create_directories(scratch / "models--a--b/snapshots");
+  EXPECT_THAT(lockstep({"inspect", "models--a--b"}).error(), HasSubstr("Hugging Face's cache"));
 }
 
 }  // namespace

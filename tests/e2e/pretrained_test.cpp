@@ -158,9 +158,26 @@ TEST_F(Pretrained, AnExportedModelGivesTheSameLogitsAndOverwritesNothing) {
   EXPECT_EQ(SafetensorsReader(scratch / "out/model.safetensors").tensors(),
             SafetensorsReader(hub("vit") + "/model.safetensors").tensors());
   EXPECT_EQ(Json::parse(read_file(scratch / "out/config.json"))["id2label"]["1"], "bee");
-  EXPECT_THAT(lockstep({"export", "run", "out"}).error(), HasSubstr("not an empty folder"));
+  EXPECT_THAT(lockstep({"export", "run", "out"}).error(), HasSubstr("holds a model"));
+  EXPECT_THAT(lockstep({"export", "run", "set"}).error(), HasSubstr("not an empty folder"));
   train(small_resnet, "small").result();
   EXPECT_THAT(lockstep({"export", "small", "none"}).error(), HasSubstr("ResNet-8"));
+}
+
+TEST_F(Pretrained, PredictEvalAndExportObeyTheSameSettings) {
+  train(R"({"type": "resnet", "depth": 18})", "run", {"data.image_size=16", "train.steps=1"}).result();
+  const auto outcomes = [&](const Words& settings) {
+    fs::remove_all(scratch / "out");
+    const int status = lockstep(Words{"export", "run", "out"} + set(settings)).status;
+    return std::vector{lockstep(Words{"predict", "run", "set/ant/000.png"} + set(settings)).out,
+                       lockstep(Words{"eval", "run", "set"} + set(settings)).out,
+                       status == 0 ? read_file(scratch / "out/preprocessor_config.json") : ""};
+  };
+  const Words larger = outcomes({"model.image_size=24"});
+  EXPECT_EQ(Json::parse(larger[1])["samples"], 12);
+  EXPECT_THAT(larger, testing::Pointwise(testing::Ne(), outcomes({})));
+  EXPECT_EQ(outcomes({"data.image_size=24"}), larger);
+  EXPECT_THAT(outcomes({"model.depth=34"}), testing::Each(""));
 }
 
 }  // namespace

@@ -308,8 +308,8 @@ Items read_preprocessor(const Path& path) {
 Sample preprocessor_sample(Random& random) {
   constexpr std::array kForms{
       R"({{"feature_extractor_type":"ConvNextFeatureExtractor","crop_pct":0.875,"resample":3,"size":{0}}})",
-      R"({{"image_processor_type":"ViT","image_mean":[0.5,0.4,0.3],"size":{{"height":{0},"width":{0}}}}})",
-      R"({{"image_processor_type":"Bit","do_center_crop":true,"crop_size":{0},"size":{{"shortest_edge":256}}}})"};
+      R"({{"image_processor_type":"ViTImageProcessor","image_mean":[0.5,0.4,0.3],"size":{{"height":{0},"width":{0}}}}})",
+      R"({{"image_processor_type":"BitImageProcessor","do_center_crop":true,"crop_size":{0},"size":{{"shortest_edge":256}}}})"};
   const std::string side = std::to_string(between(random, 32, 400));
   return {fmt::format(fmt::runtime(kForms[random() % kForms.size()]), side), {side, side}};
 }

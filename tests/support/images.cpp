@@ -87,14 +87,14 @@ Members webdataset_members(const std::vector<Picture>& pictures) {
   return members;
 }
 
-std::string tfrecord_bytes(const std::vector<Picture>& pictures, int first_label) {
+std::string tfrecord_bytes(const std::vector<Picture>& pictures, int first_label, const std::string& label_key) {
   const auto feature = [](const std::string& key, int kind, const std::string& value) {
     return field(1, field(1, key) + field(2, field(kind, field(1, value))));
   };
   std::string records;
   for (const Picture& picture : pictures) {
     const std::string example = field(1, feature("image/encoded", 1, picture.bytes) +
-                                             feature("image/class/label", 3, varint(first_label + picture.label)) +
+                                             feature(label_key, 3, varint(first_label + picture.label)) +
                                              feature("image/class/text", 1, picture.name.substr(0, 3)));
     for (const std::string& part : {little_endian<std::uint64_t>(example.size()), example}) {
       records += part + little_endian(masked_crc32c(part));

@@ -24,6 +24,7 @@ std::string tar_bytes(const Members& members);
 Members webdataset_members(const std::vector<Picture>& pictures);
 
 /// With ImageNet's feature names.
-std::string tfrecord_bytes(const std::vector<Picture>& pictures, int first_label = 1);
+std::string tfrecord_bytes(const std::vector<Picture>& pictures, int first_label = 1,
+                           const std::string& label_key = "image/class/label");
 
 }  // namespace lockstep::test

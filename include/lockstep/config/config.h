@@ -190,6 +190,7 @@ struct ImageFilesConfig {
   double eval_fraction = 0;
   ImagePipeline pipeline;
   std::vector<std::string> class_names;  ///< The model's.
+  std::optional<int64_t> classes;        ///< Likewise.
   std::optional<int64_t> first_label;
   std::optional<int64_t> workers;
   std::optional<int64_t> max_damaged;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "lockstep/core/random.h"
 #include "lockstep/text/tokenizer.h"
@@ -46,8 +47,17 @@ struct Sampling {
 /// `uniform` lies between 0 and 1.
 Token sample_token(std::span<const float> logits, const Sampling& sampling, double uniform);
 
+/// Any of them ends a text, and is its last token.
+using StopTokens = std::set<Token>;
+
+/// The end of text alone, if the tokenizer has one.
+inline StopTokens stop_tokens_of(const Tokenizer& tokenizer) {
+  const std::optional<Token> end = tokenizer.end_of_text();
+  return end ? StopTokens{*end} : StopTokens{};
+}
+
 /// With no more prompts than the model has sequences.
-void sample_continuations(Continuer& model, std::span<const Prompt> prompts, std::optional<Token> end_of_text,
+void sample_continuations(Continuer& model, std::span<const Prompt> prompts, const StopTokens& stops,
                           const Sampling& sampling, const EmitTokens& emit);
 
 struct BeamSearch {
@@ -56,7 +66,7 @@ struct BeamSearch {
 };
 
 /// Each prompt takes `beams` of the model's sequences. It ends as transformers' does without early_stopping.
-void search_continuations(Continuer& model, std::span<const Prompt> prompts, std::optional<Token> end_of_text,
+void search_continuations(Continuer& model, std::span<const Prompt> prompts, const StopTokens& stops,
                           const BeamSearch& search, const EmitTokens& emit);
 
 }  // namespace lockstep

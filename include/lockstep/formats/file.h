@@ -74,6 +74,13 @@ bool is_present(const std::filesystem::path& path);
 /// Refuses a missing file, and a folder or a pipe.
 void require_plain_file(const std::filesystem::path& path);
 
+/// Refuses the few lines that Git leaves in the place of a large file that it has not fetched. `start` is its first
+/// bytes.
+void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view start);
+
+/// Refuses a link that leads nowhere, which would otherwise pass for a file that is missing.
+void refuse_broken_link(const std::filesystem::path& path);
+
 /// Whether a file or folder of this name is hidden, or is what a system leaves in users' folders.
 bool is_hidden_name(std::string_view name);
 

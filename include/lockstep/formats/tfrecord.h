@@ -27,6 +27,7 @@ struct ImageExample {
   std::optional<std::string> encoded;
   std::optional<int64_t> label;
   std::string class_name;
+  bool counts_from_zero = false;  ///< The label is under TFDS's key.
 };
 
 /// `record` has its frame. Refuses, with the cause alone, one whose data is damaged.

@@ -4,6 +4,7 @@
 
 #include "lockstep/config/config.h"
 #include "lockstep/formats/safetensors.h"
+#include "lockstep/hub/heritage.h"
 #include "lockstep/text/tokenizer.h"
 
 namespace lockstep::hub {
@@ -14,6 +15,7 @@ struct Export {
   TensorTypes tensors;
   std::function<std::vector<float>(const std::string& name)> read;
   const Tokenizer* tokenizer = nullptr;
+  Heritage heritage;
 };
 
 struct ExportOptions {

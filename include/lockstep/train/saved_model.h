@@ -5,6 +5,7 @@
 
 #include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/hub/folder.h"
+#include "lockstep/hub/heritage.h"
 
 namespace lockstep {
 
@@ -22,6 +23,8 @@ class SavedModel {
   /// One of these two is null.
   const Checkpoint* checkpoint() const { return checkpoint_ ? &*checkpoint_ : nullptr; }
   const hub::ModelFolder* hub_folder() const { return hub_ ? &*hub_ : nullptr; }
+
+  hub::Heritage heritage() const;
 
   /// Refuses, naming the tensors, another architecture. Returns those of the head, and of prompts that this
   /// model lacks, if they differ and may.

@@ -9,6 +9,9 @@ namespace lockstep {
 /// That of a run folder, a checkpoint or a Hugging Face folder, or the tokenizer's own file.
 std::optional<TokenizerFiles> tokenizer_at(const Path& path);
 
+/// True also if the model has none that can be read.
+bool is_tokenizer_of(const Path& model, const TokenizerFiles& files);
+
 std::optional<TokenizerFiles> tokenizer_of(const SavedModel& model);
 
 /// The one that `data.tokenizer` names, or else that of `model.pretrained`. Sentence pairs that have none get a newly

@@ -25,6 +25,8 @@ class FirstWeights {
   /// Refuses a pretrained model that does not fit the plan, but for its head.
   FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster);
   void load(Replica& replica) const;
+  /// The pretrained model's, for a run that has this tokenizer. It is not collective, and only rank 0 gets any.
+  hub::Heritage heritage(const TokenizerFiles& tokenizer) const;
 
  private:
   const Config& config_;

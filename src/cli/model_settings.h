@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lockstep/train/saved_model.h"
+
+/// Which settings may change a model that has been trained. `predict`, `eval` and `export` all go by this.
+namespace lockstep::cli {
+
+/// The settings, with an image's size stated both for the model and for the data.
+std::vector<Setting> with_one_image_size(std::vector<Setting> settings, const Config& saved);
+
+/// Refuses a change to the model, but for its context, its classes' names and how images reach it.
+void refuse_another_model(const SavedModel& model, const Config& config);
+
+/// For a command that reads no data set: the model's config with the settings. Refuses keys of `data`.
+Config config_without_data(const SavedModel& model, std::vector<Setting> settings);
+
+}  // namespace lockstep::cli

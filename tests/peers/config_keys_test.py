@@ -1,0 +1,84 @@
+"""Whatever a config.json says, Lockstep computes what transformers computes, or refuses the folder."""
+
+import json
+import subprocess
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from support import LOGIT_TOLERANCE, PROGRAM, write_json
+
+LINE = b"the quick brown fox jumps over the lazy dog"
+SIZES = {"vocab_size": 256, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+SIZES |= {"max_position_embeddings": 64, "initializer_range": 0.2}
+GROUPED = {"intermediate_size": 48, "num_key_value_heads": 1}
+CONFIGS = {
+    "gpt2": transformers.GPT2Config(**SIZES, bos_token_id=0, eos_token_id=0),
+    "llama": transformers.LlamaConfig(**SIZES, **GROUPED),
+    "mistral": transformers.MistralConfig(**SIZES, **GROUPED),
+}
+# Keys that transformers obeys, and does not write.
+UNWRITTEN = {"is_causal": False, "partial_rotary_factor": 0.5, "rope_theta": 100, "sliding_window": 8}
+UNWRITTEN |= {"num_attention_heads": 4, "rope_scaling": {"rope_type": "linear", "factor": 4.0}}
+
+
+def other_value(value):
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int):
+        return value // 2
+    return 0.3 if isinstance(value, float) else "relu" if isinstance(value, str) else 4
+
+
+def our_logits(folder):
+    """None if it is refused."""
+    (folder / "line.txt").write_bytes(LINE)
+    output = folder.parent / "logits.safetensors"
+    flags = ["--layer", "head", "--pool", "none", "--tokenizer", "bytes", "--device", "cpu", "--precision", "f32"]
+    done = subprocess.run(
+        [PROGRAM, "embed", folder, folder / "line.txt", "--output", output, *flags], capture_output=True
+    )
+    assert done.returncode in (0, 2), done.stderr
+    return load_file(output)["head"].clone() if done.returncode == 0 else None
+
+
+@torch.no_grad()
+def their_logits(folder):
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    return model(torch.tensor([list(LINE)]), return_dict=True).logits[0]
+
+
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_each_key_in_turn(kind, tmp_path):
+    folder = tmp_path / "model"
+    transformers.AutoModelForCausalLM.from_config(CONFIGS[kind]).save_pretrained(folder)
+    saved = json.loads((folder / "config.json").read_text())
+    changes = [(key, other_value(value)) for key, value in CONFIGS[kind].to_dict().items()] + list(UNWRITTEN.items())
+    compared, wrong = 0, []
+    for key, value in changes:
+        write_json(folder / "config.json", {**saved, key: value})
+        if (ours := our_logits(folder)) is None:
+            continue
+        try:
+            theirs = their_logits(folder)
+        except Exception:  # transformers takes no such folder, so there is nothing to agree with.
+            continue
+        compared += 1
+        if (ours - theirs).abs().max() > LOGIT_TOLERANCE:
+            wrong.append(key)
+    assert not wrong
+    assert compared >= 10
+
+
+@pytest.mark.parametrize("has_table", [True, False], ids=["own head", "head alone"])
+def test_a_head_beside_or_for_the_tied_table(has_table, tmp_path):
+    folder = tmp_path / "model"
+    transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(**SIZES, **GROUPED, tie_word_embeddings=True)
+    ).save_pretrained(folder)
+    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
+    tensors["lm_head.weight"] = torch.randn(256, 32) if has_table else tensors.pop("model.embed_tokens.weight")
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    assert (our_logits(folder) - their_logits(folder)).abs().max() < LOGIT_TOLERANCE
