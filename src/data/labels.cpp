@@ -59,7 +59,7 @@ FindLabel labels_by_synset(const std::vector<std::string>& names) {
 
 /// The first way to label the folders that suits all of them: by name, by synset or by number.
 FindLabel choose_labelling(const ImageIndex& index, const std::vector<std::string>& names) {
-  const FindLabel by_name = std::bind_front(&LabelsByName::find, LabelsByName(names));
+  FindLabel by_name = std::bind_front(&LabelsByName::find, LabelsByName(names));
   // Where the names are numbers themselves, folder 7 is the class that is called 07, or none.
   const bool named_by_numbers = std::ranges::all_of(names, is_number);
   std::map<std::int32_t, std::int32_t> labels;
@@ -104,8 +104,8 @@ std::vector<std::string> classes_of_folders(const ImageIndex& index, std::option
   }
   const int64_t needed = number_in(names.back()).value() + 1;
   if (needed > classes.value_or(std::max(kUsualMostClasses, 2 * std::ssize(names)))) return names;
-  std::vector<std::string> by_number;
-  for (int64_t label = 0; label < classes.value_or(needed); ++label) by_number.push_back(std::to_string(label));
+  std::vector<std::string> by_number(classes.value_or(needed));
+  for (std::size_t label = 0; label < by_number.size(); ++label) by_number[label] = std::to_string(label);
   for (const std::string& name : names) by_number[number_in(name).value()] = name;
   return by_number;
 }

@@ -49,7 +49,7 @@ bool is_idle(const std::string& name, const ModelConfig& model) {
 /// A model that was saved without its head lacks the first part of each name, and a tied table may be stored as the
 /// head.
 std::string name_in(const TensorTypes& tensors, const std::string& name) {
-  const std::string bare = name.substr(name.find('.') + 1);
+  std::string bare = name.substr(name.find('.') + 1);
   if (tensors.contains(name)) return name;
   if (tensors.contains(bare)) return bare;
   return (bare == "wte.weight" || bare == "embed_tokens.weight") && tensors.contains(kHead) ? kHead : name;

@@ -200,9 +200,8 @@ class RemedySearch {
 };
 
 std::string find_remedy(const JobPlan& plan, const Task& task, const Target& target, int64_t memory_bytes) {
-  const std::string hopeless =
-      fmt::format("no setting makes it fit, so use a smaller model, smaller samples or {}",
-                  target.has_own_memory() ? "a card with more memory" : "fewer ranks on each host");
+  std::string hopeless = fmt::format("no setting makes it fit, so use a smaller model, smaller samples or {}",
+                                     target.has_own_memory() ? "a card with more memory" : "fewer ranks on each host");
   // Whatever the settings, each rank has the weights, and the gradients of those that train, in f32.
   const int64_t gradients =
       plan.options.purpose == Purpose::kTraining ? plan.parameter_count(/*trainable_only=*/true) : 0;

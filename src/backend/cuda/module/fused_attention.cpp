@@ -1,6 +1,7 @@
 #include "backend/cuda/module/fused_attention.h"
 
 #include <cmath>
+#include <ranges>
 
 #include "lockstep/core/error.h"
 
@@ -102,11 +103,11 @@ void set_up_attention(Trial& trial, const AttentionLayout& layout) {
 void FusedAttention::decide(std::span<const Launch> launches) {
   const Options::Attention wish = target_.options().attention;
   // From the end, since a backward pass is the likelier to be refused, and planning either pass takes seconds.
-  for (auto launch = launches.rbegin(); launch != launches.rend(); ++launch) {
-    if (!is_one_of<Forward, Backward>(launch->op)) continue;
-    const AttentionLayout layout(launch->op, types_of(launch->inputs), target_);
+  for (const Launch& launch : launches | std::views::reverse) {
+    if (!is_one_of<Forward, Backward>(launch.op)) continue;
+    const AttentionLayout layout(launch.op, types_of(launch.inputs), target_);
     if (on_own_kernel_.contains(describe(layout))) continue;
-    const std::string obstacle = at_place(launch->path, [&] { return find_obstacle(*launch, layout); });
+    const std::string obstacle = at_place(launch.path, [&] { return find_obstacle(launch, layout); });
     if (obstacle.empty()) continue;
     if (wish == Options::Attention::kCudnn) refuse_forced_cudnn(obstacle);
     on_own_kernel_.insert(describe(layout));
