@@ -45,7 +45,7 @@ target_include_directories(cuda_host_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 lockstep_tests(formats lockstep_formats)
 lockstep_tests(image lockstep_image)
 target_include_directories(image_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")  # To reach each instruction set.
-lockstep_tests(text lockstep_text)
+lockstep_tests(text lockstep_text LibArchive::LibArchive)
 lockstep_tests(data lockstep_data)
 lockstep_tests(decode lockstep_decode lockstep_backend_cpu)
 lockstep_tests(checkpoint lockstep_checkpoint)

@@ -178,14 +178,15 @@ void add_generate(CLI::App& app, Arguments& arguments) {
 void add_tokenize(CLI::App& app, Arguments& arguments) {
   CLI::App* command =
       add_plain_command(app, arguments, "tokenize", "Turn text into token files, or train a vocabulary", run_tokenize);
-  command->add_option("FILE", arguments.files, "Text or JSON Lines, gzipped or not, or folders of them")->required();
+  command->add_option("FILE", arguments.files, "Text or JSON records, compressed or not, or folders of them")
+      ->required();
   command->add_option("--output", arguments.output_file, "The file to write")->type_name("PATH")->required();
   CLI::App* work = command->add_option_group("Work")->require_option(1);
   add_tokenizer(*work, arguments);
   work->add_option("--train-vocabulary", arguments.vocabulary, "Train a SentencePiece model of this many pieces")
       ->type_name("N")
       ->check(from_one_to(10'000'000));
-  add_text(*command, "--field", arguments.field, "Read every file as JSON Lines, with the text under this key");
+  add_text(*command, "--field", arguments.field, "Read every file as JSON records, with the text under this key");
   command->add_option("--shard-tokens", arguments.shard_tokens, "The most tokens in a file")
       ->check(from_one_to(std::numeric_limits<std::int32_t>::max()))
       ->capture_default_str();

@@ -34,16 +34,16 @@ Data load_source(const TextConfig& config, const std::optional<TokenizerFiles>& 
     TokenShards shards(vocabulary, TokenFileWriter::kMaxTokens, File::anonymous, [&](const File& shard) {
       stream.append({shard, vocabulary});
     });
-    tokenize_corpus({.files = texts, .field = config.field, .memory_limit = memory_limit}, *tokenizer, threads,
-                    [&](std::span<const Token> tokens) {
-                      digest.add(std::as_bytes(tokens));
-                      try {
-                        shards.append(tokens);
-                      } catch (const Error& error) {
-                        refuse("{}; set TMPDIR to a folder with room for the tokens, or use `lockstep tokenize`",
-                               error.what());
-                      }
-                    });
+    tokenize_corpus(
+        {.files = texts, .field = config.field, .all_records = config.field != "text", .memory_limit = memory_limit},
+        *tokenizer, threads, [&](std::span<const Token> tokens) {
+          digest.add(std::as_bytes(tokens));
+          try {
+            shards.append(tokens);
+          } catch (const Error& error) {
+            refuse("{}; set TMPDIR to a folder with room for the tokens, or use `lockstep tokenize`", error.what());
+          }
+        });
     shards.close();
     return stream;
   });

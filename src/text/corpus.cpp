@@ -34,7 +34,15 @@ void list_folder(const std::filesystem::path& folder, std::vector<std::filesyste
     refuse("cannot list {}: {}", folder.string(), error.what());
   }
   if (files.size() == before) refuse("{} holds no files; check the path", folder.string());
-  std::sort(files.begin() + static_cast<std::ptrdiff_t>(before), files.end());
+  const auto first = files.begin() + static_cast<std::ptrdiff_t>(before);
+  std::sort(first, files.end());
+  // Beside files of records, or with the front matter of a card from the hub, a README describes the data set.
+  const bool has_records = std::any_of(first, files.end(), has_json_name);
+  const auto describes_the_set = [&](const fs::path& file) {
+    if (file.parent_path() != (folder / "").parent_path() || in_lower_case(file.stem()) != "readme") return false;
+    return has_records || TextFile(file).peek().starts_with("---\n");
+  };
+  if (files.size() > before + 1) files.erase(std::remove_if(first, files.end(), describes_the_set), files.end());
 }
 
 /// Threads take turns to read a share of the corpus, tokenize it at the same time, and deliver in the order of reading.
@@ -53,6 +61,7 @@ class Pipeline {
       work();
     }
     if (first_error_) std::rethrow_exception(first_error_);
+    empty_records_.finish();
     return total_;
   }
 
@@ -141,6 +150,7 @@ class Pipeline {
   }
 
   void append(const Share& share) {
+    for (const Passage& passage : share.passages) empty_records_.note(passage);
     const bool has_separator = tokenizer_.end_of_text() && tokenizer_.end_of_text() != tokenizer_.start_of_text();
     const bool opens = total_.documents == 0 && share.size.documents > 0;
     const std::span tokens = std::span(share.tokens).subspan(opens && has_separator ? 1 : 0);
@@ -163,6 +173,7 @@ class Pipeline {
   std::condition_variable turn_changed_;
   int64_t turns_delivered_ = 0;
   CorpusSize total_;
+  EmptyRecords empty_records_{corpus_.field};
   std::exception_ptr first_error_;
 };
 
@@ -194,11 +205,16 @@ CorpusSize tokenize_corpus(const Corpus& corpus, const Tokenizer& tokenizer, int
 std::function<bool(std::string&)> lines_of(const Corpus& corpus) {
   const auto whole_lines = [](std::string_view text) { return text.rfind('\n') + 1; };
   return [&corpus, reader = std::make_shared<DocumentReader>(corpus, whole_lines),
+          empty_records = std::make_shared<EmptyRecords>(corpus.field),
           lines = std::make_shared<std::istringstream>()](std::string& line) {
     while (!std::getline(*lines, line)) {
       std::optional<Passage> passage = reader->next();
-      if (!passage) return false;
+      if (!passage) {
+        empty_records->finish();
+        return false;
+      }
       passage->unwrap(corpus.field);
+      empty_records->note(*passage);
       *lines = std::istringstream(std::move(passage->content));
     }
     return true;

@@ -1,41 +1,53 @@
 #include "text/documents.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
+#include <cmath>
 
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
-#include "lockstep/formats/json_limits.h"
 
 namespace lockstep {
 namespace {
 
-bool is_json_lines(const std::filesystem::path& file) {
-  std::string name = in_lower_case(file.filename().string());
-  if (name.ends_with(".gz")) name.resize(name.size() - 3);
-  return name.find(".jsonl") != std::string::npos || name.ends_with(".ndjson") || name.ends_with(".json");
+std::string place_of(const Passage& record) {
+  return fmt::format("{}: {} {}", record.file->string(), record.layout == RecordLayout::kLines ? "line" : "element",
+                     record.number);
 }
 
 }  // namespace
 
 void Passage::unwrap(const std::string& field) {
-  if (json_line == 0) return;
-  const auto wrong = [&](const std::string& fault) { refuse("{}: line {}: {}", file->string(), json_line, fault); };
-  nlohmann::json object;
+  if (layout == RecordLayout::kNone) return;
   try {
-    check_json_limits(content, {.depth = 64, .values = 1'000'000});
-    object = nlohmann::json::parse(content);
-  } catch (const std::exception& error) {
-    wrong(fmt::format("{:.200}. Each line must be one JSON object, in UTF-8", without_library_code(error.what())));
+    RecordText record = text_of_record(content, field);
+    content = std::move(record.text);
+    if (!record.has_field) keys_but_no_field = std::move(record.keys);
+  } catch (const Error& error) {
+    refuse("{}: {}", place_of(*this), error.what());
   }
-  if (object.is_array()) wrong("it is an array; write each of its objects on a line, as `jq -c .[]` does");
-  if (!object.contains(field) || !object[field].is_string()) {
-    wrong(fmt::format(R"(it has no text under "{}"; name the right key in data.field or --field)", field));
+}
+
+void EmptyRecords::note(const Passage& passage) {
+  if (passage.file != file_) {
+    end_file();
+    file_ = passage.file;
+    keys_but_no_field_ = passage.keys_but_no_field;
   }
-  content = std::move(object[field].get_ref<std::string&>());
-  json_line = 0;
+  if (!passage.keys_but_no_field) keys_but_no_field_.reset();
+  if (passage.layout != RecordLayout::kNone && passage.content.empty() && count_++ == 0) first_ = place_of(passage);
+}
+
+void EmptyRecords::finish() {
+  end_file();
+  if (count_ > 0)
+    log::warn(R"(left out {} with no text under "{}", such as {})", count_of(count_, "record"), field_, first_);
+}
+
+void EmptyRecords::end_file() {
+  if (!keys_but_no_field_) return;
+  refuse(R"(no record of {} has the key "{}", and the first has {}; name the right one in data.field or --field)",
+         file_->string(), field_, keys_but_no_field_->empty() ? "none" : *keys_but_no_field_);
 }
 
 DocumentReader::DocumentReader(const Corpus& corpus, TextFile::Measure measure)
@@ -51,7 +63,7 @@ std::optional<Passage> DocumentReader::next() {
   for (; index_ < corpus_.files.size(); ++index_) {
     if (!file_) {
       file_.emplace(corpus_.files[index_]);
-      json_lines_ = corpus_.all_json_lines || is_json_lines(corpus_.files[index_]);
+      layout_ = layout_of(file_->peek(), corpus_.field, corpus_.all_records || has_json_name(corpus_.files[index_]));
       pieces_of_file_ = 0;
     }
     report_progress();
@@ -64,7 +76,8 @@ std::optional<Passage> DocumentReader::next() {
 
 std::optional<Passage> DocumentReader::next_in_file() {
   const std::filesystem::path* path = &corpus_.files[index_];
-  if (!json_lines_) {
+  if (layout_ == RecordLayout::kArray) return next_element();
+  if (layout_ == RecordLayout::kNone) {
     std::optional<std::string> text = file_->next(measure_);
     if (!text) return {};
     return Passage{std::move(*text), pieces_of_file_++ > 0, path};
@@ -72,9 +85,25 @@ std::optional<Passage> DocumentReader::next_in_file() {
   while (std::optional<std::string> line = file_->next_line()) {
     ++pieces_of_file_;
     if (line->find_first_not_of(" \t\r") != std::string::npos)
-      return Passage{std::move(*line), false, path, pieces_of_file_};
+      return Passage{std::move(*line), false, path, layout_, pieces_of_file_};
   }
   return {};
+}
+
+std::optional<Passage> DocumentReader::next_element() {
+  const std::filesystem::path* path = &corpus_.files[index_];
+  const std::string piece = file_->next(through_next_element).value_or("");
+  const std::size_t start = std::min(piece.find('{'), piece.size());
+  std::string before = piece.substr(0, start);
+  std::erase_if(before, [](char letter) { return std::isspace(static_cast<unsigned char>(letter)) != 0; });
+  const bool is_first = pieces_of_file_++ == 0;
+  if (start == piece.size() && before == (is_first ? "[]" : "]")) return {};
+  Passage element{piece.substr(start), false, path, layout_, pieces_of_file_};
+  if (start == piece.size() || before != (is_first ? "[" : ",")) {
+    refuse("{}: the file must be one whole array of objects, or have an object on each line; it may be cut short",
+           place_of(element));
+  }
+  return element;
 }
 
 void DocumentReader::report_progress() {

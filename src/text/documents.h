@@ -2,6 +2,7 @@
 
 #include "lockstep/text/corpus.h"
 #include "lockstep/text/text_file.h"
+#include "text/json_records.h"
 
 namespace lockstep {
 
@@ -10,10 +11,32 @@ struct Passage {
   std::string content;
   bool continues = false;
   const std::filesystem::path* file = nullptr;
-  int64_t json_line = 0;  ///< Above 0 while `content` is that line of JSON Lines.
+  RecordLayout layout = RecordLayout::kNone;
+  int64_t number = 0;                            ///< Of a record's line or element, from 1.
+  std::optional<std::string> keys_but_no_field;  ///< Set by unwrap().
 
-  /// Leaves only the text in `content`. Apart from reading, so that other threads can do it.
+  /// Leaves only the text in `content`. Apart from reading, so that other threads can do it. Call it once.
   void unwrap(const std::string& field);
+};
+
+/// Counts the records that have no text, in the order of reading.
+class EmptyRecords {
+ public:
+  explicit EmptyRecords(const std::string& field) : field_(field) {}
+
+  /// After its unwrap(). Refuses the file before, if none of its records had the field.
+  void note(const Passage& passage);
+  /// Likewise for the last file, and warns of the count.
+  void finish();
+
+ private:
+  void end_file();
+
+  const std::string& field_;
+  const std::filesystem::path* file_ = nullptr;
+  std::optional<std::string> keys_but_no_field_;  // While no record of this file has had it.
+  int64_t count_ = 0;
+  std::string first_;
 };
 
 /// A corpus from start to end.
@@ -27,13 +50,14 @@ class DocumentReader {
 
  private:
   std::optional<Passage> next_in_file();
+  std::optional<Passage> next_element();
   void report_progress();
 
   const Corpus& corpus_;
   TextFile::Measure measure_;
   std::size_t index_ = 0;
   std::optional<TextFile> file_;
-  bool json_lines_ = false;
+  RecordLayout layout_ = RecordLayout::kNone;
   int64_t pieces_of_file_ = 0;
 
   double total_bytes_ = 0;

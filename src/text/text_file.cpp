@@ -19,9 +19,8 @@ using namespace std::string_view_literals;
 
 void refuse_unless_text(std::string_view start, const std::string& name) {
   refuse_lfs_pointer(name, start);
-  for (const std::string_view archive :
-       {"\xFD\x37zXZ"sv, "BZh91AY"sv, "\x28\xB5\x2F\xFD"sv, "PK\x03\x04"sv, "7z\xBC\xAF"sv}) {
-    if (start.starts_with(archive)) refuse("{} is compressed, and only gzip can be read; unpack it", name);
+  for (const std::string_view archive : {"PK\x03\x04"sv, "7z\xBC\xAF"sv}) {
+    if (start.starts_with(archive)) refuse("{} is an archive of files; unpack it", name);
   }
   const auto convert = [&](const char* encoding) {
     refuse("{0} is {1}; save it as UTF-8, or convert it with `iconv -f {1} -t UTF-8`", name, encoding);
@@ -40,9 +39,7 @@ void refuse_unless_text(std::string_view start, const std::string& name) {
 
 }  // namespace
 
-TextFile::TextFile(const std::filesystem::path& path) : name_(path.string()), reader_(path, /*may_be_pipe=*/true) {
-  read_more();
-}
+TextFile::TextFile(const std::filesystem::path& path) : name_(path.string()), reader_(path) { read_more(); }
 
 void TextFile::read_more() {
   constexpr std::size_t kChunkBytes = 256 * 1024;

@@ -180,7 +180,7 @@ TEST_F(Language, InputsThatWouldBeMisreadAreNamed) {
   };
   EXPECT_THAT(tokenize("latin1.txt", "gr\xFC\xDF dich").error(), HasSubstr("latin1.txt is not UTF-8 from byte 2"));
   EXPECT_THAT(tokenize("stray.txt", "今天 \xFC.").err, HasSubstr("not UTF-8, the first at byte 7"));
-  EXPECT_THAT(tokenize("array.json", R"([{"text": "a"}])").error(), HasSubstr("it is an array"));
+  EXPECT_THAT(tokenize("array.json", R"(["a", "b"])").error(), HasSubstr("array of objects"));
   scratch.write(".lockstep-tmp-t.bin-left", "");
   EXPECT_EQ(tokenize("lines", "{\"t\": \"a\"}\n{\"t\": \"bc\"}", {"--field", "t"}).result()["bytes"], 3);
   EXPECT_FALSE(fs::exists(scratch / ".lockstep-tmp-t.bin-left"));

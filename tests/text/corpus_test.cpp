@@ -1,5 +1,10 @@
 #include "lockstep/text/corpus.h"
 
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <random>
+
 #include "lockstep/text/text_file.h"
 #include "support/files.h"
 
@@ -52,6 +57,77 @@ TEST_F(TextCorpus, FilesFoldersAndJsonLinesGiveTheSameDocuments) {
   EXPECT_EQ(text_of({lines}), "o\rne\n|two\n|é");
 }
 
+TEST_F(TextCorpus, RecordsGiveTheSameDocumentsInAnyLayoutAndUnderAnyName) {
+  std::mt19937 random(1);
+  const std::vector<std::pair<std::string, std::string>> parts{{"a", "a"},
+                                                               {"}", "}"},
+                                                               {"{", "{"},
+                                                               {"],[", "],["},
+                                                               {R"(\")", "\""},
+                                                               {R"(\\)", "\\"},
+                                                               {R"(\n)", "\n"},
+                                                               {"NaN", "NaN"},
+                                                               {R"(\ud83d\ude00)", "\U0001F600"},
+                                                               {R"(\ud83d.)", "\uFFFD."},
+                                                               {R"(\\ud83d)", R"(\ud83d)"}};
+  std::string expected;
+  std::string lines;
+  std::string array = " [";
+  for (int number = 0; number < 8000; ++number) {
+    std::string record = R"({"score": -Infinity, "more": {"x": [NaN, {}]}, "text": ")";
+    expected += number > 0 ? "|" : "";
+    for (int length = 1 + static_cast<int>(random() % 6); length > 0; --length) {
+      const auto& [written, read] = parts[random() % parts.size()];
+      record += written;
+      expected += read;
+    }
+    lines += record + "\"}\n" + (number % 100 == 0 ? "{\"text\": null}\n{\"title\": 1}\n" : "");
+    array += (number > 0 ? ",\n  " : "") + record + "\"\n}";
+  }
+  for (const char* name : {"a.json", "part-00000", "rows.txt.gz"}) {
+    EXPECT_TRUE(text_of({scratch.write(name, array + "]\n")}, 3) == expected) << name;
+    testing::internal::CaptureStderr();
+    EXPECT_TRUE(text_of({scratch.write(name, lines)}, 3) == expected) << name;
+    EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("left out 160 records"));
+  }
+  const std::string two = R"([{"text": "a"}, {"text": "b"}])";
+  for (std::size_t size = 1; size < two.size(); ++size)
+    EXPECT_THAT(refusal("cut.json", two.substr(0, size)), HasSubstr("cut.json"));
+  const std::string prose = "{\"text\" is a key}\nof JSON";
+  EXPECT_EQ(text_of({scratch.write("prose", prose)}), prose);
+}
+
+TEST_F(TextCorpus, ZstdXzAndBzip2AreUnpackedAndRefusedWhenCut) {
+  std::string text;
+  for (int number = 0; number < 60'000; ++number) text += std::to_string(number) + "\n";
+  for (const auto filter :
+       {archive_write_add_filter_zstd, archive_write_add_filter_xz, archive_write_add_filter_bzip2}) {
+    std::string packed(text.size(), '\0');
+    std::size_t size = 0;
+    const std::unique_ptr<archive, int (*)(archive*)> writer(archive_write_new(), archive_write_free);
+    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(), archive_entry_free);
+    filter(writer.get());
+    archive_write_set_format_raw(writer.get());
+    archive_write_open_memory(writer.get(), packed.data(), packed.size(), &size);
+    archive_entry_set_filetype(entry.get(), AE_IFREG);
+    archive_write_header(writer.get(), entry.get());
+    archive_write_data(writer.get(), text.data(), text.size());
+    ASSERT_EQ(archive_write_close(writer.get()), ARCHIVE_OK);
+    packed.resize(size);
+    EXPECT_TRUE(text_of({scratch.write("two", packed + packed)}) == text + text);
+    for (const std::size_t cut : {size / 2, size - 1})
+      EXPECT_THAT(refusal("cut", packed.substr(0, cut)), HasSubstr("cut short"));
+  }
+}
+
+TEST_F(TextCorpus, ADataSetsReadmeIsNoDocument) {
+  scratch.write("notes/README.md", "read me");
+  scratch.write("notes/z.txt", "z");
+  EXPECT_EQ(text_of({scratch / "notes"}), "read me|z");
+  scratch.write("notes/data/train.jsonl", R"({"text": "row"})");
+  EXPECT_EQ(text_of({scratch / "notes/"}), "row|z");
+}
+
 TEST_F(TextCorpus, EachDocumentStartsAsTransformersWouldStartIt) {
   const auto llama = stored_tokenizer("llama3.json");
   std::vector expected{*llama->start_of_text()};
@@ -88,14 +164,17 @@ TEST_F(TextCorpus, NamesTheEncodingOrTheLineThatItCannotRead) {
   EXPECT_THAT(refusal("a.txt.gz", "\0h\0i"s), HasSubstr("a.txt.gz is UTF-16BE"));
   EXPECT_THAT(refusal("a.txt", "\xFF\xFE\0\0h\0\0\0"s), HasSubstr("UTF-32"));
   EXPECT_THAT(refusal("a.png", "\x89PNG\0\0\0"s), HasSubstr("not text"));
-  EXPECT_THAT(refusal("a.txt.zst", "\x28\xB5\x2F\xFD"), HasSubstr("unpack it"));
+  EXPECT_THAT(refusal("a.txt.zst", "\x28\xB5\x2F\xFD"), HasSubstr("cut short"));
+  EXPECT_THAT(refusal("a.zip", "PK\x03\x04"), HasSubstr("unpack it"));
 
   std::string lines;
   for (int line = 1; line < 50'000; ++line) lines += "{\"text\": \"a\"}\n";
-  EXPECT_THAT(refusal("a.jsonl", lines + "{\"content\": \"a\"}\n" + lines + "["),
+  EXPECT_THAT(refusal("a.jsonl", lines + "{\"text\": 3}\n" + lines + "["),
               AllOf(HasSubstr("a.jsonl: line 50000"), HasSubstr("data.field")));
-  EXPECT_THAT(refusal("a.json", "[\n{\"text\": \"a\"}\n]"), HasSubstr("Each line must be one JSON object"));
-  EXPECT_THAT(refusal("a.jsonl", std::string(100'000, '[')), HasSubstr("nested"));
+  EXPECT_THAT(refusal("a.json", "{\n\"text\": \"a\"}\n"), HasSubstr("Each record must be one JSON object"));
+  EXPECT_THAT(refusal("a.jsonl", "{\"a\": " + std::string(100'000, '[')), HasSubstr("nested"));
+  EXPECT_THAT(refusal("a.jsonl", R"({"headline": "a", "abstract": "b"})"),
+              HasSubstr(R"(the first has "abstract", "headline")"));
 }
 
 TEST(Utf8, HoldsBackOnlyACharacterThatCanStillBeCompleted) {

@@ -8,16 +8,16 @@
 /// Text of any size, which is never in memory as a whole.
 namespace lockstep {
 
-/// A file is a document, except that in JSON Lines (.jsonl, .ndjson or .json, and perhaps .gz) each line is.
+/// A file is a document, except that in JSON Lines or a JSON array each object is.
 struct Corpus {
   std::vector<std::filesystem::path> files;
-  std::string field;                                           ///< The key of a line's text.
-  bool all_json_lines = false;                                 ///< Whatever the files' names.
+  std::string field;                                           ///< The key of an object's text.
+  bool all_records = false;                                    ///< No file is plain text, whatever it looks like.
   int64_t memory_limit = std::numeric_limits<int64_t>::max();  ///< A passage that would need more is refused.
 };
 
 /// The paths in their order, with each folder replaced by the files at any depth within it, sorted, but for hidden
-/// ones.
+/// ones and a data set's README.
 std::vector<std::filesystem::path> list_files(const std::vector<std::filesystem::path>& paths);
 
 struct CorpusSize {

@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-#include "lockstep/formats/gzip_reader.h"
+#include "lockstep/formats/unpacking_reader.h"
 
 namespace lockstep {
 
-/// A file or pipe of text, gzipped or not, piece by piece. What depends on the editor that saved it is dropped: a
+/// A file or pipe of text, compressed or not, piece by piece. What depends on the editor that saved it is dropped: a
 /// byte-order mark, and the CR of a CRLF.
 class TextFile {
  public:
@@ -25,6 +25,9 @@ class TextFile {
   /// Without its line break.
   std::optional<std::string> next_line();
 
+  /// What has been read and not yet given out. At first that is 256 KiB, or the whole of a shorter file.
+  std::string_view peek() const { return std::string_view(buffer_).substr(start_); }
+
   /// Of the file as it is stored.
   int64_t bytes_read() const { return reader_.position(); }
 
@@ -33,7 +36,7 @@ class TextFile {
   void check_encoding(std::string_view more);
 
   std::string name_;
-  GzipReader reader_;
+  UnpackingReader reader_;
   std::string buffer_;
   std::size_t start_ = 0;  // Of what is still to be given out.
   std::string unchecked_;  // The start of a character.
