@@ -1,9 +1,9 @@
-"""scripts/slurm/train.sbatch, under a Slurm of its own where one is installed. Usage: slurm_test.py PROGRAM"""
+"""scripts/slurm/train.sbatch, alone and under a Slurm of its own. Usage: slurm_test.py PROGRAM [Alone | UnderSlurm]"""
 
 import json
 import os
 import re
-import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -37,23 +37,60 @@ NodeName=node NodeAddr=127.0.0.1 CPUs=4
 PartitionName=all Nodes=node Default=YES
 """
 
-# The daemons have a network of their own, and all that they start ends with the namespace's first process.
+# The daemons have a network and shared memory of their own. All that they start ends with the namespace's first process,
+# which ends when its input is closed.
 NAMESPACES = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
 BOOT = """
 hostname node
 mount --bind hosts /etc/hosts
+mount -t tmpfs none /dev/shm
 ip link set lo up
 ip link add wire type veth
 ip address add 192.0.2.1/24 dev wire
-slurmctld
-slurmd
+slurmctld </dev/null
+slurmd </dev/null
 echo booted
-exec sleep 250
+exec cat
 """
+ENDLESS_JOB = {
+    "model": {"type": "resnet", "depth": 8},
+    "data": {"type": "fake", "image_size": 6},
+    "train": {"steps": 10**9, "batch_size": 4, "eval_every": 0},
+    "output_dir": "run-${SLURM_ARRAY_TASK_ID}",
+}
 
 
-class Ranks(unittest.TestCase):
-    def test_they_are_the_tasks_however_slurm_tells_of_them(self):
+class Alone(unittest.TestCase):
+    def test_the_last_task_of_an_array_saves_requeues_itself_alone_and_resumes(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        scontrol = Path(folder.name, "scontrol")
+        scontrol.write_text('#!/bin/sh\necho scontrol "$@"\n')
+        scontrol.chmod(0o755)
+        Path(folder.name, "job.json").write_text(json.dumps(ENDLESS_JOB))
+        environment = {**os.environ, "PATH": f"{folder.name}:{os.environ['PATH']}", "LOCKSTEP": str(PROGRAM)}
+        environment |= {"SLURM_JOB_ID": "7", "SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "1"}
+        environment |= {"SLURM_NTASKS": "1", "SLURM_JOB_NUM_NODES": "1"}
+        for restarts in range(2):
+            with subprocess.Popen(
+                ["bash", SCRIPT, "job.json", "--fresh", "--device", "cpu", "--threads", "1"],
+                cwd=folder.name,
+                env={**environment, "SLURM_RESTART_COUNT": str(restarts)},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            ) as slot:
+                log = ""
+                while " loss " not in log and (line := slot.stdout.readline()):
+                    log += line
+                slot.send_signal(signal.SIGUSR1)
+                log += slot.stdout.read()
+            self.assertEqual(slot.returncode, 75, log)
+            self.assertTrue(log.endswith("scontrol requeue 7_1\n"), log)
+            self.assertEqual("resuming from step" in log, restarts > 0, log)
+
+    def test_the_ranks_are_the_tasks_however_slurm_tells_of_them(self):
         for variables, ranks in [
             ({"SLURM_NTASKS": "6", "SLURM_TASKS_PER_NODE": "4(x2)"}, 6),
             ({"SLURM_TASKS_PER_NODE": "8(x2)"}, 16),
@@ -71,10 +108,6 @@ class Ranks(unittest.TestCase):
 
 class UnderSlurm(unittest.TestCase):
     def setUp(self):
-        if not all(map(shutil.which, ["slurmctld", "slurmd", "sbatch", "ip"])):
-            self.skipTest("it needs Debian's slurmctld, slurmd and slurm-client")
-        if subprocess.run([*NAMESPACES, "ip", "link", "add", "type", "veth"], capture_output=True).returncode != 0:
-            self.skipTest("namespaces cannot be made here")
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
@@ -86,13 +119,17 @@ class UnderSlurm(unittest.TestCase):
             "SLURM_CONF": str(self.folder / "slurm.conf"),
             "LOCKSTEP": str(PROGRAM),
             "OMP_WAIT_POLICY": "passive",
+            "TMPDIR": str(self.folder),
         }
         self.node = subprocess.Popen(
-            [*NAMESPACES, "sh", "-ec", BOOT], cwd=self.folder, env=self.environment, stdout=subprocess.PIPE, text=True
+            [*NAMESPACES, "sh", "-ec", BOOT],
+            cwd=self.folder,
+            env=self.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
         )
-        self.addCleanup(self.node.wait)
-        self.addCleanup(self.node.stdout.close)
-        self.addCleanup(self.node.kill)
+        self.addCleanup(self.node.communicate)
         self.assertEqual(self.node.stdout.readline(), "booted\n")
 
     def slurm(self, *command):
@@ -117,13 +154,7 @@ class UnderSlurm(unittest.TestCase):
             time.sleep(0.1)
 
     def test_the_last_task_of_an_array_requeues_itself_alone_and_resumes(self):
-        config = {
-            "model": {"type": "resnet", "depth": 8},
-            "data": {"type": "fake", "image_size": 6},
-            "train": {"steps": 10**9, "batch_size": 4, "eval_every": 0},
-            "output_dir": "run-${SLURM_ARRAY_TASK_ID}",
-        }
-        (self.folder / "job.json").write_text(json.dumps(config))
+        (self.folder / "job.json").write_text(json.dumps(ENDLESS_JOB))
         flags = ["--parsable", "--array", "0-1", "--ntasks-per-node", "2"]
         array = self.slurm("sbatch", *flags, SCRIPT, "job.json", "--device", "cpu", "--threads", "1").strip()
         first, last = f"{array}_0", f"{array}_1"
