@@ -71,7 +71,13 @@ void reduce_buckets(Graph& graph, std::span<const Bucket> buckets) {
   };
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   std::vector<Value> sent;
+  std::size_t arrived = 0;
+  const auto wait_for_all_sent = [&] {
+    for (; arrived < sent.size(); ++arrived) sent[arrived] = add(ops::AllReduceWait{}, {sent[arrived]});
+  };
   for (std::size_t index = 0; index < nodes.size(); ++index) {
+    // Collectives end in the order of their starts, so a layer's own would wait for these anyway.
+    if (nodes[index].op.as<ops::AllReduceWait>() != nullptr) wait_for_all_sent();
     graph.nodes.push_back(std::move(nodes[index]));
     for (const auto& [span, collective, in_bf16] : after_node[index]) {
       Value bucket = read(span);
@@ -79,7 +85,7 @@ void reduce_buckets(Graph& graph, std::span<const Bucket> buckets) {
       sent.push_back(add(ops::AllReduceStart{collective}, {bucket}));
     }
   }
-  for (Value& bucket : sent) bucket = add(ops::AllReduceWait{}, {bucket});
+  wait_for_all_sent();
   for (std::size_t index = 0; index < buckets.size(); ++index) {
     if (buckets[index].in_bf16) add(ops::CopyInto{}, {read(buckets[index].span), sent[index]});
   }

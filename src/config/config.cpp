@@ -17,7 +17,7 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
   const auto output_dir = Section(document, "", {.expand_paths = true}).path("output_dir", default_output_dir);
   Json inherited =
       Json::parse(at_place("model.pretrained", [&] { return describe(*pretrained, output_dir); }))["model"];
-  for (const char* key : {"classes", "class_names", "freeze", "embedding_file"}) inherited.erase(key);
+  for (const char* key : {"classes", "class_names", "freeze", "batch_norm", "embedding_file"}) inherited.erase(key);
   // Shorter samples leave the model as it is.
   if (inherited.contains("context") && inherited["max_context"].is_null())
     inherited["max_context"] = inherited["context"];

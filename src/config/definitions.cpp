@@ -37,6 +37,12 @@ TrainConfig read_train(Section& in, const Config& config) {
   train.timeout_seconds = in.real("timeout_seconds", 300, {.max = 1e7, .above_min = true});
   train.time_limit_minutes = in.optional_real("time_limit_minutes", kPositive);
   train.reproducible = in.flag("reproducible", false);
+  if (const auto* resnet = std::get_if<ResNetConfig>(&config.model);
+      train.reproducible && resnet != nullptr && resnet->batch_norm == ResNetConfig::BatchNorm::kSynchronized) {
+    refuse(
+        R"(model.batch_norm "synchronized" makes its group depend on the ranks, and so cannot combine with {}; set it to "local")",
+        in.name("reproducible"));
+  }
   if (train.reproducible && !train.micro_batch_size) {
     refuse("{} needs a number for {}, since \"auto\" depends on the ranks", in.name("reproducible"),
            in.name("micro_batch_size"));

@@ -39,7 +39,8 @@ ResNetConfig read_resnet(Section& in) {
   if (std::ranges::find(kDepths, depth) == kDepths.end()) {
     refuse("{} must be one of {}, got {}", in.placed_name("depth"), fmt::join(kDepths, ", "), depth);
   }
-  return {depth, read_classifier(in)};
+  const int batch_norm = in.choice("batch_norm", {"auto", "local", "synchronized", "frozen"}, 0);
+  return {depth, static_cast<ResNetConfig::BatchNorm>(batch_norm), read_classifier(in)};
 }
 
 double read_norm_epsilon(Section& in, double fallback) {

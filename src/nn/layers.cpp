@@ -11,6 +11,25 @@
 #include "lockstep/ops/views.h"
 
 namespace lockstep::nn {
+namespace {
+
+/// Gives ops::BatchNorm's outputs, with the statistics of all ranks of the builder's group.
+std::vector<Value> normalize_over_ranks(const Scope& scope, Value x, Value gain, Value bias, Value residual,
+                                        bool relu) {
+  const NormGroup& group = scope.builder().norm_group;
+  const Value rows = real_rows(scope);
+  Value own = scope.emit(ops::BatchNormMoments{}, x, rows);
+  own = scope.emit(ops::Reshape{{1, 1, own.shape().back()}}, own);
+  Value all = scope.emit(ops::Slice{-group.rank, group.ranks}, own);  // [1, ranks, 2 C + 1]
+  all = scope.emit(ops::AllReduceWait{}, scope.emit(ops::AllReduceStart{ops::Collective::kAllGather}, all));
+  const auto merged = scope.emit_all(ops::MergeMoments{.pixels = x.shape().rows() / x.shape()[0]}, all);
+  const Value statistics = merged[ops::MergeMoments::kStatistics];
+  const Value moments = merged[ops::MergeMoments::kMoments];
+  return {scope.emit(ops::BatchNormApply{relu}, x, gain, bias, rows, residual, statistics, moments), statistics,
+          moments};
+}
+
+}  // namespace
 
 Value normalize_images(const Scope& scope, Value images, std::span<const double> mean,
                        std::span<const double> deviation) {
@@ -51,7 +70,8 @@ Value batch_norm(const Scope& scope, Value x, const BatchNorm& options) {
   const State* running_variance = statistic("running_variance", Init::ones());
 
   const auto is_frozen = [&](const char* name) { return scope.builder().is_frozen((scope / name).path()); };
-  if (!scope.training() || (is_frozen("gain") && is_frozen("bias"))) {
+  const NormGroup& group = scope.builder().norm_group;
+  if (!scope.training() || group.frozen || (is_frozen("gain") && is_frozen("bias"))) {
     const Value mean = scope.read(*running_mean);
     const Value variance = scope.read(*running_variance);
     return scope.emit(ops::BatchNormInference{.relu = relu}, x, gain, bias, mean, variance, options.residual);
@@ -61,7 +81,9 @@ Value batch_norm(const Scope& scope, Value x, const BatchNorm& options) {
   if (x.shape().rows() == x.shape()[0] && scope.builder().needs_two_rows.empty()) {
     scope.builder().needs_two_rows = scope.path();
   }
-  const auto outputs = scope.emit_all(ops::BatchNorm{.relu = relu}, x, gain, bias, real_rows(scope), options.residual);
+  const auto outputs =
+      group.ranks > 1 ? normalize_over_ranks(scope, x, gain, bias, options.residual, relu)
+                      : scope.emit_all(ops::BatchNorm{.relu = relu}, x, gain, bias, real_rows(scope), options.residual);
   const auto move_averages = [=](const Scope& update, Value moments, Value control) {
     const Value mean = update.read(*running_mean);
     const Value variance = update.read(*running_variance);

@@ -24,7 +24,7 @@ JobPlan plan_largest(const Task& task, const Target& target, PlanOptions options
     plan = plan_for(ceil_div(share, ceil_div(share, largest)));
   }
   const bool needs_more =
-      options.micro_batch_size == 1 && !plan.needs_two_rows.empty() && task.config.train.batch_size > 1;
+      plan.norm_group_size() == 1 && !plan.needs_two_rows.empty() && task.config.train.batch_size > 1;
   return needs_more ? plan_for(2) : std::move(plan);
 }
 

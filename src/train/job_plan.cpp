@@ -45,6 +45,20 @@ Value output_of(const Graph& graph, const std::string& layer) {
   return *output;
 }
 
+/// Smaller groups cost accuracy (Wu and He 2018), so by default they must not follow from the number of ranks.
+constexpr int64_t kLeastAutomaticNormGroup = 32;
+
+NormGroup choose_norm_group(const Config& config, const PlanOptions& options) {
+  using enum ResNetConfig::BatchNorm;
+  const auto* resnet = std::get_if<ResNetConfig>(&config.model);
+  if (resnet == nullptr || options.purpose != Purpose::kTraining) return {};
+  const bool is_small = !config.train.micro_batch_size && options.micro_batch_size < kLeastAutomaticNormGroup;
+  if (resnet->batch_norm == kSynchronized || (resnet->batch_norm == kAuto && is_small)) {
+    return {.ranks = options.ranks, .rank = options.rank};
+  }
+  return {.frozen = resnet->batch_norm == kFrozen};
+}
+
 class JobPlanner {
  public:
   JobPlanner(const Task& task, const Target& target, JobPlan& plan) : task_(task), target_(target), plan_(plan) {}
@@ -58,6 +72,8 @@ class JobPlanner {
       check_freeze_patterns(task_.config.freeze, plan_.states);
       record_layers(step.graph);
       plan_.needs_two_rows = step.needs_two_rows;
+      // Every batch norm may be frozen.
+      if (step.step_sums.empty()) plan_.norm_group = {.frozen = plan_.norm_group.frozen};
     }
 
     std::vector<NamedSum> summands{{kStepLoss, objective.loss}, {kStepCount, objective.count}};
@@ -133,7 +149,8 @@ class JobPlanner {
             task_.config.train.seed,
             [this](const std::string& parameter) { return is_chosen(task_.config.freeze, parameter); },
             plan_.options.loss_chunk,
-            !plan_.options.layer.empty()};
+            !plan_.options.layer.empty(),
+            plan_.norm_group};
   }
 
   Objective add_forward_pass(Builder& builder, std::size_t bucket) const {
@@ -337,7 +354,7 @@ int64_t JobPlan::sharded_bytes() const {
 }
 
 JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options) {
-  JobPlan plan{.options = options};
+  JobPlan plan{.options = options, .norm_group = choose_norm_group(task.config, options)};
   JobPlanner planner(task, target, plan);
   plan.buckets.resize(task.data.layout.buckets());
   for (std::size_t bucket = plan.buckets.size(); bucket-- > 0;) {

@@ -156,7 +156,7 @@ void Replica::share_failure(const std::exception_ptr& failure) const {
 }
 
 Deal Replica::deal(int64_t batch_size) const {
-  return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank()};
+  return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank(), plan_.norm_group.ranks > 1};
 }
 
 void Replica::send(const std::string& name, std::span<const std::byte> bytes) {

@@ -101,7 +101,7 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
     if (options != plan.options) plan = plan_job(task, target, options);
     if (const auto misfit = explain_misfit(plan, task, target, machine.free_memory_bytes)) refuse("{}", *misfit);
   });
-  const int64_t last_rows = (task.config.train.batch_size - 1) % options.micro_batch_size + 1;
+  const int64_t last_rows = (task.config.train.batch_size - 1) % plan.norm_group_size() + 1;
   if (last_rows == 1 && !plan.needs_two_rows.empty()) {
     log::warn(
         "{} sees one value for each channel in a micro-batch of one sample, and learns nothing from it; choose "
@@ -136,6 +136,10 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
             machine.backend.description(), to_string(plan.options.precision));
   if (plan.options.recompute && !task.config.train.recompute)
     log::info("recomputing activations, so that the job fits");
+  if (plan.norm_group.ranks > 1) {
+    log::info("batch norm is synchronized over the ranks, in groups of {}",
+              std::min(plan.norm_group_size(), task.config.train.batch_size));
+  }
   log::info("{} parameters, micro-batches of {}, at most {} of memory for each rank",
             format_count(plan.parameter_count()), plan.options.micro_batch_size, format_bytes(most_bytes));
   return replica;

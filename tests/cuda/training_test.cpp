@@ -58,6 +58,14 @@ class CudaTraining : public Simulation {
 
 TEST_F(CudaTraining, AResNetMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(resnet_job()); }
 
+TEST_F(CudaTraining, SynchronizedAndFrozenBatchNormMatchTheCpu) {
+  for (const std::string mode : {"synchronized", "frozen"}) {
+    const Words job = resnet_job() + set({"model.batch_norm=" + mode, "train.steps=2"});
+    for (const std::string device : {"cpu", "cuda"}) train(job, device, mode + device);
+    EXPECT_TRUE(agree(mode + "cuda", mode + "cpu")) << mode;
+  }
+}
+
 TEST_F(CudaTraining, AVitAndAPartlyFrozenResNetMatchTheCpu) {
   const Words vit = set(
       {R"(model={"type": "vit", "layers": 1, "heads": 2, "width": 16, "patch": 3})", R"(optimizer={"epsilon": 1e-4})"});

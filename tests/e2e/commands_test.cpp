@@ -137,7 +137,9 @@ TEST_F(Commands, AnOpenMpThreadLimitLowersTheThreadsAndKeepsTheResult) {
 TEST_F(Commands, BatchNormIsNotLeftWithOneValueInSilence) {
   const Words job =
       Words{config("smoke_resnet")} + set({"model.depth=18", "train.batch_size=4", "train.steps=1", "output_dir=null"});
-  EXPECT_EQ(lockstep(Words{"plan", "--json", "--ranks", "4"} + job).result()["micro_batch_size"], 2);
+  const Words plan = Words{"plan", "--json", "--ranks", "4"} + job;
+  EXPECT_EQ(lockstep(plan).result()["micro_batch_size"], 1);  // In a group of 4.
+  EXPECT_EQ(lockstep(plan + set({"model.batch_norm=local"})).result()["micro_batch_size"], 2);
   EXPECT_THAT(lockstep(Words{"train"} + job + set({"train.micro_batch_size=1"})).err,
               HasSubstr("warning: stage3.block0.shortcut.norm sees one value"));
 }

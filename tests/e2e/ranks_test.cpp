@@ -60,6 +60,40 @@ TEST_F(Ranks, AResNetTrainsToTheSameWeightsWithAMicroBatchThatDoesNotDivideTheBa
   EXPECT_GT(largest_difference(alone, train(job + set({"train.micro_batch_size=5"}), 1)), 1e-3);
 }
 
+TEST_F(Ranks, ByDefaultSmallSharesOfABatchAreNormalizedTogether) {
+  const Words job = Words{config("smoke_resnet")} + short_resnet_run() + set({"train.batch_size=5"});
+  const Weights alone = train(job, 1);
+  // The last of four ranks has no sample.
+  for (const int ranks : {2, 4}) EXPECT_LT(largest_difference(alone, train(job, ranks)), kRounding) << ranks;
+  EXPECT_LT(largest_difference(alone, train(job + set({"train.recompute=true", "train.shard_optimizer=true"}), 2)), kRounding);
+  EXPECT_GT(largest_difference(alone, train(job + set({"model.batch_norm=local"}), 2)), 1e-3);
+}
+
+TEST_F(Ranks, ASynchronizedGroupIsOneTurnOfAllRanks) {
+  // The third turn has one micro-batch, and the second rank has to run an empty one beside it.
+  const Words job = Words{config("smoke_resnet")} + short_resnet_run() + set({"train.batch_size=10"});
+  const Weights shared = train(job + set({"model.batch_norm=synchronized", "train.micro_batch_size=2"}), 2);
+  EXPECT_LT(largest_difference(train(job + set({"train.micro_batch_size=4"}), 1), shared), kRounding);
+}
+
+TEST_F(Ranks, AFrozenBatchNormTrainsItsGainsAndKeepsItsStatistics) {
+  const Words job = Words{config("smoke_resnet")} + short_resnet_run() + set({"train.batch_size=5", "model.batch_norm=frozen"});
+  const Weights alone = train(job + set({"optimizer.weight_decay=0"}), 1);
+  EXPECT_THAT(alone.at("stem.norm.running_variance"), testing::Each(1));
+  EXPECT_THAT(alone.at("stem.norm.gain"), testing::Each(testing::Ne(1)));
+  EXPECT_LT(largest_difference(alone, train(job + set({"optimizer.weight_decay=0"}), 2)), kRounding);
+}
+
+TEST_F(Ranks, BatchNormIsLocalFrom32SamplesAndInAReproducibleRun) {
+  const auto plan = [&](const Words& settings) {
+    return lockstep(Words{"plan", config("smoke_resnet"), "--ranks", "2"} + set(settings));
+  };
+  EXPECT_THAT(plan({"train.batch_size=62"}).out, HasSubstr("merge_moments"));
+  EXPECT_THAT(plan({"train.batch_size=64"}).out, testing::Not(HasSubstr("merge_moments")));
+  EXPECT_THAT(plan({"train.micro_batch_size=2", "train.reproducible=true", "model.batch_norm=synchronized"}).error(),
+              HasSubstr("cannot combine with train.reproducible"));
+}
+
 TEST_F(Ranks, AModelOfSeveralBucketsTrainsToTheSameWeights) {
   const Words job = Words{config("smoke_transformer")} + set({"model.width=512", "model.layers=3", "optimizer.type=sgd",
                                                               "train.steps=2", "train.batch_size=3"});

@@ -51,7 +51,9 @@ struct ClassifierConfig {
 };
 
 struct ResNetConfig {
+  enum class BatchNorm : std::uint8_t { kAuto, kLocal, kSynchronized, kFrozen };
   int depth = 0;
+  BatchNorm batch_norm = BatchNorm::kAuto;
   ClassifierConfig classifier;
 };
 

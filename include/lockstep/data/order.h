@@ -44,9 +44,13 @@ struct Deal {
   int64_t micro_batch_size = 0;
   int ranks = 1;
   int rank = 0;
+  bool equal_turns =
+      false;  ///< Every micro-batch communicates, so all ranks run as many as rank 0, the last ones empty.
 
   /// At least 1: a rank that gets nothing runs an empty micro-batch, and so still takes part in the all-reduce.
-  int64_t turns() const { return std::max<int64_t>(1, ceil_div(ceil_div(batch_size, micro_batch_size) - rank, ranks)); }
+  int64_t turns() const {
+    return std::max<int64_t>(1, ceil_div(ceil_div(batch_size, micro_batch_size) - (equal_turns ? 0 : rank), ranks));
+  }
 
   /// The rows of this rank's `index`th micro-batch, counting on through the batches that follow `start`.
   Rows rows(int64_t start, int64_t index) const {

@@ -26,6 +26,13 @@ struct StepSum {
   std::function<void(const Scope& update, Value total, Value control)> apply;
 };
 
+/// Where batch norm takes its statistics from in training.
+struct NormGroup {
+  bool frozen = false;  ///< From its running averages.
+  int ranks = 1;        ///< Else from one micro-batch of each of so many ranks,
+  int rank = 0;         ///< of which this is one.
+};
+
 /// One graph under construction, with what its layers need to know and what they leave behind.
 struct Builder {
   StateTable& states;
@@ -37,12 +44,13 @@ struct Builder {
 
   int64_t loss_chunk = 0;     ///< The most tokens whose logits may exist at once; 0 is all.
   bool whole_layers = false;  ///< A layer's output is wanted, so none may run in chunks.
+  NormGroup norm_group;
 
   Graph graph;
   std::vector<Segment> segments;  ///< In order, and none within another.
   std::vector<ParameterUse> parameters;
   std::vector<StepSum> step_sums;
-  std::string needs_two_rows;  ///< The first layer, if any, that learns nothing from a micro-batch of one sample.
+  std::string needs_two_rows;  ///< The first layer, if any, that learns nothing from a group of one sample.
 };
 
 /// A place in a model, such as "stage2.block0". Its path names nodes, parameters and random streams.

@@ -13,7 +13,7 @@ struct ChannelFinisher {
   std::int32_t samples;
   double pixels;  ///< Of all those samples.
   double epsilon;
-  float* statistics;  ///< [2, channels]: the mean and the inverse deviation.
+  float* statistics;  ///< [2, channels]: the mean and the inverse deviation. Null if they are not wanted.
   float* moments;     ///< [2, channels]: the mean and the unbiased variance, times the samples.
 
   /// The sums are of the differences from `origin`, one of the channel's values, so that a large mean costs no digits.
@@ -21,8 +21,10 @@ struct ChannelFinisher {
     const double offset = sum / ::fmax(pixels, 1.0);
     const double mean = samples > 0 ? origin + offset : 0;
     const double scatter = ::fmax(0.0, sum_of_squares - sum * offset);
-    statistics[channel] = static_cast<float>(mean);
-    statistics[channels + channel] = static_cast<float>(1 / ::sqrt(scatter / ::fmax(pixels, 1.0) + epsilon));
+    if (statistics != nullptr) {
+      statistics[channel] = static_cast<float>(mean);
+      statistics[channels + channel] = static_cast<float>(1 / ::sqrt(scatter / ::fmax(pixels, 1.0) + epsilon));
+    }
     moments[channel] = static_cast<float>(samples * mean);
     moments[channels + channel] = static_cast<float>(samples * scatter / ::fmax(pixels - 1, 1.0));
   }

@@ -38,8 +38,8 @@ struct BatchNorm {
   Activation activation = Activation::kNone;
 };
 
-/// Training uses each micro-batch's statistics, and evaluation their running averages. With its gain and its bias
-/// frozen, it uses those averages in training too, and they stay as they are.
+/// Training uses the statistics of the builder's NormGroup, and evaluation their running averages. With its gain and
+/// its bias frozen, it uses those averages in training too, and they stay as they are.
 Value batch_norm(const Scope& scope, Value x, const BatchNorm& options);
 
 Value layer_norm(const Scope& scope, Value x, double epsilon);

@@ -29,12 +29,13 @@ struct OpList {};
 using AllOps =
     OpList<Fill, Add, Gelu, GeluGrad, SwiGlu, SwiGluGrad, ReluGrad, Dropout, NormalizeImages, SwapAxes, Slice, Linear,
            LinearGradInput, LinearGradWeight, ColumnSum, Convolution, ConvolutionGradInput, ConvolutionGradWeight,
-           MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormGradSums,
-           BatchNormGradInput, BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding,
-           EmbeddingGrad, Iota, CountTokens, ShiftTokens, GridPlaces, SelfAttention, SelfAttentionGrad, Attention,
-           AttentionGrad, RandomNormal, HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad, WriteCache,
-           CachedAttention, LinearByRows, ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy,
-           CrossEntropyGrad, Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd,
-           Adam, Adafactor, RunningAverage, CopyInto, BlockNorms>;
+           MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormMoments, MergeMoments,
+           BatchNormApply, ShareGradSums, InvertVariance, BatchNormGradSums, BatchNormGradInput, BatchNormInference,
+           LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding, EmbeddingGrad, Iota, CountTokens,
+           ShiftTokens, GridPlaces, SelfAttention, SelfAttentionGrad, Attention, AttentionGrad, RandomNormal,
+           HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad, WriteCache, CachedAttention, LinearByRows,
+           ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, Accumulate,
+           AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor,
+           RunningAverage, CopyInto, BlockNorms>;
 
 }  // namespace lockstep::ops

@@ -26,9 +26,68 @@ struct BatchNorm {
   void differentiate(Backward& backward) const;
 };
 
+/// BatchNorm's `moments` alone. With MergeMoments and BatchNormApply, it makes a batch norm over several ranks.
+struct BatchNormMoments {
+  static constexpr std::string_view kName = "batch_norm_moments";
+  enum Input { kX, kRealRows, kInputs };
+  enum Output { kMoments };
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// From the moments of several micro-batches, f32[1, groups, 2 C + 1], to the `statistics` and `moments` that BatchNorm
+/// would give for all of their samples together.
+struct MergeMoments {
+  static constexpr std::string_view kName = "merge_moments";
+  enum Input { kGroups, kInputs };
+  enum Output { kStatistics, kMoments };
+
+  int64_t pixels = 1;  ///< Of one sample.
+  float epsilon = 1e-5F;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// BatchNorm's y, from the statistics and moments that MergeMoments has made of x on all ranks. Its gradient includes
+/// what flows through those statistics, and so sums over the ranks.
+struct BatchNormApply {
+  static constexpr std::string_view kName = "batch_norm_apply";
+  enum Input { kX, kGain, kBias, kRealRows, kResidual, kStatistics, kMoments, kInputs };
+  enum Output { kY };
+  static constexpr std::array kAliases{may_overwrite(kY, kResidual)};
+
+  bool relu = false;
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+/// Splits `totals` f32[1, 2 C], the gain's and the bias's gradients over all ranks, and scales them by this rank's
+/// share of the samples that `moments` counts. BatchNormGradInput divides by its own pixels, and so gets the means over
+/// all ranks.
+struct ShareGradSums {
+  static constexpr std::string_view kName = "share_grad_sums";
+  enum Input { kTotals, kRealRows, kMoments, kInputs };
+  enum Output { kDgain, kDbias };
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// From a mean and a variance, f32[C] each, to BatchNorm's `statistics`.
+struct InvertVariance {
+  static constexpr std::string_view kName = "invert_variance";
+  enum Input { kMean, kVariance, kInputs };
+  enum Output { kStatistics };
+
+  float epsilon = 1e-5F;
+
+  Types infer(const InputTypes& in) const;
+};
+
 /// The first half of the backward pass, on dy + summand where the ReLU let y through. With a residual, that gated
 /// gradient is the residual's too, so it is an output, zero in padding, and the optional y tells the gate. Without one,
 /// neither it nor y goes through memory: given the optional gain and bias, both halves find the gate from x.
+/// Without `real_rows`, all samples are real.
 struct BatchNormGradSums {
   static constexpr std::string_view kName = "batch_norm_grad_sums";
   enum Input { kDy, kX, kStatistics, kRealRows, kY, kGain, kBias, kSummand, kInputs };
@@ -52,7 +111,7 @@ struct BatchNormGradInput {
 };
 
 /// BatchNorm with a given mean and variance, f32[C] each, on all samples. It is also the frozen form of a
-/// batch norm, and so has gradients for x and the residual alone.
+/// batch norm, whose mean and variance get no gradient.
 struct BatchNormInference {
   static constexpr std::string_view kName = "batch_norm_inference";
   enum Input { kX, kGain, kBias, kMean, kVariance, kResidual, kInputs };

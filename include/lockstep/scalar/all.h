@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/scalar/batch_norm.h"
 #include "lockstep/scalar/choosing.h"
 #include "lockstep/scalar/pointer.h"
 #include "lockstep/scalar/tokens.h"

@@ -7,6 +7,7 @@
 
 #include "lockstep/compile/program.h"
 #include "lockstep/decode/decoding_plan.h"
+#include "lockstep/graph/scope.h"
 #include "lockstep/report/record.h"
 #include "lockstep/tasks/task.h"
 
@@ -69,10 +70,13 @@ struct JobPlan {
   std::vector<std::string> metric_names;
 
   std::vector<LayerOutput> layers;
+  NormGroup norm_group;
   std::string needs_two_rows;  ///< See Builder.
   int64_t arena_bytes = 0;
   std::vector<MemoryItem> memory;  ///< Of one rank, by category.
 
+  /// The most samples whose statistics batch norm takes together.
+  int64_t norm_group_size() const { return options.micro_batch_size * norm_group.ranks; }
   std::vector<const Program*> programs() const;
   /// Those of the programs, and of decoding.
   Graphs graphs() const;

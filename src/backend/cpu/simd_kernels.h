@@ -74,8 +74,8 @@ struct WinogradTransform {
 
 template <class T>
 int64_t simd_workspace_bytes(const T& op, const Node& node, int threads) {
-  if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormGradSums,
-                      ops::BatchNormGradInput, ops::BatchNormInference>) {
+  if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormMoments,
+                      ops::BatchNormApply, ops::BatchNormGradSums, ops::BatchNormGradInput, ops::BatchNormInference>) {
     return ColumnChunks(node.inputs[T::kX].shape()).workspace_bytes();
   } else if constexpr (OneOf<T, ops::SelfAttention, ops::SelfAttentionGrad>) {
     return threads * AttentionScratch(op.options.geometry(node.inputs[T::kQkv].shape())).floats() *

@@ -29,7 +29,8 @@ int64_t measure(const T& op, const Node& node, const CardTarget& target) {
     const AttentionLayout layout(node.op, inputs, target);
     if (forces_cudnn && !layout.obstacle.empty()) refuse_forced_cudnn(layout.obstacle);
     return layout.workspace_bytes();
-  } else if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormGradSums>) {
+  } else if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormMoments,
+                             ops::BatchNormGradSums>) {
     return column_sums_bytes(inputs[T::kX].shape);
   } else if constexpr (OneOf<T, ops::Attention>) {
     return outputs[T::kLogSumExp].bytes();  // That of every other round.

@@ -5,14 +5,18 @@
 
 namespace lockstep::cpu {
 
-using ops::BatchNorm, ops::BatchNormGradInput, ops::BatchNormGradSums, ops::BatchNormInference;
+using ops::BatchNorm, ops::BatchNormApply, ops::BatchNormGradInput, ops::BatchNormGradSums, ops::BatchNormInference,
+    ops::BatchNormMoments;
 
 namespace {
 
 /// A batch seen as a matrix of pixels by channels, of which the first `real` rows are not padding.
 struct Pixels {
-  Pixels(const Tensor& x, int64_t real_samples)
-      : channels(x.shape().back()), all(x.shape().rows()), real(all / x.shape()[0] * real_samples) {}
+  /// With no count of the real samples, all are.
+  Pixels(const Tensor& x, const std::int32_t* real_samples)
+      : channels(x.shape().back()),
+        all(x.shape().rows()),
+        real(real_samples != nullptr ? all / x.shape()[0] * *real_samples : all) {}
 
   template <class T>
   void zero_padding(T* tensor) const {
@@ -53,23 +57,19 @@ void normalize(const Norm& op, const Launch& launch, const Pixels& pixels, const
   pixels.zero_padding(y);
 }
 
-}  // namespace
-
-template <>
-void run<kIsa>(const BatchNorm& op, const Launch& launch) {
-  const Tensor& input = launch.inputs[BatchNorm::kX];
-  const std::int32_t samples = *launch.in<std::int32_t>(BatchNorm::kRealRows);
+/// `statistics` may be null.
+template <class Norm>
+void find_moments(const Launch& launch, float epsilon, float* statistics) {
+  const Tensor& input = launch.inputs[Norm::kX];
+  const auto* samples = launch.in<std::int32_t>(Norm::kRealRows);
   const Pixels pixels(input, samples);
   const int64_t channels = pixels.channels;
-  const auto count = static_cast<double>(pixels.real);
-  const auto* gain = launch.in<float>(BatchNorm::kGain);
-  auto* statistics = launch.out<float>(BatchNorm::kStatistics);
-  auto* moments = launch.out<float>(BatchNorm::kMoments);
-  float* scale = spare_line(launch, input.shape(), 0);
+  auto* moments = launch.out<float>(Norm::kMoments);
+  const kernels::ChannelFinisher finish{channels, *samples,   static_cast<double>(pixels.real),
+                                        epsilon,  statistics, moments};
 
   with_element_type(input, [&]<class T>(T) {
-    const T* x = launch.in<T>(BatchNorm::kX);
-    const kernels::ChannelFinisher finish{channels, samples, count, op.epsilon, statistics, moments};
+    const T* x = launch.in<T>(Norm::kX);
     sum_columns(
         input.shape(), pixels.real, launch.workspace,
         [=](auto pack, int64_t row) {
@@ -78,17 +78,45 @@ void run<kIsa>(const BatchNorm& op, const Launch& launch) {
         },
         [=](int64_t channel, double sum, double sum_of_squares) {
           finish(channel, to_float(x[channel]), sum, sum_of_squares);
-          scale[channel] = gain[channel] * statistics[channels + channel];
         });
-    moments[2 * channels] = static_cast<float>(samples);
-    normalize<T>(op, launch, pixels, statistics, scale);
   });
+  moments[2 * channels] = static_cast<float>(*samples);
+}
+
+template <class Norm>
+void apply_statistics(const Norm& op, const Launch& launch, const float* statistics) {
+  const Tensor& input = launch.inputs[Norm::kX];
+  const Pixels pixels(input, launch.in<std::int32_t>(Norm::kRealRows));
+  const auto* gain = launch.in<float>(Norm::kGain);
+  float* scale = spare_line(launch, input.shape(), 0);
+  for_each_pack(0, pixels.channels,
+                [&](auto pack) { pack.store(scale, pack.load(gain) * pack.load(statistics + pixels.channels)); });
+  with_element_type(input, [&]<class T>(T) { normalize<T>(op, launch, pixels, statistics, scale); });
+}
+
+}  // namespace
+
+template <>
+void run<kIsa>(const BatchNorm& op, const Launch& launch) {
+  auto* statistics = launch.out<float>(BatchNorm::kStatistics);
+  find_moments<BatchNorm>(launch, op.epsilon, statistics);
+  apply_statistics(op, launch, statistics);
+}
+
+template <>
+void run<kIsa>(const BatchNormMoments& /*op*/, const Launch& launch) {
+  find_moments<BatchNormMoments>(launch, /*epsilon=*/0, /*statistics=*/nullptr);
+}
+
+template <>
+void run<kIsa>(const BatchNormApply& op, const Launch& launch) {
+  apply_statistics(op, launch, launch.in<float>(BatchNormApply::kStatistics));
 }
 
 template <>
 void run<kIsa>(const BatchNormInference& op, const Launch& launch) {
   const Tensor& input = launch.inputs[BatchNormInference::kX];
-  const Pixels pixels(input, input.shape()[0]);
+  const Pixels pixels(input, nullptr);
   const auto* gain = launch.in<float>(BatchNormInference::kGain);
   const auto* variance = launch.in<float>(BatchNormInference::kVariance);
   float* scale = spare_line(launch, input.shape(), 0);
@@ -102,7 +130,7 @@ template <>
 void run<kIsa>(const BatchNormGradSums& /*op*/, const Launch& launch) {
   using Self = BatchNormGradSums;
   const Tensor& input = launch.inputs[Self::kX];
-  const Pixels pixels(input, *launch.in<std::int32_t>(Self::kRealRows));
+  const Pixels pixels(input, launch.in<std::int32_t>(Self::kRealRows));
   const int64_t channels = pixels.channels;
   const auto* mean = launch.in<float>(Self::kStatistics);
   const float* inverse_deviation = mean + channels;
@@ -142,7 +170,7 @@ template <>
 void run<kIsa>(const BatchNormGradInput& /*op*/, const Launch& launch) {
   using Self = BatchNormGradInput;
   const Tensor& input = launch.inputs[Self::kX];
-  const Pixels pixels(input, *launch.in<std::int32_t>(Self::kRealRows));
+  const Pixels pixels(input, launch.in<std::int32_t>(Self::kRealRows));
   const int64_t channels = pixels.channels;
   const auto* mean = launch.in<float>(Self::kStatistics);
   const float* inverse_deviation = mean + channels;

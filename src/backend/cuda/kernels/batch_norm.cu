@@ -7,7 +7,8 @@
 
 namespace lockstep::cuda {
 
-using ops::BatchNorm, ops::BatchNormGradInput, ops::BatchNormGradSums, ops::BatchNormInference;
+using ops::BatchNorm, ops::BatchNormApply, ops::BatchNormGradInput, ops::BatchNormGradSums, ops::BatchNormInference,
+    ops::BatchNormMoments;
 
 namespace {
 
@@ -230,22 +231,45 @@ void start_normalize(const Norm& op, const Launch& launch, const RealPixels& pix
   });
 }
 
+/// `statistics` may be null.
+template <class Norm>
+void start_moments(const Launch& launch, float epsilon, float* statistics, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[Norm::kX];
+  const int64_t channels = x.shape().back();
+  const RealPixels pixels(x, launch.in<std::int32_t>(Norm::kRealRows));
+  auto* partials = launch.scratch<float>();
+  with_packs(x, channels, [&]<class T, int N>(Packing<T, N>) {
+    const Columns columns(x.shape(), N);
+    start(sum_differences<T, N>, columns.grid(), stream, columns, pixels, launch.in<T>(Norm::kX), partials);
+    start(finish_statistics<T>, grid_for_warps(channels), stream, columns, pixels, epsilon, launch.in<T>(Norm::kX),
+          partials, statistics, launch.out<float>(Norm::kMoments));
+  });
+}
+
+template <class Norm>
+void start_applying(const Norm& op, const Launch& launch, const float* statistics, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[Norm::kX];
+  const RealPixels pixels(x, launch.in<std::int32_t>(Norm::kRealRows));
+  start_normalize(op, launch, pixels, statistics, statistics + x.shape().back(), stream);
+}
+
 }  // namespace
 
 template <>
 void enqueue(const BatchNorm& op, const Launch& launch, cudaStream_t stream) {
-  const Tensor& x = launch.inputs[BatchNorm::kX];
-  const int64_t channels = x.shape().back();
-  const RealPixels pixels(x, launch.in<std::int32_t>(BatchNorm::kRealRows));
-  auto* partials = launch.scratch<float>();
   auto* statistics = launch.out<float>(BatchNorm::kStatistics);
-  with_packs(x, channels, [&]<class T, int N>(Packing<T, N>) {
-    const Columns columns(x.shape(), N);
-    start(sum_differences<T, N>, columns.grid(), stream, columns, pixels, launch.in<T>(BatchNorm::kX), partials);
-    start(finish_statistics<T>, grid_for_warps(channels), stream, columns, pixels, op.epsilon,
-          launch.in<T>(BatchNorm::kX), partials, statistics, launch.out<float>(BatchNorm::kMoments));
-  });
-  start_normalize(op, launch, pixels, statistics, statistics + channels, stream);
+  start_moments<BatchNorm>(launch, op.epsilon, statistics, stream);
+  start_applying(op, launch, statistics, stream);
+}
+
+template <>
+void enqueue(const BatchNormMoments& /*op*/, const Launch& launch, cudaStream_t stream) {
+  start_moments<BatchNormMoments>(launch, /*epsilon=*/0, /*statistics=*/nullptr, stream);
+}
+
+template <>
+void enqueue(const BatchNormApply& op, const Launch& launch, cudaStream_t stream) {
+  start_applying(op, launch, launch.in<float>(BatchNormApply::kStatistics), stream);
 }
 
 template <>
