@@ -21,12 +21,14 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libwebp-base
+  - libtiff
   - libexif
   - libarchive
   - isa-l
   - libprotobuf
   - libsentencepiece
   - pcre2
+  - icu
   - gtest
   - gmock
   - strace

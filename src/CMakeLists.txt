@@ -85,11 +85,11 @@ lockstep_module(formats USES core PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLI
 lockstep_messages(formats example)
 # Each has a loop over all of a model's weights or gradients.
 set_source_files_properties(formats/checksum.cpp cluster/bf16_sum.cpp PROPERTIES COMPILE_OPTIONS -O3)
-lockstep_module(image USES core PRIVATE JPEG::JPEG PNG::PNG PkgConfig::EXIF PkgConfig::WEBP)
+lockstep_module(image USES core PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::EXIF PkgConfig::WEBP)
 # A fused multiply-add could round a filter's weights differently from one CPU to another.
 target_compile_options(lockstep_image PRIVATE -ffp-contract=off -ftree-vectorize)
 lockstep_module(text USES formats PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::SENTENCEPIECE
-                Threads::Threads)
+                PkgConfig::ICU Threads::Threads ${CMAKE_DL_LIBS})
 lockstep_messages(text piece_model)
 lockstep_module(data USES text image config PRIVATE Threads::Threads)
 lockstep_messages(data image_index)
@@ -119,6 +119,7 @@ target_link_libraries(lockstep PRIVATE lockstep_cli)
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 add_subdirectory(backend/cpu/simd)
+add_subdirectory(text/parquet)
 
 # The program and the CUDA module hand each other C++ objects, so both must have been built from the same headers.
 set(interface "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

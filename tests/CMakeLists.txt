@@ -14,7 +14,7 @@ function(lockstep_register_tests target)
   set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline Deal DiskSpace Error File
                  Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
-  set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Planning Pretrained Saving Scaling Stopping Translation Watchdog Watching)
+  set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Planning Pretrained Records Saving Scaling Stopping Translation Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   # Where MPI is linked to UCX, as conda's is, its memory hooks delay the start of every process by 0.4 s.
   set(properties TIMEOUT 300 ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no ${ARGN})
@@ -46,7 +46,7 @@ lockstep_tests(formats lockstep_formats)
 lockstep_tests(image lockstep_image)
 target_include_directories(image_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")  # To reach each instruction set.
 lockstep_tests(text lockstep_text LibArchive::LibArchive)
-lockstep_tests(data lockstep_data)
+lockstep_tests(data lockstep_data test_readers)
 lockstep_tests(decode lockstep_decode lockstep_backend_cpu)
 lockstep_tests(checkpoint lockstep_checkpoint)
 add_subdirectory(readers)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finds CUDA and fetches cuDNN's frontend headers. Sourced by the scripts, after packages.sh.
+# Finds CUDA. Sourced by the scripts.
 
 # Prints nvcc's path, or fails.
 find_nvcc() {
@@ -18,21 +18,3 @@ has_nvidia_card() {
 
 # is_configured_with_cuda BUILD
 is_configured_with_cuda() { grep -qs -e ' -x cu ' "$1/compile_commands.json"; }
-
-# fetch_cudnn_frontend FOLDER: makes or updates FOLDER/include, or fails and leaves it as it was.
-fetch_cudnn_frontend() (
-  pin=$(dirname "${BASH_SOURCE[0]}")/cudnn-frontend.txt
-  cmp --quiet "$pin" "$1/pin.txt" && [[ -f $1/include/cudnn_frontend.h ]] && exit 0
-  echo "Fetching cuDNN's frontend headers"
-  python3 -m pip --version &>/dev/null || install_packages python3-pip
-  mkdir -p "$1" && download=$(mktemp -d "$1.XXXXXX") || exit
-  trap 'rm -rf "$download"' EXIT
-  # One fixed wheel, so that one hash serves every Python and processor.
-  python3 -m pip download --quiet --disable-pip-version-check --retries 1 --timeout 15 \
-    --no-deps --only-binary=:all: --implementation cp --python-version 3.12 --platform manylinux_2_28_x86_64 \
-    --require-hashes --requirement "$pin" --dest "$download" &&
-    python3 -m zipfile --extract "$download"/*.whl "$download" &&
-    rm -rf "${1:?}"/{include,licenses} &&
-    mv "$download/include" "$download"/*.dist-info/licenses "$1" &&
-    cp "$pin" "$1/pin.txt"
-)

@@ -8,8 +8,8 @@ if uses_conda; then activate_conda; fi
 # Debian builds oneDNN with OpenCL, and its CMake package insists on the headers.
 toolchain=(g++ cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libdnnl-dev ocl-icd-opencl-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
-  libjpeg-dev libpng-dev libwebp-dev libexif-dev libarchive-dev libisal-dev libprotobuf-dev protobuf-compiler
-  libsentencepiece-dev libpcre2-dev)
+  libjpeg-dev libpng-dev libwebp-dev libtiff-dev libexif-dev libarchive-dev libisal-dev libprotobuf-dev protobuf-compiler
+  libsentencepiece-dev libpcre2-dev libicu-dev)
 
 # Installs the missing ones with apt. If it cannot, it fails and leaves their names in `missing`.
 try_apt() {

@@ -9,8 +9,10 @@ import random
 import struct
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+import tifffile
 from PIL import Image, ImageOps
 
 FOLDER = Path(__file__).resolve().parents[2] / "tests" / "data" / "images"
@@ -53,10 +55,10 @@ def png_chunk(kind: bytes, content: bytes) -> bytes:
 
 
 def interlaced_16_bit_png(width: int, height: int) -> bytes:
-    """Pillow reads these but does not write them."""
+    """Pillow does not write these, and reads only the high bytes, so the low ones are the same."""
     draw = random.Random(0)
     rows = b"".join(
-        b"\0" + draw.randbytes(6 * len(range(left, width, across)))
+        b"\0" + bytes(byte for byte in draw.randbytes(3 * len(range(left, width, across))) for _ in range(2))
         for left, top, across, down in ADAM7
         for _ in range(top, height, down)
     )
@@ -118,6 +120,51 @@ def webps() -> dict[str, bytes]:
     }
 
 
+def bmps() -> dict[str, bytes]:
+    palette = noise("P", 19, 13)
+    palette.putpalette(noise("RGB", 256, 1).tobytes())
+
+    def by_hand(height: int, bits: int, extra: bytes, masks: bool, header_bytes: int = 40) -> bytes:
+        """Pillow reads these but does not write them. `extra` is the masks or the palette."""
+        rows = random.Random(bits).randbytes((19 * bits + 31) // 32 * 4 * abs(height))
+        header = struct.pack("<IiiHHI20x", header_bytes, 19, height, 1, bits, 3 if masks else 0) + extra
+        return b"BM" + struct.pack("<I4xI", 14 + len(header) + len(rows), 14 + len(header)) + header + rows
+
+    return {
+        "rgb.bmp": encode(noise("RGB", 19, 13), "BMP"),
+        "palette.bmp": encode(palette, "BMP"),
+        "1_bit.bmp": encode(noise("1", 19, 13), "BMP"),
+        "4_bit_top_down.bmp": by_hand(-13, 4, noise("RGBA", 16, 1).tobytes(), masks=False),
+        "555.bmp": by_hand(13, 16, b"", masks=False),
+        "565.bmp": by_hand(13, 16, struct.pack("<3I", 0xF800, 0x7E0, 0x1F), masks=True),
+        "transparent.bmp": by_hand(13, 32, struct.pack("<4I52x", 0xFF0000, 0xFF00, 0xFF, 0xFF000000), True, 108),
+    }
+
+
+def tiffs() -> dict[str, bytes]:
+    def by_tifffile(pixels: np.ndarray, **options: Any) -> bytes:
+        file = io.BytesIO()
+        tifffile.imwrite(file, pixels, metadata=None, **options)
+        return file.getvalue()
+
+    rgb = np.asarray(noise("RGB", 19, 21))
+    palette = noise("P", 19, 13)
+    palette.putpalette(noise("RGB", 256, 1).tobytes())
+    return {
+        "lzw.tif": encode(noise("RGB", 19, 13), "TIFF", compression="tiff_lzw", strip_size=200),
+        "transparent.tif": encode(noise("RGBA", 19, 13), "TIFF"),
+        "grey_alpha.tif": encode(noise("LA", 19, 13), "TIFF"),
+        "palette.tif": encode(palette, "TIFF", tiffinfo={ORIENTATION_TAG: 3}),
+        "fax.tif": encode(noise("1", 19, 13), "TIFF", compression="group4"),
+        "grey_16_bit.tif": encode(noise("I;16", 19, 13), "TIFF"),
+        "rotated.tif": encode(noise("RGB", 7, 5), "TIFF", tiffinfo={ORIENTATION_TAG: 6}),
+        "tiles.tif": by_tifffile(rgb, tile=(16, 16), compression="zlib"),
+        "planes.tif": by_tifffile(rgb.transpose(2, 0, 1), photometric="rgb", planarconfig="separate", rowsperstrip=8),
+        "big_endian_16_bit.tif": by_tifffile(rgb.astype(np.uint16) * 257, byteorder=">"),
+        "inverted.tif": by_tifffile(rgb[..., 0], photometric="miniswhite"),
+    }
+
+
 def oriented() -> dict[str, bytes]:
     tiny = noise("RGB", 7, 5)
     xmp = b'<rdf:Description tiff:Orientation="6"/>'
@@ -134,8 +181,8 @@ def oriented() -> dict[str, bytes]:
 
 def decode(path: Path) -> Image.Image:
     image = ImageOps.exif_transpose(Image.open(path))
-    if image.mode == "I;16":  # Pillow would clip it to 255, where Lockstep takes the high byte.
-        image = Image.frombytes("L", image.size, image.tobytes()[1::2])
+    if image.mode == "I;16":  # Pillow would clip it to 255, where Lockstep scales it.
+        image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
     rgba, white = image.convert("RGBA"), Image.new("RGB", image.size, "white")
     white.paste(rgba, mask=rgba)
     return white
@@ -170,7 +217,7 @@ def expectation(name: str, image: Image.Image, view: View) -> str:
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     lines = []
-    for name, content in (jpegs() | pngs() | webps() | oriented()).items():
+    for name, content in (jpegs() | pngs() | webps() | bmps() | tiffs() | oriented()).items():
         (FOLDER / name).write_bytes(content)
         image = decode(FOLDER / name)
         whole = (0, 0, image.height, image.width)

@@ -6,11 +6,13 @@ Each NAME.json or NAME.model has a NAME.ids, which holds the ids of text.txt.
 import contextlib
 import io
 import json
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import sentencepiece
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+import transformers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from mixed_text import SENTENCES, mixed_text
 
@@ -20,7 +22,7 @@ LLAMA3_PATTERN = (
     r"|\s+(?!\S)|\s+"
 )
 EDGES = "a  <mask>  b<|im_start|> \n c<|im_end|><|im_end|>x <|im<|im_ <|endoftext|>  1234567 a \u180e\u180eb zqzq\n\n"
-TEXT = EDGES + mixed_text(4000, seed=1)
+TEXT = EDGES + "caf\u00e9 e\u0301 2\u212b</s> a\n" + mixed_text(4000, seed=1)
 CORPUS = mixed_text(40_000, seed=2).split("\n")
 
 
@@ -76,6 +78,31 @@ def prefixed() -> str:
     return str(tokenizer.to_str())
 
 
+def composing() -> str:
+    tokenizer = trained([pre_tokenizers.ByteLevel(add_prefix_space=False)])
+    tokenizer.normalizer = normalizers.NFC()
+    tokenizer.add_tokens(["cafe\u0301"])
+    return str(tokenizer.to_str())
+
+
+def metaspace() -> str:
+    """As transformers 5 saves the tokenizer of Llama 2 and Mistral."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "tokenizer.model").write_bytes(llama2())
+        tokenizer = transformers.LlamaTokenizer.from_pretrained(folder).backend_tokenizer
+    tokenizer.add_special_tokens([AddedToken("<mask>", lstrip=True), "<|im_end|>"])
+    return str(tokenizer.to_str())
+
+
+def prepending() -> str:
+    """As transformers 4 saved them."""
+    tokenizer = Tokenizer.from_str(metaspace())
+    tokenizer.pre_tokenizer = None
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("\u2581"), normalizers.Replace(" ", "\u2581")])
+    tokenizer.add_tokens(["brown fox"])
+    return str(tokenizer.to_str())
+
+
 def pieces(**options: object) -> bytes:
     model = io.BytesIO()
     lines = iter("\n".join(SENTENCES * 3).split("\n"))
@@ -107,7 +134,7 @@ def write_ids(name: str, ids: list[int]) -> None:
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     (FOLDER / "text.txt").write_bytes(TEXT.encode())
-    for make in (gpt2, smollm2, llama3, prefixed):
+    for make in (gpt2, smollm2, llama3, prefixed, composing, metaspace, prepending):
         description = make()
         (FOLDER / f"{make.__name__}.json").write_bytes(description.encode())
         write_ids(make.__name__, Tokenizer.from_str(description).encode(TEXT, add_special_tokens=False).ids)

@@ -12,9 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kModelFile = "model.safetensors";
 constexpr const char* kOptimizerFile = "optimizer.safetensors";
-constexpr const char* kManifestFile = "manifest.json";
 constexpr const char* kKeepFile = "KEEP";
 constexpr const char* kDisplacedBest = "best.previous";
 constexpr std::string_view kStepPrefix = "step-";

@@ -43,7 +43,7 @@ std::unique_ptr<SavedModel> CheckpointFeed::next() {
 std::unique_ptr<SavedModel> CheckpointFeed::open_unseen() {
   for (const Path& folder : checkpoints_of(run_folder_)) {
     std::error_code pruned;
-    const fs::file_time_type time = fs::last_write_time(folder / "manifest.json", pruned);
+    const fs::file_time_type time = fs::last_write_time(folder / kManifestFile, pruned);
     // After --fresh the steps start again, and only the time tells a new checkpoint from one that has been seen.
     if (step_of(folder) <= last_step_ && time <= latest_time_) continue;
     try {

@@ -47,6 +47,10 @@ std::vector<Setting> data_of_paths(const std::vector<std::string>& paths, const 
   if (const auto* text = std::get_if<TextConfig>(&saved.data); text != nullptr && type == "text") {
     settings.push_back(text_setting("data.field", text->field));
   }
+  if (const auto* pairs = std::get_if<ParallelTextConfig>(&saved.data)) {
+    settings.insert(settings.end(), {text_setting("data.source_field", pairs->source_field),
+                                     text_setting("data.target_field", pairs->target_field)});
+  }
   const auto* images = std::get_if<ImageFilesConfig>(&saved.data);
   if (images != nullptr && images->first_label && type == "tfrecord") {
     settings.push_back({"data.first_label", std::to_string(*images->first_label)});
@@ -68,7 +72,7 @@ Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
   std::vector<Setting> settings;
   if (!arguments.files.empty()) settings = data_of_paths(arguments.files, saved_config);
   if (!arguments.config.empty()) settings.push_back(section_setting(arguments.config, "data"));
-  std::ranges::copy(with_one_image_size(settings_of(arguments), saved_config), std::back_inserter(settings));
+  std::ranges::copy(for_model_and_data(settings_of(arguments), saved_config), std::back_inserter(settings));
   if (arguments.bleu) settings.push_back({"train.bleu", "true"});
   refuse_unasked_fake_data(model, settings);
   Config config =

@@ -24,6 +24,18 @@ TensorTypes tensors_of_model(const Config& config) {
   return model_tensors(states);
 }
 
+void warn_of_what_the_processor_lacks(const Preprocessing& preprocessing) {
+  if (preprocessing.resize == Preprocessing::Resize::kTimmCrop) {
+    log::warn(
+        "transformers' processor may cut its crop one pixel higher and further left than timm's; --set "
+        "model.resize=crop makes `lockstep predict` do the same");
+  }
+  if (preprocessing.white_level) {
+    log::warn("transformers' processor does not scale 16-bit images; give it round(255 x sample / {}) in 8 bits",
+              *preprocessing.white_level);
+  }
+}
+
 }  // namespace
 
 ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
@@ -49,8 +61,8 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
                *arguments.tokenizer, tokenizer->vocabulary(), vocabulary);
       }
       if (!tokenizer) log::warn("{} has no tokenizer; name one with --tokenizer to export it too", arguments.model);
-    } else if (classifier->preprocessing.resize == Preprocessing::Resize::kTimmCrop) {
-      log::info("transformers' processor may cut its crop one pixel higher and further left than timm's");
+    } else {
+      warn_of_what_the_processor_lacks(classifier->preprocessing);
     }
 
     hub::Heritage heritage = model.heritage();

@@ -6,7 +6,7 @@
 namespace lockstep::cli {
 
 /// The settings, with an image's size stated both for the model and for the data.
-std::vector<Setting> with_one_image_size(std::vector<Setting> settings, const Config& saved);
+std::vector<Setting> for_model_and_data(std::vector<Setting> settings, const Config& saved);
 
 /// Refuses a change to the model, but for its context, its classes' names and how images reach it.
 void refuse_another_model(const SavedModel& model, const Config& config);

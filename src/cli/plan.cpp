@@ -142,6 +142,7 @@ ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
     if (!checkpoint) check_first_weights(task.config, plan, *target);
     print_result(arguments.json ? as_json(plan, task, *target, free_bytes)
                                 : as_tables(plan, task, *target, free_bytes));
+    if (!task.data.leak.empty()) log::warning_line(task.data.leak);
     if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);
   });
   return ExitStatus::kDone;

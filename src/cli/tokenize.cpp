@@ -40,7 +40,7 @@ Record write_tokens(const Arguments& arguments, const Corpus& corpus, int thread
   remove_temporaries(target.parent_path(), target.filename().string() + "-");
   std::deque<Temporary> written;
   TokenShards shards(
-      tokenizer->vocabulary(), arguments.shard_tokens,
+      stamp_of(*tokenizer, tokenizer->vocabulary()), arguments.shard_tokens,
       [&] { return File::create(written.emplace_back(target).path()); }, [](File shard) { shard.finish(); });
   const CorpusSize size = tokenize_corpus(corpus, *tokenizer, threads, std::bind_front(&TokenShards::append, &shards));
   shards.close();

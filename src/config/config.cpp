@@ -2,11 +2,21 @@
 
 #include <strings.h>
 
+#include <array>
+
 #include "config/definitions.h"
 #include "lockstep/core/error.h"
 
 namespace lockstep {
 namespace {
+
+bool states_oblong_images(const Json& document) {
+  return std::ranges::any_of(std::array{"model", "data"}, [&](const char* section) {
+    const bool has_size = document.contains(section) && document[section].contains("image_size");
+    const Json size = has_size ? document[section]["image_size"] : Json();
+    return size.is_array() && size.size() == 2 && size[0] != size[1];
+  });
+}
 
 /// Fills in the keys of `model` that are not stated from the pretrained model's. The classes are the data's to tell.
 void inherit_model(Json& document, const Path& default_output_dir, const DescribeModel& describe) {
@@ -18,6 +28,7 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
   Json inherited =
       Json::parse(at_place("model.pretrained", [&] { return describe(*pretrained, output_dir); }))["model"];
   for (const char* key : {"classes", "class_names", "freeze", "batch_norm", "embedding_file"}) inherited.erase(key);
+  if (states_oblong_images(document)) inherited.erase("resize");  // See Preprocessing::Resize::kAuto.
   // Shorter samples leave the model as it is.
   if (inherited.contains("context") && inherited["max_context"].is_null())
     inherited["max_context"] = inherited["context"];

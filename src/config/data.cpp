@@ -52,22 +52,29 @@ Path read_folder(Section& in, const std::string& content) {
   return in.path("path").value();
 }
 
-ImageFilesConfig read_image_files(Section& in, ImageFilesConfig::Format format, const ClassifierConfig& model) {
+ImageFilesConfig read_image_files(Section& in, ImageFilesConfig::Format format, const ModelConfig& any_model) {
   using Format = ImageFilesConfig::Format;
+  const ClassifierConfig& model = *classifier_of(any_model);
+  const auto* resnet = std::get_if<ResNetConfig>(&any_model);
   in.require("train", format == Format::kFolder ? "a folder with a subfolder for each class"
                                                 : "a shard, a pattern or a list of them");
-  return {.format = format,
-          .train = in.paths("train"),
-          .eval = in.paths("eval"),
-          .eval_fraction = read_eval_fraction(in, 0.1),
-          .pipeline = read_pipeline(in, model, "random_resized_crop", /*augment_by_default=*/true),
-          .class_names = model.class_names,
-          .classes = model.classes,
-          .first_label =
-              format == Format::kTfRecord ? in.optional_integer("first_label", {.min = 0, .max = 1}) : std::nullopt,
-          .workers = in.optional_integer("workers", {.max = 1024}),
-          .max_damaged = in.optional_integer("max_damaged", {.min = 0}),
-          .index_cache = in.path("index_cache")};
+  ImageFilesConfig data{.format = format,
+                        .train = in.paths("train"),
+                        .eval = in.paths("eval"),
+                        .eval_fraction = read_eval_fraction(in, 0.1),
+                        .pipeline = read_pipeline(in, model, "random_resized_crop", /*augment_by_default=*/true),
+                        .class_names = model.class_names,
+                        .classes = model.classes,
+                        .first_label = format == Format::kTfRecord
+                                           ? in.optional_integer("first_label", {.min = 0, .max = 1})
+                                           : std::nullopt,
+                        .workers = in.optional_integer("workers", {.max = 1024}),
+                        .max_damaged = in.optional_integer("max_damaged", {.min = 0}),
+                        .index_cache = in.path("index_cache"),
+                        .keeps_small_sizes = resnet != nullptr && resnet->is_for_small_images()};
+  if (const auto level = in.optional_integer("white_level", {.max = 65535}))
+    data.pipeline.preprocessing.white_level = level;
+  return data;
 }
 
 TokenizerChoice read_tokenizer(Section& in, bool bytes_by_default) {
@@ -78,7 +85,7 @@ TokenizerChoice read_tokenizer(Section& in, bool bytes_by_default) {
 TokenStreamConfig read_token_stream(Section& in, const LanguageModelConfig& model, double usual_eval_fraction,
                                     bool bytes_by_default) {
   in.require("train", "a file, a folder, a pattern or a list of them");
-  return {in.paths("train"), in.paths("eval"), read_eval_fraction(in, usual_eval_fraction), model.context,
+  return {in.path_groups("train"), in.paths("eval"), read_eval_fraction(in, usual_eval_fraction), model.context,
           read_tokenizer(in, bytes_by_default)};
 }
 
@@ -86,9 +93,9 @@ TextConfig read_text(Section& in, const LanguageModelConfig& model, bool pretrai
   return {read_token_stream(in, model, 0.05, /*bytes_by_default=*/!pretrained), in.text("field", "text")};
 }
 
-TokenFilesConfig read_token_files(Section& in, const LanguageModelConfig& model) {
+TokenFilesConfig read_token_files(Section& in, const LanguageModelConfig& model, bool pretrained) {
   const TokenFilesConfig data{read_token_stream(in, model, 0, /*bytes_by_default=*/false),
-                              in.optional_integer("vocabulary", {.min = 2}), model.vocabulary};
+                              in.optional_integer("vocabulary", {.min = 2}), model.vocabulary, pretrained};
   if (!model.vocabulary && !data.vocabulary) {
     in.require("tokenizer", "the one that made the tokens. Without it, state " + in.name("vocabulary"));
   }
@@ -110,13 +117,16 @@ PairFiles read_pair_files(Section& in, const std::string& key) {
 }
 
 ParallelTextConfig read_parallel_text(Section& in, const LanguageModelConfig& model) {
-  in.require("train", R"({"source": FILE, "target": FILE}, or one file with a tab between the two on each line)");
+  in.require("train",
+             R"({"source": FILE, "target": FILE}, a file of records, or one with a tab between the two on each line)");
   return {read_pair_files(in, "train"),
           read_pair_files(in, "eval"),
           read_eval_fraction(in, 0.05),
           model.context,
           read_tokenizer(in, /*bytes_by_default=*/false),
-          in.integer("vocabulary", 8000, {.min = 2, .max = 1'000'000})};
+          in.integer("vocabulary", 8000, {.min = 2, .max = 1'000'000}),
+          in.text("source_field", "source"),
+          in.text("target_field", "target")};
 }
 
 SearchGraphsConfig read_search_graphs(Section& in) {
@@ -153,7 +163,7 @@ DataConfig read_data(Section& in, const ModelConfig& model, bool pretrained) {
     if (classifier != nullptr)
       refuse(R"(data.type "{}" holds text, so model.type must be "gpt", "llama" or "reformer")", names[type]);
     if (type == kText) return read_text(in, std::get<LanguageModelConfig>(model), pretrained);
-    return read_token_files(in, std::get<LanguageModelConfig>(model));
+    return read_token_files(in, std::get<LanguageModelConfig>(model), pretrained);
   }
   if (classifier == nullptr)
     refuse(R"(data.type "{}" holds images, so model.type must be "resnet" or "vit")", names[type]);
@@ -162,10 +172,10 @@ DataConfig read_data(Section& in, const ModelConfig& model, bool pretrained) {
                      read_pipeline(in, *classifier, "pad_crop", /*augment_by_default=*/false)};
   }
   if (type == kCifar) {
-    return CifarConfig{read_folder(in, "CIFAR's .bin files"),
+    return CifarConfig{read_folder(in, "CIFAR's files, or its archive"),
                        read_pipeline(in, *classifier, "pad_crop", /*augment_by_default=*/true)};
   }
-  return read_image_files(in, static_cast<ImageFilesConfig::Format>(type - kFolder), *classifier);
+  return read_image_files(in, static_cast<ImageFilesConfig::Format>(type - kFolder), model);
 }
 
 }  // namespace lockstep

@@ -21,6 +21,8 @@ Json text() { return of_type("string", "text"); }
 
 Json path() { return of_type("string", "path"); }
 
+Json path_or_paths() { return {{"title", "paths and lists of paths"}, {"anyOf", {path(), list(path())}}}; }
+
 Json object() { return of_type("object", "object"); }
 
 Json integer(IntegerRange range) {

@@ -31,6 +31,7 @@ Json null();
 Json flag();
 Json text();
 Json path();
+Json path_or_paths();
 Json object();
 Json integer(IntegerRange range);
 Json real(RealRange range);

@@ -20,9 +20,11 @@ ClassifierConfig read_classifier(Section& in) {
   model.classes = in.optional_integer("classes", {.min = 2});
   preprocessing.size = in.image_size("image_size");
   preprocessing.channels = in.optional_integer("channels", {.max = 4});
-  preprocessing.resize = static_cast<Preprocessing::Resize>(in.choice("resize", {"crop", "timm_crop", "stretch"}, 0));
+  preprocessing.resize =
+      static_cast<Preprocessing::Resize>(in.choice("resize", {"crop", "timm_crop", "stretch", "auto"}, 3));
   preprocessing.crop_fraction = in.optional_real("crop_fraction", {.min = 0.1, .max = 2});
   preprocessing.bicubic = in.choice("interpolation", {"bilinear", "bicubic"}, 0) == 1;
+  preprocessing.white_level = in.optional_integer("white_level", {.max = 65535});
   model.pixel_mean = in.reals("pixel_mean", {}, {.max = 1});
   model.pixel_deviation = in.reals("pixel_deviation", {}, {.min = 1e-3, .max = 1});
   model.class_names = in.texts("class_names");

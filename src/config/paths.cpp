@@ -102,6 +102,9 @@ DataConfig with_patterns_expanded(DataConfig data) {
             refuse("`data` names {} sources and {} targets; they must be as many", files->sources.size(),
                    files->targets.size());
           }
+        } else if constexpr (std::is_base_of_v<TokenStreamConfig, Source>) {
+          std::ranges::for_each(source.train, expand);
+          expand(source.eval);
         } else if constexpr (requires { source.train; }) {
           expand(source.train);
           expand(source.eval);

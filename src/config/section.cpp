@@ -204,23 +204,40 @@ std::optional<Path> Section::path(const std::string& key, const std::optional<Pa
 
 std::vector<Path> Section::paths(const std::string& key) {
   accept(key, {form::path(), form::list(form::path()), form::null()});
-  std::vector<Path> result;
   resolved_[key] = nullptr;
-  if (!has(key)) return result;
+  if (!has(key)) return {};
+  std::size_t listed = 0;
+  return record(key, to_paths(key, object_[key], listed));
+}
+
+std::vector<std::vector<Path>> Section::path_groups(const std::string& key) {
+  accept(key, {form::path(), form::list(form::path()), form::list(form::path_or_paths()), form::null()});
+  resolved_[key] = nullptr;
+  if (!has(key)) return {};
   if (object_[key].is_array() && object_[key].empty()) refuse_value(key, "at least one path", object_[key]);
-  for (const Json& value : as_list(object_[key])) {
-    const std::string text = to_text(key, value);
+  std::vector<std::vector<Path>> groups;
+  std::size_t listed = 0;
+  for (const Json& entry : as_list(object_[key])) {
+    const std::vector<Path>& group = groups.emplace_back(to_paths(key, entry, listed));
+    resolved_[key].push_back(group.size() == 1 ? Json(group.front()) : Json(group));
+  }
+  return groups;
+}
+
+std::vector<Path> Section::to_paths(const std::string& key, const Json& value, std::size_t& listed) const {
+  if (value.is_array() && value.empty()) refuse_value(key, "at least one path", value);
+  std::vector<Path> paths;
+  for (const Json& entry : as_list(value)) {
+    const std::string text = to_text(key, entry);
     std::vector<Path> matches{text};
     if (reading_.expand_paths) matches = at_place(name(key), [&] { return expand_pattern(text); });
     // Every checkpoint carries the resolved config, and every rank parses it many times.
     constexpr std::size_t kMostListed = 10'000;
-    if (matches.size() > 1 && result.size() + matches.size() > kMostListed) matches = {absolute_pattern(text)};
-    for (const Path& match : matches) {
-      result.push_back(match);
-      resolved_[key].push_back(match.string());
-    }
+    if (matches.size() > 1 && listed + matches.size() > kMostListed) matches = {absolute_pattern(text)};
+    listed += matches.size();
+    paths.insert(paths.end(), matches.begin(), matches.end());
   }
-  return result;
+  return paths;
 }
 
 void Section::null_is_zero(const std::string& key) {

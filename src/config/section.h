@@ -73,6 +73,8 @@ class Section {
   std::optional<Path> path(const std::string& key, const std::optional<Path>& fallback = {});
   /// One path or pattern, or a list of them.
   std::vector<Path> paths(const std::string& key);
+  /// Likewise, with a group for each entry of the list, which may be a list itself.
+  std::vector<std::vector<Path>> path_groups(const std::string& key);
 
   /// From here on, null under this key means 0, that is "off".
   void null_is_zero(const std::string& key);
@@ -98,6 +100,8 @@ class Section {
   int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;
   double to_real(const std::string& key, const Json& value, RealRange range) const;
   int to_choice(const std::string& key, const Json& value, const std::vector<std::string>& names) const;
+  /// For one path or pattern, or a list of them. `listed` counts the paths of the key so far.
+  std::vector<Path> to_paths(const std::string& key, const Json& value, std::size_t& listed) const;
   std::string to_text(const std::string& key, const Json& value) const;
 
   template <class T>

@@ -1,9 +1,12 @@
 #include "lockstep/data/dataset.h"
 
 #include <algorithm>
+#include <set>
 
-#include "data/image_index.h"
 #include "data/sources.h"
+#include "lockstep/core/activity.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
 
 namespace lockstep {
 
@@ -26,14 +29,36 @@ SampleLayout bucketed_layout(int64_t longest) {
   return layout;
 }
 
+std::string describe_leak(int64_t copies, int64_t all, const std::string& thing) {
+  if (copies == 0) return "";
+  return fmt::format(
+      "training has a copy of {} of the {} that are evaluated, so the score will be too good; remove the copies from "
+      "data.train",
+      format_count(copies), count_of(all, thing));
+}
+
+std::vector<bool> kept_for_training(const std::vector<Path>& train, const std::vector<Path>& eval) {
+  std::vector<bool> kept(train.size(), true);
+  if (eval.empty()) return kept;
+  const auto identity = [](const Path& file) {
+    activity::pulse();
+    std::error_code shown_when_read;
+    return std::filesystem::weakly_canonical(file, shown_when_read);
+  };
+  std::set<Path> evaluated;
+  for (const Path& file : eval) evaluated.insert(identity(file));
+  for (std::size_t index = 0; index < train.size(); ++index) kept[index] = !evaluated.contains(identity(train[index]));
+  const int64_t left_out = std::ranges::count(kept, false);
+  if (left_out == std::ssize(kept))
+    kept.flip();
+  else if (left_out > 0)
+    log::info("training leaves out {} that data.eval names too", count_of(left_out, "path"));
+  return kept;
+}
+
 DataIndex index_data(const DataConfig& stated) {
   if (!std::holds_alternative<ImageFilesConfig>(stated)) return {};
-  const DataConfig config = with_patterns_expanded(stated);
-  const auto* files = std::get_if<ImageFilesConfig>(&config);
-  DataIndex index{at_place("data.train", [&] { return make_image_index(*files, files->train); })};
-  if (files->eval.empty() || files->eval == files->train) return index;
-  index.eval = at_place("data.eval", [&] { return make_image_index(*files, files->eval); });
-  return index;
+  return index_image_files(std::get<ImageFilesConfig>(with_patterns_expanded(stated)));
 }
 
 Data load_data(const DataConfig& config, int64_t memory_limit, DataIndex index, int threads) {

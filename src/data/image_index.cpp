@@ -20,14 +20,30 @@ using Format = ImageFilesConfig::Format;
 using messages::ImageIndex;
 
 /// Raise it when the same files would give another index.
-constexpr int kIndexVersion = 2;
+constexpr int kIndexVersion = 3;
 
 std::string checksum_of(std::string_view text) { return fmt::format("{:08x}", crc32_of(text)); }
 
-ImageIndex search(Format format, const std::vector<Path>& sources) {
+/// Those of `folders` that lie within a root, spelled from that root.
+std::set<Path> find_within(const std::vector<Path>& roots, const std::vector<Path>& folders) {
+  std::set<Path> inner;
+  for (const Path& root : roots) {
+    for (const Path& folder : folders) {
+      std::error_code shown_when_read;
+      // Either may be reached through a link.
+      for (const Path& way :
+           {folder.lexically_relative(root), std::filesystem::relative(folder, root, shown_when_read)}) {
+        if (!way.empty() && way != "." && *way.begin() != "..") inner.insert(root / way);
+      }
+    }
+  }
+  return inner;
+}
+
+ImageIndex search(Format format, const std::vector<Path>& sources, const std::set<Path>& left_out) {
   IndexBuilder builder;
   if (format == Format::kFolder) {
-    index_folders(sources, builder);
+    index_folders(sources, left_out, builder);
     return builder.finish();
   }
   for (std::size_t source = 0; source < sources.size(); ++source) {
@@ -77,23 +93,29 @@ void write_cached(const Path& file, const ImageIndex& index) {
 
 }  // namespace
 
-std::string make_image_index(const ImageFilesConfig& config, const std::vector<Path>& sources) {
+ImageIndex make_image_index(const ImageFilesConfig& config, const std::vector<Path>& sources,
+                            const std::vector<Path>& left_out) {
   const Stopwatch stopwatch;
   std::string subject = fmt::format("{} {}", kIndexVersion, static_cast<int>(config.format));
   for (const Path& source : sources) subject += '\0' + source.string();
+  const std::set<Path> inner = config.format == Format::kFolder ? find_within(sources, left_out) : std::set<Path>{};
+  for (const Path& folder : inner) {
+    log::info("training leaves out {}, which data.eval names", folder.string());
+    subject += '\0' + ("not " + folder.string());
+  }
   const Path cache = config.index_cache ? *config.index_cache / (checksum_of(subject) + ".index") : Path();
 
   std::optional<ImageIndex> index = config.index_cache ? read_cached(cache, subject) : std::nullopt;
   const bool cached = index.has_value();
   if (!cached) {
-    index = search(config.format, sources);
+    index = search(config.format, sources, inner);
     index->set_subject(subject);
   }
   for (const std::string& warning : index->warnings()) log::warning_line(warning);
   const std::string place =
       sources.front().string() + (sources.size() > 1 ? fmt::format(" and {} more", sources.size() - 1) : "");
   if (index->label().empty()) {
-    refuse("no JPEG, PNG or WebP image was found in {}{}", place,
+    refuse("no JPEG, PNG, WebP, BMP or TIFF image was found in {}{}", place,
            index->damaged().empty() ? "" : "; " + index->damaged(0));
   }
   if (config.index_cache && !cached) write_cached(cache, *index);
@@ -104,7 +126,7 @@ std::string make_image_index(const ImageFilesConfig& config, const std::vector<P
   index->clear_stamps();
   index->clear_subject();
   index->clear_warnings();
-  return index->SerializeAsString();
+  return std::move(*index);
 }
 
 }  // namespace lockstep

@@ -1,5 +1,9 @@
 #include "data/images.h"
 
+#include "lockstep/core/activity.h"
+#include "lockstep/core/log.h"
+#include "lockstep/data/order.h"
+
 namespace lockstep {
 
 void ImageDataset::read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const {
@@ -28,11 +32,33 @@ ImagePipeline complete_pipeline(ImagePipeline pipeline, const Shape& usual, doub
   if (preprocessing.size.empty()) preprocessing.size = {usual[0], usual[1]};
   if (!preprocessing.channels) preprocessing.channels = usual[2];
   if (!preprocessing.crop_fraction) {
-    preprocessing.crop_fraction = preprocessing.resize == Preprocessing::Resize::kStretch ? 1 : usual_crop_fraction;
+    preprocessing.crop_fraction = preprocessing.stretches() ? 1 : usual_crop_fraction;
   }
   data.layout = {{DType::kU8, {preprocessing.size[0], preprocessing.size[1], *preprocessing.channels}}, {}};
   data.completions.push_back({"model.crop_fraction", fmt::to_string(*preprocessing.crop_fraction)});
   return pipeline;
+}
+
+void warn_of_flat_images(const Dataset& images, const SampleLayout& layout, int64_t most_looks) {
+  constexpr int64_t kUsualLooks = 64;
+  const int64_t looks = std::min({images.size(), most_looks, kUsualLooks});
+  std::vector<std::byte> pixels(layout.input.bytes());
+  int64_t flat = 0;
+  for (int64_t look = 0; look < looks; ++look) {
+    activity::pulse();
+    std::int32_t label = 0;
+    try {
+      images.read(sample_at(look, images.size(), /*seed=*/0), pixels, std::span(&label, 1));
+    } catch (const Error&) {
+      continue;  // It is reported when its turn comes.
+    }
+    flat += std::equal(pixels.begin() + layout.input.shape.back(), pixels.end(), pixels.begin()) ? 1 : 0;
+  }
+  if (flat < 2 || flat * 16 < looks) return;
+  log::warn(
+      "{} of the {} images that were looked at are one flat colour as the model sees them; check how they were saved, "
+      "and for 16 bits data.white_level",
+      flat, looks);
 }
 
 void require_grey_or_rgb(int64_t channels) {

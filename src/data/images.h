@@ -34,6 +34,9 @@ class ImageDataset : public Dataset {
 /// Decides what the config has left open, and records it in `data`, with the layout. `usual` is [H, W, C].
 ImagePipeline complete_pipeline(ImagePipeline pipeline, const Shape& usual, double usual_crop_fraction, Data& data);
 
+/// If many of a sample of them are one flat colour.
+void warn_of_flat_images(const Dataset& images, const SampleLayout& layout, int64_t most_looks);
+
 /// Refuses any count of channels but those of grey and RGB.
 void require_grey_or_rgb(int64_t channels);
 

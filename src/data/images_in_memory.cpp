@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <unordered_set>
 
 #include "data/images.h"
+#include "data/sources.h"
 
 namespace lockstep {
 namespace {
@@ -75,6 +77,20 @@ void measure_pixels(const LabelledPixels& images, Data& data) {
   }
 }
 
+std::string_view image_at(const LabelledPixels& images, int64_t index) {
+  const int64_t bytes = images.image_shape.elements();
+  return {reinterpret_cast<const char*>(&images.pixels[index * bytes]), static_cast<std::size_t>(bytes)};
+}
+
+/// How many images of `eval` are in `train` too.
+int64_t count_identical(const LabelledPixels& train, const LabelledPixels& eval) {
+  std::unordered_multiset<std::string_view> unmatched;
+  for (int64_t index = 0; index < std::ssize(eval.labels); ++index) unmatched.insert(image_at(eval, index));
+  for (int64_t index = 0; index < std::ssize(train.labels) && !unmatched.empty(); ++index)
+    unmatched.erase(image_at(train, index));
+  return std::ssize(eval.labels) - std::ssize(unmatched);
+}
+
 }  // namespace
 
 Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeline& pipeline) {
@@ -91,7 +107,9 @@ Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeli
     data.digest.add(std::as_bytes(std::span(images->pixels)));
     data.digest.add(std::as_bytes(std::span(images->labels)));
   }
+  data.leak = describe_leak(count_identical(train, eval), std::ssize(eval.labels), "image");
   data.train = std::make_unique<ImagesInMemory>(std::move(train), complete, resamples);
+  warn_of_flat_images(*data.train, data.layout, data.train->size());
   if (!eval.labels.empty()) data.eval = std::make_unique<ImagesInMemory>(std::move(eval), complete, resamples);
   return data;
 }

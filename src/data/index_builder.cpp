@@ -17,10 +17,10 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array kReadable{"jpg"sv, "jpeg"sv, "jpe"sv, "jfif"sv, "png"sv, "webp"sv};
-constexpr std::array kUnreadable{"heic"sv, "heif"sv, "hif"sv, "avif"sv, "jxl"sv, "jp2"sv, "gif"sv, "bmp"sv,
-                                 "tif"sv,  "tiff"sv, "ppm"sv, "pgm"sv,  "psd"sv, "svg"sv, "dng"sv, "cr2"sv,
-                                 "cr3"sv,  "nef"sv,  "arw"sv, "raf"sv,  "orf"sv, "rw2"sv};
+constexpr std::array kReadable{"jpg"sv, "jpeg"sv, "jpe"sv, "jfif"sv, "png"sv, "webp"sv, "bmp"sv, "tif"sv, "tiff"sv};
+constexpr std::array kUnreadable{"heic"sv, "heif"sv, "hif"sv, "avif"sv, "jxl"sv, "jp2"sv, "gif"sv,
+                                 "ppm"sv,  "pgm"sv,  "psd"sv, "svg"sv,  "dng"sv, "cr2"sv, "cr3"sv,
+                                 "nef"sv,  "arw"sv,  "raf"sv, "orf"sv,  "rw2"sv};
 
 /// With these, an index stays within the 2 GiB of a protobuf or MPI message.
 constexpr int64_t kMaxImages = 25'000'000;
@@ -88,8 +88,8 @@ void IndexBuilder::stamp(const Path& path) { *index_.add_stamps() = stamp_of(pat
 messages::ImageIndex IndexBuilder::finish() {
   for (const auto& [extension, kind] : left_out_) {
     if (extension.empty()) {
-      warn(fmt::format("left out {} not named .jpg, .png or .webp, such as {}", count_of(kind.count, "file"),
-                       kind.first));
+      warn(fmt::format("left out {} not named .jpg, .png, .webp, .bmp or .tif, such as {}",
+                       count_of(kind.count, "file"), kind.first));
     } else {
       warn(
           fmt::format("left out {}, such as {}; convert each to JPEG, as with ImageMagick's `mogrify -format jpg FILE`",

@@ -3,6 +3,7 @@
 #include <image_index.pb.h>
 
 #include <map>
+#include <set>
 #include <string_view>
 
 #include "lockstep/config/config.h"
@@ -54,7 +55,7 @@ bool is_image_name(std::string_view name);
 
 messages::ImageIndex::Stamp stamp_of(const Path& path);
 
-void index_folders(const std::vector<Path>& roots, IndexBuilder& builder);
+void index_folders(const std::vector<Path>& roots, const std::set<Path>& left_out, IndexBuilder& builder);
 void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder);
 void index_tfrecord(const Path& shard, std::size_t source, IndexBuilder& builder);
 

@@ -20,7 +20,7 @@ struct Listing {
 };
 
 /// Sorted by bytes, so that neither the filesystem nor the locale has a say in the order.
-Listing list(const Path& folder, IndexBuilder& builder) {
+Listing list(const Path& folder, const std::set<Path>& left_out, IndexBuilder& builder) {
   builder.stamp(folder);
   Listing listing;
   std::error_code error;
@@ -29,7 +29,7 @@ Listing list(const Path& folder, IndexBuilder& builder) {
     activity::pulse();
     std::string name = entry->path().filename().string();
     std::error_code broken_link;
-    if (!is_hidden_name(name))
+    if (!is_hidden_name(name) && !left_out.contains(entry->path()))
       (entry->is_directory(broken_link) ? listing.folders : listing.files).push_back(std::move(name));
   }
   if (error) refuse("cannot read the folder {}: {}; check the path", folder.string(), error.message());
@@ -41,6 +41,7 @@ Listing list(const Path& folder, IndexBuilder& builder) {
 /// One class within one root.
 struct ClassFolder {
   const Path& root;
+  const std::set<Path>& left_out;
   std::size_t source;
   int64_t label;
   IndexBuilder& builder;
@@ -48,7 +49,7 @@ struct ClassFolder {
   int64_t images = 0;
 
   void add(const std::string& relative) {
-    const Listing listing = list(root / relative, builder);
+    const Listing listing = list(root / relative, left_out, builder);
     if (!visited.insert(fs::canonical(root / relative)).second) {
       refuse("{} leads back to a folder that has been read; remove the link", (root / relative).string());
     }
@@ -69,8 +70,8 @@ struct ClassFolder {
   }
 };
 
-std::vector<std::string> list_classes(const Path& root, IndexBuilder& builder) {
-  const Listing listing = list(root, builder);
+std::vector<std::string> list_classes(const Path& root, const std::set<Path>& left_out, IndexBuilder& builder) {
+  const Listing listing = list(root, left_out, builder);
   for (const std::string& name : listing.files) {
     if (is_present(root / name) || is_image_name(name)) continue;
     refuse("{} is a broken link, and without its class the labels would shift; mend or remove it",
@@ -93,16 +94,17 @@ std::vector<std::string> list_classes(const Path& root, IndexBuilder& builder) {
 
 }  // namespace
 
-void index_folders(const std::vector<Path>& roots, IndexBuilder& builder) {
+void index_folders(const std::vector<Path>& roots, const std::set<Path>& left_out, IndexBuilder& builder) {
   std::map<std::string, std::vector<std::size_t>> sources_of_class;
   for (std::size_t source = 0; source < roots.size(); ++source) {
-    for (const std::string& name : list_classes(roots[source], builder)) sources_of_class[name].push_back(source);
+    for (const std::string& name : list_classes(roots[source], left_out, builder))
+      sources_of_class[name].push_back(source);
   }
   int64_t label = 0;
   for (const auto& [name, sources] : sources_of_class) {
     builder.name_class(label, name);
     for (const std::size_t source : sources) {
-      ClassFolder folder{roots[source], source, label, builder};
+      ClassFolder folder{roots[source], left_out, source, label, builder};
       folder.add(name);
       if (folder.images == 0)
         builder.warn(fmt::format("{} has no image, but keeps its label", (roots[source] / name).string()));

@@ -49,7 +49,7 @@ void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
   });
   const auto lacks_image = [](const auto& entry) { return entry.second.images.empty(); };
   if (const auto first = std::ranges::find_if(samples, lacks_image); first != samples.end()) {
-    builder.warn(fmt::format("left out {} of {} with no .jpg, .png or .webp image, such as {}",
+    builder.warn(fmt::format("left out {} of {} with no image that Lockstep reads, such as {}",
                              count_of(std::ranges::count_if(samples, lacks_image), "sample"), shard.string(),
                              first->first));
   }

@@ -162,6 +162,7 @@ std::vector<bool> hold_out(const ImageIndex& index, double fraction) {
   if (fraction == 0) return held;
   std::vector<int> order(held.size());
   std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](std::uint32_t image) { return std::ranges::binary_search(index.copy(), image); });
   std::ranges::sort(order, {}, [&](int image) { return std::tuple(index.label(image), index.identity(image), image); });
   for (auto first = order.begin(); first != order.end();) {
     const auto end =
@@ -170,6 +171,7 @@ std::vector<bool> hold_out(const ImageIndex& index, double fraction) {
     std::for_each_n(first, std::min(share, end - first - 1), [&](int image) { held[image] = true; });
     first = end;
   }
+  for (int copy = 0; copy < index.copy_size(); ++copy) held[index.copy(copy)] = held[index.original(copy)];
   return held;
 }
 

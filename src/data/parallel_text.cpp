@@ -90,13 +90,14 @@ class PairCollector {
       : config_(config),
         tokenizer_(tokenizer),
         data_(data),
-        shards_(tokenizer.vocabulary(), TokenFileWriter::kMaxTokens, File::anonymous, [this](const File& shard) {
-          stream_->append({shard, tokenizer_.vocabulary()});
-        }) {}
+        shards_({.vocabulary = tokenizer.vocabulary()}, TokenFileWriter::kMaxTokens, File::anonymous,
+                [this](const File& shard) {
+                  stream_->append({shard, tokenizer_.vocabulary()});
+                }) {}
 
   void read(const char* key, const PairFiles& files, double eval_fraction, int threads) {
     for (const auto* paths : {&files.sources, &files.targets}) std::ranges::for_each(*paths, require_plain_file);
-    PairReader reader(files.sources, files.targets);
+    PairReader reader(files.sources, files.targets, {config_.source_field, config_.target_field});
     int64_t kept = 0;
     int64_t blank = 0;
     int64_t too_long = 0;
@@ -130,17 +131,23 @@ class PairCollector {
                 eval_fraction);
     }
     if (doubles_quotes || quoted == kept) {
-      log::warn("{} has cells in quotes, as spreadsheets write them, and the quotes count as text; save it without",
-                key);
+      log::warn(
+          "{} has cells in quotes, as spreadsheets write them, and the quotes count as text; name its columns {} and "
+          "{} in a first line",
+          key, config_.source_field, config_.target_field);
     }
     data_.dropped_samples += blank + too_long;
   }
 
-  void train_on_evaluated() { train_ = eval_; }
+  void train_on_evaluated() {
+    train_ = eval_;
+    copies_ = std::ssize(eval_);
+  }
 
   void finish() {
     shards_.close();
     if (train_.empty()) refuse("data.eval_fraction ({}) leaves no pair to train on; lower it", config_.eval_fraction);
+    data_.leak = describe_leak(copies_, std::ssize(eval_), "sentence");
     int64_t longest = 1;
     for (const auto* pairs : {&train_, &eval_}) {
       for (const PairPlace& pair : *pairs) longest = std::max(longest, pair.length());
@@ -156,6 +163,7 @@ class PairCollector {
  private:
   void add(EncodedPair pair, double eval_fraction) {
     const bool evaluated = is_held_out(pair.text.source, eval_fraction);
+    if (!config_.eval.sources.empty()) note_source(pair.text.source, evaluated);
     (evaluated ? eval_ : train_)
         .push_back(
             {tokens_, static_cast<std::int32_t>(pair.source.size()), static_cast<std::int32_t>(pair.target.size())});
@@ -173,6 +181,14 @@ class PairCollector {
     data_.references.push_back({std::move(pair.source), std::move(pair.text.target)});
   }
 
+  /// All of the training pairs come before the first that is evaluated.
+  void note_source(const std::string& source, bool evaluated) {
+    const std::size_t hash = std::hash<std::string>{}(source);
+    if (!evaluated) return trained_sources_.push_back(hash);
+    if (eval_.empty()) std::ranges::sort(trained_sources_);
+    copies_ += std::ranges::binary_search(trained_sources_, hash) ? 1 : 0;
+  }
+
   const ParallelTextConfig& config_;
   const Tokenizer& tokenizer_;
   Data& data_;
@@ -181,7 +197,20 @@ class PairCollector {
   int64_t tokens_ = 0;
   std::vector<PairPlace> train_;
   std::vector<PairPlace> eval_;
+  std::vector<std::size_t> trained_sources_;
+  int64_t copies_ = 0;
 };
+
+PairFiles files_to_train_on(const ParallelTextConfig& config) {
+  const std::vector<bool> kept = kept_for_training(config.train.sources, config.eval.sources);
+  PairFiles files;
+  for (std::size_t index = 0; index < kept.size(); ++index) {
+    if (!kept[index]) continue;
+    files.sources.push_back(config.train.sources[index]);
+    if (!config.train.targets.empty()) files.targets.push_back(config.train.targets[index]);
+  }
+  return files;
+}
 
 }  // namespace
 
@@ -192,7 +221,8 @@ Data load_source(const ParallelTextConfig& config, const std::optional<Tokenizer
   PairCollector collector(config, *tokenizer, data);
   const bool same_files = config.train.sources == config.eval.sources && config.train.targets == config.eval.targets;
   if (!same_files)
-    at_place("data.train", [&] { collector.read("data.train", config.train, config.eval_fraction, threads); });
+    at_place("data.train",
+             [&] { collector.read("data.train", files_to_train_on(config), config.eval_fraction, threads); });
   if (!config.eval.sources.empty())
     at_place("data.eval", [&] { collector.read("data.eval", config.eval, 1, threads); });
   if (same_files) collector.train_on_evaluated();
@@ -201,11 +231,12 @@ Data load_source(const ParallelTextConfig& config, const std::optional<Tokenizer
 }
 
 TokenizerFiles train_tokenizer(const ParallelTextConfig& stated) {
-  const auto config = std::get<ParallelTextConfig>(with_patterns_expanded(stated));
+  auto config = std::get<ParallelTextConfig>(with_patterns_expanded(stated));
+  config.train = files_to_train_on(config);
   return at_place("data.train", [&] {
     for (const auto* paths : {&config.train.sources, &config.train.targets})
       std::ranges::for_each(*paths, require_plain_file);
-    PairReader reader(config.train.sources, config.train.targets);
+    PairReader reader(config.train.sources, config.train.targets, {config.source_field, config.target_field});
     log::info("training a vocabulary of up to {} on data.train", count_of(config.vocabulary, "piece"));
     const auto next_lines = [&](std::string& lines) {
       std::optional<SentencePair> pair = reader.next();

@@ -1,6 +1,7 @@
 // The two sources of tokens: text, and files that are already tokenized.
 
 #include "data/sources.h"
+#include "data/token_origins.h"
 #include "data/token_stream.h"
 #include "lockstep/text/corpus.h"
 #include "lockstep/text/token_shards.h"
@@ -11,15 +12,20 @@ namespace {
 /// Of all files together. Beyond it the start of each is checked at first, and the rest when it is read.
 constexpr int64_t kMostTokensCheckedFirst = int64_t{1} << 28;
 
-void check_and_digest(const TokenFile& file, int64_t most_tokens, Digest& digest) {
+/// Returns a hash of the file's size and first tokens.
+std::uint64_t check_and_digest(const TokenFile& file, int64_t most_tokens, Digest& digest) {
+  constexpr std::size_t kHashedTokens = 4096;
   const int64_t size = file.size();
   digest.add(std::as_bytes(std::span(&size, 1)));
+  Digest start;
   std::vector<Token> tokens;
   for (int64_t first = 0; first < std::min(size, most_tokens); first += kMebibyte) {
     tokens.resize(std::min(kMebibyte, std::min(size, most_tokens) - first));
     file.read(first, tokens);
     digest.add(std::as_bytes(std::span(tokens)));
+    if (first == 0) start.add(std::as_bytes(std::span(tokens).first(std::min(kHashedTokens, tokens.size()))));
   }
+  return static_cast<std::uint64_t>(size) << 32U | start.crc32;
 }
 
 }  // namespace
@@ -29,24 +35,32 @@ Data load_source(const TextConfig& config, const std::optional<TokenizerFiles>& 
                  int threads) {
   const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(files.value_or(TokenizerFiles{}));
   const int64_t vocabulary = tokenizer->vocabulary();
-  return data_of_streams(config, vocabulary, tokenizer.get(), [&](const std::vector<Path>& texts, Digest& digest) {
-    TokenStream stream;
-    TokenShards shards(vocabulary, TokenFileWriter::kMaxTokens, File::anonymous, [&](const File& shard) {
-      stream.append({shard, vocabulary});
-    });
+  Token highest = 0;
+  const auto open = [&](const std::vector<Path>& texts, Digest& digest) {
+    OpenedFiles opened;
+    TokenShards shards({.vocabulary = vocabulary}, TokenFileWriter::kMaxTokens, File::anonymous,
+                       [&](const File& shard) {
+                         opened.stream.append({shard, vocabulary});
+                       });
+    const auto store = [&](std::span<const Token> tokens) {
+      digest.add(std::as_bytes(tokens));
+      for (const Token token : tokens) highest = std::max(highest, token);
+      try {
+        shards.append(tokens);
+      } catch (const Error& error) {
+        refuse("{}; set TMPDIR to a folder with room for the tokens, or use `lockstep tokenize`", error.what());
+      }
+    };
     tokenize_corpus(
         {.files = texts, .field = config.field, .all_records = config.field != "text", .memory_limit = memory_limit},
-        *tokenizer, threads, [&](std::span<const Token> tokens) {
-          digest.add(std::as_bytes(tokens));
-          try {
-            shards.append(tokens);
-          } catch (const Error& error) {
-            refuse("{}; set TMPDIR to a folder with room for the tokens, or use `lockstep tokenize`", error.what());
-          }
-        });
+        *tokenizer, threads, store, &opened.documents);
     shards.close();
-    return stream;
-  });
+    return opened;
+  };
+  Data data = data_of_streams(config, vocabulary, tokenizer.get(), open, "document");
+  data.added_tokens = tokenizer->tokens_added();
+  data.highest_token = highest;
+  return data;
 }
 
 Data load_source(const TokenFilesConfig& config, const std::optional<TokenizerFiles>& files, int64_t /*memory_limit*/,
@@ -55,18 +69,25 @@ Data load_source(const TokenFilesConfig& config, const std::optional<TokenizerFi
   const int64_t vocabulary = config.vocabulary ? *config.vocabulary
                              : tokenizer       ? tokenizer->vocabulary()
                                                : config.model_vocabulary.value();
-  return data_of_streams(config, vocabulary, tokenizer.get(), [&](const std::vector<Path>& paths, Digest& digest) {
+  TokenOrigins origins(tokenizer.get(), config.pretrained ? config.model_vocabulary : std::nullopt);
+  const auto open = [&](const std::vector<Path>& paths, Digest& digest) {
     std::vector<TokenFile> shards;
     int64_t total = 0;
     for (const Path& path : paths) total += shards.emplace_back(File::open(path), vocabulary).size();
-    TokenStream stream;
+    origins.check(shards);
+    OpenedFiles opened;
     for (TokenFile& shard : shards) {
-      check_and_digest(shard, total <= kMostTokensCheckedFirst ? total : kMostTokensCheckedFirst / std::ssize(paths),
-                       digest);
-      stream.append(std::move(shard));
+      const std::uint64_t hash = check_and_digest(
+          shard, total <= kMostTokensCheckedFirst ? total : kMostTokensCheckedFirst / std::ssize(paths), digest);
+      opened.stream.append(std::move(shard));
+      opened.documents.push_back({opened.stream.size(), hash, opened.documents.size()});
     }
-    return stream;
-  });
+    return opened;
+  };
+  Data data = data_of_streams(config, vocabulary, tokenizer.get(), open, "token file");
+  data.added_tokens = tokenizer && !config.vocabulary ? tokenizer->tokens_added() : 0;
+  data.highest_token = vocabulary - 1;  // Not all have been read.
+  return data;
 }
 
 }  // namespace lockstep

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <set>
 
 #include "data/sources.h"
 #include "lockstep/core/log.h"
@@ -13,19 +12,30 @@
 namespace lockstep {
 namespace {
 
-/// Cuts a stretch of a stream into windows of `context` tokens, each labelled with the tokens one further on. The last
-/// window is padded, so every token but the first is predicted exactly once.
+/// The tokens of a stream from `first` up to `end`.
+struct Stretch {
+  int64_t first = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - first; }
+};
+
+/// Cuts stretches of a stream into windows of `context` tokens, each labelled with the tokens one further on. A
+/// stretch's last window is padded, so every token but its first is predicted exactly once.
 class TokenWindows final : public Dataset {
  public:
-  TokenWindows(std::shared_ptr<const TokenStream> stream, int64_t first, int64_t end, int64_t context)
-      : stream_(std::move(stream)), first_(first), end_(end), context_(context) {}
+  TokenWindows(std::shared_ptr<const OpenedFiles> files, std::vector<Stretch> stretches, int64_t context)
+      : files_(std::move(files)), stretches_(std::move(stretches)), context_(context) {
+    for (const Stretch& stretch : stretches_) windows_before_.push_back(size() + ceil_div(stretch.size() - 1, context));
+  }
 
-  int64_t size() const override { return ceil_div(end_ - first_ - 1, context_); }
+  int64_t size() const override { return windows_before_.back(); }
 
   void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
-    const int64_t first = first_ + index * context_;
-    std::vector<Token> tokens(std::min(context_ + 1, end_ - first));
-    stream_->read(first, tokens);
+    const auto place = std::ranges::upper_bound(windows_before_, index) - windows_before_.begin() - 1;
+    const int64_t first = stretches_[place].first + (index - windows_before_[place]) * context_;
+    std::vector<Token> tokens(std::min(context_ + 1, stretches_[place].end - first));
+    files_->stream.read(first, tokens);
     write_padded(std::span(tokens).first(tokens.size() - 1), input);
     write_padded(std::span(tokens).subspan(1), std::as_writable_bytes(labels));
   }
@@ -38,48 +48,109 @@ class TokenWindows final : public Dataset {
     const std::optional<Token> end = tokenizer.end_of_text();
     const std::optional<Token> start = tokenizer.start_of_text();
     const auto is_mark = [&](Token token) { return token == end || token == start; };
-    for (int64_t first = first_; first + 1 < end_; first += std::ssize(tokens) - 1) {
-      tokens.resize(std::min(kMebibyte, end_ - first));
-      stream_->read(first, tokens);
-      text.clear();
-      for (std::size_t at = 1; at < tokens.size(); ++at) {
-        if (!is_mark(tokens[at])) tokenizer.decode(tokens[at], is_mark(tokens[at - 1]), text);
+    for (const Stretch& stretch : stretches_) {
+      for (int64_t first = stretch.first; first + 1 < stretch.end; first += std::ssize(tokens) - 1) {
+        tokens.resize(std::min(kMebibyte, stretch.end - first));
+        files_->stream.read(first, tokens);
+        text.clear();
+        for (std::size_t at = 1; at < tokens.size(); ++at) {
+          if (!is_mark(tokens[at])) tokenizer.decode(tokens[at], is_mark(tokens[at - 1]), text);
+        }
+        bytes += std::ssize(text);
       }
-      bytes += std::ssize(text);
     }
     return bytes;
   }
 
+  /// The hashes of the documents that lie wholly within the stretches, sorted.
+  std::vector<std::uint64_t> whole_documents() const {
+    std::vector<std::uint64_t> hashes;
+    auto stretch = stretches_.begin();
+    int64_t first = 0;
+    for (const DocumentMark& document : files_->documents) {
+      while (stretch != stretches_.end() && stretch->end < document.end) ++stretch;
+      if (stretch != stretches_.end() && stretch->first <= first) hashes.push_back(document.hash);
+      first = document.end;
+    }
+    std::ranges::sort(hashes);
+    return hashes;
+  }
+
  private:
-  std::shared_ptr<const TokenStream> stream_;
-  int64_t first_;
-  int64_t end_;
+  std::shared_ptr<const OpenedFiles> files_;
+  std::vector<Stretch> stretches_;          // In order, and of 2 tokens or more.
+  std::vector<int64_t> windows_before_{0};  // Each stretch, and the end.
   int64_t context_;
 };
 
-/// A folder or a pattern for training may well take in the evaluation's files. If it has no others, they are meant.
-std::vector<Path> without_evaluated(std::vector<Path> train, const std::vector<Path>& eval) {
-  const auto identity = [](const Path& file) {
-    std::error_code shown_when_read;
-    return std::filesystem::weakly_canonical(file, shown_when_read);
-  };
-  std::set<Path> evaluated;
-  for (const Path& file : eval) evaluated.insert(identity(file));
-  std::vector<Path> rest = train;
-  const auto left_out = static_cast<int64_t>(
-      std::erase_if(rest, [&](const Path& file) { return !evaluated.empty() && evaluated.contains(identity(file)); }));
-  if (rest.empty()) return train;
-  if (left_out > 0) log::info("training leaves out {} that data.eval names too", count_of(left_out, "file"));
-  return rest;
+/// An entry of data.train.
+struct TextSource {
+  std::string name;
+  std::size_t files = 0;
+  Stretch tokens;
+  int64_t held_out = 0;  ///< Of its last tokens.
+};
+
+/// Lists each source's files but for the evaluated ones, and appends them to `files`.
+std::vector<TextSource> list_sources(const TokenStreamConfig& config, const std::vector<Path>& evaluated,
+                                     std::vector<Path>& files) {
+  std::vector<TextSource> sources;
+  std::vector<Path> all;
+  std::vector<std::size_t> source_of;
+  for (const std::vector<Path>& paths : config.train) {
+    std::ranges::move(list_files(paths), std::back_inserter(all));
+    source_of.resize(all.size(), sources.size());
+    sources.push_back({paths.front().string() + (paths.size() > 1 ? " to " + paths.back().filename().string() : "")});
+  }
+  const std::vector<bool> kept = kept_for_training(all, evaluated);
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    if (!kept[index]) continue;
+    files.push_back(std::move(all[index]));
+    ++sources[source_of[index]].files;
+  }
+  std::erase_if(sources, [](const TextSource& source) { return source.files == 0; });
+  return sources;
 }
 
-std::shared_ptr<const TokenStream> open_stream(const std::vector<Path>& files, const OpenStream& open, Digest& digest) {
+/// Finds each source's tokens, and its share of those that are held out. A side needs two tokens to predict one.
+void split_sources(std::vector<TextSource>& sources, const std::vector<DocumentMark>& documents, double eval_fraction) {
+  std::size_t files = 0;
+  int64_t end = 0;
+  auto document = documents.begin();
+  for (TextSource& source : sources) {
+    files += source.files;
+    source.tokens.first = end;
+    for (; document != documents.end() && document->file < files; ++document) end = document->end;
+    source.tokens.end = end;
+    const int64_t share = std::llround(eval_fraction * static_cast<double>(source.tokens.size()));
+    source.held_out = share >= 2 && source.tokens.size() - share >= 2 ? share : 0;
+  }
+}
+
+void log_sources(const std::vector<TextSource>& sources) {
+  constexpr std::size_t kMostLines = 50;
+  for (const TextSource& source : std::span(sources).first(std::min(kMostLines, sources.size()))) {
+    log::info("{}: {}, {}{}", source.name, count_of(static_cast<int64_t>(source.files), "file"),
+              count_of(source.tokens.size(), "token"),
+              source.held_out > 0 ? fmt::format(", the last {} held out", format_count(source.held_out)) : "");
+  }
+  if (sources.size() > kMostLines) log::info("and {} more sources", sources.size() - kMostLines);
+}
+
+std::shared_ptr<OpenedFiles> open_stream(const std::vector<Path>& files, const OpenStream& open, Digest& digest) {
   // Opening a pipe would wait for a writer, and every rank has to read the same bytes.
   for (const Path& file : files) require_plain_file(file);
-  const auto stream = std::make_shared<const TokenStream>(open(files, digest));
-  if (stream->size() < 2)
+  auto opened = std::make_shared<OpenedFiles>(open(files, digest));
+  if (opened->stream.size() < 2)
     refuse("{} holds fewer than 2 tokens, so there is nothing to predict", files.front().string());
-  return stream;
+  return opened;
+}
+
+std::string describe_copies(const TokenWindows& train, const TokenWindows& eval, const char* document) {
+  const std::vector<std::uint64_t> trained = train.whole_documents();
+  const std::vector<std::uint64_t> evaluated = eval.whole_documents();
+  const auto is_trained = [&](std::uint64_t hash) { return std::ranges::binary_search(trained, hash); };
+  return describe_leak(std::ranges::count_if(evaluated, is_trained), std::ssize(evaluated), document);
 }
 
 class ListedTokens final : public Dataset {
@@ -115,34 +186,50 @@ void TokenStream::read(int64_t first, std::span<Token> tokens) const {
 }
 
 Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const Tokenizer* tokenizer,
-                     const OpenStream& open) {
+                     const OpenStream& open, const char* document) {
   Data data{.layout = {i32({config.context}), {config.context}},
             .classes = vocabulary,
             .tokens_per_sample = static_cast<double>(config.context),
             .reads_files = true};
   const std::vector<Path> eval_files = at_place("data.eval", [&] { return list_files(config.eval); });
-  const auto train = at_place("data.train", [&] {
-    return open_stream(without_evaluated(list_files(config.train), eval_files), open, data.digest);
-  });
-  int64_t train_end = train->size();
-  std::unique_ptr<TokenWindows> eval;
-  if (!config.eval.empty()) {
-    const auto stream = config.eval == config.train
-                            ? train
-                            : at_place("data.eval", [&] { return open_stream(eval_files, open, data.digest); });
-    eval = std::make_unique<TokenWindows>(stream, 0, stream->size(), config.context);
-  } else if (config.eval_fraction > 0) {
-    train_end -= std::llround(config.eval_fraction * static_cast<double>(train->size()));
-    if (train_end < 2 || train->size() - train_end < 2) {
-      refuse(
-          "data.eval_fraction ({}) leaves fewer than 2 of the {} tokens of {} on one side; change it, or set it to 0",
-          config.eval_fraction, train->size(), config.train.front().string());
-    }
-    eval = std::make_unique<TokenWindows>(train, train_end, train->size(), config.context);
+  std::vector<Path> train_files;
+  std::vector<TextSource> sources =
+      at_place("data.train", [&] { return list_sources(config, eval_files, train_files); });
+  const auto train = at_place("data.train", [&] { return open_stream(train_files, open, data.digest); });
+  split_sources(sources, train->documents, config.eval.empty() ? config.eval_fraction : 0);
+  log_sources(sources);
+
+  std::vector<Stretch> trained{{0, 0}};
+  std::vector<Stretch> evaluated;
+  for (const TextSource& source : sources) {
+    trained.back().end = source.tokens.end - source.held_out;
+    if (source.held_out == 0) continue;
+    evaluated.push_back({trained.back().end, source.tokens.end});
+    trained.push_back({source.tokens.end, source.tokens.end});
+    if (sources.size() > 1) data.digest.add(std::as_bytes(std::span(&evaluated.back(), 1)));
   }
-  if (eval && tokenizer != nullptr) data.eval_text_bytes = eval->text_bytes(*tokenizer);
-  data.train = std::make_unique<TokenWindows>(train, 0, train_end, config.context);
-  data.eval = std::move(eval);
+  std::erase_if(trained, [](const Stretch& stretch) { return stretch.size() < 2; });
+  if (sources.size() > 1 && !evaluated.empty())
+    data.split = fmt::format("holds out a share of each of {} sources", sources.size());
+
+  std::shared_ptr<OpenedFiles> eval = train;
+  if (!config.eval.empty()) {
+    if (eval_files != train_files)
+      eval = at_place("data.eval", [&] { return open_stream(eval_files, open, data.digest); });
+    evaluated = {{0, eval->stream.size()}};
+  } else if (config.eval_fraction > 0 && evaluated.empty()) {
+    refuse("data.eval_fraction ({}) leaves fewer than 2 of the {} tokens of {} on one side; change it, or set it to 0",
+           config.eval_fraction, sources.front().tokens.size(), sources.front().name);
+  }
+  const auto train_windows = std::make_shared<TokenWindows>(train, std::move(trained), config.context);
+  data.train = train_windows;
+  if (!evaluated.empty()) {
+    const auto eval_windows = std::make_shared<TokenWindows>(eval, std::move(evaluated), config.context);
+    if (tokenizer != nullptr) data.eval_text_bytes = eval_windows->text_bytes(*tokenizer);
+    data.leak = describe_copies(*train_windows, *eval_windows, document);
+    data.eval = eval_windows;
+  }
+  for (const auto& files : {train, eval}) files->documents = std::vector<DocumentMark>();  // To free the memory.
   return data;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lockstep/data/dataset.h"
+#include "lockstep/text/corpus.h"
 #include "lockstep/text/token_file.h"
 
 namespace lockstep {
@@ -18,11 +19,18 @@ class TokenStream {
   std::vector<int64_t> ends_;
 };
 
-/// Makes the stream of the files under `train` or `eval`, and adds what it has read to the digest.
-using OpenStream = std::function<TokenStream(const std::vector<Path>& files, Digest& digest)>;
+/// Some files as one stream, with a mark for each of their documents. A token file counts as one document.
+struct OpenedFiles {
+  TokenStream stream;
+  std::vector<DocumentMark> documents;
+};
 
-/// Cuts the streams into samples. `tokenizer` may be null.
+/// Opens the files under `train` or `eval`, and adds what it has read to the digest.
+using OpenStream = std::function<OpenedFiles(const std::vector<Path>& files, Digest& digest)>;
+
+/// Holds out a share of each source, and cuts the streams into samples. `tokenizer` may be null. `document` is what
+/// messages call one.
 Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const Tokenizer* tokenizer,
-                     const OpenStream& open);
+                     const OpenStream& open, const char* document);
 
 }  // namespace lockstep

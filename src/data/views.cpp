@@ -38,7 +38,7 @@ View central_view(Size image, const Preprocessing& preprocessing) {
   using Resize = Preprocessing::Resize;
   const Size input{preprocessing.size[0], preprocessing.size[1]};
   Size resized{preprocessing.before_crop(input.height), preprocessing.before_crop(input.width)};
-  if (preprocessing.resize != Resize::kStretch) {
+  if (!preprocessing.stretches()) {
     resized = {std::max(resized.height, resized.width * image.height / image.width),
                std::max(resized.width, resized.height * image.width / image.height)};
   }
@@ -49,7 +49,8 @@ View central_view(Size image, const Preprocessing& preprocessing) {
           .resized = resized,
           .window = {half(resized.height - input.height), half(resized.width - input.width), input},
           .filter = preprocessing.bicubic ? image::Filter::kBicubic : image::Filter::kBilinear,
-          .grey = preprocessing.channels == 1};
+          .grey = preprocessing.channels == 1,
+          .white_level = preprocessing.white_level.value_or(image::kFullWhiteLevel)};
 }
 
 View random_view(Size image, const ImagePipeline& pipeline, const Chance& chance) {

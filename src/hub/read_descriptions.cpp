@@ -170,7 +170,9 @@ void read_transformers_preprocessor(const Json& stated, Json& model) {
     if (keeps_shape) model["crop_fraction"] = value_of(preprocessor, "crop_pct", 0.875);
   } else if (value_of(preprocessor, "do_center_crop", false) == true) {
     input = sides(preprocessor.at("crop_size"));
-    const double fraction = static_cast<double>(keeps_shape ? std::min(input[0], input[1]) : input[0]) / resized[0];
+    if (keeps_shape && input[0] != input[1])
+      refuse("crop_size is not square, which is not supported with a shortest_edge");
+    const double fraction = static_cast<double>(input[0]) / resized[0];
     if (!keeps_shape && std::abs(input[1] / fraction - resized[1]) >= 1) {
       refuse("crop_size is not the same share of size in height and in width, which is not supported");
     }

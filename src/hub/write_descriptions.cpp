@@ -60,10 +60,15 @@ Json write_transformers_preprocessor(const ClassifierConfig& model) {
   const Preprocessing& preprocessing = model.preprocessing;
   const int64_t height = preprocessing.size[0];
   const int64_t width = preprocessing.size[1];
-  const Json size =
-      preprocessing.resize == Preprocessing::Resize::kStretch
-          ? Json{{"height", preprocessing.before_crop(height)}, {"width", preprocessing.before_crop(width)}}
-          : Json{{"shortest_edge", preprocessing.before_crop(std::min(height, width))}};
+  if (!preprocessing.stretches() && height != width) {
+    refuse(
+        "no processor of transformers crops images to {} x {} as model.resize does here; train with \"stretch\", or "
+        "export with --set model.resize=stretch after checking its score with `lockstep eval`",
+        height, width);
+  }
+  const Json size = preprocessing.stretches() ? Json{{"height", preprocessing.before_crop(height)},
+                                                     {"width", preprocessing.before_crop(width)}}
+                                              : Json{{"shortest_edge", preprocessing.before_crop(height)}};
   return {{"image_processor_type", "BitImageProcessor"},
           {"do_convert_rgb", preprocessing.channels == 3},
           {"do_resize", true},

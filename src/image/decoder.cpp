@@ -24,11 +24,6 @@ constexpr auto kUnreadKinds = std::to_array<Signature>({
     {4, "ftypmif1", "a HEIC or AVIF"},
     {4, "ftypmsf1", "a HEIC or AVIF"},
     {0, "GIF8", "a GIF"},
-    {0, "BM", "a BMP"},
-    {0, "II*\0"sv, "a TIFF"},
-    {0, "MM\0*"sv, "a TIFF"},
-    {0, "II+\0"sv, "a TIFF"},
-    {0, "MM\0+"sv, "a TIFF"},
     {4, "jP  ", "a JPEG 2000"},
     {4, "JXL ", "a JPEG XL"},
     {0, "\xFF\x0A", "a JPEG XL"},
@@ -50,6 +45,10 @@ std::unique_ptr<Decoder> open_by_content(std::string_view file) {
   if (file.starts_with("\xFF\xD8\xFF")) return open_jpeg(file);
   if (file.starts_with("\x89PNG")) return open_png(file);
   if (file.starts_with("RIFF") && has_at(file, 8, "WEBP")) return open_webp(file);
+  if (file.starts_with("BM")) return open_bmp(file);
+  for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (file.starts_with(mark)) return open_tiff(file);
+  }
 
   if (file.empty()) refuse("it is an empty file; download or copy it again");
   for (const auto& [offset, bytes, kind] : kUnreadKinds) {
@@ -61,10 +60,12 @@ std::unique_ptr<Decoder> open_by_content(std::string_view file) {
     }
   }
   if (is_html(file)) refuse("it is an HTML page, not an image; download it again");
-  refuse("it is not a JPEG, PNG or WebP image");
+  refuse("it is not a JPEG, PNG, WebP, BMP or TIFF image");
 }
 
 }  // namespace
+
+DeepPixels Decoder::decode_deep() { fail("only an image of 16 bits has such samples"); }
 
 std::unique_ptr<Decoder> open(std::string_view file) {
   std::unique_ptr<Decoder> decoder = open_by_content(file);

@@ -45,7 +45,10 @@ Pixels render_part(Decoder& decoder, Orientation orientation, const View& view, 
       make_taps(view.filter, crop.size.width, view.resized.width, visible.left, visible.size.width, view.flip);
 
   const Box needed{crop.top + rows.offset, crop.left + columns.offset, {rows.extent, columns.extent}};
-  Pixels source = make_upright(decoder.decode(stored_box(needed, decoder.size(), orientation)), orientation);
+  const Box stored = stored_box(needed, decoder.size(), orientation);
+  Pixels source =
+      decoder.has_16_bits() ? decoder.decode_deep().narrow(stored, view.white_level) : decoder.decode(stored);
+  source = make_upright(std::move(source), orientation);
   if (view.grey) make_grey(source);
 
   const Passes passes = fastest_passes();
@@ -99,7 +102,11 @@ Header measure(std::span<const std::byte> file) {
   // memory.
   const int64_t pixel_bytes = decoder->size().height * decoder->size().width * kChannels;
   return {upright_size(decoder->size(), decoder->orientation()),
-          pixel_bytes + std::max(pixel_bytes, decoder->working_bytes())};
+          pixel_bytes + std::max(pixel_bytes, decoder->working_bytes()), decoder->has_16_bits()};
+}
+
+int64_t brightest_level(std::span<const std::byte> file) {
+  return open(as_text(file))->decode_deep().brightest_level();
 }
 
 void render(std::span<const std::byte> file, const View& view, std::span<std::byte> output) {

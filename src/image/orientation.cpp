@@ -52,10 +52,14 @@ std::optional<int64_t> xmp_tag(std::string_view xmp) {
 
 }  // namespace
 
+Orientation orientation_of_tag(int64_t tag) {
+  return tag >= 1 && tag <= std::ssize(kOrientations) ? kOrientations[tag - 1] : Orientation{};
+}
+
 Orientation read_orientation(std::string_view exif, std::string_view xmp) {
   std::optional<int64_t> tag = exif_tag(exif);
   if (!tag) tag = xmp_tag(xmp);
-  return tag && *tag >= 1 && *tag <= std::ssize(kOrientations) ? kOrientations[*tag - 1] : Orientation{};
+  return orientation_of_tag(tag.value_or(1));
 }
 
 Size upright_size(Size stored, Orientation orientation) {

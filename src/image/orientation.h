@@ -18,6 +18,9 @@ struct Orientation {
 /// What precedes the EXIF data in a JPEG, and sometimes in the other formats.
 constexpr std::string_view kExifPrefix{"Exif\0\0", 6};
 
+/// For a value of the Orientation tag of EXIF and TIFF. One that is out of range turns nothing.
+Orientation orientation_of_tag(int64_t tag);
+
 /// By EXIF's Orientation tag or, where there is none, by XMP's copy of it. Either may be empty or malformed.
 Orientation read_orientation(std::string_view exif, std::string_view xmp);
 

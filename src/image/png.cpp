@@ -65,36 +65,56 @@ class PngDecoder final : public Decoder, private Handles {
 
   Orientation orientation() const override { return read_orientation(metadata_.exif, metadata_.xmp); }
 
-  int64_t working_bytes() const override { return has_alpha() ? 4 * size().height * size().width : 0; }
+  int64_t working_bytes() const override {
+    return (has_16_bits() ? 9 : has_alpha() ? 4 : 0) * size().height * size().width;
+  }
 
   Pixels decode(const Box& box) override {
-    const Size whole = size();
-    const int64_t bits = whole.height * whole.width * png_get_channels(png, info) * png_get_bit_depth(png, info);
-    if (bits / 8 > kMaxInflation * std::ssize(unread_)) refuse_too_few_bytes();
-
-    const Size rows{box.size.height, whole.width};
+    refuse_unless_it_can_be_whole();
+    const Size rows{box.size.height, size().width};
     const bool transparent = has_alpha();
     Pixels pixels = transparent ? room_for_alpha(rows) : Pixels(rows);
     guarded([&] {
-      png_set_expand(png);
-      png_set_strip_16(png);
       png_set_gray_to_rgb(png);
-      const int passes = png_set_interlace_handling(png);
-      png_read_update_info(png, info);
-
-      // Every row is read, for damage may show only in the checksum after the last.
-      for (int pass = 0; pass < passes; ++pass) {
-        for (int64_t y = -box.top; y < whole.height - box.top; ++y) {
-          png_read_row(png, y >= 0 && y < box.size.height ? pixels.row(y) : nullptr, nullptr);
-        }
-      }
+      read_rows(
+          [&](int64_t y) { return y >= box.top && y < box.top + rows.height ? pixels.row(y - box.top) : nullptr; });
     });
     if (transparent) lay_on_white(pixels);
     pixels.crop({0, box.left, box.size});
     return pixels;
   }
 
+  bool has_16_bits() const override { return png_get_bit_depth(png, info) == 16; }
+
+  DeepPixels decode_deep() override {
+    refuse_unless_it_can_be_whole();
+    const bool is_rgb = (png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR) != 0;
+    DeepPixels pixels(size(), (is_rgb ? kChannels : 1) + (has_alpha() ? 1 : 0));
+    guarded([&] {
+      png_set_swap(png);
+      read_rows([&](int64_t y) { return reinterpret_cast<png_bytep>(pixels.row(y)); });
+    });
+    return pixels;
+  }
+
  private:
+  void refuse_unless_it_can_be_whole() const {
+    const int64_t bits = size().height * size().width * png_get_channels(png, info) * png_get_bit_depth(png, info);
+    if (bits / 8 > kMaxInflation * std::ssize(unread_)) refuse_too_few_bytes();
+  }
+
+  /// `place_of` gives null for a row that is not wanted. Every row is read, for damage may show only in the checksum
+  /// after the last.
+  template <class PlaceOfRow>
+  void read_rows(const PlaceOfRow& place_of) {
+    png_set_expand(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int64_t y = 0, height = size().height; y < height; ++y) png_read_row(png, place_of(y), nullptr);
+    }
+  }
+
   bool has_alpha() const {
     return (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png, info, PNG_INFO_tRNS) != 0;
   }

@@ -27,20 +27,35 @@ Setting per_channel(const std::string& key, const std::vector<double>& stated, c
   return {key, fmt::format("[{}]", fmt::join(stated.empty() ? measured : stated, ","))};
 }
 
+/// Tokens that were added to a tokenizer may lie beyond the model's table. Fine-tuning gives them rows, and anything
+/// else can do without them as long as the text does.
+Setting enough_tokens(std::optional<int64_t> stated, const Data& data, bool fine_tunes) {
+  const bool lacks_only_added = stated && *stated < data.classes && *stated >= data.classes - data.added_tokens;
+  if (lacks_only_added && fine_tunes) stated = data.classes;
+  return enough_classes("model.vocabulary", stated,
+                        lacks_only_added && data.highest_token < stated ? *stated : data.classes);
+}
+
 /// The keys of `model` that the data tells.
-std::vector<Setting> complete_model(const ModelConfig& model, const Data& data) {
+std::vector<Setting> complete_model(const Config& config, const Data& data) {
+  const ModelConfig& model = config.model;
   if (const auto* text = std::get_if<LanguageModelConfig>(&model))
-    return {enough_classes("model.vocabulary", text->vocabulary, data.classes)};
+    return {enough_tokens(text->vocabulary, data, config.pretrained.has_value())};
   const ClassifierConfig* stated = classifier_of(model);
   if (stated == nullptr) return {};
   const Shape& image = data.layout.input.shape;
   const std::vector<std::string>& names = stated->class_names.empty() ? data.class_names : stated->class_names;
-  return {enough_classes("model.classes", stated->classes, std::max(data.classes, std::ssize(names))),
-          texts_setting("model.class_names", names),
-          {"model.image_size", fmt::format("[{},{}]", image[0], image[1])},
-          {"model.channels", std::to_string(image[2])},
-          per_channel("model.pixel_mean", stated->pixel_mean, data.pixel_mean),
-          per_channel("model.pixel_deviation", stated->pixel_deviation, data.pixel_deviation)};
+  std::vector<Setting> settings{
+      enough_classes("model.classes", stated->classes, std::max(data.classes, std::ssize(names))),
+      texts_setting("model.class_names", names),
+      {"model.image_size", fmt::format("[{},{}]", image[0], image[1])},
+      {"model.channels", std::to_string(image[2])},
+      per_channel("model.pixel_mean", stated->pixel_mean, data.pixel_mean),
+      per_channel("model.pixel_deviation", stated->pixel_deviation, data.pixel_deviation)};
+  if (stated->preprocessing.resize == Preprocessing::Resize::kAuto) {
+    settings.push_back(text_setting("model.resize", image[0] == image[1] ? "crop" : "stretch"));
+  }
+  return settings;
 }
 
 /// `text_bytes` are those that the evaluation predicts, or 0.
@@ -66,7 +81,7 @@ Record summarize_plainly(bool is_text, int64_t text_bytes, std::span<const Evalu
 Task make_task(const Config& config, int64_t memory_limit, DataIndex index, int threads) {
   Task task{.tokenizer = index.tokenizer.value_or(TokenizerFiles{})};
   task.data = load_data(config.data, memory_limit, std::move(index), threads);
-  std::vector<Setting> settings = complete_model(config.model, task.data);
+  std::vector<Setting> settings = complete_model(config, task.data);
   settings.insert(settings.end(), task.data.completions.begin(), task.data.completions.end());
   task.config = Config::from_resolved(config.resolved, settings);
 

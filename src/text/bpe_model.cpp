@@ -3,17 +3,22 @@
 #include <limits>
 #include <queue>
 
+#include "text/utf8.h"
+
 namespace lockstep::text {
 namespace {
 
 std::uint64_t packed(std::uint32_t high, std::uint32_t low) { return std::uint64_t{high} << 32U | low; }
 
-void refuse_other_models(const Json& model) {
+void refuse_other_models(const Json& model, bool byte_level) {
   // Early files give no type.
   if (model.contains("type") && type_of(model) != "BPE") refuse_feature("the model " + type_of(model));
   if (!model.contains("merges")) refuse_feature("a model without merges");
   if (const Json& dropout = member(model, "dropout"); !dropout.is_null() && dropout != 0) refuse_feature("dropout");
-  if (flag(model, "byte_fallback")) refuse_feature("byte_fallback");
+  if (flag(model, "byte_fallback") == byte_level)
+    refuse_feature(byte_level ? "byte_fallback with ByteLevel"
+                              : "BPE without byte_fallback or the pre-tokenizer ByteLevel");
+  if (!byte_level && flag(model, "ignore_merges")) refuse_feature("ignore_merges without ByteLevel");
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (const Json& affix = member(model, key); !affix.is_null() && !affix.get<std::string>().empty())
       refuse_feature(key);
@@ -31,8 +36,8 @@ std::pair<std::string, std::string> parts_of_merge(const Json& merge) {
 
 }  // namespace
 
-BpeModel::BpeModel(const Json& model) {
-  refuse_other_models(model);
+BpeModel::BpeModel(const Json& model, bool byte_level) : byte_level_(byte_level) {
+  refuse_other_models(model, byte_level);
   read_vocabulary(model.at("vocab"));
   read_merges(elements(model, "merges"));
   if (const Json& unknown = member(model, "unk_token"); !unknown.is_null()) {
@@ -59,9 +64,19 @@ void BpeModel::read_vocabulary(const Json& vocabulary) {
     by_spelling_[spelling] = id.get<Token>();
   }
   for (int byte = 0; byte < kByteValues; ++byte) {
-    const auto found = by_spelling_.find(spelling_of(byte));
-    by_byte_[byte] = found == by_spelling_.end() ? kNone : found->second;
+    by_byte_[byte] =
+        byte_level_ ? find(spelling_of(byte)).value_or(kNone) : token_spelled(fmt::format("<0x{:02X}>", byte));
   }
+}
+
+std::optional<Token> BpeModel::find(const std::string& spelling) const {
+  const auto found = by_spelling_.find(spelling);
+  return found != by_spelling_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::optional<char> BpeModel::fallback_byte(Token token) const {
+  const auto* found = std::ranges::find(by_byte_, token);
+  return found != by_byte_.end() ? std::optional(static_cast<char>(found - by_byte_.begin())) : std::nullopt;
 }
 
 void BpeModel::read_merges(const Json::array_t& merges) {
@@ -100,6 +115,20 @@ std::vector<Token> BpeModel::tokens_of_bytes(std::string_view word) const {
   return tokens;
 }
 
+std::vector<Token> BpeModel::tokens_of_characters(std::string_view word) const {
+  std::vector<Token> tokens;
+  while (!word.empty()) {
+    const std::string character(word.substr(0, std::max<std::size_t>(1, character_bytes(word))));
+    if (const std::optional<Token> token = find(character)) {
+      tokens.push_back(*token);
+    } else {
+      for (const unsigned char byte : character) tokens.push_back(by_byte_[byte]);
+    }
+    word.remove_prefix(character.size());
+  }
+  return tokens;
+}
+
 /// Merges the pair of the lowest rank, and of those the leftmost, until none is left. A merged token takes the place
 /// of its left part, and links lead past the places that are empty.
 std::vector<Token> BpeModel::merged(std::string_view word) const {
@@ -107,7 +136,7 @@ std::vector<Token> BpeModel::merged(std::string_view word) const {
     if (const auto whole = whole_words_.find(std::string(word)); whole != whole_words_.end()) return {whole->second};
   }
   if (word.size() >= std::numeric_limits<std::int32_t>::max()) refuse("a word has 2 GiB or more; add spaces to it");
-  std::vector<Token> tokens = tokens_of_bytes(word);
+  std::vector<Token> tokens = byte_level_ ? tokens_of_bytes(word) : tokens_of_characters(word);
   const auto count = static_cast<std::int32_t>(tokens.size());
   struct Links {
     std::int32_t previous;

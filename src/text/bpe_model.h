@@ -12,11 +12,14 @@ namespace lockstep::text {
 /// Byte-pair encoding of single words.
 class BpeModel {
  public:
-  /// From the model of a tokenizer.json.
-  explicit BpeModel(const Json& model);
+  /// From the model of a tokenizer.json. It starts from bytes, or else from characters, and bytes for unknown ones.
+  BpeModel(const Json& model, bool byte_level);
 
   /// By their spelling in the file.
   const std::unordered_map<std::string, Token>& tokens() const { return by_spelling_; }
+  std::optional<Token> find(const std::string& spelling) const;
+  /// The byte that a token such as <0x0A> stands for.
+  std::optional<char> fallback_byte(Token token) const;
   /// Whether a token can stand for more than one byte.
   bool joins_bytes() const { return !merges_.empty() || !whole_words_.empty() || fuse_unknown_; }
 
@@ -34,8 +37,10 @@ class BpeModel {
   Token token_spelled(const std::string& spelling) const;
   const Merge* merge_of(Token left, Token right) const;
   std::vector<Token> tokens_of_bytes(std::string_view word) const;
+  std::vector<Token> tokens_of_characters(std::string_view word) const;
   std::vector<Token> merged(std::string_view word) const;
 
+  bool byte_level_;
   std::unordered_map<std::string, Token> by_spelling_;
   std::unordered_map<std::string, Token> whole_words_;  ///< By their bytes; with ignore_merges only.
   std::unordered_map<std::uint64_t, Merge> merges_;     ///< By their pair of tokens.

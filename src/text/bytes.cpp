@@ -7,6 +7,7 @@ namespace {
 class Bytes final : public Tokenizer {
  public:
   int64_t vocabulary() const override { return kByteValues; }
+  std::string spelling(Token token) const override { return {static_cast<char>(token)}; }
   std::optional<Token> end_of_text() const override { return 0; }
   std::optional<Token> start_of_text() const override { return std::nullopt; }
 
@@ -33,7 +34,7 @@ class Bytes final : public Tokenizer {
                                {"pre_tokenizer", byte_level},
                                {"decoder", byte_level},
                                {"model", {{"type", "BPE"}, {"vocab", spellings}, {"merges", Json::array()}}}},
-                              {{"eos_token", nul}});
+                              {{"eos_token", nul}}, /*adds_start=*/false, /*adds_space=*/false);
   }
 };
 

@@ -37,7 +37,7 @@ void list_folder(const std::filesystem::path& folder, std::vector<std::filesyste
   const auto first = files.begin() + static_cast<std::ptrdiff_t>(before);
   std::sort(first, files.end());
   // Beside files of records, or with the front matter of a card from the hub, a README describes the data set.
-  const bool has_records = std::any_of(first, files.end(), has_json_name);
+  const bool has_records = std::any_of(first, files.end(), has_name_of_records);
   const auto describes_the_set = [&](const fs::path& file) {
     if (file.parent_path() != (folder / "").parent_path() || in_lower_case(file.stem()) != "readme") return false;
     return has_records || TextFile(file).peek().starts_with("---\n");
@@ -48,10 +48,12 @@ void list_folder(const std::filesystem::path& folder, std::vector<std::filesyste
 /// Threads take turns to read a share of the corpus, tokenize it at the same time, and deliver in the order of reading.
 class Pipeline {
  public:
-  Pipeline(const Corpus& corpus, const Tokenizer& tokenizer, const std::function<void(std::span<const Token>)>& use)
+  Pipeline(const Corpus& corpus, const Tokenizer& tokenizer, const std::function<void(std::span<const Token>)>& use,
+           std::vector<DocumentMark>* marks)
       : corpus_(corpus),
         tokenizer_(tokenizer),
         use_(use),
+        marks_(marks),
         reader_(corpus, [&tokenizer](std::string_view text) { return tokenizer.last_cut(text); }) {}
 
   CorpusSize run(int threads) {
@@ -70,6 +72,7 @@ class Pipeline {
     int64_t turn = 0;
     std::vector<Passage> passages;
     std::vector<Token> tokens;
+    std::vector<DocumentMark> marks;  ///< Of each passage, within the share.
     CorpusSize size;
     std::exception_ptr error;
   };
@@ -92,7 +95,7 @@ class Pipeline {
     const std::scoped_lock lock(reading_);
     share.turn = turns_taken_++;
     if (std::exchange(exhausted_, true)) return;  // It stays so if reading throws.
-    for (std::size_t bytes = 0; bytes < kShareBytes; bytes += share.passages.back().content.size()) {
+    for (std::size_t bytes = 0; bytes < kShareBytes; bytes += share.passages.back().bytes()) {
       std::optional<Passage> passage = reader_.next();
       if (!passage) return;
       share.passages.push_back(std::move(*passage));
@@ -107,7 +110,7 @@ class Pipeline {
     constexpr int64_t kLongBytes = 8 * kMebibyte;
     constexpr int64_t kBytesForEachByte = 12;
     const Passage& last = share.passages.back();
-    const int64_t bytes = std::ssize(last.content);
+    const int64_t bytes = static_cast<int64_t>(last.bytes());
     if (bytes < kLongBytes) return;
     if (bytes > corpus_.memory_limit / kBytesForEachByte) {
       refuse("{} goes on for {} without a line break, and tokenizing that takes {}, but {} is free; split it",
@@ -132,6 +135,9 @@ class Pipeline {
       }
       tokenizer_.encode(passage.content, passage.continues, share.tokens);
       share.size.bytes += std::ssize(passage.content);
+      if (marks_ == nullptr) continue;
+      share.marks.push_back({std::ssize(share.tokens), std::hash<std::string>{}(passage.content),
+                             static_cast<std::size_t>(passage.file - corpus_.files.data())});
     }
   }
 
@@ -155,13 +161,25 @@ class Pipeline {
     const bool opens = total_.documents == 0 && share.size.documents > 0;
     const std::span tokens = std::span(share.tokens).subspan(opens && has_separator ? 1 : 0);
     use_(tokens);
+    if (marks_ != nullptr) add_marks(share, total_.tokens + std::ssize(tokens) - std::ssize(share.tokens));
     total_ = {total_.documents + share.size.documents, total_.bytes + share.size.bytes,
               total_.tokens + std::ssize(tokens)};
+  }
+
+  void add_marks(const Share& share, int64_t first_token) {
+    auto mark = share.marks.begin();
+    for (const Passage& passage : share.passages) {
+      if (passage.content.empty()) continue;
+      if (!passage.continues) marks_->emplace_back();
+      marks_->back() = {first_token + mark->end, marks_->back().hash * 31 + mark->hash, mark->file};
+      ++mark;
+    }
   }
 
   const Corpus& corpus_;
   const Tokenizer& tokenizer_;
   const std::function<void(std::span<const Token>)>& use_;
+  std::vector<DocumentMark>* marks_;
   std::atomic<bool> done_ = false;
 
   std::mutex reading_;
@@ -192,8 +210,8 @@ std::vector<std::filesystem::path> list_files(const std::vector<std::filesystem:
 }
 
 CorpusSize tokenize_corpus(const Corpus& corpus, const Tokenizer& tokenizer, int threads,
-                           const std::function<void(std::span<const Token>)>& use) {
-  const CorpusSize size = Pipeline(corpus, tokenizer, use).run(threads);
+                           const std::function<void(std::span<const Token>)>& use, std::vector<DocumentMark>* marks) {
+  const CorpusSize size = Pipeline(corpus, tokenizer, use, marks).run(threads);
   if (size.documents > 1 && !tokenizer.end_of_text() && !tokenizer.start_of_text()) {
     log::warn(
         "the tokenizer has no end-of-text token, so nothing stands between the documents; name one as eos_token in a "

@@ -55,8 +55,13 @@ std::vector<const Json*> steps_of(const Json& part, const char* key) {
   return steps;
 }
 
+bool is_byte_level(const Json& description) {
+  return std::ranges::any_of(steps_of(member(description, "pre_tokenizer"), "pretokenizers"),
+                             [](const Json* step) { return type_of(*step) == "ByteLevel"; });
+}
+
 void refuse_feature(const std::string& feature) {
-  refuse("it uses {:.100}, which Lockstep lacks; use a byte-level BPE without that, or a SentencePiece model", feature);
+  refuse("it uses {:.100}, which Lockstep lacks; use a BPE without that, or a SentencePiece model", feature);
 }
 
 Json read_settings(const TokenizerFiles& files) {
@@ -74,6 +79,12 @@ Json read_settings(const TokenizerFiles& files) {
     settings[key] = content;
   }
   return settings;
+}
+
+std::optional<std::string> llama_prepend_scheme(const Json& settings) {
+  const Json& kind = member(settings, "tokenizer_class");
+  if (kind != "LlamaTokenizer" && kind != "LlamaTokenizerFast") return {};
+  return !flag(settings, "add_prefix_space", true) ? "never" : flag(settings, "legacy") ? "always" : "first";
 }
 
 std::optional<Token> leading_token(const Json& description, int64_t vocabulary) {
@@ -99,11 +110,13 @@ Json special_token_entry(const std::string& content, Token token) {
           {"rstrip", false}, {"normalized", false}, {"special", true}};
 }
 
-TokenizerFiles transformers_files(const Json& description, Json settings) {
+TokenizerFiles transformers_files(const Json& description, Json settings, bool adds_start, bool adds_space) {
   // The class of a model family would keep the vocabulary alone, and bring a pre-tokenizer of its own.
   settings["tokenizer_class"] = "PreTrainedTokenizerFast";
   settings["clean_up_tokenization_spaces"] = false;
-  for (const char* key : {"auto_map", "add_bos_token", "add_eos_token", "add_prefix_space"}) settings.erase(key);
+  settings["add_bos_token"] = adds_start;
+  settings["add_prefix_space"] = adds_space;
+  for (const char* key : {"auto_map", "add_eos_token"}) settings.erase(key);
   return {{kDescriptionFile, description.dump() + "\n"}, {kSettingsFile, settings.dump(2) + "\n"}};
 }
 

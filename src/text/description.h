@@ -44,16 +44,22 @@ std::string type_of(const Json& part);
 /// The steps that a Sequence lists under `key`, however it is nested; or the one step that `part` is; or none for null.
 std::vector<const Json*> steps_of(const Json& part, const char* key);
 
+/// Whether its tokens are made of bytes, as GPT-2's are, and not of characters, as SentencePiece's are.
+bool is_byte_level(const Json& description);
+
 [[noreturn]] void refuse_feature(const std::string& feature);
 
 /// tokenizer_config.json and special_tokens_map.json as one object, in which each special token is a string.
 Json read_settings(const TokenizerFiles& files);
+/// Where a space is put in front of text, in the words of the Metaspace step: "always", "first" or "never". Empty
+/// unless the settings name Llama's class, for which transformers decides that by the settings alone.
+std::optional<std::string> llama_prepend_scheme(const Json& settings);
 /// The token that the post-processor of a tokenizer.json puts in front. Refuses one that adds any other.
 std::optional<Token> leading_token(const Json& description, int64_t vocabulary);
 
 /// An entry of added_tokens.
 Json special_token_entry(const std::string& content, Token token);
-/// The files of `description`, with settings that make transformers use it as it is.
-TokenizerFiles transformers_files(const Json& description, Json settings);
+/// The files of `description`, with settings that make transformers use it as it is, and tell llama.cpp what it adds.
+TokenizerFiles transformers_files(const Json& description, Json settings, bool adds_start, bool adds_space);
 
 }  // namespace lockstep::text

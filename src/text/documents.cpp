@@ -10,19 +10,24 @@
 namespace lockstep {
 namespace {
 
-std::string place_of(const Passage& record) {
-  return fmt::format("{}: {} {}", record.file->string(), record.layout == RecordLayout::kLines ? "line" : "element",
-                     record.number);
+std::string place_of(const Passage& passage) {
+  return fmt::format("{}: {} {}", passage.file->string(), passage.record->unit, passage.record->number);
+}
+
+RecordFile::Expected expected_in(const Corpus& corpus) {
+  using enum RecordFile::Expected;
+  return corpus.field.empty() ? kPlain : corpus.all_records ? kRecords : kAny;
 }
 
 }  // namespace
 
 void Passage::unwrap(const std::string& field) {
-  if (layout == RecordLayout::kNone) return;
+  if (!record) return;
   try {
-    RecordText record = text_of_record(content, field);
-    content = std::move(record.text);
-    if (!record.has_field) keys_but_no_field = std::move(record.keys);
+    nlohmann::json fields = record->take_fields();
+    std::optional<std::string> text = take_text(fields, field);
+    if (!text) keys_but_no_field = list_keys(fields);
+    content = std::move(text).value_or("");
   } catch (const Error& error) {
     refuse("{}: {}", place_of(*this), error.what());
   }
@@ -35,7 +40,7 @@ void EmptyRecords::note(const Passage& passage) {
     keys_but_no_field_ = passage.keys_but_no_field;
   }
   if (!passage.keys_but_no_field) keys_but_no_field_.reset();
-  if (passage.layout != RecordLayout::kNone && passage.content.empty() && count_++ == 0) first_ = place_of(passage);
+  if (passage.record && passage.content.empty() && count_++ == 0) first_ = place_of(passage);
 }
 
 void EmptyRecords::finish() {
@@ -45,9 +50,7 @@ void EmptyRecords::finish() {
 }
 
 void EmptyRecords::end_file() {
-  if (!keys_but_no_field_) return;
-  refuse(R"(no record of {} has the key "{}", and the first has {}; name the right one in data.field or --field)",
-         file_->string(), field_, keys_but_no_field_->empty() ? "none" : *keys_but_no_field_);
+  if (keys_but_no_field_) refuse_missing_key(file_->string(), field_, *keys_but_no_field_);
 }
 
 DocumentReader::DocumentReader(const Corpus& corpus, TextFile::Measure measure)
@@ -62,8 +65,7 @@ DocumentReader::DocumentReader(const Corpus& corpus, TextFile::Measure measure)
 std::optional<Passage> DocumentReader::next() {
   for (; index_ < corpus_.files.size(); ++index_) {
     if (!file_) {
-      file_.emplace(corpus_.files[index_]);
-      layout_ = layout_of(file_->peek(), corpus_.field, corpus_.all_records || has_json_name(corpus_.files[index_]));
+      file_.emplace(corpus_.files[index_], std::vector{corpus_.field}, expected_in(corpus_));
       pieces_of_file_ = 0;
     }
     report_progress();
@@ -76,34 +78,14 @@ std::optional<Passage> DocumentReader::next() {
 
 std::optional<Passage> DocumentReader::next_in_file() {
   const std::filesystem::path* path = &corpus_.files[index_];
-  if (layout_ == RecordLayout::kArray) return next_element();
-  if (layout_ == RecordLayout::kNone) {
-    std::optional<std::string> text = file_->next(measure_);
+  if (TextFile* plain = file_->plain()) {
+    std::optional<std::string> text = plain->next(measure_);
     if (!text) return {};
     return Passage{std::move(*text), pieces_of_file_++ > 0, path};
   }
-  while (std::optional<std::string> line = file_->next_line()) {
-    ++pieces_of_file_;
-    if (line->find_first_not_of(" \t\r") != std::string::npos)
-      return Passage{std::move(*line), false, path, layout_, pieces_of_file_};
-  }
-  return {};
-}
-
-std::optional<Passage> DocumentReader::next_element() {
-  const std::filesystem::path* path = &corpus_.files[index_];
-  const std::string piece = file_->next(through_next_element).value_or("");
-  const std::size_t start = std::min(piece.find('{'), piece.size());
-  std::string before = piece.substr(0, start);
-  std::erase_if(before, [](char letter) { return std::isspace(static_cast<unsigned char>(letter)) != 0; });
-  const bool is_first = pieces_of_file_++ == 0;
-  if (start == piece.size() && before == (is_first ? "[]" : "]")) return {};
-  Passage element{piece.substr(start), false, path, layout_, pieces_of_file_};
-  if (start == piece.size() || before != (is_first ? "[" : ",")) {
-    refuse("{}: the file must be one whole array of objects, or have an object on each line; it may be cut short",
-           place_of(element));
-  }
-  return element;
+  std::optional<FileRecord> record = file_->next();
+  if (!record) return {};
+  return Passage{.file = path, .record = std::move(record)};
 }
 
 void DocumentReader::report_progress() {

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "lockstep/text/corpus.h"
-#include "lockstep/text/text_file.h"
-#include "text/json_records.h"
+#include "text/record_file.h"
 
 namespace lockstep {
 
@@ -11,11 +10,11 @@ struct Passage {
   std::string content;
   bool continues = false;
   const std::filesystem::path* file = nullptr;
-  RecordLayout layout = RecordLayout::kNone;
-  int64_t number = 0;                            ///< Of a record's line or element, from 1.
+  std::optional<FileRecord> record;              ///< Where the content is still to be taken from.
   std::optional<std::string> keys_but_no_field;  ///< Set by unwrap().
 
-  /// Leaves only the text in `content`. Apart from reading, so that other threads can do it. Call it once.
+  std::size_t bytes() const { return record ? record->bytes() : content.size(); }
+  /// Puts a record's text in `content`. Apart from reading, so that other threads can do it. Call it once.
   void unwrap(const std::string& field);
 };
 
@@ -50,14 +49,12 @@ class DocumentReader {
 
  private:
   std::optional<Passage> next_in_file();
-  std::optional<Passage> next_element();
   void report_progress();
 
   const Corpus& corpus_;
   TextFile::Measure measure_;
   std::size_t index_ = 0;
-  std::optional<TextFile> file_;
-  RecordLayout layout_ = RecordLayout::kNone;
+  std::optional<RecordFile> file_;
   int64_t pieces_of_file_ = 0;
 
   double total_bytes_ = 0;

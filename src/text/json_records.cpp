@@ -1,12 +1,8 @@
 #include "text/json_records.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
-#include <array>
 
 #include "lockstep/core/error.h"
-#include "lockstep/core/units.h"
 #include "lockstep/formats/json_limits.h"
 
 namespace lockstep {
@@ -47,39 +43,11 @@ std::string as_strict_json(std::string_view rest) {
   return strict;
 }
 
-nlohmann::json parse_record(const std::string& record) {
-  check_json_limits(record, {.depth = 64, .values = 1'000'000});
-  nlohmann::json object = nlohmann::json::parse(record, nullptr, /*allow_exceptions=*/false);
-  try {
-    return object.is_discarded() ? nlohmann::json::parse(as_strict_json(record)) : std::move(object);
-  } catch (const nlohmann::json::exception& error) {
-    refuse("{:.200}. Each record must be one JSON object in UTF-8, on a line or in an array",
-           without_library_code(error.what()));
-  }
+std::string_view without_json_space(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(kJsonSpace), text.size()));
 }
 
-}  // namespace
-
-bool has_json_name(const std::filesystem::path& file) {
-  const std::string name = in_lower_case(file.filename().string()) + ".";
-  return std::ranges::any_of(std::array{".json.", ".jsonl", ".ndjson."},
-                             [&](const char* part) { return name.find(part) != std::string::npos; });
-}
-
-RecordLayout layout_of(std::string_view start, const std::string& field, bool known) {
-  const auto skip_space = [](std::string_view text) {
-    return text.substr(std::min(text.find_first_not_of(kJsonSpace), text.size()));
-  };
-  start = skip_space(start);
-  const RecordLayout layout = start.starts_with('[') ? RecordLayout::kArray : RecordLayout::kLines;
-  if (known) return layout;
-  if (layout == RecordLayout::kArray) start = skip_space(start.substr(1));
-  if (!start.starts_with('{') || start.find('"' + field + '"') == std::string_view::npos) return RecordLayout::kNone;
-  const std::size_t length = layout == RecordLayout::kArray ? through_next_element(start) : start.find('\n') + 1;
-  // The first record may go on beyond these bytes.
-  return length == 0 || nlohmann::json::accept(as_strict_json(start.substr(0, length))) ? layout : RecordLayout::kNone;
-}
-
+/// A TextFile::Measure: up to the end of an array's next element, with the bracket or the comma before it.
 std::size_t through_next_element(std::string_view text) {
   int64_t depth = 0;
   bool in_string = false;
@@ -96,25 +64,65 @@ std::size_t through_next_element(std::string_view text) {
   return 0;
 }
 
-RecordText text_of_record(const std::string& record, const std::string& field) {
-  constexpr std::size_t kMostBytesOfKeys = 300;
-  nlohmann::json object = parse_record(record);
-  if (!object.is_object()) refuse(R"(it must be an object in {{ }}, with its text under "{}")", field);
-  if (!object.contains(field)) {
-    RecordText none{.has_field = false};
-    for (const auto& item : object.items()) {
-      if (none.keys.size() < kMostBytesOfKeys)
-        none.keys += fmt::format(R"({}"{:.60}")", none.keys.empty() ? "" : ", ", item.key());
-    }
-    return none;
+std::optional<FileRecord> next_json_line(TextFile& file, int64_t& lines) {
+  while (std::optional<std::string> line = file.next_line()) {
+    ++lines;
+    if (!without_json_space(*line).empty())
+      return FileRecord{.json = std::move(*line), .unit = "line", .number = lines};
   }
-  nlohmann::json& value = object[field];
-  if (value.is_null()) return {};
-  if (!value.is_string()) {
-    refuse(R"(it has {} {} under "{}", and no text; name the right key in data.field or --field)",
-           value.is_structured() ? "an" : "a", value.type_name(), field);
+  return {};
+}
+
+std::optional<FileRecord> next_json_element(TextFile& file, int64_t& elements) {
+  std::string piece = file.next(through_next_element).value_or("");
+  const std::size_t start = std::min(piece.find('{'), piece.size());
+  std::string before = piece.substr(0, start);
+  std::erase_if(before, [](char letter) { return std::isspace(static_cast<unsigned char>(letter)) != 0; });
+  const bool is_first = elements++ == 0;
+  if (start == piece.size() && before == (is_first ? "[]" : "]")) return {};
+  if (start == piece.size() || before != (is_first ? "[" : ",")) {
+    refuse(
+        "{}: element {}: the file must be one whole array of objects, or have an object on each line; it may be cut "
+        "short",
+        file.name(), elements);
   }
-  return {std::move(value.get_ref<std::string&>())};
+  return FileRecord{.json = std::move(piece.erase(0, start)), .unit = "element", .number = elements};
+}
+
+}  // namespace
+
+bool starts_with_bracket(std::string_view start) { return without_json_space(start).find_first_of("{[") == 0; }
+
+bool starts_with_json_records(std::string_view start) {
+  start = without_json_space(start);
+  const bool is_array = start.starts_with('[');
+  if (is_array) start = without_json_space(start.substr(1));
+  if (!start.starts_with('{') || !without_json_space(start.substr(1)).starts_with('"')) return false;
+  const std::size_t length = through_next_element(start);
+  // The first record may go on beyond these bytes.
+  if (length == 0) return is_array || start.find('\n') == std::string_view::npos;
+  const std::string_view first = start.substr(0, length);
+  const std::string_view rest = without_json_space(start.substr(length));
+  const bool fits =
+      is_array ? rest.find_first_of(",]") == 0 : first.find('\n') == std::string_view::npos && rest.starts_with('{');
+  const bool is_whole_line = !is_array && rest.empty() && first.find('\n') == std::string_view::npos;
+  return (fits || is_whole_line) && nlohmann::json::accept(as_strict_json(first));
+}
+
+NextRecord json_records(TextFile& file) {
+  const auto next = without_json_space(file.peek()).starts_with('[') ? next_json_element : next_json_line;
+  return [&file, next, count = int64_t{0}]() mutable { return next(file, count); };
+}
+
+nlohmann::json parse_json_record(const std::string& record) {
+  check_json_limits(record, {.depth = 64, .values = 1'000'000});
+  nlohmann::json object = nlohmann::json::parse(record, nullptr, /*allow_exceptions=*/false);
+  try {
+    return object.is_discarded() ? nlohmann::json::parse(as_strict_json(record)) : std::move(object);
+  } catch (const nlohmann::json::exception& error) {
+    refuse("{:.200}. Each record must be one JSON object in UTF-8, on a line or in an array",
+           without_library_code(error.what()));
+  }
 }
 
 }  // namespace lockstep

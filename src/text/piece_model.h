@@ -5,13 +5,12 @@
 #include <string>
 #include <string_view>
 
+#include "text/space_mark.h"
+
 /// The file of a SentencePiece model.
 namespace lockstep::text {
 
 using messages::PieceModel;
-
-/// What stands for a space in a piece.
-inline constexpr std::string_view kSpaceMark = "\u2581";
 
 /// Whether it changes nothing in a text but the spelling of spaces, and perhaps puts one in front.
 bool keeps_text(const PieceModel& model);

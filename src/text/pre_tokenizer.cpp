@@ -38,7 +38,6 @@ PreTokenizer::PreTokenizer(const Json& description) {
       refuse_feature("the pre-tokenizer " + type);
     }
   }
-  if (!byte_level) refuse_feature("BPE without the pre-tokenizer ByteLevel");
   has_usual_pattern_ |= byte_level_step_.has_value();
 }
 

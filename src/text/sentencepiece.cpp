@@ -1,6 +1,7 @@
 #include <sentencepiece_processor.h>
 
 #include "lockstep/core/log.h"
+#include "text/added_vocabulary.h"
 #include "text/kinds.h"
 #include "text/piece_conversion.h"
 #include "text/utf8.h"
@@ -23,11 +24,6 @@ void append_ids(const Processor& processor, std::string_view text, std::vector<T
   tokens.insert(tokens.end(), ids.begin(), ids.end());
 }
 
-/// Whether text that ends so ends in something else than a space or a line break.
-bool ends_in_word(std::string_view text) {
-  return !text.empty() && !text.ends_with(' ') && !text.ends_with('\n') && !text.ends_with(kSpaceMark);
-}
-
 class SentencePiece final : public Tokenizer {
  public:
   SentencePiece(TokenizerFiles files, const Json& description)
@@ -44,12 +40,80 @@ class SentencePiece final : public Tokenizer {
     find_special_tokens(description);
   }
 
-  int64_t vocabulary() const override { return model_.pieces_size(); }
+  int64_t vocabulary() const override { return model_.pieces_size() + tokens_added(); }
+  int64_t tokens_added() const override { return std::ssize(beyond_pieces_); }
+  std::string spelling(Token token) const override {
+    return token < model_.pieces_size() ? model_.pieces(token).text() : beyond_pieces_[token - model_.pieces_size()];
+  }
   std::optional<Token> end_of_text() const override { return end_of_text_; }
   std::optional<Token> start_of_text() const override { return start_of_text_; }
 
-  /// From cut to cut, because the library is slow and short parts recur.
   void encode(std::string_view text, bool continues, std::vector<Token>& tokens) const override {
+    added_->split(text, continues, tokens, [&](std::string_view plain, bool starts, bool follows_cut) {
+      const bool lacks_space = !plain.starts_with(' ') && !plain.starts_with(kSpaceMark);
+      const bool gets_space =
+          !llama_scheme_ || (lacks_space && (llama_scheme_ == "always" || (llama_scheme_ == "first" && starts)));
+      encode_plain(plain, follows_cut || !gets_space, tokens);
+    });
+  }
+
+  std::size_t last_cut(std::string_view text) const override {
+    for (std::size_t at = text.size(); at-- > 0;) {
+      if (is_cut(text, at) && added_->allows_cut(text, at)) return at;
+    }
+    return 0;
+  }
+
+  void decode(Token token, bool starts_text, std::string& text) const override {
+    if (token < 0 || token >= vocabulary()) return;
+    if (token >= model_.pieces_size() || (at_start_.IsControl(token) && added_->find(spelling(token)))) {
+      text += spelling(token);
+      return;
+    }
+    if (at_start_.IsControl(token)) return;
+    std::string_view piece = model_.pieces(token).text();
+    if (at_start_.IsUnknown(token)) {
+      text += model_.trainer().unk_surface();
+    } else if (at_start_.IsByte(token)) {
+      text += static_cast<char>(std::stoi(std::string(piece.substr(1)), nullptr, 16));  // Such as <0x0A>.
+    } else {
+      const bool trims = model_.normalizer().add_dummy_prefix() || model_.normalizer().remove_extra_whitespaces();
+      if (starts_text && trims && llama_scheme_ != "never" && piece.starts_with(kSpaceMark))
+        piece.remove_prefix(kSpaceMark.size());
+      text += without_space_marks(piece);
+    }
+  }
+
+  TokenizerFiles files_for_transformers() const override {
+    Json settings = read_settings(files_);
+    const bool adds_space = llama_scheme_ ? llama_scheme_ != "never" : model_.normalizer().add_dummy_prefix();
+    if (settings.contains("tokenizer_class")) {  // They are transformers' own.
+      TokenizerFiles files = files_;
+      settings.update({{"add_bos_token", start_of_text_.has_value()}, {"add_prefix_space", adds_space}});
+      files[kSettingsFile] = settings.dump(2) + "\n";
+      return files;
+    }
+    std::optional<std::string> obstacle = obstacle_to_conversion(model_);
+    if (!obstacle && !added_->tokens().empty()) obstacle = "has added tokens but no tokenizer_class";
+    if (obstacle) {
+      log::warn(
+          "the SentencePiece model {}, so its files are exported as they came, and transformers may give other "
+          "tokens for some texts",
+          *obstacle);
+      return files_;
+    }
+    settings["split_special_tokens"] = true;
+    if (end_of_text_) settings["eos_token"] = spelling(*end_of_text_);
+    if (start_of_text_) settings["bos_token"] = spelling(*start_of_text_);
+    TokenizerFiles files = transformers_files(to_description(model_, start_of_text_), std::move(settings),
+                                              start_of_text_.has_value(), adds_space);
+    files[kPiecesFile] = files_.at(kPiecesFile);
+    return files;
+  }
+
+ private:
+  /// From cut to cut, because the library is slow and short parts recur.
+  void encode_plain(std::string_view text, bool continues, std::vector<Token>& tokens) const {
     std::size_t done = 0;
     for (std::size_t at = 1; at <= text.size(); ++at) {
       if (at < text.size() && !is_cut(text, at)) continue;
@@ -63,50 +127,6 @@ class SentencePiece final : public Tokenizer {
     }
   }
 
-  std::size_t last_cut(std::string_view text) const override {
-    for (std::size_t at = text.size(); at-- > 0;) {
-      if (is_cut(text, at)) return at;
-    }
-    return 0;
-  }
-
-  void decode(Token token, bool starts_text, std::string& text) const override {
-    if (token < 0 || token >= vocabulary() || at_start_.IsControl(token)) return;
-    std::string_view piece = model_.pieces(token).text();
-    if (at_start_.IsUnknown(token)) {
-      text += model_.trainer().unk_surface();
-    } else if (at_start_.IsByte(token)) {
-      text += static_cast<char>(std::stoi(std::string(piece.substr(1)), nullptr, 16));  // Such as <0x0A>.
-    } else {
-      const bool trims = model_.normalizer().add_dummy_prefix() || model_.normalizer().remove_extra_whitespaces();
-      if (starts_text && trims && piece.starts_with(kSpaceMark)) piece.remove_prefix(kSpaceMark.size());
-      while (!piece.empty()) {
-        const bool space = piece.starts_with(kSpaceMark);
-        text += space ? ' ' : piece.front();
-        piece.remove_prefix(space ? kSpaceMark.size() : 1);
-      }
-    }
-  }
-
-  TokenizerFiles files_for_transformers() const override {
-    if (const std::optional<std::string> obstacle = obstacle_to_conversion(model_)) {
-      log::warn(
-          "the SentencePiece model {}, so its files are exported as they came, and transformers may give other "
-          "tokens for some texts",
-          *obstacle);
-      return files_;
-    }
-    Json settings = read_settings(files_);
-    settings.erase("added_tokens_decoder");
-    settings["split_special_tokens"] = true;
-    if (end_of_text_) settings["eos_token"] = model_.pieces(*end_of_text_).text();
-    if (start_of_text_) settings["bos_token"] = model_.pieces(*start_of_text_).text();
-    TokenizerFiles files = transformers_files(to_description(model_, start_of_text_), std::move(settings));
-    files[kPiecesFile] = files_.at(kPiecesFile);
-    return files;
-  }
-
- private:
   bool is_cut(std::string_view text, std::size_t at) const {
     return ((text[at] == '\n' && cuts_at_lines_) || (text[at] == ' ' && cuts_at_spaces_)) &&
            ends_in_word(text.substr(0, at));
@@ -119,10 +139,7 @@ class SentencePiece final : public Tokenizer {
     if (!keeps_text(model_) && !collapses_spaces) return false;
     const std::string_view inside = separator == "\n" && keeps_text(model_) ? "\n" : kSpaceMark;
     for (const PieceModel::Piece& piece : model_.pieces()) {
-      const std::string_view text = piece.text();
-      for (std::size_t at = text.find(inside); at != std::string_view::npos; at = text.find(inside, at + 1)) {
-        if (ends_in_word(text.substr(0, at))) return false;
-      }
+      if (reaches_into(piece.text(), inside)) return false;
     }
     // What the normalizer makes of the separator, and whether it fuses with an unknown character, shows only in use.
     return std::ranges::all_of(std::array<std::string, 2>{"a", "\U0010FFFD"}, [&](const std::string& word) {
@@ -149,17 +166,6 @@ class SentencePiece final : public Tokenizer {
     return tokens;
   }
 
-  void refuse_added_tokens(const Json& entries) const {
-    for (const Json& entry : entries) {
-      const Json& content = member(entry, "content");
-      if (content.is_string() && !find_piece(content.get<std::string>()))
-        refuse(
-            "the added token {:.100} is no piece of the SentencePiece model, and Lockstep lacks such tokens; remove "
-            "it from {} and {}",
-            content.dump(), kDescriptionFile, kSettingsFile);
-    }
-  }
-
   std::optional<Token> find_piece(const std::string& content) const {
     const Token token = at_start_.PieceToId(content);
     return model_.pieces(token).text() == content ? std::optional(token) : std::nullopt;
@@ -169,22 +175,27 @@ class SentencePiece final : public Tokenizer {
   std::optional<Token> special_token(const Json& settings, const char* key, Token usual) const {
     if (member(settings, key).is_null()) return usual < 0 ? std::nullopt : std::optional(usual);
     const auto content = settings.at(key).get<std::string>();
-    const std::optional<Token> token = find_piece(content);
-    if (!token) {
-      refuse("{}: the {} \"{:.100}\" is no piece of the SentencePiece model; name one that is", kSettingsFile, key,
-             content);
-    }
-    return token;
+    return added_->find(content);
   }
 
   void find_special_tokens(const Json& description) {
     const Json settings = read_settings(files_);
-    refuse_added_tokens(member(description, "added_tokens"));
-    refuse_added_tokens(member(settings, "added_tokens_decoder"));
+    llama_scheme_ = llama_prepend_scheme(settings);
+    // The model has a normalizer of its own.
+    const Json added{{"added_tokens", member(description, "added_tokens")}};
+    in_json_file(kSettingsFile, [&] {
+      added_.emplace(added, settings, model_.pieces_size(),
+                     [this](const std::string& content) { return find_piece(content); });
+    });
+    for (const auto& [content, token] : added_->tokens()) {
+      if (token < model_.pieces_size()) continue;
+      beyond_pieces_.resize(std::max<std::size_t>(beyond_pieces_.size(), token + 1 - model_.pieces_size()));
+      beyond_pieces_[token - model_.pieces_size()] = content;
+    }
     end_of_text_ = special_token(settings, "eos_token", at_start_.eos_id());
     // transformers heeds add_bos_token only where there is no tokenizer.json.
     if (!description.is_null()) {
-      start_of_text_ = in_json_file(kDescriptionFile, [&] { return leading_token(description, model_.pieces_size()); });
+      start_of_text_ = in_json_file(kDescriptionFile, [&] { return leading_token(description, vocabulary()); });
     } else if (flag(settings, "add_bos_token")) {
       start_of_text_ = special_token(settings, "bos_token", at_start_.bos_id());
     }
@@ -197,6 +208,9 @@ class SentencePiece final : public Tokenizer {
   WordCache cache_;  ///< Of parts that follow a cut.
   bool cuts_at_lines_ = false;
   bool cuts_at_spaces_ = false;
+  std::optional<AddedVocabulary> added_;
+  std::vector<std::string> beyond_pieces_;  ///< The added tokens that are no pieces.
+  std::optional<std::string> llama_scheme_;
   std::optional<Token> end_of_text_;
   std::optional<Token> start_of_text_;
 };

@@ -1,66 +1,64 @@
 #include "lockstep/text/text_file.h"
 
 #include <nlohmann/json.hpp>
+#include <unicode/ucnv.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 
 #include "lockstep/core/error.h"
-#include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/formats/file.h"
-#include "text/utf8.h"
 
 namespace lockstep {
-namespace {
 
-using namespace std::string_view_literals;
-
-void refuse_unless_text(std::string_view start, const std::string& name) {
+TextFile::TextFile(std::unique_ptr<UnpackingReader> reader) : reader_(std::move(reader)) {
+  constexpr std::size_t kEnoughToTell = 4096;
+  const std::string& name = reader_->name();
+  const std::string_view start = reader_->peek(kEnoughToTell);
   refuse_lfs_pointer(name, start);
-  for (const std::string_view archive : {"PK\x03\x04"sv, "7z\xBC\xAF"sv}) {
-    if (start.starts_with(archive)) refuse("{} is an archive of files; unpack it", name);
+  if (start.starts_with("PK\x03\x04") || start.starts_with("7z\xBC\xAF"))
+    refuse("{} is an archive of files; unpack it", name);
+  UErrorCode status = U_ZERO_ERROR;
+  const char* marked =
+      ucnv_detectUnicodeSignature(start.data(), static_cast<std::int32_t>(start.size()), nullptr, &status);
+  if (marked == nullptr && start.find('\0') != std::string_view::npos) {
+    refuse(
+        "{} has zero bytes, so it is not text in UTF-8; leave it out, or convert it, as with `iconv -f UTF-16LE -t "
+        "UTF-8`",
+        name);
   }
-  const auto convert = [&](const char* encoding) {
-    refuse("{0} is {1}; save it as UTF-8, or convert it with `iconv -f {1} -t UTF-8`", name, encoding);
-  };
-  if (start.starts_with("\xFF\xFE\0\0"sv) || start.starts_with("\0\0\xFE\xFF"sv)) convert("UTF-32");
-  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) convert("UTF-16");
-  std::array<std::size_t, 2> zeros{};
-  for (std::size_t at = 0; at < start.size(); ++at) zeros[at % 2] += start[at] == '\0' ? 1 : 0;
-  // Without a mark, it shows in the high bytes of spaces, digits and Latin letters.
-  if (std::min(zeros[0], zeros[1]) == 0 && zeros[0] + zeros[1] > start.size() / 32) {
-    convert(zeros[1] > 0 ? "UTF-16LE" : "UTF-16BE");
-  }
-  if (zeros[0] + zeros[1] > 0)
-    refuse("{} has zero bytes, so it is not text in UTF-8; convert it, or leave it out", name);
+  decoder_ = open_converter(marked != nullptr ? marked : "UTF-8");
+  read_more();
+  if (buffer_.starts_with("\uFEFF")) start_ = 3;
 }
 
-}  // namespace
-
-TextFile::TextFile(const std::filesystem::path& path) : name_(path.string()), reader_(path) { read_more(); }
+TextFile::Converter TextFile::open_converter(const char* encoding) {
+  UErrorCode status = U_ZERO_ERROR;
+  Converter converter(ucnv_open(encoding, &status), ucnv_close);
+  ucnv_setToUCallBack(converter.get(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  if (U_FAILURE(status) != 0) fail("ICU cannot convert {}: {}", encoding, u_errorName(status));
+  return converter;
+}
 
 void TextFile::read_more() {
   constexpr std::size_t kChunkBytes = 256 * 1024;
-  constexpr std::size_t kEnoughToTell = 4096;
   buffer_.erase(0, std::exchange(start_, 0));
   if (std::ssize(buffer_) > kLongestPiece) {
-    refuse("{} goes on for more than {} with no place to cut it; add line breaks", name_, format_bytes(kLongestPiece));
+    refuse("{} goes on for more than {} with no place to cut it; add line breaks", reader_->name(),
+           format_bytes(kLongestPiece));
   }
   // Doubling keeps the time linear where `measure` finds nothing.
   const std::size_t old_size = buffer_.size();
-  buffer_.resize(old_size + std::max(kChunkBytes, old_size));
-  const std::size_t size = old_size + reader_.read(std::as_writable_bytes(std::span(buffer_).subspan(old_size)));
-  ended_ = size < buffer_.size();
-  buffer_.resize(size);
-  if (!std::exchange(began_, true)) {
-    refuse_unless_text(std::string_view(buffer_).substr(0, kEnoughToTell), name_);
-    if (buffer_.starts_with("\xEF\xBB\xBF")) start_ = 3;
+  std::string chunk(kChunkBytes, '\0');
+  for (std::size_t read = 0; read < std::max(kChunkBytes, old_size) && !ended_; read += kChunkBytes) {
+    const std::size_t bytes = reader_->read(std::as_writable_bytes(std::span(chunk)));
+    ended_ = bytes < kChunkBytes;
+    append_decoded(std::string_view(chunk).substr(0, bytes));
   }
 
-  check_encoding(std::string_view(buffer_).substr(old_size));
-
+  const std::size_t size = buffer_.size();
   std::size_t kept = std::min(size, buffer_.find('\r', old_size > 0 ? old_size - 1 : 0));
   for (std::size_t at = kept; at < size; ++at) {
     if (buffer_[at] != '\r' || buffer_[at + 1] != '\n') buffer_[kept++] = buffer_[at];
@@ -68,28 +66,28 @@ void TextFile::read_more() {
   buffer_.resize(kept);
 }
 
-void TextFile::check_encoding(std::string_view more) {
-  if (has_stray_bytes_) return;
-  unchecked_ += more;
-  const std::string_view whole(unchecked_.data(), ended_ ? unchecked_.size() : whole_characters(unchecked_));
-  int64_t first_stray = -1;
-  int64_t strays = 0;
-  text::for_each_utf8_run(whole, [&](std::string_view run, bool valid) {
-    if (!valid && first_stray < 0) first_stray = checked_bytes_ + (run.data() - whole.data());
-    strays += valid ? 0 : std::ssize(run);
-  });
-  if (strays > 0) {
-    const int64_t beyond_ascii =
-        std::ranges::count_if(whole, [](char byte) { return static_cast<signed char>(byte) < 0; });
-    if (checked_bytes_ == 0 && 2 * strays > beyond_ascii) {
-      refuse("{} is not UTF-8 from byte {} on; save it as UTF-8, or convert it with `iconv -f ENCODING -t UTF-8`",
-             name_, first_stray);
-    }
-    log::warn("{} has bytes that are not UTF-8, the first at byte {}; they are read as they are", name_, first_stray);
-    has_stray_bytes_ = true;
+// The decoder keeps the start of a character for the next call. With room for all of the text, the pivot keeps nothing.
+void TextFile::append_decoded(std::string_view bytes) {
+  std::string text(4 * bytes.size() + 16, '\0');
+  const char* source = bytes.data();
+  char* target = text.data();
+  std::array<UChar, 1024> pivot{};
+  UChar* pivot_source = pivot.data();
+  UChar* pivot_target = pivot.data();
+  UErrorCode status = U_ZERO_ERROR;
+  ucnv_convertEx(encoder_.get(), decoder_.get(), &target, text.data() + text.size(), &source, source + bytes.size(),
+                 pivot.data(), &pivot_source, &pivot_target, pivot.data() + pivot.size(), /*reset=*/0,
+                 static_cast<UBool>(ended_), &status);
+  decoded_bytes_ += source - bytes.data();
+  if (U_FAILURE(status) != 0) {
+    status = U_ZERO_ERROR;
+    refuse(
+        "{0} is not {1} near byte {2}; save it as UTF-8, or convert it with `iconv -f ENCODING -t UTF-8`, or drop a "
+        "few "
+        "stray bytes with `iconv -c -f {1} -t UTF-8`",
+        reader_->name(), ucnv_getName(decoder_.get(), &status), decoded_bytes_);
   }
-  checked_bytes_ += std::ssize(whole);
-  unchecked_.erase(0, whole.size());
+  buffer_.append(text.data(), target);
 }
 
 std::optional<std::string> TextFile::next(const Measure& measure) {
@@ -108,7 +106,7 @@ std::optional<std::string> TextFile::next_line() {
   std::optional<std::string> line = next([](std::string_view text) { return text.find('\n') + 1; });
   if (!line) return line;
   if (!std::exchange(has_lines_, true) && !line->ends_with('\n') && line->find('\r') < line->size() - 1) {
-    refuse("the lines of {} end in CR alone; convert it with `tr '\\r' '\\n'`", name_);
+    refuse("the lines of {} end in CR alone; convert it with `tr '\\r' '\\n'`", reader_->name());
   }
   if (line->ends_with('\n')) line->pop_back();
   return line;

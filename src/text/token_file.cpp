@@ -6,6 +6,7 @@
 
 #include "lockstep/core/error.h"
 #include "lockstep/core/units.h"
+#include "lockstep/formats/checksum.h"
 
 namespace lockstep {
 namespace {
@@ -14,8 +15,13 @@ struct TokenHeader {
   std::int32_t magic = 0;
   std::int32_t version = 0;
   std::int32_t count = 0;
-  std::array<std::int32_t, 253> unused{};
+  std::array<std::int32_t, 250> unused{};
+  std::int32_t stamp_mark = 0;
+  std::int32_t vocabulary = 0;
+  std::uint32_t checksum = 0;
 };
+
+constexpr std::int32_t kStampMark = 0x6B636F4C;  // "Lock"
 
 constexpr TokenHeader kNarrowHeader{20240520, 1};
 constexpr TokenHeader kWideHeader{20240801, 7};
@@ -57,6 +63,13 @@ void refuse_other_kinds(const File& file) {
 
 }  // namespace
 
+TokenizerStamp stamp_of(const Tokenizer& tokenizer, int64_t vocabulary) {
+  vocabulary = std::min(vocabulary, tokenizer.vocabulary());
+  std::string spellings;
+  for (Token token = 0; token < vocabulary; ++token) (spellings += tokenizer.spelling(token)) += '\0';
+  return {vocabulary, crc32_of(spellings)};
+}
+
 bool TokenFile::has_header(const File& file) {
   const std::int32_t magic = read_header(file).magic;
   return magic == kNarrowHeader.magic || magic == kWideHeader.magic;
@@ -72,6 +85,7 @@ TokenFile::TokenFile(const File& file, int64_t vocabulary)
   const bool wide = header.magic == kWideHeader.magic;
   header_bytes_ = kTokenHeaderBytes;
   token_bytes_ = wide ? 4 : 2;
+  if (header.stamp_mark == kStampMark) stamp_ = {header.vocabulary, header.checksum};
   if (header.count < 0 || file.size() != header_bytes_ + header.count * token_bytes_) {
     refuse("{} is cut short or damaged: its header counts {} tokens, and it has {} bytes; copy it again", name_,
            header.count, format_count(file.size()));
@@ -95,7 +109,8 @@ void TokenFile::read(int64_t first, std::span<Token> tokens) const {
   token_bytes_ == 2 ? read_as(std::uint16_t{}) : read_as(std::uint32_t{});
 }
 
-TokenFileWriter::TokenFileWriter(File file, int64_t vocabulary) : file_(std::move(file)), wide_(vocabulary > 65536) {
+TokenFileWriter::TokenFileWriter(File file, const TokenizerStamp& stamp)
+    : file_(std::move(file)), stamp_(stamp), wide_(stamp.vocabulary > 65536) {
   file_.write(std::string(kTokenHeaderBytes, '\0'));
 }
 
@@ -109,6 +124,9 @@ void TokenFileWriter::append(std::span<const Token> tokens) {
 File TokenFileWriter::close() {
   TokenHeader header = wide_ ? kWideHeader : kNarrowHeader;
   header.count = static_cast<std::int32_t>(size_);
+  header.stamp_mark = kStampMark;
+  header.vocabulary = static_cast<std::int32_t>(stamp_.vocabulary);
+  header.checksum = stamp_.checksum;
   file_.rewind();
   file_.write(std::as_bytes(std::span(&header, 1)));
   return std::move(file_);

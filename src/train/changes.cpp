@@ -56,6 +56,13 @@ std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
       kind = kind_of_new_path(embedding_file_of(saved), embedding_file_of(task.config));
     if (key != "output_dir") add(key, before, after, kind);
   }
+  if (manifest.split != task.data.split) {
+    const std::string& split = task.data.split;
+    changes.push_back({"data.eval_fraction",
+                       "data.train is split differently by data.eval_fraction, which " +
+                           (split.empty() ? "no longer " + manifest.split : "now " + split),
+                       Kind::kData});
+  }
   if (const std::uint32_t before = manifest.data_checksum.value_or(checksum); before != checksum) {
     add("the checksum of the files under `data`", fmt::format("{:08x}", before), fmt::format("{:08x}", checksum),
         Kind::kData);

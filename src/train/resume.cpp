@@ -7,6 +7,7 @@
 #include <array>
 
 #include "lockstep/core/log.h"
+#include "lockstep/formats/checksum.h"
 #include "lockstep/report/record.h"
 #include "train/changes.h"
 
@@ -128,10 +129,18 @@ void open_newest_sound(const Path& run_folder, StartingPoint& start) {
   }
 }
 
-/// The path on record leads nowhere once the branch has been moved, or its source pruned.
-bool is_same_source(const std::optional<Path>& recorded, const Path& from) {
+std::string checksum_of_checkpoint(const Path& folder) {
+  return fmt::format("{:08x}", digest_of(File::open(folder / kManifestFile)).crc32);
+}
+
+/// The branch may have been moved since, and its source too. A source that has been pruned is known only by its name.
+bool is_same_source(const Origin& recorded, const Path& from) {
+  if (!recorded.checkpoint) return false;
+  if (is_checkpoint(from) && from.filename() != kBestCheckpoint)
+    return checksum_of_checkpoint(from) == recorded.checksum;
   const Path real = fs::weakly_canonical(fs::absolute(from));
-  return recorded && (*recorded == real || (!is_present(*recorded) && recorded->filename() == real.filename()));
+  return *recorded.checkpoint == real ||
+         (!is_present(*recorded.checkpoint) && !is_present(from) && recorded.checkpoint->filename() == real.filename());
 }
 
 /// The same command goes on with a branch that has begun, even when the checkpoint that it came from is gone.
@@ -143,15 +152,18 @@ void open_checkpoint(const Config& config, const ResumeOptions& options, Startin
     if (options.policy == ResumePolicy::kIfUnchanged)
       refuse_another_configs_run(*config.output_dir, recorded, options.origin);
     open_newest_sound(*config.output_dir, start);
-    if (start.checkpoint && from && !is_same_source(recorded.checkpoint, *from)) {
+    if (start.checkpoint && from && !is_same_source(recorded, *from)) {
       refuse("--from starts a new run, and {} holds another; choose a folder with --output, or pass --fresh",
              config.output_dir->string());
     }
     if (!start.origin.config) start.origin.config = recorded.config;
-    if (start.checkpoint) start.origin.checkpoint = recorded.checkpoint;
+    if (start.checkpoint) start.origin = {start.origin.config, recorded.checkpoint, recorded.checksum};
   }
   if (start.checkpoint || !from) return;
-  read_model(*from, [&](const Path& folder) { start.checkpoint = std::make_unique<Checkpoint>(folder); });
+  read_model(*from, [&](const Path& folder) {
+    start.checkpoint = std::make_unique<Checkpoint>(folder);
+    start.origin.checksum = checksum_of_checkpoint(folder);
+  });
   start.branches = true;
   log::info("branching from {}", start.checkpoint->folder().string());
 }

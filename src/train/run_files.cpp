@@ -50,7 +50,7 @@ bool is_run_folder(const Path& folder) {
 }
 
 bool holds_model(const Path& folder) {
-  const bool has_weights = is_present(folder / "model.safetensors");
+  const bool has_weights = is_present(folder / kModelFile);
   if (is_checkpoint(folder) && has_weights) return true;
   const std::string config = text_if_present(folder / kConfig);
   return !config.empty() && (has_weights || !field_of(config, "model_type").empty());
@@ -112,13 +112,14 @@ Origin read_origin(const Path& run_folder) {
     if (path.empty()) return {};
     return (fs::canonical(run_folder) / path).lexically_normal();
   };
-  return {path_at("config"), path_at("checkpoint")};
+  return {path_at("config"), path_at("checkpoint"), field_of(text, "checksum")};
 }
 
 std::string format_origin(const Origin& origin, const Path& run_folder) {
   Record record;
   if (origin.config) record.add("config", fs::proximate(*origin.config, run_folder).string());
   if (origin.checkpoint) record.add("checkpoint", fs::proximate(*origin.checkpoint, run_folder).string());
+  if (!origin.checksum.empty()) record.add("checksum", origin.checksum);
   return record.json() + "\n";
 }
 

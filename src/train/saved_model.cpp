@@ -35,6 +35,18 @@ void refuse_any(const Differences& differences, const Path& folder, const char* 
          fmt::join(named, "; "), remedy);
 }
 
+bool is_token_table(const std::string& name) { return name == "embedding.tokens" || name == "head.weight"; }
+
+/// The tensors as a language model of the `saved` vocabulary has them, where that is smaller.
+TensorTypes before_growth(TensorTypes wanted, const Config& saved) {
+  const auto* model = std::get_if<LanguageModelConfig>(&saved.model);
+  for (auto& [name, type] : wanted) {
+    if (model != nullptr && is_token_table(name))
+      type.shape = {std::min(type.shape[0], model->vocabulary.value()), type.shape[1]};
+  }
+  return wanted;
+}
+
 /// See SavedModel::check().
 std::set<std::string> check_but_for_head(Differences differences, const Path& folder, const Config& config,
                                          const TensorTypes& wanted, SavedModel::Head head) {
@@ -67,13 +79,26 @@ hub::Heritage SavedModel::heritage() const {
   return hub_ ? hub::Heritage(folder_, hub_->tensors()) : hub::Heritage(checkpoint_->attachments());
 }
 
-std::set<std::string> SavedModel::check(const TensorTypes& wanted, Head head) const {
+std::set<std::string> SavedModel::check(TensorTypes wanted, Head head) const {
+  if (head == Head::kMayDiffer) wanted = before_growth(std::move(wanted), Config::from_resolved(config()));
   return check_but_for_head(hub_ ? hub_->differences(wanted) : differences_of(checkpoint_->model().tensors(), wanted),
                             folder_, Config::from_resolved(config()), wanted, head);
 }
 
 std::vector<float> SavedModel::read(const std::string& name, const Shape& shape) const {
-  return hub_ ? hub_->read(name, shape) : checkpoint_->model().read_floats(name);
+  const Shape stored = is_token_table(name)
+                           ? before_growth({{name, f32(shape)}}, Config::from_resolved(config())).at(name).shape
+                           : shape;
+  std::vector<float> values = hub_ ? hub_->read(name, stored) : checkpoint_->model().read_floats(name);
+  if (stored == shape) return values;
+  // With the mean of the old rows, a new token hardly changes the others' probabilities (Hewitt 2021).
+  std::vector<double> mean(shape.elements() / shape[0]);
+  for (std::size_t at = 0; at < values.size(); ++at)
+    mean[at % mean.size()] += values[at] / static_cast<double>(stored[0]);
+  values.reserve(shape.elements());
+  while (std::ssize(values) < shape.elements()) values.insert(values.end(), mean.begin(), mean.end());
+  log::info("{} grows from {} to {} rows", name, stored[0], shape[0]);
+  return values;
 }
 
 std::set<std::string> tensors_under(const std::string& prefix, const TensorTypes& tensors) {
@@ -86,7 +111,8 @@ std::set<std::string> tensors_under(const std::string& prefix, const TensorTypes
 
 void check_described_model(const Path& folder, const Config& config, const TensorTypes& described,
                            const TensorTypes& wanted) {
-  check_but_for_head(differences_of(described, wanted), folder, config, wanted, SavedModel::Head::kMayDiffer);
+  check_but_for_head(differences_of(described, before_growth(wanted, config)), folder, config, wanted,
+                     SavedModel::Head::kMayDiffer);
 }
 
 void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted) {
@@ -95,7 +121,15 @@ void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted)
 }
 
 std::string describe_pretrained(const Path& pretrained) {
-  if (is_from_hub(pretrained)) return hub::ModelFolder(pretrained).config().resolved;
+  if (is_from_hub(pretrained)) {
+    // A pixel's shift is nothing to fine-tuning, and an export's processor can then crop as training did.
+    const Config config = hub::ModelFolder(pretrained).config();
+    const ClassifierConfig* classifier = classifier_of(config.model);
+    const bool crops_as_timm =
+        classifier != nullptr && classifier->preprocessing.resize == Preprocessing::Resize::kTimmCrop;
+    return crops_as_timm ? Config::from_resolved(config.resolved, {{"model.resize", "auto"}}).resolved
+                         : config.resolved;
+  }
   if (!is_present(pretrained)) {
     refuse("there is no folder {}; check the path, or download a model with a checkout's scripts/fetch-model",
            pretrained.string());

@@ -205,7 +205,8 @@ Manifest Saver::manifest(int64_t step) const {
           .platform = backend.platform(),
           .history = history_,
           .loss_chunk = replica_.plan().options.loss_chunk,
-          .samples = sample_counts(task_.data)};
+          .samples = sample_counts(task_.data),
+          .split = task_.data.split};
 }
 
 }  // namespace lockstep

@@ -128,6 +128,7 @@ class TrainingRun {
     if (const int64_t phases = schedule_.phase_of(schedule_.total_steps()) + 1; phases < std::ssize(task_.phases)) {
       log::warn("train.steps reaches only {} of the {} tasks; raise it to train on all", phases, task_.phases.size());
     }
+    if (!task_.data.leak.empty()) log::warning_line(task_.data.leak);
     check_dump(plan_, config);
     if (dump_step_ > 0 && (dump_step_ <= step_ || dump_step_ > last_step_)) {
       refuse("--dump-step must be one of this launch's steps, {} to {}, got {}", step_ + 1, last_step_, dump_step_);
@@ -191,7 +192,7 @@ class TrainingRun {
     const double waited_before = activity::seconds_waited();
     activity::set_step(step_ + 1);
     if (schedule_.phase_of(step_ + 1) > schedule_.phase_of(step_)) replica_->begin_next_phase();
-    compute_step(step_ + 1);
+    at_place(fmt::format("step {}", step_ + 1), [&] { compute_step(step_ + 1); });
     progress_->advance(++step_);
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->turns());
 
@@ -224,13 +225,7 @@ class TrainingRun {
     } else if (trace_ && step <= last_profiled_step_ && step > last_profiled_step_ - Profile::kSteps) {
       profile_.time_step(*replica_, learning_rate);
     } else {
-      try {
-        replica_->step(learning_rate);
-      } catch (const SharedError& error) {
-        throw SharedError(error.status(), fmt::format("step {}: {}", step, error.what()));
-      } catch (const Error& error) {
-        throw Error(error.status(), fmt::format("step {}: {}", step, error.what()));
-      }
+      replica_->step(learning_rate);
     }
     if (trace_ && step == last_profiled_step_) profile_.report(*trace_);
   }

@@ -132,7 +132,7 @@ TEST(Config, ExpandsPathsAndPatterns) {
   setenv("LOCKSTEP_TEST_NAME", "c[1]", 1);
   const Config config = parse(kText, {{"data.train", R"(["~/*.txt", "${HOME}/./${LOCKSTEP_TEST_NAME}.md"])"}});
   EXPECT_THAT(std::get<TextConfig>(config.data).train,
-              ElementsAre(scratch / "a.txt", scratch / "b.txt", scratch / "c[1].md"));
+              ElementsAre(ElementsAre(scratch / "a.txt", scratch / "b.txt"), ElementsAre(scratch / "c[1].md")));
   EXPECT_THAT(refusal_of([] { parse(kText, {{"data.train", "~/*.csv"}}); }), HasSubstr("data.train: no file matches"));
 }
 

@@ -4,6 +4,7 @@
 
 #include "lockstep/data/batch_stream.h"
 #include "lockstep/data/views.h"
+#include "readers/writers.h"
 
 namespace lockstep::test {
 namespace {
@@ -287,7 +288,96 @@ TEST_F(ImageData, BothCifarsComeOutChannelsLastWithTheirNames) {
   const Data hundred = load(R"("type": "cifar", "path": "@/hundred")");
   EXPECT_THAT(labels_of(*hundred.train, hundred.layout), ElementsAre(99));
   EXPECT_EQ(hundred.classes, 100);
-  EXPECT_THAT(refusal(R"("type": "cifar", "path": "@")"), HasSubstr("binary version"));
+  EXPECT_THAT(refusal(R"("type": "cifar", "path": "@")"), HasSubstr("none of CIFAR's files"));
+}
+
+TEST_F(ImageData, CifarIsReadInEitherEditionPackedOrNotAndNoPickleRunsCode) {
+  const std::string record = cifar_record("\7");
+  const std::string pickle = cifar_pickle("\7", record.substr(1));
+  scratch.write("plain/data_batch_1.bin", record);
+  scratch.write("python/cifar-10-batches-py/data_batch_1", pickle);
+  scratch.write("packed/cifar-10-python.tar.gz", tar_bytes({{"x/readme.html", "?"}, {"x/data_batch_1", pickle}}));
+  scratch.write("binary.tar.gz", tar_bytes({{"x/data_batch_1.bin", record}}));
+  const auto keys = [](const std::string& path) { return R"("type": "cifar", "path": "@/)" + path + '"'; };
+  for (const char* path : {"python", "packed", "binary.tar.gz"})
+    EXPECT_EQ(load(keys(path)).digest, load(keys("plain")).digest) << path;
+
+  scratch.write("bad/data_batch_1",
+                "\x80\x02"
+                "cos\nmkdir\nU\x03ran\x85R.");
+  EXPECT_THAT(refusal(keys("bad")), HasSubstr("data_batch_1: it is a pickle that would run os.mkdir"));
+  const std::string archive = read_file(scratch / "binary.tar.gz");
+  write_file(scratch / "cut.tar.gz", archive.substr(0, archive.size() - 3));
+  EXPECT_THAT(refusal(keys("cut.tar.gz")), HasSubstr("cut short"));
+}
+
+TEST_F(ImageData, TorchvisionsMnistFolderHasItsFilesInRaw) {
+  write_idx_data(scratch, "MNIST/raw", 9, 5);
+  EXPECT_EQ(load(R"("type": "idx", "path": "@/MNIST")").digest, load(R"("type": "idx", "path": "@/MNIST/raw")").digest);
+}
+
+TEST_F(ImageData, IdenticalImagesFallOnOneSideOfTheSplit) {
+  std::vector<Picture> all = pictures(10);
+  for (const Picture& picture : pictures(10)) all.push_back({picture.name + "-copy", picture.label, picture.bytes});
+  for (const Picture& picture : pictures(10)) all.push_back({"cat/also-" + picture.name, 2, picture.bytes});
+  write_image_folder(scratch, "set", all);
+  scratch.write("0.tar", tar_bytes(webdataset_members(all)));
+  scratch.write("0.tfrecord", tfrecord_bytes(all));
+  for (const std::string& keys : {folder, tar, tfrecord}) {
+    const Data data = load(keys, {{"data.eval_fraction", "0.3"}});
+    std::set<std::vector<std::byte>> trained;
+    for (const Sample& sample : samples_of(*data.train, data.layout)) trained.insert(sample.second);
+    EXPECT_GT(data.eval->size(), 15);
+    for (const Sample& sample : samples_of(*data.eval, data.layout))
+      EXPECT_FALSE(trained.contains(sample.second)) << keys;
+    EXPECT_EQ(data.split, "keeps 60 images with an identical one");
+  }
+}
+
+TEST_F(ImageData, TheEvaluationsFilesAreLeftOutOfTrainingAndCopiesAreCounted) {
+  const std::vector<Picture> all = pictures(4);
+  write_image_folder(scratch, "set", all);
+  write_image_folder(scratch, "set/val",
+                     {{"ant/x", 0, all[1].bytes}, {"ant/y", 0, png_bytes(9, 9, 99)}, {"bee/z", 1, all[0].bytes}});
+  const Data nested = load(folder + R"(, "eval": "@/set/val")");
+  EXPECT_THAT(nested.class_names, ElementsAre("ant", "bee", "cat"));
+  EXPECT_EQ(nested.train->size(), 12);
+  EXPECT_THAT(nested.leak, HasSubstr("2 of the 3 images"));
+
+  scratch.write("0.tar", tar_bytes(webdataset_members({all.begin(), all.begin() + 3})));
+  scratch.write("1.tar", tar_bytes(webdataset_members({all.begin() + 3, all.end()})));
+  const Data shards = load(tar + R"(, "eval": "@/0.tar")");
+  EXPECT_THAT(labels_of(*shards.train, shards.layout), ElementsAre(0, 1, 1, 1, 1, 2, 2, 2, 2));
+  EXPECT_EQ(shards.leak, "");
+  EXPECT_THAT(load(tar + R"(, "eval": "@/*.tar")").leak, HasSubstr("12 of the 12 images"));
+}
+
+TEST_F(ImageData, SixteenBitsAreScaledByTheBitsInUseAndFlatImagesGetAWarning) {
+  // One grey pixel after another, at 100, 400 and 4000 of 65535.
+  for (const char* name : {"a/1.png", "a/2.png", "b/1.png"})
+    scratch.write(std::string("set/") + name, deep_png_bytes({100, 400, 4000}));
+  const auto levels = [&](const std::string& more) {
+    const Data data =
+        load(R"("type": "image_folder", "train": "@/set", "image_size": [1, 3], "eval_fraction": 0)" + more,
+             {{"model.channels", "1"}});
+    return samples_of(*data.train, data.layout)[0].second;
+  };
+  testing::internal::CaptureStderr();
+  EXPECT_THAT(levels(""), ElementsAre(std::byte{6}, std::byte{25}, std::byte{249}));
+  EXPECT_THAT(levels(R"(, "white_level": 510)"), ElementsAre(std::byte{50}, std::byte{200}, std::byte{255}));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), Not(HasSubstr("flat")));
+  testing::internal::CaptureStderr();
+  levels(R"(, "white_level": 50)");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              HasSubstr("3 of the 3 images that were looked at are one flat colour"));
+}
+
+TEST_F(ImageData, SmallImagesKeepTheirSizeForAResNetOfThreeStages) {
+  for (const int seed : {0, 1, 2, 3})
+    scratch.write(fmt::format("set/{}/{}.png", seed % 2, seed), png_bytes(32, 32, seed));
+  const std::string keys = R"("type": "image_folder", "train": "@/set")";
+  EXPECT_EQ(load(keys, {{"model.depth", "20"}}).layout.input.shape, Shape({32, 32, 3}));
+  EXPECT_EQ(load(keys, {{"model.depth", "18"}}).layout.input.shape, Shape({224, 224, 3}));
 }
 
 // The quick path that only shifts and mirrors, against the resampler that is checked against Pillow.

@@ -38,6 +38,32 @@ class PairData : public testing::Test {
   ScratchFolder scratch;
 };
 
+TEST_F(PairData, RecordsGiveTheSamePairsInOneFileOrTwo) {
+  const Path lines = scratch.write("a.jsonl", R"({"source": "ja, \"so\"", "target": "yes"})"
+                                              "\n"
+                                              R"({"source": "x"})");
+  for (const PairFiles& files : {PairFiles{{lines}}, PairFiles{{lines}, {lines}},
+                                 PairFiles{{scratch.write("a.csv", "target,source\nyes,\"ja, \"\"so\"\"\"\n")}},
+                                 PairFiles{{scratch.write("a.tsv", "source\ttarget\nja, \"so\"\tyes\n")}}}) {
+    EXPECT_THAT(texts_of(*load(files).train), ElementsAre("ja, \"so\">yes")) << files.sources.front();
+  }
+  const PairFiles wmt{{scratch.write("wmt", R"({"translation": {"de": "ja", "en": "yes"}})")}};
+  EXPECT_THAT(refusal_of([&] { load(wmt); }), HasSubstr(R"(the first has "translation.de", "translation.en")"));
+  const ParallelTextConfig config{
+      .train = wmt, .context = 40, .source_field = "translation.en", .target_field = "translation.de"};
+  EXPECT_THAT(texts_of(*load_data(config, int64_t{1} << 40, {.tokenizer = TokenizerFiles{}}).train),
+              ElementsAre("yes>ja"));
+}
+
+TEST_F(PairData, TheEvaluationsFileIsLeftOutOfTrainingAndCopiesAreCounted) {
+  const Path train = scratch.write("train.tsv", "a\t1\nb\t2\n");
+  const Path test = scratch.write("test.tsv", "b\t3\nc\t4\n");
+  const ParallelTextConfig config{.train = {{test, train}}, .eval = {{test}}, .context = 40};
+  const Data data = load_data(config, int64_t{1} << 40, {.tokenizer = TokenizerFiles{}});
+  EXPECT_THAT(texts_of(*data.train), ElementsAre("a>1", "b>2"));
+  EXPECT_THAT(data.leak, HasSubstr("1 of the 2 sentences"));
+}
+
 TEST_F(PairData, LinesEndAtLfAloneAndBadPairsAreDroppedWhole) {
   const std::string too_long(40, 'x');
   const Path source = scratch.write("a.de",

@@ -69,6 +69,35 @@ TEST_F(TextData, PredictsEveryTokenOnceAndHoldsOutTheEnd) {
   EXPECT_EQ(data.eval_text_bytes, 2);
 }
 
+TEST_F(TextData, EachSourceGivesItsOwnShareAndAPatternIsOneSource) {
+  scratch.write("a1", "abc");
+  scratch.write("a2", "defg");
+  scratch.write("b", "ABCDEFG");
+  scratch.write("c", "z");
+  testing::internal::CaptureStderr();
+  const Data data = load(R"("type": "text", "train": ["@/a?", "@/b", "@/c"], "eval_fraction": 0.25)");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("a1 to a2: 2 files, 8 tokens, the last 2 held out"));
+  EXPECT_THAT(windows(*data.train), ElementsAre("abc>bc|", "|d_>de_", "|AB>ABC", "CD_>DE_", "|__>z__"));
+  EXPECT_THAT(windows(*data.eval), ElementsAre("f__>g__", "F__>G__"));
+  EXPECT_EQ(data.split, "holds out a share of each of 3 sources");
+  const Data joined = load(R"("type": "text", "train": [["@/a?", "@/b"]], "eval_fraction": 0.25)");
+  EXPECT_THAT(windows(*joined.eval), ElementsAre("DEF>EFG"));
+  EXPECT_EQ(joined.split, "");
+}
+
+TEST_F(TextData, CopiesOfEvaluatedDocumentsAreCounted) {
+  scratch.write("train.csv", "id,text\n1,one\n2,two\n3,three\n4,two\n");
+  scratch.write("test.jsonl", R"([{"text": "three"}, {"text": "four"}, {"text": "one"}])");
+  scratch.write("other", "tw");
+  const auto leak = [&](const std::string& keys) {
+    return load(R"("type": "text", "train": "@/train.csv", )" + keys).leak;
+  };
+  EXPECT_THAT(leak(R"("eval": "@/test.jsonl")"), HasSubstr("2 of the 3 documents"));
+  EXPECT_THAT(leak(R"("eval": "@/train.csv")"), HasSubstr("4 of the 4 documents"));
+  EXPECT_THAT(leak(R"("eval_fraction": 0.3)"), HasSubstr("1 of the 1 document"));
+  EXPECT_EQ(leak(R"("eval": "@/other")"), "");
+}
+
 TEST_F(TextData, AByteOrderMarkAndCrlfChangeNothing) {
   scratch.write("clean", "one\ntw\ro\n");
   scratch.write("windows", "\xEF\xBB\xBFone\r\ntw\ro\r\n");
@@ -88,7 +117,7 @@ TEST_F(TextData, RefusesByKeyAndFile) {
   EXPECT_THAT(refusal(scratch / "cut.gz"), AllOf(HasSubstr("cut.gz"), HasSubstr("cut short")));
   EXPECT_THAT(refusal(scratch.write("empty", "")), HasSubstr("empty holds fewer than 2 tokens"));
   EXPECT_THAT(refusal(scratch.write("short", "hello")), HasSubstr("data.eval_fraction"));
-  EXPECT_THAT(refusal(scratch.write("wide", "\xFF\xFEh")), HasSubstr("wide is UTF-16"));
+  EXPECT_THAT(refusal(scratch.write("wide", "\xFF\xFEh")), HasSubstr("wide is not UTF-16"));
 }
 
 TEST_F(TextData, TokenFilesOfEveryFormMakeOneStream) {

@@ -30,9 +30,9 @@ class Photos : public Program {
     return job("run") + set({"data.type=tar", "data.train=0.tar", "train.steps=40"});
   }
 
-  /// A wrapper under which a thread's 60th read of that shard meets this `fault`. Starting takes fewer.
+  /// A wrapper under which a thread's 150th read of that shard meets this `fault`. Starting takes fewer.
   std::string faulty_disk(const std::string& fault) const {
-    return "strace -f -o /dev/null -P " + (scratch / "0.tar").string() + " -e inject=pread64:when=60:" + fault;
+    return "strace -f -o /dev/null -P " + (scratch / "0.tar").string() + " -e inject=pread64:when=150:" + fault;
   }
 };
 

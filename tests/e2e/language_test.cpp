@@ -178,8 +178,7 @@ TEST_F(Language, InputsThatWouldBeMisreadAreNamed) {
     scratch.write(name, content);
     return lockstep(Words{"tokenize", name, "--tokenizer", "BYTES", "--output", "t.bin"} + options);
   };
-  EXPECT_THAT(tokenize("latin1.txt", "gr\xFC\xDF dich").error(), HasSubstr("latin1.txt is not UTF-8 from byte 2"));
-  EXPECT_THAT(tokenize("stray.txt", "今天 \xFC.").err, HasSubstr("not UTF-8, the first at byte 7"));
+  EXPECT_THAT(tokenize("latin1.txt", "gr\xFC\xDF dich").error(), HasSubstr("latin1.txt is not UTF-8 near byte 3"));
   EXPECT_THAT(tokenize("array.json", R"(["a", "b"])").error(), HasSubstr("array of objects"));
   scratch.write(".lockstep-tmp-t.bin-left", "");
   EXPECT_EQ(tokenize("lines", "{\"t\": \"a\"}\n{\"t\": \"bc\"}", {"--field", "t"}).result()["bytes"], 3);
@@ -269,6 +268,56 @@ TEST_F(Language, KeysThatChangeTheArithmeticAreObeyedOrRefused) {
   EXPECT_THAT(plan_with("llama", {{"is_causal", false}}).error(), HasSubstr("is_causal"));
   EXPECT_THAT(plan_with("llama", {{"quantization_config", {{"bits", 4}}}}).error(), HasSubstr("quantization_config"));
   EXPECT_THAT(plan_with("llama", {{"rope_scaling", {{"rope_type", "linear"}}}}).error(), HasSubstr("linear"));
+}
+
+TEST_F(Language, TokenFilesAreTiedToTheirTokenizerOrElseJudgedByTheirIds) {
+  const auto train_on = [&](const std::string& file, const std::string& folder) {
+    return train(R"({"pretrained": "gpt2", "context": 8})", folder,
+                 {R"(data={"type": "tokens", "train": ")" + file + "\"}"});
+  };
+  const std::string smollm2 = source_path("tests/data/tokenizers/smollm2.json");
+  for (const auto& [tokenizer, file] : {std::pair{std::string("gpt2"), "own.bin"}, {smollm2, "other.bin"}}) {
+    scratch.write("prose.txt", read_file(source_path("README.md")));
+    lockstep({"tokenize", "prose.txt", "--tokenizer", tokenizer, "--output", file}).result();
+  }
+  scratch.write("bare-own.bin", read_file(scratch / "own.bin").substr(1024));
+  std::string letters;  // Its alphabet begins with '!', and it would merge these.
+  while (letters.size() < 4000) letters += {'t' - '!', 0, 'h' - '!', 0, 'e' - '!', 0};
+  scratch.write("bare-other.bin", letters);
+  EXPECT_EQ(train_on("own.bin", "a").status, 0);
+  EXPECT_THAT(train_on("other.bin", "b").error(), HasSubstr("other.bin was written with another tokenizer"));
+  EXPECT_THAT(train_on("bare-own.bin", "c").err, Not(HasSubstr("warning")));
+  EXPECT_THAT(train_on("bare-other.bin", "d").err, HasSubstr("bare-other.bin seems to come from another tokenizer"));
+}
+
+TEST_F(Language, ATokenAddedBeyondTheTableGetsTheMeanRow) {
+  const Json config = Json::parse(read_file(scratch / "gpt2/config.json"));
+  Json added = Json::array();
+  for (int token = 601; token <= config["vocab_size"]; ++token) added.push_back("<tool" + std::to_string(token) + ">");
+  scratch.write("gpt2/tokenizer_config.json", Json{{"additional_special_tokens", added}}.dump());
+  EXPECT_EQ(lockstep({"eval", "gpt2", "text.txt"}).status, 0);
+  scratch.write("text.txt", read_file(scratch / "text.txt") + added.back().get<std::string>());
+  EXPECT_THAT(lockstep({"eval", "gpt2", "text.txt"}).error(), HasSubstr("model.vocabulary"));
+
+  train(R"({"pretrained": "gpt2", "context": 8})", "run", {"optimizer.learning_rate=0"}).result();
+  const std::vector<float> table =
+      read_f32_tensors(newest_checkpoint("run") / "model.safetensors").at("embedding.tokens");
+  const std::size_t width = config["n_embd"];
+  const std::size_t rows = config["vocab_size"];
+  ASSERT_EQ(table.size(), (rows + 1) * width);
+  double sum = 0;
+  for (std::size_t row = 0; row < rows; ++row) sum += table[row * width + 1];
+  EXPECT_NEAR(table[rows * width + 1], sum / static_cast<double>(rows), 1e-7);
+}
+
+TEST_F(Language, ARunWhoseDataWouldBeSplitInAnotherWaySaysSo) {
+  scratch.write("more.txt", read_file(scratch / "text.txt") + "more");
+  const std::string model = R"({"type": "gpt", "layers": 1, "width": 16, "context": 8})";
+  train(model, "run", {R"(data.train=[["text.txt", "more.txt"]])"}).result();
+  EXPECT_THAT(
+      train(model, "run", {R"(data.train=["text.txt", "more.txt"])", "train.steps=3"}).error(),
+      HasSubstr(
+          "data.train is split differently by data.eval_fraction, which now holds out a share of each of 2 sources"));
 }
 
 TEST_F(Language, PointersLinksAndCachesAreNamedForWhatTheyAre) {

@@ -81,6 +81,10 @@ TEST_F(RunIdentity, ABranchHasTheOptimizerAndThePlaceInTheData) {
   fs::remove_all(scratch / from.back());
   EXPECT_THAT(lockstep(job({}, "same") + from, 2).err, HasSubstr("resuming from step 15"));
   EXPECT_EQ(state("same"), state("run"));
+
+  lockstep(job({"train.seed=1"}, "other") + Words{"--stop-after", "10"}).result();
+  EXPECT_THAT(lockstep(job({}, "same") + Words{"--from", "other/checkpoints/step-00000010"}).error(),
+              HasSubstr("holds another"));
 }
 
 TEST_F(RunIdentity, APatternOfVeryManyFilesStaysAPattern) {

@@ -239,15 +239,15 @@ TEST(Image, RefusesASmallFileThatAsksForMuchWork) {
 
 TEST(Image, NamesTheKindsThatItDoesNotRead) {
   const auto refusal = [](const std::string& file) { return refusal_of([&] { measure(file); }); };
-  const std::map<std::string, std::string> kinds{{"a HEIC", "\0\0\0\30ftypheic"s},
-                                                 {"an AVIF", "\0\0\0\34ftypavif"s},
-                                                 {"a GIF", "GIF89a"},
-                                                 {"a BMP", "BM6\0"s},
-                                                 {"a TIFF", "II*\0\10"s}};
+  const std::map<std::string, std::string> kinds{
+      {"a HEIC", "\0\0\0\30ftypheic"s},
+      {"an AVIF", "\0\0\0\34ftypavif"s},
+      {"a GIF", "GIF89a"},
+      {"a compressed or OS/2 BMP", fixture("palette.bmp").replace(30, 1, "\1")}};
   for (const auto& [kind, file] : kinds) EXPECT_THAT(refusal(file), AllOf(HasSubstr(kind), HasSubstr("mogrify")));
   EXPECT_THAT(refusal("\n<!DOCTYPE html><title>404</title>"), HasSubstr("an HTML page"));
   EXPECT_THAT(refusal(""), HasSubstr("an empty file"));
-  EXPECT_THAT(refusal("some notes"), HasSubstr("not a JPEG, PNG or WebP"));
+  EXPECT_THAT(refusal("some notes"), HasSubstr("not a JPEG, PNG, WebP, BMP or TIFF"));
 }
 
 TEST(Image, ACropOutsideTheImageIsAnError) {

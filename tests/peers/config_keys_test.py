@@ -6,9 +6,10 @@ import subprocess
 import pytest
 import torch
 import transformers
+from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from support import LOGIT_TOLERANCE, PROGRAM, write_json
+from support import LOGIT_TOLERANCE, PROGRAM, transformers_pixels, write_json
 
 LINE = b"the quick brown fox jumps over the lazy dog"
 SIZES = {"vocab_size": 256, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -22,6 +23,40 @@ CONFIGS = {
 # Keys that transformers obeys, and does not write.
 UNWRITTEN = {"is_causal": False, "partial_rotary_factor": 0.5, "rope_theta": 100, "sliding_window": 8}
 UNWRITTEN |= {"num_attention_heads": 4, "rope_scaling": {"rope_type": "linear", "factor": 4.0}}
+SQUARE = {"height": 32, "width": 32}
+VIT = transformers.ViTConfig(
+    hidden_size=32,
+    num_hidden_layers=2,
+    num_attention_heads=2,
+    intermediate_size=48,
+    image_size=32,
+    patch_size=8,
+    initializer_range=0.2,
+)
+RESNET = transformers.ResNetConfig(depths=[2] * 4, layer_type="basic", hidden_sizes=[64, 128, 256, 512])
+IMAGE_MODELS = {
+    "vit": (VIT, transformers.ViTImageProcessor(size=SQUARE)),
+    "vit with deit's processor": (
+        VIT,
+        transformers.DeiTImageProcessor(size={"height": 40, "width": 40}, crop_size=SQUARE),
+    ),
+    "resnet": (RESNET, transformers.ConvNextImageProcessor(size={"shortest_edge": 32})),
+    "resnet with bit's processor": (
+        RESNET,
+        transformers.BitImageProcessor(size={"shortest_edge": 40}, crop_size=SQUARE),
+    ),
+}
+UNWRITTEN_OF_PROCESSORS = [
+    {"do_center_crop": True, "crop_size": {"height": 24, "width": 24}},
+    {"do_center_crop": True, "crop_size": {"height": 24, "width": 32}},
+    {"do_center_crop": True, "crop_size": {"height": 45, "width": 45}},
+    {"do_pad": True, "pad_size": {"height": 64, "width": 64}},
+    {"size": {"height": 40, "width": 48}},
+    {"size": {"shortest_edge": 32}},
+    {"size": 32, "default_to_square": False},
+    {"size": 40, "default_to_square": True},
+    {"input_data_format": "channels_first"},
+]
 
 
 def other_value(value):
@@ -68,6 +103,48 @@ def test_each_key_in_turn(kind, tmp_path):
         compared += 1
         if (ours - theirs).abs().max() > LOGIT_TOLERANCE:
             wrong.append(key)
+    assert not wrong
+    assert compared >= 10
+
+
+def our_image_logits(folder, image):
+    """None if it is refused."""
+    output = folder.parent / "logits.safetensors"
+    flags = ["--layer", "head", "--output", output, "--device", "cpu", "--precision", "f32", "--threads", "1"]
+    done = subprocess.run([PROGRAM, "embed", folder, image, *flags], capture_output=True)
+    assert done.returncode in (0, 2), done.stderr
+    return load_file(output)["head"].clone() if done.returncode == 0 else None
+
+
+@torch.no_grad()
+def their_image_logits(folder, image):
+    model = transformers.AutoModelForImageClassification.from_pretrained(folder, dtype=torch.float32)
+    return model(transformers_pixels(folder, [image], backend="pil"), return_dict=True).logits
+
+
+@pytest.mark.parametrize("kind", IMAGE_MODELS)
+def test_each_key_of_an_image_model_and_of_its_processor_in_turn(kind, tmp_path):
+    config, processor = IMAGE_MODELS[kind]
+    folder, image = tmp_path / "model", tmp_path / "noise.png"
+    Image.fromarray(torch.randint(256, (45, 70, 3), dtype=torch.uint8).numpy()).save(image)
+    transformers.AutoModelForImageClassification.from_config(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    compared, wrong = 0, []
+    for name, settings in [("config.json", config.to_dict()), ("preprocessor_config.json", processor.to_dict())]:
+        saved = json.loads((folder / name).read_text())
+        unwritten = UNWRITTEN_OF_PROCESSORS if name != "config.json" else [{"is_causal": True}, {"head_dim": 8}]
+        for change in [{key: other_value(value)} for key, value in settings.items()] + unwritten:
+            write_json(folder / name, saved | change)
+            if (ours := our_image_logits(folder, image)) is None:
+                continue
+            try:
+                theirs = their_image_logits(folder, image)
+            except Exception:  # transformers takes no such folder, so there is nothing to agree with.
+                continue
+            compared += 1
+            if (ours - theirs).abs().max() > LOGIT_TOLERANCE:
+                wrong.append(change)
+        write_json(folder / name, saved)
     assert not wrong
     assert compared >= 10
 

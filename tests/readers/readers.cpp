@@ -15,6 +15,7 @@
 #include "lockstep/text/token_file.h"
 #include "lockstep/text/tokenizer.h"
 #include "readers/writers.h"
+#include "text/record_file.h"
 
 namespace lockstep::test {
 namespace {
@@ -178,9 +179,10 @@ Sample idx_sample(Random& random) {
 
 constexpr std::size_t kCifarImageBytes = kCifarSide * kCifarSide * 3;
 
-template <int Classes>
+template <int Classes, CifarEdition Edition = CifarEdition::kBinary>
 Items read_cifar_images(const Path& path) {
-  const CifarImages images = read_cifar({path}, Classes, kMemoryLimit);
+  CifarImages images;
+  at_place(path.string(), [&] { add_cifar_batch(read_small_file(path, kMemoryLimit), Edition, Classes, images); });
   require(images.pixels.size() == images.labels.size() * kCifarImageBytes, "each label has an image");
   Items items;
   for (std::size_t index = 0; index < images.labels.size(); ++index) {
@@ -201,6 +203,65 @@ Sample cifar_sample(Random& random) {
     const std::string rgb = noise(random, kCifarImageBytes);
     sample.bytes += cifar_record(coarse + little_endian(label, 1), rgb);
     sample.items.push_back(fmt::format("{} {}", label, rgb));
+  }
+  return sample;
+}
+
+Sample cifar_pickle_sample(Random& random) {
+  Sample sample;
+  std::string labels;
+  std::string planes;
+  for (std::uint32_t left = between(random, 1, 2); left > 0; --left) {
+    labels += static_cast<char>(random() % 10);
+    const std::string rgb = noise(random, kCifarImageBytes);
+    planes += cifar_record("", rgb);
+    sample.items.push_back(fmt::format("{} {}", int{labels.back()}, rgb));
+  }
+  sample.bytes = cifar_pickle(labels, planes);
+  return sample;
+}
+
+/// The items are the texts.
+Items read_records(const Path& path) {
+  RecordFile file(path, {"text"}, RecordFile::Expected::kRecords);
+  Items items;
+  while (std::optional<FileRecord> record = file.plain() == nullptr ? file.next() : std::nullopt) {
+    at_place(path.string(), [&] {
+      nlohmann::json fields = record->take_fields();
+      items.push_back(take_text(fields, "text").value_or(""));
+    });
+  }
+  return items;
+}
+
+std::string awkward_cell(Random& random) {
+  constexpr std::string_view kSymbols = "ab ,;{}[]\"\\\n";
+  std::string text = "a";
+  for (std::uint32_t left = between(random, 0, 20); left > 0; --left) text += kSymbols[random() % kSymbols.size()];
+  return text;
+}
+
+Sample json_array_sample(Random& random) {
+  Sample sample{.bytes = "[", .valid_prefixes = {{0, 0}}};
+  for (std::uint32_t left = between(random, 1, 4); left > 0; --left) {
+    const nlohmann::json record{{"more", {{"x", nullptr}}}, {"text", sample.items.emplace_back(awkward_cell(random))}};
+    sample.bytes += record.dump(random() % 2 == 0 ? -1 : 1) + (left > 1 ? "," : "]");
+  }
+  return sample;
+}
+
+Sample csv_sample(Random& random) {
+  Sample sample{.bytes = "id,text", .valid_prefixes = {{0, 0}}};
+  for (std::uint32_t left = between(random, 1, 4); left > 0; --left) {
+    for (const std::size_t line_break : {0, 1})
+      sample.valid_prefixes[sample.bytes.size() + line_break] = sample.items.size();
+    sample.other_files.insert((sample.bytes += "\n7,").size());
+    sample.bytes += '"';
+    for (const char symbol : sample.items.emplace_back(awkward_cell(random))) {
+      if (symbol == '"') sample.other_files.insert((sample.bytes += symbol).size());
+      sample.bytes += symbol;
+    }
+    sample.bytes += '"';
   }
   return sample;
 }
@@ -419,6 +480,9 @@ constexpr auto kReaders = std::to_array<Reader>({
     {"idx", "images-idx", read_idx_array, idx_sample, gzip},
     {"cifar10", "batch.bin", read_cifar_images<10>, cifar_sample<10>, unchanged},
     {"cifar100", "train.bin", read_cifar_images<100>, cifar_sample<100>, unchanged},
+    {"cifar_pickle", "batch", read_cifar_images<10, CifarEdition::kPython>, cifar_pickle_sample, unchanged},
+    {"json_array", "rows.json", read_records, json_array_sample, unchanged},
+    {"csv", "rows.csv", read_records, csv_sample, unchanged},
     {"manifest", "manifest.json", read_manifest_items, manifest_sample, seal_manifest},
     {"image", "photo", read_image, image_sample, seal_png},
     {"config", "config.json", read_model_config, model_config_sample, unchanged},

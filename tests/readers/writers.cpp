@@ -159,6 +159,19 @@ std::string cifar_record(const std::string& labels, const std::string& rgb) {
   return record;
 }
 
+std::string cifar_pickle(const std::string& labels, const std::string& planes) {
+  const auto text = [](const std::string& bytes) { return "T" + little_endian(bytes.size(), 4) + bytes; };
+  const auto number = [](std::uint64_t value) { return "J" + little_endian(value, 4); };
+  std::string pickle = "\x80\x02}q\x01(" + text("labels") + "]q\x02(";
+  for (const char label : labels) pickle += {'K', label};
+  pickle += "e" + text("data") + "cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\n" + number(0) + "\x85" +
+            text("b") + "\x87R(";
+  pickle +=
+      number(1) + number(labels.size()) + number(3072) + "\x86" + "cnumpy\ndtype\n" + text("u1") + "\x89\x88\x87R(";
+  return pickle + number(3) + text("|") + "NNN" + number(-1) + number(-1) + number(0) + "tb\x89" + text(planes) + "tb" +
+         text("again") + "h\x02u.";
+}
+
 std::string seal_manifest(std::string text) {
   const std::size_t end = text.rfind('}');
   if (end == std::string::npos) return text;

@@ -37,6 +37,8 @@ std::string gzip(std::string content);
 
 /// `labels` is one byte, or a coarse and a fine one. `rgb` is u8[32, 32, 3].
 std::string cifar_record(const std::string& labels, const std::string& rgb);
+/// A batch of CIFAR-10, as Python 2 pickled it. `labels` has a byte for each image.
+std::string cifar_pickle(const std::string& labels, const std::string& planes);
 
 /// Takes compact JSON, and adds or replaces the checksum at its end.
 std::string seal_manifest(std::string text);

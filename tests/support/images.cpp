@@ -43,6 +43,18 @@ std::string png_bytes(int height, int width, int seed) {
   return bytes.substr(0, size);
 }
 
+std::string deep_png_bytes(const std::vector<std::uint16_t>& levels) {
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<png_uint_32>(levels.size()),
+                  .height = 1,
+                  .format = PNG_FORMAT_LINEAR_Y};
+  std::string file(1024 + 3 * levels.size(), '\0');
+  png_alloc_size_t bytes = file.size();
+  EXPECT_NE(png_image_write_to_memory(&image, file.data(), &bytes, /*convert_to_8_bit=*/0, levels.data(), 0, nullptr),
+            0);
+  return file.substr(0, bytes);
+}
+
 std::vector<Picture> pictures(int per_class) {
   std::vector<Picture> all;
   int label = 0;

@@ -7,6 +7,8 @@ namespace lockstep::test {
 
 /// Noise that depends on `seed`, and is stronger in the channel `seed % 3`.
 std::string png_bytes(int height, int width, int seed);
+/// One row of 16-bit grey.
+std::string deep_png_bytes(const std::vector<std::uint16_t>& levels);
 
 struct Picture {
   std::string name;  ///< "ant/003"

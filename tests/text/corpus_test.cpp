@@ -159,10 +159,60 @@ TEST_F(TextCorpus, ACrlfIsOneLineBreakWhereverAReadEnds) {
   }
 }
 
+TEST_F(TextCorpus, AMarkNamesTheEncodingAndACharacterMayLieAcrossTwoReads) {
+  for (const std::string start : {"", "a", "aa", "aaa"}) {
+    std::string text = start;
+    std::string wide = "\xFF\xFE";
+    for (const char letter : start) wide += {letter, '\0'};
+    for (int count = 0; count < 70'000; ++count) {
+      text += "\U0001F600";
+      wide += "\x3D\xD8\0\xDE"s;
+    }
+    EXPECT_TRUE(text_of({scratch.write("narrow", text)}) == text);
+    EXPECT_TRUE(text_of({scratch.write("wide", wide)}) == text);
+  }
+  EXPECT_EQ(text_of({scratch.write("big", "\xFE\xFF\0h\0\r\0\n\0\xE9"s)}), "h\né");
+}
+
+TEST_F(TextCorpus, ATableGivesItsCellsWhereverAReadEnds) {
+  std::mt19937 random(1);
+  for (const std::string delimiter : {",", ";", "\t"}) {
+    const std::vector<std::string> parts{"a", "\"", "\n ", delimiter + delimiter + delimiter, "é"};
+    std::string table = "id" + delimiter + " text" + delimiter + "more\r\n";
+    std::string expected;
+    for (int row = 0; row < 30'000; ++row) {
+      table += std::to_string(row) + delimiter + '"';
+      expected += row > 0 ? "|" : "";
+      for (unsigned left = 1 + random() % 5; left > 0; --left) {
+        const std::string& part = parts[random() % parts.size()];
+        table += part == "\"" ? part + part : part;
+        expected += part;
+      }
+      table += '"' + delimiter + (row % 100 == 0 ? "\n\n" : "x\r\n");
+    }
+    EXPECT_TRUE(text_of({scratch.write("table", table)}, 2) == expected) << delimiter;
+  }
+}
+
+TEST_F(TextCorpus, ATableThatCouldBeReadInTwoWaysIsRefused) {
+  EXPECT_EQ(text_of({scratch.write("bare.tsv", "text\tid\n\"Hi,\" he said\t1\n5\" nails\t2\n\"open\t3")}),
+            "\"Hi,\" he said|5\" nails|\"open");
+  EXPECT_EQ(text_of({scratch.write("one.csv", "text\na\n\"b,c\"")}), "a|b,c");
+  EXPECT_THAT(refusal("a.tsv", "text\tid\n\"open\t1\n5\"\t2\n"),
+              HasSubstr("row 2 has a quote that ends some lines later"));
+  EXPECT_THAT(refusal("a.csv", "id,text\n1,a\n2,b, and c\n"),
+              HasSubstr("a.csv: row 3 has 3 cells, and the header has 2"));
+  EXPECT_THAT(refusal("a.csv", "id,text\n1,\"cut"), HasSubstr("row 2 has a cell whose quotes do not match"));
+  EXPECT_THAT(refusal("a.csv", "text,text\na,b\n"), HasSubstr("two columns"));
+  EXPECT_THAT(refusal("a.csv", "id,text\r1,a\r"), HasSubstr("CR alone"));
+  EXPECT_THAT(refusal("part-0", "{\"body\": \"a\"}\n{\"body\": \"b\"}\n"), HasSubstr(R"(the first has "body")"));
+}
+
 TEST_F(TextCorpus, NamesTheEncodingOrTheLineThatItCannotRead) {
-  EXPECT_THAT(refusal("a.txt", "\xFF\xFEh\0i\0"s), AllOf(HasSubstr("a.txt is UTF-16"), HasSubstr("iconv")));
-  EXPECT_THAT(refusal("a.txt.gz", "\0h\0i"s), HasSubstr("a.txt.gz is UTF-16BE"));
-  EXPECT_THAT(refusal("a.txt", "\xFF\xFE\0\0h\0\0\0"s), HasSubstr("UTF-32"));
+  EXPECT_THAT(refusal("a.txt.gz", "\0h\0i"s), AllOf(HasSubstr("a.txt.gz has zero bytes"), HasSubstr("iconv")));
+  EXPECT_THAT(refusal("a.txt", std::string(300'000, 'a') + "caf\xE9 au lait"),
+              HasSubstr("a.txt is not UTF-8 near byte 30000"));
+  EXPECT_THAT(refusal("a.txt", "caf\xC3"), HasSubstr("a.txt is not UTF-8"));
   EXPECT_THAT(refusal("a.png", "\x89PNG\0\0\0"s), HasSubstr("not text"));
   EXPECT_THAT(refusal("a.txt.zst", "\x28\xB5\x2F\xFD"), HasSubstr("cut short"));
   EXPECT_THAT(refusal("a.zip", "PK\x03\x04"), HasSubstr("unpack it"));

@@ -19,8 +19,14 @@ TokenizerFiles fixture_files(const std::string& name) { return read_tokenizer_fi
 SharedTokenizer fixture_tokenizer(const std::string& name) { return Tokenizer::make(fixture_files(name)); }
 std::string fixture_text() { return read_file(tokenizer_fixture("text.txt")); }
 
-const std::vector<std::string> kTokenizerFixtures{"gpt2.json",     "smollm2.json", "llama3.json",
-                                                  "prefixed.json", "llama2.model", "unigram.model"};
+const std::vector<std::string> kTokenizerFixtures{"gpt2.json",       "smollm2.json",   "llama3.json",
+                                                  "prefixed.json",   "composing.json", "metaspace.json",
+                                                  "prepending.json", "llama2.model",   "unigram.model"};
+
+/// They add to llama2.model what metaspace.json has.
+constexpr const char* kLlamaSettings = R"({"tokenizer_class": "LlamaTokenizer", "bos_token": "<s>", "eos_token": "</s>",
+    "unk_token": "<unk>", "added_tokens_decoder": {"700": {"content": "<mask>", "lstrip": true, "special": true}},
+    "additional_special_tokens": ["<|im_end|>"]})";
 
 Tokens tokens_of(const SharedTokenizer& tokenizer, std::string_view text) {
   Tokens tokens;
@@ -119,6 +125,7 @@ std::map<std::string, SharedTokenizer> every_tokenizer() {
                                              {"trained", from_pieces(trained_on(fixture_text(), 1000))}};
   all["exported bytes"] = exported_and_read(all["bytes"]);
   for (const std::string& name : kTokenizerFixtures) all[name] = fixture_tokenizer(name);
+  all["pieces of a folder"] = Tokenizer::make(with_settings(fixture_files("llama2.model"), kLlamaSettings));
   all["split and prefix"] =
       Tokenizer::make(edited_fixture("llama3.json", R"("add_prefix_space":false)", R"("add_prefix_space":true)"));
   return all;
@@ -246,15 +253,25 @@ TEST(TokenizerJson, HeedsTheAddedTokensOfTheSettings) {
   EXPECT_GT(tokens_of(splitting, "<|endoftext|>").size(), 1);
 }
 
+TEST(TokenizerJson, TheSettingsOfAFamilysClassDecideTheSpaceInFront) {
+  const auto gpt2 = Tokenizer::make(
+      with_settings(fixture_files("gpt2.json"), R"({"tokenizer_class":"GPT2Tokenizer","add_prefix_space":true})"));
+  EXPECT_EQ(tokens_of(gpt2, "the"), tokens_of(fixture_tokenizer("gpt2.json"), " the"));
+  EXPECT_EQ(tokens_of(exported_and_read(gpt2), "the"), tokens_of(gpt2, "the"));
+  const auto llama =
+      Tokenizer::make(with_settings(fixture_files("prepending.json"), R"({"tokenizer_class":"LlamaTokenizer"})"));
+  EXPECT_EQ(tokens_of(llama, " a</s>b"), tokens_of(fixture_tokenizer("metaspace.json"), " a</s>b"));
+}
+
 TEST(TokenizerJson, RefusesWhatItLacksByName) {
   const std::vector<std::array<std::string, 3>> edits{
-      {R"("normalizer":null)", R"("normalizer":{"type":"NFC"})", "the normalizer NFC"},
+      {R"("normalizer":null)", R"("normalizer":{"type":"NFKD"})", "the normalizer NFKD"},
       {R"("type":"BPE")", R"("type":"WordPiece")", "the model WordPiece"},
       {R"("dropout":null)", R"("dropout":0.1)", "dropout"},
       {R"("byte_fallback":false)", R"("byte_fallback":true)", "byte_fallback"},
       {R"("end_of_word_suffix":null)", R"("end_of_word_suffix":"</w>")", "end_of_word_suffix"},
       {R"("type":"Split")", R"("type":"Metaspace")", "the pre-tokenizer Metaspace"},
-      {R"("type":"ByteLevel")", R"("type":"Digits")", "without the pre-tokenizer ByteLevel"},
+      {R"("type":"ByteLevel")", R"("type":"Digits")", "or the pre-tokenizer ByteLevel"},
       {"Isolated", "Removed", "Removed"},
       {R"("invert":false)", R"("invert":true)", "invert"},
       {R"("single_word":false)", R"("single_word":true)", "single_word"},
@@ -317,12 +334,27 @@ TEST(TokenizerPieces, StartsATextOnlyWhereTheSettingsAsk) {
   EXPECT_EQ(asked->start_of_text(), 1);
   EXPECT_EQ(asked->end_of_text(), 2);
   EXPECT_EQ(exported_and_read(asked)->start_of_text(), 1);
-  EXPECT_THAT(refusal_to_make(with_settings(files, R"({"eos_token":"<end>"})")), HasSubstr("\"<end>\" is no piece"));
+  EXPECT_EQ(Tokenizer::make(with_settings(files, R"({"eos_token":"<end>"})"))->end_of_text(), 700);
 }
 
-TEST(TokenizerPieces, RefusesAddedTokensThatAreNoPieces) {
-  const std::string listed = R"({"added_tokens_decoder":{"2":{"content":"</s>"},"700":{"content":"<a>"}}})";
-  EXPECT_THAT(refusal_to_make(with_settings(fixture_files("llama2.model"), listed)), HasSubstr("added token \"<a>\""));
+TEST(TokenizerPieces, MatchesTheAddedTokensOfItsFolderAsTransformersDoes) {
+  const SharedTokenizer pieces = Tokenizer::make(with_settings(fixture_files("llama2.model"), kLlamaSettings));
+  const SharedTokenizer theirs = fixture_tokenizer("metaspace.json");
+  EXPECT_EQ(pieces->tokens_added(), 2);
+  EXPECT_EQ(tokens_of(pieces, fixture_text()), tokens_of(theirs, fixture_text()));
+  EXPECT_EQ(decoded(pieces, tokens_of(pieces, "a</s> b<|im_end|>")), "a</s> b<|im_end|>");
+  for (Token token = 0; token < theirs->vocabulary(); ++token)
+    ASSERT_EQ(pieces->spelling(token), theirs->spelling(token));
+}
+
+TEST(TokenizerPieces, AnExportSaysWhatItAddsForLlamaCpp) {
+  const auto settings = [](const SharedTokenizer& tokenizer) {
+    return tokenizer->files_for_transformers().at("tokenizer_config.json");
+  };
+  EXPECT_THAT(settings(from_pieces(trained_on(fixture_text(), 1000))),
+              AllOf(HasSubstr(R"("add_bos_token": false)"), HasSubstr(R"("add_prefix_space": false)")));
+  EXPECT_THAT(settings(fixture_tokenizer("llama2.model")), HasSubstr(R"("add_prefix_space": true)"));
+  EXPECT_THAT(settings(fixture_tokenizer("llama3.json")), HasSubstr(R"("add_bos_token": true)"));
 }
 
 TEST(TokenizerPieces, DecodesThePrefixOnlyWithinAText) {

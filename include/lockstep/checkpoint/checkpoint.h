@@ -18,6 +18,8 @@ namespace lockstep {
 constexpr int64_t kPieceBytes = 4 * kMebibyte;
 
 constexpr const char* kBestCheckpoint = "best";
+constexpr const char* kManifestFile = "manifest.json";
+constexpr const char* kModelFile = "model.safetensors";
 
 /// Where a run stood.
 struct Manifest {
@@ -34,6 +36,7 @@ struct Manifest {
   std::vector<std::vector<double>> history;  ///< The task's, of the phases that have ended.
   int64_t loss_chunk = 0;                    ///< 0 if there was none, or it is not known.
   std::vector<int64_t> samples;              ///< Of training and of evaluation. Empty if they are not known.
+  std::string split;                         ///< See Data.
 };
 
 /// Small files that travel with the weights, by name: a tokenizer's.

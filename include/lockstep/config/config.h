@@ -23,12 +23,16 @@ struct Preprocessing {
     kCrop,      ///< Keeps the shape, and takes the centre. An odd margin is smaller at the top or left.
     kTimmCrop,  ///< The same, but half of an odd margin is rounded to even, as timm and torchvision do.
     kStretch,
+    kAuto,  ///< A crop to a square, and else a stretch: transformers' processors can do no other crop.
   };
   std::vector<int64_t> size;  ///< Height and width.
   std::optional<int64_t> channels;
   Resize resize = Resize::kCrop;
   std::optional<double> crop_fraction;  ///< Of the resized image's sides.
   bool bicubic = false;
+  std::optional<int64_t> white_level;  ///< Of 16-bit images.
+
+  bool stretches() const { return resize == Resize::kStretch || (resize == Resize::kAuto && size[0] != size[1]); }
 
   /// How long a side is before it is cropped. A fraction that came from a division gives its denominator back.
   int64_t before_crop(int64_t side) const {
@@ -55,6 +59,9 @@ struct ResNetConfig {
   int depth = 0;
   BatchNorm batch_norm = BatchNorm::kAuto;
   ClassifierConfig classifier;
+
+  /// Whether it has three stages and no pooling in its stem, as those for CIFAR do.
+  bool is_for_small_images() const { return depth != 18 && depth != 34 && depth != 50 && depth != 101 && depth != 152; }
 };
 
 struct PromptsConfig {
@@ -197,6 +204,7 @@ struct ImageFilesConfig {
   std::optional<int64_t> workers;
   std::optional<int64_t> max_damaged;
   std::optional<Path> index_cache;
+  bool keeps_small_sizes = false;  ///< With no size stated, small images are not enlarged.
 };
 
 /// With neither, it is the pretrained model's, if there is one.
@@ -207,7 +215,7 @@ struct TokenizerChoice {
 
 /// Files that make one stream of tokens, which is cut into samples.
 struct TokenStreamConfig {
-  std::vector<Path> train;
+  std::vector<std::vector<Path>> train;  ///< By source.
   std::vector<Path> eval;
   double eval_fraction = 0;
   int64_t context = 0;
@@ -215,12 +223,13 @@ struct TokenStreamConfig {
 };
 
 struct TextConfig : TokenStreamConfig {
-  std::string field = "text";  ///< Of JSON Lines.
+  std::string field = "text";  ///< Of a record.
 };
 
 struct TokenFilesConfig : TokenStreamConfig {
   std::optional<int64_t> vocabulary;
   std::optional<int64_t> model_vocabulary;
+  bool pretrained = false;
 };
 
 /// With no targets, each line of a source file has both sides.
@@ -235,7 +244,9 @@ struct ParallelTextConfig {
   double eval_fraction = 0;
   int64_t context = 0;
   TokenizerChoice tokenizer;
-  int64_t vocabulary = 0;  ///< The most pieces of a tokenizer that has to be trained.
+  int64_t vocabulary = 0;               ///< The most pieces of a tokenizer that has to be trained.
+  std::string source_field = "source";  ///< Of a record.
+  std::string target_field = "target";
 };
 
 struct SearchGraphsConfig {

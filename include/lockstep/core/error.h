@@ -17,6 +17,9 @@ class Error : public std::runtime_error {
   Error(ExitStatus status, const std::string& message) : std::runtime_error(message), status_(status) {}
 
   ExitStatus status() const { return status_; }
+  void put_in_front(const std::string& place) {
+    std::runtime_error::operator=(std::runtime_error(place + ": " + what()));
+  }
 
  private:
   ExitStatus status_;
@@ -39,13 +42,14 @@ inline std::string without_library_code(const std::string& message) {
   return message.starts_with("[json.exception.") ? message.substr(message.find("] ") + 2) : message;
 }
 
-/// Runs `action`. An Error that it throws gets `place` in front of its message.
+/// Runs `action`. An Error that it throws gets `place` in front of its message, and keeps its type.
 template <class Action>
 auto at_place(const std::string& place, Action&& action) {
   try {
     return action();
-  } catch (const Error& error) {
-    throw Error(error.status(), place + ": " + error.what());
+  } catch (Error& error) {
+    error.put_in_front(place);
+    throw;
   }
 }
 

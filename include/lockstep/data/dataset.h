@@ -84,8 +84,10 @@ struct Data {
   SampleLayout layout;
   std::optional<SampleLayout> other_eval_layout;  ///< Where evaluation has its own. Neither has buckets then.
   int64_t classes = 0;                            ///< All labels and tokens are below it.
-  std::vector<std::string> class_names;           ///< Empty if the data has none.
-  std::vector<double> pixel_mean;                 ///< By channel, on a scale from 0 to 1.
+  int64_t added_tokens = 0;              ///< So many of the last classes are tokens that were added to the tokenizer.
+  int64_t highest_token = 0;             ///< That occurs, where tokens were added.
+  std::vector<std::string> class_names;  ///< Empty if the data has none.
+  std::vector<double> pixel_mean;        ///< By channel, on a scale from 0 to 1.
   std::vector<double> pixel_deviation;
   std::vector<Setting> completions;   ///< The keys that the config left for the source to decide.
   double tokens_per_sample = 0;       ///< The mean of those that training predicts; 0 unless the samples are text.
@@ -95,6 +97,9 @@ struct Data {
   int64_t memory_bytes = 0;
   int64_t eval_text_bytes = 0;  ///< Of the text that the evaluation predicts, where that is known.
   Digest digest;                ///< Of what was read from files, however they were compressed; or of their index.
+  /// What has a say in the automatic split besides the fraction, if anything: "keeps 2 copies with their originals".
+  std::string split;
+  std::string leak;  ///< For a warning in training, if some of what is evaluated is also trained on.
 
   bool reads_files = false;                         ///< As it goes, so that reading a sample can fail.
   std::optional<int64_t> workers;                   ///< The threads that read it, if the config says.
@@ -115,6 +120,7 @@ struct DataIndex {
   std::string train;  ///< Where the samples lie, for sources that have to be searched.
   std::string eval;
   std::optional<TokenizerFiles> tokenizer;
+  int64_t evaluated_copies = 0;  ///< The evaluation's images that training has too. Only that rank knows.
 };
 
 /// All but the tokenizer.

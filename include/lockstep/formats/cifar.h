@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "lockstep/core/integer.h"
@@ -15,8 +16,13 @@ struct CifarImages {
   std::vector<std::uint8_t> labels;
 };
 
-/// Joins files of CIFAR's binary version, for 10 or 100 `classes`. Refuses by name one that is cut short or is of the
-/// other kind, and more than `memory_limit`.
-CifarImages read_cifar(const std::vector<std::filesystem::path>& paths, int classes, int64_t memory_limit);
+enum class CifarEdition : std::uint8_t { kBinary, kPython };
+
+/// Appends a batch of a set with 10 or 100 `classes`. Refuses, with the cause but no file name, one that is cut short
+/// or is of the other set.
+void add_cifar_batch(std::string_view file, CifarEdition edition, int classes, CifarImages& images);
+
+/// From batches.meta.txt and its like. Refuses likewise.
+std::vector<std::string> read_cifar_names(std::string_view file, CifarEdition edition, int classes);
 
 }  // namespace lockstep

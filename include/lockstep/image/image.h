@@ -6,12 +6,15 @@
 
 #include "lockstep/core/integer.h"
 
-/// Photos: JPEG, PNG and WebP, told apart by content. All come out upright, by their EXIF orientation, as 8-bit RGB.
+/// Photos: JPEG, PNG, WebP, BMP and TIFF, told apart by content. All come out upright, by their EXIF orientation, as
+/// 8-bit RGB.
 namespace lockstep::image {
 
 /// A larger image is refused from its header.
 constexpr int64_t kMaxPixels = 128'000'000;
 constexpr int64_t kMaxSide = 1'000'000;
+/// The highest value of a 16-bit sample.
+constexpr int64_t kFullWhiteLevel = 65535;
 
 struct Size {
   int64_t height = 0;
@@ -40,11 +43,13 @@ struct View {
   Filter filter = Filter::kBilinear;
   bool flip = false;
   bool grey = false;
+  int64_t white_level = kFullWhiteLevel;  ///< The value of a 16-bit sample that becomes 255.
 };
 
 struct Header {
   Size size;                 ///< Upright.
   int64_t memory_bytes = 0;  ///< A bound on what render() takes for any view that does not enlarge the image.
+  bool has_16_bits = false;
 };
 
 /// Decodes no pixels. `file` is the whole file. Refuses, with the cause but no file name,
@@ -55,7 +60,10 @@ Header measure(std::span<const std::byte> file);
 /// and a file that is damaged, though not a JPEG whose damage lies below the rows needed. Any thread may call it.
 void render(std::span<const std::byte> file, const View& view, std::span<std::byte> output);
 
-/// The same from pixels that are already decoded, u8[height, width, 3].
+/// The highest colour sample of an image that has 16 bits. Refuses like render().
+int64_t brightest_level(std::span<const std::byte> file);
+
+/// Like render(), from pixels that are already decoded, u8[height, width, 3].
 void render_pixels(std::span<const std::byte> pixels, Size size, const View& view, std::span<std::byte> output);
 
 }  // namespace lockstep::image

@@ -16,25 +16,37 @@ struct SentencePair {
   std::string target;
 };
 
-/// Reads sentences and their translations: line by line from two lists of files, or, with no `targets`, from either
-/// side of each line's tab. Only an LF ends a line, and spaces around a sentence are dropped.
+/// The keys of a pair in a file of records.
+struct PairFields {
+  std::string source = "source";
+  std::string target = "target";
+
+  bool operator==(const PairFields&) const = default;
+};
+
+/// Reads sentences and their translations: side by side from two lists of files, or, with no `targets`, from each
+/// record or from either side of each line's tab. Only an LF ends a line, and spaces around a sentence are dropped.
 class PairReader {
  public:
-  PairReader(std::vector<std::filesystem::path> sources, std::vector<std::filesystem::path> targets)
-      : sources_(std::move(sources)), targets_(std::move(targets)) {}
+  PairReader(std::vector<std::filesystem::path> sources, std::vector<std::filesystem::path> targets,
+             PairFields fields = {});
+  ~PairReader();
 
   /// Empty at the end. Either side may be blank. Refuses files whose lines do not pair up.
   std::optional<SentencePair> next();
 
  private:
+  class Sentences;
+
   std::optional<SentencePair> next_of_two_files();
   std::optional<SentencePair> next_of_one_file();
 
   std::vector<std::filesystem::path> sources_;
   std::vector<std::filesystem::path> targets_;
+  PairFields fields_;
   std::size_t index_ = 0;  // Of the open files.
-  std::optional<TextFile> source_;
-  std::optional<TextFile> target_;
+  std::unique_ptr<Sentences> source_;
+  std::unique_ptr<Sentences> target_;
   int64_t lines_ = 0;
 };
 

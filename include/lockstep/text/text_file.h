@@ -7,16 +7,19 @@
 
 #include "lockstep/formats/unpacking_reader.h"
 
+struct UConverter;
+
 namespace lockstep {
 
-/// A file or pipe of text, compressed or not, piece by piece. What depends on the editor that saved it is dropped: a
-/// byte-order mark, and the CR of a CRLF.
+/// A file or pipe of text, compressed or not, piece by piece in UTF-8. What depends on the editor that saved it is
+/// dropped: a byte-order mark with the encoding that it names, and the CR of a CRLF.
 class TextFile {
  public:
   static constexpr int64_t kLongestPiece = 256 * kMebibyte;
 
-  /// Refuses, by name, other encodings and what is not text. Stray bytes within UTF-8 get a warning.
-  explicit TextFile(const std::filesystem::path& path);
+  /// Refuses, by name, what is not text in UTF-8 or in the encoding of its mark.
+  explicit TextFile(std::unique_ptr<UnpackingReader> reader);
+  explicit TextFile(const std::filesystem::path& path) : TextFile(std::make_unique<UnpackingReader>(path)) {}
 
   /// Gives the length of a piece at the start of some text, or 0 if it needs to see more.
   using Measure = std::function<std::size_t(std::string_view)>;
@@ -28,21 +31,26 @@ class TextFile {
   /// What has been read and not yet given out. At first that is 256 KiB, or the whole of a shorter file.
   std::string_view peek() const { return std::string_view(buffer_).substr(start_); }
 
+  /// Whether peek(), and what a Measure sees, reach to the end of the file.
+  bool has_ended() const { return ended_; }
+  const std::string& name() const { return reader_->name(); }
+
   /// Of the file as it is stored.
-  int64_t bytes_read() const { return reader_.position(); }
+  int64_t bytes_read() const { return reader_->position(); }
 
  private:
-  void read_more();
-  void check_encoding(std::string_view more);
+  using Converter = std::unique_ptr<UConverter, void (*)(UConverter*)>;
 
-  std::string name_;
-  UnpackingReader reader_;
+  static Converter open_converter(const char* encoding);
+  void read_more();
+  void append_decoded(std::string_view bytes);
+
+  std::unique_ptr<UnpackingReader> reader_;
+  Converter decoder_{nullptr, nullptr};
+  Converter encoder_ = open_converter("UTF-8");
+  int64_t decoded_bytes_ = 0;  // Of the file, unpacked.
   std::string buffer_;
   std::size_t start_ = 0;  // Of what is still to be given out.
-  std::string unchecked_;  // The start of a character.
-  int64_t checked_bytes_ = 0;
-  bool has_stray_bytes_ = false;
-  bool began_ = false;
   bool has_lines_ = false;
   bool ended_ = false;
 };

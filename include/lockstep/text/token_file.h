@@ -7,6 +7,17 @@
 /// uint32. nanoGPT's are bare uint16.
 namespace lockstep {
 
+/// What ties a token file to its tokenizer. It lies in a part of the header that llm.c does not read.
+struct TokenizerStamp {
+  int64_t vocabulary = 0;
+  std::uint32_t checksum = 0;  ///< Of what each of those ids stands for.
+
+  bool operator==(const TokenizerStamp&) const = default;
+};
+
+/// For the tokenizer's first `vocabulary` ids, so that one which has gained tokens still suits the file.
+TokenizerStamp stamp_of(const Tokenizer& tokenizer, int64_t vocabulary);
+
 class TokenFile {
  public:
   /// Refuses, by name, a file that its header does not describe, and one that is plainly of another kind.
@@ -14,6 +25,9 @@ class TokenFile {
 
   static bool has_header(const File& file);
 
+  const std::string& name() const { return name_; }
+  /// Empty unless Lockstep wrote the file.
+  const std::optional<TokenizerStamp>& stamp() const { return stamp_; }
   int64_t size() const { return (bytes_.size() - header_bytes_) / token_bytes_; }
   /// Refuses an id outside the vocabulary, with the file and the position. Any thread may call it.
   void read(int64_t first, std::span<Token> tokens) const;
@@ -22,6 +36,7 @@ class TokenFile {
   std::string name_;
   int64_t vocabulary_;
   DataFile bytes_;
+  std::optional<TokenizerStamp> stamp_;
   int64_t header_bytes_ = 0;
   int64_t token_bytes_ = 2;
 };
@@ -32,7 +47,7 @@ class TokenFileWriter {
   /// What the header can count.
   static constexpr int64_t kMaxTokens = 2'147'483'647;
 
-  TokenFileWriter(File file, int64_t vocabulary);
+  TokenFileWriter(File file, const TokenizerStamp& stamp);
 
   int64_t size() const { return size_; }
   void append(std::span<const Token> tokens);
@@ -41,6 +56,7 @@ class TokenFileWriter {
 
  private:
   File file_;
+  TokenizerStamp stamp_;
   bool wide_;
   int64_t size_ = 0;
 };

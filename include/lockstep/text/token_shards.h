@@ -7,15 +7,13 @@ namespace lockstep {
 /// Spreads tokens over as many files as they need.
 class TokenShards {
  public:
-  TokenShards(int64_t vocabulary, int64_t tokens_per_file, std::function<File()> create, std::function<void(File)> done)
-      : vocabulary_(vocabulary),
-        tokens_per_file_(tokens_per_file),
-        create_(std::move(create)),
-        done_(std::move(done)) {}
+  TokenShards(const TokenizerStamp& stamp, int64_t tokens_per_file, std::function<File()> create,
+              std::function<void(File)> done)
+      : stamp_(stamp), tokens_per_file_(tokens_per_file), create_(std::move(create)), done_(std::move(done)) {}
 
   void append(std::span<const Token> tokens) {
     while (!tokens.empty()) {
-      if (!writer_) writer_.emplace(create_(), vocabulary_);
+      if (!writer_) writer_.emplace(create_(), stamp_);
       const int64_t count = std::min(std::ssize(tokens), tokens_per_file_ - writer_->size());
       writer_->append(tokens.first(count));
       tokens = tokens.subspan(count);
@@ -30,7 +28,7 @@ class TokenShards {
   }
 
  private:
-  int64_t vocabulary_;
+  TokenizerStamp stamp_;
   int64_t tokens_per_file_;
   std::function<File()> create_;
   std::function<void(File)> done_;

@@ -35,6 +35,10 @@ class Tokenizer {
 
   /// All tokens are below it.
   virtual int64_t vocabulary() const = 0;
+  /// How many of the last tokens have been added to those that its model was trained with.
+  virtual int64_t tokens_added() const { return 0; }
+  /// What a token is called, which is the same in all forms of one tokenizer.
+  virtual std::string spelling(Token token) const = 0;
   /// It stands between documents.
   virtual std::optional<Token> end_of_text() const = 0;
   /// What transformers puts in front of every text, if anything.

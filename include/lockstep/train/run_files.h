@@ -64,6 +64,7 @@ RunOnRecord read_run(const Path& run_folder);
 struct Origin {
   std::optional<Path> config;
   std::optional<Path> checkpoint;  ///< That of --from.
+  std::string checksum;            ///< Of that checkpoint's manifest, which tells it from others wherever it lies.
 };
 
 Origin read_origin(const Path& run_folder);

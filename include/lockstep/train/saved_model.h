@@ -12,7 +12,7 @@ namespace lockstep {
 /// What a MODEL names: a checkpoint, a run's best or newest one, or a folder from Hugging Face's hub.
 class SavedModel {
  public:
-  /// Whether a head that is missing or of another size is a reason to refuse.
+  /// Whether a head that is missing or of another size, or a smaller vocabulary, is a reason to refuse.
   enum class Head : std::uint8_t { kMustFit, kMayDiffer };
 
   explicit SavedModel(const Path& model);
@@ -28,8 +28,8 @@ class SavedModel {
 
   /// Refuses, naming the tensors, another architecture. Returns those of the head, and of prompts that this
   /// model lacks, if they differ and may.
-  std::set<std::string> check(const TensorTypes& wanted, Head head) const;
-  /// One that has passed the check.
+  std::set<std::string> check(TensorTypes wanted, Head head) const;
+  /// One that has passed the check. A table of tokens is grown to the shape.
   std::vector<float> read(const std::string& name, const Shape& shape) const;
 
  private:

@@ -12,6 +12,7 @@
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
+#include "lockstep/core/modules.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -163,11 +164,8 @@ std::optional<std::string> reason_to_skip(const fs::path& root) {
 }
 
 fs::path module_path() {
-  constexpr const char* kFile = "liblockstep_cuda.so";
-  if (!environment(kModuleVariable).empty()) return environment(kModuleVariable);
-  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
-  const fs::path installed = folder.parent_path() / "lib" / "lockstep" / kFile;
-  return !fs::exists(folder / kFile) && fs::exists(installed) ? installed : folder / kFile;
+  const std::string stated = environment(kModuleVariable);
+  return stated.empty() ? find_module("liblockstep_cuda.so") : fs::path(stated);
 }
 
 const Survey& survey() {

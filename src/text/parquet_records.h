@@ -1,0 +1,30 @@
+#pragma once
+
+#include "lockstep/formats/file.h"
+#include "text/parquet/rows.h"
+#include "text/record_file.h"
+
+namespace lockstep {
+
+bool starts_as_parquet(std::string_view start);
+
+/// The rows of a Parquet file. Refuses, by name, one that is damaged or lacks a key.
+class ParquetRecords {
+ public:
+  /// `bytes` is that file, at its start.
+  ParquetRecords(const std::filesystem::path& path, UnpackingReader& bytes, const std::vector<std::string>& keys);
+
+  std::optional<FileRecord> next();
+  int64_t bytes_read() const;
+
+ private:
+  template <class Action>
+  auto in_arrow(const Action& action) const;
+
+  std::string name_;
+  int64_t stored_bytes_ = 0;
+  std::unique_ptr<parquet_module::Rows> rows_;
+  int64_t rows_read_ = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "text/record_file.h"
+
+/// CSV and TSV with a header, as spreadsheets, pandas and plain `print` write them.
+namespace lockstep {
+
+/// The comma, tab or semicolon by which the first line falls into columns that include all of `keys`.
+std::optional<char> find_delimiter(std::string_view start, const std::vector<std::string>& keys);
+
+/// Refuses, by name and row, a header without the keys, and a row that does not fit the header. The file must outlive
+/// the function.
+NextRecord table_records(TextFile& file, char delimiter, const std::vector<std::string>& keys);
+
+}  // namespace lockstep
