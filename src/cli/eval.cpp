@@ -3,6 +3,7 @@
 #include "cli/evaluation_config.h"
 #include "cli/setup.h"
 #include "lockstep/core/activity.h"
+#include "lockstep/core/log.h"
 #include "lockstep/train/damage_report.h"
 #include "lockstep/train/evaluation.h"
 #include "lockstep/train/tokenizers.h"
@@ -23,6 +24,23 @@ void refuse_unclear_labels(const Config& config, const Data& data) {
       model->classes.value(), data.classes);
 }
 
+/// What is held out now must be what the run held out, unless the user has named other data.
+void refuse_another_split(const Manifest& manifest, const Task& task) {
+  for (const ConfigChange& change : config_changes(Config::from_resolved(manifest.config), task.config)) {
+    if (change.key.starts_with("data.train") || change.key.starts_with("data.eval") || change.key == "data.type")
+      return;
+  }
+  if (manifest.split != task.data.split) {
+    refuse(
+        "data.train is split differently than in training, as data.eval_fraction {}, so the run has trained on some of "
+        "what would be scored; name other data, as in `lockstep eval MODEL PATH`",
+        task.data.split.empty() ? "no longer " + manifest.split : "now " + task.data.split);
+  }
+  if (manifest.data_checksum.value_or(task.data.digest.crc32) != task.data.digest.crc32)
+    log::warn(
+        "the files under `data` are not those of training, so the run may have trained on some of what is scored");
+}
+
 /// Collective. Only rank 0 has the model.
 void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedModel* model) {
   const Config config = share_config(cluster, [&] { return evaluation_config(arguments, *model); });
@@ -36,6 +54,7 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
   cluster.on_root([&] {
     if (!task.data.eval) refuse("`data` has no evaluation samples; name some, as in `lockstep eval MODEL PATH`");
     refuse_unclear_labels(config, task.data);
+    if (model->checkpoint() != nullptr) refuse_another_split(model->checkpoint()->manifest(), task);
   });
   const JobPlan plan = plan_to_fit(machine, task, {Purpose::kEvaluation});
   cluster.on_root([&] { model->check(model_tensors(plan.states), SavedModel::Head::kMustFit); });

@@ -10,13 +10,28 @@
 namespace lockstep::cli {
 namespace {
 
+std::string type_of_images(const Path& path) {
+  if (!std::filesystem::is_directory(path)) {
+    if (is_image_name(path.filename().string()))
+      refuse("{} is one image, and has no label; name a folder of classes, or use `lockstep predict`", path.string());
+    return in_lower_case(path.extension()) == ".tar" ? "tar" : "tfrecord";
+  }
+  std::error_code shown_when_read;
+  bool has_shards = false;
+  for (const auto& entry : std::filesystem::directory_iterator(path, shown_when_read)) {
+    if (entry.is_directory(shown_when_read)) return "image_folder";
+    has_shards |= entry.path().extension() == ".tar" || entry.path().extension().string().starts_with(".tfrecord");
+  }
+  if (has_shards) refuse("{} holds shards; name them, as in {}", path.string(), (path / "*").string());
+  return "image_folder";
+}
+
 /// The data.type of a PATH, for a model that takes images or text.
 std::string type_of_path(const Path& path, const Config& saved) {
   refuse_broken_link(path);
   if (!is_present(path)) refuse("there is no file or folder {}; check the path", path.string());
   if (classifier_of(saved.model) != nullptr) {
-    if (std::filesystem::is_directory(path)) return "image_folder";
-    return in_lower_case(path.extension()) == ".tar" ? "tar" : "tfrecord";
+    return type_of_images(path);
   }
   if (std::get<LanguageModelConfig>(saved.model).translates()) return "parallel_text";
   const Path first = list_files({path}).front();
@@ -69,8 +84,8 @@ void refuse_unasked_fake_data(const SavedModel& model, const std::vector<Setting
 
 Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
   const Config saved_config = Config::from_resolved(model.config());
-  std::vector<Setting> settings;
-  if (!arguments.files.empty()) settings = data_of_paths(arguments.files, saved_config);
+  std::vector<Setting> settings = after_implied(
+      model, arguments.files.empty() ? std::vector<Setting>{} : data_of_paths(arguments.files, saved_config));
   if (!arguments.config.empty()) settings.push_back(section_setting(arguments.config, "data"));
   std::ranges::copy(for_model_and_data(settings_of(arguments), saved_config), std::back_inserter(settings));
   if (arguments.bleu) settings.push_back({"train.bleu", "true"});

@@ -25,7 +25,8 @@ Config inference_config(const Arguments& arguments, const Cluster& cluster, cons
   for (const Setting& setting : settings_of(arguments)) settings.push_back(setting);
   // A language model may be run past its context, or with another rotation, at the user's own risk.
   const bool takes_images = classifier_of(Config::from_resolved(model.config()).model) != nullptr;
-  Config config = takes_images ? config_without_data(model, settings) : Config::from_resolved(model.config(), settings);
+  Config config = takes_images ? config_without_data(model, after_implied(model, settings))
+                               : Config::from_resolved(model.config(), settings);
   if (std::holds_alternative<GraphTransformerConfig>(config.model))
     refuse("{} is a model of graphs; use `lockstep eval`", arguments.model);
   return config;

@@ -27,6 +27,13 @@ std::vector<Setting> for_model_and_data(std::vector<Setting> settings, const Con
   return settings;
 }
 
+std::vector<Setting> after_implied(const SavedModel& model, std::vector<Setting> settings) {
+  const bool takes_images = classifier_of(Config::from_resolved(model.config()).model) != nullptr;
+  if (takes_images && model.config().find(R"("white_level")") == std::string::npos)
+    settings.insert(settings.begin(), {"model.white_level", "65535"});
+  return settings;
+}
+
 void refuse_another_model(const SavedModel& model, const Config& config) {
   static constexpr std::array kFree{"model.context",    "model.class_names",     "model.image_size",
                                     "model.resize",     "model.crop_fraction",   "model.interpolation",

@@ -18,7 +18,8 @@ bool states_oblong_images(const Json& document) {
   });
 }
 
-/// Fills in the keys of `model` that are not stated from the pretrained model's. The classes are the data's to tell.
+/// Fills in the keys of `model` that are not stated from the pretrained model's. The classes and the white level are
+/// the data's to tell.
 void inherit_model(Json& document, const Path& default_output_dir, const DescribeModel& describe) {
   Json& model = document["model"];
   if (!model.is_object()) return;
@@ -27,7 +28,8 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
   const auto output_dir = Section(document, "", {.expand_paths = true}).path("output_dir", default_output_dir);
   Json inherited =
       Json::parse(at_place("model.pretrained", [&] { return describe(*pretrained, output_dir); }))["model"];
-  for (const char* key : {"classes", "class_names", "freeze", "batch_norm", "embedding_file"}) inherited.erase(key);
+  for (const char* key : {"classes", "class_names", "freeze", "batch_norm", "embedding_file", "white_level"})
+    inherited.erase(key);
   if (states_oblong_images(document)) inherited.erase("resize");  // See Preprocessing::Resize::kAuto.
   // Shorter samples leave the model as it is.
   if (inherited.contains("context") && inherited["max_context"].is_null())

@@ -52,7 +52,7 @@ class IndexedImages final : public ImageDataset {
 class ListedImages final : public ImageDataset {
  public:
   ListedImages(std::vector<Path> files, const ImagePipeline& pipeline)
-      : ImageDataset(pipeline), files_(std::move(files)) {}
+      : ImageDataset(pipeline), files_(std::move(files)), has_white_level_(pipeline.preprocessing.white_level) {}
 
   int64_t size() const override { return std::ssize(files_); }
 
@@ -60,13 +60,21 @@ class ListedImages final : public ImageDataset {
   void render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const override {
     try {
       const std::string bytes = read_small_file(files_[index], kMaxImageFileBytes);
-      at_place(files_[index].string(), [&] { render_file(bytes, memory_, choose_view, input); });
+      // Each file then gives its own level, so that its result does not depend on the others.
+      const auto with_own_level = [&](image::Size size) {
+        image::View view = choose_view(size);
+        const auto file = std::as_bytes(std::span(bytes));
+        if (!has_white_level_ && image::measure(file).has_16_bits) view.white_level = image::white_level(file);
+        return view;
+      };
+      at_place(files_[index].string(), [&] { render_file(bytes, memory_, with_own_level, input); });
     } catch (const Error& error) {
       throw DamagedSample(error.what());
     }
   }
 
   std::vector<Path> files_;
+  bool has_white_level_;
   mutable DecodingMemory memory_;
 };
 
@@ -113,9 +121,14 @@ std::shared_ptr<ImageCatalogue> open_catalogue(ImageCatalogue::Format format, co
 }
 
 void take_white_level(const ImageSurvey& survey, Preprocessing& preprocessing) {
-  if (preprocessing.white_level || !survey.white_level) return;
-  preprocessing.white_level = survey.white_level;
-  log::info("in images of 16 bits, {} counts as white; data.white_level changes that", *survey.white_level);
+  if (!survey.white_level) return;
+  if (!preprocessing.white_level) {
+    preprocessing.white_level = survey.white_level;
+    log::info("in images of 16 bits, {} counts as white; data.white_level changes that", *survey.white_level);
+  } else if (*preprocessing.white_level <= *survey.white_level / 2) {
+    log::warn("the images have samples of up to {}, and all above data.white_level ({}) are clipped to white",
+              *survey.white_level, *preprocessing.white_level);
+  }
 }
 
 /// Decides what the config has left to the training images.
@@ -168,7 +181,7 @@ Data load_source(const ImageFilesConfig& config, DataIndex index) {
 
   const ImageSurvey survey = survey_images(
       train->size(), [&](int64_t image) { return train->read_encoded(static_cast<int>(image)); },
-      !config.pipeline.preprocessing.white_level, *data.decoding_memory);
+      /*finds_white_level=*/true, *data.decoding_memory);
   const ImagePipeline pipeline = fit_pipeline(config, survey, data);
   require_grey_or_rgb(data.layout.input.shape.back());
   // ImageNet's, which suit any photos well enough.
@@ -200,15 +213,9 @@ Data load_source(const ImageFilesConfig& config, DataIndex index) {
 
 Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocessing) {
   Data data;
-  ImagePipeline pipeline =
+  const ImagePipeline pipeline =
       complete_pipeline({preprocessing}, {kUsualImageSide, kUsualImageSide, 3}, /*usual_crop_fraction=*/1, data);
   require_grey_or_rgb(data.layout.input.shape.back());
-  if (!preprocessing.white_level) {
-    const auto read = [&](int64_t file) { return read_small_file(files[file], kMaxImageFileBytes); };
-    DecodingMemory memory;
-    take_white_level(survey_images(std::ssize(files), read, /*finds_white_level=*/true, memory),
-                     pipeline.preprocessing);
-  }
   data.eval = std::make_unique<ListedImages>(std::move(files), pipeline);
   return data;
 }

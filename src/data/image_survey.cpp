@@ -1,7 +1,6 @@
 #include "data/image_survey.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
@@ -36,8 +35,8 @@ ImageSurvey survey_images(int64_t count, const std::function<std::string(int64_t
       memory.expect(std::ssize(encoded), header.memory_bytes);
       survey.sizes.push_back(header.size);
       if (!header.has_16_bits || !finds_white_level || survey.white_level == image::kFullWhiteLevel) continue;
-      const auto brightest = static_cast<std::uint32_t>(image::brightest_level(std::as_bytes(std::span(encoded))));
-      survey.white_level = std::max<int64_t>(survey.white_level.value_or(255), std::bit_ceil(brightest + 1) - 1);
+      survey.white_level =
+          std::max(survey.white_level.value_or(0), image::white_level(std::as_bytes(std::span(encoded))));
     } catch (const Error&) {
       continue;  // It is reported when its turn comes.
     }

@@ -8,6 +8,7 @@
 
 #include "lockstep/config/config.h"
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/data/dataset.h"
 #include "lockstep/formats/file.h"
 
 namespace lockstep {
@@ -49,9 +50,6 @@ class IndexBuilder {
   std::map<std::string, LeftOut> left_out_;  // By the extension of an image that we cannot read.
   Stopwatch since_shown_;
 };
-
-/// Whether a name is that of a kind of image, which we may or may not read.
-bool is_image_name(std::string_view name);
 
 messages::ImageIndex::Stamp stamp_of(const Path& path);
 

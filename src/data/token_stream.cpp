@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 
 #include "data/sources.h"
 #include "lockstep/core/log.h"
@@ -127,6 +128,43 @@ void split_sources(std::vector<TextSource>& sources, const std::vector<DocumentM
   }
 }
 
+/// All tokens but those that are held out, here or in a copy of their file: a file may be listed twice, to give it more
+/// weight. What is held out of a file is always its end.
+std::vector<Stretch> trained_stretches(const std::vector<DocumentMark>& documents,
+                                       const std::vector<Stretch>& held_out) {
+  struct Content {
+    Stretch tokens;
+    std::uint64_t hash = 0;
+  };
+  std::vector<Content> files;
+  for (std::size_t at = 0; at < documents.size(); ++at) {
+    if (at == 0 || documents[at].file != documents[at - 1].file)
+      files.push_back({{at == 0 ? 0 : documents[at - 1].end}});
+    files.back().tokens.end = documents[at].end;
+    files.back().hash = files.back().hash * 31 + documents[at].hash;
+  }
+  std::map<std::uint64_t, int64_t> held_of;
+  auto held = held_out.begin();
+  for (const auto& [tokens, hash] : files) {
+    while (held != held_out.end() && held->end < tokens.end) ++held;
+    if (held != held_out.end() && held->first < tokens.end)
+      held_of[hash] = std::max(held_of[hash], tokens.end - held->first);
+  }
+  std::vector<Stretch> trained{{0, 0}};
+  for (const auto& [tokens, hash] : files) {
+    const int64_t left_out = held_of.contains(hash) ? std::min(held_of[hash], tokens.size()) : 0;
+    trained.back().end = tokens.end - left_out;
+    if (left_out > 0) trained.push_back({tokens.end, tokens.end});
+  }
+  return trained;
+}
+
+int64_t tokens_in(const std::vector<Stretch>& stretches) {
+  int64_t tokens = 0;
+  for (const Stretch& stretch : stretches) tokens += stretch.size();
+  return tokens;
+}
+
 void log_sources(const std::vector<TextSource>& sources) {
   constexpr std::size_t kMostLines = 50;
   for (const TextSource& source : std::span(sources).first(std::min(kMostLines, sources.size()))) {
@@ -199,18 +237,23 @@ Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const 
   split_sources(sources, train->documents, config.eval.empty() ? config.eval_fraction : 0);
   log_sources(sources);
 
-  std::vector<Stretch> trained{{0, 0}};
   std::vector<Stretch> evaluated;
   for (const TextSource& source : sources) {
-    trained.back().end = source.tokens.end - source.held_out;
     if (source.held_out == 0) continue;
-    evaluated.push_back({trained.back().end, source.tokens.end});
-    trained.push_back({source.tokens.end, source.tokens.end});
+    evaluated.push_back({source.tokens.end - source.held_out, source.tokens.end});
     if (sources.size() > 1) data.digest.add(std::as_bytes(std::span(&evaluated.back(), 1)));
   }
-  std::erase_if(trained, [](const Stretch& stretch) { return stretch.size() < 2; });
   if (sources.size() > 1 && !evaluated.empty())
     data.split = fmt::format("holds out a share of each of {} sources", sources.size());
+  std::vector<Stretch> trained = trained_stretches(train->documents, evaluated);
+  if (const int64_t copied = train->stream.size() - tokens_in(trained) - tokens_in(evaluated); copied > 0) {
+    data.split += fmt::format("{}leaves out {} in copies of held-out files", data.split.empty() ? "" : " and ",
+                              count_of(copied, "token"));
+    log::info("the split of data.train {}", data.split);
+  }
+  std::erase_if(trained, [](const Stretch& stretch) { return stretch.size() < 2; });
+  if (trained.empty())
+    refuse("all of data.train is held out, or a copy of that; list each file once, or set data.eval");
 
   std::shared_ptr<OpenedFiles> eval = train;
   if (!config.eval.empty()) {

@@ -11,6 +11,7 @@ namespace lockstep::hub {
 namespace {
 
 constexpr const char* kHead = "lm_head.weight";
+constexpr const char* kProcessorFile = "processor_config.json";
 
 /// The model's values go through the checks of any config.
 Config config_of(const Json& model) {
@@ -33,6 +34,12 @@ Config read_config_and_naming(const Path& folder, Naming& naming) {
     read_transformers_preprocessor(settings, model);
     return config_of(model);
   };
+  if (is_present(folder / kProcessorFile)) {  // transformers looks here first.
+    const Json nested =
+        with_json(folder / kProcessorFile, [](const Json& all) { return value_of(all, "image_processor", {}); });
+    if (!nested.is_null())
+      return with_json(folder / kProcessorFile, [&](const Json& /*all*/) { return with_preprocessor(nested); });
+  }
   if (is_present(folder / kPreprocessorFile)) return with_json(folder / kPreprocessorFile, with_preprocessor);
   log::warn("{} has no {}, so images get transformers' default treatment", folder.string(), kPreprocessorFile);
   return at_place((folder / kConfigFile).string(), [&] { return with_preprocessor(Json::object()); });

@@ -27,6 +27,22 @@ DType commonest_type(const TensorTypes& tensors) {
   return std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
+/// A Mistral is computed as a Llama whose context ends with the window. These keys make it a Mistral again.
+Json mistral_keys(const Json& config) {
+  return {{"architectures", {"MistralForCausalLM"}},
+          {"model_type", "mistral"},
+          {"sliding_window", config.value("sliding_window", Json(4096))},
+          {"max_position_embeddings", value_of(config, "max_position_embeddings", 2048)}};
+}
+
+/// Not if training has gone beyond the window, with attention over all of it.
+void restore_mistral(Json keys, Json& config) {
+  const Json& context = config.at("max_position_embeddings");
+  if (!keys["sliding_window"].is_null() && context > keys["sliding_window"]) return;
+  if (context != keys["sliding_window"]) keys.erase("max_position_embeddings");
+  config.update(keys);
+}
+
 }  // namespace
 
 Heritage::Heritage(const Path& folder, const TensorTypes& tensors) {
@@ -36,6 +52,7 @@ Heritage::Heritage(const Path& folder, const TensorTypes& tensors) {
       if (std::ranges::count(kTokenKeys, item.key()) + std::ranges::count(kDropoutKeys, item.key()) > 0)
         kept[item.key()] = item.value();
     }
+    if (value_of(config, "model_type", "") == "mistral") kept["mistral"] = mistral_keys(config);
     return kept.dump(2) + "\n";
   });
   if (!is_present(folder / kGenerationFile)) return;
@@ -84,6 +101,7 @@ void Heritage::restore(Files& exported) const {
   for (const char* key : kDropoutKeys) {
     if (kept.contains(key) && value_of(config, key, {}) == 0) config[key] = kept[key];
   }
+  if (kept.contains("mistral")) restore_mistral(kept["mistral"], config);
   exported[kConfigFile] = config.dump(2) + "\n";
   if (files_.contains(kGenerationFile)) exported[kGenerationFile] = files_.at(kGenerationFile);
 }

@@ -121,8 +121,8 @@ Json with_defaults_of_its_class(const Json& stated, const std::string& kind) {
   for (const auto& item : stated.items()) {
     if (!item.value().is_null()) settings[item.key()] = item.value();
   }
-  // For these two a number is the shortest edge, and for the others both sides.
-  if ((is("CLIP") || is("Bit")) && settings["size"].is_number())
+  const bool is_square = value_of(settings, "default_to_square", !is("CLIP") && !is("Bit") && !is("ConvNext")) == true;
+  if (!is_square && value_of(settings, "size", {}).is_number())
     settings["size"] = {{"shortest_edge", settings["size"]}};
   return settings;
 }
@@ -158,6 +158,7 @@ void read_transformers_preprocessor(const Json& stated, Json& model) {
   require(preprocessor, "do_resize", true);
   require(preprocessor, "do_rescale", true);
   require(preprocessor, "rescale_factor", 1.0 / 255);
+  require(preprocessor, "do_pad", false);
   const bool convnext = kind.starts_with("ConvNext") || (kind.empty() && model["type"] == "resnet");
   const Json size = value_of(preprocessor, "size", value_of(model, "image_size", 224));
   const std::array<int, 2> resized = sides(size);
@@ -165,6 +166,7 @@ void read_transformers_preprocessor(const Json& stated, Json& model) {
   bool keeps_shape = size.is_object() && !value_of(size, "shortest_edge", {}).is_null();
   model["crop_fraction"] = 1;
   if (convnext) {
+    require(preprocessor, "do_center_crop", false);  // It has a crop of its own.
     constexpr int kStretchesFrom = 384;
     keeps_shape = input[0] < kStretchesFrom;
     if (keeps_shape) model["crop_fraction"] = value_of(preprocessor, "crop_pct", 0.875);
@@ -176,7 +178,10 @@ void read_transformers_preprocessor(const Json& stated, Json& model) {
     if (!keeps_shape && std::abs(input[1] / fraction - resized[1]) >= 1) {
       refuse("crop_size is not the same share of size in height and in width, which is not supported");
     }
+    if (fraction > 1) refuse("crop_size is larger than size, and padding is not supported");
     model["crop_fraction"] = fraction;
+  } else if (keeps_shape) {
+    refuse("size is a shortest edge and do_center_crop is not true, so each image would have a size of its own");
   }
   model["image_size"] = input;
   model["resize"] = keeps_shape ? "crop" : "stretch";

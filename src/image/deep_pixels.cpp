@@ -1,16 +1,23 @@
 #include "image/deep_pixels.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 namespace lockstep::image {
 
-int64_t DeepPixels::brightest_level() const {
-  std::uint16_t brightest = 0;
-  for (int64_t pixel = 0; pixel < size_.height * size_.width; ++pixel) {
+int64_t DeepPixels::white_level() const {
+  const int64_t pixels = size_.height * size_.width;
+  std::array<int64_t, 17> with_bits{};
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
     const std::uint16_t* samples = &storage_[pixel * channels_];
-    brightest = std::max(brightest, *std::max_element(samples, samples + colours()));
+    ++with_bits.at(std::bit_width(*std::max_element(samples, samples + colours())));
   }
-  return brightest;
+  // A sensor has a few hot pixels. One in 10,000 may be clipped, and one from 100 pixels on.
+  int64_t spare = (pixels + 9'900) / 10'000;
+  int bits = 16;
+  for (; bits > 8 && with_bits.at(bits) <= spare; --bits) spare -= with_bits.at(bits);
+  return (int64_t{1} << bits) - 1;
 }
 
 Pixels DeepPixels::narrow(const Box& box, int64_t white_level) const {

@@ -14,7 +14,7 @@ class DeepPixels {
 
   std::uint16_t* row(int64_t y) { return storage_.get() + y * size_.width * channels_; }
 
-  int64_t brightest_level() const;
+  int64_t white_level() const;
   /// A part in 8 bits, with `white_level` and above as 255, laid on white.
   Pixels narrow(const Box& box, int64_t white_level) const;
 

@@ -105,9 +105,7 @@ Header measure(std::span<const std::byte> file) {
           pixel_bytes + std::max(pixel_bytes, decoder->working_bytes()), decoder->has_16_bits()};
 }
 
-int64_t brightest_level(std::span<const std::byte> file) {
-  return open(as_text(file))->decode_deep().brightest_level();
-}
+int64_t white_level(std::span<const std::byte> file) { return open(as_text(file))->decode_deep().white_level(); }
 
 void render(std::span<const std::byte> file, const View& view, std::span<std::byte> output) {
   render_with(*open(as_text(file)), view, output);

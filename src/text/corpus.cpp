@@ -7,43 +7,13 @@
 #include <sstream>
 #include <thread>
 
-#include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
-#include "lockstep/formats/file.h"
 #include "text/documents.h"
 
 namespace lockstep {
 namespace {
-
-void list_folder(const std::filesystem::path& folder, std::vector<std::filesystem::path>& files) {
-  namespace fs = std::filesystem;
-  const std::size_t before = files.size();
-  try {
-    fs::recursive_directory_iterator entries(folder, fs::directory_options::follow_directory_symlink);
-    for (const fs::directory_entry& entry : entries) {
-      activity::pulse();
-      if (is_hidden_name(entry.path().filename().string())) {
-        entries.disable_recursion_pending();
-      } else if (!entry.is_directory()) {
-        files.push_back(entry);
-      }
-    }
-  } catch (const fs::filesystem_error& error) {
-    refuse("cannot list {}: {}", folder.string(), error.what());
-  }
-  if (files.size() == before) refuse("{} holds no files; check the path", folder.string());
-  const auto first = files.begin() + static_cast<std::ptrdiff_t>(before);
-  std::sort(first, files.end());
-  // Beside files of records, or with the front matter of a card from the hub, a README describes the data set.
-  const bool has_records = std::any_of(first, files.end(), has_name_of_records);
-  const auto describes_the_set = [&](const fs::path& file) {
-    if (file.parent_path() != (folder / "").parent_path() || in_lower_case(file.stem()) != "readme") return false;
-    return has_records || TextFile(file).peek().starts_with("---\n");
-  };
-  if (files.size() > before + 1) files.erase(std::remove_if(first, files.end(), describes_the_set), files.end());
-}
 
 /// Threads take turns to read a share of the corpus, tokenize it at the same time, and deliver in the order of reading.
 class Pipeline {
@@ -196,18 +166,6 @@ class Pipeline {
 };
 
 }  // namespace
-
-std::vector<std::filesystem::path> list_files(const std::vector<std::filesystem::path>& paths) {
-  std::vector<std::filesystem::path> files;
-  for (const std::filesystem::path& path : paths) {
-    if (std::error_code shown_when_read; std::filesystem::is_directory(path, shown_when_read)) {
-      list_folder(path, files);
-    } else {
-      files.push_back(path);
-    }
-  }
-  return files;
-}
 
 CorpusSize tokenize_corpus(const Corpus& corpus, const Tokenizer& tokenizer, int threads,
                            const std::function<void(std::span<const Token>)>& use, std::vector<DocumentMark>* marks) {

@@ -12,6 +12,13 @@ bool is_utf16(std::string_view content) {
   return content.starts_with("\xFF\xFE") || content.starts_with("\xFE\xFF") || content.find('\0') < 2;
 }
 
+/// Before added_tokens_decoder, transformers kept the special and the added tokens in files of their own.
+void add_older_files(const TokenizerFiles& files, Json& settings) {
+  if (files.contains(kSpecialTokensFile)) settings.update(parse_json_file(files, kSpecialTokensFile));
+  const Json added = parse_json_file(files, kAddedTokensFile);
+  for (const auto& [content, id] : added.items()) settings["added_tokens_decoder"][id.dump()] = {{"content", content}};
+}
+
 }  // namespace
 
 Json parse_json_file(const TokenizerFiles& files, const std::string& name) {
@@ -67,9 +74,7 @@ void refuse_feature(const std::string& feature) {
 Json read_settings(const TokenizerFiles& files) {
   Json settings = parse_json_file(files, kSettingsFile);
   if (settings.is_null()) settings = Json::object();
-  // To transformers, the map belongs to the older layout, which has no added_tokens_decoder.
-  if (files.contains(kSpecialTokensFile) && !settings.contains("added_tokens_decoder"))
-    settings.update(parse_json_file(files, kSpecialTokensFile));
+  if (!settings.contains("added_tokens_decoder")) add_older_files(files, settings);
   if (files.contains(kChatTemplateFile)) settings["chat_template"] = valid_utf8(files.at(kChatTemplateFile));
   for (const char* key : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
     const Json& token = member(settings, key);
@@ -114,7 +119,9 @@ TokenizerFiles transformers_files(const Json& description, Json settings, bool a
   // The class of a model family would keep the vocabulary alone, and bring a pre-tokenizer of its own.
   settings["tokenizer_class"] = "PreTrainedTokenizerFast";
   settings["clean_up_tokenization_spaces"] = false;
-  settings["add_bos_token"] = adds_start;
+  // llama.cpp's converter assumes no start token for bytes, and for some such tokenizers fails if that is stated too.
+  settings.erase("add_bos_token");
+  if (adds_start || !is_byte_level(description)) settings["add_bos_token"] = adds_start;
   settings["add_prefix_space"] = adds_space;
   for (const char* key : {"auto_map", "add_eos_token"}) settings.erase(key);
   return {{kDescriptionFile, description.dump() + "\n"}, {kSettingsFile, settings.dump(2) + "\n"}};

@@ -17,6 +17,7 @@ using Json = nlohmann::json;
 inline constexpr const char* kDescriptionFile = "tokenizer.json";
 inline constexpr const char* kSettingsFile = "tokenizer_config.json";
 inline constexpr const char* kChatTemplateFile = "chat_template.jinja";
+inline constexpr const char* kAddedTokensFile = "added_tokens.json";
 inline constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
 
 /// Runs `action`. Whatever is wrong with the JSON that it reads is then refused under the file's name.
@@ -49,7 +50,7 @@ bool is_byte_level(const Json& description);
 
 [[noreturn]] void refuse_feature(const std::string& feature);
 
-/// tokenizer_config.json and special_tokens_map.json as one object, in which each special token is a string.
+/// tokenizer_config.json and the files beside it as one object, in which each special token is a string.
 Json read_settings(const TokenizerFiles& files);
 /// Where a space is put in front of text, in the words of the Metaspace step: "always", "first" or "never". Empty
 /// unless the settings name Llama's class, for which transformers decides that by the settings alone.

@@ -53,10 +53,13 @@ RecordFile::RecordFile(const std::filesystem::path& path, const std::vector<std:
       has_json_name(path) || (expected == Expected::kRecords && !must_be_table && starts_with_bracket(start));
   if (must_be_json || starts_with_json_records(start)) {
     next_ = json_records(text);
-  } else if (const std::optional<char> delimiter = find_delimiter(start, keys)) {
+  } else if (start.starts_with("sep=") && start.find('\n') == 5) {  // Excel's way to state the delimiter.
+    next_ = table_records(text, text.next_line().value()[4], keys);
+  } else if (const std::optional<char> delimiter =
+                 find_delimiter(start, keys, /*may_be_prose=*/!must_be_table && expected != Expected::kRecords)) {
     next_ = table_records(text, *delimiter, keys);
   } else if (must_be_table) {
-    next_ = table_records(text, is_named(path, {".tsv."}) ? '\t' : ',', keys);
+    next_ = table_records(text, likeliest_delimiter(start, is_named(path, {".tsv."}) ? '\t' : ','), keys);
   } else if (expected == Expected::kRecords && !start.empty()) {
     refuse(
         R"({} is not JSON, Parquet, or a table whose first line names the column "{}"; leave it out, or leave out the setting of that key)",

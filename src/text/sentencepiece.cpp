@@ -196,6 +196,11 @@ class SentencePiece final : public Tokenizer {
     // transformers heeds add_bos_token only where there is no tokenizer.json.
     if (!description.is_null()) {
       start_of_text_ = in_json_file(kDescriptionFile, [&] { return leading_token(description, vocabulary()); });
+    } else if (flag(settings, "add_eos_token")) {
+      refuse(
+          "{}: add_eos_token is true, which is not supported; set it to false, as an end token parts the documents "
+          "anyway",
+          kSettingsFile);
     } else if (flag(settings, "add_bos_token")) {
       start_of_text_ = special_token(settings, "bos_token", at_start_.bos_id());
     }

@@ -1,6 +1,7 @@
 #include "text/table_records.h"
 
 #include <algorithm>
+#include <array>
 
 #include "lockstep/core/error.h"
 #include "lockstep/core/units.h"
@@ -10,6 +11,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::size_t kMostColumns = 100'000;
+constexpr std::array kDelimiters{',', '\t', ';'};
 
 struct TableRow {
   std::vector<std::string> cells;
@@ -57,6 +59,10 @@ std::vector<std::string> column_names(const TableRow& header) {
   std::vector<std::string> names;
   for (const std::string& cell : header.cells) names.emplace_back(trimmed(cell));
   return names;
+}
+
+TableRow first_line(std::string_view text, char delimiter) {
+  return split_row(text.substr(0, text.find('\n')), delimiter, /*is_all_text=*/true);
 }
 
 class TableReader {
@@ -144,14 +150,21 @@ class TableReader {
 
 }  // namespace
 
-std::optional<char> find_delimiter(std::string_view start, const std::vector<std::string>& keys) {
-  const std::string_view line = start.substr(0, start.find('\n'));
-  for (const char delimiter : {',', '\t', ';'}) {
-    const std::vector<std::string> names = column_names(split_row(line, delimiter, /*is_all_text=*/true));
+std::optional<char> find_delimiter(std::string_view start, const std::vector<std::string>& keys, bool may_be_prose) {
+  for (const char delimiter : kDelimiters) {
+    const TableRow header = first_line(start, delimiter);
+    const std::vector<std::string> names = may_be_prose ? header.cells : column_names(header);
     const auto is_column = [&](const std::string& key) { return std::ranges::count(names, key) > 0; };
-    if (names.size() > 1 && std::ranges::all_of(keys, is_column)) return delimiter;
+    const auto follows_space = [](const std::string& name) { return name.starts_with(' '); };
+    if (names.size() > 1 && std::ranges::all_of(keys, is_column) && std::ranges::none_of(names, follows_space))
+      return delimiter;
   }
   return {};
+}
+
+char likeliest_delimiter(std::string_view start, char usual) {
+  const auto cells = [&](char delimiter) { return first_line(start, delimiter).cells.size(); };
+  return cells(usual) > 1 || usual == '\t' ? usual : std::ranges::max(kDelimiters, {}, cells);
 }
 
 NextRecord table_records(TextFile& file, char delimiter, const std::vector<std::string>& keys) {

@@ -1,5 +1,6 @@
 #include "lockstep/core/units.h"
 #include "lockstep/formats/file.h"
+#include "lockstep/text/text_file.h"
 #include "lockstep/text/tokenizer.h"
 #include "text/description.h"
 
@@ -23,9 +24,28 @@ void add_if_present(TokenizerFiles& files, const std::string& name, const std::f
     files[name] = read_small_file(path, kMaxTokenizerFileBytes);
 }
 
+/// Puts all chat templates into the settings, as a list that transformers reads too: a checkpoint has no subfolders.
+void add_named_templates(TokenizerFiles& files, const std::filesystem::path& folder) {
+  std::map<std::string, std::string> templates;
+  std::error_code none;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder, none)) {
+    if (file.extension() == ".jinja") templates[file.stem()] = read_small_file(file, kMaxTokenizerFileBytes);
+  }
+  if (templates.empty()) return;
+  if (auto usual = files.extract(text::kChatTemplateFile)) templates["default"] = std::move(usual.mapped());
+  text::Json settings = text::parse_json_file(files, text::kSettingsFile);
+  text::Json& list = settings["chat_template"] = text::Json::array();
+  for (const auto& [name, content] : templates)
+    list.push_back({{"name", valid_utf8(name)}, {"template", valid_utf8(content)}});
+  files[text::kSettingsFile] = settings.dump(2) + "\n";
+}
+
 void add_settings(TokenizerFiles& files, const std::filesystem::path& folder) {
   for (const char* name : {text::kSettingsFile, text::kSpecialTokensFile, text::kChatTemplateFile})
     add_if_present(files, name, folder / name);
+  if (!files.contains(text::kDescriptionFile))
+    add_if_present(files, text::kAddedTokensFile, folder / text::kAddedTokensFile);
+  add_named_templates(files, folder / "additional_chat_templates");
 }
 
 }  // namespace

@@ -54,6 +54,8 @@ std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
     if (key == "model.pretrained") kind = kind_of_new_path(saved.pretrained, task.config.pretrained);
     if (key == "model.embedding_file")
       kind = kind_of_new_path(embedding_file_of(saved), embedding_file_of(task.config));
+    // A run from before there were levels scaled by the full range.
+    if (key.ends_with(".white_level") && before == "null" && after == "65535") continue;
     if (key != "output_dir") add(key, before, after, kind);
   }
   if (manifest.split != task.data.split) {

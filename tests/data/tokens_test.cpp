@@ -85,6 +85,15 @@ TEST_F(TextData, EachSourceGivesItsOwnShareAndAPatternIsOneSource) {
   EXPECT_EQ(joined.split, "");
 }
 
+TEST_F(TextData, WhatIsHeldOutOfAFileIsNotTrainedOnThroughAnotherSource) {
+  scratch.write("set/a", "abcdefgh");
+  scratch.write("set/b", "ABCDEFG");
+  const Data data = load(R"("type": "text", "train": ["@/set", "@/set/a"], "eval_fraction": 0.2)");
+  EXPECT_THAT(windows(*data.eval), ElementsAre("EF_>FG_", "g__>h__"));
+  EXPECT_THAT(windows(*data.train), ElementsAre("abc>bcd", "de_>ef_", "|AB>ABC", "C__>D__", "|ab>abc", "cde>def"));
+  EXPECT_THAT(data.split, HasSubstr("leaves out 2 tokens"));
+}
+
 TEST_F(TextData, CopiesOfEvaluatedDocumentsAreCounted) {
   scratch.write("train.csv", "id,text\n1,one\n2,two\n3,three\n4,two\n");
   scratch.write("test.jsonl", R"([{"text": "three"}, {"text": "four"}, {"text": "one"}])");

@@ -27,7 +27,7 @@ class Photos : public Program {
 
   Words job_on_a_shard() const {
     scratch.write("0.tar", tar_bytes(webdataset_members(pictures(8))));
-    return job("run") + set({"data.type=tar", "data.train=0.tar", "train.steps=40"});
+    return job("run") + set({"data.type=tar", "data.train=0.tar", "train.steps=120"});
   }
 
   /// A wrapper under which a thread's 150th read of that shard meets this `fault`. Starting takes fewer.

@@ -333,5 +333,28 @@ TEST_F(Language, PointersLinksAndCachesAreNamedForWhatTheyAre) {
   EXPECT_THAT(lockstep({"inspect", "models--a--b"}).error(), HasSubstr("Hugging Face's cache"));
 }
 
+TEST_F(Language, AMistralComesOutWithItsWindow) {
+  Json config = Json::parse(read_file(scratch / "llama/config.json"));
+  config.update({{"model_type", "mistral"}, {"sliding_window", 16}});
+  scratch.write("llama/config.json", config.dump());
+  train(R"({"pretrained": "llama"})", "run").result();
+  lockstep({"export", "run", "out"}).result();
+  const Json exported = Json::parse(read_file(scratch / "out/config.json"));
+  for (const char* key : {"model_type", "sliding_window", "max_position_embeddings"})
+    EXPECT_EQ(exported[key], config[key]);
+}
+
+TEST_F(Language, EvalRefusesToHoldOutOtherTextThanTheRunDid) {
+  scratch.write("set/more.txt", std::string(300, 'm'));
+  scratch.write("set/z.txt", std::string(300, 'z'));
+  train(R"({"type": "gpt", "layers": 1, "width": 16, "context": 8})", "run", {"data.train=set"}).result();
+  EXPECT_THAT(lockstep({"eval", "run"}).err, Not(HasSubstr("trained on")));
+  scratch.write("set/new.txt", "new");
+  EXPECT_THAT(lockstep({"eval", "run"}).err, HasSubstr("may have trained on"));
+  scratch.write("set/new.txt", std::string(300, 'z'));
+  EXPECT_THAT(lockstep({"eval", "run"}).error(), HasSubstr("split differently"));
+  lockstep({"eval", "run", "text.txt"}).result();
+}
+
 }  // namespace
 }  // namespace lockstep::test

@@ -164,6 +164,36 @@ TEST_F(Pretrained, AnExportedModelGivesTheSameLogitsAndOverwritesNothing) {
   EXPECT_THAT(lockstep({"export", "small", "none"}).error(), HasSubstr("ResNet-8"));
 }
 
+TEST_F(Pretrained, TheWhiteLevelComesFromTheImagesAtHandButForAHotPixel) {
+  const auto write_set = [&](const std::string& name, std::uint16_t level) {
+    for (const std::uint16_t image : {0, 1, 2, 3}) {
+      std::vector<std::uint16_t> pixels(200, level - image);
+      pixels[image] = 65535;
+      scratch.write(name + (image % 2 == 0 ? "/0/" : "/1/") + std::to_string(image) + ".png", deep_png_bytes(pixels));
+    }
+  };
+  write_set("dim", 1000);
+  write_set("bright", 60000);
+  EXPECT_THAT(train(small_resnet, "first", {"data.train=dim"}).err, HasSubstr("1023 counts as white"));
+  EXPECT_THAT(train(from("first"), "second", {"data.train=bright"}).err, HasSubstr("65535 counts as white"));
+  EXPECT_THAT(lockstep({"eval", "first", "bright"}).err, HasSubstr("are clipped"));
+  const std::vector<float> alone = logits(hub("vit"), {"dim/0/0.png"});
+  const std::vector<float> beside = logits(hub("vit"), {"dim/0/0.png", "bright/0/0.png"});
+  EXPECT_THAT(std::span(beside).first(alone.size()), testing::Pointwise(testing::FloatNear(1e-5), alone));
+}
+
+TEST_F(Pretrained, ImageSettingsWithinAProcessorsFileComeFirst) {
+  fs::copy(hub("vit"), scratch / "vit");
+  Json settings = Json::parse(read_file(scratch / "vit/preprocessor_config.json"));
+  settings["image_mean"] = 0.1;
+  scratch.write("vit/processor_config.json", Json{{"image_processor", settings}}.dump());
+  const std::vector<float> nested = logits("vit");
+  EXPECT_NE(nested, logits(hub("vit")));
+  fs::remove(scratch / "vit/processor_config.json");
+  scratch.write("vit/preprocessor_config.json", settings.dump());
+  EXPECT_EQ(nested, logits("vit"));
+}
+
 TEST_F(Pretrained, PredictEvalAndExportObeyTheSameSettings) {
   train(R"({"type": "resnet", "depth": 18})", "run", {"data.image_size=16", "train.steps=1"}).result();
   const auto outcomes = [&](const Words& settings) {

@@ -52,7 +52,7 @@ def pytorch_losses(config, head, samples, frozen):
 def test_loss_curve(frozen, image_folder, tmp_path, report):
     samples = ImageFolder(image_folder).samples
     config = {
-        "model": {"pretrained": PRETRAINED, "freeze": list(frozen)},
+        "model": {"pretrained": PRETRAINED, "freeze": list(frozen), "resize": "timm_crop"},
         "data": {
             "type": "image_folder",
             "train": image_folder,

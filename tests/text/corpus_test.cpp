@@ -126,6 +126,18 @@ TEST_F(TextCorpus, ADataSetsReadmeIsNoDocument) {
   EXPECT_EQ(text_of({scratch / "notes"}), "read me|z");
   scratch.write("notes/data/train.jsonl", R"({"text": "row"})");
   EXPECT_EQ(text_of({scratch / "notes/"}), "row|z");
+  for (const std::string name : {"LICENSE", "notes.py", "dataset_infos.json"}) scratch.write("notes/" + name, "{}");
+  EXPECT_EQ(text_of({scratch.path()}), "row|z");
+  EXPECT_EQ(text_of({scratch / "notes/README.md", scratch / "notes/data"}), "row");
+  EXPECT_EQ(text_of({scratch / "notes/README.md"}), "read me");
+}
+
+TEST_F(TextCorpus, ProseWithCommasIsNoTable) {
+  const std::string prose = "It has images, text, and audio.\nFirst, we look, then we decide.\n";
+  EXPECT_EQ(text_of({scratch.write("report.txt", prose)}), prose);
+  EXPECT_EQ(text_of({scratch.write("spaced.csv", "id, text\n1,one\n")}), "one");
+  EXPECT_EQ(text_of({scratch.write("excel.csv", "sep=;\r\nid;text\r\n1;one\r\n")}), "one");
+  EXPECT_THAT(refusal("other.csv", "id;body\n1;one\n"), HasSubstr(R"("body", "id")"));
 }
 
 TEST_F(TextCorpus, EachDocumentStartsAsTransformersWouldStartIt) {
@@ -178,7 +190,7 @@ TEST_F(TextCorpus, ATableGivesItsCellsWhereverAReadEnds) {
   std::mt19937 random(1);
   for (const std::string delimiter : {",", ";", "\t"}) {
     const std::vector<std::string> parts{"a", "\"", "\n ", delimiter + delimiter + delimiter, "é"};
-    std::string table = "id" + delimiter + " text" + delimiter + "more\r\n";
+    std::string table = "id" + delimiter + "text" + delimiter + "more\r\n";
     std::string expected;
     for (int row = 0; row < 30'000; ++row) {
       table += std::to_string(row) + delimiter + '"';

@@ -253,6 +253,22 @@ TEST(TokenizerJson, HeedsTheAddedTokensOfTheSettings) {
   EXPECT_GT(tokens_of(splitting, "<|endoftext|>").size(), 1);
 }
 
+TEST(TokenizerFolder, OlderAddedTokensAndNamedChatTemplatesAreReadAndExported) {
+  const ScratchFolder scratch;
+  scratch.write("tokenizer.model", read_file(tokenizer_fixture("llama2.model")));
+  scratch.write("tokenizer_config.json", R"({"tokenizer_class": "LlamaTokenizer"})");
+  scratch.write("added_tokens.json", R"({"<|im_start|>": 700})");
+  scratch.write("chat_template.jinja", "usual");
+  scratch.write("additional_chat_templates/tool_use.jinja", "tools");
+  const auto tokenizer = Tokenizer::make(read_tokenizer_files(scratch.path()));
+  EXPECT_THAT(tokens_of(exported_and_read(tokenizer), "<|im_start|>"), ElementsAre(700));
+  EXPECT_EQ(
+      nlohmann::json::parse(tokenizer->files_for_transformers().at("tokenizer_config.json"))["chat_template"].dump(),
+      R"([{"name":"default","template":"usual"},{"name":"tool_use","template":"tools"}])");
+  scratch.write("tokenizer_config.json", R"({"add_eos_token": true})");
+  EXPECT_THAT(refusal_of([&] { Tokenizer::make(read_tokenizer_files(scratch.path())); }), HasSubstr("add_eos_token"));
+}
+
 TEST(TokenizerJson, TheSettingsOfAFamilysClassDecideTheSpaceInFront) {
   const auto gpt2 = Tokenizer::make(
       with_settings(fixture_files("gpt2.json"), R"({"tokenizer_class":"GPT2Tokenizer","add_prefix_space":true})"));

@@ -143,4 +143,7 @@ Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocess
 /// Likewise for lines of text, which are padded at their ends.
 Data load_listed_tokens(std::vector<std::vector<Token>> samples);
 
+/// Whether a name is that of a kind of image, which we may or may not read.
+bool is_image_name(std::string_view name);
+
 }  // namespace lockstep

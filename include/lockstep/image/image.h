@@ -60,8 +60,9 @@ Header measure(std::span<const std::byte> file);
 /// and a file that is damaged, though not a JPEG whose damage lies below the rows needed. Any thread may call it.
 void render(std::span<const std::byte> file, const View& view, std::span<std::byte> output);
 
-/// The highest colour sample of an image that has 16 bits. Refuses like render().
-int64_t brightest_level(std::span<const std::byte> file);
+/// For an image of 16 bits: the highest value of the fewest bits that hold its colours, such as 4095. Refuses like
+/// render().
+int64_t white_level(std::span<const std::byte> file);
 
 /// Like render(), from pixels that are already decoded, u8[height, width, 3].
 void render_pixels(std::span<const std::byte> pixels, Size size, const View& view, std::span<std::byte> output);

@@ -17,7 +17,7 @@ struct Corpus {
 };
 
 /// The paths in their order, with each folder replaced by the files at any depth within it, sorted, but for hidden
-/// ones and a data set's README.
+/// ones and those that describe a data set, such as its README.
 std::vector<std::filesystem::path> list_files(const std::vector<std::filesystem::path>& paths);
 
 struct CorpusSize {
