@@ -116,9 +116,7 @@ bool check_ops(const Arguments& arguments, const Machine& machine, DType precisi
   int64_t cases = 0;
   bool passed = true;
   for (const selftest::Case& test_case : selftest::all_cases()) {
-    // The reference of an all-reduce is for one rank.
-    if (!is_wanted(arguments, test_case.name) || (test_case.name.starts_with("all_reduce/") && cluster.size() > 1))
-      continue;
+    if (!is_wanted(arguments, test_case.name) || (test_case.communicates && cluster.size() > 1)) continue;
     ++cases;
     CaseOutcome outcome;
     cluster.together([&] { outcome = run_case(machine.backend, test_case, precision); });

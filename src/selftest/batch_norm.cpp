@@ -257,11 +257,13 @@ void add_batch_norm(Table& table) {
   table.add("batch_norm/two_readers", two_readers_case(21), {.inner_roundings = 1});
   table.add("batch_norm/two_readers_aligned", two_readers_case(24), {.inner_roundings = 1});
   table.add("batch_norm/two_readers_no_residual", two_readers_case(21, false), {.inner_roundings = 1});
-  table.add("batch_norm_apply/plain", TrainingCase{.shape = {3, 5, 7, 19}, .relu = true, .synchronized = true});
-  table.add("batch_norm_apply/padded",
-            TrainingCase{.shape = {5, 3, 5, 24}, .real_rows = 3, .relu = true, .residual = true, .synchronized = true});
-  table.add("batch_norm_apply/no_real_rows",
-            TrainingCase{.shape = {2, 2, 3, 21}, .real_rows = 0, .synchronized = true});
+  table.add_communicating("batch_norm_apply/plain",
+                          TrainingCase{.shape = {3, 5, 7, 19}, .relu = true, .synchronized = true});
+  table.add_communicating(
+      "batch_norm_apply/padded",
+      TrainingCase{.shape = {5, 3, 5, 24}, .real_rows = 3, .relu = true, .residual = true, .synchronized = true});
+  table.add_communicating("batch_norm_apply/no_real_rows",
+                          TrainingCase{.shape = {2, 2, 3, 21}, .real_rows = 0, .synchronized = true});
   table.add("merge_moments/uneven", merge_case({0, 3, 1, 0, 4}, 301, 15, 0.5));
   table.add("merge_moments/single_values", merge_case({1, 1, 1}, 7, 1, 0.5));
   table.add("merge_moments/large_mean", merge_case({4, 4, 3}, 13, 49, 1000));

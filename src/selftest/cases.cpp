@@ -29,6 +29,10 @@ void Table::add(const char* name, std::function<void(Example&)> build, Tolerance
   cases.push_back({name, std::move(build), tolerance});
 }
 
+void Table::add_communicating(const char* name, std::function<void(Example&)> build, Tolerance tolerance) {
+  cases.push_back({.name = name, .build = std::move(build), .tolerance = tolerance, .communicates = true});
+}
+
 Real log_sum_exp(const Reals& values) {
   const double peak = std::ranges::max(values, {}, &Real::value).value;
   Real sum;

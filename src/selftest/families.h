@@ -17,6 +17,8 @@ struct Table {
 
   void define(std::string_view op, void (*reference)(Call&));
   void add(const char* name, std::function<void(Example&)> build, Tolerance tolerance = {});
+  /// For a case that runs a collective.
+  void add_communicating(const char* name, std::function<void(Example&)> build, Tolerance tolerance = {});
 };
 
 void add_attention(Table& table);

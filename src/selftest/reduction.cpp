@@ -101,7 +101,7 @@ void add_reduction(Table& table) {
             fixed_point_case(7, 1, cycle({0x1p-33, -0x1p-33, 0x3p-33, 0x1p-34, -0x3p-34, 0, 999})), kOneRounding);
   table.add("fixed_point/too_large", fixed_point_case(37, 0, cycle({1, 2, -1000})));
   table.add("fixed_point/not_finite", fixed_point_case(37, 1, cycle({1, kNaN, kInfinity})));
-  table.add("all_reduce/two_buckets", two_buckets_case, {.arithmetic = 0});
+  table.add_communicating("all_reduce/two_buckets", two_buckets_case, {.arithmetic = 0});
 }
 
 }  // namespace lockstep::selftest

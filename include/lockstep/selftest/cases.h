@@ -28,6 +28,7 @@ struct Case {
   Tolerance tolerance;
   /// Optional. Completes the references where the definition leaves a choice to the backend.
   std::function<void(References&, Backend&, DType precision)> adapt;
+  bool communicates = false;  ///< Then its reference holds only for a backend with one rank.
 };
 
 /// The one table of cases, for every backend.
