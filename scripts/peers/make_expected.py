@@ -16,6 +16,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from graph_transformer import GraphTransformer
 from llama import Llama
 from models import Config, freeze, make_model, make_optimizer, read_config, train_step
 from prompted_vit import PromptedVit
@@ -34,6 +35,9 @@ ELEMENTS_KEPT = {
     "prompted_vit": 256,
     "llama": 1 << 20,
     "llama_tied": 32,
+    "qwen2": 256,
+    "qwen3": 256,
+    "graph_transformer": 256,
     "seq2seq": 1 << 20,
     "seq2seq_reversible": 32,
     "reformer": 1 << 20,
@@ -80,11 +84,23 @@ def state_of(model: nn.Module) -> dict[str, Tensor]:
     return {lockstep_name(name): lockstep_layout(tensor) for name, tensor in items if tensor.is_floating_point()}
 
 
+def make_graphs(rows: int, nodes: int, levels: int) -> Tensor:
+    """Random features and hints on random graphs. A node's parent is always a neighbour, or itself."""
+    table = numbers("inputs", rows * nodes * (levels + 2) * (2 + nodes)).reshape(rows, nodes, levels + 2, 2 + nodes)
+    upper = (table[:, :, 0, 2:] < 0.5).triu()
+    edges = upper | upper.mT | torch.eye(nodes, dtype=torch.bool)
+    table[:, :, 0, 2:] = 1
+    table[..., 2:] *= edges[:, :, None]
+    return table.flatten(2)
+
+
 def make_batch(config: Config) -> tuple[Tensor, Tensor]:
     def integers(name: str, shape: tuple[int, ...], limit: int) -> Tensor:
         return (numbers(name, math.prod(shape)) * limit).long().reshape(shape)
 
     rows, data = config["train"]["batch_size"], config["data"]
+    if data["type"] == "bfs":
+        return make_graphs(rows, data["max_nodes"], data["levels"]), torch.zeros(0)
     if "vocabulary" in data:
         shape = (rows, config["model"]["context"])
         inputs, labels = integers("inputs", shape, data["vocabulary"]), integers("labels", shape, data["vocabulary"])
@@ -103,7 +119,9 @@ def make_batch(config: Config) -> tuple[Tensor, Tensor]:
 
 def peer_of(config: Config) -> nn.Module:
     settings, data = config["model"], config["data"]
-    if peer := {"llama": Llama, "reformer": Reformer, "seq2seq": Seq2Seq}.get(settings["type"]):
+    if settings["type"] == "graph_transformer":
+        return GraphTransformer(config)
+    if peer := {"llama": Llama, "qwen2": Llama, "qwen3": Llama, "reformer": Reformer, "seq2seq": Seq2Seq}.get(settings["type"]):
         return peer(settings, data["vocabulary"])
     if "prompts" in settings:
         return PromptedVit(config)

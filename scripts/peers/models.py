@@ -181,7 +181,10 @@ def channels_last(model: nn.Module) -> nn.Module:
 def freeze(model: nn.Module, layers: list[str]) -> None:
     """In evaluation mode a batch norm uses its running statistics, and keeps them."""
     for name in layers:
-        model.get_submodule(name).requires_grad_(False).eval()
+        if name.endswith(".bias"):
+            model.get_parameter(name).requires_grad_(False)
+        else:
+            model.get_submodule(name).requires_grad_(False).eval()
 
 
 def make_optimizer(model: nn.Module, settings: Config) -> torch.optim.Optimizer:

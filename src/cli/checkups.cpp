@@ -105,9 +105,8 @@ Finding check_training(const Machine& machine, const Config& config) {
     const double difference = std::abs(actual[step] / expected[step] - 1);
     if (!(difference <= worst)) worst = difference;
   }
-  const char* model = std::holds_alternative<LanguageModelConfig>(config.model) ? "Transformer" : "ResNet";
   return {fmt::format("{} of a {}: the losses are within {:.1e} of those on {}", count_of(std::ssize(expected), "step"),
-                      model, worst, plainest->description()),
+                      config.family->name, worst, plainest->description()),
           worst <= kAllowed};
 }
 

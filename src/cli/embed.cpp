@@ -33,7 +33,7 @@ void embed_images(const Arguments& arguments, const Cluster& cluster, const Save
 
 /// No token sees the padding after it, so a line's rows are the first of its sample.
 void embed_text(const Arguments& arguments, const Cluster& cluster, const SavedModel& model, const Config& config) {
-  const auto& language_model = std::get<LanguageModelConfig>(config.model);
+  const auto& language_model = *config.model->as<TextModel>();
   if (language_model.translates() && !arguments.layer.starts_with("encoder")) {
     refuse("--layer {} is not in the encoder, and the rest needs a translation; name one such as encoder.final_norm",
            arguments.layer);
@@ -68,7 +68,7 @@ ExitStatus run_embed(const Arguments& arguments, const Cluster& cluster) {
   require_replaceable(arguments.output_file, ".safetensors");
   const SavedModel model(arguments.model);
   const Config config = inference_config(arguments, cluster, model);
-  (classifier_of(config.model) != nullptr ? embed_images : embed_text)(arguments, cluster, model, config);
+  (config.model->as<ImageClassifier>() != nullptr ? embed_images : embed_text)(arguments, cluster, model, config);
   return ExitStatus::kDone;
 }
 

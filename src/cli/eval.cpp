@@ -14,7 +14,7 @@ namespace lockstep::cli {
 namespace {
 
 void refuse_unclear_labels(const Config& config, const Data& data) {
-  const ClassifierConfig* model = classifier_of(config.model);
+  const auto* model = config.model->as<ImageClassifier>();
   const auto* images = std::get_if<ImageFilesConfig>(&config.data);
   if (images == nullptr || images->format != ImageFilesConfig::Format::kFolder) return;
   if (!model->class_names.empty() || data.classes == model->classes) return;
@@ -57,7 +57,7 @@ void evaluate(const Arguments& arguments, const Cluster& cluster, const SavedMod
     if (model->checkpoint() != nullptr) refuse_another_split(model->checkpoint()->manifest(), task);
   });
   const JobPlan plan = plan_to_fit(machine, task, {Purpose::kEvaluation});
-  cluster.on_root([&] { model->check(model_tensors(plan.states), SavedModel::Head::kMustFit); });
+  cluster.on_root([&] { model->check(plan.states, SavedModel::Head::kMustFit); });
 
   const Manifest manifest =
       model != nullptr && model->checkpoint() != nullptr ? model->checkpoint()->manifest() : Manifest{};

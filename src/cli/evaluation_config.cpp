@@ -30,10 +30,10 @@ std::string type_of_images(const Path& path) {
 std::string type_of_path(const Path& path, const Config& saved) {
   refuse_broken_link(path);
   if (!is_present(path)) refuse("there is no file or folder {}; check the path", path.string());
-  if (classifier_of(saved.model) != nullptr) {
+  if (saved.model->as<ImageClassifier>() != nullptr) {
     return type_of_images(path);
   }
-  if (std::get<LanguageModelConfig>(saved.model).translates()) return "parallel_text";
+  if (saved.model->as<TextModel>()->translates()) return "parallel_text";
   const Path first = list_files({path}).front();
   require_plain_file(first);
   return first.extension() == ".bin" || TokenFile::has_header(File::open(first)) ? "tokens" : "text";
@@ -41,8 +41,7 @@ std::string type_of_path(const Path& path, const Config& saved) {
 
 /// Settings that make all of the paths the evaluation's set. No training set is read then.
 std::vector<Setting> data_of_paths(const std::vector<std::string>& paths, const Config& saved) {
-  if (std::holds_alternative<GraphTransformerConfig>(saved.model))
-    refuse("a model of graphs reads no files; leave them out");
+  if (saved.family->kind == ModelKind::kGraphSearcher) refuse("a model of graphs reads no files; leave them out");
   const std::string type = type_of_path(paths.front(), saved);
   for (const std::string& path : paths) {
     if (type_of_path(path, saved) != type)
@@ -99,8 +98,8 @@ Config evaluation_config(const Arguments& arguments, const SavedModel& model) {
     refuse("{} holds no tokenizer; name one with --set data.tokenizer=PATH", model.folder().string());
   }
   // Shorter samples leave the model as it is.
-  if (const auto* text = std::get_if<LanguageModelConfig>(&config.model)) {
-    const int64_t saved = std::get<LanguageModelConfig>(saved_config.model).max_context;
+  if (const auto* text = config.model->as<TextModel>()) {
+    const int64_t saved = saved_config.model->as<TextModel>()->max_context;
     if (text->max_context < saved)
       config = Config::from_resolved(config.resolved, {{"model.max_context", std::to_string(saved)}});
   }

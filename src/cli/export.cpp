@@ -10,20 +10,6 @@
 namespace lockstep::cli {
 namespace {
 
-/// The tensors that a folder from the hub has under our names.
-TensorTypes tensors_of_model(const Config& config) {
-  const ClassifierConfig* classifier = classifier_of(config.model);
-  const Task task = make_inference_task(
-      config, classifier != nullptr ? load_listed_images({}, classifier->preprocessing) : load_listed_tokens({}));
-  StateTable states;
-  Builder builder{states};
-  const Scope scope(builder);
-  const SampleLayout& sample = task.data.layout;
-  const Value inputs = scope.transfer("inputs", {sample.input.dtype, sample.input.shape.prepended(1)});
-  task.objective(scope, inputs, scope.transfer("labels", i32(sample.labels.prepended(1))));
-  return model_tensors(states);
-}
-
 void warn_of_what_the_processor_lacks(const Preprocessing& preprocessing) {
   if (preprocessing.resize == Preprocessing::Resize::kTimmCrop) {
     log::warn(
@@ -45,17 +31,17 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
     std::vector<Setting> settings;
     std::ranges::transform(arguments.settings, std::back_inserter(settings), parse_setting);
     const Config config = config_without_data(model, settings);
-    hub::require_exportable(config.model);
-    const TensorTypes tensors = model.checkpoint() != nullptr && settings.empty()
-                                    ? model.checkpoint()->model().tensors()
-                                    : tensors_of_model(config);
-    model.check(tensors, SavedModel::Head::kMustFit);
+    hub::require_exportable(config);
+    const StateTable states = states_of(*config.model);
+    model.check(states, SavedModel::Head::kMustFit);
+    std::vector<State> tensors;
+    std::ranges::copy_if(states, std::back_inserter(tensors), &State::is_of_model);
 
-    const ClassifierConfig* classifier = classifier_of(config.model);
+    const auto* classifier = config.model->as<ImageClassifier>();
     std::shared_ptr<const Tokenizer> tokenizer;
     if (classifier == nullptr) {
       tokenizer = arguments.tokenizer ? require_tokenizer(arguments, model) : open_tokenizer(model);
-      const int64_t vocabulary = std::get<LanguageModelConfig>(config.model).vocabulary.value();
+      const int64_t vocabulary = config.model->as<TextModel>()->vocabulary.value();
       if (arguments.tokenizer && tokenizer->vocabulary() > vocabulary) {
         refuse("--tokenizer {} has {} tokens, and the model only {}; name the one that it was trained with",
                *arguments.tokenizer, tokenizer->vocabulary(), vocabulary);
@@ -73,8 +59,8 @@ ExitStatus run_export(const Arguments& arguments, const Cluster& cluster) {
                         : arguments.precision == "bf16" ? DType::kBF16
                         : arguments.precision == "f16"  ? DType::kF16
                                                         : DType::kF32;
-    const auto read = [&](const std::string& name) { return model.read(name, tensors.at(name).shape); };
-    hub::export_model(arguments.export_folder, {config.model, tensors, read, tokenizer.get(), heritage},
+    const auto read = std::bind_front(&SavedModel::read, &model);
+    hub::export_model(arguments.export_folder, {config, tensors, read, tokenizer.get(), heritage},
                       {dtype, arguments.shard_bytes});
     print_result(Record{{"model", model.folder().string()}, {"output", arguments.export_folder}}.json());
   });

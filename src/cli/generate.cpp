@@ -37,7 +37,7 @@ Strategy strategy_of(const GenerationArguments& wanted, bool translates) {
 
 /// A prompt's random numbers follow from its text, not from its place. Only a repeated one gets new ones.
 std::vector<Prompt> make_prompts(const std::vector<TextLine>& lines, const GenerationArguments& wanted,
-                                 const LanguageModelConfig& model) {
+                                 const TextModel& model) {
   std::vector<Prompt> prompts;
   std::map<std::string_view, int64_t> repeats;
   for (const auto& [text, tokens] : lines) {
@@ -54,7 +54,7 @@ std::vector<Prompt> make_prompts(const std::vector<TextLine>& lines, const Gener
 
 /// With as many prompts at once as fit.
 DecodingPlan plan_for(const std::vector<Prompt>& prompts, int64_t beams, const Config& config, const Machine& machine) {
-  const auto& model = std::get<LanguageModelConfig>(config.model);
+  const auto& model = *config.model->as<TextModel>();
   DecodingOptions options{.precision = choose_precision(config.train, machine.backend), .seed = config.train.seed};
   for (const Prompt& prompt : prompts) {
     const int64_t given = std::ssize(prompt.tokens) - 1;
@@ -78,7 +78,7 @@ ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster) {
   const GenerationArguments& wanted = arguments.generation;
   const SavedModel model(arguments.model);
   const Config config = inference_config(arguments, cluster, model);
-  const auto* language_model = std::get_if<LanguageModelConfig>(&config.model);
+  const auto* language_model = config.model->as<TextModel>();
   if (language_model == nullptr) refuse("{} is a model of images; use `lockstep predict`", arguments.model);
   const bool translates = language_model->translates();
   const Strategy strategy = strategy_of(wanted, translates);
@@ -90,10 +90,11 @@ ExitStatus run_generate(const Arguments& arguments, const Cluster& cluster) {
 
   const LocalMachine local(arguments, config, cluster);
   const DecodingPlan plan = plan_for(prompts, strategy.search.beams, config, local.get());
-  model.check(model_tensors(plan.states), SavedModel::Head::kMustFit);
+  model.check(plan.states, SavedModel::Head::kMustFit);
   local.get().prove_kernels(plan.graphs());
   local.get().backend.prepare(plan.graphs());
-  Decoder decoder(plan, local.get().backend, std::bind_front(&SavedModel::read, &model));
+  Decoder decoder(plan, local.get().backend,
+                  [&](const std::string& name, const Shape& /*shape*/) { return model.read(plan.states.at(name)); });
 
   const Stopwatch stopwatch;
   StopTokens stops = stop_tokens_of(*tokenizer);

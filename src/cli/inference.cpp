@@ -24,16 +24,16 @@ Config inference_config(const Arguments& arguments, const Cluster& cluster, cons
   std::vector<Setting> settings{{"train.micro_batch_size", "auto"}, {"train.reproducible", "false"}};
   for (const Setting& setting : settings_of(arguments)) settings.push_back(setting);
   // A language model may be run past its context, or with another rotation, at the user's own risk.
-  const bool takes_images = classifier_of(Config::from_resolved(model.config()).model) != nullptr;
+  const bool takes_images = Config::from_resolved(model.config()).model->as<ImageClassifier>() != nullptr;
   Config config = takes_images ? config_without_data(model, after_implied(model, settings))
                                : Config::from_resolved(model.config(), settings);
-  if (std::holds_alternative<GraphTransformerConfig>(config.model))
+  if (config.family->kind == ModelKind::kGraphSearcher)
     refuse("{} is a model of graphs; use `lockstep eval`", arguments.model);
   return config;
 }
 
 Data listed_images(const Arguments& arguments, const Config& config) {
-  const ClassifierConfig* classifier = classifier_of(config.model);
+  const auto* classifier = config.model->as<ImageClassifier>();
   if (classifier == nullptr) refuse("{} is a model of text; use `lockstep generate`", arguments.model);
   return at_place(arguments.model, [&] {
     return load_listed_images({arguments.files.begin(), arguments.files.end()}, classifier->preprocessing);
@@ -46,7 +46,7 @@ Inference::Inference(const Arguments& arguments, const Cluster& cluster, const S
       local_(arguments, task_.config, cluster),
       plan_(plan_to_fit(local_.get(), task_, {.purpose = Purpose::kEvaluation, .layer = layer})) {
   const auto head = layer == "head" ? SavedModel::Head::kMustFit : SavedModel::Head::kMayDiffer;
-  const std::set<std::string> absent = model.check(model_tensors(plan_.states), head);
+  const std::set<std::string> absent = model.check(plan_.states, head);
   replica_ = allocate_replica(local_.get(), task_, plan_);
   load_weights(*replica_, cluster, &model, absent, task_.config.train.seed);
 }

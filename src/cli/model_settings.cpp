@@ -19,7 +19,7 @@ std::vector<Setting> for_model_and_data(std::vector<Setting> settings, const Con
   for (const std::string key : kSharedKeys) {
     const auto sets_it = [&](const Setting& setting) { return sets(setting, key); };
     const auto last = std::ranges::find_if(settings.rbegin(), settings.rend(), sets_it);
-    if (last == settings.rend() || classifier_of(saved.model) == nullptr) continue;
+    if (last == settings.rend() || saved.model->as<ImageClassifier>() == nullptr) continue;
     const std::string value = last->value;
     std::erase_if(settings, sets_it);
     settings.insert(settings.end(), {{"model." + key, value}, {"data." + key, value}});
@@ -28,18 +28,15 @@ std::vector<Setting> for_model_and_data(std::vector<Setting> settings, const Con
 }
 
 std::vector<Setting> after_implied(const SavedModel& model, std::vector<Setting> settings) {
-  const bool takes_images = classifier_of(Config::from_resolved(model.config()).model) != nullptr;
+  const bool takes_images = Config::from_resolved(model.config()).model->as<ImageClassifier>() != nullptr;
   if (takes_images && model.config().find(R"("white_level")") == std::string::npos)
     settings.insert(settings.begin(), {"model.white_level", "65535"});
   return settings;
 }
 
 void refuse_another_model(const SavedModel& model, const Config& config) {
-  static constexpr std::array kFree{"model.context",    "model.class_names",     "model.image_size",
-                                    "model.resize",     "model.crop_fraction",   "model.interpolation",
-                                    "model.pixel_mean", "model.pixel_deviation", "model.white_level"};
   for (const ConfigChange& change : config_changes(Config::from_resolved(model.config()), config)) {
-    if (!change.key.starts_with("model.") || std::ranges::count(kFree, change.key) > 0) continue;
+    if (!change.key.starts_with("model.") || change.is_free_after_training) continue;
     refuse("{} is {} in {}, and only training can change the model; leave it out", change.key, change.before,
            model.folder().string());
   }

@@ -139,7 +139,7 @@ ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
         .loader_threads = loader_threads(task.data, *target, arguments.threads.value_or(std::max(1, threads / ranks))),
         .precision = choose_precision(config.train, *target)};
     const JobPlan plan = plan_within(task, *target, options, free_bytes);
-    if (!checkpoint) check_first_weights(task.config, plan, *target);
+    if (!checkpoint) check_first_weights(task.config, plan);
     print_result(arguments.json ? as_json(plan, task, *target, free_bytes)
                                 : as_tables(plan, task, *target, free_bytes));
     if (!task.data.leak.empty()) log::warning_line(task.data.leak);

@@ -8,7 +8,7 @@
 namespace lockstep::cli {
 namespace {
 
-std::vector<Record> top_classes(std::span<const float> logits, int64_t count, const ClassifierConfig& classifier) {
+std::vector<Record> top_classes(std::span<const float> logits, int64_t count, const ImageClassifier& classifier) {
   std::vector<int64_t> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](int64_t label) { return logits[label]; });
@@ -33,9 +33,9 @@ ExitStatus run_predict(const Arguments& arguments, const Cluster& cluster) {
     if (!all_finite(logits)) {
       fail("{}: the logits are not finite; the weights of {} are damaged or have diverged", file, arguments.model);
     }
-    print_result(
-        Record{{"file", file}, {"top", Record::list(top_classes(logits, arguments.top, *classifier_of(config.model)))}}
-            .json());
+    print_result(Record{{"file", file},
+                        {"top", Record::list(top_classes(logits, arguments.top, *config.model->as<ImageClassifier>()))}}
+                     .json());
   });
   return ExitStatus::kDone;
 }

@@ -33,8 +33,7 @@ std::shared_ptr<const Tokenizer> require_tokenizer(const Arguments& arguments, c
   return tokenizer;
 }
 
-TextLine encode_line(std::string text, const std::string& place, const Tokenizer& tokenizer,
-                     const LanguageModelConfig& model) {
+TextLine encode_line(std::string text, const std::string& place, const Tokenizer& tokenizer, const TextModel& model) {
   std::vector<Token> tokens;
   if (model.translates()) {
     tokens = encode_sentence(text, tokenizer);
@@ -58,7 +57,7 @@ TextLine encode_line(std::string text, const std::string& place, const Tokenizer
 }
 
 std::vector<TextLine> encode_lines(const std::vector<std::string>& files, const Tokenizer& tokenizer,
-                                   const LanguageModelConfig& model) {
+                                   const TextModel& model) {
   std::vector<TextLine> lines;
   for (const std::string& name : files) {
     TextFile file(name);

@@ -24,11 +24,10 @@ struct TextLine {
 
 /// The text as transformers would give it to the model, and an empty one as the end-of-text token. Refuses, as `place`,
 /// a text that the model cannot take.
-TextLine encode_line(std::string text, const std::string& place, const Tokenizer& tokenizer,
-                     const LanguageModelConfig& model);
+TextLine encode_line(std::string text, const std::string& place, const Tokenizer& tokenizer, const TextModel& model);
 
 /// Each line of the files, blank ones too.
 std::vector<TextLine> encode_lines(const std::vector<std::string>& files, const Tokenizer& tokenizer,
-                                   const LanguageModelConfig& model);
+                                   const TextModel& model);
 
 }  // namespace lockstep::cli

@@ -1,57 +1,16 @@
 #include "config/catalog.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <regex>
-#include <sstream>
 
 #include "config/definitions.h"
 #include "lockstep/core/error.h"
+#include "lockstep/models/families.h"
 
 namespace lockstep {
 namespace {
-
-/// Together they have every type and every optional section. A value that limits another is as large as it may be.
-std::vector<Json> probes() {
-  std::vector<Json> all;
-  const auto add = [&](const char* model, const std::string& data, const std::vector<Setting>& more = {}) {
-    Json& probe = all.emplace_back(Json{{"model", Json::parse(model)}, {"data", Json::parse(data)}});
-    probe["train"]["steps"] = 1;
-    for (const Setting& setting : more) apply(setting, probe);
-  };
-  const auto source = [](const char* type, const char* key) { return Json{{"type", type}, {key, "."}}.dump(); };
-  const char* resnet = R"({"type": "resnet"})";
-  const char* fake = R"({"type": "fake"})";
-  add(resnet, fake, {{"continual.tasks", "1"}, {"checkpoint.best", "{}"}});
-  for (const char* type : {"idx", "cifar"}) add(resnet, source(type, "path"));
-  for (const char* type : {"image_folder", "tar", "tfrecord"}) add(resnet, source(type, "train"));
-  add(R"({"type": "vit", "prompts": {"pool": 4096}})", fake);
-  add(R"({"type": "gpt"})", source("text", "train"));
-  add(R"({"type": "llama", "rope_scaling": {}})", source("tokens", "train"), {{"data.tokenizer", "bytes"}});
-  add(R"({"type": "reformer", "width": 1048576})", fake);
-  add(R"({"type": "seq2seq"})", source("parallel_text", "train"));
-  const char* sides = R"({"source": ".", "target": "."})";
-  add(R"({"type": "seq2seq"})", R"({"type": "parallel_text"})", {{"data.train", sides}, {"data.eval", sides}});
-  add(R"({"type": "graph_transformer"})", R"({"type": "bfs", "max_nodes": 1024})");
-  for (const char* type : {"adam", "adafactor"}) add(resnet, fake, {{"optimizer.type", type}});
-  for (const char* type : {"constant", "linear", "rsqrt", "step", "warmup_stable_decay"}) {
-    add(resnet, fake, {{"schedule.type", type}});
-  }
-  return all;
-}
-
-/// Lines of "key | default | meaning". The default is left out where the parser can tell it.
-std::vector<KeyEntry> read_meanings() {
-  std::istringstream lines(
-#include <meanings.txt.inc>
-  );
-  const std::regex row(R"(([a-z_0-9.]+) \| ?([^|]*?) \| (.+))");
-  std::vector<KeyEntry> entries;
-  std::smatch cells;
-  for (std::string line; std::getline(lines, line);) {
-    if (std::regex_match(line, cells, row)) entries.push_back({cells[1], {}, {}, cells[2], cells[3]});
-  }
-  return entries;
-}
 
 template <class T>
 void add_once(std::vector<T>& list, const T& item) {
@@ -67,18 +26,81 @@ std::string shown_default(const Json& use) {
   return fmt::format("`{}`", fallback.is_string() ? fallback.get<std::string>() : fallback.dump());
 }
 
-/// Leaves the types out where a key has all of its section's.
-void simplify_types(std::vector<KeyEntry>& entries) {
-  std::map<std::string, std::size_t> type_counts;
-  for (const KeyEntry& entry : entries) {
-    if (entry.last_part() != "type") continue;
-    type_counts[entry.parent()] = entry.types.size();
-    if (entry.types.size() != entry.forms.front()["enum"].size()) fail("a {} has no probe", entry.key);
+std::string section_of(const std::string& key) { return key.substr(0, key.find('.')); }
+
+/// Learns the keys by watching configs being read.
+class Cataloguer {
+ public:
+  /// `types` are those of model, data, optimizer and schedule. A data set that does not suit the model teaches nothing.
+  void read(const std::vector<Setting>& types) {
+    Json probe{{"model", Json::object()}, {"data", Json::object()}, {"train", {{"steps", 1}}}};
+    for (const Setting& type : types) apply(type, probe);
+    Json uses = Json::object();
+    DeclaredKeys declared;
+    Keys root(probe, "", {.declared = &declared, .uses = &uses});
+    try {
+      read_definitions(root, {});
+    } catch (const Error&) {
+      return;
+    }
+    std::size_t place = 0;  // A new key comes right after the one that was read before it.
+    for (const auto& use : uses.items()) {
+      const std::string& name = use.key();
+      auto entry = std::ranges::find(entries_, name, &KeyEntry::key);
+      if (entry == entries_.end())
+        entry = entries_.insert(end_of_new_keys(name, place), {.key = name, .meaning = declared.at(name).meaning});
+      place = entry - entries_.begin() + 1;
+      for (const Json& form : use.value()["forms"]) add_once(entry->forms, form);
+      const Json& section = root.resolved()[section_of(name)];
+      const std::string type = section.contains("type") ? section["type"].get<std::string>() : "";
+      if (!type.empty()) add_once(entry->types, type);
+      const std::string stated = declared.at(name).default_text;
+      add_once(types_by_default_[name][stated.empty() ? shown_default(use.value()) : stated], type);
+    }
   }
-  for (KeyEntry& entry : entries) {
-    if (entry.types.size() == type_counts[entry.key.substr(0, entry.key.find('.'))]) entry.types.clear();
+
+  /// The choices of a section's `type`.
+  std::vector<std::string> types_of(const std::string& section) const {
+    return std::ranges::find(entries_, section + ".type", &KeyEntry::key)->forms.front()["enum"];
   }
-}
+
+  std::vector<KeyEntry> finish() {
+    for (KeyEntry& entry : entries_) {
+      entry.fallback = describe_defaults(entry);
+      if (!entry.types.empty() && entry.types.size() == types_of(section_of(entry.key)).size()) entry.types.clear();
+    }
+    return std::move(entries_);
+  }
+
+ private:
+  /// A key that is required is named before it is read, and so perhaps before its section.
+  std::vector<KeyEntry>::iterator end_of_new_keys(const std::string& name, std::size_t place) {
+    const auto section = std::ranges::find(entries_, section_of(name), &KeyEntry::key);
+    if (section == entries_.end()) return entries_.end();
+    const bool follows_sibling = place > 0 && section_of(entries_[place - 1].key) == section_of(name);
+    return follows_sibling ? entries_.begin() + static_cast<std::ptrdiff_t>(place) : section + 1;
+  }
+
+  /// "0; 0.1 for `b`": the commonest, and then the exceptions.
+  std::string describe_defaults(const KeyEntry& entry) const {
+    const auto& types_by_default = types_by_default_.at(entry.key);
+    const auto commonest =
+        std::ranges::max_element(types_by_default, {}, [](const auto& each) { return each.second.size(); });
+    std::string text = commonest->first;
+    std::size_t types = commonest->second.size();
+    for (const auto& [fallback, its_types] : types_by_default) {
+      if (fallback == commonest->first) continue;
+      text += fmt::format("; {} for `{}`", fallback, fmt::join(its_types, "`, `"));
+      types += its_types.size();
+    }
+    if (types > std::max<std::size_t>(1, entry.types.size()))
+      fail("the default of {} depends on another section, so its Key must tell it", entry.key);
+    return text;
+  }
+
+  std::vector<KeyEntry> entries_;
+  std::map<std::string, std::map<std::string, std::vector<std::string>>> types_by_default_;  // By key.
+};
 
 }  // namespace
 
@@ -88,30 +110,15 @@ std::string KeyEntry::plain_meaning() const {
 }
 
 std::vector<KeyEntry> catalog_of_keys() {
-  std::vector<KeyEntry> entries = read_meanings();
-  std::map<std::string, std::vector<std::string>> defaults;
-  for (const Json& probe : probes()) {
-    Json uses = Json::object();
-    Section root(probe, "", {.uses = &uses});
-    read_definitions(root, {});
-    for (const auto& use : uses.items()) {
-      const std::string& key = use.key();
-      const auto entry = std::ranges::find(entries, key, &KeyEntry::key);
-      if (entry == entries.end()) fail("{} has no line in meanings.txt", key);
-      for (const Json& form : use.value()["forms"]) add_once(entry->forms, form);
-      add_once(defaults[key], shown_default(use.value()));
-      const Json& section = root.resolved()[key.substr(0, key.find('.'))];
-      if (section.contains("type")) add_once(entry->types, section["type"].get<std::string>());
+  Cataloguer cataloguer;
+  for (const Family& family : all_families()) cataloguer.read({text_setting("model.type", family.name)});
+  for (const std::string section : {"data", "optimizer", "schedule"}) {
+    for (const std::string& type : cataloguer.types_of(section)) {
+      for (const Family& family : all_families())
+        cataloguer.read({text_setting("model.type", family.name), text_setting(section + ".type", type)});
     }
   }
-  for (KeyEntry& entry : entries) {
-    if (entry.forms.empty()) fail("{} is in meanings.txt, and no probe reads it", entry.key);
-    if (!entry.fallback.empty()) continue;
-    if (defaults[entry.key].size() > 1) fail("the default of {} varies, so meanings.txt must tell it", entry.key);
-    entry.fallback = defaults[entry.key].front();
-  }
-  simplify_types(entries);
-  return entries;
+  return cataloguer.finish();
 }
 
 }  // namespace lockstep

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "config/document.h"
+#include "lockstep/keys/document.h"
 
 namespace lockstep {
 
@@ -21,7 +21,7 @@ struct KeyEntry {
   std::string plain_meaning() const;
 };
 
-/// Every key that the parser reads, in the order of meanings.txt. Fails if that file and the parser disagree.
+/// Every key, as the calls that read it declare it.
 std::vector<KeyEntry> catalog_of_keys();
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 
 #include "config/definitions.h"
 #include "lockstep/core/error.h"
+#include "lockstep/keys/paths.h"
 
 namespace lockstep {
 namespace {
@@ -18,30 +19,28 @@ bool states_oblong_images(const Json& document) {
   });
 }
 
-/// Fills in the keys of `model` that are not stated from the pretrained model's. The classes and the white level are
-/// the data's to tell.
+/// Fills in the keys of `model` that are not stated from the pretrained model's.
 void inherit_model(Json& document, const Path& default_output_dir, const DescribeModel& describe) {
   Json& model = document["model"];
   if (!model.is_object()) return;
-  const auto pretrained = Section(model, "model.", {.expand_paths = true}).path("pretrained");
+  const auto pretrained = Keys(model, "model.", {.expand_paths = true}).path({"pretrained", ""});
   if (!pretrained) return;
-  const auto output_dir = Section(document, "", {.expand_paths = true}).path("output_dir", default_output_dir);
-  Json inherited =
-      Json::parse(at_place("model.pretrained", [&] { return describe(*pretrained, output_dir); }))["model"];
-  for (const char* key : {"classes", "class_names", "freeze", "batch_norm", "embedding_file", "white_level"})
-    inherited.erase(key);
+  const auto output_dir = Keys(document, "", {.expand_paths = true}).path({"output_dir", ""}, default_output_dir);
+  const Config source =
+      at_place("model.pretrained", [&] { return Config::from_resolved(describe(*pretrained, output_dir)); });
+  Json inherited = Json::parse(source.resolved)["model"];
+  for (const auto& [name, key] : source.keys) {
+    if (name != "model." + key.name) continue;
+    if (key.inheritance == Inheritance::kNothing) inherited.erase(key.name);
+    if (key.inheritance != Inheritance::kValue || !model.contains(key.name)) continue;
+    if (strcasecmp(quote(model[key.name]).c_str(), quote(inherited[key.name]).c_str()) == 0) continue;
+    refuse("{} is {}, but {} has {}; leave it out", name, quote(model[key.name]), pretrained->string(),
+           quote(inherited[key.name]));
+  }
   if (states_oblong_images(document)) inherited.erase("resize");  // See Preprocessing::Resize::kAuto.
   // Shorter samples leave the model as it is.
   if (inherited.contains("context") && inherited["max_context"].is_null())
     inherited["max_context"] = inherited["context"];
-
-  // Any other difference shows in the tensors.
-  for (const char* key : {"type", "heads", "reversible"}) {
-    if (!model.contains(key) || !inherited.contains(key)) continue;
-    if (strcasecmp(quote(model[key]).c_str(), quote(inherited[key]).c_str()) == 0) continue;
-    refuse("model.{} is {}, but {} has {}; leave it out", key, quote(model[key]), pretrained->string(),
-           quote(inherited[key]));
-  }
   inherited.update(model, /*merge_objects=*/true);
   model = inherited;
 }
@@ -59,8 +58,10 @@ Config read_config(const std::string& text, const std::vector<Setting>& settings
   }
   if (describe && document.contains("model")) inherit_model(document, default_output_dir, describe);
 
-  Section root(document, "", {expand_paths, &places});
+  DeclaredKeys declared;
+  Keys root(document, "", {.expand_paths = expand_paths, .places = &places, .declared = &declared});
   Config config = read_definitions(root, default_output_dir);
+  config.keys = std::move(declared);
   try {
     config.resolved = root.resolved().dump(2) + "\n";
   } catch (const Json::type_error&) {
@@ -85,20 +86,36 @@ void find_changes(const std::string& key, const Json& before, const Json& after,
 
 }  // namespace
 
-const ClassifierConfig* classifier_of(const ModelConfig& model) {
-  if (const auto* resnet = std::get_if<ResNetConfig>(&model)) return &resnet->classifier;
-  if (const auto* vit = std::get_if<VitConfig>(&model)) return &vit->classifier;
-  return nullptr;
-}
-
-bool has_prompts(const ModelConfig& model) {
-  const auto* vit = std::get_if<VitConfig>(&model);
-  return vit != nullptr && vit->prompts;
-}
-
 std::optional<Path> embedding_file_of(const Config& config) {
-  const auto* model = std::get_if<LanguageModelConfig>(&config.model);
+  const auto* model = config.model->as<TextModel>();
   return model != nullptr ? model->embedding_file : std::nullopt;
+}
+
+DataConfig with_patterns_expanded(DataConfig data) {
+  const auto expand = [](std::vector<Path>& paths) {
+    for (const Path& path : std::exchange(paths, {}))
+      std::ranges::move(files_matching(path), std::back_inserter(paths));
+  };
+  std::visit(
+      [&]<class Source>(Source& source) {
+        if constexpr (std::is_same_v<Source, ParallelTextConfig>) {
+          for (PairFiles* files : {&source.train, &source.eval}) {
+            expand(files->sources);
+            expand(files->targets);
+            if (files->targets.empty() || files->targets.size() == files->sources.size()) continue;
+            refuse("`data` names {} sources and {} targets; they must be as many", files->sources.size(),
+                   files->targets.size());
+          }
+        } else if constexpr (std::is_base_of_v<TokenStreamConfig, Source>) {
+          std::ranges::for_each(source.train, expand);
+          expand(source.eval);
+        } else if constexpr (requires { source.train; }) {
+          expand(source.train);
+          expand(source.eval);
+        }
+      },
+      data);
+  return data;
 }
 
 const TokenStreamConfig* token_stream_of(const DataConfig& data) {
@@ -141,6 +158,11 @@ Setting section_setting(const Path& file, const std::string& key) {
 std::vector<ConfigChange> config_changes(const Config& before, const Config& after) {
   std::vector<ConfigChange> changes;
   find_changes("", Json::parse(before.resolved), Json::parse(after.resolved), changes);
+  for (ConfigChange& change : changes) {
+    const Key& key = (after.keys.contains(change.key) ? after : before).keys.at(change.key);
+    change.effect = key.effect.value();
+    change.is_free_after_training = key.is_free_after_training;
+  }
   return changes;
 }
 

@@ -1,13 +1,16 @@
 #pragma once
 
-#include "config/section.h"
+#include "lockstep/config/config.h"
+#include "lockstep/keys/keys.h"
 
 namespace lockstep {
 
-/// Reads every key of a config, with its range and default. Leaves `resolved` empty.
-Config read_definitions(Section& root, const Path& default_output_dir);
+/// Reads every key of a config, with its range and default. Leaves `resolved` and `keys` empty.
+Config read_definitions(Keys& root, const Path& default_output_dir);
 
-ModelConfig read_model(Section& in);
-DataConfig read_data(Section& in, const ModelConfig& model, bool pretrained);
+DataConfig read_data(Keys& in, const Config& config);
+
+/// For a message: the families of these kinds, as "a", "b" or "c".
+std::string families_of(const std::vector<ModelKind>& kinds);
 
 }  // namespace lockstep

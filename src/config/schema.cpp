@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "config/catalog.h"
-#include "config/forms.h"
+#include "lockstep/keys/forms.h"
 
 namespace lockstep {
 namespace {

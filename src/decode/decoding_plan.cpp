@@ -4,8 +4,6 @@
 #include <bit>
 
 #include "lockstep/compile/simplify.h"
-#include "lockstep/models/language_model.h"
-#include "lockstep/models/seq2seq.h"
 #include "lockstep/ops/decoding.h"
 #include "lockstep/optim/optimizer.h"
 
@@ -19,7 +17,7 @@ constexpr int64_t kLeastForLongPrefill = 40;
 
 enum class PassKind : std::uint8_t { kLongPrefill, kShortPrefill, kSource, kStep };
 
-DecodingPlan::Pass plan_pass(DecodingPlan& plan, const LanguageModelConfig& model, const Target& target, PassKind kind,
+DecodingPlan::Pass plan_pass(DecodingPlan& plan, const TextModel& model, const Target& target, PassKind kind,
                              int64_t rows, int64_t least_tokens = 1) {
   const DecodingOptions& options = plan.options;
   Builder builder{.states = plan.states, .precision = options.precision, .seed = options.seed};
@@ -36,13 +34,13 @@ DecodingPlan::Pass plan_pass(DecodingPlan& plan, const LanguageModelConfig& mode
   const Value tokens = per_row(kDecodedTokens);
   std::vector<Value> results;
   if (kind == PassKind::kSource) {
-    models::remember_source(scope, tokens, model, places(kSourcePlaces, options.source_capacity));
+    model.as<Translator>()->remember_source(scope, tokens, places(kSourcePlaces, options.source_capacity));
   } else {
     const nn::Decoding own = places(kOwnPlaces, options.capacity);
-    const models::Readout readout =
-        plan.translates()
-            ? models::continue_target(scope, tokens, model, own, places(kSourcePlaces, options.source_capacity))
-            : models::language_model(scope, tokens, model, own);
+    const nn::Readout readout = plan.translates()
+                                    ? model.as<Translator>()->continue_target(
+                                          scope, tokens, own, places(kSourcePlaces, options.source_capacity))
+                                    : model.as<TextDecoder>()->forward(scope, {tokens, own});
     if (kind == PassKind::kStep) results = {readout.logits(scope)};
   }
 
@@ -63,7 +61,7 @@ Graphs DecodingPlan::graphs() const {
   return all;
 }
 
-DecodingPlan plan_decoding(const LanguageModelConfig& model, const Target& target, const DecodingOptions& options) {
+DecodingPlan plan_decoding(const TextModel& model, const Target& target, const DecodingOptions& options) {
   DecodingPlan plan{.options = options, .vocabulary = model.vocabulary.value()};
   if (plan.translates()) {
     for (int64_t rows = 16, least = 1; least <= options.source_capacity; least = rows + 1, rows *= 2) {

@@ -9,28 +9,28 @@ namespace {
 
 void write_weights(const Path& folder, const Export& source, const ExportOptions& options) {
   struct Part {
-    std::string ours;
+    const State* ours;
     int64_t first;
   };
+  const HubForm form = form_to_export(*source.config.family);
   TensorTypes foreign;
   std::map<std::string, Part> parts;
-  for (const auto& [ours, type] : source.tensors) {
+  for (const State& ours : source.tensors) {
     int64_t first = 0;
-    for (const auto& [name, shape] : foreign_tensors(ours, type.shape, source.model, Naming::kTransformers)) {
+    for (const auto& [name, shape] : foreign_tensors(ours, form)) {
       foreign[name] = {options.dtype, shape};
-      parts[name] = {ours, first};
+      parts[name] = {&ours, first};
       first += shape.elements();
       // transformers warns of a batch norm that lacks its counter.
-      if (ours.ends_with("running_mean")) foreign[name.substr(0, name.rfind('.') + 1) + kCounter] = i64({});
+      if (ours.name.ends_with("running_mean")) foreign[name.substr(0, name.rfind('.') + 1) + kCounter] = i64({});
     }
   }
   write_shards(folder, foreign, options.shard_bytes, [&](const std::string& name) {
     const TensorType& type = foreign.at(name);
     if (name.ends_with(kCounter)) return std::vector<std::byte>(type.bytes());
     const auto& [ours, first] = parts.at(name);
-    const std::vector<float> values =
-        to_foreign_order(source.read(ours), ours, source.tensors.at(ours).shape, source.model);
-    return at_place(ours, [&, first = first] {
+    const std::vector<float> values = to_foreign_order(source.read(*ours), *ours, form);
+    return at_place(ours->name, [&, first = first] {
       return store_floats(std::span(values).subspan(first, type.shape.elements()), type.dtype);
     });
   });
@@ -39,13 +39,10 @@ void write_weights(const Path& folder, const Export& source, const ExportOptions
 /// All but the weights, by name.
 std::map<std::string, std::string> small_files(const Export& source, DType dtype) {
   std::map<std::string, std::string> files;
-  Json config;
-  if (const auto* language_model = std::get_if<LanguageModelConfig>(&source.model)) {
-    config = write_language_model_config(*language_model, source.tokenizer);
-    if (source.tokenizer != nullptr) files = source.tokenizer->files_for_transformers();
-  } else {
-    config = write_classifier_config(source.model);
-    files[kPreprocessorFile] = write_transformers_preprocessor(*classifier_of(source.model)).dump(2) + "\n";
+  Json config = export_config(source.config, source.tokenizer);
+  if (source.tokenizer != nullptr) files = source.tokenizer->files_for_transformers();
+  if (const auto* classifier = source.config.model->as<ImageClassifier>()) {
+    files[kPreprocessorFile] = write_transformers_preprocessor(*classifier).dump(2) + "\n";
   }
   config["torch_dtype"] = dtype == DType::kF32 ? "float32" : dtype == DType::kBF16 ? "bfloat16" : "float16";
   files[kConfigFile] = config.dump(2) + "\n";
@@ -55,15 +52,7 @@ std::map<std::string, std::string> small_files(const Export& source, DType dtype
 
 }  // namespace
 
-void require_exportable(const ModelConfig& model) {
-  const auto* text = std::get_if<LanguageModelConfig>(&model);
-  const bool known = text != nullptr ? text->family == LanguageModelConfig::Family::kGpt || text->is_llama()
-                                     : classifier_of(model) != nullptr && !has_prompts(model);
-  if (!known)
-    refuse(
-        "only resnet, vit without prompts, gpt and llama can be exported; a checkpoint's model.safetensors holds the "
-        "weights of any model");
-}
+void require_exportable(const Config& config) { export_config(config, nullptr); }
 
 void export_model(const Path& folder, const Export& source, const ExportOptions& options) {
   namespace fs = std::filesystem;

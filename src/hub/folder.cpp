@@ -10,7 +10,6 @@
 namespace lockstep::hub {
 namespace {
 
-constexpr const char* kHead = "lm_head.weight";
 constexpr const char* kProcessorFile = "processor_config.json";
 
 /// The model's values go through the checks of any config.
@@ -22,16 +21,16 @@ Config config_of(const Json& model) {
   return Config::from_resolved(config.dump());
 }
 
-Config read_config_and_naming(const Path& folder, Naming& naming) {
+Config read_config_and_form(const Path& folder, std::shared_ptr<const HubForm>& form) {
   Json model;
-  Config config = with_json(folder / kConfigFile, [&](const Json& description) {
-    naming = description.contains("architecture") ? Naming::kTimm : Naming::kTransformers;
-    model = naming == Naming::kTimm ? read_timm_config(description) : read_transformers_config(description);
-    return config_of(model);
+  Config config = with_json(folder / kConfigFile, [&](Json description) {
+    Imported imported = import_config(std::move(description));
+    form = std::make_shared<const HubForm>(std::move(imported.form));
+    return config_of(model = std::move(imported.model));
   });
-  if (naming == Naming::kTimm || classifier_of(config.model) == nullptr) return config;
+  if (form->library == HubForm::Library::kTimm || config.family->kind != ModelKind::kImageClassifier) return config;
   const auto with_preprocessor = [&](const Json& settings) {
-    read_transformers_preprocessor(settings, model);
+    read_transformers_preprocessor(settings, form->usual_processor, model);
     return config_of(model);
   };
   if (is_present(folder / kProcessorFile)) {  // transformers looks here first.
@@ -45,29 +44,30 @@ Config read_config_and_naming(const Path& folder, Naming& naming) {
   return at_place((folder / kConfigFile).string(), [&] { return with_preprocessor(Json::object()); });
 }
 
+bool is_tied(const Config& config) { return Json::parse(config.resolved)["model"].value("tie_embeddings", false); }
+
 /// Whether a tensor that ours has no place for has no part in the logits either.
-bool is_idle(const std::string& name, const ModelConfig& model) {
-  const auto* text = std::get_if<LanguageModelConfig>(&model);
-  if (text == nullptr) return name.ends_with(kCounter) || name.find("pooler.") != std::string::npos;
-  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name.ends_with(".inv_freq") ||
-         (text->tie_embeddings && name == kHead);
+bool is_idle(const std::string& name, const HubForm& form, const Config& config) {
+  const auto is_in_name = [&](const std::string& part) { return name.find(part) != std::string::npos; };
+  return name.ends_with(kCounter) || std::ranges::any_of(form.unused_tensors, is_in_name) ||
+         (name == foreign_name(nn::kOutputTable, form) && is_tied(config));
 }
 
 /// A model that was saved without its head lacks the first part of each name, and a tied table may be stored as the
 /// head.
-std::string name_in(const TensorTypes& tensors, const std::string& name) {
+std::string name_in(const TensorTypes& tensors, const std::string& name, const HubForm& form) {
   std::string bare = name.substr(name.find('.') + 1);
   if (tensors.contains(name)) return name;
   if (tensors.contains(bare)) return bare;
-  return (bare == "wte.weight" || bare == "embed_tokens.weight") && tensors.contains(kHead) ? kHead : name;
+  const std::string head = foreign_name(nn::kOutputTable, form);
+  return name == foreign_name(nn::kTokenTable, form) && tensors.contains(head) ? head : name;
 }
 
 /// transformers does not tie two tables that are both stored, and differ.
-bool has_own_head(const Shards& weights, const LanguageModelConfig& model) {
-  const std::string table =
-      name_in(weights.tensors(), model.is_llama() ? "model.embed_tokens.weight" : "transformer.wte.weight");
-  return weights.tensors().contains(kHead) && table != kHead &&
-         weights.read_floats(table) != weights.read_floats(kHead);
+bool has_own_head(const Shards& weights, const HubForm& form) {
+  const std::string head = foreign_name(nn::kOutputTable, form);
+  const std::string table = name_in(weights.tensors(), foreign_name(nn::kTokenTable, form), form);
+  return weights.tensors().contains(head) && table != head && weights.read_floats(table) != weights.read_floats(head);
 }
 
 }  // namespace
@@ -86,14 +86,13 @@ bool has_weights(const Path& folder) {
 }
 
 Config read_config(const Path& folder) {
-  Naming naming{};
-  return read_config_and_naming(folder, naming);
+  std::shared_ptr<const HubForm> form;
+  return read_config_and_form(folder, form);
 }
 
 ModelFolder::ModelFolder(const Path& folder)
-    : config_(read_config_and_naming(folder, naming_)), weights_(std::make_shared<const Shards>(folder)) {
-  const auto* text = std::get_if<LanguageModelConfig>(&config_.model);
-  if (text != nullptr && text->tie_embeddings && has_own_head(*weights_, *text)) {
+    : config_(read_config_and_form(folder, form_)), weights_(std::make_shared<const Shards>(folder)) {
+  if (is_tied(config_) && has_own_head(*weights_, *form_)) {
     config_ = Config::from_resolved(config_.resolved, {{"model.tie_embeddings", "false"}});
   }
 }
@@ -104,12 +103,13 @@ std::vector<float> ModelFolder::read_floats(const std::string& name_in_file) con
   return weights_->read_floats(name_in_file);
 }
 
-std::map<std::string, std::string> ModelFolder::differences(const TensorTypes& wanted) const {
+std::map<std::string, std::string> ModelFolder::differences(const std::vector<State>& wanted) const {
   std::map<std::string, std::string> found;
   TensorTypes unused = tensors();
-  for (const auto& [ours, type] : wanted) {
-    for (const ForeignTensor& part : foreign_tensors(ours, type.shape, config_.model, naming_)) {
-      const std::string name = name_in(tensors(), part.name);
+  for (const State& state : wanted) {
+    const std::string& ours = state.name;
+    for (const ForeignTensor& part : foreign_tensors(state, *form_)) {
+      const std::string name = name_in(tensors(), part.name, *form_);
       const auto saved = unused.extract(name);
       if (saved && saved.mapped().shape == part.shape) continue;
       found[ours] = fmt::format("{} is {} there, and {} needs {}", name,
@@ -117,19 +117,19 @@ std::map<std::string, std::string> ModelFolder::differences(const TensorTypes& w
     }
   }
   for (const auto& [name, type] : unused) {
-    if (!is_idle(name, config_.model)) found[name] = fmt::format("{} is there, and has no place here", name);
+    if (!is_idle(name, *form_, config_)) found[name] = fmt::format("{} is there, and has no place here", name);
   }
   return found;
 }
 
-std::vector<float> ModelFolder::read(const std::string& name, const Shape& shape) const {
+std::vector<float> ModelFolder::read(const State& wanted) const {
   std::vector<float> joined;
-  for (const ForeignTensor& part : foreign_tensors(name, shape, config_.model, naming_)) {
-    std::vector<float> values = weights_->read_floats(name_in(tensors(), part.name));
+  for (const ForeignTensor& part : foreign_tensors(wanted, *form_)) {
+    std::vector<float> values = weights_->read_floats(name_in(tensors(), part.name, *form_));
     values.insert(values.begin(), joined.begin(), joined.end());
     joined = std::move(values);
   }
-  return from_foreign_order(std::move(joined), name, shape, config_.model);
+  return from_foreign_order(std::move(joined), wanted, *form_);
 }
 
 }  // namespace lockstep::hub

@@ -10,6 +10,8 @@ namespace {
 constexpr const char* kGenerationFile = "generation_config.json";
 /// The keys of config.json that are kept.
 constexpr const char* kKeptKeysFile = "inherited.json";
+/// Within that file: the HubForm's kept keys.
+constexpr const char* kOriginalForm = "form";
 
 constexpr std::array kTokenKeys{"bos_token_id", "eos_token_id", "pad_token_id"};
 constexpr std::array kDropoutKeys{"embd_pdrop",        "resid_pdrop",         "attn_pdrop",
@@ -27,22 +29,6 @@ DType commonest_type(const TensorTypes& tensors) {
   return std::ranges::max_element(elements, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
-/// A Mistral is computed as a Llama whose context ends with the window. These keys make it a Mistral again.
-Json mistral_keys(const Json& config) {
-  return {{"architectures", {"MistralForCausalLM"}},
-          {"model_type", "mistral"},
-          {"sliding_window", config.value("sliding_window", Json(4096))},
-          {"max_position_embeddings", value_of(config, "max_position_embeddings", 2048)}};
-}
-
-/// Not if training has gone beyond the window, with attention over all of it.
-void restore_mistral(Json keys, Json& config) {
-  const Json& context = config.at("max_position_embeddings");
-  if (!keys["sliding_window"].is_null() && context > keys["sliding_window"]) return;
-  if (context != keys["sliding_window"]) keys.erase("max_position_embeddings");
-  config.update(keys);
-}
-
 }  // namespace
 
 Heritage::Heritage(const Path& folder, const TensorTypes& tensors) {
@@ -52,7 +38,9 @@ Heritage::Heritage(const Path& folder, const TensorTypes& tensors) {
       if (std::ranges::count(kTokenKeys, item.key()) + std::ranges::count(kDropoutKeys, item.key()) > 0)
         kept[item.key()] = item.value();
     }
-    if (value_of(config, "model_type", "") == "mistral") kept["mistral"] = mistral_keys(config);
+    for (const char* key : form_of(config).kept_keys) {
+      if (config.contains(key)) kept[kOriginalForm][key] = config[key];
+    }
     return kept.dump(2) + "\n";
   });
   if (!is_present(folder / kGenerationFile)) return;
@@ -101,7 +89,7 @@ void Heritage::restore(Files& exported) const {
   for (const char* key : kDropoutKeys) {
     if (kept.contains(key) && value_of(config, key, {}) == 0) config[key] = kept[key];
   }
-  if (kept.contains("mistral")) restore_mistral(kept["mistral"], config);
+  if (kept.contains(kOriginalForm)) form_of(kept[kOriginalForm]).restore(kept[kOriginalForm], config);
   exported[kConfigFile] = config.dump(2) + "\n";
   if (files_.contains(kGenerationFile)) exported[kGenerationFile] = files_.at(kGenerationFile);
 }

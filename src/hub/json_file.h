@@ -2,10 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "lockstep/config/config.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/path.h"
 #include "lockstep/formats/file.h"
 #include "lockstep/formats/json_limits.h"
+#include "lockstep/model/hub_form.h"
 
 namespace lockstep::hub {
 
@@ -24,18 +25,6 @@ auto with_json(const Path& file, const Use& use) {
              without_library_code(error.what()));
     }
   });
-}
-
-/// As in Python, null stands for the default too.
-inline Json value_of(const Json& object, const char* key, const Json& fallback) {
-  return object.contains(key) && !object[key].is_null() ? object[key] : fallback;
-}
-
-/// For a key that may only have its default.
-inline void require(const Json& object, const char* key, const Json& supported) {
-  if (const Json given = value_of(object, key, supported); given != supported) {
-    refuse("{} is {:.100}, and only {} is supported", key, given.dump(), supported.dump());
-  }
 }
 
 }  // namespace lockstep::hub

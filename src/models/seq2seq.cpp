@@ -1,33 +1,69 @@
-#include "lockstep/models/seq2seq.h"
+// The encoder-decoder Transformer (Vaswani et al. 2017), with a norm before each branch, learned positions, and one
+// token table for both languages and the head.
 
-#include "lockstep/ops/embedding.h"
+#include "lockstep/model/family.h"
 #include "lockstep/ops/tokens.h"
-#include "models/parts.h"
-#include "models/sublayers.h"
 
-namespace lockstep::models {
+namespace lockstep::models::seq2seq {
 namespace {
 
-class Seq2Seq {
+class Seq2Seq final : public Translator {
  public:
-  Seq2Seq(const Scope& scope, const LanguageModelConfig& config)
-      : config_(config),
-        scope_(scope),
-        table_(token_table(scope / "embedding" / "tokens", Role::kEmbedding, config.vocabulary.value(), config.width)),
-        encoding_(config, 2 * config.layers),
-        decoding_(config, 3 * config.layers) {}
+  explicit Seq2Seq(Keys& keys)
+      : Translator(keys),
+        size_(read_transformer_size(keys, {.dropout = 0.1})),
+        options_(read_sublayers(keys, size_, max_context, {.attention = {"full"}})),
+        tied_(read_tying(keys)) {}
 
-  Value count(Value tokens) const { return (scope_ / "embedding").emit(ops::CountTokens{}, tokens); }
-  Value in_order(Value tokens) const { return (scope_ / "embedding").emit(ops::Iota{tokens.shape()}); }
-  Scope cross_attention(int64_t layer) const { return block_of(scope_ / "decoder", layer) / "cross_attention"; }
+  int64_t width() const override { return size_.width; }
+
+  nn::Readout forward(const Scope& scope, Value source, Value target) const override {
+    const Value lengths = count(scope, source);
+    const Value encoded = encode(scope, {source}, lengths);
+    return decode(scope, {target}, {.causal = true, .lengths = count(scope, target)},
+                  [&](const Scope& attention, Value queries) {
+                    const auto [keys, values] = keys_and_values(attention, encoded);
+                    return nn::attend(attention, queries, keys, values, {.heads = size_.heads, .lengths = lengths});
+                  });
+  }
+
+  void remember_source(const Scope& scope, Value source, const nn::Decoding& cache) const override {
+    const Value encoded = encode(scope, {source, cache}, count(scope, source));
+    for (int64_t layer = 0; layer < size_.layers; ++layer) {
+      const auto [keys, values] = keys_and_values(cross_attention(scope, layer), encoded);
+      nn::remember(cross_attention(scope, layer), keys, values, size_.heads, cache);
+    }
+  }
+
+  nn::Readout continue_target(const Scope& scope, Value ids, const nn::Decoding& target,
+                              const nn::Decoding& source) const override {
+    return decode(
+        scope, {ids, target}, {.causal = true, .decoding = target},
+        [&](const Scope& attention, Value queries) { return nn::recall(attention, queries, size_.heads, source); });
+  }
+
+ private:
+  static Value count(const Scope& model, Value ids) { return (model / "embedding").emit(ops::CountTokens{}, ids); }
+  static Scope cross_attention(const Scope& model, int64_t layer) {
+    return nn::block_of(model / "decoder", layer) / "cross_attention";
+  }
+
+  Value table(const Scope& model) const { return nn::token_table(model, vocabulary.value(), size_.width); }
+
+  nn::ResidualStream embed(const Scope& model, const Scope& side, const nn::Tokens& tokens) const {
+    const Scope scope = side / "embedding";
+    const Value positions = tokens.positions(model / "embedding");
+    return encoding_.begin(
+        scope, nn::add_positions(scope, nn::embed(scope, tokens.ids, table(model)), positions, max_context));
+  }
 
   /// -> [N, S, C]
-  Value encode(Value source, Value places, Value lengths) const {
-    const Scope scope = scope_ / "encoder";
-    nn::ResidualStream stream = embed(scope / "embedding", source, places);
-    for (int64_t layer = 0; layer < config_.layers; ++layer) {
-      encoding_.self_attention(block_of(scope, layer), stream, layer, {.lengths = lengths});
-      encoding_.feed_forward(block_of(scope, layer), stream);
+  Value encode(const Scope& model, const nn::Tokens& source, Value lengths) const {
+    const Scope scope = model / "encoder";
+    nn::ResidualStream stream = embed(model, scope, source);
+    for (int64_t layer = 0; layer < size_.layers; ++layer) {
+      encoding_.self_attention(nn::block_of(scope, layer), stream, layer, {.lengths = lengths});
+      encoding_.feed_forward(nn::block_of(scope, layer), stream);
     }
     return encoding_.norm(scope / "final_norm", stream.sum(scope / "final_norm"));
   }
@@ -39,62 +75,28 @@ class Seq2Seq {
   }
 
   /// attend_to_source(scope, queries) does each layer's cross-attention.
-  Readout decode(Value target, Value places, const nn::Reach& reach,
-                 const std::function<Value(const Scope&, Value)>& attend_to_source) const {
-    const Scope scope = scope_ / "decoder";
-    nn::ResidualStream stream = embed(scope / "embedding", target, places);
-    for (int64_t layer = 0; layer < config_.layers; ++layer) {
-      decoding_.self_attention(block_of(scope, layer), stream, layer, reach);
-      decoding_.attention(cross_attention(layer), stream, std::bind_front(attend_to_source, cross_attention(layer)));
-      decoding_.feed_forward(block_of(scope, layer), stream);
+  nn::Readout decode(const Scope& model, const nn::Tokens& target, const nn::Reach& reach,
+                     const nn::ResidualStream::Branch& attend_to_source) const {
+    const Scope scope = model / "decoder";
+    nn::ResidualStream stream = embed(model, scope, target);
+    for (int64_t layer = 0; layer < size_.layers; ++layer) {
+      decoding_.self_attention(nn::block_of(scope, layer), stream, layer, reach);
+      decoding_.attention(cross_attention(model, layer), stream, attend_to_source);
+      decoding_.feed_forward(nn::block_of(scope, layer), stream);
     }
     const Value x = decoding_.norm(scope / "final_norm", stream.sum(scope / "final_norm"));
-    return {x, config_.tie_embeddings
-                   ? table_
-                   : token_table(scope_ / "head" / "weight", Role::kWeight, *config_.vocabulary, config_.width)};
+    return {x, tied_ ? table(model) : nn::output_table(model, vocabulary.value(), size_.width)};
   }
 
- private:
-  nn::ResidualStream embed(const Scope& scope, Value tokens, Value places) const {
-    return encoding_.begin(
-        scope, add_positions(scope, scope.emit(ops::Embedding{}, tokens, table_), places, config_.max_context));
-  }
-
-  const LanguageModelConfig& config_;
-  Scope scope_;
-  Value table_;
-  Sublayers encoding_;
-  Sublayers decoding_;
+  nn::TransformerSize size_;
+  nn::SublayerOptions options_;
+  bool tied_;
+  nn::Sublayers encoding_{size_, options_, 2 * size_.layers};
+  nn::Sublayers decoding_{size_, options_, 3 * size_.layers};
 };
 
 }  // namespace
 
-Readout seq2seq(const Scope& scope, Value source, Value target, const LanguageModelConfig& config) {
-  const Seq2Seq model(scope, config);
-  const Value lengths = model.count(source);
-  const Value encoded = model.encode(source, model.in_order(source), lengths);
-  const nn::Reach reach{.causal = true, .lengths = model.count(target)};
-  return model.decode(target, model.in_order(target), reach, [&](const Scope& attention, Value queries) {
-    const auto [keys, values] = model.keys_and_values(attention, encoded);
-    return nn::attend(attention, queries, keys, values, {.heads = config.heads, .lengths = lengths});
-  });
-}
+Family family() { return Family::of<Seq2Seq>("seq2seq"); }
 
-void remember_source(const Scope& scope, Value source, const LanguageModelConfig& config, const nn::Decoding& places) {
-  const Seq2Seq model(scope, config);
-  const Value encoded = model.encode(source, places.places, model.count(source));
-  for (int64_t layer = 0; layer < config.layers; ++layer) {
-    const auto [keys, values] = model.keys_and_values(model.cross_attention(layer), encoded);
-    nn::remember(model.cross_attention(layer), keys, values, config.heads, places);
-  }
-}
-
-Readout continue_target(const Scope& scope, Value tokens, const LanguageModelConfig& config, const nn::Decoding& target,
-                        const nn::Decoding& source) {
-  return Seq2Seq(scope, config)
-      .decode(tokens, target.places, {.causal = true, .decoding = target}, [&](const Scope& attention, Value queries) {
-        return nn::recall(attention, queries, config.heads, source);
-      });
-}
-
-}  // namespace lockstep::models
+}  // namespace lockstep::models::seq2seq

@@ -43,8 +43,8 @@ Value hash(const Scope& scope, Value x, int64_t heads, const Hashing& hashing) {
 }  // namespace
 
 Value attend(const Scope& scope, Value qkv, const Attention& options) {
-  const auto heads = static_cast<int>(options.heads);
-  const auto kv_heads = static_cast<int>(options.kv_heads);
+  const auto heads = static_cast<int>(options.heads.queries);
+  const auto kv_heads = static_cast<int>(options.heads.keys);
   if (options.angles) {
     qkv = scope.emit(ops::Rotary{{heads, kv_heads, options.decoding ? 1 : heads / kv_heads}}, qkv, options.angles);
   }

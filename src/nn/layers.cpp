@@ -44,9 +44,11 @@ Value normalize_images(const Scope& scope, Value images, std::span<const double>
 }
 
 Value linear(const Scope& scope, Value x, const Linear& options) {
-  const Value weight = parameter(scope / "weight", {Role::kWeight, {options.outputs, x.shape().back()}, options.init});
-  const Value bias =
-      options.bias ? parameter(scope / "bias", {Role::kBias, {options.outputs}, Init::zeros()}) : Value{};
+  const auto declare = [&](const char* name, Role role, const Shape& shape, Init init) {
+    return parameter(scope / name, {.role = role, .shape = shape, .init = init, .traits = options.traits});
+  };
+  const Value weight = declare("weight", Role::kWeight, {options.outputs, x.shape().back()}, options.init);
+  const Value bias = options.bias ? declare("bias", Role::kBias, {options.outputs}, Init::zeros()) : Value{};
   return scope.emit(ops::Linear{}, x, weight, bias);
 }
 

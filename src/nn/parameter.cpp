@@ -11,7 +11,8 @@ Value parameter(const Scope& scope, const Parameter& parameter) {
                                                 .logical_shape = parameter.shape,
                                                 .init = parameter.init,
                                                 .role = parameter.role,
-                                                .trainable = !builder.is_frozen(scope.path())});
+                                                .trainable = !builder.is_frozen(scope.path()),
+                                                .traits = parameter.traits});
   for (const ParameterUse& use : builder.parameters) {
     if (use.master == &master) return use.value;
   }

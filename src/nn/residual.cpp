@@ -28,7 +28,7 @@ void ResidualStream::add(const Scope& scope, const Branch& branch, int64_t chunk
 
   for (int64_t first = 0; first < tokens; first += chunk) {
     scope.segment(kind, [&] {
-      Value y = branch(tokens_of(scope, read_, first, std::min(chunk, tokens - first), scope.precision()));
+      Value y = branch(scope, tokens_of(scope, read_, first, std::min(chunk, tokens - first), scope.precision()));
       y = dropout(scope / "dropout", y, options_.dropout, first);
       written_ = kind == kRecomputable ? scope.emit(ops::Add{}, written_, y)
                                        : scope.emit(ops::Slice{-first, tokens, written_.dtype()}, y, written_);

@@ -80,10 +80,14 @@ Record summarize_tasks(std::span<const EvaluationSums> tasks, History& history) 
                 {"average_accuracy", average}};
   if (std::ranges::none_of(history, &std::vector<double>::empty)) record.add("forgetting", forgetting);
   record.add("accuracy_matrix", Record::list(history));
-  if (all.means(kPromptUsage).empty()) return record;
-  History usage;
-  for (const EvaluationSums& task : tasks) usage.push_back(task.means(kPromptUsage));
-  return record.add(kPromptUsage, Record::list(usage));
+  // Those that the model's layers add are given for each task.
+  for (const auto& metric : all.metrics) {
+    if (metric.first == "loss" || metric.first == "accuracy") continue;
+    History by_task;
+    for (const EvaluationSums& task : tasks) by_task.push_back(task.means(metric.first));
+    record.add(metric.first, Record::list(by_task));
+  }
+  return record;
 }
 
 }  // namespace

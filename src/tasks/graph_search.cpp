@@ -1,7 +1,6 @@
 #include "tasks/graph_search.h"
 
 #include "lockstep/data/search_graphs.h"
-#include "lockstep/models/graph_transformer.h"
 #include "lockstep/ops/choosing.h"
 #include "lockstep/ops/layout.h"
 #include "lockstep/ops/views.h"
@@ -9,7 +8,7 @@
 
 namespace lockstep {
 
-ObjectiveFunction graph_search(const GraphTransformerConfig& model, const SearchGraphsConfig& data) {
+ObjectiveFunction graph_search(const std::shared_ptr<const GraphSearcher>& model, const SearchGraphsConfig& data) {
   return [model, levels = data.levels](const Scope& scope, Value inputs, Value labels) {
     const Scope input = scope / "input";
     const Shape shape = inputs.shape();
@@ -19,15 +18,15 @@ ObjectiveFunction graph_search(const GraphTransformerConfig& model, const Search
       return input.emit(ops::Reshape{shape.with_back(count)}, input.emit(ops::Slice{first, count, dtype}, rows));
     };
     const auto true_hints = [&](int64_t level) {
-      return models::Hints{part(columns.reached(level), 2), part(columns.parent(level), columns.nodes)};
+      return GraphSearcher::Hints{part(columns.reached(level), 2), part(columns.parent(level), columns.nodes)};
     };
-    const models::Graphs graphs{part(0, SearchColumns::kFeatures, scope.precision()),
-                                part(SearchColumns::kEdges, columns.nodes)};
+    const GraphSearcher::Graph graphs{part(0, SearchColumns::kFeatures, scope.precision()),
+                                      part(SearchColumns::kEdges, columns.nodes)};
 
     Objective objective;
-    models::Hints hints = true_hints(0);
-    for (int64_t step = 1; step <= (scope.training() ? levels : model.steps); ++step) {
-      const models::Hints predicted = models::graph_transformer_step(scope, graphs, hints, model);
+    GraphSearcher::Hints hints = true_hints(0);
+    for (int64_t step = 1; step <= (scope.training() ? levels : model->evaluation_steps); ++step) {
+      const GraphSearcher::Hints predicted = model->step(scope, graphs, hints);
       hints = scope.training() ? true_hints(step) : predicted;
       if (!scope.training()) continue;
       add_cross_entropy(objective, scope, {2}, predicted.reached, input.emit(ops::ArgMax{}, hints.reached));

@@ -38,10 +38,10 @@ Setting enough_tokens(std::optional<int64_t> stated, const Data& data, bool fine
 
 /// The keys of `model` that the data tells.
 std::vector<Setting> complete_model(const Config& config, const Data& data) {
-  const ModelConfig& model = config.model;
-  if (const auto* text = std::get_if<LanguageModelConfig>(&model))
+  const Model* model = config.model.get();
+  if (const auto* text = model->as<TextModel>())
     return {enough_tokens(text->vocabulary, data, config.pretrained.has_value())};
-  const ClassifierConfig* stated = classifier_of(model);
+  const auto* stated = model->as<ImageClassifier>();
   if (stated == nullptr) return {};
   const Shape& image = data.layout.input.shape;
   const std::vector<std::string>& names = stated->class_names.empty() ? data.class_names : stated->class_names;
@@ -86,7 +86,8 @@ Task make_task(const Config& config, int64_t memory_limit, DataIndex index, int 
   task.config = Config::from_resolved(config.resolved, settings);
 
   task.summarize = std::bind_front(summarize_plainly, task.data.tokens_per_sample > 0, task.data.eval_text_bytes);
-  if (config.continual) split_by_class(task, *config.continual, classifier_of(task.config.model)->classes.value());
+  if (config.continual)
+    split_by_class(task, *config.continual, task.config.model->as<ImageClassifier>()->classes.value());
   std::vector<int64_t> samples;
   for (int64_t phase = 0; phase == 0 || phase < std::ssize(task.phases); ++phase)
     samples.push_back(task.train_data(phase).size());

@@ -6,6 +6,7 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
+#include "lockstep/core/path.h"
 #include "lockstep/core/units.h"
 #include "lockstep/formats/file.h"
 #include "lockstep/text/corpus.h"
@@ -13,8 +14,6 @@
 
 namespace lockstep {
 namespace {
-
-using Path = std::filesystem::path;
 
 void list_folder(const Path& folder, std::vector<Path>& files) {
   namespace fs = std::filesystem;

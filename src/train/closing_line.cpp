@@ -12,7 +12,7 @@ std::string next_command(const Config& config, const Path& folder, bool complete
   if (tokenizer_choice_of(config.data) != nullptr && !std::holds_alternative<TokenFilesConfig>(config.data)) {
     return fmt::format("generate {} --prompt TEXT", shell_word(folder));
   }
-  if (classifier_of(config.model) != nullptr) return fmt::format("predict {} IMAGE", shell_word(folder));
+  if (config.model->as<ImageClassifier>() != nullptr) return fmt::format("predict {} IMAGE", shell_word(folder));
   return "inspect " + shell_word(folder);
 }
 

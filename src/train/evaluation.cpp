@@ -17,7 +17,7 @@ std::optional<double> measure_bleu(const Machine& machine, const Task& task, Rep
   const DecodingPlan& plan = replica.plan().decoding.value();
   const std::vector<Reference>& references = task.data.references;
   const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(task.tokenizer);
-  const int64_t context = std::get<LanguageModelConfig>(task.config.model).max_context;
+  const int64_t context = task.config.model->as<TextModel>()->max_context;
 
   std::optional<Decoder> decoder;
   cluster.together([&] {

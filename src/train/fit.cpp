@@ -31,7 +31,7 @@ JobPlan plan_largest(const Task& task, const Target& target, PlanOptions options
 /// The chunks of the loss to try, the fastest first. The first follows from the shapes alone, and is large enough that
 /// adding up the head's gradient after each chunk costs little.
 std::vector<int64_t> loss_chunks(const Task& task, const Target& target) {
-  const auto* model = std::get_if<LanguageModelConfig>(&task.config.model);
+  const auto* model = task.config.model->as<TextModel>();
   if (model == nullptr) return {0};
   const TrainConfig& train = task.config.train;
   if (train.loss_chunk) return {*train.loss_chunk};

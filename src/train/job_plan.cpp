@@ -49,14 +49,12 @@ Value output_of(const Graph& graph, const std::string& layer) {
 constexpr int64_t kLeastAutomaticNormGroup = 32;
 
 NormGroup choose_norm_group(const Config& config, const PlanOptions& options) {
-  using enum ResNetConfig::BatchNorm;
-  const auto* resnet = std::get_if<ResNetConfig>(&config.model);
-  if (resnet == nullptr || options.purpose != Purpose::kTraining) return {};
+  using enum BatchNormMode;
+  if (options.purpose != Purpose::kTraining) return {};
+  const BatchNormMode mode = config.model->batch_norm();
   const bool is_small = !config.train.micro_batch_size && options.micro_batch_size < kLeastAutomaticNormGroup;
-  if (resnet->batch_norm == kSynchronized || (resnet->batch_norm == kAuto && is_small)) {
-    return {.ranks = options.ranks, .rank = options.rank};
-  }
-  return {.frozen = resnet->batch_norm == kFrozen};
+  if (mode == kSynchronized || (mode == kAuto && is_small)) return {.ranks = options.ranks, .rank = options.rank};
+  return {.frozen = mode == kFrozen};
 }
 
 class JobPlanner {
@@ -128,7 +126,7 @@ class JobPlanner {
   }
 
   void plan_translation() {
-    const auto& model = std::get<LanguageModelConfig>(task_.config.model);
+    const auto& model = *task_.config.model->as<TextModel>();
     const int64_t longest = task_.data.layout.labels.elements();
     plan_.decoding = plan_decoding(model, target_,
                                    {8 * kTranslationSearch.beams, longest_translation(longest, model.max_context),
@@ -165,7 +163,10 @@ class JobPlanner {
     const Value inputs =
         transfer(nn::kBatchInputs, sample.input.dtype, [](const SampleLayout& of) { return of.input.shape; });
     const Value labels = transfer(nn::kBatchLabels, DType::kI32, [](const SampleLayout& of) { return of.labels; });
-    return task_.objective(scope, inputs, labels);
+    Objective objective = task_.objective(scope, inputs, labels);
+    if (builder.training) objective.loss.insert(objective.loss.end(), builder.losses.begin(), builder.losses.end());
+    for (const LayerMetric& metric : builder.metrics) objective.metrics.push_back({metric.name, {metric.sum}});
+    return objective;
   }
 
   void record_layers(const Graph& graph) {

@@ -87,7 +87,7 @@ Ladder sharding(int ranks, int most_ranks) {
 
 Ladder shorter_contexts(const Config& config) {
   constexpr int64_t kShortest = 128;
-  const auto* model = std::get_if<LanguageModelConfig>(&config.model);
+  const auto* model = config.model->as<TextModel>();
   Ladder ladder;
   for (int64_t tokens = model != nullptr && !model->translates() ? model->context / 2 : 0; tokens >= kShortest;
        tokens /= 2) {

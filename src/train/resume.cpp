@@ -15,13 +15,12 @@ namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
-using Kind = Change::Kind;
 
-/// The texts of the changes that are of this kind or graver.
-std::string list_from(Kind least, const std::vector<Change>& changes) {
+/// The texts of the changes that are of this effect or a graver one.
+std::string list_from(Effect least, const std::vector<Change>& changes) {
   std::vector<std::string> texts;
   for (const Change& change : changes) {
-    if (change.kind >= least) texts.push_back(change.text);
+    if (change.effect >= least) texts.push_back(change.text);
   }
   return fmt::format("{}", fmt::join(texts, "; "));
 }
@@ -62,7 +61,7 @@ void refuse_changes_without_effect(std::vector<Change> changes, const StartingPo
       return !sets_the_length(change) && !change.key.starts_with("schedule") && !change.key.starts_with("optimizer");
     });
   }
-  const std::string texts = list_from(Kind::kCourse, changes);
+  const std::string texts = list_from(Effect::kCourse, changes);
   if (texts.empty()) return;
   refuse(
       "{}, but the run in {} is already at step {}, and has no step left for that to act on. Choose another folder "
@@ -91,7 +90,7 @@ void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, 
     if (said_so || manifest.step >= total_steps) {
       refuse_changes_without_effect(changes, start, task, /*may_owe_evaluation=*/!said_so);
     }
-    if (const std::string texts = list_from(Kind::kExperiment, changes);
+    if (const std::string texts = list_from(Effect::kExperiment, changes);
         !texts.empty() && policy == ResumePolicy::kIfUnchanged) {
       refuse("the job differs from that of {}: {}. Pass --resume to go on with the change, or --fresh to start anew",
              folder, texts);
@@ -104,7 +103,7 @@ void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, 
     log::info_line(change.text);
     start.has_other_rates |=
         sets_the_length(change) || change.key.starts_with("schedule") || change.key == "optimizer.learning_rate";
-    start.has_other_losses |= change.kind == Kind::kData || change.key == "train.label_smoothing";
+    start.has_other_losses |= change.effect == Effect::kData || change.key == "train.label_smoothing";
   }
 }
 

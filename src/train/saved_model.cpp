@@ -35,24 +35,39 @@ void refuse_any(const Differences& differences, const Path& folder, const char* 
          fmt::join(named, "; "), remedy);
 }
 
-bool is_token_table(const std::string& name) { return name == "embedding.tokens" || name == "head.weight"; }
-
-/// The tensors as a language model of the `saved` vocabulary has them, where that is smaller.
-TensorTypes before_growth(TensorTypes wanted, const Config& saved) {
-  const auto* model = std::get_if<LanguageModelConfig>(&saved.model);
-  for (auto& [name, type] : wanted) {
-    if (model != nullptr && is_token_table(name))
-      type.shape = {std::min(type.shape[0], model->vocabulary.value()), type.shape[1]};
-  }
-  return wanted;
+/// The tensor as a model of the `saved` vocabulary has it, where that is smaller.
+State before_growth(State tensor, const Config& saved) {
+  const auto* model = saved.model->as<TextModel>();
+  if (model == nullptr || !tensor.traits.has_token_rows) return tensor;
+  const Shape& shape = tensor.logical_shape;
+  tensor.logical_shape = shape.without_front().prepended(std::min(shape[0], model->vocabulary.value()));
+  return tensor;
 }
 
-/// See SavedModel::check().
-std::set<std::string> check_but_for_head(Differences differences, const Path& folder, const Config& config,
-                                         const TensorTypes& wanted, SavedModel::Head head) {
-  std::set<std::string> afresh = tensors_under("head.", wanted);
-  // New prompts change what the head reads.
-  if (!has_prompts(config.model)) afresh.merge(tensors_under("prompts.", wanted));
+/// What the saved model must have.
+std::vector<State> expected_tensors(const StateTable& wanted, const Config& saved, SavedModel::Head head) {
+  std::vector<State> tensors;
+  for (const State& state : wanted) {
+    if (state.is_of_model())
+      tensors.push_back(head == SavedModel::Head::kMayDiffer ? before_growth(state, saved) : state);
+  }
+  return tensors;
+}
+
+TensorTypes types_of(const std::vector<State>& tensors) {
+  TensorTypes types;
+  for (const State& tensor : tensors) types[tensor.name] = f32(tensor.logical_shape);
+  return types;
+}
+
+/// See SavedModel::check(). `saved` has the names of the tensors that are there, where those are ours.
+std::set<std::string> check_but_for_head(Differences differences, const Path& folder, const TensorTypes& saved,
+                                         const std::vector<State>& wanted, SavedModel::Head head) {
+  std::set<std::string> afresh;
+  // New adapters change what the head reads, so they start afresh together.
+  for (const State& tensor : wanted) {
+    if (tensor.traits.is_head || (tensor.traits.is_adapter && !saved.contains(tensor.name))) afresh.insert(tensor.name);
+  }
   const auto in_head = [&](const auto& difference) { return afresh.contains(difference.first); };
   if (head == SavedModel::Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
   refuse_any(differences, folder, "Leave the keys of `model` and data.image_size to it, or use another model");
@@ -79,17 +94,18 @@ hub::Heritage SavedModel::heritage() const {
   return hub_ ? hub::Heritage(folder_, hub_->tensors()) : hub::Heritage(checkpoint_->attachments());
 }
 
-std::set<std::string> SavedModel::check(TensorTypes wanted, Head head) const {
-  if (head == Head::kMayDiffer) wanted = before_growth(std::move(wanted), Config::from_resolved(config()));
-  return check_but_for_head(hub_ ? hub_->differences(wanted) : differences_of(checkpoint_->model().tensors(), wanted),
-                            folder_, Config::from_resolved(config()), wanted, head);
+std::set<std::string> SavedModel::check(const StateTable& wanted, Head head) const {
+  const std::vector<State> expected = expected_tensors(wanted, Config::from_resolved(config()), head);
+  if (hub_) return check_but_for_head(hub_->differences(expected), folder_, {}, expected, head);
+  const TensorTypes& saved = checkpoint_->model().tensors();
+  return check_but_for_head(differences_of(saved, types_of(expected)), folder_, saved, expected, head);
 }
 
-std::vector<float> SavedModel::read(const std::string& name, const Shape& shape) const {
-  const Shape stored = is_token_table(name)
-                           ? before_growth({{name, f32(shape)}}, Config::from_resolved(config())).at(name).shape
-                           : shape;
-  std::vector<float> values = hub_ ? hub_->read(name, stored) : checkpoint_->model().read_floats(name);
+std::vector<float> SavedModel::read(const State& wanted) const {
+  const State saved = wanted.traits.has_token_rows ? before_growth(wanted, Config::from_resolved(config())) : wanted;
+  std::vector<float> values = hub_ ? hub_->read(saved) : checkpoint_->model().read_floats(wanted.name);
+  const Shape& stored = saved.logical_shape;
+  const Shape& shape = wanted.logical_shape;
   if (stored == shape) return values;
   // With the mean of the old rows, a new token hardly changes the others' probabilities (Hewitt 2021).
   std::vector<double> mean(shape.elements() / shape[0]);
@@ -97,26 +113,34 @@ std::vector<float> SavedModel::read(const std::string& name, const Shape& shape)
     mean[at % mean.size()] += values[at] / static_cast<double>(stored[0]);
   values.reserve(shape.elements());
   while (std::ssize(values) < shape.elements()) values.insert(values.end(), mean.begin(), mean.end());
-  log::info("{} grows from {} to {} rows", name, stored[0], shape[0]);
+  log::info("{} grows from {} to {} rows", wanted.name, stored[0], shape[0]);
   return values;
 }
 
-std::set<std::string> tensors_under(const std::string& prefix, const TensorTypes& tensors) {
-  std::set<std::string> names;
-  for (const auto& entry : tensors) {
-    if (entry.first.starts_with(prefix)) names.insert(entry.first);
+TensorTypes model_tensors(const StateTable& states) {
+  TensorTypes tensors;
+  for (const State& state : states) {
+    if (state.is_of_model()) tensors[state.name] = f32(state.logical_shape);
   }
-  return names;
+  return tensors;
 }
 
-void check_described_model(const Path& folder, const Config& config, const TensorTypes& described,
-                           const TensorTypes& wanted) {
-  check_but_for_head(differences_of(described, before_growth(wanted, config)), folder, config, wanted,
+StateTable states_of(const Model& model) {
+  StateTable states;
+  Builder builder{states};
+  model.declare_parameters(Scope(builder));
+  return states;
+}
+
+void check_described_model(const Path& folder, const Config& config, const StateTable& wanted) {
+  const TensorTypes described = model_tensors(states_of(*config.model));
+  const std::vector<State> expected = expected_tensors(wanted, config, SavedModel::Head::kMayDiffer);
+  check_but_for_head(differences_of(described, types_of(expected)), folder, described, expected,
                      SavedModel::Head::kMayDiffer);
 }
 
-void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted) {
-  refuse_any(differences_of(checkpoint.model().tensors(), wanted), checkpoint.folder(),
+void check_architecture(const Checkpoint& checkpoint, const StateTable& wanted) {
+  refuse_any(differences_of(checkpoint.model().tensors(), model_tensors(wanted)), checkpoint.folder(),
              "Undo the change to the model, or start a new run");
 }
 
@@ -124,7 +148,7 @@ std::string describe_pretrained(const Path& pretrained) {
   if (is_from_hub(pretrained)) {
     // A pixel's shift is nothing to fine-tuning, and an export's processor can then crop as training did.
     const Config config = hub::ModelFolder(pretrained).config();
-    const ClassifierConfig* classifier = classifier_of(config.model);
+    const auto* classifier = config.model->as<ImageClassifier>();
     const bool crops_as_timm =
         classifier != nullptr && classifier->preprocessing.resize == Preprocessing::Resize::kTimmCrop;
     return crops_as_timm ? Config::from_resolved(config.resolved, {{"model.resize", "auto"}}).resolved

@@ -14,7 +14,7 @@ namespace {
 bool measures_the_same(const Manifest& best, const Task& task) {
   return best.metrics.contains(task.config.checkpoint.best.value().metric) &&
          std::ranges::none_of(changes_since(best, task), [](const Change& change) {
-           return change.kind == Change::Kind::kData || change.key == "model.context" ||
+           return change.effect == Effect::kData || change.key == "model.context" ||
                   change.key.starts_with("checkpoint.best.");
          });
 }

@@ -76,7 +76,7 @@ std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
   if (choice != nullptr && choice->bytes) return TokenizerFiles{};
   const bool stated = choice != nullptr && choice->path;
   const std::optional<Path> path = stated ? choice->path : config.pretrained;
-  if (!path || !std::holds_alternative<LanguageModelConfig>(config.model)) return {};
+  if (!path || config.model->as<TextModel>() == nullptr) return {};
 
   const bool needed = stated || (choice != nullptr && !std::holds_alternative<TokenFilesConfig>(config.data));
   try {
@@ -93,7 +93,7 @@ std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
 }
 
 std::optional<TokenizerFiles> tokenizer_to_resume_with(const Config& config, const Path& checkpoint) {
-  if (!std::holds_alternative<LanguageModelConfig>(config.model)) return {};
+  if (config.model->as<TextModel>() == nullptr) return {};
   const TokenizerChoice* choice = tokenizer_choice_of(config.data);
   if (choice != nullptr && choice->bytes) return TokenizerFiles{};
   if (choice != nullptr && choice->path) {

@@ -134,7 +134,7 @@ class TrainingRun {
       refuse("--dump-step must be one of this launch's steps, {} to {}, got {}", step_ + 1, last_step_, dump_step_);
     }
     if (start.checkpoint) {
-      check_architecture(*start.checkpoint, model_tensors(plan_.states));
+      check_architecture(*start.checkpoint, plan_.states);
       const std::string& before = start.checkpoint->manifest().platform;
       if (const std::string now = machine_.backend.platform(); config.train.reproducible && before != now) {
         log::warn("the checkpoint was made on {}, and this is {}; the bits may differ from an unbroken run's", before,

@@ -1,7 +1,6 @@
 #include "lockstep/train/weights.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "lockstep/core/log.h"
 #include "lockstep/train/tokenizers.h"
@@ -12,17 +11,11 @@ namespace {
 
 using Source = std::function<void(const std::string& name, int64_t offset, std::span<std::byte> piece)>;
 
-TensorTypes tensors_of(const StateTable& states, std::initializer_list<StateKind> kinds) {
-  TensorTypes tensors;
-  for (const State& state : states) {
-    if (std::ranges::count(kinds, state.kind) > 0 && state.part_of.empty()) tensors[state.name] = state.logical_type();
-  }
-  return tensors;
-}
-
 TensorTypes optimizer_tensors(const JobPlan& plan) {
-  TensorTypes tensors = tensors_of(plan.states, {StateKind::kOptimizer});
-  tensors.insert(plan.states.sharded.begin(), plan.states.sharded.end());
+  TensorTypes tensors = plan.states.sharded;
+  for (const State& state : plan.states) {
+    if (state.kind == StateKind::kOptimizer && state.part_of.empty()) tensors[state.name] = state.logical_type();
+  }
   return tensors;
 }
 
@@ -60,10 +53,10 @@ void copy_piece(std::span<const float> whole, int64_t offset, std::span<std::byt
 }
 
 /// Whether a class that both models know has another label now.
-bool labels_have_moved(const ModelConfig& before, const ModelConfig& now) {
-  if (classifier_of(now) == nullptr) return false;
-  const std::vector<std::string>& old_names = classifier_of(before)->class_names;
-  const std::vector<std::string>& names = classifier_of(now)->class_names;
+bool labels_have_moved(const Model* before, const Model* now) {
+  if (now->as<ImageClassifier>() == nullptr) return false;
+  const std::vector<std::string>& old_names = before->as<ImageClassifier>()->class_names;
+  const std::vector<std::string>& names = now->as<ImageClassifier>()->class_names;
   const std::set known(old_names.begin(), old_names.end());
   for (std::size_t label = 0; label < std::min(names.size(), old_names.size()); ++label) {
     if (names[label] != old_names[label] && known.contains(names[label])) return true;
@@ -71,7 +64,7 @@ bool labels_have_moved(const ModelConfig& before, const ModelConfig& now) {
   return false;
 }
 
-const std::string kTokenTable = "embedding.tokens";
+using nn::kTokenTable;
 
 /// The name of the file's only tensor, or of the one that has the table's name.
 std::string find_table(const Path& path, const Shape& shape) {
@@ -92,10 +85,6 @@ std::string find_table(const Path& path, const Shape& shape) {
 
 }  // namespace
 
-TensorTypes model_tensors(const StateTable& states) {
-  return tensors_of(states, {StateKind::kParameter, StateKind::kStatistic});
-}
-
 void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t seed) {
   distribute(replica, cluster, model_tensors(replica.plan().states),
              [&](const std::string& name, int64_t offset, auto piece) {
@@ -111,7 +100,7 @@ void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* mo
              [&](const std::string& name, int64_t offset, auto piece) {
                const State& state = replica.plan().states.at(name);
                if (afresh.contains(state.name)) return fill_initial(seed, state, offset, piece);
-               if (offset == 0) whole = model->read(state.name, state.logical_shape);
+               if (offset == 0) whole = model->read(state);
                copy_piece(whole, offset, piece);
              });
   replica.round_weights();
@@ -130,23 +119,27 @@ FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Clus
   if (!config.pretrained) return;
   cluster.on_root([&] {
     at_place("model.pretrained", [&] {
-      afresh_ = pretrained_.emplace(*config.pretrained).check(model_tensors(plan.states), SavedModel::Head::kMayDiffer);
+      afresh_ = pretrained_.emplace(*config.pretrained).check(plan.states, SavedModel::Head::kMayDiffer);
     });
     log::info("starting from {}", pretrained_->folder().string());
-    if (afresh_.contains("prompts.keys")) {
-      log::info("it has no prompts, so they and the head are started afresh");
+    const auto adapter =
+        std::ranges::find_if(afresh_, [&](const std::string& name) { return plan.states.at(name).traits.is_adapter; });
+    if (adapter != afresh_.end()) {
+      log::info("it has no {}, so they and the head are started afresh", adapter->substr(0, adapter->find('.')));
     } else if (!afresh_.empty()) {
       log::info("it has no head for {} classes, so the head is started afresh",
                 plan.states.at(*afresh_.begin()).logical_shape[0]);
-    } else if (labels_have_moved(Config::from_resolved(pretrained_->config()).model, config.model)) {
-      afresh_ = tensors_under("head.", model_tensors(plan.states));
+    } else if (labels_have_moved(Config::from_resolved(pretrained_->config()).model.get(), config.model.get())) {
+      for (const State& state : plan.states) {
+        if (state.traits.is_head) afresh_.insert(state.name);
+      }
       log::info(
           "it has these classes in another order, so the head is started afresh; to keep it, state model.class_names");
     }
   });
 }
 
-void check_first_weights(const Config& config, const JobPlan& plan, const Target& target) {
+void check_first_weights(const Config& config, const JobPlan& plan) {
   if (const std::optional<Path> file = embedding_file_of(config)) {
     at_place("model.embedding_file", [&] { find_table(*file, plan.states.at(kTokenTable).logical_shape); });
   }
@@ -154,13 +147,10 @@ void check_first_weights(const Config& config, const JobPlan& plan, const Target
   at_place("model.pretrained", [&] {
     const Path& folder = *config.pretrained;
     if (!is_from_hub(folder) || hub::has_weights(folder)) {
-      SavedModel(folder).check(model_tensors(plan.states), SavedModel::Head::kMayDiffer);
-      return;
+      SavedModel(folder).check(plan.states, SavedModel::Head::kMayDiffer);
+    } else {
+      check_described_model(folder, hub::read_config(folder), plan.states);
     }
-    const Config own = Config::from_resolved(hub::read_config(folder).resolved, {{"data.eval_samples", "1"}});
-    const JobPlan own_plan = plan_job(make_task(own, std::numeric_limits<int64_t>::max()), target,
-                                      {.purpose = Purpose::kEvaluation, .precision = plan.options.precision});
-    check_described_model(folder, own, model_tensors(own_plan.states), model_tensors(plan.states));
   });
 }
 

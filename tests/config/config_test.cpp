@@ -1,5 +1,7 @@
 #include "lockstep/config/config.h"
 
+#include <nlohmann/json.hpp>
+
 #include <cstdlib>
 
 #include "support/files.h"
@@ -27,7 +29,7 @@ TEST(Config, DefaultsFollowTheModel) {
   EXPECT_EQ(gpt.optimizer.type, OptimizerConfig::Type::kAdamW);
   EXPECT_DOUBLE_EQ(gpt.optimizer.learning_rate, 5e-4);
   EXPECT_EQ(gpt.optimizer.clip_norm, 1);
-  EXPECT_EQ(std::get<LanguageModelConfig>(gpt.model).feed_forward, 3072);
+  EXPECT_EQ(nlohmann::json::parse(gpt.resolved)["model"]["feed_forward"], 3072);
   EXPECT_EQ(std::get<TextConfig>(gpt.data).eval_fraction, 0.05);
 }
 
@@ -63,8 +65,7 @@ TEST(Config, RefusesAWrongValueByKey) {
       {"optimizer.lerning_rate=1", "run.json: optimizer.lerning_rate is not a setting; did you mean learning_rate?"},
       {"optimiser.type=sgd", "optimiser is not a setting; did you mean optimizer?"},
       {"optimizer.betas=[0.9,0.9]", "optimizer.betas is not a setting of type \"sgd\""},
-      {"model.type=vgg",
-       R"(model.type must be one of "resnet", "vit", "graph_transformer", "gpt", "llama", "reformer", "seq2seq", got "vgg")"},
+      {"model.type=vgg", R"(model.type must be one of "gpt", "graph_transformer", "llama", )"},
       {"model.depth=51", "model.depth must be one of 8, 14,"},
       {"model=3", "model must be an object"},
       {"model.type.x=3", "model.type is not a section"},

@@ -118,7 +118,7 @@ TEST_F(CudaDevices, DoctorReportsAndTestsTheCards) {
   const Outcome outcome = run_on_two_ranks({"doctor", "--device", "cuda", "--precision", "f32"});
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   for (const char* part : {"cuDNN", "cuBLAS", "NCCL", "card 1: simulated device, sm_90", "of ops in f32 agree",
-                           "ok      3 steps of a ResNet", "ok      3 steps of a Transformer",
+                           "ok      3 steps of a resnet", "ok      3 steps of a gpt",
                            "ok      an all-reduce of 64.00 MiB in f32", "ok      an all-reduce of 4.00 MiB in i64",
                            "ok      a reduce-scatter of 4.00 MiB in bf16", "ok      an all-gather"}) {
     EXPECT_THAT(outcome.out, HasSubstr(part));

@@ -160,7 +160,7 @@ TEST_F(CudaEngines, TheDoctorGoesOnAfterAFailureAndNamesAFault) {
   const Outcome wrong = run(rank() + doctor);
   EXPECT_EQ(wrong.status, 1);
   EXPECT_GT(count(wrong.out, "FAILED  max_pool/"), 1) << wrong.out;
-  EXPECT_THAT(wrong.out, HasSubstr("ok      3 steps of a Transformer"));
+  EXPECT_THAT(wrong.out, HasSubstr("ok      3 steps of a gpt"));
 
   const Outcome faulted = run(rank({"GPUSIM_FAULTING_WORK=Normalizer"}) + doctor);
   EXPECT_THAT(faulted.out, AllOf(HasSubstr("FAILED  max_pool/"), ContainsRegex("FAILED  layer_norm/.*illegal memory")));

@@ -4,8 +4,6 @@
 
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/cluster/cluster.h"
-#include "lockstep/models/language_model.h"
-#include "lockstep/models/seq2seq.h"
 #include "support/files.h"
 
 namespace lockstep::test {
@@ -37,8 +35,8 @@ class CachedDecoding : public testing::TestWithParam<std::string> {
     const Value target = scope.transfer("tokens", i32({1, std::ssize(tokens)}));
     const std::vector results{
         (model.translates()
-             ? models::seq2seq(scope, scope.transfer("source", i32({1, std::ssize(source)})), target, model)
-             : models::language_model(scope, target, model))
+             ? model.as<Translator>()->forward(scope, scope.transfer("source", i32({1, std::ssize(source)})), target)
+             : model.as<TextDecoder>()->forward(scope, {target}))
             .logits(scope)};
     const lockstep::Program program = plan_memory(std::move(builder.graph), *backend, results);
     Executor executor(*backend, states.bytes(), program.arena_bytes);
@@ -65,10 +63,10 @@ class CachedDecoding : public testing::TestWithParam<std::string> {
     return {decoder.logits(sequence).begin(), decoder.logits(sequence).end()};
   }
 
-  const LanguageModelConfig model = std::get<LanguageModelConfig>(
+  const Config config =
       Config::from_resolved(R"({"model": {"layers": 2, "heads": 4, "width": 40, "vocabulary": 70, "context": 200, )" +
-                            GetParam() + R"(}, "data": {"type": "fake"}, "train": {"steps": 1}})")
-          .model);
+                            GetParam() + R"(}, "data": {"type": "fake"}, "train": {"steps": 1}})");
+  const TextModel& model = *config.model->as<TextModel>();
   Cluster cluster;
   std::unique_ptr<Backend> backend = cpu::make_backend({.threads = 1}, cluster);
   std::vector<Token> text = std::vector<Token>(kCapacity);

@@ -90,7 +90,7 @@ TEST_F(Commands, DoctorReportsAndTestsTheCpuWithNoCudaModule) {
       run({"env", "LOCKSTEP_CUDA_MODULE=nowhere.so", program(), "doctor", "--device", "cpu", "--ranks", "2"});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("libmpi"), HasSubstr("rank 1: cores"), HasSubstr("CUDA cannot be used"),
-                                 HasSubstr("in bf16 agree"), HasSubstr("steps of a ResNet"), HasSubstr("is exact"),
+                                 HasSubstr("in bf16 agree"), HasSubstr("steps of a resnet"), HasSubstr("is exact"),
                                  HasSubstr("The self-test passed")));
   EXPECT_THAT(lockstep({"doctor", "--cases", "fill/", "convulsion"}).error(), HasSubstr("convulsion matches no case"));
   EXPECT_THAT(lockstep(Words{"doctor"} + set({"cuda.tf32=true"})).error(), HasSubstr("cuda.tf32"));

@@ -91,7 +91,8 @@ TEST_F(RunIdentity, APatternOfVeryManyFilesStaysAPattern) {
   const Path first = scratch.write("texts/0.txt", "some text");
   for (int number = 1; number <= 10'000; ++number)
     fs::create_hard_link(first, scratch / ("texts/" + std::to_string(number) + ".txt"));
-  const Words many = job({R"(data={"type": "text", "tokenizer": "bytes", "train": "texts/*.txt"})"});
+  const Words many =
+      job({R"(data={"type": "text", "tokenizer": "bytes", "train": "texts/*.txt", "eval_fraction": 0})"});
   lockstep(many + kHalfWay).result();
   EXPECT_THAT(read_file(scratch / "run/config.json"), HasSubstr("texts/*.txt"));
   EXPECT_EQ(lockstep({"train", "run"}).result()["step"], 20);

@@ -76,7 +76,7 @@ TEST_F(Translation, ResumesToTheSameBytesWithAdafactorAndHashing) {
   for (const char* file : {"model.safetensors", "optimizer.safetensors", "tokenizer.model"}) {
     EXPECT_TRUE(read_file(newest_checkpoint("parts") / file) == read_file(newest_checkpoint("whole") / file)) << file;
   }
-  EXPECT_THAT(lockstep({"export", "whole", "out"}).error(), HasSubstr("gpt and llama can be exported"));
+  EXPECT_THAT(lockstep({"export", "whole", "out"}).error(), HasSubstr("can be exported"));
 }
 
 TEST_F(Translation, EvaluatesWithAShorterContext) {

@@ -19,6 +19,7 @@ CONFIGS = {
     "gpt2": transformers.GPT2Config(**SIZES, bos_token_id=0, eos_token_id=0),
     "llama": transformers.LlamaConfig(**SIZES, **GROUPED),
     "mistral": transformers.MistralConfig(**SIZES, **GROUPED),
+    "qwen2": transformers.Qwen2Config(**SIZES, **GROUPED),
 }
 # Keys that transformers obeys, and does not write.
 UNWRITTEN = {"is_causal": False, "partial_rotary_factor": 0.5, "rope_theta": 100, "sliding_window": 8}
@@ -83,6 +84,18 @@ def our_logits(folder):
 def their_logits(folder):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     return model(torch.tensor([list(LINE)]), return_dict=True).logits[0]
+
+
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_import_and_export_keep_the_logits(kind, tmp_path):
+    folder = tmp_path / "model"
+    model = transformers.AutoModelForCausalLM.from_config(CONFIGS[kind])
+    for parameter in model.parameters():  # Biases start at 0 and gains at 1, which would hide a wrong name.
+        parameter.data += torch.randn_like(parameter) / 10
+    model.save_pretrained(folder)
+    subprocess.run([PROGRAM, "export", folder, tmp_path / "out"], check=True)
+    assert (our_logits(folder) - their_logits(folder)).abs().max() < LOGIT_TOLERANCE
+    assert torch.equal(their_logits(tmp_path / "out"), their_logits(folder))
 
 
 @pytest.mark.parametrize("kind", CONFIGS)

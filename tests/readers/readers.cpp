@@ -328,19 +328,19 @@ Sample image_sample(Random& random) {
   return {read_small_file(files[random() % files.size()], kMemoryLimit)};
 }
 
-/// Empty for a model of text.
-ClassifierConfig read_model_folder(const Path& folder) {
+/// Null for a model of text.
+std::shared_ptr<const ImageClassifier> read_model_folder(const Path& folder) {
   put_file(folder / "model.safetensors", safetensors_file("{}", ""));
   const hub::ModelFolder model(folder);
-  const ClassifierConfig* classifier = classifier_of(model.config().model);
-  if (classifier == nullptr) return {};
-  require(classifier->preprocessing.size.size() == 2, "the model takes images of one size");
-  return *classifier;
+  auto classifier = std::dynamic_pointer_cast<const ImageClassifier>(model.config().model);
+  require(!classifier || classifier->preprocessing.size.size() == 2, "the model takes images of one size");
+  return classifier;
 }
 
 Items read_model_config(const Path& path) {
   put_file(path.parent_path() / "preprocessor_config.json", "{}");
-  return read_model_folder(path.parent_path()).class_names;
+  const auto classifier = read_model_folder(path.parent_path());
+  return classifier ? classifier->class_names : Items{};
 }
 
 Sample model_config_sample(Random& random) {
@@ -362,7 +362,7 @@ Sample model_config_sample(Random& random) {
 
 Items read_preprocessor(const Path& path) {
   put_file(path.parent_path() / "config.json", R"({"model_type":"resnet"})");
-  const std::vector<int64_t> size = read_model_folder(path.parent_path()).preprocessing.size;
+  const std::vector<int64_t> size = read_model_folder(path.parent_path())->preprocessing.size;
   return {std::to_string(size[0]), std::to_string(size[1])};
 }
 

@@ -37,6 +37,23 @@ std::vector<float> initial_value(const State& state) {
   return values;
 }
 
+/// One of the script's make_graphs(), [nodes, columns].
+std::vector<float> script_graph(int64_t index, const Shape& shape) {
+  const auto cell = [&](int64_t node, int64_t column) {
+    return number(key_of("inputs"), (index * shape[0] + node) * shape[1] + column);
+  };
+  std::vector<float> table;
+  for (int64_t node = 0; node < shape[0]; ++node) {
+    for (int64_t column = 0; column < shape[1]; ++column) {
+      const int64_t other = column % (2 + shape[0]) - 2;
+      const bool is_kept = other < 0 || other == node || cell(std::min(node, other), 2 + std::max(node, other)) < 0.5;
+      const double value = column == 2 + other && other >= 0 ? 1 : cell(node, column);
+      table.push_back(is_kept ? static_cast<float>(value) : 0);
+    }
+  }
+  return table;
+}
+
 /// The script's batch, as a data set of one batch.
 class ScriptBatch final : public Dataset {
  public:
@@ -48,6 +65,11 @@ class ScriptBatch final : public Dataset {
 
   void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
     const TensorType& type = task_.data.layout.input;
+    if (type.dtype == DType::kF32) {
+      std::ranges::copy(std::as_bytes(std::span<const float>(script_graph(index, type.shape))), input.begin());
+      std::ranges::fill(labels, 0);
+      return;
+    }
     const auto classes = static_cast<double>(task_.data.classes);
     for (int64_t at = 0; at < type.shape.elements(); ++at) {
       const double uniform = number(key_of("inputs"), index * type.shape.elements() + at);
@@ -58,8 +80,8 @@ class ScriptBatch final : public Dataset {
       labels[at] = static_cast<std::int32_t>(number(key_of("labels"), index * std::ssize(labels) + at) * classes);
     }
 
-    const auto* text = std::get_if<LanguageModelConfig>(&task_.config.model);
-    if (text == nullptr || text->blocks.attention.empty() || index == 0) return;
+    const auto* text = task_.config.model->as<TextModel>();
+    if (text == nullptr || !task_.config.keys.contains("model.attention") || index == 0) return;
     const auto pad = [&](std::span<std::byte> row, const std::string& name) {
       const auto length = 1 + static_cast<int64_t>(number(key_of(name), index) * static_cast<double>(text->context));
       std::ranges::fill(row.subspan(length * sizeof(Token)), std::byte{0xFF});
@@ -174,6 +196,11 @@ TEST(PyTorch, GptWithAdamWAndClipping) { expect_agreement("gpt_adamw"); }
 TEST(PyTorch, GptWithAdamInMicroBatches) { expect_agreement("gpt_adam"); }
 
 TEST(PyTorch, LlamaWithGroupedQueriesAndItsOwnHead) { expect_agreement("llama"); }
+
+TEST(PyTorch, Qwen2WithBiasesAndTiedEmbeddings) { expect_agreement("qwen2"); }
+
+// The keys' biases are frozen: softmax cancels them, so their gradients are only rounding.
+TEST(PyTorch, GraphTransformerOnTrueHints) { expect_agreement("graph_transformer"); }
 
 TEST(PyTorch, Seq2SeqWithPaddingInMicroBatches) { expect_agreement("seq2seq"); }
 TEST(PyTorch, ReversibleSeq2SeqWithLocalAndHashedAttentionAndAdafactor) { expect_agreement("seq2seq_reversible"); }

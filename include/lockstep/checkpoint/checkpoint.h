@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/config/config.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/path.h"
 #include "lockstep/formats/safetensors.h"
 
 /// Checkpoints on disk, in the format of docs/checkpoints.md. Only rank 0 calls these.

@@ -1,154 +1,20 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "lockstep/core/integer.h"
+#include "lockstep/core/path.h"
+#include "lockstep/keys/key.h"
+#include "lockstep/keys/setting.h"
+#include "lockstep/model/kinds.h"
 
 /// The config as typed structs. docs/reference.md describes every key. An empty optional or list is either "not
 /// wanted" or "the data will tell"; tasks/ fills in the latter.
 namespace lockstep {
-
-using Path = std::filesystem::path;
-
-/// How an image of any size becomes a model's input.
-struct Preprocessing {
-  enum class Resize : std::uint8_t {
-    kCrop,      ///< Keeps the shape, and takes the centre. An odd margin is smaller at the top or left.
-    kTimmCrop,  ///< The same, but half of an odd margin is rounded to even, as timm and torchvision do.
-    kStretch,
-    kAuto,  ///< A crop to a square, and else a stretch: transformers' processors can do no other crop.
-  };
-  std::vector<int64_t> size;  ///< Height and width.
-  std::optional<int64_t> channels;
-  Resize resize = Resize::kCrop;
-  std::optional<double> crop_fraction;  ///< Of the resized image's sides.
-  bool bicubic = false;
-  std::optional<int64_t> white_level;  ///< Of 16-bit images.
-
-  bool stretches() const { return resize == Resize::kStretch || (resize == Resize::kAuto && size[0] != size[1]); }
-
-  /// How long a side is before it is cropped. A fraction that came from a division gives its denominator back.
-  int64_t before_crop(int64_t side) const {
-    return std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(side) / crop_fraction.value_or(1) + 1e-9));
-  }
-};
-
-/// What all models of images have.
-struct ClassifierConfig {
-  std::optional<int64_t> classes;
-  std::vector<std::string> class_names;
-  Preprocessing preprocessing;
-  std::vector<double> pixel_mean;
-  std::vector<double> pixel_deviation;
-
-  /// A class that has no name goes by its number.
-  std::string name_of(int64_t label) const {
-    return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
-  }
-};
-
-struct ResNetConfig {
-  enum class BatchNorm : std::uint8_t { kAuto, kLocal, kSynchronized, kFrozen };
-  int depth = 0;
-  BatchNorm batch_norm = BatchNorm::kAuto;
-  ClassifierConfig classifier;
-
-  /// Whether it has three stages and no pooling in its stem, as those for CIFAR do.
-  bool is_for_small_images() const { return depth != 18 && depth != 34 && depth != 50 && depth != 101 && depth != 152; }
-};
-
-struct PromptsConfig {
-  int64_t pool = 0;
-  int64_t length = 0;  ///< The tokens of a prompt.
-  int64_t chosen = 0;
-  double pull = 0;  ///< The weight of the keys' cosines in the loss.
-};
-
-struct VitConfig {
-  int64_t layers = 0;
-  int64_t heads = 0;
-  int64_t width = 0;
-  int64_t feed_forward = 0;
-  int64_t patch = 0;
-  double dropout = 0;
-  double attention_dropout = 0;
-  double norm_epsilon = 0;
-  ClassifierConfig classifier;
-  std::optional<PromptsConfig> prompts;
-};
-
-struct GraphTransformerConfig {
-  int64_t heads = 0;
-  int64_t width = 0;
-  int64_t feed_forward = 0;
-  int64_t steps = 0;  ///< In evaluation.
-};
-
-/// How Llama 3.1 stretches its rotary positions. A pair that turns fewer than `low_turns` times within the original
-/// context is slowed by `factor`, one that turns more than `high_turns` times is not, and the rest lie between.
-struct RopeScaling {
-  double factor = 1;
-  double low_turns = 0;
-  double high_turns = 0;
-  int64_t original_context = 0;
-};
-
-/// Each chunk of a layer has nodes of its own, and planning takes longer than their number grows.
-constexpr int64_t kMostChunks = 1024;
-
-/// The choices within the blocks of a Reformer or an encoder-decoder.
-struct BlocksConfig {
-  enum class Attention : std::uint8_t { kFull, kLocal, kHashed };
-
-  std::vector<Attention> attention;  ///< Repeated over the layers.
-  int64_t head_width = 0;
-  int64_t local_chunk = 0;
-  int64_t hashed_chunk = 0;
-  int64_t buckets = 0;
-  int64_t rounds = 0;
-  int64_t feed_forward_chunk = 0;  ///< 0: none.
-  bool reversible = false;
-};
-
-/// Any model of text.
-struct LanguageModelConfig {
-  enum class Family : std::uint8_t { kGpt, kLlama, kReformer, kSeq2Seq };
-  Family family = Family::kGpt;
-  int64_t layers = 0;
-  int64_t heads = 0;
-  int64_t kv_heads = 0;
-  int64_t width = 0;
-  int64_t feed_forward = 0;
-  int64_t context = 0;      ///< The length of a sample.
-  int64_t max_context = 0;  ///< The most tokens that the model takes at once.
-  std::optional<int64_t> vocabulary;
-  double dropout = 0;
-  double attention_dropout = 0;
-  double norm_epsilon = 0;
-  bool tie_embeddings = true;
-  std::optional<Path> embedding_file;
-  double rope_base = 0;
-  std::optional<RopeScaling> rope_scaling;
-  BlocksConfig blocks;
-  std::vector<int64_t> axial_shape;
-  int64_t axial_row_width = 0;
-
-  bool is_llama() const { return family == Family::kLlama; }
-  bool translates() const { return family == Family::kSeq2Seq; }
-};
-
-using ModelConfig = std::variant<ResNetConfig, LanguageModelConfig, VitConfig, GraphTransformerConfig>;
-
-/// Null unless it is a model of images.
-const ClassifierConfig* classifier_of(const ModelConfig& model);
-bool has_prompts(const ModelConfig& model);
 
 struct FakeImagesConfig {
   int64_t samples = 0;
@@ -345,18 +211,6 @@ struct CheckpointConfig {
   bool async = false;
 };
 
-/// A value for a dotted key, such as "train.steps". The value is JSON, or else a string.
-struct Setting {
-  std::string key;
-  std::string value;
-};
-
-/// Splits "KEY=VALUE".
-Setting parse_setting(const std::string& assignment);
-/// A setting that is a string even where it looks like JSON.
-Setting text_setting(const std::string& key, const std::string& text);
-Setting texts_setting(const std::string& key, const std::vector<std::string>& texts);
-
 /// A top-level key of a config file, as it is written there.
 Setting section_setting(const Path& file, const std::string& key);
 
@@ -364,7 +218,8 @@ Setting section_setting(const Path& file, const std::string& key);
 using DescribeModel = std::function<std::string(const Path& pretrained, const std::optional<Path>& output_dir)>;
 
 struct Config {
-  ModelConfig model;
+  const Family* family = nullptr;
+  std::shared_ptr<const Model> model;
   std::optional<Path> pretrained;
   std::vector<std::string> freeze;
   DataConfig data;
@@ -378,6 +233,7 @@ struct Config {
 
   /// All of the above as JSON, with every default filled in and every path absolute. It is itself a valid config.
   std::string resolved;
+  DeclaredKeys keys;
 
   /// Reads a user's file and expands its paths. `source` names the text in errors, and the default run folder.
   /// With `describe`, a pretrained model supplies the defaults of the `model` section.
@@ -397,6 +253,8 @@ struct ConfigChange {
   std::string key;
   std::string before;
   std::string after;
+  Effect effect = Effect::kCourse;
+  bool is_free_after_training = false;
 };
 
 /// The keys in which two resolved configs differ.

@@ -7,7 +7,8 @@ namespace lockstep {
 /// The input of a graph to be searched is f32[nodes, width()], and its labels are each node's parent. A node that is
 /// padding has a row of zeros. These are the first columns of a row's parts.
 struct SearchColumns {
-  static constexpr int64_t kFeatures = 2;  ///< The node's position, from 0 to 1, and whether it is the source.
+  static constexpr int64_t kFeatures =
+      GraphSearcher::kNodeFeatures;  ///< The node's position, from 0 to 1, and whether it is the source.
 
   /// 1 for each neighbour, and for the node itself.
   static constexpr int64_t kEdges = kFeatures;

@@ -48,6 +48,6 @@ struct DecodingPlan {
   int64_t arena_bytes = 0;
 };
 
-DecodingPlan plan_decoding(const LanguageModelConfig& model, const Target& target, const DecodingOptions& options);
+DecodingPlan plan_decoding(const TextModel& model, const Target& target, const DecodingOptions& options);
 
 }  // namespace lockstep

@@ -26,6 +26,12 @@ struct StepSum {
   std::function<void(const Scope& update, Value total, Value control)> apply;
 };
 
+/// An f32 sum over a micro-batch's real samples that a layer wants reported. With several elements it is a list.
+struct LayerMetric {
+  std::string name;
+  Value sum;
+};
+
 /// Where batch norm takes its statistics from in training.
 struct NormGroup {
   bool frozen = false;  ///< From its running averages.
@@ -50,6 +56,8 @@ struct Builder {
   std::vector<Segment> segments;  ///< In order, and none within another.
   std::vector<ParameterUse> parameters;
   std::vector<StepSum> step_sums;
+  std::vector<Value> losses;  ///< See Scope::add_loss().
+  std::vector<LayerMetric> metrics;
   std::string needs_two_rows;  ///< The first layer, if any, that learns nothing from a group of one sample.
 };
 
@@ -89,6 +97,11 @@ class Scope {
   Value transfer_part(const std::string& name, const TensorType& whole, const Shape& part) const {
     return emit(StateRef{builder_->states.declare({.name = name, .type = whole}).offset, {whole.dtype, part}});
   }
+
+  /// Adds an f32[1] sum over the micro-batch's real samples to the loss that training minimises. Evaluation leaves it
+  /// out.
+  void add_loss(Value sum) const { builder_->losses.push_back(sum); }
+  void add_metric(const std::string& name, Value sum) const { builder_->metrics.push_back({name, sum}); }
 
   /// Makes a segment of the nodes that `build` adds.
   void segment(Segment::Kind kind, const std::function<void()>& build) const {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "lockstep/graph/op.h"
 
@@ -40,6 +41,15 @@ enum class Role : std::uint8_t { kWeight, kEmbedding, kGain, kBias };
 
 constexpr bool is_matrix(Role role) { return role == Role::kWeight || role == Role::kEmbedding; }
 
+/// What loading a pretrained model, and exporting, must know of a parameter.
+struct Traits {
+  bool is_head = false;         ///< It maps to the outputs, so fine-tuning starts it afresh if it does not fit.
+  bool is_adapter = false;      ///< It is added to a pretrained model, and starts afresh if that lacks it.
+  bool has_token_rows = false;  ///< It has a row for each token, and grows with the vocabulary.
+  /// The rows of the layers that it joins, such as queries, keys and values. Empty: even parts, if any.
+  std::vector<int64_t> parts;
+};
+
 /// A named tensor that outlives the programs that use it.
 struct State {
   std::string name;
@@ -49,11 +59,14 @@ struct State {
   Init init;
   Role role = Role::kWeight;
   bool trainable = false;
+  Traits traits;
   std::string part_of;      ///< If it is one rank's share of a sharded tensor,
   int64_t part_offset = 0;  ///< from this byte on.
   int64_t offset = 0;       ///< In the persistent block; the table sets it.
 
   TensorType logical_type() const { return {type.dtype, logical_shape}; }
+  /// Whether a saved model has it.
+  bool is_of_model() const { return kind == StateKind::kParameter || kind == StateKind::kStatistic; }
 };
 
 /// The layout of the persistent block, shared by all programs. States lie in the order in which they are declared.

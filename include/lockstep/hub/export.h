@@ -11,9 +11,9 @@ namespace lockstep::hub {
 
 /// A model, whose tensors have our names.
 struct Export {
-  ModelConfig model;
-  TensorTypes tensors;
-  std::function<std::vector<float>(const std::string& name)> read;
+  const Config& config;
+  std::vector<State> tensors;
+  std::function<std::vector<float>(const State& tensor)> read;
   const Tokenizer* tokenizer = nullptr;
   Heritage heritage;
 };
@@ -28,6 +28,6 @@ struct ExportOptions {
 void export_model(const Path& folder, const Export& source, const ExportOptions& options);
 
 /// Refuses a model that transformers has no class for.
-void require_exportable(const ModelConfig& model);
+void require_exportable(const Config& config);
 
 }  // namespace lockstep::hub

@@ -13,9 +13,6 @@ namespace lockstep::hub {
 
 class Shards;
 
-/// Whose names a folder's tensors have.
-enum class Naming : std::uint8_t { kTransformers, kTimm };
-
 /// Whether the folder has a config.json of transformers or of timm.
 bool is_model_folder(const Path& folder);
 
@@ -38,12 +35,12 @@ class ModelFolder {
   std::vector<float> read_floats(const std::string& name_in_file) const;
 
   /// What is wrong with each tensor that is missing, of another shape, or not wanted: by our name, if it has one.
-  std::map<std::string, std::string> differences(const TensorTypes& wanted) const;
+  std::map<std::string, std::string> differences(const std::vector<State>& wanted) const;
   /// One that has no difference.
-  std::vector<float> read(const std::string& name, const Shape& shape) const;
+  std::vector<float> read(const State& wanted) const;
 
  private:
-  Naming naming_ = Naming::kTransformers;
+  std::shared_ptr<const HubForm> form_;
   Config config_;
   std::shared_ptr<const Shards> weights_;
 };

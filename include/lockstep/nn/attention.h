@@ -13,18 +13,22 @@ struct Decoding {
   Value owners;     ///< i32[sequences, capacity]
 };
 
-struct Attention {
-  int64_t heads = 1;
-  int64_t kv_heads = heads;  ///< With fewer, groups of queries share a key and a value. That needs `angles`.
-  bool causal = false;       ///< A token sees only itself and those before it.
-  double dropout = 0;
-  Value angles;  ///< Optional: those of rotary positions.
-  std::optional<Decoding> decoding;
-
-  int64_t qkv_width(int64_t width) const { return width / heads * (heads + 2 * kv_heads); }
+/// How attention's vectors are divided. With fewer heads of keys and values, groups of queries share one.
+struct Heads {
+  int64_t queries = 1;
+  int64_t keys = queries;
+  int64_t width = 0;  ///< Of each.
 };
 
-/// [N, T, qkv_width(C)] -> [N, T, C]
+struct Attention {
+  Heads heads;
+  bool causal = false;  ///< A token sees only itself and those before it.
+  double dropout = 0;
+  Value angles;  ///< Optional: those of rotary positions. Grouped queries need them.
+  std::optional<Decoding> decoding;
+};
+
+/// project_qkv()'s output -> [N, T, query heads x width]
 Value attend(const Scope& scope, Value qkv, const Attention& options);
 
 /// Which keys a query sees, where they come apart from it. See ops::Attention.
@@ -45,7 +49,8 @@ struct Hashing {
   int64_t rounds = 1;
 };
 
-/// The Reformer's attention: the keys are the queries, normalised, and similar ones are brought into the same chunk.
+/// Attention by locality-sensitive hashing (Kitaev et al. 2020): the keys are the queries, normalised, and similar ones
+/// are brought into the same chunk.
 Value attend_hashed(const Scope& scope, Value queries, Value values, const Reach& reach, const Hashing& hashing);
 
 /// For decoding from an encoder's output: the first keeps its keys and values, and the second attends to them. There,

@@ -16,10 +16,16 @@ struct Linear {
   int64_t outputs = 0;
   Init init;
   bool bias = true;
+  Traits traits;
 };
 
 /// [..., in] -> [..., outputs]
 Value linear(const Scope& scope, Value x, const Linear& options);
+
+/// The last layer of a classifier: [..., in] -> [..., classes].
+inline Value head(const Scope& scope, Value x, int64_t classes, Init init) {
+  return linear(scope, x, {.outputs = classes, .init = init, .traits = {.is_head = true}});
+}
 
 struct Convolution {
   int64_t channels = 0;

@@ -12,7 +12,7 @@ namespace lockstep::nn {
 /// backward pass takes the branches off again, so it needs nothing of a layer to have been kept.
 class ResidualStream {
  public:
-  using Branch = std::function<Value(Value x)>;
+  using Branch = std::function<Value(const Scope& scope, Value x)>;
 
   struct Options {
     double dropout = 0;  ///< Of each branch.

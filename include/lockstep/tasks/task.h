@@ -19,8 +19,6 @@ struct Metric {
   Terms sum;  ///< With more than one element, it is reported as a list.
 };
 
-inline const std::string kPromptUsage = "prompt_usage";
-
 /// The loop divides each sum by the total of `count`.
 struct Objective {
   Terms loss;

@@ -26,11 +26,11 @@ class SavedModel {
 
   hub::Heritage heritage() const;
 
-  /// Refuses, naming the tensors, another architecture. Returns those of the head, and of prompts that this
-  /// model lacks, if they differ and may.
-  std::set<std::string> check(TensorTypes wanted, Head head) const;
-  /// One that has passed the check. A table of tokens is grown to the shape.
-  std::vector<float> read(const std::string& name, const Shape& shape) const;
+  /// Refuses, naming the tensors, another architecture. Returns those of the head, and of adapters that this model
+  /// lacks, if they differ and may.
+  std::set<std::string> check(const StateTable& wanted, Head head) const;
+  /// A tensor that has passed the check. A table of tokens is grown to its shape.
+  std::vector<float> read(const State& wanted) const;
 
  private:
   Path folder_;
@@ -40,14 +40,17 @@ class SavedModel {
 
 bool is_from_hub(const Path& model);
 
-std::set<std::string> tensors_under(const std::string& prefix, const TensorTypes& tensors);
+/// The parameters and running statistics.
+TensorTypes model_tensors(const StateTable& states);
 
-/// SavedModel::check() for a folder that has no weights: its `config` makes the `described` tensors.
-void check_described_model(const Path& folder, const Config& config, const TensorTypes& described,
-                           const TensorTypes& wanted);
+/// Those that a model declares, with nothing left for the data to tell.
+StateTable states_of(const Model& model);
+
+/// SavedModel::check() for a folder that has no weights, but a `config`.
+void check_described_model(const Path& folder, const Config& config, const StateTable& wanted);
 
 /// Refuses, naming the tensors, a checkpoint of another architecture.
-void check_architecture(const Checkpoint& checkpoint, const TensorTypes& wanted);
+void check_architecture(const Checkpoint& checkpoint, const StateTable& wanted);
 
 /// The config of a MODEL, without reading its weights.
 std::string describe_pretrained(const Path& pretrained);

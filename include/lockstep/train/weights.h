@@ -11,9 +11,6 @@ namespace lockstep {
 /// Collective. Each tensor depends on the seed and its name alone.
 void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t seed);
 
-/// The parameters and running statistics.
-TensorTypes model_tensors(const StateTable& states);
-
 /// Collective; `model` is null except on rank 0, and has been checked. The tensors in `afresh` are initialised.
 void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* model,
                   const std::set<std::string>& afresh, std::uint64_t seed);
@@ -37,7 +34,7 @@ class FirstWeights {
 };
 
 /// Refuses what FirstWeights would, and reads no weights. A pretrained model needs only its config.json.
-void check_first_weights(const Config& config, const JobPlan& plan, const Target& target);
+void check_first_weights(const Config& config, const JobPlan& plan);
 
 /// Collective; `checkpoint` is null except on rank 0. The state of another kind of optimizer is left out, with a
 /// warning.

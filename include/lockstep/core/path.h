@@ -1,0 +1,9 @@
+#pragma once
+
+#include <filesystem>
+
+namespace lockstep {
+
+using Path = std::filesystem::path;
+
+}  // namespace lockstep

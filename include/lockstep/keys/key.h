@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace lockstep {
+
+/// What a change of a key means for a run that resumes, from the mildest to the gravest.
+enum class Effect : std::uint8_t {
+  kNone,        ///< No result depends on the key: a time limit, say.
+  kCourse,      ///< The same experiment goes on in another way: its length, schedule, intervals or hardware.
+  kExperiment,  ///< The run becomes another experiment, on the same data.
+  kData,        ///< The losses and the evaluation no longer measure the same thing.
+};
+
+/// What a key of `model` takes from the pretrained model.
+enum class Inheritance : std::uint8_t {
+  kDefault,  ///< Its default.
+  kNothing,
+  kValue,  ///< Its value, which must not be changed: no tensor's shape would show the mistake.
+};
+
+/// The one declaration of a config key: {"layers", "The number of blocks"}. The texts are Markdown, and their links
+/// lead to the pages under docs/.
+struct Key {
+  /// `default_text` is for a default that depends on other keys, or on the data.
+  Key(std::string name, const char* meaning, const char* default_text = "")
+      : name(std::move(name)), meaning(meaning), default_text(default_text) {}
+
+  Key with(Effect own) && {
+    effect = own;
+    return std::move(*this);
+  }
+  Key inheriting(Inheritance own) && {
+    inheritance = own;
+    return std::move(*this);
+  }
+  /// A trained model may be evaluated or exported with another value.
+  Key free_after_training() && {
+    is_free_after_training = true;
+    return std::move(*this);
+  }
+
+  std::string name;
+  const char* meaning;
+  const char* default_text;
+  std::optional<Effect> effect;  ///< By default that of its section.
+  Inheritance inheritance = Inheritance::kDefault;
+  bool is_free_after_training = false;
+};
+
+/// By dotted name. Each has its effect.
+using DeclaredKeys = std::map<std::string, Key>;
+
+}  // namespace lockstep

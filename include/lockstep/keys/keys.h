@@ -1,0 +1,125 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/keys/forms.h"
+#include "lockstep/keys/key.h"
+
+namespace lockstep {
+
+/// How a whole document is read.
+struct Reading {
+  bool expand_paths = false;         ///< Resolves paths against the environment and the filesystem.
+  const Places* places = nullptr;    ///< For errors.
+  DeclaredKeys* declared = nullptr;  ///< Gains each key that is read.
+  /// For the catalog: gains an object for each key, with its "forms", and its "default" or "required". Then no key is
+  /// required, and every optional section is read.
+  Json* uses = nullptr;
+};
+
+/// Reads one JSON object strictly. Each call declares a key, checks its value or takes the default, and records the
+/// outcome in resolved(); finish() then refuses every key that no call has named. Optional keys also accept null.
+class Keys {
+ public:
+  Keys(const Json& object, std::string prefix, const Reading& reading, Effect effect = Effect::kCourse);
+
+  /// Reads the object under `key` with read(Keys&), and finishes it.
+  template <class Read>
+  auto section(const Key& key, const Read& read) {
+    accept(key, {form::object()});
+    Keys inner(object_at(key.name), name(key.name) + ".", reading_, key.effect.value_or(effect_));
+    auto result = read(inner);
+    inner.finish();
+    resolved_[key.name] = std::move(inner.resolved_);
+    return result;
+  }
+
+  /// Likewise, but empty if the key is missing or null.
+  template <class Read>
+  auto optional_section(const Key& key, const Read& read) -> std::optional<decltype(read(*this))> {
+    accept(key, {form::object(), form::null()});
+    if (has(key.name)) return section(key, read);
+    if (is_for_catalog()) section(key, read);
+    resolved_[key.name] = nullptr;
+    return {};
+  }
+
+  int64_t integer(const Key& key, int64_t fallback, IntegerRange range = {});
+  std::optional<int64_t> optional_integer(const Key& key, IntegerRange range = {});
+  /// Empty for "auto", which is also the default.
+  std::optional<int64_t> integer_or_auto(const Key& key);
+  double real(const Key& key, double fallback, RealRange range = {});
+  std::optional<double> optional_real(const Key& key, RealRange range = {});
+  std::vector<double> reals(const Key& key, std::vector<double> fallback, RealRange range);
+  /// Exactly as many as the fallback has.
+  std::vector<int64_t> integers(const Key& key, std::vector<int64_t> fallback, IntegerRange range = {});
+  /// A height and a width, or one number for both. Empty if it is missing.
+  std::vector<int64_t> image_size(const Key& key);
+  std::string text(const Key& key, const std::string& fallback);
+  /// Whether the value is this word, in any letter case. If it is not, another call may read the key.
+  bool is_word(const Key& key, const std::string& word, bool by_default);
+  /// One string, or a list of them.
+  std::vector<std::string> texts(const Key& key, const std::vector<std::string>& fallback = {});
+  bool flag(const Key& key, bool fallback);
+  /// Empty for "auto", which is also the default.
+  std::optional<bool> flag_or_auto(const Key& key);
+  /// The index of the chosen name, in any letter case. Without a fallback the key is required.
+  int choice(const Key& key, const std::vector<std::string>& names, std::optional<int> fallback = {});
+  /// Likewise for one name, or a list of them that may repeat.
+  std::vector<int> sequence(const Key& key, const std::vector<std::string>& names,
+                            const std::vector<std::string>& fallback);
+  /// Which of `names` are chosen: by one name or a list of them, by true for the `usual` ones, or by false or "none".
+  std::vector<bool> choices(const Key& key, const std::vector<std::string>& names,
+                            const std::vector<std::string>& usual, bool usual_by_default);
+  /// Empty if the value is null, or missing with no fallback.
+  std::optional<Path> path(const Key& key, const std::optional<Path>& fallback = {});
+  /// One path or pattern, or a list of them.
+  std::vector<Path> paths(const Key& key);
+  /// Likewise, with a group for each entry of the list, which may be a list itself.
+  std::vector<std::vector<Path>> path_groups(const Key& key);
+
+  /// From here on, null under this key means 0, that is "off".
+  void null_is_zero(const std::string& key);
+  bool has(const std::string& key) const { return object_.contains(key) && !object_[key].is_null(); }
+  bool has_object(const std::string& key) const { return has(key) && object_[key].is_object(); }
+  /// Refuses a missing key, and points out one that is spelled much like it.
+  void require(const std::string& key, const std::string& hint) const;
+  void refuse_both(const std::string& one, const std::string& other) const;
+  /// "optimizer.learning_rate"
+  std::string name(const std::string& key) const { return prefix_ + key; }
+
+  /// The name, after its place in the text if it has one.
+  std::string placed_name(const std::string& key) const;
+
+  bool is_for_catalog() const { return reading_.uses != nullptr; }
+  void finish() const;
+  const Json& resolved() const { return resolved_; }
+
+ private:
+  /// Notes the forms that a key may take, and its default unless an earlier call has given one. Returns its name.
+  const std::string& accept(const Key& key, const std::vector<Json>& forms, const Json& fallback = Json()) const;
+  const Json& object_at(const std::string& key) const;
+  [[noreturn]] void refuse_value(const std::string& key, const std::string& expectation, const Json& value) const;
+  int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;
+  double to_real(const std::string& key, const Json& value, RealRange range) const;
+  int to_choice(const std::string& key, const Json& value, const std::vector<std::string>& names) const;
+  /// For one path or pattern, or a list of them. `listed` counts the paths of the key so far.
+  std::vector<Path> to_paths(const std::string& key, const Json& value, std::size_t& listed) const;
+  std::string to_text(const std::string& key, const Json& value) const;
+
+  template <class T>
+  T record(const std::string& key, T value) {
+    resolved_[key] = value;
+    return value;
+  }
+
+  Json object_;
+  std::string prefix_;
+  Reading reading_;
+  Effect effect_;
+  Json resolved_ = Json::object();
+};
+
+}  // namespace lockstep

@@ -1,0 +1,9 @@
+#pragma once
+
+/// All that a family's file needs.
+
+#include "lockstep/core/error.h"
+#include "lockstep/model/hub_form.h"
+#include "lockstep/model/kinds.h"
+#include "lockstep/model/transformer_keys.h"
+#include "lockstep/nn/parameter.h"

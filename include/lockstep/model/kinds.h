@@ -1,0 +1,119 @@
+#pragma once
+
+#include "lockstep/core/path.h"
+#include "lockstep/model/model.h"
+#include "lockstep/model/preprocessing.h"
+#include "lockstep/nn/tokens.h"
+
+/// The kinds of model. Each reads the keys that all of its families have. An empty optional or list is one that the
+/// data will tell, and no forward pass runs before it has.
+namespace lockstep {
+
+/// The most chunks into which a layer or the loss is cut. Each has nodes of its own, and planning takes longer than
+/// their number grows.
+constexpr int64_t kMostChunks = 1024;
+
+class ImageClassifier : public Model {
+ public:
+  static constexpr ModelKind kKind = ModelKind::kImageClassifier;
+
+  explicit ImageClassifier(Keys& keys);
+
+  /// Normalized images [N, H, W, C] -> logits [N, classes]
+  virtual Value forward(const Scope& scope, Value images) const = 0;
+  /// If so, small images are by default not enlarged for it.
+  virtual bool is_for_small_images() const { return false; }
+
+  /// forward() on images u8[N, H, W, C].
+  Value classify(const Scope& scope, Value images) const;
+  /// A class that has no name goes by its number.
+  std::string name_of(int64_t label) const {
+    return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
+  }
+
+  TrainingDefaults training_defaults(bool fine_tunes) const override;
+  void declare_parameters(const Scope& scope) const final;
+
+  std::optional<int64_t> classes;
+  std::vector<std::string> class_names;
+  Preprocessing preprocessing;
+  std::vector<double> pixel_mean;
+  std::vector<double> pixel_deviation;
+};
+
+/// What decoders and translators share.
+class TextModel : public Model {
+ public:
+  TextModel(Keys& keys, int64_t usual_context);
+
+  /// The size of a token's hidden state.
+  virtual int64_t width() const = 0;
+  bool translates() const;
+
+  TrainingDefaults training_defaults(bool fine_tunes) const override;
+
+  int64_t context = 0;      ///< The length of a sample.
+  int64_t max_context = 0;  ///< The most tokens that the model takes at once.
+  std::optional<int64_t> vocabulary;
+  std::optional<Path> embedding_file;
+};
+
+/// Predicts each token from those before it.
+class TextDecoder : public TextModel {
+ public:
+  static constexpr ModelKind kKind = ModelKind::kTextDecoder;
+
+  explicit TextDecoder(Keys& keys, int64_t usual_context = 128) : TextModel(keys, usual_context) {}
+
+  virtual nn::Readout forward(const Scope& scope, const nn::Tokens& tokens) const = 0;
+
+  void declare_parameters(const Scope& scope) const final;
+};
+
+/// Predicts each token of a target from those before it, and from a whole source. Ids are i32[N, T], and negative where
+/// they are padding.
+class Translator : public TextModel {
+ public:
+  static constexpr ModelKind kKind = ModelKind::kTranslator;
+
+  explicit Translator(Keys& keys) : TextModel(keys, /*usual_context=*/256) {}
+
+  /// `target` is what the decoder reads: the start token, and then the translation.
+  virtual nn::Readout forward(const Scope& scope, Value source, Value target) const = 0;
+  /// For generating: encodes the source, and caches what the decoder will attend to.
+  virtual void remember_source(const Scope& scope, Value source, const nn::Decoding& cache) const = 0;
+  /// Continues the targets in the cache. See nn::recall() for `source`.
+  virtual nn::Readout continue_target(const Scope& scope, Value ids, const nn::Decoding& target,
+                                      const nn::Decoding& source) const = 0;
+
+  TrainingDefaults training_defaults(bool fine_tunes) const override;
+  void declare_parameters(const Scope& scope) const final;
+};
+
+/// Learns to carry out a search of a graph, one step at a time.
+class GraphSearcher : public Model {
+ public:
+  static constexpr ModelKind kKind = ModelKind::kGraphSearcher;
+  static constexpr int64_t kNodeFeatures = 2;
+
+  struct Graph {
+    Value features;  ///< [N, nodes, kNodeFeatures]
+    Value edges;     ///< f32[N, nodes, nodes]: 1 between neighbours, and from a node to itself.
+  };
+  /// Where a search stands, as logits or one-hot rows.
+  struct Hints {
+    Value reached;  ///< [N, nodes, 2]
+    Value parents;  ///< [N, nodes, nodes]
+  };
+
+  explicit GraphSearcher(Keys& keys);
+
+  /// Every call has the same weights, and a call after the search is over must change nothing.
+  virtual Hints step(const Scope& scope, const Graph& graph, const Hints& hints) const = 0;
+
+  void declare_parameters(const Scope& scope) const final;
+
+  int64_t evaluation_steps = 0;
+};
+
+}  // namespace lockstep

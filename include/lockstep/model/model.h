@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/core/integer.h"
+
+/// What commands and tasks know of a model: its kind, and never its family. The kinds are in kinds.h.
+namespace lockstep {
+
+class Keys;
+class Scope;
+class Model;
+struct HubForm;
+
+enum class ModelKind : std::uint8_t { kImageClassifier, kTextDecoder, kTranslator, kGraphSearcher };
+
+/// What a file in src/models defines, as `Family family()` in a namespace that is named after the file.
+struct Family {
+  /// `Class` derives from one of the kinds, and reads its keys in its constructor.
+  template <class Class>
+  static Family of(const char* name, std::vector<HubForm> (*hub_forms)() = nullptr) {
+    return {name, Class::kKind,
+            [](Keys& keys) -> std::shared_ptr<const Model> { return std::make_shared<Class>(keys); }, hub_forms};
+  }
+
+  const char* name;  ///< Its model.type.
+  ModelKind kind;
+  std::shared_ptr<const Model> (*read)(Keys& keys);
+  /// Null, or its forms on Hugging Face's hub. An export has the first.
+  std::vector<HubForm> (*hub_forms)();
+};
+
+/// The defaults of the config's other sections that depend on the model.
+struct TrainingDefaults {
+  int64_t batch_size = 32;
+  const char* optimizer = "adamw";
+  double adam_learning_rate = 1e-3;
+  double adam_beta2 = 0.999;
+  double clip_norm = 1;
+  double rate_divisor = 1;  ///< Of each optimizer's usual learning rate.
+  std::vector<std::string> freeze;
+};
+
+enum class BatchNormMode : std::uint8_t { kAuto, kLocal, kSynchronized, kFrozen };
+
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  /// Null if it is of another kind.
+  template <class Kind>
+  const Kind* as() const {
+    return dynamic_cast<const Kind*>(this);
+  }
+
+  virtual TrainingDefaults training_defaults(bool fine_tunes) const;
+  virtual BatchNormMode batch_norm() const { return BatchNormMode::kLocal; }
+
+  /// Builds a forward pass on the smallest input, for the parameters that it declares.
+  virtual void declare_parameters(const Scope& scope) const = 0;
+};
+
+}  // namespace lockstep

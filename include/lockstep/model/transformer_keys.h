@@ -1,0 +1,38 @@
+#pragma once
+
+#include "lockstep/keys/keys.h"
+#include "lockstep/nn/sublayers.h"
+
+/// The keys that several families of Transformers have, each declared once.
+namespace lockstep {
+
+/// In what a family's defaults differ.
+struct UsualSize {
+  int64_t width = 128;
+  bool gated = false;  ///< Its feed-forward layers have a third matrix.
+  double dropout = 0;
+  double norm_epsilon = 1e-5;
+};
+
+/// `heads`, `width` and `feed_forward` alone, for a model of one block.
+nn::TransformerSize read_block_size(Keys& keys, const UsualSize& usual);
+nn::TransformerSize read_transformer_size(Keys& keys, const UsualSize& usual = {});
+
+double read_attention_dropout(Keys& keys);
+/// Whether the output layer is the token table.
+bool read_tying(Keys& keys);
+
+/// Heads that may be grouped, and whose width suits rotary positions.
+nn::Heads read_rotary_heads(Keys& keys, const nn::TransformerSize& size);
+nn::Rope read_rope(Keys& keys, double usual_base);
+
+struct UsualSublayers {
+  std::vector<std::string> attention;
+  bool reversible = false;
+  int64_t feed_forward_chunk = 0;
+};
+
+nn::SublayerOptions read_sublayers(Keys& keys, const nn::TransformerSize& size, int64_t max_context,
+                                   const UsualSublayers& usual);
+
+}  // namespace lockstep

@@ -1,0 +1,81 @@
+#include "lockstep/model/hub_form.h"
+
+#include "lockstep/core/error.h"
+
+namespace lockstep {
+namespace {
+
+const std::vector<std::pair<const char*, const char*>> kRopeScalingKeys{
+    {"factor", "factor"},
+    {"low_turns", "low_freq_factor"},
+    {"high_turns", "high_freq_factor"},
+    {"original_context", "original_max_position_embeddings"}};
+
+/// transformers 5 writes all of it under rope_parameters, but a rope_scaling beside that takes its place.
+void import_rope(const HubForm::Json& config, HubForm::Json& model) {
+  const HubForm::Json scaling = value_of(config, "rope_scaling", HubForm::Json::object());
+  const HubForm::Json rope = scaling.empty() ? value_of(config, "rope_parameters", HubForm::Json::object()) : scaling;
+  for (const HubForm::Json& object : {config, rope}) require(object, "partial_rotary_factor", 1);
+  model["rope_base"] = value_of(rope, "rope_theta", value_of(config, "rope_theta", 10000));
+  const HubForm::Json type = value_of(rope, "rope_type", value_of(rope, "type", "default"));
+  if (type == "default") return;
+  if (type != "llama3") refuse(R"(rope_type is {:.100}, and only "default" and "llama3" are supported)", type.dump());
+  for (const auto& [ours, theirs] : kRopeScalingKeys) model["rope_scaling"][ours] = rope.at(theirs);
+}
+
+void export_rope(const HubForm::Json& model, HubForm::Json& config) {
+  config["rope_theta"] = model.at("rope_base");
+  if (model.at("rope_scaling").is_null()) return;
+  config["rope_scaling"]["rope_type"] = "llama3";
+  for (const auto& [ours, theirs] : kRopeScalingKeys) config["rope_scaling"][theirs] = model["rope_scaling"].at(ours);
+}
+
+void refuse_windows(HubForm::Json& config) {
+  require(config, "use_sliding_window", false);
+  for (const HubForm::Json& type : value_of(config, "layer_types", HubForm::Json::array()))
+    require({{"layer_types", type}}, "layer_types", "full_attention");
+}
+
+}  // namespace
+
+HubForm::Json value_of(const HubForm::Json& object, const char* key, const HubForm::Json& fallback) {
+  return object.contains(key) && !object[key].is_null() ? object[key] : fallback;
+}
+
+void require(const HubForm::Json& object, const char* key, const HubForm::Json& supported) {
+  if (const HubForm::Json given = value_of(object, key, supported); given != supported) {
+    refuse("{} is {:.100}, and only {} is supported", key, given.dump(), supported.dump());
+  }
+}
+
+HubForm rotary_decoder_form(const char* model_type, const char* architecture, const DecoderDefaults& defaults) {
+  return {.model_type = model_type,
+          .architecture = architecture,
+          .keys = {{"layers", "num_hidden_layers", 32},
+                   {"heads", "num_attention_heads", 32},
+                   {"kv_heads", "num_key_value_heads"},
+                   {"head_width", "head_dim", defaults.head_width},
+                   {"width", "hidden_size", 4096},
+                   {"feed_forward", "intermediate_size", defaults.feed_forward},
+                   {"max_context", "max_position_embeddings", defaults.max_context},
+                   {"vocabulary", "vocab_size", defaults.vocabulary},
+                   {"norm_epsilon", "rms_norm_eps", 1e-6},
+                   {"tie_embeddings", "tie_word_embeddings", false}},
+          .exported_keys = {{"attention_dropout", "attention_dropout"}},
+          .required = {{"hidden_act", {"silu"}}},
+          .tensors = {{"embedding.tokens", "model.embed_tokens.weight"},
+                      {"block#.attention.norm", "model.layers.#.input_layernorm"},
+                      {"block#.attention.qkv", "model.layers.#.self_attn.{q,k,v}_proj"},
+                      {"block#.attention.output", "model.layers.#.self_attn.o_proj"},
+                      {"block#.feed_forward.norm", "model.layers.#.post_attention_layernorm"},
+                      {"block#.feed_forward.expand", "model.layers.#.mlp.{gate,up}_proj"},
+                      {"block#.feed_forward.output", "model.layers.#.mlp.down_proj"},
+                      {"final_norm", "model.norm"},
+                      {"head", "lm_head"}},
+          .unused_tensors = {".inv_freq"},
+          .normalize = refuse_windows,
+          .import_more = import_rope,
+          .export_more = export_rope};
+}
+
+}  // namespace lockstep
