@@ -93,6 +93,12 @@ TEST_F(CudaTraining, APromptedVitAndASearchMatchTheCpu) {
 
 TEST_F(CudaTraining, AGptMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(transformer_job()); }
 
+TEST_F(CudaTraining, AQwen3MatchesTheCpu) {
+  const Words job = transformer_job() + set({"model.type=qwen3", "model.kv_heads=1", "model.layers=1"});
+  for (const std::string device : {"cpu", "cuda"}) train(job, device, device);
+  EXPECT_TRUE(agree("cuda", "cpu"));
+}
+
 TEST_F(CudaTraining, ALlamaMatchesTheCpuAndGeneratesTheSameText) {
   const Words job = transformer_job() + set({"model.type=llama", "model.kv_heads=1", "model.layers=1",
                                              "model.max_context=64", "data.vocabulary=256"});

@@ -20,6 +20,7 @@ CONFIGS = {
     "llama": transformers.LlamaConfig(**SIZES, **GROUPED),
     "mistral": transformers.MistralConfig(**SIZES, **GROUPED),
     "qwen2": transformers.Qwen2Config(**SIZES, **GROUPED),
+    "qwen3": transformers.Qwen3Config(**SIZES, **GROUPED),
 }
 # Keys that transformers obeys, and does not write.
 UNWRITTEN = {"is_causal": False, "partial_rotary_factor": 0.5, "rope_theta": 100, "sliding_window": 8}

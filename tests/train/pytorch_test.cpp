@@ -198,6 +198,7 @@ TEST(PyTorch, GptWithAdamInMicroBatches) { expect_agreement("gpt_adam"); }
 TEST(PyTorch, LlamaWithGroupedQueriesAndItsOwnHead) { expect_agreement("llama"); }
 
 TEST(PyTorch, Qwen2WithBiasesAndTiedEmbeddings) { expect_agreement("qwen2"); }
+TEST(PyTorch, Qwen3WithHeadsWiderThanTheirShare) { expect_agreement("qwen3"); }
 
 // The keys' biases are frozen: softmax cancels them, so their gradients are only rounding.
 TEST(PyTorch, GraphTransformerOnTrueHints) { expect_agreement("graph_transformer"); }
