@@ -231,6 +231,9 @@ Arguments parse_arguments(int argc, const char* const* argv) {
            "Plan for a card that need not be here: a name such as h100 or 4090, or a size such as 24GB")
       ->type_name("CARD")
       ->excludes("--device");
+  plan->add_flag("--generate", arguments.plans_generating,
+                 "Show the memory for generating one text of model.context tokens, and not for training")
+      ->excludes("--ranks");
   plan->add_flag("--json", arguments.json, "Print JSON in place of tables");
 
   CLI::App* bench = add_command(app, arguments, "bench", "Time training steps, with no run folder", run_bench);

@@ -56,6 +56,7 @@ struct Arguments {
   bool watch = false;
   bool bleu = false;
   bool json = false;
+  bool plans_generating = false;
   std::optional<std::string> gpu;
   int64_t steps = 10;
   bool profile = false;

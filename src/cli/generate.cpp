@@ -64,7 +64,7 @@ DecodingPlan plan_for(const std::vector<Prompt>& prompts, int64_t beams, const C
   for (int64_t batch = std::clamp<int64_t>(kUsualSequences / beams, 1, std::ssize(prompts));; batch /= 2) {
     options.sequences = batch * beams;
     DecodingPlan plan = plan_decoding(model, machine.backend, options);
-    const int64_t bytes = plan.memory_bytes() + machine.backend.reserve_bytes();
+    const int64_t bytes = plan.memory_bytes() + plan.loading_bytes(machine.backend) + machine.backend.reserve_bytes();
     if (bytes <= machine.free_memory_bytes) return plan;
     if (batch > 1) continue;
     refuse("generating needs {} of memory, but {} is free; lower --max-tokens or --beams, or use a smaller model",

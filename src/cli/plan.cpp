@@ -93,6 +93,42 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
       .json();
 }
 
+std::string describe_generating(const Config& config, const Target& target, int64_t free_bytes, bool json) {
+  const auto* model = config.model->as<TextModel>();
+  if (model == nullptr) refuse("--generate is for models of text, and this is a {}; leave it out", config.family->name);
+  const DType precision = choose_precision(config.train, target);
+  const DecodingPlan plan = plan_decoding(*model, target,
+                                          {.capacity = model->context,
+                                           .precision = precision,
+                                           .source_capacity = model->translates() ? model->context : 0});
+  const int64_t parameters = plan.bytes_of(StateKind::kParameter);
+  const int64_t cache = plan.bytes_of(StateKind::kCache);
+  const int64_t total = plan.memory_bytes() + plan.loading_bytes(target) + target.reserve_bytes();
+  const std::vector<MemoryItem> items{{"parameters", parameters},
+                                      {"cache", cache},
+                                      {"activations", plan.memory_bytes() - parameters - cache},
+                                      {"loading", plan.loading_bytes(target)},
+                                      {"reserve", target.reserve_bytes()},
+                                      {"total", total}};
+  Record memory;
+  Table table{{"Memory", "Size"}};
+  for (const MemoryItem& item : items) {
+    memory.add(item.name, item.bytes);
+    table.push_back({item.name, format_bytes(item.bytes)});
+  }
+  if (json) {
+    return Record{{"device", target.name()},
+                  {"precision", to_string(precision)},
+                  {"memory_bytes", memory.nested()},
+                  {"free_memory_bytes", free_bytes},
+                  {"fits", total <= free_bytes}}
+        .json();
+  }
+  table.push_back({target.has_own_memory() ? "free on the card" : "free here", format_bytes(free_bytes)});
+  return fmt::format("{}\none text of {}, on {}, in {}", format_table(table, 1), count_of(model->context, "token"),
+                     target.description(), to_string(precision));
+}
+
 bool lacks_weights(const Path& pretrained) { return is_from_hub(pretrained) && !hub::has_weights(pretrained); }
 
 /// A model's folder stands for a config that trains it on fake data.
@@ -133,6 +169,8 @@ ExitStatus run_plan(const Arguments& arguments, const Cluster& cluster) {
     index.tokenizer = checkpoint ? tokenizer_to_resume_with(config, *checkpoint) : tokenizer_to_plan_with(config);
     const int threads = share_of_cores(usable_cores(), {usable_cores()});
     const Task task = make_task(config, free_memory_bytes(), std::move(index), threads);
+    if (arguments.plans_generating)
+      return print_result(describe_generating(task.config, *target, free_bytes, arguments.json));
     const PlanOptions options{
         .ranks = ranks,
         .ranks_on_host = ranks,

@@ -18,8 +18,7 @@ Decoder::Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& r
   for (const DecodingPlan::Pass& pass : plan.prefills) prefills_.push_back(executor_.load(pass.program));
   for (const State& state : plan.states) {
     if (state.kind != StateKind::kParameter) continue;
-    const std::vector<float> weights = read(state.name, state.logical_shape);
-    executor_.write(state, std::as_bytes(std::span(weights)));
+    executor_.write_floats(state, read(state.name, state.logical_shape));
   }
   if (plan.translates()) {
     std::vector<std::int32_t> owners;  // A source stays whole where it was begun.
@@ -27,8 +26,6 @@ Decoder::Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& r
       owners.insert(owners.end(), plan.options.source_capacity, sequence);
     send(kSourcePlaces.owners, owners);
   }
-  const std::unique_ptr<Executable> round_weights = executor_.load(plan.round_weights);
-  round_weights->run();
   backend.fence()();
 }
 

@@ -5,7 +5,6 @@
 
 #include "lockstep/compile/simplify.h"
 #include "lockstep/ops/decoding.h"
-#include "lockstep/optim/optimizer.h"
 
 namespace lockstep {
 namespace {
@@ -20,7 +19,7 @@ enum class PassKind : std::uint8_t { kLongPrefill, kShortPrefill, kSource, kStep
 DecodingPlan::Pass plan_pass(DecodingPlan& plan, const TextModel& model, const Target& target, PassKind kind,
                              int64_t rows, int64_t least_tokens = 1) {
   const DecodingOptions& options = plan.options;
-  Builder builder{.states = plan.states, .precision = options.precision, .seed = options.seed};
+  Builder builder{.states = plan.states, .precision = options.precision, .seed = options.seed, .keeps_masters = false};
   const Scope scope(builder);
   const auto per_row = [&](const std::string& name) {
     const int64_t most_rows = std::max({kLongPrefillRows, options.sequences, 2 * options.source_capacity});
@@ -56,9 +55,23 @@ DecodingPlan::Pass plan_pass(DecodingPlan& plan, const TextModel& model, const T
 }  // namespace
 
 Graphs DecodingPlan::graphs() const {
-  Graphs all{&step.program.graph, &round_weights.graph};
+  Graphs all{&step.program.graph};
   for (const Pass& prefill : prefills) all.push_back(&prefill.program.graph);
   return all;
+}
+
+int64_t DecodingPlan::bytes_of(StateKind kind) const {
+  int64_t bytes = 0;
+  for (const State& state : states) bytes += state.kind == kind ? state.type.bytes() : 0;
+  return bytes;
+}
+
+int64_t DecodingPlan::loading_bytes(const Target& target) const {
+  int64_t largest = 0;
+  for (const State& state : states) {
+    if (state.kind == StateKind::kParameter) largest = std::max(largest, state.logical_shape.elements());
+  }
+  return target.has_own_memory() ? 0 : largest * (size_of(DType::kF32) + size_of(DType::kBF16));
 }
 
 DecodingPlan plan_decoding(const TextModel& model, const Target& target, const DecodingOptions& options) {
@@ -76,11 +89,7 @@ DecodingPlan plan_decoding(const TextModel& model, const Target& target, const D
   }
   plan.step = plan_pass(plan, model, target, PassKind::kStep, options.sequences);
 
-  Builder rounding{.states = plan.states, .precision = options.precision};
-  add_weight_rounding(Scope(rounding));
-  plan.round_weights = plan_memory(std::move(rounding.graph), target);
-
-  std::vector<const Program*> programs{&plan.step.program, &plan.round_weights};
+  std::vector<const Program*> programs{&plan.step.program};
   for (const DecodingPlan::Pass& pass : plan.prefills) programs.push_back(&pass.program);
   for (const Program* program : programs) {
     verify(*program, plan.states.bytes());

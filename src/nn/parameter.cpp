@@ -5,9 +5,10 @@ namespace lockstep::nn {
 Value parameter(const Scope& scope, const Parameter& parameter) {
   Builder& builder = scope.builder();
   const Shape stored = parameter.storage_shape.value_or(parameter.shape);
+  const DType used = is_matrix(parameter.role) && !parameter.in_f32 ? scope.precision() : DType::kF32;
   const State& master = builder.states.declare({.name = scope.path(),
                                                 .kind = StateKind::kParameter,
-                                                .type = f32(stored),
+                                                .type = {builder.keeps_masters ? DType::kF32 : used, stored},
                                                 .logical_shape = parameter.shape,
                                                 .init = parameter.init,
                                                 .role = parameter.role,
@@ -18,10 +19,9 @@ Value parameter(const Scope& scope, const Parameter& parameter) {
   }
 
   const Value value =
-      is_matrix(parameter.role) && !parameter.in_f32 && scope.precision() != DType::kF32
-          ? scope.state(
-                {.name = working_name(master.name), .kind = StateKind::kWorking, .type = {scope.precision(), stored}})
-          : scope.read(master);
+      used == master.type.dtype
+          ? scope.read(master)
+          : scope.state({.name = working_name(master.name), .kind = StateKind::kWorking, .type = {used, stored}});
   builder.parameters.push_back({&master, value});
   return value;
 }

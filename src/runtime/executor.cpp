@@ -100,6 +100,18 @@ void Executor::write(const State& state, std::span<const std::byte> source, int6
   });
 }
 
+void Executor::write_floats(const State& state, std::span<const float> values, int64_t first) {
+  if (state.type.dtype == DType::kF32) return write(state, std::as_bytes(values), first);
+  constexpr int64_t kMostAtOnce = 1 << 20;
+  std::vector<BFloat16> rounded;
+  for (int64_t done = 0; done < std::ssize(values); done += kMostAtOnce) {
+    rounded.resize(std::min(kMostAtOnce, std::ssize(values) - done));
+    std::ranges::transform(values.subspan(done, rounded.size()), rounded.begin(),
+                           [](float value) { return to_bfloat16(value); });
+    write(state, std::as_bytes(std::span(rounded)), first + done);
+  }
+}
+
 void Executor::read(const State& state, std::span<std::byte> destination, int64_t first) {
   for_each_piece(state, first, std::ssize(destination), [&](int64_t device, int64_t host, int64_t bytes) {
     backend_.download(destination.subspan(host, bytes), persistent_.get() + device);

@@ -148,7 +148,8 @@ class JobPlanner {
             [this](const std::string& parameter) { return is_chosen(task_.config.freeze, parameter); },
             plan_.options.loss_chunk,
             !plan_.options.layer.empty(),
-            plan_.norm_group};
+            plan_.norm_group,
+            /*keeps_masters=*/plan_.options.purpose == Purpose::kTraining};
   }
 
   Objective add_forward_pass(Builder& builder, std::size_t bucket) const {

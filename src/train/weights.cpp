@@ -35,12 +35,18 @@ void for_each_own_part(const StateTable& states, const std::string& name, int64_
 
 /// Rank 0 gets each piece from `source`, and all ranks write it.
 void distribute(Replica& replica, const Cluster& cluster, const TensorTypes& tensors, const Source& source) {
-  std::vector<std::byte> buffer(kPieceBytes);
+  constexpr int64_t kFloatBytes = sizeof(float);
+  std::vector<float> buffer(kPieceBytes / kFloatBytes);
   for (const auto& [name, type] : tensors) {
     for (int64_t offset = 0; offset < type.bytes(); offset += kPieceBytes) {
-      const auto piece = std::span(buffer).first(std::min(kPieceBytes, type.bytes() - offset));
+      const auto piece = std::as_writable_bytes(std::span(buffer)).first(std::min(kPieceBytes, type.bytes() - offset));
       cluster.on_root([&] { source(name, offset, piece); });
       cluster.broadcast(piece);
+      if (const State* state = replica.plan().states.find(name); state != nullptr && state->is_of_model()) {
+        replica.executor().write_floats(*state, std::span(buffer).first(piece.size() / kFloatBytes),
+                                        offset / kFloatBytes);
+        continue;
+      }
       for_each_own_part(replica.plan().states, name, offset, piece, [&](const State& state, auto part, int64_t first) {
         replica.executor().write(state, part, first);
       });
@@ -125,16 +131,18 @@ FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Clus
     const auto adapter =
         std::ranges::find_if(afresh_, [&](const std::string& name) { return plan.states.at(name).traits.is_adapter; });
     if (adapter != afresh_.end()) {
-      log::info("it has no {}, so they and the head are started afresh", adapter->substr(0, adapter->find('.')));
+      log::info("the pretrained model has no {}, so they and the head are started afresh",
+                adapter->substr(0, adapter->find('.')));
     } else if (!afresh_.empty()) {
-      log::info("it has no head for {} classes, so the head is started afresh",
+      log::info("the pretrained model has no head for {} classes, so the head is started afresh",
                 plan.states.at(*afresh_.begin()).logical_shape[0]);
     } else if (labels_have_moved(Config::from_resolved(pretrained_->config()).model.get(), config.model.get())) {
       for (const State& state : plan.states) {
         if (state.traits.is_head) afresh_.insert(state.name);
       }
       log::info(
-          "it has these classes in another order, so the head is started afresh; to keep it, state model.class_names");
+          "the pretrained model has these classes in another order, so the head is started afresh; to keep it, state "
+          "model.class_names");
     }
   });
 }

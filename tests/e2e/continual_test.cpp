@@ -106,7 +106,7 @@ TEST_F(Continual, TrainedPromptsAreKeptOrRefusedButNeverLost) {
 
   train("plain", set({"model.prompts=null"})).result();
   EXPECT_THAT(train("added", tuned + set({"model.pretrained=plain", "model.prompts={}"})).err,
-              HasSubstr("it has no prompts"));
+              HasSubstr("has no prompts"));
 }
 
 TEST_F(Continual, WhatCannotBeSplitIsRefused) {

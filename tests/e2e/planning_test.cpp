@@ -30,6 +30,15 @@ class Planning : public Program {
   }
 };
 
+TEST_F(Planning, GeneratingInBf16TakesTwoBytesAWeight) {
+  const Words job = llama(2048, 8192, 4, 32);
+  const auto weights = plan(job, "h100").result()["parameters"].get<double>();
+  const Json memory = plan(job + Words{"--generate"}, "h100").result()["memory_bytes"];
+  EXPECT_NEAR(memory["parameters"].get<double>() / weights, 2, 0.001);  // The norms' gains stay in f32.
+  EXPECT_EQ(memory["cache"], 4 * 8192 * 2 * 8 * 64 * 2);  // Layers, tokens, keys and values, heads, width, bytes.
+  EXPECT_THAT(plan({config("smoke_resnet"), "--generate"}, "h100").error(), HasSubstr("for models of text"));
+}
+
 TEST_F(Planning, KnowsCardsByNameAndRefusesANumberWithNoUnit) {
   const auto gibibytes = [&](const std::string& card) {
     return plan({config("smoke_resnet")}, card).result()["free_memory_bytes"].get<double>() / kGibibyte;

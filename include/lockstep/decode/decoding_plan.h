@@ -36,6 +36,9 @@ struct DecodingPlan {
 
   bool translates() const { return options.source_capacity > 0; }
   int64_t memory_bytes() const { return states.bytes() + arena_bytes; }
+  int64_t bytes_of(StateKind kind) const;
+  /// What reading the largest weight from a file takes for a moment, where the target's memory is the host's.
+  int64_t loading_bytes(const Target& target) const;
   Graphs graphs() const;
 
   DecodingOptions options;
@@ -44,7 +47,6 @@ struct DecodingPlan {
   std::vector<Pass>
       prefills;  ///< They only fill the caches: from a part of a prompt, or a whole source. Shortest first.
   Pass step;     ///< A token of each sequence. Its result is their logits.
-  Program round_weights;
   int64_t arena_bytes = 0;
 };
 

@@ -51,6 +51,8 @@ struct Builder {
   int64_t loss_chunk = 0;     ///< The most tokens whose logits may exist at once; 0 is all.
   bool whole_layers = false;  ///< A layer's output is wanted, so none may run in chunks.
   NormGroup norm_group;
+  /// False where nothing trains or saves the model. Then a weight is stored only in the precision that it is used in.
+  bool keeps_masters = true;
 
   Graph graph;
   std::vector<Segment> segments;  ///< In order, and none within another.

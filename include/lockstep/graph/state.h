@@ -27,7 +27,7 @@ struct Init {
 };
 
 enum class StateKind : std::uint8_t {
-  kParameter,  ///< An fp32 master weight.
+  kParameter,  ///< An f32 master weight; or, without Builder::keeps_masters, the weight as it is used.
   kStatistic,  ///< Part of the model, but not learned: batch norm's running averages.
   kWorking,    ///< A parameter rounded to the precision of the activations.
   kSum,        ///< A gradient, loss or statistic, summed over the micro-batches and ranks of a step.

@@ -31,6 +31,9 @@ class Executor {
   void write(const State& state, std::span<const std::byte> source, int64_t first = 0);
   void read(const State& state, std::span<std::byte> destination, int64_t first = 0);
 
+  /// Like write(), and rounds the values if the state is in bf16.
+  void write_floats(const State& state, std::span<const float> values, int64_t first = 0);
+
   template <class T>
   void write_scalar(const State& state, T value) {
     write(state, std::as_bytes(std::span(&value, 1)));
