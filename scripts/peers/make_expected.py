@@ -121,7 +121,9 @@ def peer_of(config: Config) -> nn.Module:
     settings, data = config["model"], config["data"]
     if settings["type"] == "graph_transformer":
         return GraphTransformer(config)
-    if peer := {"llama": Llama, "qwen2": Llama, "qwen3": Llama, "reformer": Reformer, "seq2seq": Seq2Seq}.get(settings["type"]):
+    if peer := {"llama": Llama, "qwen2": Llama, "qwen3": Llama, "reformer": Reformer, "seq2seq": Seq2Seq}.get(
+        settings["type"]
+    ):
         return peer(settings, data["vocabulary"])
     if "prompts" in settings:
         return PromptedVit(config)

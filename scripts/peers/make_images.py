@@ -9,7 +9,7 @@ import random
 import struct
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tifffile
@@ -142,7 +142,7 @@ def bmps() -> dict[str, bytes]:
 
 
 def tiffs() -> dict[str, bytes]:
-    def by_tifffile(pixels: np.ndarray, **options: Any) -> bytes:
+    def by_tifffile(pixels: np.ndarray, **options: object) -> bytes:
         file = io.BytesIO()
         tifffile.imwrite(file, pixels, metadata=None, **options)
         return file.getvalue()

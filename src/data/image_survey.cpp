@@ -11,6 +11,7 @@ namespace lockstep {
 std::optional<image::Size> ImageSurvey::common_size(int64_t longest_side) const {
   if (sizes.empty()) return {};
   std::vector<int64_t> sides;
+  sides.reserve(sizes.size());
   for (const image::Size& size : sizes) sides.push_back(std::min(size.height, size.width));
   std::ranges::sort(sides);
   const int64_t median = sides[sides.size() / 2];

@@ -57,6 +57,7 @@ TableRow split_row(std::string_view text, char delimiter, bool is_all_text) {
 
 std::vector<std::string> column_names(const TableRow& header) {
   std::vector<std::string> names;
+  names.reserve(header.cells.size());
   for (const std::string& cell : header.cells) names.emplace_back(trimmed(cell));
   return names;
 }
@@ -113,7 +114,7 @@ class TableReader {
       });
       if (!text) return {};
       ++rows_;
-      if (*text == "\n") continue;
+      if (text->find_first_not_of(" \n") == std::string::npos) continue;
       check_quotes(row, *text);
       return row;
     }

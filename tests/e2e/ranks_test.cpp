@@ -65,7 +65,8 @@ TEST_F(Ranks, ByDefaultSmallSharesOfABatchAreNormalizedTogether) {
   const Weights alone = train(job, 1);
   // The last of four ranks has no sample.
   for (const int ranks : {2, 4}) EXPECT_LT(largest_difference(alone, train(job, ranks)), kRounding) << ranks;
-  EXPECT_LT(largest_difference(alone, train(job + set({"train.recompute=true", "train.shard_optimizer=true"}), 2)), kRounding);
+  EXPECT_LT(largest_difference(alone, train(job + set({"train.recompute=true", "train.shard_optimizer=true"}), 2)),
+            kRounding);
   EXPECT_GT(largest_difference(alone, train(job + set({"model.batch_norm=local"}), 2)), 1e-3);
 }
 
@@ -77,7 +78,8 @@ TEST_F(Ranks, ASynchronizedGroupIsOneTurnOfAllRanks) {
 }
 
 TEST_F(Ranks, AFrozenBatchNormTrainsItsGainsAndKeepsItsStatistics) {
-  const Words job = Words{config("smoke_resnet")} + short_resnet_run() + set({"train.batch_size=5", "model.batch_norm=frozen"});
+  const Words job =
+      Words{config("smoke_resnet")} + short_resnet_run() + set({"train.batch_size=5", "model.batch_norm=frozen"});
   const Weights alone = train(job + set({"optimizer.weight_decay=0"}), 1);
   EXPECT_THAT(alone.at("stem.norm.running_variance"), testing::Each(1));
   EXPECT_THAT(alone.at("stem.norm.gain"), testing::Each(testing::Ne(1)));

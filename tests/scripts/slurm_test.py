@@ -37,7 +37,7 @@ NodeName=node NodeAddr=127.0.0.1 CPUs=4
 PartitionName=all Nodes=node Default=YES
 """
 
-# The daemons have a network and shared memory of their own. All that they start ends with the namespace's first process,
+# The daemons have a network and shared memory of their own. What they start ends with the namespace's first process,
 # which ends when its input is closed.
 NAMESPACES = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
 BOOT = """

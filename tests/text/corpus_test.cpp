@@ -135,7 +135,7 @@ TEST_F(TextCorpus, ADataSetsReadmeIsNoDocument) {
 TEST_F(TextCorpus, ProseWithCommasIsNoTable) {
   const std::string prose = "It has images, text, and audio.\nFirst, we look, then we decide.\n";
   EXPECT_EQ(text_of({scratch.write("report.txt", prose)}), prose);
-  EXPECT_EQ(text_of({scratch.write("spaced.csv", "id, text\n1,one\n")}), "one");
+  EXPECT_EQ(text_of({scratch.write("spaced.csv", "id, text\n  \n1,one\n")}), "one");
   EXPECT_EQ(text_of({scratch.write("excel.csv", "sep=;\r\nid;text\r\n1;one\r\n")}), "one");
   EXPECT_THAT(refusal("other.csv", "id;body\n1;one\n"), HasSubstr(R"("body", "id")"));
 }
@@ -189,8 +189,9 @@ TEST_F(TextCorpus, AMarkNamesTheEncodingAndACharacterMayLieAcrossTwoReads) {
 TEST_F(TextCorpus, ATableGivesItsCellsWhereverAReadEnds) {
   std::mt19937 random(1);
   for (const std::string delimiter : {",", ";", "\t"}) {
-    const std::vector<std::string> parts{"a", "\"", "\n ", delimiter + delimiter + delimiter, "é"};
-    std::string table = "id" + delimiter + "text" + delimiter + "more\r\n";
+    const std::vector<std::string> parts{"a", "\"", "\n ", std::string(3, delimiter[0]), "é"};
+    std::string table = "id,text,more\r\n";
+    std::ranges::replace(table, ',', delimiter[0]);
     std::string expected;
     for (int row = 0; row < 30'000; ++row) {
       table += std::to_string(row) + delimiter + '"';

@@ -46,39 +46,39 @@ class Keys {
     return {};
   }
 
-  int64_t integer(const Key& key, int64_t fallback, IntegerRange range = {});
-  std::optional<int64_t> optional_integer(const Key& key, IntegerRange range = {});
+  int64_t integer(const Key& declared, int64_t fallback, IntegerRange range = {});
+  std::optional<int64_t> optional_integer(const Key& declared, IntegerRange range = {});
   /// Empty for "auto", which is also the default.
-  std::optional<int64_t> integer_or_auto(const Key& key);
-  double real(const Key& key, double fallback, RealRange range = {});
-  std::optional<double> optional_real(const Key& key, RealRange range = {});
-  std::vector<double> reals(const Key& key, std::vector<double> fallback, RealRange range);
+  std::optional<int64_t> integer_or_auto(const Key& declared);
+  double real(const Key& declared, double fallback, RealRange range = {});
+  std::optional<double> optional_real(const Key& declared, RealRange range = {});
+  std::vector<double> reals(const Key& declared, std::vector<double> fallback, RealRange range);
   /// Exactly as many as the fallback has.
-  std::vector<int64_t> integers(const Key& key, std::vector<int64_t> fallback, IntegerRange range = {});
+  std::vector<int64_t> integers(const Key& declared, std::vector<int64_t> fallback, IntegerRange range = {});
   /// A height and a width, or one number for both. Empty if it is missing.
-  std::vector<int64_t> image_size(const Key& key);
-  std::string text(const Key& key, const std::string& fallback);
+  std::vector<int64_t> image_size(const Key& declared);
+  std::string text(const Key& declared, const std::string& fallback);
   /// Whether the value is this word, in any letter case. If it is not, another call may read the key.
-  bool is_word(const Key& key, const std::string& word, bool by_default);
+  bool is_word(const Key& declared, const std::string& word, bool by_default);
   /// One string, or a list of them.
-  std::vector<std::string> texts(const Key& key, const std::vector<std::string>& fallback = {});
-  bool flag(const Key& key, bool fallback);
+  std::vector<std::string> texts(const Key& declared, const std::vector<std::string>& fallback = {});
+  bool flag(const Key& declared, bool fallback);
   /// Empty for "auto", which is also the default.
-  std::optional<bool> flag_or_auto(const Key& key);
+  std::optional<bool> flag_or_auto(const Key& declared);
   /// The index of the chosen name, in any letter case. Without a fallback the key is required.
-  int choice(const Key& key, const std::vector<std::string>& names, std::optional<int> fallback = {});
+  int choice(const Key& declared, const std::vector<std::string>& names, std::optional<int> fallback = {});
   /// Likewise for one name, or a list of them that may repeat.
-  std::vector<int> sequence(const Key& key, const std::vector<std::string>& names,
+  std::vector<int> sequence(const Key& declared, const std::vector<std::string>& names,
                             const std::vector<std::string>& fallback);
   /// Which of `names` are chosen: by one name or a list of them, by true for the `usual` ones, or by false or "none".
-  std::vector<bool> choices(const Key& key, const std::vector<std::string>& names,
+  std::vector<bool> choices(const Key& declared, const std::vector<std::string>& names,
                             const std::vector<std::string>& usual, bool usual_by_default);
   /// Empty if the value is null, or missing with no fallback.
-  std::optional<Path> path(const Key& key, const std::optional<Path>& fallback = {});
+  std::optional<Path> path(const Key& declared, const std::optional<Path>& fallback = {});
   /// One path or pattern, or a list of them.
-  std::vector<Path> paths(const Key& key);
+  std::vector<Path> paths(const Key& declared);
   /// Likewise, with a group for each entry of the list, which may be a list itself.
-  std::vector<std::vector<Path>> path_groups(const Key& key);
+  std::vector<std::vector<Path>> path_groups(const Key& declared);
 
   /// From here on, null under this key means 0, that is "off".
   void null_is_zero(const std::string& key);
