@@ -43,7 +43,9 @@ View central_view(Size image, const Preprocessing& preprocessing) {
                std::max(resized.width, resized.height * image.width / image.height)};
   }
   const auto half = [&](int64_t margin) {
-    return preprocessing.resize == Resize::kTimmCrop ? std::llrint(static_cast<double>(margin) / 2) : margin / 2;
+    const double exact = static_cast<double>(margin) / 2;  // It is negative where the image is padded.
+    if (preprocessing.resize != Resize::kTimmCrop) return std::llround(std::floor(exact));
+    return std::llrint(exact);
   };
   return {.crop = {0, 0, image},
           .resized = resized,

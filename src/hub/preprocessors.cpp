@@ -93,7 +93,6 @@ void read_transformers_preprocessor(const Json& stated, const std::string& usual
     if (!keeps_shape && std::abs(input[1] / fraction - resized[1]) >= 1) {
       refuse("crop_size is not the same share of size in height and in width, which is not supported");
     }
-    if (fraction > 1) refuse("crop_size is larger than size, and padding is not supported");
     model["crop_fraction"] = fraction;
   } else if (keeps_shape) {
     refuse("size is a shortest edge and do_center_crop is not true, so each image would have a size of its own");

@@ -21,6 +21,8 @@ TEST(Views, TheCentreIsCutAsTheLibrariesCutIt) {
   const View timm = central_view({500, 375}, {.size = {224, 224}, .resize = Resize::kTimmCrop, .crop_fraction = 0.95});
   EXPECT_EQ(timm.resized, (Size{313, 235}));
   EXPECT_EQ(timm.window, (Box{44, 6, {224, 224}}));
+  const View padded = central_view({40, 40}, {.size = {45, 45}, .crop_fraction = 1.125});
+  EXPECT_EQ(padded.window, (Box{-3, -3, {45, 45}}));
   const View stretched = central_view({1, 900}, {.size = {32, 48}, .resize = Resize::kStretch, .crop_fraction = 1});
   EXPECT_EQ(stretched.resized, (Size{32, 48}));
   EXPECT_EQ(stretched.window, (Box{0, 0, {32, 48}}));
