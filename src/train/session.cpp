@@ -115,7 +115,8 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
                                           const EngineChoices& earlier_choices) {
   const Cluster& cluster = machine.cluster;
   // Tokenizing a long document, say, may have taken more than training will.
-  const int64_t so_far = machine.backend.has_own_memory() ? 0 : peak_memory_bytes();
+  // A hundredth more, because the log rounds the figure.
+  const int64_t so_far = machine.backend.has_own_memory() ? 0 : peak_memory_bytes() / 100 * 101;
   const int64_t most_bytes = cluster.max(std::max(so_far, most_bytes_of_a_rank(plan, task.config, machine.backend)));
   machine.prove_kernels(plan.graphs());
   const activity::Phase phase("preparing the kernels");
