@@ -14,7 +14,7 @@ Types CrossEntropy::infer(const InputTypes& in) const {
   const Shape& given = in[kLabels].shape;
   const bool flat = first_label > 0 || given.rank() == 1;
   in.expect(kLabels, "labels", i32(flat ? Shape{std::max(given.elements(), first_label + rows.elements())} : rows));
-  return {f32({1}), f32({1}), f32({1}), f32(rows)};
+  return {f32(rows), f32({1}), f32({1}), f32(rows)};
 }
 
 void CrossEntropy::differentiate(Backward& backward) const {
@@ -24,8 +24,24 @@ void CrossEntropy::differentiate(Backward& backward) const {
 }
 
 Types CrossEntropyGrad::infer(const InputTypes& in) const {
-  in.expect(kDloss, "the gradient", f32({1}));
+  in.expect(kDloss, "the gradient", in[kLogSumExp]);
   return {in[kLogits]};
+}
+
+Types SumRows::infer(const InputTypes& in) const {
+  in.allow(kWeights, "the weights", in.expect(kX, "the input", f32(in[kX].shape)));
+  return {f32({1})};
+}
+
+void SumRows::differentiate(Backward& backward) const {
+  backward.contribute(
+      kX, backward.emit(SumRowsGrad{backward.input(kX).shape()}, backward.gradient(kSum), backward.input(kWeights)));
+}
+
+Types SumRowsGrad::infer(const InputTypes& in) const {
+  in.expect(kDsum, "the gradient", f32({1}));
+  in.allow(kWeights, "the weights", f32(rows));
+  return {f32(rows)};
 }
 
 }  // namespace lockstep::ops

@@ -7,7 +7,7 @@
 namespace lockstep::selftest {
 namespace {
 
-using ops::CrossEntropy;
+using ops::CrossEntropy, ops::SumRows;
 
 void cross_entropy(Call& call) {
   const auto& op = call.op<CrossEntropy>();
@@ -20,13 +20,28 @@ void cross_entropy(Call& call) {
     const Real normalizer = log_sum_exp(logits);
     for (int64_t i = 0; i < op.classes; ++i) {
       const double target = op.smoothing / static_cast<double>(op.classes) + (i == label ? 1.0 - op.smoothing : 0);
-      call.out[CrossEntropy::kLoss][0] += target * (normalizer - logits[i]);
+      call.out[CrossEntropy::kLoss][row] += target * (normalizer - logits[i]);
     }
     const int64_t first_largest = std::ranges::max_element(logits, {}, &Real::value) - logits.begin();
     call.out[CrossEntropy::kCount][0] += 1;
     call.out[CrossEntropy::kCorrect][0] += first_largest == label ? 1 : 0;
     call.out[CrossEntropy::kLogSumExp][row] = normalizer;
   }
+}
+
+void sum_rows(Call& call) {
+  for (std::size_t row = 0; row < call.in[SumRows::kX].size(); ++row) {
+    const Real weight = call.has(SumRows::kWeights) ? call.in[SumRows::kWeights][row] : 1;
+    call.out[SumRows::kSum][0] += weight * call.in[SumRows::kX][row];
+  }
+}
+
+auto sum_rows_case(const Shape& rows, bool weighted) {
+  return [=](Example& example) {
+    const Value x = example.variable("x", f32(rows), above(0));
+    const Value weights = weighted ? example.input("weights", f32(rows), normal(1, 1)) : Value{};
+    example.seed("sum", example.emit(Op(SumRows{}), {x, weights}));
+  };
 }
 
 /// Padded columns and ignored rows hold NaN and infinity.
@@ -67,7 +82,11 @@ void run_of_rows_case(Example& example) {
 
 void add_cross_entropy(Table& table) {
   table.define(CrossEntropy::kName, cross_entropy);
+  table.define(SumRows::kName, sum_rows);
 
+  table.add("sum_rows/one", sum_rows_case({1}, /*weighted=*/false));
+  table.add("sum_rows/many", sum_rows_case({3, 1709}, /*weighted=*/false));
+  table.add("sum_rows/weighted", sum_rows_case({7, 41}, /*weighted=*/true));
   table.add("cross_entropy/one_class", LossCase{{3, 1}});
   table.add("cross_entropy/run_of_rows", run_of_rows_case);
   table.add("cross_entropy/plain", LossCase{{37, 10}});

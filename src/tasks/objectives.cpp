@@ -81,11 +81,11 @@ ObjectiveFunction objective_of(const Config& config, Token start) {
 }
 
 void add_cross_entropy(Objective& objective, const Scope& scope, const CrossEntropy& op, Value logits, Value labels) {
-  const auto sums = (scope / "loss").emit_all(op, logits, labels);
-  objective.loss.push_back(sums[CrossEntropy::kLoss]);
-  objective.count.push_back(sums[CrossEntropy::kCount]);
+  const auto outputs = (scope / "loss").emit_all(op, logits, labels);
+  objective.loss.push_back((scope / "loss").emit(ops::SumRows{}, outputs[CrossEntropy::kLoss]));
+  objective.count.push_back(outputs[CrossEntropy::kCount]);
   if (objective.metrics.empty()) objective.metrics.push_back({"accuracy"});
-  objective.metrics.front().sum.push_back(sums[CrossEntropy::kCorrect]);
+  objective.metrics.front().sum.push_back(outputs[CrossEntropy::kCorrect]);
 }
 
 }  // namespace lockstep

@@ -34,8 +34,8 @@ using AllOps =
            LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding, EmbeddingGrad, Iota, CountTokens,
            ShiftTokens, GridPlaces, SelfAttention, SelfAttentionGrad, Attention, AttentionGrad, RandomNormal,
            HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad, WriteCache, CachedAttention, LinearByRows,
-           ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, Accumulate,
-           AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor,
+           ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad,
+           Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor,
            RunningAverage, CopyInto, BlockNorms>;
 
 }  // namespace lockstep::ops

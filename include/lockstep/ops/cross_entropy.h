@@ -6,13 +6,13 @@
 
 namespace lockstep::ops {
 
-/// Softmax and cross-entropy of logits [..., V] against labels i32[...]. Only the first `classes` columns are seen; the
+/// Softmax and cross-entropy of logits [..., V] against labels i32[...]. Only the first `classes` columns count; the
 /// rest are padding. A row with a negative label is padding too. Padding may hold anything, and gets a zero gradient.
-/// The logits may be a run of the rows only, from `first_label` on, if the labels are flat.
-/// The target gives `smoothing` / classes to every class and the remainder to the label.
+/// With flat labels, the logits may be just the rows from `first_label` on.
+/// The target distribution gives `smoothing` / classes to every class and the remainder to the label.
 ///
-/// `loss`, `count` and `correct` are f32[1] sums over the real rows. A row is correct if its label is its first
-/// largest logit. `log_sum_exp` f32[...] is 0 for padding.
+/// `loss` and `log_sum_exp` are f32[...], one number a row, and 0 for padding. SumRows makes a training loss of them.
+/// `count` and `correct` are f32[1] sums over the real rows. A row is correct if its label is its first largest logit.
 struct CrossEntropy {
   static constexpr std::string_view kName = "cross_entropy";
   enum Input { kLogits, kLabels, kInputs };
@@ -35,6 +35,27 @@ struct CrossEntropyGrad {
   int64_t classes = 0;
   float smoothing = 0;
   int64_t first_label = 0;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// x f32[...] -> f32[1]: the sum of one number for each row, such as its loss, times the optional `weights` f32[...].
+/// The weights get no gradient.
+struct SumRows {
+  static constexpr std::string_view kName = "sum_rows";
+  enum Input { kX, kWeights, kInputs };
+  enum Output { kSum };
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+struct SumRowsGrad {
+  static constexpr std::string_view kName = "sum_rows_grad";
+  enum Input { kDsum, kWeights, kInputs };
+  enum Output { kDx };
+
+  Shape rows;
 
   Types infer(const InputTypes& in) const;
 };

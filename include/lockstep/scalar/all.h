@@ -3,6 +3,7 @@
 #include "lockstep/scalar/batch_norm.h"
 #include "lockstep/scalar/choosing.h"
 #include "lockstep/scalar/pointer.h"
+#include "lockstep/scalar/sum_rows.h"
 #include "lockstep/scalar/tokens.h"
 
 namespace lockstep::scalar {

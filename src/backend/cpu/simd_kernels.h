@@ -94,7 +94,7 @@ int64_t simd_workspace_bytes(const T& op, const Node& node, int threads) {
   } else if constexpr (OneOf<T, ops::CachedAttention>) {
     return threads * node.inputs[T::kOwners].shape().back() * size_of(DType::kF32);  // A weight for each place.
   } else if constexpr (OneOf<T, ops::CrossEntropy>) {
-    return 2 * node.inputs[T::kLogits].shape().rows() * size_of(DType::kF32);  // Each row's loss and outcome.
+    return node.outputs[T::kLoss].type.bytes();  // Whether each row is correct.
   } else if constexpr (OneOf<T, ops::PrepareUpdate>) {
     return ceil_div(node.inputs[T::kGradients].shape().elements(), kBlockElements) * int64_t{sizeof(double)};
   } else {

@@ -44,7 +44,7 @@ int64_t measure(const T& op, const Node& node, const CardTarget& target) {
     const ops::CacheLayout layout(inputs[T::kCache].shape.begin(), inputs[T::kQkv].shape.back());
     return f32({outputs[T::kY].shape.rows(), layout.heads, layout.capacity}).bytes();  // The scores.
   } else if constexpr (OneOf<T, ops::CrossEntropy>) {
-    return 2 * outputs[T::kLogSumExp].bytes();  // Each row's loss and outcome.
+    return outputs[T::kLoss].bytes();  // Whether each row is correct.
   } else if constexpr (OneOf<T, ops::EmbeddingGrad>) {
     return op.table_rows * embedding_index_words(inputs[T::kIds].shape.elements()) * size_of(DType::kI32);
   } else if constexpr (OneOf<T, ops::PrepareUpdate>) {

@@ -2,7 +2,7 @@
 
 namespace lockstep::cpu {
 
-using ops::CrossEntropy, ops::CrossEntropyGrad;
+using ops::CrossEntropy, ops::CrossEntropyGrad, ops::SumRows;
 
 namespace {
 
@@ -40,8 +40,8 @@ void run<kIsa>(const CrossEntropy& op, const Launch& launch) {
   const int64_t width = input.shape().back();
   const auto* labels = launch.in<std::int32_t>(CrossEntropy::kLabels) + op.first_label;
   auto* log_sum_exp = launch.out<float>(CrossEntropy::kLogSumExp);
-  auto* row_loss = launch.scratch<float>();
-  float* row_correct = row_loss + rows;
+  auto* row_loss = launch.out<float>(CrossEntropy::kLoss);
+  auto* row_correct = launch.scratch<float>();
 
   with_element_type(input, [&]<class T>(T) {
     const T* logits = launch.in<T>(CrossEntropy::kLogits);
@@ -53,15 +53,12 @@ void run<kIsa>(const CrossEntropy& op, const Launch& launch) {
     });
   });
 
-  double loss = 0;
   double correct = 0;
   int64_t count = 0;
   for (int64_t row = 0; row < rows; ++row) {
-    loss += row_loss[row];
     correct += row_correct[row];
     count += labels[row] < 0 ? 0 : 1;
   }
-  *launch.out<float>(CrossEntropy::kLoss) = static_cast<float>(loss);
   *launch.out<float>(CrossEntropy::kCount) = static_cast<float>(count);
   *launch.out<float>(CrossEntropy::kCorrect) = static_cast<float>(correct);
 }
@@ -73,7 +70,6 @@ void run<kIsa>(const CrossEntropyGrad& op, const Launch& launch) {
   const int64_t width = input.shape().back();
   const auto* labels = launch.in<std::int32_t>(Self::kLabels) + op.first_label;
   const auto* log_sum_exp = launch.in<float>(Self::kLogSumExp);
-  const float dloss = *launch.in<float>(Self::kDloss);
   const float share_of_each = op.smoothing / static_cast<float>(op.classes);
 
   with_element_type(input, [&]<class T>(T) {
@@ -82,9 +78,10 @@ void run<kIsa>(const CrossEntropyGrad& op, const Launch& launch) {
       T* dlogits = launch.out<T>(Self::kDlogits) + row * width;
       const std::int32_t label = labels[row];
       if (label >= 0) {
+        const float dloss = launch.in<float>(Self::kDloss)[row];
         const float normalizer = log_sum_exp[row];
         const auto excess = [=](Vec logit) { return Math::exp(logit - normalizer) - share_of_each; };
-        // Taken first, since the gradient may overwrite the logits.
+        // The label's logit is read first, because the gradient may overwrite the logits.
         const float label_excess = excess(broadcast(to_float(logits[label])))[0] - (1 - op.smoothing);
         for_each_pack(0, op.classes, [&](auto pack) { pack.store(dlogits, excess(pack.load(logits)) * dloss); });
         store_one(dlogits + label, label_excess * dloss);
@@ -92,6 +89,16 @@ void run<kIsa>(const CrossEntropyGrad& op, const Launch& launch) {
       for_each_pack(label >= 0 ? op.classes : 0, width, [&](auto pack) { pack.store(dlogits, Vec{}); });
     });
   });
+}
+
+template <>
+void run<kIsa>(const SumRows& /*op*/, const Launch& launch) {
+  const int64_t rows = launch.inputs[SumRows::kX].elements();
+  const auto* x = launch.in<float>(SumRows::kX);
+  const auto* weights = launch.in<float>(SumRows::kWeights);
+  double sum = 0;
+  for (int64_t row = 0; row < rows; ++row) sum += weights != nullptr ? weights[row] * x[row] : x[row];
+  *launch.out<float>(SumRows::kSum) = static_cast<float>(sum);
 }
 
 }  // namespace lockstep::cpu

@@ -6,7 +6,7 @@
 
 namespace lockstep::cuda {
 
-using ops::CrossEntropy, ops::CrossEntropyGrad;
+using ops::CrossEntropy, ops::CrossEntropyGrad, ops::SumRows;
 
 namespace {
 
@@ -83,18 +83,26 @@ KERNEL score_rows(Classes classes, const T* all_logits, const std::int32_t* labe
   row_correct[row] = label_logit == peak && ties == 0 ? 1 : 0;
 }
 
-/// One block for each of the three totals.
-KERNEL
-total_rows(int64_t rows, const std::int32_t* labels, const float* row_loss, const float* row_correct, float* loss,
-           float* correct, float* count) {
-  const float* terms = blockIdx.x == 0 ? row_loss : row_correct;
-  const bool counts = blockIdx.x == 2;
+/// One block adds up term(row) over all rows, in f64, and writes the sum.
+template <class Term>
+__device__ __forceinline__ void sum_in_block(int64_t rows, const Term& term, float* sum) {
   double total = 0;
-  in_batches<16>(
-      packs_of_block<1>(rows), [&](int64_t row) { return counts ? static_cast<float>(labels[row] >= 0) : terms[row]; },
-      [&](int64_t /*row*/, float term) { total += term; });
+  in_batches<16>(packs_of_block<1>(rows), term, [&](int64_t /*row*/, float value) { total += value; });
   total = across_block(total);
-  if (threadIdx.x == 0) *(counts ? count : blockIdx.x == 0 ? loss : correct) = static_cast<float>(total);
+  if (threadIdx.x == 0) *sum = static_cast<float>(total);
+}
+
+/// Block 0 counts the correct rows, and block 1 the rows that are not padding.
+KERNEL count_rows(int64_t rows, const std::int32_t* labels, const float* row_correct, float* correct, float* count) {
+  const bool counts_real = blockIdx.x == 1;
+  sum_in_block(
+      rows, [&](int64_t row) { return counts_real ? static_cast<float>(labels[row] >= 0) : row_correct[row]; },
+      counts_real ? count : correct);
+}
+
+KERNEL sum_rows(int64_t rows, const float* x, const float* weights, float* sum) {
+  sum_in_block(
+      rows, [&](int64_t row) { return weights != nullptr ? weights[row] * x[row] : x[row]; }, sum);
 }
 
 template <class T, int N>
@@ -104,7 +112,7 @@ KERNEL logit_gradients(Classes classes, const float* dloss, const T* logits, con
   const std::int32_t label = labels[blockIdx.x];
   const int64_t real = label < 0 ? 0 : classes.real;
   const float normalizer = log_sum_exp[blockIdx.x];
-  const float scale = *dloss;
+  const float scale = dloss[blockIdx.x];
   const float share_of_each = classes.smoothing / static_cast<float>(classes.real);
   in_batches<kBatch>(
       packs_of_block<N>(classes.width), [&](int64_t column) { return load<N>(logits + first + column); },
@@ -125,14 +133,14 @@ void enqueue(const CrossEntropy& op, const Launch& launch, cudaStream_t stream) 
   using Self = CrossEntropy;
   const Shape& shape = launch.inputs[Self::kLogits].shape();
   const auto* labels = launch.in<std::int32_t>(Self::kLabels) + op.first_label;
-  auto* row_loss = launch.scratch<float>();
-  float* row_correct = row_loss + shape.rows();
+  auto* row_loss = launch.out<float>(Self::kLoss);
+  auto* row_correct = launch.scratch<float>();
   with_packs(launch.inputs[Self::kLogits], shape.back(), [&]<class T, int N>(Packing<T, N>) {
     start(score_rows<T, N>, grid_of_rows(shape, N), stream, {shape.back(), op.classes, op.smoothing},
           launch.in<T>(Self::kLogits), labels, launch.out<float>(Self::kLogSumExp), row_loss, row_correct);
   });
-  start(total_rows, {3}, stream, shape.rows(), labels, row_loss, row_correct, launch.out<float>(Self::kLoss),
-        launch.out<float>(Self::kCorrect), launch.out<float>(Self::kCount));
+  start(count_rows, {2}, stream, shape.rows(), labels, row_correct, launch.out<float>(Self::kCorrect),
+        launch.out<float>(Self::kCount));
 }
 
 template <>
@@ -145,6 +153,12 @@ void enqueue(const CrossEntropyGrad& op, const Launch& launch, cudaStream_t stre
           launch.in<std::int32_t>(Self::kLabels) + op.first_label, launch.in<float>(Self::kLogSumExp),
           launch.out<T>(Self::kDlogits));
   });
+}
+
+template <>
+void enqueue(const SumRows& /*op*/, const Launch& launch, cudaStream_t stream) {
+  start(sum_rows, {1}, stream, launch.inputs[SumRows::kX].elements(), launch.in<float>(SumRows::kX),
+        launch.in<float>(SumRows::kWeights), launch.out<float>(SumRows::kSum));
 }
 
 }  // namespace lockstep::cuda
