@@ -53,13 +53,16 @@ Value attend(const Scope& scope, Value qkv, const Attention& options) {
 
   const float dropout = scope.training() ? static_cast<float>(options.dropout) : 0;
   const Value positions = dropout > 0 ? stream_positions(scope, qkv.shape()[0]) : Value{};
-  return scope.emit(ops::SelfAttention{{heads, options.causal, dropout, scope.random()}}, qkv, positions);
+  return scope.emit(
+      ops::Attention{{.heads = heads, .causal = options.causal, .dropout = dropout, .random = scope.random()}}, qkv,
+      Value{}, Value{}, Value{}, Value{}, Value{}, positions);
 }
 
 Value attend(const Scope& scope, Value queries, Value keys, Value values, const Reach& reach) {
   if (reach.decoding)
     return attend_through_cache(scope, concatenate(scope, {queries, keys, values}), reach.heads, reach);
-  const ops::AttentionPattern pattern{static_cast<int>(reach.heads), reach.causal, reach.chunk};
+  const ops::AttentionOptions pattern{
+      .heads = static_cast<int>(reach.heads), .causal = reach.causal, .chunk = reach.chunk};
   return scope.emit(ops::Attention{pattern}, queries, keys, values, reach.lengths, Value{}, reach.edges);
 }
 
@@ -74,7 +77,8 @@ Value attend_hashed(const Scope& scope, Value queries, Value values, const Reach
     const Value buckets = hash(scope, queries, reach.heads, hashing);
     order = scope.emit(ops::SortByBucket{static_cast<std::int32_t>(hashing.buckets)}, buckets, reach.lengths);
   }
-  const ops::AttentionPattern pattern{static_cast<int>(reach.heads), reach.causal, reach.chunk, /*avoids_self=*/true};
+  const ops::AttentionOptions pattern{
+      .heads = static_cast<int>(reach.heads), .causal = reach.causal, .chunk = reach.chunk, .avoids_self = true};
   return scope.emit(ops::Attention{pattern}, queries, keys, values, reach.lengths, order);
 }
 

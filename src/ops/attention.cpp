@@ -6,40 +6,35 @@
 #include "lockstep/graph/backward.h"
 
 namespace lockstep::ops {
+namespace {
 
-Types SelfAttention::infer(const InputTypes& in) const {
-  const TensorType& qkv = in.floating(kQkv, "the input", 3);
-  if (qkv.shape.back() % (3 * int64_t{options.heads}) != 0) {
-    refuse("{} cannot be split into queries, keys and values of {} heads", to_string(qkv), options.heads);
+/// How many heads lie side by side in a row of the `queries` input.
+int heads_in_queries(const AttentionOptions& options, bool packed) {
+  return options.heads + (packed ? 2 * options.kv_heads : 0);
+}
+
+void check_attention_options(const AttentionOptions& options, bool sorted) {
+  if (options.heads % options.kv_heads != 0) {
+    refuse("{} query heads cannot share {} key heads evenly", options.heads, options.kv_heads);
   }
-  if (options.dropout > 0) in.expect(kPositions, "positions", i64({qkv.shape[0]}));
-  return {{qkv.dtype, qkv.shape.with_back(qkv.shape.back() / 3)}, f32({qkv.shape[0], options.heads, qkv.shape[1]})};
+  if (options.window > 0 && !options.causal) refuse("only causal attention can have a sliding window");
+  if (options.dropout > 0 && (sorted || options.avoids_self)) refuse("hashed attention has no dropout");
 }
 
-void SelfAttention::differentiate(Backward& backward) const {
-  backward.contribute(
-      kQkv, backward.emit(SelfAttentionGrad{options}, backward.gradient(kY), backward.input(kQkv), backward.output(kY),
-                          backward.output(kLogSumExp), backward.input(kPositions)));
-}
+}  // namespace
 
-Types SelfAttentionGrad::infer(const InputTypes& in) const {
-  in.expect(kDy, "the gradient", in[kY]);
-  return {in[kQkv]};
-}
-
-kernels::AttentionGeometry AttentionOptions::geometry(const Shape& qkv) const {
-  const Shape part = qkv.with_back(qkv.back() / 3);
-  return AttentionPattern{heads, causal}.geometry(part, part, {});
-}
-
-kernels::AttentionGeometry AttentionPattern::geometry(const Shape& queries, const Shape& keys,
+kernels::AttentionGeometry AttentionOptions::geometry(const TensorType& queries, const TensorType& keys,
                                                       const TensorType& order) const {
-  const int64_t longest = std::max(queries[1], keys[1]);
-  return {.samples = queries[0],
-          .queries = queries[1],
-          .keys = keys[1],
+  const int64_t query_count = queries.shape[1];
+  const int64_t key_count = keys.present() ? keys.shape[1] : query_count;
+  const int64_t longest = std::max(query_count, key_count);
+  return {.samples = queries.shape[0],
+          .queries = query_count,
+          .keys = key_count,
           .heads = heads,
-          .depth = queries.back() / heads,
+          .kv_heads = kv_heads,
+          .depth = queries.shape.back() / heads_in_queries(*this, !keys.present()),
+          .window = window < longest ? window : 0,
           .chunk = chunk > 0 ? std::min(chunk, longest) : longest,
           .rounds = order.present() ? order.shape[1] / heads : 1,
           .causal = causal,
@@ -47,27 +42,41 @@ kernels::AttentionGeometry AttentionPattern::geometry(const Shape& queries, cons
           .avoids_self = avoids_self};
 }
 
+kernels::AttentionGeometry geometry_of(const AttentionOptions& options, const Types& inputs) {
+  return options.geometry(inputs[Attention::kQueries], inputs[Attention::kKeys], inputs[Attention::kOrder]);
+}
+
 Types Attention::infer(const InputTypes& in) const {
-  const TensorType& queries = in.floating(kQueries, "queries", 3);
-  const Shape& shape = queries.shape;
-  if (shape.back() % pattern.heads != 0) refuse("{} cannot be split into {} heads", to_string(queries), pattern.heads);
-  const bool plain = !pattern.causal && pattern.chunk == 0 && !pattern.avoids_self && !in[kOrder].present();
-  const int64_t keys = plain ? in.floating(kKeys, "keys", 3).shape[1] : shape[1];
-  in.expect(kValues, "values", in.expect(kKeys, "keys", {queries.dtype, {shape[0], keys, shape[2]}}));
-  in.allow(kLengths, "lengths", i32({shape[0]}));
-  in.allow(kEdges, "edges", f32({shape[0], keys, shape[1]}));
-  if (in[kOrder].present()) {
-    in.expect(kOrder, "the order",
-              i32({shape[0], round_up(std::max<int64_t>(1, in[kOrder].shape[1]), pattern.heads), keys}));
+  const bool sorted = in[kOrder].present();
+  const bool packed = !in[kKeys].present() && !in[kValues].present();
+  check_attention_options(options, sorted);
+  const auto& [dtype, shape] = in.floating(kQueries, "queries", 3);
+  if (shape.back() % heads_in_queries(options, packed) != 0) {
+    refuse("{} cannot be split into {}{} heads", to_string(in[kQueries]), packed ? "queries, keys and values of " : "",
+           options.heads);
   }
-  return {queries, f32({shape[0], pattern.heads, shape[1]})};
+  const int64_t samples = shape[0];
+  const int64_t queries = shape[1];
+  const int64_t depth = shape.back() / heads_in_queries(options, packed);
+  const bool compares_positions = options.causal || options.chunk > 0 || options.avoids_self || sorted;
+  const int64_t keys = packed || compares_positions ? queries : in.floating(kKeys, "keys", 3).shape[1];
+  if (!packed)
+    in.expect(kValues, "values", in.expect(kKeys, "keys", {dtype, {samples, keys, options.kv_heads * depth}}));
+  in.allow(kLengths, "lengths", i32({samples}));
+  in.allow(kEdges, "edges", f32({samples, keys, queries}));
+  if (sorted) {
+    in.expect(kOrder, "the order",
+              i32({samples, round_up(std::max<int64_t>(1, in[kOrder].shape[1]), options.heads), keys}));
+  }
+  if (options.dropout > 0) in.expect(kPositions, "positions", i64({samples}));
+  return {{dtype, shape.with_back(options.heads * depth)}, f32({samples, options.heads, queries})};
 }
 
 void Attention::differentiate(Backward& backward) const {
-  const auto gradients =
-      backward.emit_all(AttentionGrad{pattern}, backward.gradient(kY), backward.input(kQueries), backward.input(kKeys),
-                        backward.input(kValues), backward.input(kLengths), backward.input(kOrder),
-                        backward.input(kEdges), backward.output(kY), backward.output(kLogSumExp));
+  const auto gradients = backward.emit_all(AttentionGrad{options}, backward.input(kQueries), backward.input(kKeys),
+                                           backward.input(kValues), backward.input(kLengths), backward.input(kOrder),
+                                           backward.input(kEdges), backward.input(kPositions), backward.gradient(kY),
+                                           backward.output(kY), backward.output(kLogSumExp));
   for (const int slot : {kQueries, kKeys, kValues}) backward.contribute(slot, gradients[slot]);
 }
 

@@ -11,29 +11,20 @@ double product_flops(const TensorType& y, const TensorType& weight) {
 }
 
 double attention_flops(const kernels::AttentionGeometry& geometry) {
-  const int64_t hidden = geometry.causal && !geometry.sorted ? std::min(geometry.chunk, geometry.keys) / 2 : 0;
-  const auto seen = static_cast<double>(geometry.rounds * (geometry.most_keys_seen() - hidden));
-  return 4 * seen * static_cast<double>(geometry.samples * geometry.heads * geometry.queries * geometry.depth);
-}
-
-template <class T>
-double packed_flops(const T& op, const Types& in) {
-  return attention_flops(op.options.geometry(in[T::kQkv].shape));
-}
-
-template <class T>
-double apart_flops(const T& op, const Types& in) {
-  return attention_flops(op.pattern.geometry(in[T::kQueries].shape, in[T::kKeys].shape, in[T::kOrder]));
+  const int64_t future = geometry.causal && !geometry.sorted ? std::min(geometry.chunk, geometry.keys) / 2 : 0;
+  int64_t seen = geometry.most_keys_seen() - future;  // By the average query, in one round.
+  if (const int64_t window = geometry.window; window > 0)
+    seen = std::min(seen, window - window * window / (2 * geometry.keys));
+  return 4 * static_cast<double>(geometry.rounds * seen) *
+         static_cast<double>(geometry.samples * geometry.heads * geometry.queries * geometry.depth);
 }
 
 double flops_of(const Op& op, const Types& in, const Types& out) {
   if (is_one_of<Linear, LinearByRows, Convolution>(op)) return product_flops(out[0], in[1]);
   if (is_one_of<LinearGradInput, ConvolutionGradInput>(op)) return product_flops(in[0], in[1]);
   if (is_one_of<LinearGradWeight, ConvolutionGradWeight>(op)) return product_flops(in[0], out[0]);
-  if (const auto* forward = op.as<SelfAttention>()) return packed_flops(*forward, in);
-  if (const auto* backward = op.as<SelfAttentionGrad>()) return 2 * packed_flops(*backward, in);
-  if (const auto* forward = op.as<Attention>()) return apart_flops(*forward, in);
-  if (const auto* backward = op.as<AttentionGrad>()) return 2 * apart_flops(*backward, in);
+  if (const auto* forward = op.as<Attention>()) return attention_flops(geometry_of(forward->options, in));
+  if (const auto* backward = op.as<AttentionGrad>()) return 2 * attention_flops(geometry_of(backward->options, in));
   return 0;
 }
 

@@ -34,6 +34,7 @@ Types WriteCache::infer(const InputTypes& in) const {
 
 Types CachedAttention::infer(const InputTypes& in) const {
   const CacheLayout layout = check_cache<CachedAttention>(in);
+  if (window > 0 && in[kBucketCache].present()) refuse("hashed attention has no sliding window in decoding");
   in.expect(kOwners, "owners", i32({in[kCache].shape[0], layout.capacity}));
   return {{in[kQkv].dtype, in[kQkv].shape.with_back(layout.heads * layout.depth)}};
 }

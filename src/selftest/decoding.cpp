@@ -52,7 +52,9 @@ std::vector<int64_t> places_seen(const Call& call, int64_t own, const EntryAt& e
     }
   }
   if (!places.empty()) return places;
+  const int64_t window = call.op<Self>().window;
   for (int64_t place = 0; place <= own; ++place) {
+    if (window > 0 && place <= own - window) continue;
     if (hashed ? place < own || own == 0 : chunk == 0 || place / chunk + 1 >= own / chunk) places.push_back(place);
   }
   return places;
@@ -100,6 +102,7 @@ struct CacheCase {
   double deviation = 1;
   int64_t chunk = 0;
   int64_t buckets = 0;
+  int64_t window = 0;
 
   void operator()(Example& example) const {
     constexpr int64_t kSequences = 3;
@@ -118,8 +121,8 @@ struct CacheCase {
       inputs.push_back(example.input("buckets", i32({rows, heads * kRounds}), integers_below(buckets)));
     }
     const std::vector<Value> written = example.emit_all(Op(WriteCache{}), inputs);
-    example.output(
-        "y", example.emit(Op(CachedAttention{chunk}), {written[0], qkv, in_sequence, at_place, owners, written[1]}));
+    example.output("y", example.emit(Op(CachedAttention{chunk, window}),
+                                     {written[0], qkv, in_sequence, at_place, owners, written[1]}));
     example.output("new_cache", written[0]);
     if (buckets > 0) example.output("new_bucket_cache", written[1]);
   }
@@ -137,6 +140,8 @@ void add_decoding(Table& table) {
   table.add("cache/grouped", CacheCase{4, 2, 16, 40, {0, -1, 2}, {39, 0, 17}});
   table.add("cache/long", CacheCase{1, 1, 5, 300, {0, 1}, {299, 64}});
   table.add("cache/local", CacheCase{2, 2, 5, 30, {0, 1, 2, 0}, {29, 7, 8, 3}, 1, 4});
+  table.add("cache/window", CacheCase{4, 2, 5, 30, {0, 1, 2, -1, 0}, {29, 5, 6, 0, 3}, 1, 0, 0, /*window=*/6});
+  table.add("cache/local_window", CacheCase{1, 1, 5, 30, {0, 1, 2}, {27, 8, 9}, 1, 4, 0, /*window=*/6});
   table.add("cache/hashed", CacheCase{2, 2, 5, 30, {0, 1, 2, -1, 1}, {29, 0, 3, 0, 4}, 1, 4, 4});
   table.add("cache/hashed_alone", CacheCase{1, 1, 5, 9, {0}, {8}, 1, 4, 100000});
   // Scores pass 100, where exp() overflows. Each is off by a few times 100 * 2^-24, and so is its weight.

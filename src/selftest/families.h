@@ -37,7 +37,6 @@ void add_pointer(Table& table);
 void add_pooling(Table& table);
 void add_reduction(Table& table);
 void add_rotary(Table& table);
-void add_sparse_attention(Table& table);
 void add_tokens(Table& table);
 void add_update(Table& table);
 

@@ -124,7 +124,7 @@ TEST_F(CudaEngines, AttentionThatCudnnRefusesOrGetsWrongRunsBothPassesOnOurKerne
     EXPECT_TRUE(weights(fault) == weights("own")) << fault;
   }
   EXPECT_THAT(start_on_one_rank(job + set({"cuda.attention=cudnn"}), "GPUSIM_REFUSED_WORK=attention backward").error(),
-              ContainsRegex(R"(cuda.attention is "cudnn", but cuDNN has no engine for self_attention_grad)"));
+              ContainsRegex(R"(cuda.attention is "cudnn", but cuDNN has no engine for attention_grad)"));
 }
 
 TEST_F(CudaEngines, RefusedAttentionTrainsToTheCpusLosses) {

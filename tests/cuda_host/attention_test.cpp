@@ -12,13 +12,16 @@ struct AttentionJob {
   int compute_capability = 90;
   int64_t samples = 2;
   int64_t length = 128;
-  ops::AttentionOptions attention;
+  ops::AttentionOptions attention{.causal = true};
   Options options;
+  bool padded = false;
 
   std::string obstacle() const {
-    const TensorType qkv{DType::kBF16, {samples, length, 3 * 64}};
+    Types inputs(ops::AttentionGrad::kInputs);
+    inputs[ops::AttentionGrad::kQueries] = {DType::kBF16, {samples, length, 3 * 64}};
+    if (padded) inputs[ops::AttentionGrad::kLengths] = i32({samples});
     const CardTarget target({"a card", compute_capability}, options);
-    return AttentionLayout(Op(ops::SelfAttentionGrad{attention}), {{}, qkv}, target).obstacle;
+    return AttentionLayout(Op(ops::AttentionGrad{attention}), inputs, target).obstacle;
   }
 };
 
@@ -27,6 +30,7 @@ TEST(AttentionLayout, KeepsKnownFaultsFromCudnnUnlessItIsForced) {
   EXPECT_EQ((AttentionJob{.length = 197, .attention = {.causal = false}}.obstacle()), "");
   EXPECT_EQ((AttentionJob{.compute_capability = 120, .options = {.deterministic = false}}.obstacle()), "");
   EXPECT_EQ((AttentionJob{100, 2, 128, {.dropout = 0.125F}, {.deterministic = false}}.obstacle()), "");
+  EXPECT_EQ((AttentionJob{.length = 192, .attention = {.causal = false}, .padded = true}.obstacle()), "");
   EXPECT_THAT(AttentionJob{.samples = 65536}.obstacle(), HasSubstr("65,535"));
 
   for (auto [job, fault] : {std::pair{AttentionJob{120}, "not known to repeat"},
@@ -36,6 +40,11 @@ TEST(AttentionLayout, KeepsKnownFaultsFromCudnnUnlessItIsForced) {
     job.options.attention = Options::Attention::kCudnn;
     EXPECT_EQ(job.obstacle(), "");
   }
+}
+
+TEST(AttentionLayout, GivesLocalAttentionToCudnnOnlyWithinOneChunk) {
+  EXPECT_EQ((AttentionJob{.attention = {.chunk = 128}}.obstacle()), "");
+  EXPECT_THAT((AttentionJob{.attention = {.chunk = 127}}.obstacle()), HasSubstr("no local or hashed attention"));
 }
 
 }  // namespace

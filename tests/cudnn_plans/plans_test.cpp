@@ -49,12 +49,9 @@ class RealCudnn : public testing::TestWithParam<std::string> {
         expect_plan(node, mode, layout,
                     fmt::format("{} by {}, stride {}, padding {}", to_string(x.padded), to_string(weight.padded),
                                 layout.window.stride, layout.window.padding));
-      } else if (is_one_of<ops::SelfAttention, ops::SelfAttentionGrad>(node.op)) {
+      } else if (is_attention(node.op)) {
         const AttentionLayout layout(node.op, inputs, CardTarget(card, mode.options));
-        if (!layout.obstacle.empty()) continue;
-        expect_plan(node, mode, layout,
-                    fmt::format("[{},{},{},{}], causal {}, dropout {}", layout.samples, layout.options.heads,
-                                layout.length, layout.depth, layout.options.causal, layout.options.dropout));
+        if (layout.obstacle.empty()) expect_plan(node, mode, layout, layout.description());
       }
     }
   }

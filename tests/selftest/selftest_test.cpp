@@ -9,7 +9,7 @@
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/ops/all.h"
-#include "lockstep/selftest/attention_mask.h"
+#include "lockstep/selftest/attention_case.h"
 #include "lockstep/selftest/runner.h"
 
 namespace lockstep::selftest {
@@ -231,8 +231,8 @@ TEST(Runner, RejectsAFaultyBackend) {
 
   FaultyBackend other_backward_mask([](std::vector<Launch>& launches) {
     for (Launch& launch : launches) {
-      if (launch.op.as<ops::SelfAttentionGrad>() == nullptr) continue;
-      ops::SelfAttentionGrad op = *launch.op.as<ops::SelfAttentionGrad>();
+      if (launch.op.as<ops::AttentionGrad>() == nullptr) continue;
+      ops::AttentionGrad op = *launch.op.as<ops::AttentionGrad>();
       ++op.options.random.key;
       launch.op = Op(op);
     }
@@ -241,8 +241,8 @@ TEST(Runner, RejectsAFaultyBackend) {
 
   FaultyBackend no_dropout([](std::vector<Launch>& launches) {
     for (Launch& launch : launches) {
-      if (const auto* op = launch.op.as<ops::SelfAttention>()) {
-        launch.op = Op(ops::SelfAttention{{op->options.heads, op->options.causal}});
+      if (const auto* op = launch.op.as<ops::Attention>()) {
+        launch.op = Op(ops::Attention{{op->options.heads}});
       }
     }
   });
@@ -254,8 +254,9 @@ TEST(AttentionDropout, MasksFollowTheSampleAndAreOtherwiseIndependent) {
   constexpr int64_t kHead = kLength * kLength;
   const auto backend = cpu_backend();
   const auto recover = [&](std::uint64_t key, const std::vector<double>& positions) {
-    const ops::AttentionOptions options{.heads = 2, .causal = false, .dropout = 0.5F, .random = {key}};
-    return recover_attention_mask(*backend, options, f32({2, kLength, 3 * 2 * 32}), positions);
+    const ops::AttentionOptions options{.heads = 2, .dropout = 0.5F, .random = {key}};
+    return AttentionCase{.options = options, .samples = 2, .queries = kLength, .depth = 32, .positions = positions}
+        .recover_mask(*backend, DType::kF32);
   };
   const std::vector<bool> mask = recover(1, {5, 6});
   const auto agreement = [&](const std::vector<bool>& other, int64_t shift) {

@@ -16,6 +16,11 @@ struct AttentionGeometry {
     int64_t count = 0;
   };
 
+  /// How many query heads share a head of keys and values.
+  KERNEL_FN int64_t group() const { return heads / kv_heads; }
+  /// The elements of the keys' gradient, or the values', before the heads of each group are summed. 0 without groups.
+  KERNEL_FN int64_t ungrouped_elements() const { return group() > 1 ? samples * keys * heads * depth : 0; }
+
   KERNEL_FN int64_t chunks() const { return ceil_div(queries, chunk); }
 
   /// How many chunks before and after its own a query sees.
@@ -24,8 +29,8 @@ struct AttentionGeometry {
 
   KERNEL_FN int64_t most_keys_seen() const { return before() == 0 ? keys : (2 + after()) * chunk; }
 
-  /// Of a chunk of the queries or the keys, of which there are `tokens`. Past either end of a round, sorted chunks go
-  /// on in the next round and wrap around, and others are empty.
+  /// The slots of chunk `index` of the `tokens` queries or keys. Past either end of a round, sorted chunks continue
+  /// in the neighbouring round and wrap around, and unsorted ones are empty.
   KERNEL_FN Slots slots(int64_t round, int64_t index, int64_t tokens) const {
     if (sorted) {
       const int64_t among_all = ((rounds + round) * chunks() + index) % (rounds * chunks());
@@ -38,10 +43,12 @@ struct AttentionGeometry {
   }
 
   int64_t samples;
-  int64_t queries;  ///< Of a sample, as are the keys.
+  int64_t queries;  ///< In one sample, as are the keys.
   int64_t keys;
   int64_t heads;
+  int64_t kv_heads;
   int64_t depth;
+  int64_t window;  ///< 0 if there is none, or if it hides no key.
   int64_t chunk;
   int64_t rounds;
   bool causal;

@@ -27,6 +27,8 @@ struct WriteCache {
 /// heads share a key and a value. `owners` i32[S, capacity] says in which sequence's part of the cache each place of a
 /// sequence lies, so that a beam takes over another's past without a copy.
 ///
+/// With a `window`, a token sees only the last so many places, its own included.
+///
 /// With a `chunk`, it sees only its own chunk and the one before. But with a `bucket_cache` it sees all earlier places
 /// and, except at place 0, not its own; and from place `chunk` on it counts each once for every round in which the two
 /// share a bucket, unless there is no such place at all.
@@ -36,6 +38,7 @@ struct CachedAttention {
   enum Output { kY };
 
   int64_t chunk = 0;
+  int64_t window = 0;
 
   Types infer(const InputTypes& in) const;
 };
@@ -70,11 +73,13 @@ struct CacheLayout {
 
 /// The places that one head of a token sees in CachedAttention.
 struct CachedSight {
-  KERNEL_FN CachedSight(int64_t chunk, int64_t own_place, bool hashed)
+  KERNEL_FN CachedSight(const CachedAttention& op, int64_t own_place, bool hashed)
       : place(own_place),
-        first(!hashed && chunk > 0 && place >= chunk ? (place / chunk - 1) * chunk : 0),
+        first(!hashed && op.chunk > 0 && place >= op.chunk ? (place / op.chunk - 1) * op.chunk : 0),
         end(hashed && place > 0 ? place : place + 1),
-        by_bucket(hashed && place >= chunk) {}
+        by_bucket(hashed && place >= op.chunk) {
+    if (op.window > 0 && end - first > op.window) first = end - op.window;
+  }
 
   /// buckets_at(place) finds a place's bucket for each round.
   template <class BucketsAt>

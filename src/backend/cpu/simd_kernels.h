@@ -57,6 +57,12 @@ struct AttentionScratch {
   /// Keys, values and their gradients; five tiles of queries or their like; two tiles of scores; the tokens' places.
   KERNEL_FN int64_t floats() const { return 4 * keys * depth + 5 * kTile * depth + 2 * kTile * kTile + keys + kTile; }
 
+  /// In the backward pass, the threads' copies come after each query head's gradients of grouped keys and values.
+  static KERNEL_FN int64_t ungrouped_bytes(const kernels::AttentionGeometry& geometry, int64_t element_bytes) {
+    constexpr int64_t kCacheLine = 64;
+    return round_up(2 * geometry.ungrouped_elements() * element_bytes, kCacheLine);
+  }
+
   int64_t keys;
   int64_t depth;
 };
@@ -77,14 +83,10 @@ int64_t simd_workspace_bytes(const T& op, const Node& node, int threads) {
   if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormMoments,
                       ops::BatchNormApply, ops::BatchNormGradSums, ops::BatchNormGradInput, ops::BatchNormInference>) {
     return ColumnChunks(node.inputs[T::kX].shape()).workspace_bytes();
-  } else if constexpr (OneOf<T, ops::SelfAttention, ops::SelfAttentionGrad>) {
-    return threads * AttentionScratch(op.options.geometry(node.inputs[T::kQkv].shape())).floats() *
-           size_of(DType::kF32);
   } else if constexpr (OneOf<T, ops::Attention, ops::AttentionGrad>) {
-    const auto& in = node.inputs;
-    const AttentionScratch scratch(
-        op.pattern.geometry(in[T::kQueries].shape(), in[T::kKeys].shape(), in[T::kOrder].type));
-    return threads * scratch.floats() * size_of(DType::kF32);
+    const kernels::AttentionGeometry geometry = geometry_of(op.options, types_of(node.inputs));
+    const int64_t ungrouped = AttentionScratch::ungrouped_bytes(geometry, size_of(node.inputs[T::kQueries].dtype()));
+    return (OneOf<T, ops::AttentionGrad> ? ungrouped : 0) + f32({threads, AttentionScratch(geometry).floats()}).bytes();
   } else if constexpr (OneOf<T, ops::HashTokens>) {
     return f32({threads, node.inputs[T::kRotations].shape()[2], kTokensHashedAtOnce}).bytes();
   } else if constexpr (OneOf<T, ops::SortByBucket>) {

@@ -23,6 +23,15 @@ void copy_corner(const Tensor& destination, const Tensor& source, cudaStream_t s
 void seed_attention_dropout(RandomStream random, const int64_t* positions, int64_t* seed, int64_t* offset,
                             cudaStream_t stream);
 
+/// Turns attention's key `lengths` into cuDNN's two arrays of lengths. A softmax over no keys can give NaN there, so a
+/// query that sees no key counts as padding, and an empty sample keeps one query and one key.
+void write_attention_lengths(const kernels::AttentionGeometry& geometry, const std::int32_t* lengths,
+                             std::int32_t* of_queries, std::int32_t* of_keys, cudaStream_t stream);
+
+/// Completes the outputs of either pass of bf16 attention after cuDNN, which leaves them undefined for padding. Padded
+/// keys and queries that see no key get what our own kernel gives them.
+void clear_attention_padding(const kernels::AttentionGeometry& geometry, const Launch& launch, cudaStream_t stream);
+
 /// Fails unless the status is success. `action` is what was being done: "starting a kernel".
 void check(cudaError_t status, const char* action);
 

@@ -17,7 +17,6 @@ int64_t measure(const T& op, const Node& node, const CardTarget& target) {
     refuse("{} has no bf16 arithmetic, which starts with Ampere; use --precision f32", target.card().name);
   }
   const bool forces_cudnn = target.options().attention == Options::Attention::kCudnn;
-  if (OneOf<T, ops::Attention> && forces_cudnn) refuse_forced_cudnn("this model's attention has only our own kernel");
 
   if constexpr (LinearOp<T>) {
     const LinearLayout layout(inputs, outputs);
@@ -32,10 +31,6 @@ int64_t measure(const T& op, const Node& node, const CardTarget& target) {
   } else if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormMoments,
                              ops::BatchNormGradSums>) {
     return column_sums_bytes(inputs[T::kX].shape);
-  } else if constexpr (OneOf<T, ops::Attention>) {
-    return outputs[T::kLogSumExp].bytes();  // That of every other round.
-  } else if constexpr (OneOf<T, ops::AttentionGrad>) {
-    return inputs[T::kLogSumExp].bytes();  // A mean for each query.
   } else if constexpr (OneOf<T, ops::Adafactor>) {
     return AdafactorLayout({inputs[T::kRowMoments].shape[0], inputs[T::kColumnMoments].shape[0]}).bytes;
   } else if constexpr (OneOf<T, ops::BatchNormInference>) {

@@ -13,30 +13,25 @@ int64_t bytes_of_copies(const ConvolutionLayout& layout) {
   return bytes;
 }
 
-/// Each round reads the queries, keys and values, and goes on from the round before. Backward it has two kernels, which
-/// both read dy too, and a third comes before all rounds.
-int64_t further_bytes_of_attention(bool backward, int64_t rounds, int64_t qkv, int64_t y) {
-  if (!backward) return (rounds - 1) * (qkv + 2 * y);
-  return (2 * rounds - 1) * qkv + 2 * rounds * y + 2 * (rounds - 1) * qkv;
-}
-
-template <class T>
-int64_t further_bytes_apart(const T& op, const Types& in) {
-  const int64_t rounds = op.pattern.geometry(in[T::kQueries].shape, in[T::kKeys].shape, in[T::kOrder]).rounds;
-  const int64_t queries = in[T::kQueries].bytes();
-  return further_bytes_of_attention(std::is_same_v<T, ops::AttentionGrad>, rounds,
-                                    queries + in[T::kKeys].bytes() + in[T::kValues].bytes(), queries);
+/// Each round of our own kernel reads the queries, keys and values, and goes on from the round before. Backward it has
+/// two kernels, which both read dy too, and a third comes before all rounds.
+int64_t further_bytes_of_attention(const AttentionLayout& layout) {
+  if (layout.obstacle.empty()) return 0;
+  const kernels::AttentionGeometry& geometry = layout.geometry;
+  const int64_t rounds = geometry.rounds;
+  const int64_t bytes_of_a_head = geometry.samples * geometry.depth * size_of(layout.dtype());
+  const int64_t y = geometry.queries * geometry.heads * bytes_of_a_head;
+  const int64_t qkv = y + 2 * geometry.keys * geometry.kv_heads * bytes_of_a_head;
+  if (!layout.backward) return (rounds - 1) * (qkv + 2 * y);
+  const int64_t ungrouped = 2 * geometry.ungrouped_elements() * size_of(layout.dtype());
+  return (2 * rounds - 1) * qkv + 2 * rounds * y + 2 * (rounds - 1) * qkv + 2 * ungrouped;
 }
 
 int64_t further_bytes(const Op& op, const Types& in, const Types& out, const CardTarget& target) {
   using namespace ops;
   if (is_convolution(op)) return bytes_of_copies(ConvolutionLayout(op, in, out));
   if (is_one_of<Linear>(op) && in[Linear::kX].dtype == DType::kBF16) return in[Linear::kBias].bytes();  // Its copy.
-  if (is_one_of<SelfAttentionGrad>(op) && !AttentionLayout(op, in, target).obstacle.empty()) {
-    return further_bytes_of_attention(/*backward=*/true, 1, out[0].bytes(), in[SelfAttentionGrad::kDy].bytes());
-  }
-  if (const auto* forward = op.as<Attention>()) return further_bytes_apart(*forward, in);
-  if (const auto* backward = op.as<AttentionGrad>()) return further_bytes_apart(*backward, in);
+  if (is_attention(op)) return further_bytes_of_attention(AttentionLayout(op, in, target));
   // The columns' moments, the rows' moments and the step each read the gradient, and the last two the weights.
   if (is_one_of<Adafactor>(op)) return 2 * in[Adafactor::kGradient].bytes() + in[Adafactor::kWeight].bytes();
   // Its index is cleared and then read.

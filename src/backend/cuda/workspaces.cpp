@@ -14,8 +14,8 @@ constexpr int64_t kLeastEngineBytes = kMebibyte / 4;
 int64_t aligned(int64_t bytes) { return round_up(bytes, kTensorAlignment); }
 
 const ops::AttentionOptions& options_of(const Op& op) {
-  const auto* forward = op.as<ops::SelfAttention>();
-  return forward != nullptr ? forward->options : op.as<ops::SelfAttentionGrad>()->options;
+  const auto* forward = op.as<ops::Attention>();
+  return forward != nullptr ? forward->options : op.as<ops::AttentionGrad>()->options;
 }
 
 /// Problems that cuDNN accepts, and that PyTorch or TransformerEngine keep from it for its results.
@@ -29,8 +29,10 @@ std::string find_known_fault(const AttentionLayout& layout, const CardTarget& ta
   if (generation == 12 && target.options().deterministic) {
     return "on this card cuDNN's backward pass is not known to repeat (cuda.deterministic)";
   }
-  if (generation == 9 && !layout.options.causal && layout.length % 128 == 64) {
-    return fmt::format("on this card cuDNN's backward pass can give NaN for {} tokens without a mask", layout.length);
+  const bool has_mask = layout.options.causal || layout.has(ops::Attention::kLengths);
+  if (generation == 9 && !has_mask && layout.geometry.keys % 128 == 64) {
+    return fmt::format("on this card cuDNN's backward pass can give NaN for {} tokens without a mask",
+                       layout.geometry.keys);
   }
   return {};
 }
@@ -39,12 +41,15 @@ std::string find_obstacle(const AttentionLayout& layout, const CardTarget& targe
   const Options& options = target.options();
   const int generation = target.card().compute_capability / 10;
   if (options.attention == Options::Attention::kOwn) return R"(cuda.attention is "own")";
-  if (layout.dtype != DType::kBF16 || generation < 8) return "cuDNN needs bf16, on Ampere or newer";
-  if (layout.depth % 8 != 0 || layout.depth > 128) {
-    return fmt::format("cuDNN needs heads of a multiple of 8 up to 128, and these have {}", layout.depth);
+  const kernels::AttentionGeometry& geometry = layout.geometry;
+  if (geometry.chunks() > 1 || geometry.sorted || geometry.avoids_self) return "cuDNN has no local or hashed attention";
+  if (layout.has(ops::Attention::kEdges)) return "cuDNN has no attention along a graph's edges";
+  if (layout.dtype() != DType::kBF16 || generation < 8) return "cuDNN needs bf16, on Ampere or newer";
+  if (geometry.depth % 8 != 0 || geometry.depth > 128) {
+    return fmt::format("cuDNN needs heads of a multiple of 8 up to 128, and these have {}", geometry.depth);
   }
-  if (layout.length == 1) return "cuDNN needs more than one token";
-  if (layout.samples > 65535) return "cuDNN takes at most 65,535 samples at once";
+  if (geometry.queries == 1 || geometry.keys == 1) return "cuDNN needs more than one token";
+  if (geometry.samples > 65535) return "cuDNN takes at most 65,535 samples at once";
   if (generation == 10 && options.deterministic && layout.options.dropout > 0) {
     return "on this card cuDNN has no dropout whose results repeat (cuda.deterministic)";
   }
@@ -103,27 +108,46 @@ int64_t ConvolutionLayout::depth() const {
 }
 
 AttentionLayout::AttentionLayout(const Op& op, const Types& inputs, const CardTarget& target)
-    : backward(op.as<ops::SelfAttentionGrad>() != nullptr), options(options_of(op)) {
-  const TensorType& qkv = backward ? inputs[ops::SelfAttentionGrad::kQkv] : inputs[ops::SelfAttention::kQkv];
-  dtype = qkv.dtype;
-  samples = qkv.shape[0];
-  length = qkv.shape[1];
-  depth = qkv.shape.back() / 3 / options.heads;
-
+    : backward(op.as<ops::AttentionGrad>() != nullptr),
+      options(options_of(op)),
+      types(inputs.begin(), inputs.begin() + ops::Attention::kInputs),
+      geometry(geometry_of(options, inputs)) {
   obstacle = find_obstacle(*this, target);
   if (!obstacle.empty()) return;
 
+  const int64_t lengths_bytes = aligned(types[ops::Attention::kLengths].bytes());
+  key_lengths_offset = kQueryLengthsOffset + lengths_bytes;
+  engine_offset = key_lengths_offset + lengths_bytes;
+
   // The backward pass sums the queries' gradient in f32. To be deterministic it stores the scores' gradient instead.
-  const bool deterministic = target.options().deterministic;
-  const int64_t tiled_length = round_up(length, 128);
-  const int64_t bytes_of_a_query = 8 * (round_up(depth, 64) + 1) + (deterministic ? 2 * tiled_length : 0);
-  engine_bytes =
-      aligned(kLeastEngineBytes + (backward ? samples * options.heads * tiled_length * bytes_of_a_query : 0));
+  // With grouped heads, it also stores each query head's gradients of the keys and values, in bf16.
+  const int64_t queries = round_up(geometry.queries, 128);
+  const int64_t keys = round_up(geometry.keys, 128);
+  const int64_t depth = round_up(geometry.depth, 64);
+  const int64_t bytes_of_a_head = queries * (8 * (depth + 1) + (target.options().deterministic ? 2 * keys : 0)) +
+                                  (geometry.group() > 1 ? 4 * keys * depth : 0);
+  engine_bytes = aligned(kLeastEngineBytes + (backward ? geometry.samples * geometry.heads * bytes_of_a_head : 0));
 }
 
 int64_t AttentionLayout::workspace_bytes() const {
-  const int64_t own = backward ? samples * options.heads * length * size_of(DType::kF32) : 0;
-  return std::max(own, obstacle.empty() ? kEngineOffset + engine_bytes : 0);
+  const int64_t of_queries = f32({geometry.samples, geometry.heads, geometry.queries}).bytes();
+  const int64_t own = backward ? of_queries + 2 * geometry.ungrouped_elements() * size_of(dtype())
+                               : (geometry.rounds > 1 ? of_queries : 0);
+  return std::max(own, engine_offset + engine_bytes);
+}
+
+std::string AttentionLayout::description() const {
+  using ops::Attention;
+  std::string text = to_string(types[Attention::kQueries]);
+  if (has(Attention::kKeys)) text += " to " + to_string(types[Attention::kKeys]);
+  text += fmt::format(", {} heads, {}", options.heads, options.causal ? "causal" : "full");
+  if (geometry.group() > 1) text += fmt::format(", groups of {}", geometry.group());
+  if (geometry.window > 0) text += fmt::format(", window {}", geometry.window);
+  if (geometry.chunks() > 1) text += fmt::format(", chunks of {}", geometry.chunk);
+  if (geometry.sorted || geometry.avoids_self) text += ", hashed";
+  if (has(Attention::kLengths)) text += ", padded";
+  if (has(Attention::kEdges)) text += ", along edges";
+  return text + fmt::format(", dropout {}", options.dropout);
 }
 
 void refuse_forced_cudnn(const std::string& obstacle) {

@@ -82,24 +82,28 @@ struct ConvolutionLayout {
   int64_t engine_bytes = 0;
 };
 
-/// For cuDNN, the workspace starts with the seed and offset of its dropout. Our own backward pass keeps a float for
-/// each query there instead.
+/// One pass of attention. For cuDNN, the workspace holds the seed and offset of dropout, the lengths of the queries and
+/// of the keys, and then the engine's own memory. Our own kernel keeps a float for each query there instead, and in the
+/// backward pass then each query head's gradients of grouped keys and values.
 struct AttentionLayout {
-  static constexpr int64_t kEngineOffset = 256;
+  static constexpr int64_t kQueryLengthsOffset = 256;
 
-  /// `op` is a SelfAttention or its gradient.
+  /// `op` is an Attention or its gradient.
   AttentionLayout(const Op& op, const Types& inputs, const CardTarget& target);
 
-  TensorType qkv() const { return {dtype, {samples, length, 3 * depth * options.heads}}; }
+  bool has(ops::Attention::Input input) const { return types[input].present(); }
+  DType dtype() const { return types[ops::Attention::kQueries].dtype; }
   int64_t workspace_bytes() const;
+  /// The shapes and the options, in the same words for both passes.
+  std::string description() const;
 
   bool backward;
   ops::AttentionOptions options;
-  DType dtype;
-  int64_t samples;
-  int64_t length;
-  int64_t depth;
-  std::string obstacle;  ///< Why this pass is not for cuDNN, of whatever version. Empty if it is.
+  Types types;  ///< The forward pass's inputs.
+  kernels::AttentionGeometry geometry;
+  std::string obstacle;  ///< Why no version of cuDNN gets this pass. Empty if cuDNN may get it.
+  int64_t key_lengths_offset = 0;
+  int64_t engine_offset = 0;
   int64_t engine_bytes = 0;
 };
 
@@ -110,9 +114,10 @@ concept LinearOp = OneOf<T, ops::Linear, ops::LinearGradInput, ops::LinearGradWe
 template <class T>
 concept ConvolutionOp = OneOf<T, ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>;
 template <class T>
-concept AttentionOp = OneOf<T, ops::SelfAttention, ops::SelfAttentionGrad>;
+concept AttentionOp = OneOf<T, ops::Attention, ops::AttentionGrad>;
 
 inline bool is_linear(const Op& op) { return is_one_of<ops::Linear, ops::LinearGradInput, ops::LinearGradWeight>(op); }
+inline bool is_attention(const Op& op) { return is_one_of<ops::Attention, ops::AttentionGrad>(op); }
 inline bool is_convolution(const Op& op) {
   return is_one_of<ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>(op);
 }

@@ -7,19 +7,14 @@
 namespace gpusim::cudnn {
 namespace {
 
-/// These change what a graph means, so they must not be stored and ignored.
+/// Attributes that change what a graph means, so they must not be stored and ignored.
 constexpr std::array kNotSimulated{
     CUDNN_ATTR_TENSOR_VECTOR_COUNT,
     CUDNN_ATTR_TENSOR_REORDERING_MODE,
     CUDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC,
-    CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC,
-    CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC,
-    CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC,
     CUDNN_ATTR_OPERATION_SDPA_FWD_BLOCK_MASK_DESC,
     CUDNN_ATTR_OPERATION_SDPA_FWD_PAGE_TABLE_KDESC,
     CUDNN_ATTR_OPERATION_SDPA_FWD_PAGE_TABLE_VDESC,
-    CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_QDESC,
-    CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_KVDESC,
 };
 
 int64_t element_bytes(AttributeType type) {

@@ -90,6 +90,12 @@ Run pointwise_run(const Descriptor& settings, const std::vector<Tensor>& inputs,
       return binary(inputs, y, std::divides{});
     case CUDNN_POINTWISE_CMP_GE:
       return binary(inputs, y, std::greater_equal{});
+    case CUDNN_POINTWISE_CMP_GT:
+      return binary(inputs, y, std::greater{});
+    case CUDNN_POINTWISE_CMP_LT:
+      return binary(inputs, y, std::less{});
+    case CUDNN_POINTWISE_LOGICAL_AND:
+      return binary(inputs, y, [](float left, float right) { return left != 0 && right != 0; });
     case CUDNN_POINTWISE_BINARY_SELECT:
       return selection(inputs, y);
     case CUDNN_POINTWISE_GEN_INDEX:
@@ -97,6 +103,20 @@ Run pointwise_run(const Descriptor& settings, const std::vector<Tensor>& inputs,
     default:
       throw Refusal(CUDNN_STATUS_NOT_SUPPORTED, "this pointwise mode is not simulated");
   }
+}
+
+/// Each head of y is the sum of a group of neighbouring heads of x.
+Run sum_of_groups(const Tensor& x, const Tensor& y) {
+  const int64_t group = x.dims[1] / y.dims[1];
+  require(x.dims == Extents{y.dims[0], group * y.dims[1], y.dims[2], y.dims[3]}, CUDNN_STATUS_BAD_PARAM_SHAPE_MISMATCH,
+          "a sum over heads must take whole groups, and keep the other axes");
+  return [=](Frame& frame) {
+    const Floats& terms = frame.read(x);
+    const int64_t head = y.dims[2] * y.dims[3];
+    Floats sums(y.elements());
+    for (int64_t i = 0; i < x.elements(); ++i) sums[i / head / group * head + i % head] += terms[i];
+    frame.write(y, std::move(sums));
+  };
 }
 
 /// SplitMix64's finalizer.
@@ -130,6 +150,7 @@ Operation reduction(const Descriptor& descriptor) {
   const auto mode = settings.value<cudnnReduceTensorOp_t>(CUDNN_ATTR_REDUCTION_OPERATOR);
   const bool sums = mode == CUDNN_REDUCE_TENSOR_ADD;
   require(sums || mode == CUDNN_REDUCE_TENSOR_MAX, CUDNN_STATUS_NOT_SUPPORTED, "this reduction is not simulated");
+  if (sums && y.dims[1] < x.dims[1]) return {descriptor.kind(), {x}, {y}, sum_of_groups(x, y)};
   require_broadcastable(y, x);
   const auto run = [=](Frame& frame) {
     const Floats& terms = frame.read(x);

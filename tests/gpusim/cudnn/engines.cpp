@@ -32,7 +32,8 @@ void check_operand(const Tensor& tensor, int unit_axis) {
 std::vector<Engine> convolution_engines(const Operation& convolution) {
   const Tensor& result = convolution.outputs.front();
   for (const Tensor& tensor : {convolution.inputs[0], convolution.inputs[1], result}) {
-    require(tensor.type == result.type && tensor.type != CUDNN_DATA_INT64 && !tensor.is_virtual,
+    require(tensor.type == result.type && tensor.type != CUDNN_DATA_INT64 && tensor.type != CUDNN_DATA_INT32 &&
+                !tensor.is_virtual,
             CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE, "a convolution's tensors must be stored, in one floating type");
     check_operand(tensor, 1);
   }
@@ -60,7 +61,7 @@ void check_attention_tensors(const Operation& product) {
   std::vector<Tensor> tensors = product.inputs;
   tensors.insert(tensors.end(), product.outputs.begin(), product.outputs.end());
   for (const Tensor& tensor : tensors) {
-    if (tensor.is_virtual || tensor.by_value || is_statistics(tensor)) continue;
+    if (tensor.is_virtual || tensor.by_value || tensor.type == CUDNN_DATA_INT32 || is_statistics(tensor)) continue;
     check_operand(tensor, tensor.strides[3] == 1 ? 3 : 2);
   }
 }
@@ -89,6 +90,10 @@ std::vector<Engine> attention_engines(const std::vector<Operation>& products) {
     const int64_t bytes_per_key = samples * heads * round_up(queries, 64) * size_of(Format::kBF16);
     hopper.workspace_bytes += bytes_per_key * round_up(k.dims[3], 128);
     ampere.workspace_bytes += bytes_per_key * round_up(k.dims[3], 64);
+  }
+  if (backward && k.dims[1] < heads) {  // Each query head's gradients of the keys and the values.
+    for (Engine* engine : {&hopper, &ampere})
+      engine->workspace_bytes += 2 * samples * heads * k.dims[3] * depth * size_of(Format::kBF16);
   }
   if (compute_capability() / 10 == 9) return {hopper, ampere};
   return {ampere};

@@ -10,7 +10,7 @@ const Floats& Frame::read(const Tensor& tensor) {
     elements.resize(tensor.elements());
     const void* address = addresses.at(tensor.uid);
     for_each_element(tensor.dims, tensor.strides,
-                     [&](int64_t index, int64_t offset) { elements[index] = load(tensor.format(), address, offset); });
+                     [&](int64_t index, int64_t offset) { elements[index] = tensor.element(address, offset); });
   }
   return elements;
 }

@@ -20,7 +20,7 @@ struct Operation {
 Operation convolution(const Descriptor& descriptor);
 
 Operation matmul(const Descriptor& descriptor);
-/// The frontend emits this for attention without mask or dropout. It spells out all other attention in small steps.
+/// The frontend emits this for attention with no causal mask and no dropout, and spells out the rest in small steps.
 Operation attention(const Descriptor& descriptor);
 
 Operation pointwise(const Descriptor& descriptor);

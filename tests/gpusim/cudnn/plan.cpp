@@ -75,7 +75,7 @@ void bind_tensor(const Tensor& tensor, const Descriptor& variant_pack, Frame& fr
   require(address != nullptr && is_device_range(address, tensor.bytes()) != tensor.by_value, CUDNN_STATUS_BAD_PARAM,
           name + (tensor.by_value ? " must lie in host memory" : " must lie in device memory"));
   if (tensor.by_value) {
-    frame.values[tensor.uid] = {load(tensor.format(), address, 0)};
+    frame.values[tensor.uid] = {tensor.element(address, 0)};
   } else {
     require(is_aligned(address, tensor.alignment), CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER,
             name + " must be aligned as its descriptor says");

@@ -17,7 +17,12 @@ struct Tensor {
   int64_t elements() const { return dims[0] * dims[1] * dims[2] * dims[3]; }
   /// From the first element to the end of the last.
   int64_t bytes() const;
-  /// Indices and truth values, which are only ever virtual, count as f32, which holds them exactly.
+  /// The element at `offset` in a stored tensor of this type.
+  float element(const void* address, int64_t offset) const {
+    if (type == CUDNN_DATA_INT32) return static_cast<float>(static_cast<const std::int32_t*>(address)[offset]);
+    return load(format(), address, offset);
+  }
+  /// Indices, lengths and truth values count as f32, which holds them exactly.
   Format format() const { return type == CUDNN_DATA_BFLOAT16 ? Format::kBF16 : Format::kF32; }
 
   int64_t uid;
@@ -29,7 +34,8 @@ struct Tensor {
   bool by_value;  ///< A scalar in host memory, read during the call.
 };
 
-/// Of elements that lie in row-major order without gaps. An axis of size 1 gets stride 0, and so broadcasts.
+/// The strides of elements that lie in row-major order without gaps. An axis of size 1 gets stride 0, and so
+/// broadcasts.
 Extents dense_strides(const Extents& dims);
 
 /// Calls visit(index, offset) for each element in row-major order.

@@ -6,7 +6,7 @@
 
 namespace lockstep::cpu {
 
-using ops::Attention, ops::AttentionGrad, ops::SelfAttention, ops::SelfAttentionGrad;
+using ops::Attention, ops::AttentionGrad;
 
 namespace {
 
@@ -62,7 +62,7 @@ void attend(Head& head, const Qkv<const T>& in, Heads<T> y, float* log_sum_exp) 
       Head::clear(outputs_by_column, head.depth);
     }
 
-    for (int64_t first_key = 0; first_key < head.key_end; first_key += kTile) {
+    for (int64_t first_key = head.key_begin; first_key < head.key_end; first_key += kTile) {
       const int64_t count = min(kTile, head.key_end - first_key);
       head.score(weights, keys, first_key, count, queries_by_column);
       softmax.raise_peaks(head, weights, count, outputs_by_column);
@@ -137,7 +137,7 @@ void attend_backward(Head& head, const Saved<T>& saved, Into into, const Qkv<T>&
       }
     }
 
-    for (int64_t first_key = 0; first_key < head.key_end; first_key += kTile) {
+    for (int64_t first_key = head.key_begin; first_key < head.key_end; first_key += kTile) {
       const int64_t count = min(kTile, head.key_end - first_key);
       head.score(weights, keys, first_key, count, queries_by_column);
       multiply(Into::kReplace, dscores, plain(values.from_row(first_key)), doutputs_by_column,
@@ -164,7 +164,7 @@ void attend_backward(Head& head, const Saved<T>& saved, Into into, const Qkv<T>&
 /// Calls body(head) on all threads, for every chunk, and never at once for two that see the same key. The first chunk
 /// goes alone, because its keys may be those of another round.
 template <class Body>
-void parallel_chunks(const AttentionSetting& setting, const Launch& launch, Body body) {
+void parallel_chunks(const AttentionSetting& setting, float* scratch, Body body) {
   const kernels::AttentionGeometry& geometry = setting.geometry;
   const int64_t floats_per_thread = AttentionScratch(geometry).floats();
   const int64_t stride = 2 + geometry.after();
@@ -173,61 +173,52 @@ void parallel_chunks(const AttentionSetting& setting, const Launch& launch, Body
       const int64_t count = first == 0 ? 1 : ceil_div(geometry.chunks() - first, stride);
       parallel_blocks(geometry.samples * geometry.heads * count, 1, [&](int64_t task, int64_t /*end*/) {
         Head head(setting, task / count, round, first + task % count * stride,
-                  launch.scratch<float>() + omp_get_thread_num() * floats_per_thread);
+                  scratch + omp_get_thread_num() * floats_per_thread);
         body(head);
       });
     }
   }
 }
 
-template <class Self>
-AttentionSetting packed_setting(const Self& op, const Launch& launch) {
-  return {.geometry = op.options.geometry(launch.inputs[Self::kQkv].shape()),
-          .dropout = op.options.dropout,
-          .random = op.options.random,
-          .positions = launch.in<int64_t>(Self::kPositions)};
+AttentionSetting attention_setting(const ops::AttentionOptions& options, const Launch& launch) {
+  return {.geometry = geometry_of(options, launch),
+          .lengths = launch.in<std::int32_t>(Attention::kLengths),
+          .order = launch.in<std::int32_t>(Attention::kOrder),
+          .edges = launch.in<float>(Attention::kEdges),
+          .dropout = options.dropout,
+          .random = options.random,
+          .positions = launch.in<int64_t>(Attention::kPositions)};
 }
 
-template <class Self>
-AttentionSetting apart_setting(const Self& op, const Launch& launch) {
-  const auto& in = launch.inputs;
-  return {op.pattern.geometry(in[Self::kQueries].shape(), in[Self::kKeys].shape(), in[Self::kOrder].type),
-          launch.in<std::int32_t>(Self::kLengths), launch.in<std::int32_t>(Self::kOrder),
-          launch.in<float>(Self::kEdges)};
+/// Whether one task writes each element of the gradients, exactly once. If not, the tasks add to zeros.
+bool writes_gradients_once(const AttentionSetting& setting) {
+  return setting.geometry.before() == 0 && !setting.geometry.avoids_self && setting.lengths == nullptr;
+}
+
+/// Adds up, for each head of the keys or values, the gradients that the query heads of its group have left.
+template <class T>
+void sum_groups(const kernels::AttentionGeometry& geometry, Heads<T> of_query_heads, Heads<T> sums) {
+  parallel_rows(geometry.samples * geometry.keys, of_query_heads.stride, [=](int64_t token) {
+    for (int64_t head = 0; head < geometry.kv_heads; ++head) {
+      const T* first = of_query_heads.data + token * of_query_heads.stride + head * sums.group * geometry.depth;
+      for_each_pack(0, geometry.depth, [&](auto pack) {
+        Vec sum{};
+        for (int member = 0; member < sums.group; ++member) sum += pack.load(first + member * geometry.depth);
+        pack.store(sums.data + token * sums.stride + head * geometry.depth, sum);
+      });
+    }
+  });
 }
 
 }  // namespace
 
 template <>
-void run<kIsa>(const SelfAttention& op, const Launch& launch) {
-  using Self = SelfAttention;
-  with_element_type(launch.inputs[Self::kQkv], [&]<class T>(T) {
-    parallel_chunks(packed_setting(op, launch), launch, [&](Head& head) {
-      attend(head, packed_in<const T>(launch.inputs[Self::kQkv]), heads_of<T>(launch.outputs[Self::kY]),
-             launch.out<float>(Self::kLogSumExp));
-    });
-  });
-}
-
-template <>
-void run<kIsa>(const SelfAttentionGrad& op, const Launch& launch) {
-  using Self = SelfAttentionGrad;
-  with_element_type(launch.inputs[Self::kQkv], [&]<class T>(T) {
-    const Saved<T> saved{packed_in<const T>(launch.inputs[Self::kQkv]), heads_of<const T>(launch.inputs[Self::kY]),
-                         heads_of<const T>(launch.inputs[Self::kDy]), launch.in<float>(Self::kLogSumExp)};
-    parallel_chunks(packed_setting(op, launch), launch, [&](Head& head) {
-      attend_backward(head, saved, Into::kReplace, packed_in<T>(launch.outputs[Self::kDqkv]));
-    });
-  });
-}
-
-template <>
 void run<kIsa>(const Attention& op, const Launch& launch) {
-  using Self = Attention;
-  with_element_type(launch.inputs[Self::kQueries], [&]<class T>(T) {
-    parallel_chunks(apart_setting(op, launch), launch, [&](Head& head) {
-      attend(head, apart_in<const T>(&launch.inputs[Self::kQueries]), heads_of<T>(launch.outputs[Self::kY]),
-             launch.out<float>(Self::kLogSumExp));
+  const AttentionSetting setting = attention_setting(op.options, launch);
+  with_element_type(launch.inputs[Attention::kQueries], [&]<class T>(T) {
+    const Qkv<const T> in = qkv_in<const T>(launch.inputs, setting.geometry);
+    parallel_chunks(setting, launch.scratch<float>(), [&](Head& head) {
+      attend(head, in, heads_of<T>(launch.outputs[Attention::kY]), launch.out<float>(Attention::kLogSumExp));
     });
   });
 }
@@ -235,15 +226,26 @@ void run<kIsa>(const Attention& op, const Launch& launch) {
 template <>
 void run<kIsa>(const AttentionGrad& op, const Launch& launch) {
   using Self = AttentionGrad;
+  const AttentionSetting setting = attention_setting(op.options, launch);
+  const kernels::AttentionGeometry& geometry = setting.geometry;
+  const Into into = writes_gradients_once(setting) ? Into::kReplace : Into::kAdd;
   with_element_type(launch.inputs[Self::kQueries], [&]<class T>(T) {
-    for (const int slot : {Self::kDqueries, Self::kDkeys, Self::kDvalues}) {
-      parallel_zero(launch.out<T>(slot), launch.outputs[slot].elements());
-    }
-    const Saved<T> saved{apart_in<const T>(&launch.inputs[Self::kQueries]), heads_of<const T>(launch.inputs[Self::kY]),
+    const Saved<T> saved{qkv_in<const T>(launch.inputs, geometry), heads_of<const T>(launch.inputs[Self::kY]),
                          heads_of<const T>(launch.inputs[Self::kDy]), launch.in<float>(Self::kLogSumExp)};
-    parallel_chunks(apart_setting(op, launch), launch, [&](Head& head) {
-      attend_backward(head, saved, Into::kAdd, apart_in<T>(&launch.outputs[Self::kDqueries]));
-    });
+    const Qkv<T> gradients = qkv_in<T>(launch.outputs, geometry);
+    const Qkv<T> written = ungrouped(gradients, geometry, launch.scratch<T>());
+    if (into == Into::kAdd) {
+      for (const Tensor& output : launch.outputs) {
+        if (output.data != nullptr) parallel_zero(static_cast<T*>(output.data), output.elements());
+      }
+      parallel_zero(launch.scratch<T>(), 2 * geometry.ungrouped_elements());
+    }
+    std::byte* of_threads = launch.workspace + AttentionScratch::ungrouped_bytes(geometry, sizeof(T));
+    parallel_chunks(setting, reinterpret_cast<float*>(of_threads),
+                    [&](Head& head) { attend_backward(head, saved, into, written); });
+    if (geometry.group() == 1) return;
+    sum_groups(geometry, written.keys, gradients.keys);
+    sum_groups(geometry, written.values, gradients.values);
   });
 }
 

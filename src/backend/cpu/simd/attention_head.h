@@ -14,7 +14,7 @@ inline namespace LOCKSTEP_ISA {
 constexpr int64_t kTile = AttentionScratch::kTile;
 using PerQuery = std::array<float, kTile>;
 
-/// All that a launch's tasks share, but for their tensors.
+/// What all tasks of a launch share, apart from the queries, keys and values.
 struct AttentionSetting {
   kernels::AttentionGeometry geometry;
   const std::int32_t* lengths = nullptr;
@@ -48,6 +48,7 @@ class Head {
         depth(AttentionScratch(geometry).depth),
         scale(1 / __builtin_sqrtf(static_cast<float>(geometry.depth))),
         setting_(setting),
+        chunk_(chunk),
         own_(geometry.slots(round, chunk, geometry.queries)),
         scratch_(scratch) {
     queries.places = take(1, kTile).data;
@@ -67,16 +68,20 @@ class Head {
     first_query_ += queries.count;
     queries.count = min(kTile, own_.count - first_query_);
     earliest_query_ = __builtin_inff();
-    float latest = 0;
+    latest_query_ = 0;
     for (int64_t query = 0; query < queries.count; ++query) {
       queries.places[query] = static_cast<float>(place_in(own_.first + first_query_ + query));
       earliest_query_ = min(earliest_query_, queries.places[query]);
-      latest = max(latest, queries.places[query]);
+      latest_query_ = max(latest_query_, queries.places[query]);
     }
     queries.pad_to_multiple(kLanes);
 
     key_end = keys.count;
-    while (geometry.causal && key_end > 0 && keys.places[key_end - 1] > latest) --key_end;
+    while (geometry.causal && key_end > 0 && keys.places[key_end - 1] > latest_query_) --key_end;
+    key_begin = 0;
+    while (geometry.window > 0 && key_begin < key_end && keys.places[key_begin] <= earliest_query_ - window())
+      ++key_begin;
+    key_begin -= key_begin % kProductRows;
     key_end = round_up(key_end, kProductRows);
     return queries.count > 0;
   }
@@ -91,7 +96,7 @@ class Head {
   template <class T>
   T* row_of(Heads<T> tensor, int64_t place) const {
     return tensor.data + (index / geometry.heads * tensor.tokens + place) * tensor.stride +
-           index % geometry.heads * geometry.depth;
+           index % geometry.heads / tensor.group * geometry.depth;
   }
 
   /// Copies the tokens' rows, times `factor`, with zeros for all padding.
@@ -125,6 +130,7 @@ class Head {
       const float key = keys.places[first_key + row];
       const bool is_padding = first_key + row >= keys.count;
       if (!is_padding && setting_.edges != nullptr) hide_without_edge(scores[row], keys[first_key + row]);
+      if (geometry.window > 0 && key <= latest_query_ - window()) hide_outside_window(scores[row], key);
       if (!is_padding && (key < earliest_query_ || !(geometry.causal || geometry.avoids_self))) continue;
       // A query is hidden if it lies below `from` or at `own`.
       const float from = is_padding || geometry.causal ? key : 0;
@@ -144,22 +150,34 @@ class Head {
       for (int64_t query = 0; query < queries.padded; query += kLanes) body(query, broadcast(1));
       return;
     }
-    const int64_t row = index % geometry.heads * geometry.keys + key;
+    const int64_t row = index % geometry.heads * geometry.keys + (key < keys.count ? keys[key] : 0);
+    const int64_t padded_chunk = round_up(min(geometry.chunk, geometry.queries), kTile);
     const DropoutMask<kTile> mask(setting_.random, setting_.dropout, setting_.positions[index / geometry.heads],
-                                  row * round_up(geometry.queries, kTile) + first_query_);
+                                  (row * geometry.chunks() + chunk_) * padded_chunk + first_query_);
     for (int64_t query = 0; query < queries.padded; query += kLanes) body(query, mask.factors(query));
   }
 
   const kernels::AttentionGeometry& geometry;
   const int64_t index;  ///< Over [N, heads].
   const int64_t round;
-  const int64_t depth;  ///< Of the tiles, with padding.
+  const int64_t depth;  ///< The tiles' width: a head's, with padding.
   const float scale;
-  Places keys{};        ///< All that the chunk sees, without those that are padding.
-  Places queries{};     ///< The current tile.
-  int64_t key_end = 0;  ///< From here on, no current query sees a key.
+  Places keys{};     ///< All keys that the chunk may see, except padding.
+  Places queries{};  ///< The current tile of queries.
+  /// The current queries see no key outside this range of `keys`.
+  int64_t key_begin = 0;
+  int64_t key_end = 0;
 
  private:
+  float window() const { return static_cast<float>(geometry.window); }
+
+  void hide_outside_window(float* scores, float key) const {
+    for (int64_t query = 0; query < queries.padded; query += kLanes) {
+      const Vec distances = load(queries.places + query) - key;
+      store(scores + query, distances < window() ? load(scores + query) : broadcast(-__builtin_inff()));
+    }
+  }
+
   void hide_without_edge(float* scores, int64_t key) const {
     const float* edges = setting_.edges + (index / geometry.heads * geometry.keys + key) * geometry.queries;
     for (int64_t query = 0; query < queries.count; ++query) {
@@ -172,10 +190,12 @@ class Head {
   }
 
   const AttentionSetting& setting_;
+  int64_t chunk_;
   kernels::AttentionGeometry::Slots own_;
   float* scratch_;
   int64_t first_query_ = 0;
   float earliest_query_ = 0;
+  float latest_query_ = 0;
 };
 
 }  // namespace LOCKSTEP_ISA

@@ -113,7 +113,7 @@ void run<kIsa>(const CachedAttention& op, const Launch& launch) {
       const int64_t row = task % rows;
       T* y = launch.out<T>(Self::kY) + (row * layout.heads + head) * layout.depth;
       if (sequences[row] < 0) return for_each_pack(0, layout.depth, [&](auto pack) { pack.store(y, Vec{}); });
-      const ops::CachedSight sight(op.chunk, places[row], rounds > 0);
+      const ops::CachedSight sight(op, places[row], rounds > 0);
       const auto entry_at = [layout, kv_head = layout.kv_head_of(head),
                              owners = launch.in<std::int32_t>(Self::kOwners) + sequences[row] * layout.capacity](
                                 int64_t place) { return layout.entry(owners[place], kv_head, place); };

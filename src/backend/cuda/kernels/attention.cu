@@ -5,7 +5,7 @@
 
 namespace lockstep::cuda {
 
-using ops::Attention, ops::AttentionGrad, ops::SelfAttention, ops::SelfAttentionGrad;
+using ops::Attention, ops::AttentionGrad;
 
 namespace {
 
@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   const View<T> outputs = head.of(y, head.own).from_column(head.first_column);
 
   Floats<kPiece> peaks;
-  Floats<kPiece> sums;  // Of exp(score - peak), over this thread's keys.
+  Floats<kPiece> sums;  // The sums of exp(score - peak), over this thread's keys.
   unrolled<kPiece>([&](int i) {
     peaks[i] = setting.round > 0 ? head.of_query(log_sum_exp, queries[i]) : kSawNothing;
     sums[i] = peaks[i] != kSawNothing && piece_column() == 0 ? 1 : 0;
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   Piece mixed = setting.round > 0 ? outputs.load_piece() : Piece{};
 
   head.for_each_tile(-setting.before(), setting.after(), setting.keys, [&](Slots tile) {
-    if (head.is_future(head.own, tile)) return;
+    if (head.hides_all(head.own, tile)) return;
     Piece weights = tiles.dot_rows(head.of(in.queries, head.own), head.of(in.keys, tile));
     const Places keys = head.places(tile, piece_column());
     const Piece kept = head.dropout_factors(head.own.first + piece_row(), tile.first + piece_column());
@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(kThreads, 1) query_gradients(AttentionSetting 
   Piece dqueries = setting.round > 0 ? results.load_piece() : Piece{};
 
   head.for_each_tile(-setting.before(), setting.after(), setting.keys, [&](Slots tile) {
-    if (head.is_future(head.own, tile)) return;
+    if (head.hides_all(head.own, tile)) return;
     Piece scores = tiles.dot_rows(head.of(saved.in.queries, head.own), head.of(saved.in.keys, tile));
     Piece gradients = tiles.dot_rows(head.of(saved.dy, head.own), head.of(saved.in.values, tile));
     const Places keys = head.places(tile, piece_column());
@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
 
   head.for_each_tile(-setting.after(), setting.before(), setting.queries, [&](Slots tile) {
-    if (head.is_future(tile, head.own)) return;
+    if (head.hides_all(tile, head.own)) return;
     Piece scores = tiles.dot_rows(head.of(saved.in.keys, head.own), head.of(saved.in.queries, tile));
     Piece gradients = tiles.dot_rows(head.of(saved.in.values, head.own), head.of(saved.dy, tile));
     const Places queries = head.places(tile, piece_column());
@@ -158,84 +158,67 @@ __global__ void __launch_bounds__(kThreads, 1)
   own_part(value_out).store_piece(dvalues);
 }
 
-template <class Self>
-AttentionSetting packed_setting(const Self& op, const Launch& launch) {
-  return {op.options.geometry(launch.inputs[Self::kQkv].shape()),
-          nullptr,
-          nullptr,
-          nullptr,
-          DropoutRule(op.options.dropout),
-          op.options.random,
-          launch.in<int64_t>(Self::kPositions)};
-}
-
-template <class Self>
-AttentionSetting apart_setting(const Self& op, const Launch& launch) {
-  const auto& in = launch.inputs;
-  return {op.pattern.geometry(in[Self::kQueries].shape(), in[Self::kKeys].shape(), in[Self::kOrder].type),
-          launch.in<std::int32_t>(Self::kLengths), launch.in<std::int32_t>(Self::kOrder),
-          launch.in<float>(Self::kEdges)};
-}
-
-/// The rounds take turns with the workspace, so that the last writes the output.
-template <class Self, class T>
-void enqueue_forward(AttentionSetting setting, Qkv<const T> in, const Launch& launch, cudaStream_t stream) {
-  const std::array sums{launch.out<float>(Self::kLogSumExp), launch.scratch<float>()};
-  for (; setting.round != setting.rounds; ++setting.round) {
-    const int64_t left = setting.rounds - setting.round;
-    start(attend<T>, setting.grid(setting.queries), stream, setting, in, heads_of<T>(launch.outputs[Self::kY]),
-          setting.round > 0 ? sums[left % 2] : nullptr, sums[(left - 1) % 2]);
+/// Adds up, for each head of the keys or values, the gradients that the query heads of its group have left.
+template <class T>
+KERNEL sum_groups(kernels::AttentionGeometry geometry, const T* of_query_heads, Heads<T> sums) {
+  const int64_t width = geometry.kv_heads * geometry.depth;
+  const Stride share = packs_of_thread<1>(geometry.samples * geometry.keys * width);
+  for (int64_t at = share.first; at < share.end; at += share.stride) {
+    const T* first = of_query_heads + at / geometry.depth * sums.group * geometry.depth + at % geometry.depth;
+    float sum = 0;
+    for (int member = 0; member < sums.group; ++member) sum += to_float(first[member * geometry.depth]);
+    store<1>(sums.data + at / width * sums.stride + at % width, [&](int /*i*/) { return sum; });
   }
 }
 
-template <class Self, class T>
-void enqueue_backward(AttentionSetting setting, Qkv<const T> in, Qkv<T> out, const Launch& launch,
-                      cudaStream_t stream) {
-  auto* means = launch.scratch<float>();
-  const Saved<T> saved{in, heads_of<const T>(launch.inputs[Self::kDy]), launch.in<float>(Self::kLogSumExp), means};
-  start(mean_gradients<T>, grid_for_warps(launch.inputs[Self::kLogSumExp].elements()), stream, setting, saved.dy.data,
-        launch.in<T>(Self::kY), means);
-  for (; setting.round != setting.rounds; ++setting.round) {
-    start(query_gradients<T>, setting.grid(setting.queries), stream, setting, saved, out.queries);
-    start(key_and_value_gradients<T>, setting.grid(setting.keys), stream, setting, saved, out.keys, out.values);
-  }
+AttentionSetting attention_setting(const ops::AttentionOptions& options, const Launch& launch) {
+  return {geometry_of(options, launch),
+          launch.in<std::int32_t>(Attention::kLengths),
+          launch.in<std::int32_t>(Attention::kOrder),
+          launch.in<float>(Attention::kEdges),
+          DropoutRule(options.dropout),
+          options.random,
+          launch.in<int64_t>(Attention::kPositions)};
 }
 
 }  // namespace
 
-template <>
-void enqueue(const SelfAttention& op, const Launch& launch, cudaStream_t stream) {
-  const Tensor& qkv = launch.inputs[SelfAttention::kQkv];
-  with_element_type(qkv, [&]<class T>(T) {
-    enqueue_forward<SelfAttention>(packed_setting(op, launch), packed_in<const T>(qkv), launch, stream);
-  });
-}
-
-template <>
-void enqueue(const SelfAttentionGrad& op, const Launch& launch, cudaStream_t stream) {
-  using Self = SelfAttentionGrad;
-  const Tensor& qkv = launch.inputs[Self::kQkv];
-  with_element_type(qkv, [&]<class T>(T) {
-    enqueue_backward<Self>(packed_setting(op, launch), packed_in<const T>(qkv),
-                           packed_in<T>(launch.outputs[Self::kDqkv]), launch, stream);
-  });
-}
-
+// The rounds write the log-sum-exp to the output and the workspace in turn, so that the last writes the output.
 template <>
 void enqueue(const Attention& op, const Launch& launch, cudaStream_t stream) {
-  const Tensor& queries = launch.inputs[Attention::kQueries];
-  with_element_type(queries, [&]<class T>(T) {
-    enqueue_forward<Attention>(apart_setting(op, launch), apart_in<const T>(&queries), launch, stream);
+  AttentionSetting setting = attention_setting(op.options, launch);
+  const std::array sums{launch.out<float>(Attention::kLogSumExp), launch.scratch<float>()};
+  with_element_type(launch.inputs[Attention::kQueries], [&]<class T>(T) {
+    for (; setting.round != setting.rounds; ++setting.round) {
+      const int64_t left = setting.rounds - setting.round;
+      start(attend<T>, setting.grid(setting.queries), stream, setting, qkv_in<const T>(launch.inputs, setting),
+            heads_of<T>(launch.outputs[Attention::kY]), setting.round > 0 ? sums[left % 2] : nullptr,
+            sums[(left - 1) % 2]);
+    }
   });
 }
 
 template <>
 void enqueue(const AttentionGrad& op, const Launch& launch, cudaStream_t stream) {
   using Self = AttentionGrad;
-  const Tensor& queries = launch.inputs[Self::kQueries];
-  with_element_type(queries, [&]<class T>(T) {
-    enqueue_backward<Self>(apart_setting(op, launch), apart_in<const T>(&queries),
-                           apart_in<T>(&launch.outputs[Self::kDqueries]), launch, stream);
+  AttentionSetting setting = attention_setting(op.options, launch);
+  const int64_t rows = launch.inputs[Self::kLogSumExp].elements();
+  auto* means = launch.scratch<float>();
+  with_element_type(launch.inputs[Self::kQueries], [&]<class T>(T) {
+    const Saved<T> saved{qkv_in<const T>(launch.inputs, setting), heads_of<const T>(launch.inputs[Self::kDy]),
+                         launch.in<float>(Self::kLogSumExp), means};
+    const Qkv<T> gradients = qkv_in<T>(launch.outputs, setting);
+    const Qkv<T> written = ungrouped(gradients, setting, reinterpret_cast<T*>(means + rows));
+    start(mean_gradients<T>, grid_for_warps(rows), stream, setting, saved.dy.data, launch.in<T>(Self::kY), means);
+    for (; setting.round != setting.rounds; ++setting.round) {
+      start(query_gradients<T>, setting.grid(setting.queries), stream, setting, saved, written.queries);
+      start(key_and_value_gradients<T>, setting.grid(setting.keys), stream, setting, saved, written.keys,
+            written.values);
+    }
+    if (setting.group() == 1) return;
+    const Grid grid = grid_for_packs(setting.ungrouped_elements());
+    start(sum_groups<T>, grid, stream, setting, written.keys.data, gradients.keys);
+    start(sum_groups<T>, grid, stream, setting, written.values.data, gradients.values);
   });
 }
 

@@ -12,11 +12,11 @@ namespace lockstep::cuda {
 
 using Slots = kernels::AttentionGeometry::Slots;
 
-/// One round of a launch, but for its tensors.
+/// What the blocks of one round of a launch share, apart from the queries, keys and values.
 struct AttentionSetting : kernels::AttentionGeometry {
   KERNEL_FN int64_t tiles_in_chunk(int64_t tokens) const { return ceil_div(tokens < chunk ? tokens : chunk, kTile); }
 
-  /// For blocks that own queries or keys, of which there are `tokens`.
+  /// The grid whose blocks share out the `tokens` queries or keys.
   Grid grid(int64_t tokens) const {
     return {samples * heads * chunks() * tiles_in_chunk(tokens), ceil_div(depth, kTile)};
   }
@@ -55,13 +55,16 @@ class Head {
     }
   }
 
-  /// Whether all of the keys are known to come after all of the queries.
-  __device__ bool is_future(Slots queries, Slots keys) const {
-    return setting_.causal && !setting_.sorted && keys.first >= queries.first + queries.count;
+  /// Whether all of the keys are known to come after all of the queries, or before all of their windows.
+  __device__ bool hides_all(Slots queries, Slots keys) const {
+    if (!setting_.causal || setting_.sorted) return false;
+    return keys.first >= queries.first + queries.count ||
+           (setting_.window > 0 && keys.first + keys.count - 1 <= queries.first - setting_.window);
   }
 
   __device__ bool sees(int query, int key) const {
     return query >= 0 && key >= 0 && key < length_ && (!setting_.causal || key <= query) &&
+           (setting_.window == 0 || query - key < static_cast<int>(setting_.window)) &&
            !(setting_.avoids_self && key == query) &&
            (setting_.edges == nullptr ||
             setting_.edges[(index / setting_.heads * setting_.keys + key) * setting_.queries + query] != 0);
@@ -79,17 +82,17 @@ class Head {
   template <class T>
   __device__ View<T> of(Heads<T> tensor, Slots tile) const {
     const int64_t row = index / setting_.heads * tensor.tokens + (setting_.sorted ? 0 : tile.first);
-    return {tensor.data + row * tensor.stride + index % setting_.heads * setting_.depth, tensor.stride,
-            static_cast<int>(tile.count), static_cast<int>(setting_.depth),
-            setting_.sorted ? order() + tile.first : nullptr};
+    const int head = static_cast<int>(index % setting_.heads) / tensor.group;
+    return {tensor.data + row * tensor.stride + head * setting_.depth, tensor.stride, static_cast<int>(tile.count),
+            static_cast<int>(setting_.depth), setting_.sorted ? order() + tile.first : nullptr};
   }
 
-  /// From a tensor [N, heads, queries].
+  /// A query's element of a tensor [N, heads, queries].
   __device__ float of_query(const float* values, int query) const {
     return query >= 0 ? values[index * setting_.queries + query] : kernels::AttentionGeometry::kSawNothing;
   }
 
-  /// For the four queries and four keys from these slots on, which are multiples of four.
+  /// Dropout's factors for the four queries and four keys from these slots on.
   __device__ Piece dropout_factors(int64_t query, int64_t key) const {
     Piece factors;
     for_each_of_piece([&](int i, int j) { factors[i][j] = 1; });
@@ -105,7 +108,7 @@ class Head {
 
   int64_t index;  ///< Over [N, heads].
   int first_column;
-  Slots own;  ///< It may have none, at the end of a short chunk.
+  Slots own;  ///< The block's tokens. At the end of a short chunk there may be none.
 
  private:
   static __device__ Slots tile_of(Slots chunk, int64_t first) {

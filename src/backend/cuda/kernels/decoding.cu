@@ -49,14 +49,14 @@ KERNEL write_cache(Tokens<T> tokens, const std::int32_t* buckets, T* cache, std:
 
 /// A block for each head of each token. Its warps share out the places, and their lanes the depth.
 template <class T>
-KERNEL cached_attention(Tokens<T> tokens, float scale, int64_t chunk, const std::int32_t* owners,
+KERNEL cached_attention(Tokens<T> tokens, float scale, CachedAttention op, const std::int32_t* owners,
                         const std::int32_t* bucket_cache, const T* cache, float* scratch, T* y) {
   __shared__ std::array<Floats<kWarp>, kWarps> of_warp;
   const CacheLayout& layout = tokens.layout;
   const int64_t row = blockIdx.x / layout.heads;
   const int64_t head = blockIdx.x % layout.heads;
   const int64_t sequence = tokens.sequences[row];
-  const ops::CachedSight sight(chunk, sequence < 0 ? -1 : tokens.places[row], tokens.rounds > 0);
+  const ops::CachedSight sight(op, sequence < 0 ? -1 : tokens.places[row], tokens.rounds > 0);
   const int64_t length = sight.end - sight.first;
   const int64_t kv_head = layout.kv_head_of(head);
   const auto entry_at = [&](int64_t place) {
@@ -157,7 +157,7 @@ void enqueue(const CachedAttention& op, const Launch& launch, cudaStream_t strea
   with_element_type(launch.inputs[Self::kQkv], [&]<class T>(T) {
     const Tokens<T> tokens(op, launch);
     start(cached_attention<T>, {tokens.count * tokens.layout.heads}, stream, tokens,
-          1 / std::sqrt(static_cast<float>(tokens.layout.depth)), op.chunk, launch.in<std::int32_t>(Self::kOwners),
+          1 / std::sqrt(static_cast<float>(tokens.layout.depth)), op, launch.in<std::int32_t>(Self::kOwners),
           launch.in<std::int32_t>(Self::kBucketCache), launch.in<T>(Self::kCache), launch.scratch<float>(),
           launch.out<T>(Self::kY));
   });

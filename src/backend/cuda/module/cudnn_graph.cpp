@@ -103,8 +103,17 @@ Attributes sliding(const ops::Window& window) {
 template <class Attributes>
 Attributes attending(const CudnnGraph& graph, const AttentionLayout& layout) {
   Attributes attributes;
-  attributes.set_attn_scale(1 / std::sqrt(static_cast<float>(layout.depth)));
+  attributes.set_attn_scale(1 / std::sqrt(static_cast<float>(layout.geometry.depth)));
   if (layout.options.causal) attributes.set_causal_mask(true);
+  if (layout.geometry.window > 0) attributes.set_sliding_window_length(static_cast<int>(layout.geometry.window));
+  if (layout.has(ops::Attention::kLengths)) {
+    const auto lengths = [&](int operand) {
+      GraphTensor tensor = graph.input(operand, {layout.geometry.samples, 1, 1, 1}, {1, 1, 1, 1});
+      tensor->set_data_type(fe::DataType_t::INT32);
+      return tensor;
+    };
+    attributes.set_padding_mask(true).set_seq_len_q(lengths(kQueryLengths)).set_seq_len_kv(lengths(kKeyLengths));
+  }
   if (layout.options.dropout > 0) {
     const Extents scalar{1, 1, 1, 1};
     const GraphTensor seed = graph.input(kSeed, scalar, scalar);
@@ -146,18 +155,25 @@ Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, cons
 }
 
 Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const AttentionLayout& layout) {
-  const CudnnGraph graph(device, layout.dtype);
-  const int64_t heads = layout.options.heads;
-  const int64_t width = heads * layout.depth;
-  const Extents extents{layout.samples, heads, layout.length, layout.depth};
-  const Extents in_qkv{layout.length * 3 * width, layout.depth, 3 * width, 1};
-  const Extents in_y{layout.length * width, layout.depth, width, 1};
-  const Extents queries{layout.samples, heads, layout.length, 1};
-  const Extents in_statistics{heads * layout.length, layout.length, 1, 1};
+  using ops::Attention;
+  const CudnnGraph graph(device, layout.dtype());
+  const kernels::AttentionGeometry& geometry = layout.geometry;
+  // cuDNN names the axes N, heads, tokens, D. In memory, a token's heads lie side by side in a row of `width`.
+  const auto strides = [&](int64_t tokens, int64_t width) -> Extents {
+    return {tokens * width, geometry.depth, width, 1};
+  };
+  const Shape& holds_keys = layout.types[layout.has(Attention::kKeys) ? Attention::kKeys : Attention::kQueries].shape;
+  const Extents extents{geometry.samples, geometry.heads, geometry.queries, geometry.depth};
+  const Extents kv_extents{geometry.samples, geometry.kv_heads, geometry.keys, geometry.depth};
+  const Extents in_q = strides(geometry.queries, layout.types[Attention::kQueries].shape.back());
+  const Extents in_kv = strides(geometry.keys, holds_keys.back());
+  const Extents in_y = strides(geometry.queries, geometry.heads * geometry.depth);
+  const Extents queries{geometry.samples, geometry.heads, geometry.queries, 1};
+  const Extents in_statistics{geometry.heads * geometry.queries, geometry.queries, 1, 1};
 
-  const GraphTensor q = graph.input(kQ, extents, in_qkv);
-  const GraphTensor k = graph.input(kK, extents, in_qkv);
-  const GraphTensor v = graph.input(kV, extents, in_qkv);
+  const GraphTensor q = graph.input(kQ, extents, in_q);
+  const GraphTensor k = graph.input(kK, kv_extents, in_kv);
+  const GraphTensor v = graph.input(kV, kv_extents, in_kv);
   if (!layout.backward) {
     const auto [o, statistics] =
         graph->sdpa(q, k, v, attending<fe::graph::SDPA_attributes>(graph, layout).set_generate_stats(true));
@@ -172,9 +188,9 @@ Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, cons
     const auto [dq, dk, dv] = graph->sdpa_backward(q, k, v, o, dy, statistics,
                                                    attending<fe::graph::SDPA_backward_attributes>(graph, layout)
                                                        .set_deterministic_algorithm(options.deterministic));
-    CudnnGraph::output(dq, kDq, extents, in_qkv);
-    CudnnGraph::output(dk, kDk, extents, in_qkv);
-    CudnnGraph::output(dv, kDv, extents, in_qkv);
+    CudnnGraph::output(dq, kDq, extents, in_q);
+    CudnnGraph::output(dk, kDk, kv_extents, in_kv);
+    CudnnGraph::output(dv, kDv, kv_extents, in_kv);
   }
   return graph.suggest(options, layout.engine_bytes);
 }

@@ -20,8 +20,23 @@ struct CudnnDevice {
 /// Engines that keep to the options and fit layout.engine_bytes. Their operands are the padded tensors, by role.
 Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const ConvolutionLayout& layout);
 
-/// The order of an attention engine's operands. The forward pass has no gradients, and only dropout needs its numbers.
-enum AttentionOperand : std::uint8_t { kQ, kK, kV, kO, kStatistics, kSeed, kOffset, kDo, kDq, kDk, kDv };
+/// The order of an attention engine's operands. The forward pass has no gradients. Only dropout needs the
+/// seed and the offset, and only padded samples need the lengths.
+enum AttentionOperand : std::uint8_t {
+  kQ,
+  kK,
+  kV,
+  kO,
+  kStatistics,
+  kSeed,
+  kOffset,
+  kQueryLengths,
+  kKeyLengths,
+  kDo,
+  kDq,
+  kDk,
+  kDv
+};
 
 Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const AttentionLayout& layout);
 

@@ -3,26 +3,24 @@
 #include <cmath>
 #include <ranges>
 
+#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/device/attention_operands.h"
 
 namespace lockstep::cuda {
 namespace {
 
-using Forward = ops::SelfAttention;
-using Backward = ops::SelfAttentionGrad;
-
-/// The same for both passes.
-std::string describe(const AttentionLayout& layout) {
-  return fmt::format("{}, {} heads, {}, dropout {}", to_string(layout.qkv()), layout.options.heads,
-                     layout.options.causal ? "causal" : "full", layout.options.dropout);
-}
+using Forward = ops::Attention;
+using Backward = ops::AttentionGrad;
 
 /// What is known to be wrong with the loaded version of cuDNN, or empty.
 std::string fault_of_version(const AttentionLayout& layout, const CardTarget& target) {
   const std::size_t version = cudnnGetVersion();
   const int generation = target.card().compute_capability / 10;
-  // The frontend pads such a length by a copy from the host, which a graph cannot capture.
-  if (layout.length % 128 != 0 && version < 91600) return "cuDNN before 9.16 needs a multiple of 128 tokens";
+  // Without lengths of ours, the frontend copies its own from the host, which a CUDA graph cannot capture.
+  if (layout.geometry.keys % 128 != 0 && !layout.has(Forward::kLengths) && version < 91600) {
+    return "cuDNN before 9.16 needs a multiple of 128 tokens";
+  }
   if (target.options().attention == Options::Attention::kCudnn) return {};
   if (version < 91801 && (generation == 12 || (generation == 10 && target.options().deterministic))) {
     return "cuDNN before 9.18.1 is not reliable on this card";
@@ -33,36 +31,67 @@ std::string fault_of_version(const AttentionLayout& layout, const CardTarget& ta
   return {};
 }
 
-/// An engine's operands, and the launch that seeds its dropout.
-struct AttentionCall {
-  AttentionCall(const Launch& launch, const AttentionLayout& layout) : options(layout.options) {
-    const Tensor& qkv = layout.backward ? launch.inputs[Backward::kQkv] : launch.inputs[Forward::kQkv];
+/// One launch on cuDNN: an engine's operands, and our own small kernels before and after the engine.
+class AttentionCall {
+ public:
+  AttentionCall(const Launch& launch, const AttentionLayout& layout, cudaStream_t stream)
+      : launch_(launch), options_(layout.options), geometry_(layout.geometry), stream_(stream) {
     const Tensor& y = layout.backward ? launch.inputs[Backward::kY] : launch.outputs[Forward::kY];
     const Tensor& statistics =
         layout.backward ? launch.inputs[Backward::kLogSumExp] : launch.outputs[Forward::kLogSumExp];
-    positions = layout.backward ? launch.in<int64_t>(Backward::kPositions) : launch.in<int64_t>(Forward::kPositions);
-    const auto part = [&](const Tensor& packed, int index) -> void* {
-      return static_cast<std::byte*>(packed.data) + index * y.shape().back() * size_of(layout.dtype);
-    };
-    operands = {{part(qkv, 0), part(qkv, 1), part(qkv, 2), y.data, statistics.data, launch.workspace,
-                 launch.workspace + kPackBytes},
-                launch.workspace + AttentionLayout::kEngineOffset};
+    const Qkv<BFloat16> in = qkv_in<BFloat16>(launch.inputs, geometry_);
+    operands_ = {{in.queries.data, in.keys.data, in.values.data, y.data, statistics.data, launch.workspace,
+                  launch.workspace + kPackBytes, launch.workspace + AttentionLayout::kQueryLengthsOffset,
+                  launch.workspace + layout.key_lengths_offset},
+                 launch.workspace + layout.engine_offset};
     if (!layout.backward) return;
-    const Tensor& dqkv = launch.outputs[Backward::kDqkv];
-    operands.tensors.insert(operands.tensors.end(),
-                            {launch.inputs[Backward::kDy].data, part(dqkv, 0), part(dqkv, 1), part(dqkv, 2)});
+    const Qkv<BFloat16> out = qkv_in<BFloat16>(launch.outputs, geometry_);
+    operands_.tensors.insert(operands_.tensors.end(),
+                             {launch.inputs[Backward::kDy].data, out.queries.data, out.keys.data, out.values.data});
   }
 
-  void seed_dropout(cudaStream_t stream) const {
-    if (options.dropout == 0) return;
-    seed_attention_dropout(options.random, positions, static_cast<int64_t*>(operands.tensors[kSeed]),
-                           static_cast<int64_t*>(operands.tensors[kOffset]), stream);
+  const Operands& operands() const { return operands_; }
+
+  void prepare() const {
+    if (options_.dropout > 0) {
+      seed_attention_dropout(options_.random, launch_.in<int64_t>(Forward::kPositions), operand<int64_t>(kSeed),
+                             operand<int64_t>(kOffset), stream_);
+    }
+    if (lengths() != nullptr) {
+      write_attention_lengths(geometry_, lengths(), operand<std::int32_t>(kQueryLengths),
+                              operand<std::int32_t>(kKeyLengths), stream_);
+    }
   }
 
-  ops::AttentionOptions options;
-  const int64_t* positions;
-  Operands operands;
+  void complete() const {
+    if (lengths() != nullptr) clear_attention_padding(geometry_, launch_, stream_);
+  }
+
+ private:
+  const std::int32_t* lengths() const { return launch_.in<std::int32_t>(Forward::kLengths); }
+
+  template <class T>
+  T* operand(AttentionOperand which) const {
+    return static_cast<T*>(operands_.tensors[which]);
+  }
+
+  Launch launch_;
+  ops::AttentionOptions options_;
+  kernels::AttentionGeometry geometry_;
+  cudaStream_t stream_;
+  Operands operands_;
 };
+
+/// Various lengths with which every query sees a key. The log-sum-exp of one that saw none would be so large that it
+/// hid any error in the others'.
+std::vector<std::int32_t> lengths_for_a_trial(const kernels::AttentionGeometry& geometry) {
+  const int64_t most_padding = geometry.window > 0 ? geometry.window - 1 : geometry.keys / 2;
+  std::vector<std::int32_t> lengths(geometry.samples);
+  for (int64_t sample = 0; sample < geometry.samples; ++sample) {
+    lengths[sample] = static_cast<std::int32_t>(geometry.keys - (most_padding + 7 * sample) % (most_padding + 1));
+  }
+  return lengths;
+}
 
 /// The right results are those of our own kernel, without dropout. cuDNN draws its own masks, so with dropout its
 /// results are only held to the spread that any mask gives; the self-test's cases compare them exactly.
@@ -77,25 +106,39 @@ void set_up_attention(Trial& trial, const AttentionLayout& layout) {
 
   // Scores of deviation 2 let a few keys stand out, so that late queries' results are about as large as early ones'.
   const auto random = [&](const TensorType& type) { return trial.add_input(type, /*most=*/80, /*unit=*/0x1p-5F); };
-  const Tensor qkv = random(layout.qkv());
-  const Tensor y = trial.add_tensor({layout.dtype, qkv.shape().with_back(qkv.shape().back() / 3)});
-  const Tensor log_sum_exp = trial.add_tensor(f32({layout.samples, layout.options.heads, layout.length}));
-  const Tensor positions = trial.add_tensor(i64({layout.samples}));
+  const kernels::AttentionGeometry& geometry = layout.geometry;
+  std::vector<Tensor> inputs(Forward::kInputs);
+  for (const Forward::Input slot : {Forward::kQueries, Forward::kKeys, Forward::kValues}) {
+    if (layout.has(slot)) inputs[slot] = random(layout.types[slot]);
+  }
+  if (layout.has(Forward::kLengths)) inputs[Forward::kLengths] = trial.add_integers(lengths_for_a_trial(geometry));
+  const Tensor y =
+      trial.add_tensor({layout.dtype(), {geometry.samples, geometry.queries, geometry.heads * geometry.depth}});
+  const Tensor log_sum_exp = trial.add_tensor(f32({geometry.samples, geometry.heads, geometry.queries}));
+  const Tensor positions = inputs[Forward::kPositions] = trial.add_tensor(i64({geometry.samples}));
   check(cudaMemsetAsync(positions.data, 0, positions.type.bytes(), trial.stream()), "clearing memory");
 
-  Launch launch{Op(Forward{plain}), {qkv, positions}, {y, log_sum_exp}, trial.add_workspace(layout.workspace_bytes())};
+  Launch launch{Op(Forward{plain}), inputs, {y, log_sum_exp}, trial.add_workspace(layout.workspace_bytes())};
   enqueue(Forward{plain}, launch, trial.stream());
   if (layout.backward) {
-    const Tensor dqkv = trial.add_tensor(qkv.type);
-    launch = {Op(Backward{plain}), {random(y.type), qkv, y, log_sum_exp, positions}, {dqkv}, launch.workspace};
+    std::vector<Tensor> gradients;
+    for (const Forward::Input slot : {Forward::kQueries, Forward::kKeys, Forward::kValues}) {
+      gradients.push_back(layout.has(slot) ? trial.add_tensor(layout.types[slot]) : Tensor{});
+    }
+    inputs.insert(inputs.end(), {random(y.type), y, log_sum_exp});
+    launch = {Op(Backward{plain}), inputs, gradients, launch.workspace};
     enqueue(Backward{plain}, launch, trial.stream());
-    trial.expect(dqkv, trial.sample(dqkv), share);
+    for (const Tensor& gradient : gradients) {
+      if (gradient.data != nullptr) trial.expect(gradient, trial.sample(gradient), share);
+    }
   } else {
     trial.expect(y, trial.sample(y), share);
     trial.expect(log_sum_exp, trial.sample(log_sum_exp), kRoundingOfLogSumExp);
   }
-  const AttentionCall call(launch, layout);
-  trial.add_call(call.operands, [call, stream = trial.stream()] { call.seed_dropout(stream); });
+  const AttentionCall call(launch, layout, trial.stream());
+  call.prepare();  // Timing runs the engine alone.
+  trial.add_call(
+      call.operands(), [call] { call.prepare(); }, [call] { call.complete(); });
 }
 
 }  // namespace
@@ -104,13 +147,13 @@ void FusedAttention::decide(std::span<const Launch> launches) {
   const Options::Attention wish = target_.options().attention;
   // From the end, since a backward pass is the likelier to be refused, and planning either pass takes seconds.
   for (const Launch& launch : launches | std::views::reverse) {
-    if (!is_one_of<Forward, Backward>(launch.op)) continue;
+    if (!is_attention(launch.op)) continue;
     const AttentionLayout layout(launch.op, types_of(launch.inputs), target_);
-    if (on_own_kernel_.contains(describe(layout))) continue;
+    if (on_own_kernel_.contains(layout.description())) continue;
     const std::string obstacle = at_place(launch.path, [&] { return find_obstacle(launch, layout); });
     if (obstacle.empty()) continue;
     if (wish == Options::Attention::kCudnn) refuse_forced_cudnn(obstacle);
-    on_own_kernel_.insert(describe(layout));
+    on_own_kernel_.insert(layout.description());
     if (wish == Options::Attention::kOwn || ranks_.rank() != 0) continue;
     // What follows from the shapes is no surprise, and must not use up the warning about the library.
     const std::string line = "attention runs on Lockstep's own kernel, which uses no tensor cores: " + obstacle;
@@ -127,23 +170,24 @@ std::string FusedAttention::find_obstacle(const Launch& launch, const AttentionL
   }
   const Choice& choice = choose(launch, layout);
   if (choice.engine) return {};
-  return fmt::format("cuDNN has no engine for {} {} ({})", launch.op.name(), describe(layout), choice.complaint);
+  return fmt::format("cuDNN has no engine for {} {} ({})", launch.op.name(), layout.description(), choice.complaint);
 }
 
 const Choice& FusedAttention::choose(const Launch& launch, const AttentionLayout& layout) {
   return tuner_.choose({.op = std::string(launch.op.name()),
-                        .name = fmt::format("{} {}", launch.op.name(), describe(layout)),
+                        .name = fmt::format("{} {}", launch.op.name(), layout.description()),
                         .suggesters = {[&] { return suggest_cudnn(cudnn_, target_.options(), layout); }},
                         .set_up = [&](Trial& trial) { set_up_attention(trial, layout); }});
 }
 
 Kernel FusedAttention::bind(const Launch& launch) {
   const AttentionLayout layout(launch.op, types_of(launch.inputs), target_);
-  if (on_own_kernel_.contains(describe(layout))) return {};
+  if (on_own_kernel_.contains(layout.description())) return {};
   notes_.uses(CardNotes::kWrongAttention);
-  return [call = AttentionCall(launch, layout), engine = choose(launch, layout).engine, stream = stream_] {
-    call.seed_dropout(stream);
-    engine(call.operands);
+  return [call = AttentionCall(launch, layout, stream_), engine = choose(launch, layout).engine] {
+    call.prepare();
+    engine(call.operands());
+    call.complete();
   };
 }
 

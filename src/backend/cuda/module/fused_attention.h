@@ -8,7 +8,7 @@
 
 namespace lockstep::cuda {
 
-/// Self-attention on cuDNN, where that is safe. A layer's two passes go to cuDNN together or not at all, since they
+/// Attention on cuDNN, where that is safe. A layer's two passes go to cuDNN together or not at all, since they
 /// must draw the same dropout mask.
 class FusedAttention {
  public:
@@ -18,7 +18,7 @@ class FusedAttention {
 
   /// Decides for the attention among `launches`, which need their types but no addresses yet.
   void decide(std::span<const Launch> launches);
-  /// For a launch that has been decided. Empty if it runs on our own kernel.
+  /// cuDNN's kernel for a launch that decide() has seen. Empty if the launch runs on our own kernel.
   Kernel bind(const Launch& launch);
 
  private:

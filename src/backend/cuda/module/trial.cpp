@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "backend/cuda/plain_kernels.h"
@@ -28,10 +29,20 @@ Tensor Trial::add_input(const TensorType& type, int most, float unit) {
   return input;
 }
 
+Tensor Trial::add_integers(const std::vector<std::int32_t>& values) {
+  const Tensor tensor = add_tensor(i32({std::ssize(values)}));
+  const PinnedBytes copy = allocate_pinned(tensor.type.bytes());
+  std::memcpy(copy.get(), values.data(), tensor.type.bytes());
+  cuda::check(cudaMemcpyAsync(tensor.data, copy.get(), tensor.type.bytes(), cudaMemcpyHostToDevice, stream()),
+              "uploading");
+  finish();
+  return tensor;
+}
+
 std::byte* Trial::add_workspace(int64_t bytes) { return memory_.emplace_back(allocate_on_device(bytes)).get(); }
 
-void Trial::add_call(Operands operands, std::function<void()> prepare) {
-  calls_.push_back({std::move(operands), std::move(prepare)});
+void Trial::add_call(Operands operands, std::function<void()> prepare, std::function<void()> complete) {
+  calls_.push_back({std::move(operands), std::move(prepare), std::move(complete)});
 }
 
 void Trial::expect(const Tensor& result, std::vector<double> samples, double share, double floor) {
@@ -60,7 +71,7 @@ std::vector<double> Trial::sum_rows(const Tensor& matrix) const {
 }
 
 std::string Trial::check(const Engine& engine) {
-  for (const auto& [operands, prepare] : calls_) {
+  for (const auto& [operands, prepare, complete] : calls_) {
     // All bits set is a NaN, so an element that the engine leaves out cannot keep an earlier engine's value.
     for (const Expectation& expectation : expectations_) {
       const Tensor& result = expectation.result;
@@ -69,6 +80,7 @@ std::string Trial::check(const Engine& engine) {
     prepare();
     engine(operands);
     finish();  // Loading a kernel or pinning memory would wait for an engine that hangs, and with no deadline.
+    complete();
     for (const auto& [result, expected, allowed_error] : expectations_) {
       std::vector<double> errors = sample(result);
       std::ranges::transform(errors, expected, errors.begin(), std::minus{});

@@ -16,15 +16,16 @@ class Trial {
 
   cudaStream_t stream() const { return queue_.stream(); }
 
-  /// Setting it up.
+  /// Setting the trial up.
   /// @{
   Tensor add_tensor(const TensorType& type);
-  /// Its elements are multiples of `unit`, from -`most` to `most` of them.
+  /// A random tensor whose elements are multiples of `unit`, from -`most` to `most` of them.
   Tensor add_input(const TensorType& type, int most, float unit = 1);
+  Tensor add_integers(const std::vector<std::int32_t>& values);
   std::byte* add_workspace(int64_t bytes);
-  /// An engine must be right on each call's operands. `prepare` runs right before it.
+  /// An engine must be right on each call's operands. `prepare` runs right before it, and `complete` right after.
   void add_call(
-      Operands operands, std::function<void()> prepare = [] {});
+      Operands operands, std::function<void()> prepare = [] {}, std::function<void()> complete = [] {});
   /// The root of the mean square of the differences from the `samples` may be `share` of their own plus `floor`.
   void expect(const Tensor& result, std::vector<double> samples, double share, double floor = 0);
   /// @}
@@ -45,6 +46,7 @@ class Trial {
   struct Call {
     Operands operands;
     std::function<void()> prepare;
+    std::function<void()> complete;
   };
 
   struct Expectation {
