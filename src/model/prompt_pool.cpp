@@ -3,7 +3,6 @@
 #include "lockstep/model/family.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/choosing.h"
-#include "lockstep/ops/layout.h"
 #include "lockstep/ops/views.h"
 
 namespace lockstep {
@@ -30,8 +29,7 @@ Value PromptPool::choose(const Scope& scope, Value query) const {
   };
   // The cosines are in f32, as they lie close together. Both vectors have a length of sqrt(width).
   const Value keys = nn::to_unit_rms(scope, declare("keys", {pool_, width}, /*in_f32=*/true), width, kEpsilon);
-  const Value unit_query =
-      nn::to_unit_rms(scope, scope.emit(ops::Slice{0, width, DType::kF32}, query), width, kEpsilon);
+  const Value unit_query = nn::to_unit_rms(scope, nn::cast(scope, query, DType::kF32), width, kEpsilon);
   const Value products = scope.emit(ops::Linear{}, unit_query, keys);
   const ops::TopK nearest{chosen_, static_cast<float>(-pull_ / static_cast<double>(width))};
   const std::vector<Value> choice = scope.emit_all(nearest, products, nn::real_rows(scope));

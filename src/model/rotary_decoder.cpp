@@ -14,20 +14,23 @@ nn::Readout RotaryDecoder::forward(const Scope& scope, const nn::Tokens& tokens)
   const Scope embedding = scope / "embedding";
   const Value table = nn::token_table(scope, vocabulary.value(), size_.width);
   const Value angles = nn::rotary_angles(embedding, tokens.positions(embedding), rope_, heads_.width);
-  Value x = nn::dropout(embedding / "dropout", nn::embed(embedding, tokens.ids, table), size_.dropout);
+  const Value x = nn::dropout(embedding / "dropout", nn::embed(embedding, tokens.ids, table), size_.dropout);
 
-  const auto norm = [&](const Scope& at, Value input) { return nn::rms_norm(at, input, size_.norm_epsilon); };
+  const nn::Norm norm{nn::rms_norm, size_.norm_epsilon};
+  const nn::Linear output = nn::branch_output(size_, nn::Bias::kWithout);
+  const nn::Attention options{
+      .heads = heads_, .causal = true, .dropout = attention_dropout_, .angles = angles, .decoding = tokens.decoding};
   const auto attention = [&](const Scope& at, Value input) {
-    const Value qkv = queries_keys_values(at, norm(at / "norm", input));
-    const nn::Attention options{
-        .heads = heads_, .causal = true, .dropout = attention_dropout_, .angles = angles, .decoding = tokens.decoding};
-    return nn::project_back(at, nn::attend(at, qkv, options), size_, nn::Bias::kWithout);
+    return nn::attention_branch(at, nn::Qkv::packed(queries_keys_values(at, input)), options, output);
   };
-  const auto feed_forward = [&](const Scope& at, Value input) {
-    return nn::gated_mlp(at, norm(at / "norm", input), size_);
-  };
-  x = norm(scope / "final_norm", nn::blocks(scope, x, size_, attention, feed_forward));
-  return {x, tied_ ? table : nn::output_table(scope, *vocabulary, size_.width)};
+  const nn::FeedForward feed_forward{
+      .hidden = size_.feed_forward, .activation = nn::FeedForward::Activation::kSwiGlu, .output = output};
+  nn::ResidualStream stream(scope, x, {.dropout = size_.dropout});
+  for (int64_t layer = 0; layer < size_.layers; ++layer) {
+    nn::add_block(nn::block_of(scope, layer), stream, norm, {{"attention", attention}, {"feed_forward", feed_forward}});
+  }
+  const Value hidden = norm(scope / "final_norm", stream.sum(scope));
+  return {hidden, tied_ ? table : nn::output_table(scope, *vocabulary, size_.width)};
 }
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #include "lockstep/model/transformer_keys.h"
 
+#include <array>
+
 #include "lockstep/core/error.h"
 #include "lockstep/model/kinds.h"
 
@@ -21,6 +23,16 @@ nn::Rope::Scaling read_rope_scaling(Keys& keys) {
   if (scaling.high_turns <= scaling.low_turns)
     refuse("{} must be above {}", keys.name("high_turns"), keys.name("low_turns"));
   return scaling;
+}
+
+nn::Hashing read_hashing(Keys& keys, int64_t chunks) {
+  // The paper has two hash buckets for each chunk. Hashing a token takes time for each bucket, so their number is
+  // capped.
+  const int64_t buckets = keys.integer(
+      {"buckets", "The number of hash buckets, which must be even", "two for each chunk of the context, at most 512"},
+      std::clamp<int64_t>(2 * chunks, 2, 512), {.min = 2, .max = 65536});
+  if (buckets % 2 != 0) refuse("{} must be even, got {}", keys.name("buckets"), buckets);
+  return {.buckets = buckets, .rounds = keys.integer({"rounds", "The number of hashing rounds"}, 2, {.max = 64})};
 }
 
 }  // namespace
@@ -88,24 +100,21 @@ nn::Rope read_rope(Keys& keys, double usual_base) {
           read_rope_scaling)};
 }
 
-nn::SublayerOptions read_sublayers(Keys& keys, const nn::TransformerSize& size, int64_t max_context,
-                                   const UsualSublayers& usual) {
-  nn::SublayerOptions options;
-  for (const int kind :
-       keys.sequence({"attention", "[The kinds of attention](long-sequences.md#attention), repeated over the layers"},
-                     {"full", "local", "hashed"}, usual.attention)) {
-    options.attention.push_back(static_cast<nn::SublayerOptions::Attention>(kind));
-  }
-  options.head_width = read_head_width(keys, size);
-  options.local_chunk = keys.integer({"local_chunk", "The tokens in a chunk of local attention"}, 64);
-  options.hashed_chunk = keys.integer({"hashed_chunk", "The tokens in a chunk of hashed attention"}, 64);
-  // Two for each chunk, as in the paper. Hashing a token takes time for each bucket, so their number stops growing.
-  options.hashing.buckets = keys.integer(
-      {"buckets", "The number of hash buckets, which must be even", "two for each chunk of the context, at most 512"},
-      std::clamp<int64_t>(2 * (max_context / options.hashed_chunk), 2, 512), {.min = 2, .max = 65536});
-  if (options.hashing.buckets % 2 != 0)
-    refuse("{} must be even, got {}", keys.name("buckets"), options.hashing.buckets);
-  options.hashing.rounds = keys.integer({"rounds", "The number of hashing rounds"}, 2, {.max = 64});
+SublayerOptions read_sublayers(Keys& keys, const nn::TransformerSize& size, int64_t max_context,
+                               const UsualSublayers& usual) {
+  const std::vector<int> kinds =
+      keys.sequence({"attention", "[The kinds of attention](long-sequences.md#attention), repeated over the layers"},
+                    {"full", "local", "hashed"}, usual.attention);
+  const nn::Heads heads{.queries = size.heads, .width = read_head_width(keys, size)};
+  const int64_t local_chunk = keys.integer({"local_chunk", "The tokens in a chunk of local attention"}, 64);
+  const int64_t hashed_chunk = keys.integer({"hashed_chunk", "The tokens in a chunk of hashed attention"}, 64);
+  const nn::Hashing hashing = read_hashing(keys, max_context / hashed_chunk);
+  const std::array<nn::Attention, 3> full_local_hashed{{{.heads = heads},
+                                                        {.heads = heads, .chunk = local_chunk},
+                                                        {.heads = heads, .chunk = hashed_chunk, .hashing = hashing}}};
+
+  SublayerOptions options{.heads = heads};
+  for (const int kind : kinds) options.attention.push_back(full_local_hashed.at(kind));
   options.reversible =
       keys.flag(Key("reversible", "Whether the backward pass rebuilds each block's input, in place of keeping it")
                     .inheriting(Inheritance::kValue),

@@ -23,28 +23,31 @@ class Gpt final : public TextDecoder {
     x = nn::dropout(embedding / "dropout", x, size_.dropout);
 
     const nn::Heads heads{.queries = size_.heads, .width = size_.width / size_.heads};
+    const nn::Norm norm{nn::layer_norm, size_.norm_epsilon};
+    const nn::Linear output = nn::branch_output(size_, nn::Bias::kWith);
+    const nn::Attention options{
+        .heads = heads, .causal = true, .dropout = attention_dropout_, .decoding = tokens.decoding};
     const auto attention = [&](const Scope& at, Value input) {
-      const Value qkv = nn::project_qkv(at, norm(at / "norm", input), heads, nn::Bias::kWith);
-      const Value mixed = nn::attend(
-          at, qkv, {.heads = heads, .causal = true, .dropout = attention_dropout_, .decoding = tokens.decoding});
-      return nn::project_back(at, mixed, size_, nn::Bias::kWith);
+      return nn::attention_branch(at, nn::Qkv::packed(nn::project_qkv(at, input, heads, nn::Bias::kWith)), options,
+                                  output);
     };
-    const auto feed_forward = [&](const Scope& at, Value input) {
-      return nn::mlp(at, norm(at / "norm", input), size_, nn::Gelu::kTanh);
-    };
-    x = norm(scope / "final_norm", nn::blocks(scope, x, size_, attention, feed_forward));
+    const nn::FeedForward feed_forward{.hidden = size_.feed_forward, .output = output};
+    nn::ResidualStream stream(scope, x, {.dropout = size_.dropout});
+    for (int64_t layer = 0; layer < size_.layers; ++layer) {
+      nn::add_block(nn::block_of(scope, layer), stream, norm,
+                    {{"attention", attention}, {"feed_forward", feed_forward}});
+    }
+    x = norm(scope / "final_norm", stream.sum(scope));
     return {x, tied_ ? table : nn::output_table(scope, *vocabulary, size_.width)};
   }
 
  private:
-  Value norm(const Scope& scope, Value x) const { return nn::layer_norm(scope, x, size_.norm_epsilon); }
-
   nn::TransformerSize size_;
   double attention_dropout_;
   bool tied_;
 };
 
-/// transformers takes the usual names for GPT-2's own, and lets them win.
+/// transformers accepts its usual key names as aliases of GPT-2's own, and an alias takes precedence.
 void resolve_aliases(HubForm::Json& config) {
   for (const auto& [alias, key] : {std::pair{"hidden_size", "n_embd"},
                                    {"max_position_embeddings", "n_positions"},

@@ -5,15 +5,16 @@
 
 #include "lockstep/model/family.h"
 #include "lockstep/ops/choosing.h"
-#include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/pointer.h"
 
 namespace lockstep::models::graph_transformer {
 namespace {
 
+/// PyTorch's default for a linear layer's weights.
+Init init_for(int64_t inputs) { return Init::uniform(1 / std::sqrt(inputs)); }
+
 Value dense(const Scope& scope, Value x, int64_t outputs, const Traits& traits = {}) {
-  return nn::linear(scope, x,
-                    {.outputs = outputs, .init = Init::uniform(1 / std::sqrt(x.shape().back())), .traits = traits});
+  return nn::linear(scope, x, {.outputs = outputs, .init = init_for(x.shape().back()), .traits = traits});
 }
 
 class GraphTransformer final : public GraphSearcher {
@@ -27,9 +28,13 @@ class GraphTransformer final : public GraphSearcher {
     const Value x = nn::embed(embedding, embedding.emit(ops::ArgMax{}, hints.reached), table, features);
 
     const Scope block = scope / "block";
+    const nn::Norm norm{nn::layer_norm, size_.norm_epsilon};
+    const auto attention = std::bind_front(&GraphTransformer::attend_along, this, graph.edges);
+    const nn::FeedForward feed_forward{.hidden = size_.feed_forward,
+                                       .init = init_for(size_.width),
+                                       .output = {size_.width, init_for(size_.feed_forward)}};
     nn::ResidualStream stream(block, x, {});
-    stream.add(block / "attention", std::bind_front(&GraphTransformer::attend_along, this, graph.edges));
-    stream.add(block / "feed_forward", std::bind_front(&GraphTransformer::feed_forward, this));
+    nn::add_block(block, stream, norm, {{"attention", attention}, {"feed_forward", feed_forward}});
     const Value y = norm(scope / "final_norm", stream.sum(block));
 
     const Scope head = scope / "head";
@@ -44,20 +49,13 @@ class GraphTransformer final : public GraphSearcher {
   }
 
  private:
-  Value norm(const Scope& scope, Value x) const { return nn::layer_norm(scope, x, size_.norm_epsilon); }
-
   Value attend_along(Value edges, const Scope& scope, Value x) const {
-    x = norm(scope / "norm", x);
     const Value queries = dense(scope / "query", x, size_.width);
     const Value keys = dense(scope / "key", x, size_.width);
     const Value values = dense(scope / "value", x, size_.width);
-    return dense(scope / "output", nn::attend(scope, queries, keys, values, {.heads = size_.heads, .edges = edges}),
-                 size_.width);
-  }
-
-  Value feed_forward(const Scope& scope, Value x) const {
-    const Value expanded = dense(scope / "expand", norm(scope / "norm", x), size_.feed_forward);
-    return dense(scope / "output", (scope / "activation").emit(ops::Gelu{}, expanded), size_.width);
+    const nn::Heads heads{.queries = size_.heads, .width = size_.width / size_.heads};
+    return nn::attention_branch(scope, {queries, keys, values}, {.heads = heads, .edges = edges},
+                                {size_.width, init_for(size_.width)});
   }
 
   nn::TransformerSize size_;

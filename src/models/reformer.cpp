@@ -67,16 +67,26 @@ class Reformer final : public TextDecoder {
     const Value positions = tokens.positions(embedding);
     const Value lengths = embedding.emit(ops::CountTokens{}, tokens.ids);
     const Value of_positions = axial_.embed(embedding / "positions", positions);
+    Value x = nn::dropout(embedding / "dropout", nn::embed(embedding, tokens.ids, table, of_positions), size_.dropout);
 
-    const nn::Sublayers sublayers(size_, options_, 2 * size_.layers);
-    nn::ResidualStream stream = sublayers.begin(embedding, nn::embed(embedding, tokens.ids, table, of_positions));
+    const nn::Norm norm{nn::layer_norm, size_.norm_epsilon};
+    const nn::FeedForward feed_forward{.hidden = size_.feed_forward,
+                                       .output = nn::branch_output(size_, nn::Bias::kWith)};
+    nn::ResidualStream stream(embedding, x, {.dropout = size_.dropout, .reversible = options_.reversible});
     for (int64_t layer = 0; layer < size_.layers; ++layer) {
-      sublayers.self_attention(nn::block_of(scope, layer), stream, layer,
-                               {.causal = true, .lengths = lengths, .decoding = tokens.decoding});
-      sublayers.feed_forward(nn::block_of(scope, layer), stream);
+      nn::Attention options = options_.attention_in(layer);
+      options.causal = true;
+      options.lengths = lengths;
+      options.decoding = tokens.decoding;
+      const auto attention = [&](const Scope& at, Value input) {
+        return nn::attention_branch(at, nn::project_apart(at, input, options), options,
+                                    nn::branch_output(size_, nn::Bias::kWithout));
+      };
+      nn::add_block(nn::block_of(scope, layer), stream, norm,
+                    {{"attention", attention}, {"feed_forward", feed_forward, options_.feed_forward_chunk}});
     }
 
-    const Value x = sublayers.norm(scope / "final_norm", stream.side_by_side(scope / "final_norm"));
+    x = norm(scope / "final_norm", stream.side_by_side(scope / "final_norm"));
     const Value weight = nn::output_table(scope, *vocabulary, x.shape().back());
     return {x, weight,
             nn::parameter(scope / "head" / "bias", {.role = Role::kBias,
@@ -87,7 +97,7 @@ class Reformer final : public TextDecoder {
 
  private:
   nn::TransformerSize size_;
-  nn::SublayerOptions options_;
+  SublayerOptions options_;
   AxialPositions axial_;
 };
 

@@ -41,7 +41,7 @@ Value prepend_class_token(const Scope& scope, Value x) {
 
 /// [N, T, C] -> [N, C]
 Value class_token(const Scope& scope, Value tokens) {
-  return scope.emit(ops::Reshape{{tokens.shape()[0], tokens.shape()[2]}}, scope.emit(ops::Slice{0, 1}, tokens));
+  return scope.emit(ops::Reshape{{tokens.shape()[0], tokens.shape()[2]}}, nn::slice(scope, tokens, 0, 1));
 }
 
 class Vit final : public ImageClassifier {
@@ -59,7 +59,7 @@ class Vit final : public ImageClassifier {
     TrainingDefaults defaults = ImageClassifier::training_defaults(fine_tunes);
     if (!prompts_) return defaults;
     defaults.freeze = {"*", "!prompts", "!head"};
-    defaults.rate_divisor = 1;  // All that trains is new.
+    defaults.rate_divisor = 1;  // Only new parameters train, so the rate is not lowered.
     return defaults;
   }
 
@@ -75,19 +75,23 @@ class Vit final : public ImageClassifier {
   }
 
  private:
-  /// [N, T, C] -> the same, through the blocks and the last norm.
+  /// The blocks and the last norm: [N, T, C] -> [N, T, C].
   Value encode(const Scope& scope, Value tokens) const {
     const nn::Heads heads{.queries = size_.heads, .width = size_.width / size_.heads};
-    const auto norm = [&](const Scope& at, Value x) { return nn::layer_norm(at, x, size_.norm_epsilon); };
+    const nn::Norm norm{nn::layer_norm, size_.norm_epsilon};
+    const nn::Linear output = nn::branch_output(size_, nn::Bias::kWith);
     const auto attention = [&](const Scope& at, Value x) {
-      const Value qkv = nn::project_qkv(at, norm(at / "norm", x), heads, nn::Bias::kWith);
-      return nn::project_back(at, nn::attend(at, qkv, {.heads = heads, .dropout = attention_dropout_}), size_,
-                              nn::Bias::kWith);
+      const Value qkv = nn::project_qkv(at, x, heads, nn::Bias::kWith);
+      return nn::attention_branch(at, nn::Qkv::packed(qkv), {.heads = heads, .dropout = attention_dropout_}, output);
     };
-    const auto feed_forward = [&](const Scope& at, Value x) {
-      return nn::mlp(at, norm(at / "norm", x), size_, nn::Gelu::kExact);
-    };
-    return norm(scope / "final_norm", nn::blocks(scope, tokens, size_, attention, feed_forward));
+    const nn::FeedForward feed_forward{
+        .hidden = size_.feed_forward, .activation = nn::FeedForward::Activation::kExactGelu, .output = output};
+    nn::ResidualStream stream(scope, tokens, {.dropout = size_.dropout});
+    for (int64_t layer = 0; layer < size_.layers; ++layer) {
+      nn::add_block(nn::block_of(scope, layer), stream, norm,
+                    {{"attention", attention}, {"feed_forward", feed_forward}});
+    }
+    return norm(scope / "final_norm", stream.sum(scope));
   }
 
   /// A first pass gives the query. The second has the chosen prompts in front, and the head reads the mean of their
@@ -100,8 +104,7 @@ class Vit final : public ImageClassifier {
 
     const Scope pool = scope / "pool";
     const int64_t count = prompts.shape()[1];
-    const Value outputs =
-        pool.emit(ops::Reshape{{x.shape()[0], count, 1, size_.width}}, pool.emit(ops::Slice{0, count}, x));
+    const Value outputs = pool.emit(ops::Reshape{{x.shape()[0], count, 1, size_.width}}, nn::slice(pool, x, 0, count));
     return nn::head(scope / "head", pool.emit(ops::GlobalAveragePool{}, outputs), classes.value(), Init::zeros());
   }
 
@@ -118,7 +121,7 @@ void refuse_prompts(const HubForm::Json& model, HubForm::Json& /*config*/) {
       "model.safetensors holds the weights");
 }
 
-/// From a name such as vit_base_patch16_224.
+/// Reads the size from a name such as vit_base_patch16_224.
 void import_timm_size(const HubForm::Json& config, HubForm::Json& model) {
   const auto name = config.at("architecture").get<std::string>();
   const std::string size = name.substr(4, name.find("_patch") - 4);

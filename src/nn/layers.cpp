@@ -7,7 +7,6 @@
 #include "lockstep/nn/batch.h"
 #include "lockstep/nn/parameter.h"
 #include "lockstep/ops/all.h"
-#include "lockstep/ops/layout.h"
 #include "lockstep/ops/views.h"
 
 namespace lockstep::nn {
@@ -20,7 +19,7 @@ std::vector<Value> normalize_over_ranks(const Scope& scope, Value x, Value gain,
   const Value rows = real_rows(scope);
   Value own = scope.emit(ops::BatchNormMoments{}, x, rows);
   own = scope.emit(ops::Reshape{{1, 1, own.shape().back()}}, own);
-  Value all = scope.emit(ops::Slice{-group.rank, group.ranks}, own);  // [1, ranks, 2 C + 1]
+  Value all = pad(scope, own, group.rank, group.ranks);  // [1, ranks, 2 C + 1]
   all = scope.emit(ops::AllReduceWait{}, scope.emit(ops::AllReduceStart{ops::Collective::kAllGather}, all));
   const auto merged = scope.emit_all(ops::MergeMoments{.pixels = x.shape().rows() / x.shape()[0]}, all);
   const Value statistics = merged[ops::MergeMoments::kStatistics];
@@ -110,24 +109,6 @@ Value dropout(const Scope& scope, Value x, double rate, int64_t first_token) {
   if (!scope.training() || rate == 0) return x;
   const ops::Dropout op{static_cast<float>(rate), scope.random(), first_token * x.shape().back()};
   return scope.emit(op, x, stream_positions(scope, x.shape()[0]));
-}
-
-Value concatenate(const Scope& scope, std::initializer_list<Value> parts) {
-  int64_t width = 0;
-  for (const Value& part : parts) width += part.shape().back();
-  Value joined;
-  int64_t first = 0;
-  for (const Value& part : parts) {
-    const Value rows = scope.emit(ops::Reshape{{part.shape().rows(), part.shape().back()}}, part);
-    joined = scope.emit(ops::Slice{-first, width, scope.precision()}, rows, joined);
-    first += part.shape().back();
-  }
-  return scope.emit(ops::Reshape{parts.begin()->shape().with_back(width)}, joined);
-}
-
-Value join_tokens(const Scope& scope, Value front, Value back) {
-  const int64_t length = front.shape()[1] + back.shape()[1];
-  return scope.emit(ops::Slice{0, length}, front, scope.emit(ops::Slice{-front.shape()[1], length}, back));
 }
 
 Value to_unit_rms(const Scope& scope, Value x, int64_t length, double epsilon) {

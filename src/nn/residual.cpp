@@ -4,21 +4,11 @@
 
 #include "lockstep/nn/layers.h"
 #include "lockstep/ops/elementwise.h"
-#include "lockstep/ops/layout.h"
 
 namespace lockstep::nn {
-namespace {
-
-Value tokens_of(const Scope& scope, Value x, int64_t first, int64_t length, DType dtype) {
-  return length == x.shape()[1] && dtype == x.dtype() ? x : scope.emit(ops::Slice{first, length, dtype}, x);
-}
-
-Value in_type(const Scope& scope, Value x, DType dtype) { return tokens_of(scope, x, 0, x.shape()[1], dtype); }
-
-}  // namespace
 
 ResidualStream::ResidualStream(const Scope& scope, Value x, const Options& options)
-    : options_(options), written_(options.reversible ? in_type(scope, x, DType::kF32) : x), read_(written_) {}
+    : options_(options), written_(options.reversible ? cast(scope, x, DType::kF32) : x), read_(written_) {}
 
 void ResidualStream::add(const Scope& scope, const Branch& branch, int64_t chunk) {
   using enum Segment::Kind;
@@ -28,10 +18,9 @@ void ResidualStream::add(const Scope& scope, const Branch& branch, int64_t chunk
 
   for (int64_t first = 0; first < tokens; first += chunk) {
     scope.segment(kind, [&] {
-      Value y = branch(scope, tokens_of(scope, read_, first, std::min(chunk, tokens - first), scope.precision()));
+      Value y = branch(scope, slice(scope, read_, first, std::min(chunk, tokens - first), scope.precision()));
       y = dropout(scope / "dropout", y, options_.dropout, first);
-      written_ = kind == kRecomputable ? scope.emit(ops::Add{}, written_, y)
-                                       : scope.emit(ops::Slice{-first, tokens, written_.dtype()}, y, written_);
+      written_ = kind == kRecomputable ? scope.emit(ops::Add{}, written_, y) : add_at(scope, written_, first, y);
     });
   }
   if (options_.reversible) {
@@ -42,7 +31,7 @@ void ResidualStream::add(const Scope& scope, const Branch& branch, int64_t chunk
 }
 
 Value ResidualStream::sum(const Scope& scope) const {
-  return options_.reversible ? in_type(scope, scope.emit(ops::Add{}, written_, read_), scope.precision()) : read_;
+  return options_.reversible ? cast(scope, scope.emit(ops::Add{}, written_, read_), scope.precision()) : read_;
 }
 
 Value ResidualStream::side_by_side(const Scope& scope) const {

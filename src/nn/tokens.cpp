@@ -30,7 +30,7 @@ float stretched(float frequency, const Rope::Scaling& scaling) {
 }  // namespace
 
 Value Tokens::positions(const Scope& scope) const {
-  return decoding ? decoding->places : scope.emit(ops::Iota{ids.shape()});
+  return decoding ? decoding->positions : scope.emit(ops::Iota{ids.shape()});
 }
 
 Value token_table(const Scope& model, int64_t vocabulary, int64_t width) {

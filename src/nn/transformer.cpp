@@ -3,19 +3,16 @@
 #include <cmath>
 
 #include "lockstep/ops/elementwise.h"
-#include "lockstep/ops/layout.h"
 #include "lockstep/ops/views.h"
 
 namespace lockstep::nn {
 
-Value blocks(const Scope& scope, Value x, const TransformerSize& size, const ResidualStream::Branch& attention,
-             const ResidualStream::Branch& feed_forward) {
-  ResidualStream stream(scope, x, {size.dropout});
-  for (int64_t layer = 0; layer < size.layers; ++layer) {
-    stream.add(block_of(scope, layer) / "attention", attention);
-    stream.add(block_of(scope, layer) / "feed_forward", feed_forward);
+void add_block(const Scope& block, ResidualStream& stream, const Norm& norm,
+               std::initializer_list<Sublayer> sublayers) {
+  for (const Sublayer& sublayer : sublayers) {
+    const auto branch = [&](const Scope& scope, Value x) { return sublayer.branch(scope, norm(scope / "norm", x)); };
+    stream.add(block / sublayer.name, branch, sublayer.chunk);
   }
-  return stream.sum(scope);
 }
 
 Value project_qkv(const Scope& scope, Value x, const Heads& heads, Bias bias) {
@@ -29,29 +26,47 @@ Value normalize_queries_and_keys(const Scope& scope, Value qkv, const Heads& hea
   const int64_t count = heads.queries + 2 * heads.keys;
   const Value by_head = scope.emit(ops::Reshape{{qkv.shape().rows(), count, heads.width}}, qkv);
   const int64_t first_value = heads.queries + heads.keys;
-  Value joined = scope.emit(ops::Slice{-first_value, count}, scope.emit(ops::Slice{first_value, heads.keys}, by_head));
+  Value joined = pad(scope, slice(scope, by_head, first_value, heads.keys), first_value, count);
   const auto normalize = [&](const Scope& norm, int64_t first, int64_t length) {
-    const Value normalized = rms_norm(norm, norm.emit(ops::Slice{first, length}, by_head), epsilon);
-    joined = scope.emit(ops::Slice{-first, count}, normalized, joined);
+    const Value normalized = rms_norm(norm, slice(norm, by_head, first, length), epsilon);
+    joined = add_at(scope, joined, first, normalized);
   };
   normalize(scope / "query_norm", 0, heads.queries);
   normalize(scope / "key_norm", heads.queries, heads.keys);
   return scope.emit(ops::Reshape{qkv.shape()}, joined);
 }
 
-Value project_back(const Scope& scope, Value x, const TransformerSize& size, Bias bias) {
-  return linear(scope / "output", x,
-                {size.width, Init::normal(kDeviation / std::sqrt(2 * size.layers)), bias == Bias::kWith});
+Value project_heads(const Scope& scope, Value x, int64_t heads, int64_t width) {
+  // Scores start near 1 in size. Much smaller ones leave the softmax flat, and then it learns slowly.
+  return linear(scope, x,
+                {.outputs = heads * width, .init = Init::normal(1 / std::sqrt(2 * x.shape().back())), .bias = false});
 }
 
-Value mlp(const Scope& scope, Value x, const TransformerSize& size, Gelu gelu) {
-  x = linear(scope / "expand", x, {size.feed_forward, Init::normal(kDeviation)});
-  return project_back(scope, (scope / "activation").emit(ops::Gelu{gelu == Gelu::kExact}, x), size, Bias::kWith);
+Qkv project_apart(const Scope& scope, Value x, const Attention& options) {
+  const Heads& heads = options.heads;
+  Qkv qkv;
+  qkv.queries = project_heads(scope / "query", x, heads.queries, heads.width);
+  qkv.values = project_heads(scope / "value", x, heads.keys, heads.width);
+  if (!options.hashing) qkv.keys = project_heads(scope / "key", x, heads.keys, heads.width);
+  return qkv;
 }
 
-Value gated_mlp(const Scope& scope, Value x, const TransformerSize& size) {
-  x = linear(scope / "expand", x, {2 * size.feed_forward, Init::normal(kDeviation), /*bias=*/false});
-  return project_back(scope, (scope / "activation").emit(ops::SwiGlu{}, x), size, Bias::kWithout);
+Linear branch_output(const TransformerSize& size, Bias bias, int64_t branches) {
+  return {.outputs = size.width,
+          .init = Init::normal(kDeviation / std::sqrt(branches * size.layers)),
+          .bias = bias == Bias::kWith};
+}
+
+Value attention_branch(const Scope& scope, const Qkv& qkv, const Attention& options, const Linear& output) {
+  return linear(scope / "output", attend(scope, qkv, options), output);
+}
+
+Value FeedForward::operator()(const Scope& scope, Value x) const {
+  const bool gated = activation == Activation::kSwiGlu;
+  x = linear(scope / "expand", x, {.outputs = gated ? 2 * hidden : hidden, .init = init, .bias = output.bias});
+  x = gated ? (scope / "activation").emit(ops::SwiGlu{}, x)
+            : (scope / "activation").emit(ops::Gelu{activation == Activation::kExactGelu}, x);
+  return linear(scope / "output", x, output);
 }
 
 }  // namespace lockstep::nn

@@ -1,20 +1,20 @@
 #pragma once
 
 #include "lockstep/keys/keys.h"
-#include "lockstep/nn/sublayers.h"
+#include "lockstep/nn/transformer.h"
 
 /// The keys that several families of Transformers have, each declared once.
 namespace lockstep {
 
-/// In what a family's defaults differ.
+/// The defaults that differ between families.
 struct UsualSize {
   int64_t width = 128;
-  bool gated = false;  ///< Its feed-forward layers have a third matrix.
+  bool gated = false;  ///< The feed-forward layers have a third matrix.
   double dropout = 0;
   double norm_epsilon = 1e-5;
 };
 
-/// `heads`, `width` and `feed_forward` alone, for a model of one block.
+/// Reads only `heads`, `width` and `feed_forward`, for a model of one block.
 nn::TransformerSize read_block_size(Keys& keys, const UsualSize& usual);
 nn::TransformerSize read_transformer_size(Keys& keys, const UsualSize& usual = {});
 
@@ -32,7 +32,18 @@ struct UsualSublayers {
   int64_t feed_forward_chunk = 0;
 };
 
-nn::SublayerOptions read_sublayers(Keys& keys, const nn::TransformerSize& size, int64_t max_context,
-                                   const UsualSublayers& usual);
+/// The choices of a model for long sequences.
+struct SublayerOptions {
+  /// A layer's self-attention, with its heads, chunk and hashing. The family adds what depends on the tokens.
+  nn::Attention attention_in(int64_t layer) const { return attention[layer % attention.size()]; }
+
+  nn::Heads heads;
+  std::vector<nn::Attention> attention;  ///< Repeated over the layers.
+  bool reversible = false;
+  int64_t feed_forward_chunk = 0;  ///< 0: all tokens at once.
+};
+
+SublayerOptions read_sublayers(Keys& keys, const nn::TransformerSize& size, int64_t max_context,
+                               const UsualSublayers& usual);
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "lockstep/graph/scope.h"
+#include "lockstep/nn/slicing.h"
 
 /// Layers: an op with its named parameters.
 namespace lockstep::nn {
@@ -44,24 +45,18 @@ struct BatchNorm {
   Activation activation = Activation::kNone;
 };
 
-/// Training uses the statistics of the builder's NormGroup, and evaluation their running averages. With its gain and
-/// its bias frozen, it uses those averages in training too, and they stay as they are.
+/// Training uses the statistics of the builder's NormGroup, and evaluation their running averages. A batch norm whose
+/// gain and bias are frozen uses the averages in training too, and leaves them unchanged.
 Value batch_norm(const Scope& scope, Value x, const BatchNorm& options);
 
 Value layer_norm(const Scope& scope, Value x, double epsilon);
 /// A layer norm that neither centres nor has a bias.
 Value rms_norm(const Scope& scope, Value x, double epsilon);
 
-/// x [N, ...], which may hold the tokens from `first_token` on. Does nothing in evaluation.
+/// x [N, ...], which may hold the tokens from `first_token` on. Dropout does nothing in evaluation.
 Value dropout(const Scope& scope, Value x, double rate, int64_t first_token = 0);
 
-/// Along the last axis, and in the precision of the activations.
-Value concatenate(const Scope& scope, std::initializer_list<Value> parts);
-
-/// [N, A, C] and [N, B, C] -> [N, A + B, C]
-Value join_tokens(const Scope& scope, Value front, Value back);
-
-/// Gives each run of `length` elements a root mean square of 1. It has no parameters.
+/// Scales each run of `length` elements to a root mean square of 1, with no parameters.
 Value to_unit_rms(const Scope& scope, Value x, int64_t length, double epsilon);
 
 }  // namespace lockstep::nn

@@ -5,7 +5,8 @@
 
 namespace lockstep::nn {
 
-/// How a model of text ends. Its last layer is left to the caller, who may run it on a few tokens at a time.
+/// A text model's last hidden states and its output layer. The caller applies that layer, to a few tokens at a time if
+/// it wants.
 struct Readout {
   /// [..., C] -> [..., V], where V is the vocabulary rounded up to what kernels like.
   Value logits(const Scope& model, Value tokens) const {

@@ -15,24 +15,24 @@ class ResidualStream {
   using Branch = std::function<Value(const Scope& scope, Value x)>;
 
   struct Options {
-    double dropout = 0;  ///< Of each branch.
+    double dropout = 0;  ///< The dropout rate of each branch's output.
     bool reversible = false;
   };
 
   ResidualStream(const Scope& scope, Value x, const Options& options);
 
-  /// A branch that treats each token alone may run on `chunk` tokens at a time, a multiple of 8. What it computes on
-  /// the way then exists for one chunk only, in both passes.
+  /// A branch that treats each token alone may run on `chunk` tokens at a time, a multiple of 8. Its intermediate
+  /// results then exist for one chunk only, in both passes.
   void add(const Scope& scope, const Branch& branch, int64_t chunk = 0);
 
-  /// These end the stream, in the precision of the activations. For a single stream they are the same.
+  /// Two ways to end the stream, in the precision of the activations. They differ only for a reversible stream.
   Value sum(const Scope& scope) const;
   Value side_by_side(const Scope& scope) const;
 
  private:
   Options options_;
-  Value written_;  // By the next branch.
-  Value read_;
+  Value written_;  // The stream that the next branch adds to.
+  Value read_;     // The stream that the next branch reads.
 };
 
 }  // namespace lockstep::nn

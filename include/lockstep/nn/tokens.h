@@ -18,12 +18,12 @@ struct Tokens {
   Value positions(const Scope& scope) const;
 
   Value ids;                         ///< i32[N, T], negative where they are padding.
-  std::optional<Decoding> decoding;  ///< If they continue the tokens in a cache.
+  std::optional<Decoding> decoding;  ///< Given where the tokens continue those in a cache.
 };
 
-/// [vocabulary, width], with rows of padding. `model` is the outermost scope.
+/// The token embeddings, [vocabulary, width] with rows of padding. `model` is the outermost scope.
 Value token_table(const Scope& model, int64_t vocabulary, int64_t width);
-/// The same for an output layer that is not tied to the token table.
+/// The weight of an output layer that is not tied to the token table, in the same shape.
 Value output_table(const Scope& model, int64_t vocabulary, int64_t width);
 
 /// ids i32[N, T] -> their rows of the table, [N, T, width], added to the optional `addend`.
