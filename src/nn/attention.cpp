@@ -49,7 +49,7 @@ Value hash(const Scope& scope, Value queries, const Heads& heads, const Hashing&
 
 Value attend(const Scope& scope, Qkv qkv, const Attention& options) {
   const auto heads = static_cast<int>(options.heads.queries);
-  auto kv_heads = static_cast<int>(options.heads.keys);
+  const auto kv_heads = static_cast<int>(options.heads.keys);
   Value hash_buckets;
   if (options.hashing) {
     qkv.keys = to_unit_rms(scope / "keys", qkv.queries, options.heads.width, /*epsilon=*/1e-6);
@@ -57,9 +57,7 @@ Value attend(const Scope& scope, Qkv qkv, const Attention& options) {
     if (has_chunks || options.decoding) hash_buckets = hash(scope, qkv.queries, options.heads, *options.hashing);
   }
   if (options.angles) {
-    const int copies = options.decoding ? 1 : heads / kv_heads;
-    qkv = Qkv::packed(scope.emit(ops::Rotary{{heads, kv_heads, copies}}, pack(scope, qkv), options.angles));
-    kv_heads *= copies;
+    qkv = Qkv::packed(scope.emit(ops::Rotary{{heads, kv_heads}}, pack(scope, qkv), options.angles));
   }
   if (options.decoding) return attend_through_cache(scope, pack(scope, qkv), hash_buckets, options);
 

@@ -5,12 +5,11 @@
 namespace lockstep::ops {
 namespace {
 
-/// The type of a token's `to` heads, given a tensor with `from` of them.
-TensorType with_heads(const InputTypes& in, int slot, int angles_slot, int from, int to) {
-  const TensorType& angles = in.expect(angles_slot, "the angles", f32(in[angles_slot].shape));
-  const DType dtype = in.floating(slot, "the heads").dtype;
-  in.expect(slot, "the heads", {dtype, angles.shape.with_back(from * angles.shape.back())});
-  return {dtype, angles.shape.with_back(to * angles.shape.back())};
+/// Checks the inputs of either pass, and gives the type of its result.
+TensorType check_rotary(const InputTypes& in, const RotaryHeads& heads) {
+  const Shape& angles = in.expect(Rotary::kAngles, "the angles", f32(in[Rotary::kAngles].shape)).shape;
+  const DType dtype = in.floating(Rotary::kX, "the heads").dtype;
+  return in.expect(Rotary::kX, "the heads", {dtype, angles.with_back(heads.count() * angles.back())});
 }
 
 }  // namespace
@@ -19,14 +18,12 @@ Types RotaryAngles::infer(const InputTypes& in) const {
   return {f32(in.expect(kPlaces, "places", i32(in[kPlaces].shape)).shape.appended(2 * pairs))};
 }
 
-Types Rotary::infer(const InputTypes& in) const { return {with_heads(in, kX, kAngles, heads.before(), heads.after())}; }
+Types Rotary::infer(const InputTypes& in) const { return {check_rotary(in, heads)}; }
 
 void Rotary::differentiate(Backward& backward) const {
   backward.contribute(kX, backward.emit(RotaryGrad{heads}, backward.gradient(kY), backward.input(kAngles)));
 }
 
-Types RotaryGrad::infer(const InputTypes& in) const {
-  return {with_heads(in, kDy, kAngles, heads.after(), heads.before())};
-}
+Types RotaryGrad::infer(const InputTypes& in) const { return {check_rotary(in, heads)}; }
 
 }  // namespace lockstep::ops

@@ -18,7 +18,7 @@ void rotary_angles(Call& call) {
 }
 
 void rotary(Call& call) {
-  const auto [queries, keys, copies] = call.op<Rotary>().heads;
+  const auto [queries, keys] = call.op<Rotary>().heads;
   const int64_t pairs = call.shape(Rotary::kAngles).back() / 2;
   const Real* x = call.in[Rotary::kX].data();
   auto y = call.out[Rotary::kY].begin();
@@ -31,7 +31,7 @@ void rotary(Call& call) {
         turned[i] = x[i] * cosine[i] - x[pairs + i] * sine[i];
         turned[pairs + i] = x[i] * sine[i] + x[pairs + i] * cosine[i];
       }
-      for (int copy = 0; copy < (head < queries ? 1 : copies); ++copy) y = std::copy(turned.begin(), turned.end(), y);
+      y = std::copy(turned.begin(), turned.end(), y);
     }
   }
 }
@@ -40,7 +40,7 @@ auto rotary_case(const Shape& tokens, ops::RotaryHeads heads, int pairs, int64_t
   return [=](Example& example) {
     RotaryAngles op{pairs};
     for (int pair = 0; pair < pairs; ++pair) op.frequencies[pair] = static_cast<float>(std::pow(0.83, pair));
-    const Value x = example.variable("x", example.working(tokens.appended(2 * pairs * heads.before())));
+    const Value x = example.variable("x", example.working(tokens.appended(2 * pairs * heads.count())));
     const Value angles = example.emit(Op(op), {example.input("places", i32(tokens), integers_below(places))});
     example.seed("y", example.emit(Op(Rotary{heads}), {x, angles}));
     example.output("angles", angles);
@@ -53,11 +53,11 @@ void add_rotary(Table& table) {
   table.define(RotaryAngles::kName, rotary_angles);
   table.define(Rotary::kName, rotary);
 
-  table.add("rotary/one_pair", rotary_case({2, 3}, {1, 1, 1}, 1, 5));
-  table.add("rotary/grouped", rotary_case({3, 7}, {6, 2, 3}, 19, 100));
-  table.add("rotary/grouped_for_a_cache", rotary_case({1, 5}, {6, 2, 1}, 12, 100));
-  table.add("rotary/aligned_and_far", rotary_case({2, 23}, {4, 2, 2}, 32, 1'000'000));
-  table.add("rotary/widest", rotary_case({1, 2}, {2, 1, 2}, RotaryAngles::kMaxPairs, 100));
+  table.add("rotary/one_pair", rotary_case({2, 3}, {1, 1}, 1, 5));
+  table.add("rotary/grouped", rotary_case({3, 7}, {6, 2}, 19, 100));
+  table.add("rotary/pairs_12", rotary_case({1, 5}, {6, 2}, 12, 100));
+  table.add("rotary/aligned_and_far", rotary_case({2, 23}, {4, 2}, 32, 1'000'000));
+  table.add("rotary/widest", rotary_case({1, 2}, {2, 1}, RotaryAngles::kMaxPairs, 100));
 }
 
 }  // namespace lockstep::selftest

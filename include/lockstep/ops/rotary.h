@@ -22,22 +22,16 @@ struct RotaryAngles {
   Types infer(const InputTypes& in) const;
 };
 
-/// A token's heads: `queries` of them, then `keys`, then as many values. Rotary repeats each key and value `copies`
-/// times, which gives each of a group of queries its own.
+/// A token's packed heads: `queries` of them, then `keys`, then as many values as keys.
 struct RotaryHeads {
   int queries = 1;
   int keys = 1;
-  int copies = 1;
 
-  constexpr int before() const { return queries + 2 * keys; }
-  constexpr int after() const { return queries + 2 * keys * copies; }
+  constexpr int count() const { return queries + 2 * keys; }
   constexpr bool turns(int head) const { return head < queries + keys; }
-  /// Where one of the heads before lies afterwards, and how often.
-  constexpr int first_copy(int head) const { return head < queries ? head : queries + (head - queries) * copies; }
-  constexpr int copies_of(int head) const { return head < queries ? 1 : copies; }
 };
 
-/// x [..., heads.before() * D], angles f32[..., D] -> [..., heads.after() * D], with the queries and keys turned.
+/// x [..., heads.count() * D], angles f32[..., D] -> x with its queries and keys turned.
 struct Rotary {
   static constexpr std::string_view kName = "rotary";
   enum Input { kX, kAngles, kInputs };
@@ -49,6 +43,7 @@ struct Rotary {
   void differentiate(Backward& backward) const;
 };
 
+/// Turns the gradient back by the same angles. The inputs are in Rotary's slots.
 struct RotaryGrad {
   static constexpr std::string_view kName = "rotary_grad";
   enum Input { kDy, kAngles, kInputs };

@@ -6,19 +6,27 @@ using ops::Rotary, ops::RotaryAngles, ops::RotaryGrad;
 
 namespace {
 
-/// Calls body(pack, row, head, cosine, sine) for the first half of each head of x. Those that do not turn get no angle.
-template <class Body>
-void for_each_pair(const ops::RotaryHeads& heads, const Tensor& angles, Body body) {
-  const int64_t depth = angles.shape().back();
-  const auto* cosines = static_cast<const float*>(angles.data);
-  parallel_rows(angles.shape().rows(), heads.after() * depth, [=](int64_t row) {
-    for (int head = 0; head < heads.before(); ++head) {
-      for_each_pack(0, depth / 2, [&](auto pack) {
-        const bool turns = heads.turns(head);
-        body(pack, row, head, turns ? pack.load(cosines + row * depth) : broadcast(1),
-             turns ? pack.load(cosines + row * depth + depth / 2) : Vec{});
-      });
-    }
+/// Either pass: turn(first, second, cosine, sine) gives the two halves of a head. The values get an angle of 0.
+template <class Turn>
+void turn_heads(const ops::RotaryHeads& heads, const Launch& launch, Turn turn) {
+  const Shape& shape = launch.inputs[Rotary::kAngles].shape();
+  const int64_t depth = shape.back();
+  const auto* angles = launch.in<float>(Rotary::kAngles);
+  with_element_type(launch.inputs[Rotary::kX], [&]<class T>(T) {
+    const T* x = launch.in<T>(Rotary::kX);
+    T* y = launch.out<T>(Rotary::kY);
+    parallel_rows(shape.rows(), heads.count() * depth, [=](int64_t row) {
+      for (int head = 0; head < heads.count(); ++head) {
+        const int64_t at = (row * heads.count() + head) * depth;
+        for_each_pack(0, depth / 2, [&](auto pack) {
+          const Vec cosine = heads.turns(head) ? pack.load(angles + row * depth) : broadcast(1);
+          const Vec sine = heads.turns(head) ? pack.load(angles + row * depth + depth / 2) : Vec{};
+          const TwoVecs turned = turn(pack.load(x + at), pack.load(x + at + depth / 2), cosine, sine);
+          pack.store(y + at, turned.first);
+          pack.store(y + at + depth / 2, turned.second);
+        });
+      }
+    });
   });
 }
 
@@ -40,44 +48,15 @@ void run<kIsa>(const RotaryAngles& op, const Launch& launch) {
 
 template <>
 void run<kIsa>(const Rotary& op, const Launch& launch) {
-  const ops::RotaryHeads heads = op.heads;
-  const int64_t depth = launch.inputs[Rotary::kAngles].shape().back();
-  with_element_type(launch.inputs[Rotary::kX], [&]<class T>(T) {
-    const T* x = launch.in<T>(Rotary::kX);
-    T* y = launch.out<T>(Rotary::kY);
-    for_each_pair(heads, launch.inputs[Rotary::kAngles], [=](auto pack, int64_t row, int head, Vec cosine, Vec sine) {
-      const T* from = x + (row * heads.before() + head) * depth;
-      const Vec first = pack.load(from);
-      const Vec second = pack.load(from + depth / 2);
-      for (int copy = 0; copy < heads.copies_of(head); ++copy) {
-        T* to = y + (row * heads.after() + heads.first_copy(head) + copy) * depth;
-        pack.store(to, first * cosine - second * sine);
-        pack.store(to + depth / 2, second * cosine + first * sine);
-      }
-    });
+  turn_heads(op.heads, launch, [](Vec first, Vec second, Vec cosine, Vec sine) {
+    return TwoVecs{first * cosine - second * sine, second * cosine + first * sine};
   });
 }
 
 template <>
 void run<kIsa>(const RotaryGrad& op, const Launch& launch) {
-  using Self = RotaryGrad;
-  const ops::RotaryHeads heads = op.heads;
-  const int64_t depth = launch.inputs[Self::kAngles].shape().back();
-  with_element_type(launch.inputs[Self::kDy], [&]<class T>(T) {
-    const T* dy = launch.in<T>(Self::kDy);
-    T* dx = launch.out<T>(Self::kDx);
-    for_each_pair(heads, launch.inputs[Self::kAngles], [=](auto pack, int64_t row, int head, Vec cosine, Vec sine) {
-      Vec first{};
-      Vec second{};
-      for (int copy = 0; copy < heads.copies_of(head); ++copy) {
-        const T* from = dy + (row * heads.after() + heads.first_copy(head) + copy) * depth;
-        first += pack.load(from);
-        second += pack.load(from + depth / 2);
-      }
-      T* to = dx + (row * heads.before() + head) * depth;
-      pack.store(to, first * cosine + second * sine);
-      pack.store(to + depth / 2, second * cosine - first * sine);
-    });
+  turn_heads(op.heads, launch, [](Vec first, Vec second, Vec cosine, Vec sine) {
+    return TwoVecs{first * cosine + second * sine, second * cosine - first * sine};
   });
 }
 

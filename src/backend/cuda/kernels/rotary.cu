@@ -19,65 +19,34 @@ KERNEL rotary_angles(RotaryAngles op, int64_t rows, const std::int32_t* places, 
   }
 }
 
-/// N neighbouring pairs of one head of one token, by their first halves.
-template <int N>
-struct Pairs {
-  __device__ Pairs(int64_t index, const RotaryHeads& heads, int64_t depth, const float* angles) {
-    const int64_t column = index % (depth / 2);
-    const int64_t row = index / (depth / 2) / heads.before();
-    const auto head = static_cast<int>(index / (depth / 2) % heads.before());
-    before = (row * heads.before() + head) * depth + column;
-    after = (row * heads.after() + heads.first_copy(head)) * depth + column;
-    copies = heads.copies_of(head);
-    const auto cosines = load<N>(angles + row * depth + column);
-    const auto sines = load<N>(angles + row * depth + depth / 2 + column);
-    unrolled<N>([&](int i) {
-      cosine[i] = heads.turns(head) ? cosines[i] : 1;
-      sine[i] = heads.turns(head) ? sines[i] : 0;
-    });
-  }
-
-  int64_t before;
-  int64_t after;
-  int copies;
-  Floats<N> cosine;
-  Floats<N> sine;
-};
-
+/// A thread turns N neighbouring pairs of one head of one token. `direction` is 1, or -1 for the gradient.
 template <class T, int N>
-KERNEL rotary(RotaryHeads heads, int64_t pair_count, int64_t depth, const float* angles, const T* x, T* y) {
+KERNEL rotary(RotaryHeads heads, float direction, int64_t pair_count, int64_t depth, const float* angles, const T* x,
+              T* y) {
+  const int64_t half = depth / 2;
   const Stride packs = packs_of_thread<N>(pair_count);
   for (int64_t index = packs.first; index < packs.end; index += packs.stride) {
-    const Pairs<N> pairs(index, heads, depth, angles);
-    const auto first = load<N>(x + pairs.before);
-    const auto second = load<N>(x + pairs.before + depth / 2);
-    for (int copy = 0; copy < pairs.copies; ++copy) {
-      T* to = y + pairs.after + copy * depth;
-      store<N>(to, [&](int i) { return first[i] * pairs.cosine[i] - second[i] * pairs.sine[i]; });
-      store<N>(to + depth / 2, [&](int i) { return second[i] * pairs.cosine[i] + first[i] * pairs.sine[i]; });
-    }
+    const bool turns = heads.turns(static_cast<int>(index / half % heads.count()));
+    const float* cosines_at = angles + index / half / heads.count() * depth + index % half;
+    const auto cosines = load<N>(cosines_at);
+    const auto sines = load<N>(cosines_at + half);
+    const auto cosine = [&](int i) { return turns ? cosines[i] : 1.0F; };
+    const auto sine = [&](int i) { return turns ? direction * sines[i] : 0.0F; };
+    const int64_t at = index / half * depth + index % half;
+    const auto first = load<N>(x + at);
+    const auto second = load<N>(x + at + half);
+    store<N>(y + at, [&](int i) { return first[i] * cosine(i) - second[i] * sine(i); });
+    store<N>(y + at + half, [&](int i) { return second[i] * cosine(i) + first[i] * sine(i); });
   }
 }
 
-template <class T, int N>
-KERNEL rotary_grad(RotaryHeads heads, int64_t pair_count, int64_t depth, const float* angles, const T* dy, T* dx) {
-  const Stride packs = packs_of_thread<N>(pair_count);
-  for (int64_t index = packs.first; index < packs.end; index += packs.stride) {
-    const Pairs<N> pairs(index, heads, depth, angles);
-    Floats<N> first{};
-    Floats<N> second{};
-    for (int copy = 0; copy < pairs.copies; ++copy) {
-      const auto firsts = load<N>(dy + pairs.after + copy * depth);
-      const auto seconds = load<N>(dy + pairs.after + copy * depth + depth / 2);
-      unrolled<N>([&](int i) {
-        first[i] += firsts[i];
-        second[i] += seconds[i];
-      });
-    }
-    T* to = dx + pairs.before;
-    store<N>(to, [&](int i) { return first[i] * pairs.cosine[i] + second[i] * pairs.sine[i]; });
-    store<N>(to + depth / 2, [&](int i) { return second[i] * pairs.cosine[i] - first[i] * pairs.sine[i]; });
-  }
+void enqueue_rotary(const RotaryHeads& heads, float direction, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[Rotary::kX];
+  const int64_t depth = launch.inputs[Rotary::kAngles].shape().back();
+  with_packs(x, depth / 2, [&]<class T, int N>(Packing<T, N>) {
+    start(rotary<T, N>, grid_for_packs(x.elements() / N), stream, heads, direction, x.elements() / 2, depth,
+          launch.in<float>(Rotary::kAngles), launch.in<T>(Rotary::kX), launch.out<T>(Rotary::kY));
+  });
 }
 
 }  // namespace
@@ -91,23 +60,12 @@ void enqueue(const RotaryAngles& op, const Launch& launch, cudaStream_t stream) 
 
 template <>
 void enqueue(const Rotary& op, const Launch& launch, cudaStream_t stream) {
-  const Tensor& x = launch.inputs[Rotary::kX];
-  const int64_t depth = launch.inputs[Rotary::kAngles].shape().back();
-  with_packs(x, depth / 2, [&]<class T, int N>(Packing<T, N>) {
-    start(rotary<T, N>, grid_for_packs(x.elements() / N), stream, op.heads, x.elements() / 2, depth,
-          launch.in<float>(Rotary::kAngles), launch.in<T>(Rotary::kX), launch.out<T>(Rotary::kY));
-  });
+  enqueue_rotary(op.heads, 1, launch, stream);
 }
 
 template <>
 void enqueue(const RotaryGrad& op, const Launch& launch, cudaStream_t stream) {
-  using Self = RotaryGrad;
-  const Tensor& dx = launch.outputs[Self::kDx];
-  const int64_t depth = launch.inputs[Self::kAngles].shape().back();
-  with_packs(dx, depth / 2, [&]<class T, int N>(Packing<T, N>) {
-    start(rotary_grad<T, N>, grid_for_packs(dx.elements() / N), stream, op.heads, dx.elements() / 2, depth,
-          launch.in<float>(Self::kAngles), launch.in<T>(Self::kDy), launch.out<T>(Self::kDx));
-  });
+  enqueue_rotary(op.heads, -1, launch, stream);
 }
 
 }  // namespace lockstep::cuda
