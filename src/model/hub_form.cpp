@@ -30,6 +30,15 @@ void export_rope(const HubForm::Json& model, HubForm::Json& config) {
   for (const auto& [ours, theirs] : kRopeScalingKeys) config["rope_scaling"][theirs] = model["rope_scaling"].at(ours);
 }
 
+void export_rotary_decoder(const HubForm::Json& model, HubForm::Json& config) {
+  if (!model.at("sliding_window").is_null()) {
+    refuse(
+        "of the models with a sliding_window only a llama can be exported, as a Mistral; a checkpoint's "
+        "model.safetensors holds the weights");
+  }
+  export_rope(model, config);
+}
+
 void refuse_windows(HubForm::Json& config) {
   require(config, "use_sliding_window", false);
   for (const HubForm::Json& type : value_of(config, "layer_types", HubForm::Json::array()))
@@ -75,7 +84,7 @@ HubForm rotary_decoder_form(const char* model_type, const char* architecture, co
           .unused_tensors = {".inv_freq"},
           .normalize = refuse_windows,
           .import_more = import_rope,
-          .export_more = export_rope};
+          .export_more = export_rotary_decoder};
 }
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@ RotaryDecoder::RotaryDecoder(Keys& keys, double usual_rope_base, double usual_no
       size_(read_transformer_size(keys, {.gated = true, .norm_epsilon = usual_norm_epsilon})),
       heads_(read_rotary_heads(keys, size_)),
       rope_(read_rope(keys, usual_rope_base)),
+      window_(read_sliding_window(keys)),
       attention_dropout_(read_attention_dropout(keys)),
       tied_(read_tying(keys)) {}
 
@@ -18,8 +19,12 @@ nn::Readout RotaryDecoder::forward(const Scope& scope, const nn::Tokens& tokens)
 
   const nn::Norm norm{nn::rms_norm, size_.norm_epsilon};
   const nn::Linear output = nn::branch_output(size_, nn::Bias::kWithout);
-  const nn::Attention options{
-      .heads = heads_, .causal = true, .dropout = attention_dropout_, .angles = angles, .decoding = tokens.decoding};
+  const nn::Attention options{.heads = heads_,
+                              .causal = true,
+                              .window = window_.value_or(0),
+                              .dropout = attention_dropout_,
+                              .angles = angles,
+                              .decoding = tokens.decoding};
   const auto attention = [&](const Scope& at, Value input) {
     return nn::attention_branch(at, nn::Qkv::packed(queries_keys_values(at, input)), options, output);
   };

@@ -70,6 +70,10 @@ double read_attention_dropout(Keys& keys) {
   return keys.real({"attention_dropout", "The dropout rate of the attention weights"}, 0, kFraction);
 }
 
+std::optional<int64_t> read_sliding_window(Keys& keys) {
+  return keys.optional_integer({"sliding_window", "The most tokens that a token attends to, itself included", "none"});
+}
+
 bool read_tying(Keys& keys) {
   return keys.flag({"tie_embeddings", "Whether the output layer shares the token table's weights"}, true);
 }

@@ -19,6 +19,7 @@ CONFIGS = {
     "gpt2": transformers.GPT2Config(**SIZES, bos_token_id=0, eos_token_id=0),
     "llama": transformers.LlamaConfig(**SIZES, **GROUPED),
     "mistral": transformers.MistralConfig(**SIZES, **GROUPED),
+    "mistral with a short window": transformers.MistralConfig(**SIZES, **GROUPED, sliding_window=5),
     "qwen2": transformers.Qwen2Config(**SIZES, **GROUPED),
     "qwen3": transformers.Qwen3Config(**SIZES, **GROUPED),
 }

@@ -24,6 +24,7 @@ class RotaryDecoder : public TextDecoder {
   nn::TransformerSize size_;
   nn::Heads heads_;
   nn::Rope rope_;
+  std::optional<int64_t> window_;
   double attention_dropout_;
   bool tied_;
 };

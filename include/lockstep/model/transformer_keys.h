@@ -19,6 +19,7 @@ nn::TransformerSize read_block_size(Keys& keys, const UsualSize& usual);
 nn::TransformerSize read_transformer_size(Keys& keys, const UsualSize& usual = {});
 
 double read_attention_dropout(Keys& keys);
+std::optional<int64_t> read_sliding_window(Keys& keys);
 /// Whether the output layer is the token table.
 bool read_tying(Keys& keys);
 
