@@ -19,39 +19,80 @@ double attention_flops(const kernels::AttentionGeometry& geometry) {
          static_cast<double>(geometry.samples * geometry.heads * geometry.queries * geometry.depth);
 }
 
-double flops_of(const Op& op, const Types& in, const Types& out) {
-  if (is_one_of<Linear, LinearByRows, Convolution>(op)) return product_flops(out[0], in[1]);
-  if (is_one_of<LinearGradInput, ConvolutionGradInput>(op)) return product_flops(in[0], in[1]);
-  if (is_one_of<LinearGradWeight, ConvolutionGradWeight>(op)) return product_flops(in[0], out[0]);
-  if (const auto* forward = op.as<Attention>()) return attention_flops(geometry_of(forward->options, in));
-  if (const auto* backward = op.as<AttentionGrad>()) return 2 * attention_flops(geometry_of(backward->options, in));
-  return 0;
-}
-
-int64_t bytes_of(const Op& op, const Types& in, const Types& out) {
-  // These touch only a part of their tensors, or nothing.
-  if (is_one_of<Embedding>(op)) return 2 * out[0].bytes() + in[Embedding::kAddend].bytes();
-  if (is_one_of<EmbeddingGrad>(op) && in[EmbeddingGrad::kAddend].present())
-    return in[0].bytes() + 2 * f32(in[0].shape).bytes();
-  if (is_one_of<AllReduceStart, AllReduceWait>(op)) return 0;
-  if (is_one_of<Accumulate>(op) && !in[Accumulate::kTerm].present()) return 0;
-  if (is_one_of<CopyInto, FromFixed>(op)) return in[1].bytes() + out[0].bytes();
-  if (is_one_of<Slice>(op) && in[Slice::kAddend].present() && out[0].shape[1] > in[0].shape[1]) {
-    return in[0].bytes() + 2 * size_of(out[0].dtype) * in[0].shape.elements();
-  }
-
-  // Batch norm needs the statistics of all of x before it can normalise any.
-  int64_t bytes = is_one_of<BatchNorm>(op) ? in[BatchNorm::kX].bytes() : 0;
-  for (const Types* types : {&in, &out}) {
-    for (const TensorType& type : *types) bytes += type.bytes();
-  }
+int64_t total_bytes(const Types& types) {
+  int64_t bytes = 0;
+  for (const TensorType& type : types) bytes += type.bytes();
   return bytes;
 }
+
+/// The cost of each op. There is no default: a new op must be listed here.
+struct CostOf {
+  /// Each input is read once, and each output is written once.
+  int64_t one_pass() const { return total_bytes(in) + total_bytes(out); }
+
+  Cost operator()(
+      const OneOf<Fill, Add, Gelu, GeluGrad, SwiGlu, SwiGluGrad, ReluGrad, Dropout, NormalizeImages, SwapAxes,
+                  ColumnSum, MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNormMoments,
+                  MergeMoments, BatchNormApply, ShareGradSums, InvertVariance, BatchNormGradSums, BatchNormGradInput,
+                  BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Iota, CountTokens,
+                  ShiftTokens, GridPlaces, RandomNormal, HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad,
+                  ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, SumRows,
+                  SumRowsGrad, AccumulateFixed, PrepareUpdate, Sgd, Adam, Adafactor, RunningAverage,
+                  BlockNorms> auto& /*op*/) const {
+    return {.bytes = one_pass()};
+  }
+
+  Cost operator()(const OneOf<Linear, LinearByRows, Convolution> auto& /*op*/) const {
+    return {product_flops(out[0], in[1]), one_pass()};
+  }
+  Cost operator()(const OneOf<LinearGradInput, ConvolutionGradInput> auto& /*op*/) const {
+    return {product_flops(in[0], in[1]), one_pass()};
+  }
+  Cost operator()(const OneOf<LinearGradWeight, ConvolutionGradWeight> auto& /*op*/) const {
+    return {product_flops(in[0], out[0]), one_pass()};
+  }
+
+  Cost operator()(const Attention& op) const { return {attention_flops(geometry_of(op.options, in)), one_pass()}; }
+  Cost operator()(const AttentionGrad& op) const {
+    return {2 * attention_flops(geometry_of(op.options, in)), one_pass()};
+  }
+
+  /// Batch norm needs the statistics of all of x before it can normalise any, so it reads x twice.
+  Cost operator()(const BatchNorm& /*op*/) const { return {.bytes = one_pass() + in[BatchNorm::kX].bytes()}; }
+
+  // The remaining ops touch only a part of their tensors, or nothing.
+
+  Cost operator()(const Embedding& /*op*/) const {
+    return {.bytes = 2 * out[0].bytes() + in[Embedding::kAddend].bytes()};
+  }
+  Cost operator()(const EmbeddingGrad& /*op*/) const {
+    return {.bytes = in[EmbeddingGrad::kAddend].present() ? in[0].bytes() + 2 * f32(in[0].shape).bytes() : one_pass()};
+  }
+  Cost operator()(const Slice& /*op*/) const {
+    const bool adds_to_a_part = in[Slice::kAddend].present() && out[0].shape[1] > in[0].shape[1];
+    return {.bytes = adds_to_a_part ? in[0].bytes() + 2 * size_of(out[0].dtype) * in[0].shape.elements() : one_pass()};
+  }
+  Cost operator()(const WriteCache& /*op*/) const {
+    return {.bytes = 2 * (in[WriteCache::kQkv].bytes() + in[WriteCache::kBuckets].bytes())};
+  }
+  /// A bound: how much of the cache is read depends on the positions.
+  Cost operator()(const CachedAttention& /*op*/) const { return {.bytes = one_pass()}; }
+  Cost operator()(const Accumulate& /*op*/) const {
+    return {.bytes = in[Accumulate::kTerm].present() ? one_pass() : 0};
+  }
+  Cost operator()(const OneOf<CopyInto, FromFixed> auto& /*op*/) const {
+    return {.bytes = in[1].bytes() + out[0].bytes()};
+  }
+  Cost operator()(const OneOf<AllReduceStart, AllReduceWait> auto& /*op*/) const { return {}; }
+
+  const Types& in;
+  const Types& out;
+};
 
 }  // namespace
 
 Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) {
-  return {flops_of(op, inputs, outputs), bytes_of(op, inputs, outputs)};
+  return visit_op(AllOps{}, op, CostOf{inputs, outputs});
 }
 
 }  // namespace lockstep::ops

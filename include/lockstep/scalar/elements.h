@@ -4,8 +4,8 @@
 #include "lockstep/device/launch.h"
 
 /// Kernels that are written once for all backends, for ops that take little of a step. Each is a struct whose
-/// operator()(index) computes one element. `run(op, launch, for_each)` binds it to a launch, and the backend's
-/// for_each(count, kernel) calls it on all its threads.
+/// operator()(index) computes one element, with no workspace. `run(op, launch, for_each)` binds it to a launch, and the
+/// backend's for_each(count, kernel) calls it on all its threads.
 namespace lockstep::scalar {
 
 /// An f32 or bf16 tensor.

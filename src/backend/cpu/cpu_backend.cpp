@@ -165,8 +165,10 @@ class CpuBackend final : public Backend {
       } catch (const TooLargeForOneDnn&) {
         return 0;  // The plan then says how far the job is beyond the memory. If it is not, binding refuses it.
       }
+    } else if constexpr (scalar::Serves<T> || OneOf<T, ops::AllReduceStart, ops::AllReduceWait>) {
+      return 0;  // A portable kernel has no workspace, and a collective works in place.
     } else {
-      return simd_workspace_bytes(op, node, options_.threads);
+      return SimdWorkspace{node, options_.threads}(op);
     }
   }
 

@@ -7,8 +7,8 @@
 #include "lockstep/graph/graph.h"
 #include "lockstep/ops/all.h"
 
-/// Our own kernels, as the rest of the backend sees them. The files in simd/ are compiled once for each instruction
-/// set, and each specialises run() for its ops.
+/// Our own kernels and their workspaces, as the rest of the backend sees them. The files in simd/ are compiled once for
+/// each instruction set, and each specialises run() for its ops.
 namespace lockstep::cpu {
 
 template <Isa isa, class T>
@@ -78,30 +78,67 @@ struct WinogradTransform {
   Kind kind;
 };
 
-template <class T>
-int64_t simd_workspace_bytes(const T& op, const Node& node, int threads) {
-  if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormMoments,
-                      ops::BatchNormApply, ops::BatchNormGradSums, ops::BatchNormGradInput, ops::BatchNormInference>) {
-    return ColumnChunks(node.inputs[T::kX].shape()).workspace_bytes();
-  } else if constexpr (OneOf<T, ops::Attention, ops::AttentionGrad>) {
+/// The bytes of workspace that each op's run() needs. There is no default: an op that is not listed fails the build.
+struct SimdWorkspace {
+  template <OneOf<ops::Attention, ops::AttentionGrad> T>
+  int64_t operator()(const T& op) const {
     const kernels::AttentionGeometry geometry = geometry_of(op.options, types_of(node.inputs));
     const int64_t ungrouped = AttentionScratch::ungrouped_bytes(geometry, size_of(node.inputs[T::kQueries].dtype()));
     return (OneOf<T, ops::AttentionGrad> ? ungrouped : 0) + f32({threads, AttentionScratch(geometry).floats()}).bytes();
-  } else if constexpr (OneOf<T, ops::HashTokens>) {
-    return f32({threads, node.inputs[T::kRotations].shape()[2], kTokensHashedAtOnce}).bytes();
-  } else if constexpr (OneOf<T, ops::SortByBucket>) {
-    return i32({threads, op.count + 1}).bytes();
-  } else if constexpr (OneOf<T, ops::Adafactor>) {
-    return 2 * node.inputs[T::kRowMoments].shape().elements() * int64_t{sizeof(double)};
-  } else if constexpr (OneOf<T, ops::CachedAttention>) {
-    return threads * node.inputs[T::kOwners].shape().back() * size_of(DType::kF32);  // A weight for each place.
-  } else if constexpr (OneOf<T, ops::CrossEntropy>) {
-    return node.outputs[T::kLoss].type.bytes();  // Whether each row is correct.
-  } else if constexpr (OneOf<T, ops::PrepareUpdate>) {
-    return ceil_div(node.inputs[T::kGradients].shape().elements(), kBlockElements) * int64_t{sizeof(double)};
-  } else {
+  }
+
+  template <OneOf<ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormMoments,
+                  ops::BatchNormApply, ops::BatchNormGradSums, ops::BatchNormGradInput, ops::BatchNormInference>
+                T>
+  int64_t operator()(const T& /*op*/) const {
+    return ColumnChunks(shape(T::kX)).workspace_bytes();
+  }
+
+  /// A block of tokens, transposed, for each thread.
+  int64_t operator()(const ops::HashTokens& /*op*/) const {
+    return f32({threads, shape(ops::HashTokens::kRotations)[2], kTokensHashedAtOnce}).bytes();
+  }
+
+  /// A count for each hash bucket and for padding, for each thread.
+  int64_t operator()(const ops::SortByBucket& op) const { return i32({threads, op.count + 1}).bytes(); }
+
+  /// A weight for each position, for each thread.
+  int64_t operator()(const ops::CachedAttention& /*op*/) const {
+    return f32({threads, shape(ops::CachedAttention::kOwners).back()}).bytes();
+  }
+
+  /// Whether each row is correct.
+  int64_t operator()(const ops::CrossEntropy& /*op*/) const {
+    return node.outputs[ops::CrossEntropy::kLoss].type.bytes();
+  }
+
+  /// Two sums for each row of the matrix.
+  int64_t operator()(const ops::Adafactor& /*op*/) const {
+    return 2 * shape(ops::Adafactor::kRowMoments).elements() * int64_t{sizeof(double)};
+  }
+
+  /// Each block's part of the gradient norm.
+  int64_t operator()(const ops::PrepareUpdate& /*op*/) const {
+    return ceil_div(shape(ops::PrepareUpdate::kGradients).elements(), kBlockElements) * int64_t{sizeof(double)};
+  }
+
+  /// The kernels that need no workspace.
+  template <
+      OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad, ops::ReluGrad,
+            ops::Dropout, ops::NormalizeImages, ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad,
+            ops::GlobalAveragePool, ops::GlobalAveragePoolGrad, ops::LayerNorm, ops::LayerNormGradInput, ops::Embedding,
+            ops::EmbeddingGrad, ops::Iota, ops::RandomNormal, ops::RotaryAngles, ops::Rotary, ops::RotaryGrad,
+            ops::WriteCache, ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows, ops::AccumulateFixed,
+            ops::FromFixed, ops::Sgd, ops::Adam, ops::RunningAverage, ops::CopyInto, ops::BlockNorms>
+          T>
+  int64_t operator()(const T& /*op*/) const {
     return 0;
   }
-}
+
+  const Shape& shape(int input) const { return node.inputs[input].shape(); }
+
+  const Node& node;
+  int threads;
+};
 
 }  // namespace lockstep::cpu

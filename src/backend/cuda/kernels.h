@@ -2,17 +2,12 @@
 
 #include <cuda_runtime_api.h>
 
-#include "backend/cuda/workspaces.h"
-#include "lockstep/device/launch.h"
+#include "backend/cuda/op_kernels.h"
 
-/// Our own kernels, as the rest of the backend sees them. Each function puts its work on `stream` and returns.
+/// The kernels that are no op's own, for the rest of the backend. Each function puts its work on `stream` and returns.
 namespace lockstep::cuda {
 
-/// The files in kernels/ specialise it for their ops, so an op without a kernel fails the link.
-template <class T>
-void enqueue(const T& op, const Launch& launch, cudaStream_t stream);
-
-/// For the ops whose kernels are in lockstep/scalar.
+/// Runs an op whose kernel is in lockstep/scalar.
 void enqueue_scalar(const Launch& launch, cudaStream_t stream);
 
 /// Sees both tensors as matrices, and copies between their top left corners, converting f32 and bf16. What the source

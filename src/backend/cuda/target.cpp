@@ -1,7 +1,8 @@
 #include "lockstep/backend/cuda/target.h"
 
-#include "backend/cuda/workspaces.h"
+#include "backend/cuda/op_kernels.h"
 #include "lockstep/core/error.h"
+#include "lockstep/scalar/all.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -9,49 +10,24 @@ namespace {
 /// The kernels that the libraries load, and the captured graphs. NCCL has its buffers before memory is measured.
 constexpr int64_t kLibraryReserve = 384 * kMebibyte;
 
-template <class T>
-int64_t measure(const T& op, const Node& node, const CardTarget& target) {
-  const Types inputs = types_of(node.inputs);
-  const Types outputs = types_of(node.outputs);
-  if ((LinearOp<T> || ConvolutionOp<T>)&&inputs[0].dtype == DType::kBF16 && !target.prefers_bf16()) {
-    refuse("{} has no bf16 arithmetic, which starts with Ampere; use --precision f32", target.card().name);
-  }
-  const bool forces_cudnn = target.options().attention == Options::Attention::kCudnn;
-
-  if constexpr (LinearOp<T>) {
-    const LinearLayout layout(inputs, outputs);
-    return layout.engine_offset + layout.engine_bytes;
-  } else if constexpr (ConvolutionOp<T>) {
-    const ConvolutionLayout layout(node.op, inputs, outputs);
-    return layout.engine_offset + layout.engine_bytes;
-  } else if constexpr (AttentionOp<T>) {
-    const AttentionLayout layout(node.op, inputs, target);
-    if (forces_cudnn && !layout.obstacle.empty()) refuse_forced_cudnn(layout.obstacle);
-    return layout.workspace_bytes();
-  } else if constexpr (OneOf<T, ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormMoments,
-                             ops::BatchNormGradSums>) {
-    return column_sums_bytes(inputs[T::kX].shape);
-  } else if constexpr (OneOf<T, ops::Adafactor>) {
-    return AdafactorLayout({inputs[T::kRowMoments].shape[0], inputs[T::kColumnMoments].shape[0]}).bytes;
-  } else if constexpr (OneOf<T, ops::BatchNormInference>) {
-    return inputs[T::kVariance].bytes();
-  } else if constexpr (OneOf<T, ops::CachedAttention>) {
-    const ops::CacheLayout layout(inputs[T::kCache].shape.begin(), inputs[T::kQkv].shape.back());
-    return f32({outputs[T::kY].shape.rows(), layout.heads, layout.capacity}).bytes();  // The scores.
-  } else if constexpr (OneOf<T, ops::CrossEntropy>) {
-    return outputs[T::kLoss].bytes();  // Whether each row is correct.
-  } else if constexpr (OneOf<T, ops::EmbeddingGrad>) {
-    return op.table_rows * embedding_index_words(inputs[T::kIds].shape.elements()) * size_of(DType::kI32);
-  } else if constexpr (OneOf<T, ops::PrepareUpdate>) {
-    return kNormBlocks * int64_t{sizeof(double)};
-  } else {
-    return 0;
-  }
+KernelNeeds needs_of(const Op& op, const Types& inputs, const Types& outputs, const CardTarget& target) {
+  return visit_op(ops::AllOps{}, op, [&]<class T>(const T& attributes) -> KernelNeeds {
+    if constexpr (scalar::Serves<T>) {
+      return {};  // A portable kernel has no workspace.
+    } else {
+      return NeedsOf{inputs, outputs, target}(attributes);
+    }
+  });
 }
 
-template <class... Ops>
-int64_t measure_any(ops::OpList<Ops...> /*list*/, const Node& node, const CardTarget& target) {
-  return ((node.op.as<Ops>() != nullptr ? measure(*node.op.as<Ops>(), node, target) : 0) + ...);
+void refuse_unless_runnable(const Op& op, const Types& inputs, const CardTarget& target) {
+  if ((is_linear(op) || is_convolution(op)) && inputs[0].dtype == DType::kBF16 && !target.prefers_bf16()) {
+    refuse("{} has no bf16 arithmetic, which starts with Ampere; use --precision f32", target.card().name);
+  }
+  if (is_attention(op) && target.options().attention == Options::Attention::kCudnn) {
+    const AttentionLayout layout(op, inputs, target);
+    if (!layout.obstacle.empty()) refuse_forced_cudnn(layout.obstacle);
+  }
 }
 
 }  // namespace
@@ -78,11 +54,21 @@ double CardTarget::peak_flops(DType precision) const {
   return 0;
 }
 
-int64_t CardTarget::workspace_bytes(const Node& node) const { return measure_any(ops::AllOps{}, node, *this); }
+int64_t CardTarget::workspace_bytes(const Node& node) const {
+  const Types inputs = types_of(node.inputs);
+  refuse_unless_runnable(node.op, inputs, *this);
+  return needs_of(node.op, inputs, types_of(node.outputs), *this).workspace_bytes;
+}
+
+ops::Cost CardTarget::cost_of(const Op& op, const Types& inputs, const Types& outputs) const {
+  ops::Cost cost = ops::cost_of(op, inputs, outputs);
+  cost.bytes += needs_of(op, inputs, outputs, *this).extra_traffic;
+  return cost;
+}
 
 int64_t CardTarget::reserve_bytes() const { return kLibraryReserve + 2 * options_.staging_bytes; }
 
-// cuDNN's deterministic attention stores a gradient for each pair of tokens, and neither of these does.
+// cuDNN's deterministic attention stores a gradient for each pair of tokens, and neither of these variants does.
 std::vector<Target::Variant> CardTarget::leaner_variants() const {
   Options nondeterministic = options_;
   nondeterministic.deterministic = false;

@@ -136,6 +136,19 @@ int64_t AttentionLayout::workspace_bytes() const {
   return std::max(own, engine_offset + engine_bytes);
 }
 
+// Each round of our own kernel reads the queries, keys and values, and goes on from the round before. The backward pass
+// has two kernels a round, which both read dy too, and a third before all rounds.
+int64_t AttentionLayout::extra_traffic() const {
+  if (obstacle.empty()) return 0;
+  const int64_t rounds = geometry.rounds;
+  const int64_t bytes_of_a_head = geometry.samples * geometry.depth * size_of(dtype());
+  const int64_t y = geometry.queries * geometry.heads * bytes_of_a_head;
+  const int64_t qkv = y + 2 * geometry.keys * geometry.kv_heads * bytes_of_a_head;
+  if (!backward) return (rounds - 1) * (qkv + 2 * y);
+  const int64_t ungrouped = 2 * geometry.ungrouped_elements() * size_of(dtype());
+  return (2 * rounds - 1) * qkv + 2 * rounds * y + 2 * (rounds - 1) * qkv + 2 * ungrouped;
+}
+
 std::string AttentionLayout::description() const {
   using ops::Attention;
   std::string text = to_string(types[Attention::kQueries]);

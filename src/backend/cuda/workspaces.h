@@ -94,6 +94,8 @@ struct AttentionLayout {
   bool has(ops::Attention::Input input) const { return types[input].present(); }
   DType dtype() const { return types[ops::Attention::kQueries].dtype; }
   int64_t workspace_bytes() const;
+  /// See KernelNeeds.
+  int64_t extra_traffic() const;
   /// The shapes and the options, in the same words for both passes.
   std::string description() const;
 
