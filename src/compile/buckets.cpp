@@ -49,14 +49,14 @@ std::vector<StateRef> cut_into_buckets(const StateRef& whole, int64_t unit, int6
   return buckets;
 }
 
-void reduce_buckets(Graph& graph, std::span<const Bucket> buckets) {
+void reduce_buckets(Graph& graph, std::span<const GradientBucket> buckets) {
   // The buckets lie in rising order and start in it, so each waits for the writes that begin below its end.
   std::vector<Write> writes = find_writes(graph);
   std::ranges::sort(writes, {}, &Write::offset);
   auto write = writes.begin();
-  std::vector<std::vector<Bucket>> after_node(graph.nodes.size());
+  std::vector<std::vector<GradientBucket>> after_node(graph.nodes.size());
   std::size_t complete_at = 0;
-  for (const Bucket& bucket : buckets) {
+  for (const GradientBucket& bucket : buckets) {
     for (; write != writes.end() && write->offset < bucket.span.offset + bucket.span.type.bytes(); ++write) {
       if (bucket.span.offset < write->offset + write->bytes) complete_at = std::max(complete_at, write->node);
     }

@@ -33,7 +33,7 @@ class AxialPositions {
 
   /// positions i32[N, T] -> [N, T, width]
   Value embed(const Scope& scope, Value positions) const {
-    const auto coordinates = scope.emit_all(ops::GridPlaces{static_cast<std::int32_t>(grid_[1])}, positions);
+    const auto coordinates = scope.emit_all(ops::GridPositions{static_cast<std::int32_t>(grid_[1])}, positions);
     const auto look_up = [&](const char* name, int axis, int64_t width) {
       const Value table =
           nn::parameter(scope / name, {Role::kEmbedding, {grid_[axis], width}, Init::normal(nn::kDeviation)});

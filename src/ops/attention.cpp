@@ -23,8 +23,8 @@ void check_attention_options(const AttentionOptions& options, bool sorted) {
 
 }  // namespace
 
-kernels::AttentionGeometry AttentionOptions::geometry(const TensorType& queries, const TensorType& keys,
-                                                      const TensorType& order) const {
+formulas::AttentionGeometry AttentionOptions::geometry(const TensorType& queries, const TensorType& keys,
+                                                       const TensorType& order) const {
   const int64_t query_count = queries.shape[1];
   const int64_t key_count = keys.present() ? keys.shape[1] : query_count;
   const int64_t longest = std::max(query_count, key_count);
@@ -42,7 +42,7 @@ kernels::AttentionGeometry AttentionOptions::geometry(const TensorType& queries,
           .avoids_self = avoids_self};
 }
 
-kernels::AttentionGeometry geometry_of(const AttentionOptions& options, const Types& inputs) {
+formulas::AttentionGeometry geometry_of(const AttentionOptions& options, const Types& inputs) {
   return options.geometry(inputs[Attention::kQueries], inputs[Attention::kKeys], inputs[Attention::kOrder]);
 }
 

@@ -10,7 +10,7 @@ double product_flops(const TensorType& y, const TensorType& weight) {
   return 2 * static_cast<double>(y.shape.rows()) * static_cast<double>(weight.shape.elements());
 }
 
-double attention_flops(const kernels::AttentionGeometry& geometry) {
+double attention_flops(const formulas::AttentionGeometry& geometry) {
   const int64_t future = geometry.causal && !geometry.sorted ? std::min(geometry.chunk, geometry.keys) / 2 : 0;
   int64_t seen = geometry.most_keys_seen() - future;  // By the average query, in one round.
   if (const int64_t window = geometry.window; window > 0)
@@ -35,7 +35,7 @@ struct CostOf {
                   ColumnSum, MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNormMoments,
                   MergeMoments, BatchNormApply, ShareGradSums, InvertVariance, BatchNormGradSums, BatchNormGradInput,
                   BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Iota, CountTokens,
-                  ShiftTokens, GridPlaces, RandomNormal, HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad,
+                  ShiftTokens, GridPositions, RandomNormal, HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad,
                   ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, SumRows,
                   SumRowsGrad, AccumulateFixed, PrepareUpdate, Sgd, Adam, Adafactor, RunningAverage,
                   BlockNorms> auto& /*op*/) const {

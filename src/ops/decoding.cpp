@@ -10,7 +10,7 @@ CacheLayout check_cache(const InputTypes& in) {
   const TensorType& cache = in.floating(T::kCache, "the cache", 4);
   const TensorType& qkv = in.expect(T::kQkv, "the input", {cache.dtype, in[T::kQkv].shape});
   in.expect(T::kSequences, "sequences", i32(qkv.shape.without_back()));
-  in.expect(T::kPlaces, "places", i32(qkv.shape.without_back()));
+  in.expect(T::kPositionIds, "positions", i32(qkv.shape.without_back()));
   const int64_t head_of_each_group = cache.shape[1] * cache.shape[3] / 2;
   if (cache.shape[3] % 2 != 0 || qkv.shape.back() % head_of_each_group != 0 ||
       qkv.shape.back() < 3 * head_of_each_group) {

@@ -15,7 +15,7 @@ TensorType check_rotary(const InputTypes& in, const RotaryHeads& heads) {
 }  // namespace
 
 Types RotaryAngles::infer(const InputTypes& in) const {
-  return {f32(in.expect(kPlaces, "places", i32(in[kPlaces].shape)).shape.appended(2 * pairs))};
+  return {f32(in.expect(kPositionIds, "positions", i32(in[kPositionIds].shape)).shape.appended(2 * pairs))};
 }
 
 Types Rotary::infer(const InputTypes& in) const { return {check_rotary(in, heads)}; }

@@ -16,6 +16,6 @@ Types CountTokens::infer(const InputTypes& in) const { return {i32({rows_of_ids(
 
 Types ShiftTokens::infer(const InputTypes& in) const { return {rows_of_ids(in[kIds])}; }
 
-Types GridPlaces::infer(const InputTypes& in) const { return {rows_of_ids(in[kPlaces]), in[kPlaces]}; }
+Types GridPositions::infer(const InputTypes& in) const { return {rows_of_ids(in[kPositionIds]), in[kPositionIds]}; }
 
 }  // namespace lockstep::ops

@@ -101,7 +101,7 @@ void reference_attention(Call& call, const std::vector<bool>& kept) {
       Real* y = &call.out[Attention::kY][(token * options.heads + index % options.heads) * depth];
       const std::vector<int64_t> keys = head.keys_seen(query);
       if (keys.empty()) {
-        call.out[Attention::kLogSumExp][row] = kernels::AttentionGeometry::kSawNothing;
+        call.out[Attention::kLogSumExp][row] = formulas::AttentionGeometry::kSawNothing;
         if (options.avoids_self) std::copy_n(head.vector(Attention::kValues, query), depth, y);
         continue;
       }

@@ -10,8 +10,8 @@ using ops::Rotary, ops::RotaryAngles;
 void rotary_angles(Call& call) {
   const auto& op = call.op<RotaryAngles>();
   auto out = call.out[RotaryAngles::kAngles].begin();
-  for (const Real& place : call.in[RotaryAngles::kPlaces]) {
-    const auto angle = [&](int pair) -> double { return static_cast<float>(place.value * op.frequencies[pair]); };
+  for (const Real& position : call.in[RotaryAngles::kPositionIds]) {
+    const auto angle = [&](int pair) -> double { return static_cast<float>(position.value * op.frequencies[pair]); };
     for (int pair = 0; pair < op.pairs; ++pair) *out++ = std::cos(angle(pair));
     for (int pair = 0; pair < op.pairs; ++pair) *out++ = std::sin(angle(pair));
   }
@@ -36,12 +36,12 @@ void rotary(Call& call) {
   }
 }
 
-auto rotary_case(const Shape& tokens, ops::RotaryHeads heads, int pairs, int64_t places) {
+auto rotary_case(const Shape& tokens, ops::RotaryHeads heads, int pairs, int64_t positions) {
   return [=](Example& example) {
     RotaryAngles op{pairs};
     for (int pair = 0; pair < pairs; ++pair) op.frequencies[pair] = static_cast<float>(std::pow(0.83, pair));
     const Value x = example.variable("x", example.working(tokens.appended(2 * pairs * heads.count())));
-    const Value angles = example.emit(Op(op), {example.input("places", i32(tokens), integers_below(places))});
+    const Value angles = example.emit(Op(op), {example.input("positions", i32(tokens), integers_below(positions))});
     example.seed("y", example.emit(Op(Rotary{heads}), {x, angles}));
     example.output("angles", angles);
   };

@@ -5,7 +5,7 @@
 namespace lockstep::selftest {
 namespace {
 
-using ops::CountTokens, ops::GridPlaces, ops::ShiftTokens;
+using ops::CountTokens, ops::GridPositions, ops::ShiftTokens;
 
 void count_tokens(Call& call) {
   const Shape& shape = call.shape(CountTokens::kIds);
@@ -23,12 +23,12 @@ void shift_tokens(Call& call) {
   }
 }
 
-void grid_places(Call& call) {
-  const double columns = call.op<GridPlaces>().columns;
-  for (std::size_t i = 0; i < call.in[GridPlaces::kPlaces].size(); ++i) {
-    const double place = call.in[GridPlaces::kPlaces][i].value;
-    call.out[GridPlaces::kRows][i] = std::floor(place / columns);
-    call.out[GridPlaces::kColumns][i] = std::fmod(place, columns);
+void grid_positions(Call& call) {
+  const double columns = call.op<GridPositions>().columns;
+  for (std::size_t i = 0; i < call.in[GridPositions::kPositionIds].size(); ++i) {
+    const double place = call.in[GridPositions::kPositionIds][i].value;
+    call.out[GridPositions::kRows][i] = std::floor(place / columns);
+    call.out[GridPositions::kColumns][i] = std::fmod(place, columns);
   }
 }
 
@@ -45,9 +45,9 @@ auto padded_rows_case(const Shape& shape) {
 
 void grid_case(Example& example) {
   const Value places = example.input("places", i32({3, 411}), integers_below(1000));
-  const std::vector<Value> coordinates = example.emit_all(Op(GridPlaces{24}), {places});
-  example.output("rows", coordinates[GridPlaces::kRows]);
-  example.output("columns", coordinates[GridPlaces::kColumns]);
+  const std::vector<Value> coordinates = example.emit_all(Op(GridPositions{24}), {places});
+  example.output("rows", coordinates[GridPositions::kRows]);
+  example.output("columns", coordinates[GridPositions::kColumns]);
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ void grid_case(Example& example) {
 void add_tokens(Table& table) {
   table.define(CountTokens::kName, count_tokens);
   table.define(ShiftTokens::kName, shift_tokens);
-  table.define(GridPlaces::kName, grid_places);
+  table.define(GridPositions::kName, grid_positions);
   table.add("tokens/one", padded_rows_case({2, 1}));
   table.add("tokens/long", padded_rows_case({4, 531}));
   table.add("tokens/grid", grid_case);

@@ -269,7 +269,7 @@ class JobPlanner {
   const Target& target_;
   JobPlan& plan_;
   std::vector<const State*> sums_;  // As they lie in memory.
-  std::vector<Bucket> buckets_;
+  std::vector<GradientBucket> buckets_;
 };
 
 std::vector<MemoryItem> itemize_memory(const JobPlan& plan, const Task& task, const Target& target) {

@@ -196,7 +196,7 @@ class StepSums : public GraphTest {
   }
 
   void reduce_in(int64_t least_bytes, int64_t most_bytes) {
-    std::vector<Bucket> all;
+    std::vector<GradientBucket> all;
     for (const StateRef& span : cut_into_buckets(span_of(sums), 64, least_bytes, most_bytes)) all.push_back({span});
     reduce_buckets(graph, all);
   }

@@ -13,7 +13,7 @@ namespace lockstep {
 /// it behind, and each one before it is twice as large as the next, up to `most_bytes`.
 std::vector<StateRef> cut_into_buckets(const StateRef& whole, int64_t unit, int64_t least_bytes, int64_t most_bytes);
 
-struct Bucket {
+struct GradientBucket {
   StateRef span;
   ops::Collective collective = ops::Collective::kAllReduce;
   bool in_bf16 = false;  ///< On the wire.
@@ -21,6 +21,6 @@ struct Bucket {
 
 /// Starts each bucket's collective, in order, after the last node that writes into it, and waits for all at the end.
 /// The buckets' offsets must rise.
-void reduce_buckets(Graph& graph, std::span<const Bucket> buckets);
+void reduce_buckets(Graph& graph, std::span<const GradientBucket> buckets);
 
 }  // namespace lockstep

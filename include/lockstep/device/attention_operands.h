@@ -22,8 +22,8 @@ struct Qkv {
   Heads<T> values;
 };
 
-[[gnu::always_inline]] inline kernels::AttentionGeometry geometry_of(const ops::AttentionOptions& options,
-                                                                     const Launch& launch) {
+[[gnu::always_inline]] inline formulas::AttentionGeometry geometry_of(const ops::AttentionOptions& options,
+                                                                      const Launch& launch) {
   using ops::Attention;
   const auto& in = launch.inputs;
   return options.geometry(in[Attention::kQueries].type, in[Attention::kKeys].type, in[Attention::kOrder].type);
@@ -38,7 +38,7 @@ template <class T>
 /// `tensors` are the inputs of either pass, or the outputs of the backward pass. Each begins with these three.
 template <class T>
 [[gnu::always_inline]] inline Qkv<T> qkv_in(const std::vector<Tensor>& tensors,
-                                            const kernels::AttentionGeometry& geometry) {
+                                            const formulas::AttentionGeometry& geometry) {
   const Tensor& queries = tensors[ops::Attention::kQueries];
   const Tensor& keys = tensors[ops::Attention::kKeys];
   const int64_t group = geometry.group();
@@ -52,7 +52,7 @@ template <class T>
 /// Where a backward kernel writes. The query heads of a group run in parallel, so each writes its own gradient of the
 /// shared keys and values to `scratch`, which holds twice geometry.ungrouped_elements(). A last pass sums the groups.
 template <class T>
-[[gnu::always_inline]] inline Qkv<T> ungrouped(const Qkv<T>& gradients, const kernels::AttentionGeometry& geometry,
+[[gnu::always_inline]] inline Qkv<T> ungrouped(const Qkv<T>& gradients, const formulas::AttentionGeometry& geometry,
                                                T* scratch) {
   if (geometry.group() == 1) return gradients;
   const int64_t width = geometry.heads * geometry.depth;

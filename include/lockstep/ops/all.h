@@ -33,7 +33,7 @@ using AllOps =
            MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormMoments, MergeMoments,
            BatchNormApply, ShareGradSums, InvertVariance, BatchNormGradSums, BatchNormGradInput, BatchNormInference,
            LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding, EmbeddingGrad, Iota, CountTokens,
-           ShiftTokens, GridPlaces, Attention, AttentionGrad, RandomNormal, HashTokens, SortByBucket, RotaryAngles,
+           ShiftTokens, GridPositions, Attention, AttentionGrad, RandomNormal, HashTokens, SortByBucket, RotaryAngles,
            Rotary, RotaryGrad, WriteCache, CachedAttention, LinearByRows, ArgMax, TopK, TopKGrad, KeepGroup, Point,
            PointGrad, CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad, Accumulate, AccumulateFixed, FromFixed,
            AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor, RunningAverage, CopyInto, BlockNorms>;

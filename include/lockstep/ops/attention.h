@@ -1,8 +1,8 @@
 #pragma once
 
 #include "lockstep/core/random.h"
+#include "lockstep/formulas/attention_geometry.h"
 #include "lockstep/graph/op.h"
-#include "lockstep/kernels/attention_geometry.h"
 
 namespace lockstep::ops {
 
@@ -24,7 +24,8 @@ struct AttentionOptions {
   RandomStream random;
 
   /// `keys` is absent where `queries` is packed, and `order` where the tokens are not sorted.
-  kernels::AttentionGeometry geometry(const TensorType& queries, const TensorType& keys, const TensorType& order) const;
+  formulas::AttentionGeometry geometry(const TensorType& queries, const TensorType& keys,
+                                       const TensorType& order) const;
 };
 
 /// softmax(Q K^T / sqrt(D)) V for each sample and head: queries [N, T, heads * D], keys and values
@@ -66,6 +67,6 @@ struct AttentionGrad {
 };
 
 /// The geometry of either pass, given the types of its inputs.
-kernels::AttentionGeometry geometry_of(const AttentionOptions& options, const Types& inputs);
+formulas::AttentionGeometry geometry_of(const AttentionOptions& options, const Types& inputs);
 
 }  // namespace lockstep::ops

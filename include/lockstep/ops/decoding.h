@@ -7,34 +7,34 @@
 
 /// Ops for generating text. They have no gradients, and a row's bits never depend on the other rows.
 ///
-/// A cache [S, kv_heads, capacity, 2 * D] holds a key and a value for each place of S sequences. A row of
-/// qkv [..., (heads + 2 * kv_heads) * D] is a token, whose sequence and place are in two i32[...]. A row whose sequence
-/// is negative is padding.
+/// A cache [S, kv_heads, capacity, 2 * D] holds a key and a value for each position of S sequences. A row of
+/// qkv [..., (heads + 2 * kv_heads) * D] is a token, whose sequence and position are in two i32[...]. A row whose
+/// sequence is negative is padding.
 namespace lockstep::ops {
 
 /// Stores each token's keys and values; and, for hashed attention, its buckets i32[..., heads * rounds] in a
 /// `bucket_cache` i32[S, heads, capacity, rounds].
 struct WriteCache {
   static constexpr std::string_view kName = "write_cache";
-  enum Input { kCache, kQkv, kSequences, kPlaces, kBucketCache, kBuckets, kInputs };
+  enum Input { kCache, kQkv, kSequences, kPositionIds, kBucketCache, kBuckets, kInputs };
   enum Output { kNewCache, kNewBucketCache };
   static constexpr std::array kAliases{updates(kNewCache, kCache), updates(kNewBucketCache, kBucketCache)};
 
   Types infer(const InputTypes& in) const;
 };
 
-/// -> [..., heads * D]. A token attends to its sequence up to its own place, and padding gives zeros. Neighbouring
-/// heads share a key and a value. `owners` i32[S, capacity] says in which sequence's part of the cache each place of a
-/// sequence lies, so that a beam takes over another's past without a copy.
+/// -> [..., heads * D]. A token attends to its sequence up to its own position, and padding gives zeros. Neighbouring
+/// heads share a key and a value. `owners` i32[S, capacity] says in which sequence's part of the cache each position of
+/// a sequence lies, so that a beam takes over another's past without a copy.
 ///
-/// With a `window`, a token sees only the last so many places, its own included.
+/// With a `window`, a token sees only the last so many positions, its own included.
 ///
-/// With a `chunk`, it sees only its own chunk and the one before. But with a `bucket_cache` it sees all earlier places
-/// and, except at place 0, not its own; and from place `chunk` on it counts each once for every round in which the two
-/// share a bucket, unless there is no such place at all.
+/// With a `chunk`, it sees only its own chunk and the one before. But with a `bucket_cache` it sees all earlier
+/// positions and, except at position 0, not its own; and from position `chunk` on it counts each once for every round
+/// in which the two share a bucket, unless there is no such position at all.
 struct CachedAttention {
   static constexpr std::string_view kName = "cached_attention";
-  enum Input { kCache, kQkv, kSequences, kPlaces, kOwners, kBucketCache, kInputs };
+  enum Input { kCache, kQkv, kSequences, kPositionIds, kOwners, kBucketCache, kInputs };
   enum Output { kY };
 
   int64_t chunk = 0;
@@ -56,12 +56,12 @@ struct CacheLayout {
   }
   /// Its value lies kv_heads * depth further on.
   constexpr int64_t key_in_qkv(int64_t row, int64_t kv_head) const { return query_in_qkv(row, heads + kv_head); }
-  constexpr int64_t entry(int64_t sequence, int64_t kv_head, int64_t place) const {
-    return (sequence * kv_heads + kv_head) * capacity + place;
+  constexpr int64_t entry(int64_t sequence, int64_t kv_head, int64_t position) const {
+    return (sequence * kv_heads + kv_head) * capacity + position;
   }
   /// Its value follows it.
-  constexpr int64_t key_in_cache(int64_t sequence, int64_t kv_head, int64_t place) const {
-    return entry(sequence, kv_head, place) * 2 * depth;
+  constexpr int64_t key_in_cache(int64_t sequence, int64_t kv_head, int64_t position) const {
+    return entry(sequence, kv_head, position) * 2 * depth;
   }
   constexpr int64_t kv_head_of(int64_t head) const { return head / (heads / kv_heads); }
 
@@ -71,26 +71,26 @@ struct CacheLayout {
   int64_t heads;
 };
 
-/// The places that one head of a token sees in CachedAttention.
+/// The positions that one head of a token sees in CachedAttention.
 struct CachedSight {
-  KERNEL_FN CachedSight(const CachedAttention& op, int64_t own_place, bool hashed)
-      : place(own_place),
-        first(!hashed && op.chunk > 0 && place >= op.chunk ? (place / op.chunk - 1) * op.chunk : 0),
-        end(hashed && place > 0 ? place : place + 1),
-        by_bucket(hashed && place >= op.chunk) {
+  KERNEL_FN CachedSight(const CachedAttention& op, int64_t own_position, bool hashed)
+      : position(own_position),
+        first(!hashed && op.chunk > 0 && position >= op.chunk ? (position / op.chunk - 1) * op.chunk : 0),
+        end(hashed && position > 0 ? position : position + 1),
+        by_bucket(hashed && position >= op.chunk) {
     if (op.window > 0 && end - first > op.window) first = end - op.window;
   }
 
-  /// buckets_at(place) finds a place's bucket for each round.
+  /// buckets_at(position) finds a position's bucket for each round.
   template <class BucketsAt>
   KERNEL_FN int shared_buckets(int64_t other, int64_t rounds, const BucketsAt& buckets_at) const {
     int shared = 0;
     for (int64_t round = 0; round < rounds; ++round)
-      shared += buckets_at(other)[round] == buckets_at(place)[round] ? 1 : 0;
+      shared += buckets_at(other)[round] == buckets_at(position)[round] ? 1 : 0;
     return shared;
   }
 
-  int64_t place;
+  int64_t position;
   int64_t first;
   int64_t end;
   bool by_bucket;

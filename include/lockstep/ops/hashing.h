@@ -30,8 +30,8 @@ struct HashTokens {
   Types infer(const InputTypes& in) const;
 };
 
-/// buckets i32[N, T, H] below `count` -> i32[N, H, T]: the tokens' places, by bucket and then by place. Those from a
-/// sample's length on come last; `lengths` i32[N] is optional.
+/// buckets i32[N, T, H] below `count` -> i32[N, H, T]: the tokens' positions, by bucket and then by position. Those
+/// from a sample's length on come last; `lengths` i32[N] is optional.
 struct SortByBucket {
   static constexpr std::string_view kName = "sort_by_bucket";
   enum Input { kBuckets, kLengths, kInputs };

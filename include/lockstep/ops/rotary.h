@@ -5,15 +5,15 @@
 #include "lockstep/graph/op.h"
 
 /// Rotary positions (Su et al. 2021). Elements i and i + D / 2 of a head are a point, which turns with the token's
-/// place, so that the product of a query and a key depends on their distance alone.
+/// position, so that the product of a query and a key depends on their distance alone.
 namespace lockstep::ops {
 
-/// places i32[...] -> f32[..., 2 * pairs]: the cosine of each pair's angle, then each sine. An angle is the product of
-/// the place and the pair's frequency, rounded to f32 as the published models were trained with it.
+/// positions i32[...] -> f32[..., 2 * pairs]: the cosine of each pair's angle, then each sine. An angle is the product
+/// of the position and the pair's frequency, rounded to f32 as the published models were trained with it.
 struct RotaryAngles {
   static constexpr std::string_view kName = "rotary_angles";
   static constexpr int kMaxPairs = 128;
-  enum Input { kPlaces, kInputs };
+  enum Input { kPositionIds, kInputs };
   enum Output { kAngles };
 
   int pairs = 0;

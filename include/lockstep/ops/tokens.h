@@ -2,7 +2,7 @@
 
 #include "lockstep/graph/op.h"
 
-/// Arithmetic on token ids and places. A negative id is padding, which comes after a row's real tokens.
+/// Arithmetic on token ids and positions. A negative id is padding, which comes after a row's real tokens.
 namespace lockstep::ops {
 
 /// i32[N, T] -> i32[N]: how many of each row's ids are real.
@@ -26,10 +26,10 @@ struct ShiftTokens {
   Types infer(const InputTypes& in) const;
 };
 
-/// Lays places i32[N, T] out in a grid, and gives each one's row and column.
-struct GridPlaces {
-  static constexpr std::string_view kName = "grid_places";
-  enum Input { kPlaces, kInputs };
+/// Lays positions i32[N, T] out in a grid, and gives each one's row and column.
+struct GridPositions {
+  static constexpr std::string_view kName = "grid_positions";
+  enum Input { kPositionIds, kInputs };
   enum Output { kRows, kColumns };
 
   std::int32_t columns = 1;

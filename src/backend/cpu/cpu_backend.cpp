@@ -18,7 +18,7 @@
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
 #include "lockstep/ops/all.h"
-#include "lockstep/scalar/all.h"
+#include "lockstep/portable/all.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -165,7 +165,7 @@ class CpuBackend final : public Backend {
       } catch (const TooLargeForOneDnn&) {
         return 0;  // The plan then says how far the job is beyond the memory. If it is not, binding refuses it.
       }
-    } else if constexpr (scalar::Serves<T> || OneOf<T, ops::AllReduceStart, ops::AllReduceWait>) {
+    } else if constexpr (portable::Serves<T> || OneOf<T, ops::AllReduceStart, ops::AllReduceWait>) {
       return 0;  // A portable kernel has no workspace, and a collective works in place.
     } else {
       return SimdWorkspace{node, options_.threads}(op);
@@ -183,8 +183,8 @@ class CpuBackend final : public Backend {
       if (const auto fast = Winograd::of(launch.op, types_of(launch.inputs), types_of(launch.outputs)))
         return fast->bind(launch, options_.isa);
       return describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16()).bind(launch);
-    } else if constexpr (scalar::Serves<T>) {
-      return [&op, &launch] { scalar::run(op, launch, OnAllThreads{}); };
+    } else if constexpr (portable::Serves<T>) {
+      return [&op, &launch] { portable::run(op, launch, OnAllThreads{}); };
     } else {
       return [kernel = simd_kernel<T>(options_.isa), &op, &launch] { kernel(op, launch); };
     }

@@ -51,14 +51,14 @@ struct ColumnChunks {
 struct AttentionScratch {
   static constexpr int64_t kTile = 64;
 
-  KERNEL_FN explicit AttentionScratch(const kernels::AttentionGeometry& geometry)
+  KERNEL_FN explicit AttentionScratch(const formulas::AttentionGeometry& geometry)
       : keys(round_up(geometry.most_keys_seen(), kTile)), depth(round_up(geometry.depth, 16)) {}
 
-  /// Keys, values and their gradients; five tiles of queries or their like; two tiles of scores; the tokens' places.
+  /// Keys, values and their gradients; five tiles of queries or their like; two tiles of scores; the tokens' positions.
   KERNEL_FN int64_t floats() const { return 4 * keys * depth + 5 * kTile * depth + 2 * kTile * kTile + keys + kTile; }
 
   /// In the backward pass, the threads' copies come after each query head's gradients of grouped keys and values.
-  static KERNEL_FN int64_t ungrouped_bytes(const kernels::AttentionGeometry& geometry, int64_t element_bytes) {
+  static KERNEL_FN int64_t ungrouped_bytes(const formulas::AttentionGeometry& geometry, int64_t element_bytes) {
     constexpr int64_t kCacheLine = 64;
     return round_up(2 * geometry.ungrouped_elements() * element_bytes, kCacheLine);
   }
@@ -82,7 +82,7 @@ struct WinogradTransform {
 struct SimdWorkspace {
   template <OneOf<ops::Attention, ops::AttentionGrad> T>
   int64_t operator()(const T& op) const {
-    const kernels::AttentionGeometry geometry = geometry_of(op.options, types_of(node.inputs));
+    const formulas::AttentionGeometry geometry = geometry_of(op.options, types_of(node.inputs));
     const int64_t ungrouped = AttentionScratch::ungrouped_bytes(geometry, size_of(node.inputs[T::kQueries].dtype()));
     return (OneOf<T, ops::AttentionGrad> ? ungrouped : 0) + f32({threads, AttentionScratch(geometry).floats()}).bytes();
   }

@@ -7,8 +7,8 @@
 /// The kernels that are no op's own, for the rest of the backend. Each function puts its work on `stream` and returns.
 namespace lockstep::cuda {
 
-/// Runs an op whose kernel is in lockstep/scalar.
-void enqueue_scalar(const Launch& launch, cudaStream_t stream);
+/// Runs an op whose kernel is in lockstep/portable.
+void enqueue_portable(const Launch& launch, cudaStream_t stream);
 
 /// Sees both tensors as matrices, and copies between their top left corners, converting f32 and bf16. What the source
 /// does not cover becomes zero.
@@ -20,12 +20,12 @@ void seed_attention_dropout(RandomStream random, const int64_t* positions, int64
 
 /// Turns attention's key `lengths` into cuDNN's two arrays of lengths. A softmax over no keys can give NaN there, so a
 /// query that sees no key counts as padding, and an empty sample keeps one query and one key.
-void write_attention_lengths(const kernels::AttentionGeometry& geometry, const std::int32_t* lengths,
+void write_attention_lengths(const formulas::AttentionGeometry& geometry, const std::int32_t* lengths,
                              std::int32_t* of_queries, std::int32_t* of_keys, cudaStream_t stream);
 
 /// Completes the outputs of either pass of bf16 attention after cuDNN, which leaves them undefined for padding. Padded
 /// keys and queries that see no key get what our own kernel gives them.
-void clear_attention_padding(const kernels::AttentionGeometry& geometry, const Launch& launch, cudaStream_t stream);
+void clear_attention_padding(const formulas::AttentionGeometry& geometry, const Launch& launch, cudaStream_t stream);
 
 /// Fails unless the status is success. `action` is what was being done: "starting a kernel".
 void check(cudaError_t status, const char* action);

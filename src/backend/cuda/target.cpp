@@ -2,7 +2,7 @@
 
 #include "backend/cuda/op_kernels.h"
 #include "lockstep/core/error.h"
-#include "lockstep/scalar/all.h"
+#include "lockstep/portable/all.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -12,7 +12,7 @@ constexpr int64_t kLibraryReserve = 384 * kMebibyte;
 
 KernelNeeds needs_of(const Op& op, const Types& inputs, const Types& outputs, const CardTarget& target) {
   return visit_op(ops::AllOps{}, op, [&]<class T>(const T& attributes) -> KernelNeeds {
-    if constexpr (scalar::Serves<T>) {
+    if constexpr (portable::Serves<T>) {
       return {};  // A portable kernel has no workspace.
     } else {
       return NeedsOf{inputs, outputs, target}(attributes);

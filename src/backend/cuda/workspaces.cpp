@@ -41,7 +41,7 @@ std::string find_obstacle(const AttentionLayout& layout, const CardTarget& targe
   const Options& options = target.options();
   const int generation = target.card().compute_capability / 10;
   if (options.attention == Options::Attention::kOwn) return R"(cuda.attention is "own")";
-  const kernels::AttentionGeometry& geometry = layout.geometry;
+  const formulas::AttentionGeometry& geometry = layout.geometry;
   if (geometry.chunks() > 1 || geometry.sorted || geometry.avoids_self) return "cuDNN has no local or hashed attention";
   if (layout.has(ops::Attention::kEdges)) return "cuDNN has no attention along a graph's edges";
   if (layout.dtype() != DType::kBF16 || generation < 8) return "cuDNN needs bf16, on Ampere or newer";

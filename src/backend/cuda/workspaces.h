@@ -102,7 +102,7 @@ struct AttentionLayout {
   bool backward;
   ops::AttentionOptions options;
   Types types;  ///< The forward pass's inputs.
-  kernels::AttentionGeometry geometry;
+  formulas::AttentionGeometry geometry;
   std::string obstacle;  ///< Why no version of cuDNN gets this pass. Empty if cuDNN may get it.
   int64_t key_lengths_offset = 0;
   int64_t engine_offset = 0;

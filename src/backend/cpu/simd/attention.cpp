@@ -10,7 +10,7 @@ using ops::Attention, ops::AttentionGrad;
 
 namespace {
 
-constexpr float kSawNothing = kernels::AttentionGeometry::kSawNothing;
+constexpr float kSawNothing = formulas::AttentionGeometry::kSawNothing;
 
 /// Each query's softmax so far: its largest score, and its sum of exp(score - peak).
 struct RunningSoftmax {
@@ -36,7 +36,7 @@ struct RunningSoftmax {
 /// A later round goes on with the softmax where the one before has left it, in y and log_sum_exp.
 template <class T>
 void attend(Head& head, const Qkv<const T>& in, Heads<T> y, float* log_sum_exp) {
-  const Places& queries = head.queries;
+  const Positions& queries = head.queries;
   const Tile keys = head.take(head.keys.padded, head.depth);
   const Tile values = head.take(head.keys.padded, head.depth);
   const Tile rows = head.take(kTile, head.depth);
@@ -80,7 +80,7 @@ void attend(Head& head, const Qkv<const T>& in, Heads<T> y, float* log_sum_exp) 
     transpose(rows, outputs_by_column, head.depth, queries.padded);
     const bool falls_back = head.geometry.avoids_self && head.round + 1 == head.geometry.rounds;
     for (int64_t query = 0; query < queries.count; ++query) {
-      const Places one{queries.places + query, 1, 1};
+      const Positions one{queries.positions + query, 1, 1};
       const float total = softmax.totals[query];
       if (total == 0 && falls_back) head.gather(rows.from_row(query), in.values, one);
       head.scatter(Into::kReplace, y, one, rows.from_row(query), total == 0 ? 1 : 1 / total);
@@ -133,7 +133,7 @@ void attend_backward(Head& head, const Saved<T>& saved, Into into, const Qkv<T>&
           sum_packs(head.geometry.depth, [&](auto pack) { return pack.load(doutputs[query]) * pack.load(output); });
       normalizers[query] = saved.log_sum_exp[head.index * head.geometry.queries + head.queries[query]];
       if (normalizers[query] == kSawNothing && head.geometry.avoids_self && head.round == 0) {
-        head.scatter(Into::kAdd, gradients.values, {head.queries.places + query, 1, 1}, doutputs.from_row(query));
+        head.scatter(Into::kAdd, gradients.values, {head.queries.positions + query, 1, 1}, doutputs.from_row(query));
       }
     }
 
@@ -165,7 +165,7 @@ void attend_backward(Head& head, const Saved<T>& saved, Into into, const Qkv<T>&
 /// goes alone, because its keys may be those of another round.
 template <class Body>
 void parallel_chunks(const AttentionSetting& setting, float* scratch, Body body) {
-  const kernels::AttentionGeometry& geometry = setting.geometry;
+  const formulas::AttentionGeometry& geometry = setting.geometry;
   const int64_t floats_per_thread = AttentionScratch(geometry).floats();
   const int64_t stride = 2 + geometry.after();
   for (int64_t round = 0; round < geometry.rounds; ++round) {
@@ -187,7 +187,7 @@ AttentionSetting attention_setting(const ops::AttentionOptions& options, const L
           .edges = launch.in<float>(Attention::kEdges),
           .dropout = options.dropout,
           .random = options.random,
-          .positions = launch.in<int64_t>(Attention::kPositions)};
+          .sample_positions = launch.in<int64_t>(Attention::kPositions)};
 }
 
 /// Whether one task writes each element of the gradients, exactly once. If not, the tasks add to zeros.
@@ -197,7 +197,7 @@ bool writes_gradients_once(const AttentionSetting& setting) {
 
 /// Adds up, for each head of the keys or values, the gradients that the query heads of its group have left.
 template <class T>
-void sum_groups(const kernels::AttentionGeometry& geometry, Heads<T> of_query_heads, Heads<T> sums) {
+void sum_groups(const formulas::AttentionGeometry& geometry, Heads<T> of_query_heads, Heads<T> sums) {
   parallel_rows(geometry.samples * geometry.keys, of_query_heads.stride, [=](int64_t token) {
     for (int64_t head = 0; head < geometry.kv_heads; ++head) {
       const T* first = of_query_heads.data + token * of_query_heads.stride + head * sums.group * geometry.depth;
@@ -227,7 +227,7 @@ template <>
 void run<kIsa>(const AttentionGrad& op, const Launch& launch) {
   using Self = AttentionGrad;
   const AttentionSetting setting = attention_setting(op.options, launch);
-  const kernels::AttentionGeometry& geometry = setting.geometry;
+  const formulas::AttentionGeometry& geometry = setting.geometry;
   const Into into = writes_gradients_once(setting) ? Into::kReplace : Into::kAdd;
   with_element_type(launch.inputs[Self::kQueries], [&]<class T>(T) {
     const Saved<T> saved{qkv_in<const T>(launch.inputs, geometry), heads_of<const T>(launch.inputs[Self::kY]),

@@ -1,7 +1,7 @@
-#include "lockstep/kernels/batch_norm.h"
+#include "lockstep/formulas/batch_norm.h"
 
 #include "backend/cpu/simd/loops.h"
-#include "lockstep/kernels/activation.h"
+#include "lockstep/formulas/activation.h"
 
 namespace lockstep::cpu {
 
@@ -51,7 +51,7 @@ void normalize(const Norm& op, const Launch& launch, const Pixels& pixels, const
     for_each_pack(0, channels, [&](auto pack) {
       Vec value = (pack.load(x + at) - pack.load(mean)) * pack.load(scale) + pack.load(bias);
       if (residual != nullptr) value += pack.load(residual + at);
-      pack.store(y + at, relu ? kernels::relu(value) : value);
+      pack.store(y + at, relu ? formulas::relu(value) : value);
     });
   });
   pixels.zero_padding(y);
@@ -65,8 +65,8 @@ void find_moments(const Launch& launch, float epsilon, float* statistics) {
   const Pixels pixels(input, samples);
   const int64_t channels = pixels.channels;
   auto* moments = launch.out<float>(Norm::kMoments);
-  const kernels::ChannelFinisher finish{channels, *samples,   static_cast<double>(pixels.real),
-                                        epsilon,  statistics, moments};
+  const formulas::ChannelFinisher finish{channels, *samples,   static_cast<double>(pixels.real),
+                                         epsilon,  statistics, moments};
 
   with_element_type(input, [&]<class T>(T) {
     const T* x = launch.in<T>(Norm::kX);

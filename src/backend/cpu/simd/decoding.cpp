@@ -20,22 +20,24 @@ int64_t rounds_in(const Launch& launch) {
   return cache.data != nullptr ? cache.shape().back() : 0;
 }
 
-/// One head of one token. key_at(place) finds a key. `weights` comes with how often each of `length` places counts.
+/// One head of one token. key_at(position) finds a key. `weights` comes with how often each of `length` positions
+/// counts.
 template <class T, class KeyAt>
 void attend_to_cache(const T* query, KeyAt key_at, int64_t length, int64_t depth, float* weights, T* y) {
   const float scale = 1 / __builtin_sqrtf(static_cast<float>(depth));
   float peak = -__builtin_inff();
-  for (int64_t place = 0; place < length; ++place) {
-    const T* key = key_at(place);
-    weights[place] = weights[place] == 1 ? 0 : __builtin_logf(weights[place]);
-    weights[place] += scale * sum_packs(depth, [&](auto pack) { return pack.load(query) * pack.load(key); });
-    peak = max(peak, weights[place]);
+  for (int64_t position = 0; position < length; ++position) {
+    const T* key = key_at(position);
+    weights[position] = weights[position] == 1 ? 0 : __builtin_logf(weights[position]);
+    weights[position] += scale * sum_packs(depth, [&](auto pack) { return pack.load(query) * pack.load(key); });
+    peak = max(peak, weights[position]);
   }
   for_each_pack(0, length, [&](auto pack) { pack.store(weights, Math::exp(pack.load(weights) - peak)); });
   const float total = sum_packs(length, [&](auto pack) { return pack.load(weights); });
   for_each_pack(0, depth, [&](auto pack) {
     Vec mixed{};
-    for (int64_t place = 0; place < length; ++place) mixed += weights[place] * pack.load(key_at(place) + depth);
+    for (int64_t position = 0; position < length; ++position)
+      mixed += weights[position] * pack.load(key_at(position) + depth);
     pack.store(y, mixed / total);
   });
 }
@@ -75,26 +77,27 @@ template <>
 void run<kIsa>(const WriteCache& /*op*/, const Launch& launch) {
   const CacheLayout layout = cache_layout<WriteCache>(launch);
   const auto* sequences = launch.in<std::int32_t>(WriteCache::kSequences);
-  const auto* places = launch.in<std::int32_t>(WriteCache::kPlaces);
+  const auto* positions = launch.in<std::int32_t>(WriteCache::kPositionIds);
   const int64_t rounds = rounds_in<WriteCache>(launch);
   const auto* buckets = launch.in<std::int32_t>(WriteCache::kBuckets);
   auto* bucket_cache = launch.out<std::int32_t>(WriteCache::kNewBucketCache);
   with_element_type(launch.inputs[WriteCache::kQkv], [&]<class T>(T) {
     const T* qkv = launch.in<T>(WriteCache::kQkv);
     T* cache = launch.out<T>(WriteCache::kNewCache);
-    parallel_rows(launch.inputs[WriteCache::kPlaces].elements(), 2 * layout.kv_heads * layout.depth, [=](int64_t row) {
-      if (sequences[row] < 0) return;
-      for (int64_t head = 0; head < layout.kv_heads; ++head) {
-        const T* from = qkv + layout.key_in_qkv(row, head);
-        T* to = cache + layout.key_in_cache(sequences[row], head, places[row]);
-        __builtin_memcpy(to, from, layout.depth * sizeof(T));
-        __builtin_memcpy(to + layout.depth, from + layout.kv_heads * layout.depth, layout.depth * sizeof(T));
-        for (int64_t round = 0; round < rounds; ++round) {
-          bucket_cache[layout.entry(sequences[row], head, places[row]) * rounds + round] =
-              buckets[(row * layout.kv_heads + head) * rounds + round];
-        }
-      }
-    });
+    parallel_rows(
+        launch.inputs[WriteCache::kPositionIds].elements(), 2 * layout.kv_heads * layout.depth, [=](int64_t row) {
+          if (sequences[row] < 0) return;
+          for (int64_t head = 0; head < layout.kv_heads; ++head) {
+            const T* from = qkv + layout.key_in_qkv(row, head);
+            T* to = cache + layout.key_in_cache(sequences[row], head, positions[row]);
+            __builtin_memcpy(to, from, layout.depth * sizeof(T));
+            __builtin_memcpy(to + layout.depth, from + layout.kv_heads * layout.depth, layout.depth * sizeof(T));
+            for (int64_t round = 0; round < rounds; ++round) {
+              bucket_cache[layout.entry(sequences[row], head, positions[row]) * rounds + round] =
+                  buckets[(row * layout.kv_heads + head) * rounds + round];
+            }
+          }
+        });
   });
 }
 
@@ -102,9 +105,9 @@ template <>
 void run<kIsa>(const CachedAttention& op, const Launch& launch) {
   using Self = CachedAttention;
   const CacheLayout layout = cache_layout<Self>(launch);
-  const int64_t rows = launch.inputs[Self::kPlaces].elements();
+  const int64_t rows = launch.inputs[Self::kPositionIds].elements();
   const auto* sequences = launch.in<std::int32_t>(Self::kSequences);
-  const auto* places = launch.in<std::int32_t>(Self::kPlaces);
+  const auto* positions = launch.in<std::int32_t>(Self::kPositionIds);
   const int64_t rounds = rounds_in<Self>(launch);
   with_element_type(launch.inputs[Self::kQkv], [&]<class T>(T) {
     // By head first, so that each thread gets short and long rows, and keeps one head's cache at hand.
@@ -113,24 +116,24 @@ void run<kIsa>(const CachedAttention& op, const Launch& launch) {
       const int64_t row = task % rows;
       T* y = launch.out<T>(Self::kY) + (row * layout.heads + head) * layout.depth;
       if (sequences[row] < 0) return for_each_pack(0, layout.depth, [&](auto pack) { pack.store(y, Vec{}); });
-      const ops::CachedSight sight(op, places[row], rounds > 0);
+      const ops::CachedSight sight(op, positions[row], rounds > 0);
       const auto entry_at = [layout, kv_head = layout.kv_head_of(head),
                              owners = launch.in<std::int32_t>(Self::kOwners) + sequences[row] * layout.capacity](
-                                int64_t place) { return layout.entry(owners[place], kv_head, place); };
-      const auto buckets_at = [&](int64_t place) {
-        return launch.in<std::int32_t>(Self::kBucketCache) + entry_at(place) * rounds;
+                                int64_t position) { return layout.entry(owners[position], kv_head, position); };
+      const auto buckets_at = [&](int64_t position) {
+        return launch.in<std::int32_t>(Self::kBucketCache) + entry_at(position) * rounds;
       };
       const auto key_at = [entry_at, first = sight.first, stride = 2 * layout.depth,
-                           cache = launch.in<T>(Self::kCache)](int64_t place) {
-        return cache + entry_at(first + place) * stride;
+                           cache = launch.in<T>(Self::kCache)](int64_t position) {
+        return cache + entry_at(first + position) * stride;
       };
 
       const int64_t length = sight.end - sight.first;
       float* counts = launch.scratch<float>() + omp_get_thread_num() * layout.capacity;
       bool shares_any = false;
-      for (int64_t place = 0; place < length && sight.by_bucket; ++place) {
-        counts[place] = static_cast<float>(sight.shared_buckets(place, rounds, buckets_at));
-        shares_any = shares_any || counts[place] > 0;
+      for (int64_t position = 0; position < length && sight.by_bucket; ++position) {
+        counts[position] = static_cast<float>(sight.shared_buckets(position, rounds, buckets_at));
+        shares_any = shares_any || counts[position] > 0;
       }
       if (!shares_any) for_each_pack(0, length, [&](auto pack) { pack.store(counts, broadcast(1)); });
       attend_to_cache(launch.in<T>(Self::kQkv) + layout.query_in_qkv(row, head), key_at, length, layout.depth, counts,

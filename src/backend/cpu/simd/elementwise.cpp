@@ -1,6 +1,6 @@
 #include "backend/cpu/simd/dropout_mask.h"
 #include "backend/cpu/simd/loops.h"
-#include "lockstep/kernels/activation.h"
+#include "lockstep/formulas/activation.h"
 
 namespace lockstep::cpu {
 
@@ -43,7 +43,7 @@ void run<kIsa>(const Gelu& op, const Launch& launch) {
     T* y = launch.out<T>(Gelu::kY);
     parallel_packs(launch.inputs[Gelu::kX].elements(), [=](auto pack) {
       const Vec value = pack.load(x);
-      pack.store(y, op.exact ? kernels::exact_gelu<Math>(value) : kernels::gelu<Math>(value));
+      pack.store(y, op.exact ? formulas::exact_gelu<Math>(value) : formulas::gelu<Math>(value));
     });
   });
 }
@@ -56,7 +56,7 @@ void run<kIsa>(const GeluGrad& op, const Launch& launch) {
     T* dx = launch.out<T>(GeluGrad::kDx);
     parallel_packs(launch.inputs[GeluGrad::kX].elements(), [=](auto pack) {
       const Vec value = pack.load(x);
-      const Vec slope = op.exact ? kernels::exact_gelu_slope<Math>(value) : kernels::gelu_slope<Math>(value);
+      const Vec slope = op.exact ? formulas::exact_gelu_slope<Math>(value) : formulas::gelu_slope<Math>(value);
       pack.store(dx, pack.load(dy) * slope);
     });
   });
@@ -72,7 +72,7 @@ void run<kIsa>(const SwiGlu& /*op*/, const Launch& launch) {
     parallel_rows(output.shape().rows(), width, [=](int64_t row) {
       const T* gates = x + 2 * row * width;
       for_each_pack(0, width, [&](auto pack) {
-        pack.store(y + row * width, kernels::silu<Math>(pack.load(gates)) * pack.load(gates + width));
+        pack.store(y + row * width, formulas::silu<Math>(pack.load(gates)) * pack.load(gates + width));
       });
     });
   });
@@ -92,8 +92,8 @@ void run<kIsa>(const SwiGluGrad& /*op*/, const Launch& launch) {
         const Vec gradient = pack.load(dy + row * width);
         const Vec gate = pack.load(x + at);
         const Vec value = pack.load(x + at + width);
-        pack.store(dx + at, gradient * value * kernels::silu_slope<Math>(gate));
-        pack.store(dx + at + width, gradient * kernels::silu<Math>(gate));
+        pack.store(dx + at, gradient * value * formulas::silu_slope<Math>(gate));
+        pack.store(dx + at + width, gradient * formulas::silu<Math>(gate));
       });
     });
   });

@@ -1,4 +1,4 @@
-#include "lockstep/kernels/fixed_point.h"
+#include "lockstep/formulas/fixed_point.h"
 
 #include "backend/cpu/simd/loops.h"
 
@@ -18,8 +18,8 @@ void run<kIsa>(const AccumulateFixed& op, const Launch& launch) {
                   [=, limit = op.limit](int64_t begin, int64_t end) {
                     int misfits = 0;
                     for (int64_t at = begin; at < end; ++at) {
-                      const bool fits = kernels::fits_fixed_point(terms[at], limit);
-                      totals[at] = (keep ? totals[at] : 0) + kernels::to_fixed_point(fits ? terms[at] : 0);
+                      const bool fits = formulas::fits_fixed_point(terms[at], limit);
+                      totals[at] = (keep ? totals[at] : 0) + formulas::to_fixed_point(fits ? terms[at] : 0);
                       misfits += fits ? 0 : 1;
                     }
                     if (misfits > 0) __atomic_store_n(overflow, 1, __ATOMIC_RELAXED);
@@ -33,7 +33,7 @@ void run<kIsa>(const FromFixed& /*op*/, const Launch& launch) {
   auto* sums = launch.out<float>(FromFixed::kNewSum);
   parallel_blocks(launch.inputs[FromFixed::kTotal].elements(), kBlockElements, [=](int64_t begin, int64_t end) {
     for (int64_t at = begin; at < end; ++at) {
-      sums[at] = spoiled ? __builtin_nanf("") : kernels::from_fixed_point(totals[at]);
+      sums[at] = spoiled ? __builtin_nanf("") : formulas::from_fixed_point(totals[at]);
     }
   });
 }

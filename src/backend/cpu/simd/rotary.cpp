@@ -35,11 +35,11 @@ void turn_heads(const ops::RotaryHeads& heads, const Launch& launch, Turn turn) 
 template <>
 void run<kIsa>(const RotaryAngles& op, const Launch& launch) {
   constexpr int64_t kCostOfAPair = 32;
-  const auto* places = launch.in<std::int32_t>(RotaryAngles::kPlaces);
+  const auto* positions = launch.in<std::int32_t>(RotaryAngles::kPositionIds);
   auto* angles = launch.out<float>(RotaryAngles::kAngles);
-  parallel_rows(launch.inputs[RotaryAngles::kPlaces].elements(), kCostOfAPair * op.pairs, [&](int64_t row) {
+  parallel_rows(launch.inputs[RotaryAngles::kPositionIds].elements(), kCostOfAPair * op.pairs, [&](int64_t row) {
     for (int64_t pair = 0; pair < op.pairs; ++pair) {
-      const float angle = static_cast<float>(places[row]) * op.frequencies[pair];
+      const float angle = static_cast<float>(positions[row]) * op.frequencies[pair];
       angles[2 * row * op.pairs + pair] = __builtin_cosf(angle);
       angles[(2 * row + 1) * op.pairs + pair] = __builtin_sinf(angle);
     }

@@ -1,7 +1,7 @@
 // Compiled without floating-point contraction, so that every instruction set gives the same bits.
 
 #include "backend/cpu/simd/loops.h"
-#include "lockstep/kernels/optimizer.h"
+#include "lockstep/formulas/optimizer.h"
 
 namespace lockstep::cpu {
 
@@ -54,17 +54,17 @@ void run<kIsa>(const PrepareUpdate& op, const Launch& launch) {
   });
   double total = 0;
   for (int64_t block = 0; block < ceil_div(elements, kBlockElements); ++block) total += block_sums[block];
-  kernels::decide_update<Self>(op.clip_norm, total, *launch.in<float>(Self::kLoss), *launch.in<float>(Self::kCount),
-                               launch.out<float>(Self::kNewControl), launch.out<int64_t>(Self::kNewCounters));
+  formulas::decide_update<Self>(op.clip_norm, total, *launch.in<float>(Self::kLoss), *launch.in<float>(Self::kCount),
+                                launch.out<float>(Self::kNewControl), launch.out<int64_t>(Self::kNewCounters));
 }
 
 template <>
 void run<kIsa>(const Sgd& op, const Launch& launch) {
-  const kernels::SgdStep step{.learning_rate = *launch.in<float>(Sgd::kLearningRate),
-                              .gradient_factor = launch.in<float>(Sgd::kControl)[PrepareUpdate::kGradientFactor],
-                              .weight_decay = op.weight_decay,
-                              .momentum = op.momentum,
-                              .nesterov = op.nesterov};
+  const formulas::SgdStep step{.learning_rate = *launch.in<float>(Sgd::kLearningRate),
+                               .gradient_factor = launch.in<float>(Sgd::kControl)[PrepareUpdate::kGradientFactor],
+                               .weight_decay = op.weight_decay,
+                               .momentum = op.momentum,
+                               .nesterov = op.nesterov};
   auto* velocities = launch.out<float>(Sgd::kNewVelocity);
   update_weights<Sgd>(launch, [=](auto pack, Vec& weight, Vec gradient) {
     Vec velocity = velocities != nullptr ? pack.load(velocities) : Vec{};
@@ -75,9 +75,9 @@ void run<kIsa>(const Sgd& op, const Launch& launch) {
 
 template <>
 void run<kIsa>(const Adam& op, const Launch& launch) {
-  const kernels::AdamStep<Math> step(op, *launch.in<float>(Adam::kLearningRate),
-                                     launch.in<float>(Adam::kControl)[PrepareUpdate::kGradientFactor],
-                                     launch.in<int64_t>(Adam::kCounters)[PrepareUpdate::kUpdates]);
+  const formulas::AdamStep<Math> step(op, *launch.in<float>(Adam::kLearningRate),
+                                      launch.in<float>(Adam::kControl)[PrepareUpdate::kGradientFactor],
+                                      launch.in<int64_t>(Adam::kCounters)[PrepareUpdate::kUpdates]);
   auto* moments1 = launch.out<float>(Adam::kNewMoment1);
   auto* moments2 = launch.out<float>(Adam::kNewMoment2);
   update_weights<Adam>(launch, [=](auto pack, Vec& weight, Vec gradient) {
@@ -93,7 +93,7 @@ template <>
 void run<kIsa>(const Adafactor& op, const Launch& launch) {
   using Self = Adafactor;
   if (launch.in<float>(Self::kControl)[PrepareUpdate::kTaken] == 0) return;
-  const kernels::AdafactorStep step(launch.in<int64_t>(Self::kCounters)[PrepareUpdate::kUpdates]);
+  const formulas::AdafactorStep step(launch.in<int64_t>(Self::kCounters)[PrepareUpdate::kUpdates]);
   const int64_t rows = launch.inputs[Self::kRowMoments].elements();
   const int64_t columns = launch.inputs[Self::kColumnMoments].elements();
   auto* weights = launch.out<float>(Self::kNewWeight);
@@ -126,7 +126,7 @@ void run<kIsa>(const Adafactor& op, const Launch& launch) {
     row_sums[2 * row] = sum_of_squares(0, columns, [&](auto pack) { return pack.load(weights + row * columns); });
     row_sums[2 * row + 1] = sum_of_squares(0, columns, [&](auto pack) { return direction(pack, row); });
   });
-  kernels::AdafactorStep::Totals totals;
+  formulas::AdafactorStep::Totals totals;
   for (int64_t row = 0; row < rows; ++row) {
     totals.row_moments += row_moments[row];
     totals.weights += row_sums[2 * row];
@@ -134,7 +134,7 @@ void run<kIsa>(const Adafactor& op, const Launch& launch) {
   }
 
   const auto scales =
-      kernels::AdafactorStep::scales(totals, rows, columns, *launch.in<float>(Self::kLearningRate), op.weight_decay);
+      formulas::AdafactorStep::scales(totals, rows, columns, *launch.in<float>(Self::kLearningRate), op.weight_decay);
   parallel_rows(rows, columns, [=](int64_t row) {
     const float size = scales.of_row(row_moments[row]);
     for_each_pack(0, columns, [&](auto pack) {

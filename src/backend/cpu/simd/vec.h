@@ -130,7 +130,7 @@ KERNEL_FN void store(std::uint8_t* destination, Vec value) {
 KERNEL_FN void store_one(float* destination, float value) { *destination = value; }
 KERNEL_FN void store_one(BFloat16* destination, float value) { *destination = to_bfloat16(value); }
 
-/// What the shared formulas in lockstep/kernels need. Compilers do not vectorise calls to libm.
+/// What the shared formulas in lockstep/formulas need. Compilers do not vectorise calls to libm.
 struct Math {
   /// Within 2e-7 of the true value; 0 below -87, and no larger than exp(88).
   static KERNEL_FN Vec exp(Vec x) {

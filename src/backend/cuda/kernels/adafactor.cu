@@ -1,12 +1,12 @@
 // Compiled without floating-point contraction and with exact division, so that every card gives the same bits.
 
 #include "backend/cuda/kernels/columns.cuh"
-#include "lockstep/kernels/optimizer.h"
+#include "lockstep/formulas/optimizer.h"
 #include "lockstep/ops/update.h"
 
 namespace lockstep::cuda {
 
-using kernels::AdafactorStep, ops::Adafactor, ops::PrepareUpdate;
+using formulas::AdafactorStep, ops::Adafactor, ops::PrepareUpdate;
 
 namespace {
 

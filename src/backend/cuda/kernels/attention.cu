@@ -9,7 +9,7 @@ using ops::Attention, ops::AttentionGrad;
 
 namespace {
 
-constexpr float kSawNothing = kernels::AttentionGeometry::kSawNothing;
+constexpr float kSawNothing = formulas::AttentionGeometry::kSawNothing;
 
 /// The log-sum-exp goes to `next_log_sum_exp`, since the blocks that share a query all read the earlier round's.
 template <class T>
@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   __shared__ TilePair tiles;
   const Head head(setting, setting.queries);
   if (head.own.count <= 0) return;
-  const Places queries = head.places(head.own, piece_row());
+  const Positions queries = head.positions(head.own, piece_row());
   const View<T> outputs = head.of(y, head.own).from_column(head.first_column);
 
   Floats<kPiece> peaks;
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   head.for_each_tile(-setting.before(), setting.after(), setting.keys, [&](Slots tile) {
     if (head.hides_all(head.own, tile)) return;
     Piece weights = tiles.dot_rows(head.of(in.queries, head.own), head.of(in.keys, tile));
-    const Places keys = head.places(tile, piece_column());
+    const Positions keys = head.positions(tile, piece_column());
     const Piece kept = head.dropout_factors(head.own.first + piece_row(), tile.first + piece_column());
     unrolled<kPiece>([&](int i) {
       float peak = peaks[i];
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 /// dy . y for each query, [N, heads, T]: the mean of its weights' gradients, which the softmax takes off each.
 template <class T>
 __global__ void __launch_bounds__(kThreads, 1)
-    mean_gradients(kernels::AttentionGeometry geometry, const T* dy, const T* y, float* means) {
+    mean_gradients(formulas::AttentionGeometry geometry, const T* dy, const T* y, float* means) {
   const int64_t row = warp_in_grid();  // Over [N, T, heads].
   const int64_t token = row / geometry.heads;
   if (token >= geometry.samples * geometry.queries) return;
@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(kThreads, 1) query_gradients(AttentionSetting 
   __shared__ TilePair tiles;
   const Head head(setting, setting.queries);
   if (head.own.count <= 0) return;
-  const Places queries = head.places(head.own, piece_row());
+  const Positions queries = head.positions(head.own, piece_row());
   const View<T> results = head.of(out, head.own).from_column(head.first_column);
   Piece dqueries = setting.round > 0 ? results.load_piece() : Piece{};
 
@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(kThreads, 1) query_gradients(AttentionSetting 
     if (head.hides_all(head.own, tile)) return;
     Piece scores = tiles.dot_rows(head.of(saved.in.queries, head.own), head.of(saved.in.keys, tile));
     Piece gradients = tiles.dot_rows(head.of(saved.dy, head.own), head.of(saved.in.values, tile));
-    const Places keys = head.places(tile, piece_column());
+    const Positions keys = head.positions(tile, piece_column());
     const Piece kept = head.dropout_factors(head.own.first + piece_row(), tile.first + piece_column());
     for_each_of_piece([&](int i, int j) {
       saved.differentiate(head, setting.scale, queries[i], keys[j], kept[i][j], scores[i][j], gradients[i][j]);
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   __shared__ TilePair tiles;
   const Head head(setting, setting.keys);
   if (head.own.count <= 0) return;
-  const Places keys = head.places(head.own, piece_row());
+  const Positions keys = head.positions(head.own, piece_row());
   const auto own_part = [&](auto tensor) { return head.of(tensor, head.own).from_column(head.first_column); };
   Piece dkeys = setting.round > 0 ? own_part(key_out).load_piece() : Piece{};
   Piece dvalues = setting.round > 0 ? own_part(value_out).load_piece() : Piece{};
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     if (head.hides_all(tile, head.own)) return;
     Piece scores = tiles.dot_rows(head.of(saved.in.keys, head.own), head.of(saved.in.queries, tile));
     Piece gradients = tiles.dot_rows(head.of(saved.in.values, head.own), head.of(saved.dy, tile));
-    const Places queries = head.places(tile, piece_column());
+    const Positions queries = head.positions(tile, piece_column());
     const Piece kept = head.dropout_factors(tile.first + piece_column(), head.own.first + piece_row());
     for_each_of_piece([&](int i, int j) {
       saved.differentiate(head, setting.scale, queries[j], keys[i], kept[j][i], scores[i][j], gradients[i][j]);
@@ -160,7 +160,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 /// Adds up, for each head of the keys or values, the gradients that the query heads of its group have left.
 template <class T>
-KERNEL sum_groups(kernels::AttentionGeometry geometry, const T* of_query_heads, Heads<T> sums) {
+KERNEL sum_groups(formulas::AttentionGeometry geometry, const T* of_query_heads, Heads<T> sums) {
   const int64_t width = geometry.kv_heads * geometry.depth;
   const Stride share = packs_of_thread<1>(geometry.samples * geometry.keys * width);
   for (int64_t at = share.first; at < share.end; at += share.stride) {

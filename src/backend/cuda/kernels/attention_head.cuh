@@ -10,10 +10,10 @@
 /// How a block of an attention kernel finds its tokens, and those that they meet.
 namespace lockstep::cuda {
 
-using Slots = kernels::AttentionGeometry::Slots;
+using Slots = formulas::AttentionGeometry::Slots;
 
 /// What the blocks of one round of a launch share, apart from the queries, keys and values.
-struct AttentionSetting : kernels::AttentionGeometry {
+struct AttentionSetting : formulas::AttentionGeometry {
   KERNEL_FN int64_t tiles_in_chunk(int64_t tokens) const { return ceil_div(tokens < chunk ? tokens : chunk, kTile); }
 
   /// The grid whose blocks share out the `tokens` queries or keys.
@@ -26,13 +26,13 @@ struct AttentionSetting : kernels::AttentionGeometry {
   const float* edges = nullptr;
   DropoutRule dropout{0};
   RandomStream random;
-  const int64_t* positions = nullptr;
+  const int64_t* sample_positions = nullptr;
   float scale = 1 / std::sqrt(static_cast<float>(depth));
   int64_t round = 0;
 };
 
-/// The places of a thread's four rows or columns of a tile; -1 where there is no token.
-using Places = std::array<int, kPiece>;
+/// The positions of a thread's four rows or columns of a tile; -1 where there is no token.
+using Positions = std::array<int, kPiece>;
 
 /// A block owns up to 64 tokens of one chunk, and 64 of the depth of one head's result, and is their only writer.
 class Head {
@@ -70,8 +70,8 @@ class Head {
             setting_.edges[(index / setting_.heads * setting_.keys + key) * setting_.queries + query] != 0);
   }
 
-  __device__ Places places(Slots tile, int first) const {
-    Places found;
+  __device__ Positions positions(Slots tile, int first) const {
+    Positions found;
     unrolled<kPiece>([&](int i) {
       const int64_t slot = tile.first + first + i;
       found[i] = first + i >= tile.count ? -1 : (setting_.sorted ? order()[slot] : static_cast<int>(slot));
@@ -89,7 +89,7 @@ class Head {
 
   /// A query's element of a tensor [N, heads, queries].
   __device__ float of_query(const float* values, int query) const {
-    return query >= 0 ? values[index * setting_.queries + query] : kernels::AttentionGeometry::kSawNothing;
+    return query >= 0 ? values[index * setting_.queries + query] : formulas::AttentionGeometry::kSawNothing;
   }
 
   /// Dropout's factors for the four queries and four keys from these slots on.
@@ -99,7 +99,7 @@ class Head {
     if (!setting_.dropout.drops_any()) return factors;
     const int64_t piece = ((index % setting_.heads) * setting_.queries + query) * setting_.keys + key;
     unrolled<2>([&](int half) {
-      const RandomBits bits = setting_.random.draw(setting_.positions[index / setting_.heads], 2 * piece + half);
+      const RandomBits bits = setting_.random.draw(setting_.sample_positions[index / setting_.heads], 2 * piece + half);
       unrolled<DropoutRule::kPerDraw>(
           [&](int e) { factors[2 * half + e / kPiece][e % kPiece] = setting_.dropout.factor(bits, e); });
     });

@@ -6,7 +6,7 @@
 namespace lockstep::cuda {
 namespace {
 
-using Geometry = kernels::AttentionGeometry;
+using Geometry = formulas::AttentionGeometry;
 
 /// How many of a sample's queries, from the first on, see at least one of its `length` keys.
 __device__ int64_t queries_with_keys(const Geometry& geometry, int64_t length) {

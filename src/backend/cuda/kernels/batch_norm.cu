@@ -2,8 +2,8 @@
 // the last pixel to the first, so that both trips start on what the kernel before them has left in the cache.
 
 #include "backend/cuda/kernels/columns.cuh"
-#include "lockstep/kernels/activation.h"
-#include "lockstep/kernels/batch_norm.h"
+#include "lockstep/formulas/activation.h"
+#include "lockstep/formulas/batch_norm.h"
 
 namespace lockstep::cuda {
 
@@ -71,7 +71,7 @@ KERNEL finish_statistics(Columns columns, RealPixels pixels, float epsilon, cons
 
   const std::int32_t samples = *pixels.samples;
   const auto count = static_cast<double>(pixels.count());
-  const kernels::ChannelFinisher finish{channels, samples, count, epsilon, statistics, moments};
+  const formulas::ChannelFinisher finish{channels, samples, count, epsilon, statistics, moments};
   finish(channel, to_float(x[channel]), sum, sum_of_squares);
   if (channel == 0) moments[2 * channels] = static_cast<float>(samples);
 }
@@ -109,7 +109,7 @@ KERNEL normalize(Columns columns, RealPixels pixels, ChannelValues channels, con
       [&](int64_t row, const auto& operands) {
         store<N>(y + at(row), [&](int i) {
           const float value = (operands[0][i] - mean[i]) * scale[i] + bias[i] + operands[1][i];
-          return relu ? kernels::relu(value) : value;
+          return relu ? formulas::relu(value) : value;
         });
       });
   zero_padding<N>(columns, real, column, y);

@@ -14,16 +14,16 @@ struct Tokens {
   template <class Op>
   Tokens(const Op& /*op*/, const Launch& launch)
       : layout(launch.inputs[Op::kCache].shape().begin(), launch.inputs[Op::kQkv].shape().back()),
-        count(launch.inputs[Op::kPlaces].elements()),
+        count(launch.inputs[Op::kPositionIds].elements()),
         sequences(launch.in<std::int32_t>(Op::kSequences)),
-        places(launch.in<std::int32_t>(Op::kPlaces)),
+        positions(launch.in<std::int32_t>(Op::kPositionIds)),
         qkv(launch.in<T>(Op::kQkv)),
         rounds(launch.inputs[Op::kBucketCache].data != nullptr ? launch.inputs[Op::kBucketCache].shape().back() : 0) {}
 
   CacheLayout layout;
   int64_t count;
   const std::int32_t* sequences;
-  const std::int32_t* places;
+  const std::int32_t* positions;
   const T* qkv;
   int64_t rounds;  ///< 0 without hashing.
 };
@@ -36,18 +36,18 @@ KERNEL write_cache(Tokens<T> tokens, const std::int32_t* buckets, T* cache, std:
   if (row >= tokens.count || tokens.sequences[row] < 0) return;
   const int64_t head = warp_in_grid() % layout.kv_heads;
   const T* from = tokens.qkv + layout.key_in_qkv(row, head);
-  T* to = cache + layout.key_in_cache(tokens.sequences[row], head, tokens.places[row]);
+  T* to = cache + layout.key_in_cache(tokens.sequences[row], head, tokens.positions[row]);
   for (int64_t d = lane(); d < layout.depth; d += kWarp) {
     to[d] = from[d];
     to[layout.depth + d] = from[layout.kv_heads * layout.depth + d];
   }
   for (int64_t round = lane(); round < tokens.rounds; round += kWarp) {
-    bucket_cache[layout.entry(tokens.sequences[row], head, tokens.places[row]) * tokens.rounds + round] =
+    bucket_cache[layout.entry(tokens.sequences[row], head, tokens.positions[row]) * tokens.rounds + round] =
         buckets[warp_in_grid() * tokens.rounds + round];
   }
 }
 
-/// A block for each head of each token. Its warps share out the places, and their lanes the depth.
+/// A block for each head of each token. Its warps share out the positions, and their lanes the depth.
 template <class T>
 KERNEL cached_attention(Tokens<T> tokens, float scale, CachedAttention op, const std::int32_t* owners,
                         const std::int32_t* bucket_cache, const T* cache, float* scratch, T* y) {
@@ -56,44 +56,45 @@ KERNEL cached_attention(Tokens<T> tokens, float scale, CachedAttention op, const
   const int64_t row = blockIdx.x / layout.heads;
   const int64_t head = blockIdx.x % layout.heads;
   const int64_t sequence = tokens.sequences[row];
-  const ops::CachedSight sight(op, sequence < 0 ? -1 : tokens.places[row], tokens.rounds > 0);
+  const ops::CachedSight sight(op, sequence < 0 ? -1 : tokens.positions[row], tokens.rounds > 0);
   const int64_t length = sight.end - sight.first;
   const int64_t kv_head = layout.kv_head_of(head);
-  const auto entry_at = [&](int64_t place) {
-    return layout.entry(owners[sequence * layout.capacity + place], kv_head, place);
+  const auto entry_at = [&](int64_t position) {
+    return layout.entry(owners[sequence * layout.capacity + position], kv_head, position);
   };
-  const auto key_at = [&](int64_t place) { return cache + entry_at(sight.first + place) * 2 * layout.depth; };
+  const auto key_at = [&](int64_t position) { return cache + entry_at(sight.first + position) * 2 * layout.depth; };
   const auto shared_with = [&](int64_t other) {
     return sight.shared_buckets(other, tokens.rounds,
-                                [&](int64_t place) { return bucket_cache + entry_at(place) * tokens.rounds; });
+                                [&](int64_t position) { return bucket_cache + entry_at(position) * tokens.rounds; });
   };
   int shared = 0;
   if (sight.by_bucket) {
-    for (int64_t place = threadIdx.x; place < length; place += kThreads) shared += shared_with(place);
+    for (int64_t position = threadIdx.x; position < length; position += kThreads) shared += shared_with(position);
     shared = across_block(shared);
   }
 
   const T* query = tokens.qkv + layout.query_in_qkv(row, head);
   float* scores = scratch + blockIdx.x * layout.capacity;
   float peak = -FLT_MAX;
-  for (int64_t place = warp_in_block(); place < length; place += kWarps) {
-    const T* key = key_at(place);
+  for (int64_t position = warp_in_block(); position < length; position += kWarps) {
+    const T* key = key_at(position);
     float product = 0;
     for (int64_t d = lane(); d < layout.depth; d += kWarp) product += to_float(query[d]) * to_float(key[d]);
-    product = scale * across_warp(product) + (shared > 0 ? logf(static_cast<float>(shared_with(place))) : 0);
-    if (lane() == 0) scores[place] = product;
+    product = scale * across_warp(product) + (shared > 0 ? logf(static_cast<float>(shared_with(position))) : 0);
+    if (lane() == 0) scores[position] = product;
     peak = fmaxf(peak, product);
   }
   peak = across_block(peak, Larger{});
   float total = 0;
-  for (int64_t place = threadIdx.x; place < length; place += kThreads) total += __expf(scores[place] - peak);
+  for (int64_t position = threadIdx.x; position < length; position += kThreads)
+    total += __expf(scores[position] - peak);
   total = across_block(total);
 
   for (int64_t first = 0; first < layout.depth; first += kWarp) {
     const int64_t d = first + lane();
     float mixed = 0;
-    for (int64_t place = warp_in_block(); place < length && d < layout.depth; place += kWarps) {
-      mixed += __expf(scores[place] - peak) * to_float(key_at(place)[layout.depth + d]);
+    for (int64_t position = warp_in_block(); position < length && d < layout.depth; position += kWarps) {
+      mixed += __expf(scores[position] - peak) * to_float(key_at(position)[layout.depth + d]);
     }
     of_warp[warp_in_block()][lane()] = mixed;
     __syncthreads();

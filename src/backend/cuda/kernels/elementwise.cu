@@ -1,5 +1,5 @@
 #include "backend/cuda/kernels/threads.cuh"
-#include "lockstep/kernels/activation.h"
+#include "lockstep/formulas/activation.h"
 
 namespace lockstep::cuda {
 
@@ -43,14 +43,14 @@ KERNEL accumulate(int64_t elements, const float* term, const std::int32_t* resta
 template <class T, int N, bool kExact>
 KERNEL gelu(int64_t elements, const T* x, T* y) {
   map<T, N>(elements, x, nullptr, y, [](float value, float /*none*/) {
-    return kExact ? kernels::exact_gelu<Math>(value) : kernels::gelu<Math>(value);
+    return kExact ? formulas::exact_gelu<Math>(value) : formulas::gelu<Math>(value);
   });
 }
 
 template <class T, int N, bool kExact>
 KERNEL gelu_grad(int64_t elements, const T* dy, const T* x, T* dx) {
   map<T, N>(elements, dy, x, dx, [](float gradient, float value) {
-    return gradient * (kExact ? kernels::exact_gelu_slope<Math>(value) : kernels::gelu_slope<Math>(value));
+    return gradient * (kExact ? formulas::exact_gelu_slope<Math>(value) : formulas::gelu_slope<Math>(value));
   });
 }
 
@@ -66,7 +66,7 @@ KERNEL swiglu(int64_t elements, int64_t width, const T* x, T* y) {
         return std::array{load<N>(gate), load<N>(gate + width)};
       },
       [&](int64_t at, const auto& halves) {
-        store<N>(y + at, [&](int i) { return kernels::silu<Math>(halves[0][i]) * halves[1][i]; });
+        store<N>(y + at, [&](int i) { return formulas::silu<Math>(halves[0][i]) * halves[1][i]; });
       });
 }
 
@@ -78,8 +78,8 @@ KERNEL swiglu_grad(int64_t elements, int64_t width, const T* dy, const T* x, T* 
     const auto gradient = load<N>(dy + at);
     const auto gate = load<N>(x + first);
     const auto value = load<N>(x + first + width);
-    store<N>(dx + first, [&](int i) { return gradient[i] * value[i] * kernels::silu_slope<Math>(gate[i]); });
-    store<N>(dx + first + width, [&](int i) { return gradient[i] * kernels::silu<Math>(gate[i]); });
+    store<N>(dx + first, [&](int i) { return gradient[i] * value[i] * formulas::silu_slope<Math>(gate[i]); });
+    store<N>(dx + first + width, [&](int i) { return gradient[i] * formulas::silu<Math>(gate[i]); });
   }
 }
 

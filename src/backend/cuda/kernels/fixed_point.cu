@@ -1,5 +1,5 @@
 #include "backend/cuda/kernels/threads.cuh"
-#include "lockstep/kernels/fixed_point.h"
+#include "lockstep/formulas/fixed_point.h"
 
 namespace lockstep::cuda {
 
@@ -20,8 +20,8 @@ KERNEL accumulate_fixed(int64_t elements, float limit, const float* terms, const
         return Operands{terms[at], keep ? totals[at] : 0};
       },
       [&](int64_t at, const Operands& operands) {
-        const bool fits = kernels::fits_fixed_point(operands.term, limit);
-        totals[at] = operands.total + (fits ? kernels::to_fixed_point(operands.term) : 0);
+        const bool fits = formulas::fits_fixed_point(operands.term, limit);
+        totals[at] = operands.total + (fits ? formulas::to_fixed_point(operands.term) : 0);
         if (!fits) atomicOr(reinterpret_cast<unsigned*>(overflow), 1U);  // Its low half.
       });
 }
@@ -30,7 +30,7 @@ KERNEL from_fixed(int64_t elements, const int64_t* totals, const int64_t* overfl
   const bool spoiled = *overflow != 0;
   in_batches<kBatch>(
       packs_of_thread<1>(elements), [&](int64_t at) { return totals[at]; },
-      [&](int64_t at, int64_t total) { sums[at] = spoiled ? NAN : kernels::from_fixed_point(total); });
+      [&](int64_t at, int64_t total) { sums[at] = spoiled ? NAN : formulas::from_fixed_point(total); });
 }
 
 }  // namespace

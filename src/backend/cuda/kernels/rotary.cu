@@ -6,12 +6,12 @@ using ops::Rotary, ops::RotaryAngles, ops::RotaryGrad, ops::RotaryHeads;
 
 namespace {
 
-KERNEL rotary_angles(RotaryAngles op, int64_t rows, const std::int32_t* places, float* angles) {
+KERNEL rotary_angles(RotaryAngles op, int64_t rows, const std::int32_t* positions, float* angles) {
   constexpr double kTurn = 6.283185307179586;
   const Stride pairs = packs_of_thread<1>(rows * op.pairs);
   for (int64_t at = pairs.first; at < pairs.end; at += pairs.stride) {
     const int64_t row = at / op.pairs;
-    const double angle = static_cast<float>(places[row]) * op.frequencies[at % op.pairs];
+    const double angle = static_cast<float>(positions[row]) * op.frequencies[at % op.pairs];
     // Within half a turn of zero the fast functions are right to 2^-21, and the exact ones would need a stack.
     const auto reduced = static_cast<float>(angle - kTurn * rint(angle * (1 / kTurn)));
     angles[at + row * op.pairs] = __cosf(reduced);
@@ -53,9 +53,9 @@ void enqueue_rotary(const RotaryHeads& heads, float direction, const Launch& lau
 
 template <>
 void enqueue(const RotaryAngles& op, const Launch& launch, cudaStream_t stream) {
-  const int64_t rows = launch.inputs[RotaryAngles::kPlaces].elements();
+  const int64_t rows = launch.inputs[RotaryAngles::kPositionIds].elements();
   start(rotary_angles, grid_for_packs(rows * op.pairs), stream, op, rows,
-        launch.in<std::int32_t>(RotaryAngles::kPlaces), launch.out<float>(RotaryAngles::kAngles));
+        launch.in<std::int32_t>(RotaryAngles::kPositionIds), launch.out<float>(RotaryAngles::kAngles));
 }
 
 template <>

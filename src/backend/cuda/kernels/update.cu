@@ -1,7 +1,7 @@
 // Compiled without floating-point contraction and with exact division, so that every card gives the same bits.
 
 #include "backend/cuda/kernels/threads.cuh"
-#include "lockstep/kernels/optimizer.h"
+#include "lockstep/formulas/optimizer.h"
 
 namespace lockstep::cuda {
 
@@ -46,7 +46,7 @@ decide(float clip_norm, int64_t blocks, const double* block_sums, const float* l
   for (int64_t block = threadIdx.x; block < blocks; block += kThreads) total += block_sums[block];
   total = across_block(total);
   if (threadIdx.x == 0)
-    kernels::decide_update<PrepareUpdate>(clip_norm, total, *loss, *summed_count, control, counters);
+    formulas::decide_update<PrepareUpdate>(clip_norm, total, *loss, *summed_count, control, counters);
 }
 
 /// The tensors that all optimizers have. The step's scalars are read on the device, or a captured graph would keep
@@ -94,8 +94,8 @@ struct Parameter {
 
 template <int N>
 KERNEL sgd(Sgd op, Parameter parameter, float* velocities) {
-  const kernels::SgdStep step{*parameter.learning_rate, parameter.control[PrepareUpdate::kGradientFactor],
-                              op.weight_decay, op.momentum, op.nesterov};
+  const formulas::SgdStep step{*parameter.learning_rate, parameter.control[PrepareUpdate::kGradientFactor],
+                               op.weight_decay, op.momentum, op.nesterov};
   parameter.update<N>(velocities, nullptr, [&](float& weight, float& velocity, float& /*none*/, float gradient) {
     step(weight, velocity, gradient);
   });
@@ -103,8 +103,8 @@ KERNEL sgd(Sgd op, Parameter parameter, float* velocities) {
 
 template <int N>
 KERNEL adam(Adam op, Parameter parameter, const int64_t* counters, float* moments1, float* moments2) {
-  const kernels::AdamStep<Math> step(op, *parameter.learning_rate, parameter.control[PrepareUpdate::kGradientFactor],
-                                     counters[PrepareUpdate::kUpdates]);
+  const formulas::AdamStep<Math> step(op, *parameter.learning_rate, parameter.control[PrepareUpdate::kGradientFactor],
+                                      counters[PrepareUpdate::kUpdates]);
   parameter.update<N>(moments1, moments2, step);
 }
 

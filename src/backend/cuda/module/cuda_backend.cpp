@@ -6,7 +6,7 @@
 #include "backend/cuda/module/staging.h"
 #include "backend/cuda/module/survey.h"
 #include "lockstep/core/error.h"
-#include "lockstep/scalar/all.h"
+#include "lockstep/portable/all.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -122,8 +122,8 @@ class CudaBackend final : public Backend {
       return libraries_->products().bind_linear(launch);
     } else if constexpr (ConvolutionOp<T>) {
       return libraries_->products().bind_convolution(launch);
-    } else if constexpr (scalar::Serves<T>) {
-      return [&launch, stream] { enqueue_scalar(launch, stream); };
+    } else if constexpr (portable::Serves<T>) {
+      return [&launch, stream] { enqueue_portable(launch, stream); };
     } else {
       if constexpr (AttentionOp<T>) {
         if (Kernel fused = libraries_->attention().bind(launch)) return fused;

@@ -157,7 +157,7 @@ Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, cons
 Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const AttentionLayout& layout) {
   using ops::Attention;
   const CudnnGraph graph(device, layout.dtype());
-  const kernels::AttentionGeometry& geometry = layout.geometry;
+  const formulas::AttentionGeometry& geometry = layout.geometry;
   // cuDNN names the axes N, heads, tokens, D. In memory, a token's heads lie side by side in a row of `width`.
   const auto strides = [&](int64_t tokens, int64_t width) -> Extents {
     return {tokens * width, geometry.depth, width, 1};

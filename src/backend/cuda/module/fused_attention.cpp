@@ -77,14 +77,14 @@ class AttentionCall {
 
   Launch launch_;
   ops::AttentionOptions options_;
-  kernels::AttentionGeometry geometry_;
+  formulas::AttentionGeometry geometry_;
   cudaStream_t stream_;
   Operands operands_;
 };
 
 /// Various lengths with which every query sees a key. The log-sum-exp of one that saw none would be so large that it
 /// hid any error in the others'.
-std::vector<std::int32_t> lengths_for_a_trial(const kernels::AttentionGeometry& geometry) {
+std::vector<std::int32_t> lengths_for_a_trial(const formulas::AttentionGeometry& geometry) {
   const int64_t most_padding = geometry.window > 0 ? geometry.window - 1 : geometry.keys / 2;
   std::vector<std::int32_t> lengths(geometry.samples);
   for (int64_t sample = 0; sample < geometry.samples; ++sample) {
@@ -106,7 +106,7 @@ void set_up_attention(Trial& trial, const AttentionLayout& layout) {
 
   // Scores of deviation 2 let a few keys stand out, so that late queries' results are about as large as early ones'.
   const auto random = [&](const TensorType& type) { return trial.add_input(type, /*most=*/80, /*unit=*/0x1p-5F); };
-  const kernels::AttentionGeometry& geometry = layout.geometry;
+  const formulas::AttentionGeometry& geometry = layout.geometry;
   std::vector<Tensor> inputs(Forward::kInputs);
   for (const Forward::Input slot : {Forward::kQueries, Forward::kKeys, Forward::kValues}) {
     if (layout.has(slot)) inputs[slot] = random(layout.types[slot]);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "lockstep/kernels/batch_norm.h"
+#include "lockstep/formulas/batch_norm.h"
 #include "lockstep/ops/batch_norm.h"
-#include "lockstep/scalar/elements.h"
+#include "lockstep/portable/elements.h"
 
-namespace lockstep::scalar {
+namespace lockstep::portable {
 
 /// In the order of the groups, so that every rank gets the same bits.
 struct MergeChannel {
@@ -23,7 +23,7 @@ struct MergeChannel {
       sum += pixels * mean;
       sum_of_squares += own[channels + channel] / own_samples * (pixels - 1) + pixels * mean * mean;
     }
-    const kernels::ChannelFinisher finish{
+    const formulas::ChannelFinisher finish{
         channels, static_cast<std::int32_t>(samples), samples * of_a_sample, op.epsilon, statistics, moments};
     finish(channel, /*origin=*/0, sum, sum_of_squares);
     if (channel == 0) moments[2 * channels] = static_cast<float>(samples);
@@ -88,4 +88,4 @@ void run(const ops::InvertVariance& op, const Launch& launch, const auto& for_ea
                                    launch.in<float>(Self::kVariance), launch.out<float>(Self::kStatistics)});
 }
 
-}  // namespace lockstep::scalar
+}  // namespace lockstep::portable

@@ -4,7 +4,7 @@
 #include "lockstep/core/portable.h"
 
 /// Numbers with 32 bits after the point, whose sums do not depend on their order.
-namespace lockstep::kernels {
+namespace lockstep::formulas {
 
 /// False for a NaN.
 KERNEL_FN bool fits_fixed_point(float value, float limit) { return value > -limit && value < limit; }
@@ -19,4 +19,4 @@ KERNEL_FN int64_t to_fixed_point(float value) {
 
 KERNEL_FN float from_fixed_point(int64_t value) { return static_cast<float>(value) * 0x1p-32F; }
 
-}  // namespace lockstep::kernels
+}  // namespace lockstep::formulas

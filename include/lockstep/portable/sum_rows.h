@@ -1,9 +1,9 @@
 #pragma once
 
 #include "lockstep/ops/cross_entropy.h"
-#include "lockstep/scalar/elements.h"
+#include "lockstep/portable/elements.h"
 
-namespace lockstep::scalar {
+namespace lockstep::portable {
 
 struct WeighRow {
   KERNEL_FN void operator()(int64_t row) const { dx[row] = weights != nullptr ? weights[row] * *dsum : *dsum; }
@@ -19,4 +19,4 @@ void run(const ops::SumRowsGrad& op, const Launch& launch, const auto& for_each)
            WeighRow{launch.in<float>(Self::kDsum), launch.in<float>(Self::kWeights), launch.out<float>(Self::kDx)});
 }
 
-}  // namespace lockstep::scalar
+}  // namespace lockstep::portable

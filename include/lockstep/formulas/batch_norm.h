@@ -5,7 +5,7 @@
 #include "lockstep/core/integer.h"
 #include "lockstep/core/portable.h"
 
-namespace lockstep::kernels {
+namespace lockstep::formulas {
 
 /// Turns a channel's sums into its place in a batch norm's statistics and moments.
 struct ChannelFinisher {
@@ -30,4 +30,4 @@ struct ChannelFinisher {
   }
 };
 
-}  // namespace lockstep::kernels
+}  // namespace lockstep::formulas

@@ -2,7 +2,7 @@
 
 #include "lockstep/core/integer.h"
 
-namespace lockstep::kernels {
+namespace lockstep::formulas {
 
 /// Which queries meet which keys in attention, for all backends. The tokens of each round stand in slots, in their own
 /// order or a sorted one, and the slots are cut into chunks. Attention over everything is one round of one chunk.
@@ -56,4 +56,4 @@ struct AttentionGeometry {
   bool avoids_self;
 };
 
-}  // namespace lockstep::kernels
+}  // namespace lockstep::formulas

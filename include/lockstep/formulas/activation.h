@@ -3,7 +3,7 @@
 #include "lockstep/core/portable.h"
 
 /// Formulas that all backends share. V is a float or a vector of floats, and Math has its exp() and sqrt().
-namespace lockstep::kernels {
+namespace lockstep::formulas {
 
 /// Keeps a NaN, so that a diverged step is noticed.
 template <class V>
@@ -72,4 +72,4 @@ KERNEL_FN V exact_gelu_slope(V x) {
   return normal_distribution(x, density) + x * density;
 }
 
-}  // namespace lockstep::kernels
+}  // namespace lockstep::formulas

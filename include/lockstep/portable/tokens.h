@@ -1,9 +1,9 @@
 #pragma once
 
 #include "lockstep/ops/tokens.h"
-#include "lockstep/scalar/elements.h"
+#include "lockstep/portable/elements.h"
 
-namespace lockstep::scalar {
+namespace lockstep::portable {
 
 struct CountRow {
   KERNEL_FN void operator()(int64_t row) const {
@@ -39,23 +39,23 @@ void run(const ops::ShiftTokens& op, const Launch& launch, const auto& for_each)
            ShiftToken{op.start, shape[1], launch.in<std::int32_t>(Self::kIds), launch.out<std::int32_t>(Self::kY)});
 }
 
-struct PlaceInGrid {
+struct PositionInGrid {
   KERNEL_FN void operator()(int64_t at) const {
-    rows[at] = places[at] / width;
-    columns[at] = places[at] % width;
+    rows[at] = positions[at] / width;
+    columns[at] = positions[at] % width;
   }
 
   std::int32_t width;
-  const std::int32_t* places;
+  const std::int32_t* positions;
   std::int32_t* rows;
   std::int32_t* columns;
 };
 
-void run(const ops::GridPlaces& op, const Launch& launch, const auto& for_each) {
-  using Self = ops::GridPlaces;
-  for_each(launch.inputs[Self::kPlaces].elements(),
-           PlaceInGrid{op.columns, launch.in<std::int32_t>(Self::kPlaces), launch.out<std::int32_t>(Self::kRows),
-                       launch.out<std::int32_t>(Self::kColumns)});
+void run(const ops::GridPositions& op, const Launch& launch, const auto& for_each) {
+  using Self = ops::GridPositions;
+  for_each(launch.inputs[Self::kPositionIds].elements(),
+           PositionInGrid{op.columns, launch.in<std::int32_t>(Self::kPositionIds),
+                          launch.out<std::int32_t>(Self::kRows), launch.out<std::int32_t>(Self::kColumns)});
 }
 
-}  // namespace lockstep::scalar
+}  // namespace lockstep::portable

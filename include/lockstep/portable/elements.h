@@ -6,7 +6,7 @@
 /// Kernels that are written once for all backends, for ops that take little of a step. Each is a struct whose
 /// operator()(index) computes one element, with no workspace. `run(op, launch, for_each)` binds it to a launch, and the
 /// backend's for_each(count, kernel) calls it on all its threads.
-namespace lockstep::scalar {
+namespace lockstep::portable {
 
 /// An f32 or bf16 tensor.
 class Floats {
@@ -30,4 +30,4 @@ class Floats {
   bool narrow_;
 };
 
-}  // namespace lockstep::scalar
+}  // namespace lockstep::portable

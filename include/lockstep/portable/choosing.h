@@ -3,9 +3,9 @@
 #include <cfloat>
 
 #include "lockstep/ops/choosing.h"
-#include "lockstep/scalar/elements.h"
+#include "lockstep/portable/elements.h"
 
-namespace lockstep::scalar {
+namespace lockstep::portable {
 
 KERNEL_FN float nan_as_lowest(float value) { return value >= -FLT_MAX ? value : -FLT_MAX; }
 
@@ -119,4 +119,4 @@ void run(const ops::KeepGroup& op, const Launch& launch, const auto& for_each) {
                                             launch.in<std::int32_t>(Self::kLabels), Floats(launch.outputs[Self::kY])});
 }
 
-}  // namespace lockstep::scalar
+}  // namespace lockstep::portable

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "lockstep/scalar/batch_norm.h"
-#include "lockstep/scalar/choosing.h"
-#include "lockstep/scalar/pointer.h"
-#include "lockstep/scalar/sum_rows.h"
-#include "lockstep/scalar/tokens.h"
+#include "lockstep/portable/batch_norm.h"
+#include "lockstep/portable/choosing.h"
+#include "lockstep/portable/pointer.h"
+#include "lockstep/portable/sum_rows.h"
+#include "lockstep/portable/tokens.h"
 
-namespace lockstep::scalar {
+namespace lockstep::portable {
 
 struct AnyLoop {
   template <class Kernel>
@@ -19,4 +19,4 @@ concept Serves = requires(const T& op, const Launch& launch) {
   run(op, launch, AnyLoop{});
 };
 
-}  // namespace lockstep::scalar
+}  // namespace lockstep::portable

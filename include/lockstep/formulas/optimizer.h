@@ -7,7 +7,7 @@
 
 /// The update rules, shared by all backends. Compile them without floating-point contraction: a fused multiply-add on
 /// one host and not on another would let replicas drift apart.
-namespace lockstep::kernels {
+namespace lockstep::formulas {
 
 /// Clips, or skips the step. `squares` is the sum over the summed gradients, and Op is ops::PrepareUpdate.
 template <class Op>
@@ -129,4 +129,4 @@ class AdafactorStep {
   double rate_;
 };
 
-}  // namespace lockstep::kernels
+}  // namespace lockstep::formulas

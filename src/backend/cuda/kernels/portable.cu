@@ -2,7 +2,7 @@
 
 #include "backend/cuda/kernels/threads.cuh"
 #include "lockstep/ops/all.h"
-#include "lockstep/scalar/all.h"
+#include "lockstep/portable/all.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -24,8 +24,8 @@ struct OnStream {
 
 template <class T>
 void enqueue_if_it_is(const Launch& launch, cudaStream_t stream) {
-  if constexpr (scalar::Serves<T>) {
-    if (const T* op = launch.op.as<T>()) scalar::run(*op, launch, OnStream{stream});
+  if constexpr (portable::Serves<T>) {
+    if (const T* op = launch.op.as<T>()) portable::run(*op, launch, OnStream{stream});
   }
 }
 
@@ -36,6 +36,6 @@ void enqueue_one_of(ops::OpList<Ops...> /*list*/, const Launch& launch, cudaStre
 
 }  // namespace
 
-void enqueue_scalar(const Launch& launch, cudaStream_t stream) { enqueue_one_of(ops::AllOps{}, launch, stream); }
+void enqueue_portable(const Launch& launch, cudaStream_t stream) { enqueue_one_of(ops::AllOps{}, launch, stream); }
 
 }  // namespace lockstep::cuda

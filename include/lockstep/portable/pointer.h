@@ -1,9 +1,9 @@
 #pragma once
 
 #include "lockstep/ops/pointer.h"
-#include "lockstep/scalar/elements.h"
+#include "lockstep/portable/elements.h"
 
-namespace lockstep::scalar {
+namespace lockstep::portable {
 
 /// The inputs of both passes. Nodes are counted through all samples.
 struct Pointers {
@@ -83,4 +83,4 @@ void run(const ops::PointGrad& /*op*/, const Launch& launch, const auto& for_eac
                      Floats(out[Self::kDkeys]), Floats(out[Self::kDloyalty])});
 }
 
-}  // namespace lockstep::scalar
+}  // namespace lockstep::portable
