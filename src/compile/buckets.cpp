@@ -15,7 +15,7 @@ struct Write {
   std::size_t node;
 };
 
-/// Of the persistent block.
+/// The graph's writes to the persistent block.
 std::vector<Write> find_writes(const Graph& graph) {
   const std::vector<int> producer = graph.producers();
   std::vector<Write> writes;
@@ -50,7 +50,8 @@ std::vector<StateRef> cut_into_buckets(const StateRef& whole, int64_t unit, int6
 }
 
 void reduce_buckets(Graph& graph, std::span<const GradientBucket> buckets) {
-  // The buckets lie in rising order and start in it, so each waits for the writes that begin below its end.
+  // The gradient buckets lie at rising offsets and start in that order, so each waits for the writes that begin below
+  // its end.
   std::vector<Write> writes = find_writes(graph);
   std::ranges::sort(writes, {}, &Write::offset);
   auto write = writes.begin();

@@ -13,8 +13,8 @@ struct Interval {
   int64_t end;
 };
 
-/// Which bytes of an arena are taken at which times. It is a segment tree over the times, whose nodes hold merged runs
-/// of bytes. So a search steps over all the activations that a forward pass has stacked up at once, and not one by one.
+/// Which bytes of an arena are taken at which times, as a segment tree over the times whose nodes hold merged runs of
+/// bytes. A search thus skips all the activations that a forward pass has stacked up in one step.
 class Occupancy {
  public:
   explicit Occupancy(int64_t times) : times_(times), nodes_(4 * times) {}
@@ -28,10 +28,11 @@ class Occupancy {
 
   struct TreeNode {
     Runs throughout;  ///< Taken for all of the node's times, but not for all of its parent's.
-    Runs ever;        ///< Those, and the same of all nodes below.
+    Runs ever;        ///< The runs that are taken at any of the node's times: its own, and those of all nodes below.
   };
 
-  /// Calls visit(node, whether `life` has all of its times) from `node` down to the nodes of which it has.
+  /// Calls visit(node, covered) from `node` down, and stops at the nodes that are covered: whose times all lie in
+  /// `life`.
   template <class Visit>
   void descend(std::size_t node, Interval times, Interval life, const Visit& visit);
 

@@ -24,7 +24,7 @@ struct Addition {
   bool first;
 };
 
-/// Has the node, which is about to be appended, write the term into its total. Returns false if it cannot.
+/// Makes the node, which is about to be appended, write the term straight into its total. Returns false if it cannot.
 bool write_in_place(Graph& graph, Node& node, const Addition& addition, Value restart_flag, bool only_turn) {
   const auto shares_input = [](const Alias& alias) { return alias.kind != Alias::Kind::kMayOverwrite; };
   if (!node.has_kernel() || std::ranges::any_of(node.op.aliases(), shares_input)) return false;
@@ -40,7 +40,7 @@ bool write_in_place(Graph& graph, Node& node, const Addition& addition, Value re
   return true;
 }
 
-/// By value id, with each use as a term counted.
+/// The readers of each value, by its id. Each use as a term counts as a reader.
 std::vector<int> count_uses(const Graph& graph, const std::vector<NamedSum>& summands) {
   std::vector<int> uses(graph.value_count);
   const auto count = [&](const std::vector<Value>& values) {
@@ -53,7 +53,7 @@ std::vector<int> count_uses(const Graph& graph, const std::vector<NamedSum>& sum
   return uses;
 }
 
-/// In fixed point, if there is a `limit` for the terms.
+/// The sums are in fixed point if there is a `limit` for the terms.
 std::vector<const State*> add_terms(Graph& graph, StateTable& states, std::vector<NamedSum> summands,
                                     std::optional<float> limit, bool only_turn = false) {
   const std::vector<int> producer = graph.producers();

@@ -16,7 +16,7 @@ bool overlap(const Region& a, const Region& b) {
   return a.block == b.block && std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes);
 }
 
-/// A number for each byte of the two blocks, at first 0. It keeps only the places at which the number changes.
+/// A number for each byte of the two blocks, at first 0. Only the offsets at which the number changes are stored.
 class ByteMarks {
  public:
   void set(const Region& region, int mark) {
@@ -79,7 +79,7 @@ class Verifier {
  private:
   const Region& region(const Value& value) const { return program_.values[value.id]; }
 
-  /// Whether its bytes are still as its producer left them.
+  /// Whether a value's bytes are still as its producer left them.
   bool is_intact(const Value& value) const {
     return producers_[value.id] > 0 && writers_.highest(region(value)) <= producers_[value.id];
   }
@@ -159,7 +159,7 @@ class Verifier {
   std::vector<int> producers_;  // By value id; 0 until the value is made.
   ByteMarks writers_;
   std::deque<Value> being_reduced_;
-  ByteMarks in_flight_;  // 1 in those buckets.
+  ByteMarks in_flight_;  // 1 for the bytes of the gradient buckets that are being reduced.
 };
 
 }  // namespace

@@ -69,7 +69,7 @@ void merge_moments(Call& call) {
   const int64_t width = call.shape(MergeMoments::kGroups).back();
   const int64_t channels = width / 2;
   const auto pixels = static_cast<double>(call.op<MergeMoments>().pixels);
-  std::vector<int64_t> starts;  // Of the groups that have samples.
+  std::vector<int64_t> starts;  // Where each group that has samples starts.
   double samples = 0;
   for (int64_t start = 0; start < std::ssize(groups); start += width) {
     if (groups[start + width - 1].value > 0) starts.push_back(start);
@@ -133,7 +133,7 @@ struct TrainingCase {
   double mean = 0.5;
   double padding = kNaN;  ///< In x, the residual and the output's gradient.
   float epsilon = 1e-5F;
-  bool synchronized = false;  ///< Over this one rank.
+  bool synchronized = false;  ///< Runs the batch norm over ranks, with this rank as the only one.
 
   Filler padded(double real_mean) const {
     return [end = shape.elements() / shape[0] * real_rows, real_mean, garbage = padding](int64_t index, double z) {
@@ -158,7 +158,8 @@ struct TrainingCase {
   void operator()(Example& example) const {
     const std::vector<Value> outputs = normalize(example);
     example.seed("y", outputs[BatchNorm::kY], padded(0));
-    if (real_rows > 0) example.output("statistics", outputs[BatchNorm::kStatistics]);  // Else they mean nothing.
+    // Without real rows the statistics are undefined.
+    if (real_rows > 0) example.output("statistics", outputs[BatchNorm::kStatistics]);
     example.output("moments", outputs[BatchNorm::kMoments]);
   }
 };

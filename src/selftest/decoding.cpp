@@ -35,7 +35,8 @@ void write_cache(Call& call) {
   }
 }
 
-/// Each as often as it counts. entry_at(position) numbers a position's entry in both caches.
+/// The positions that a token sees, each as often as it counts. entry_at(position) numbers a position's entry in both
+/// caches.
 template <class EntryAt>
 std::vector<int64_t> positions_seen(const Call& call, int64_t own, const EntryAt& entry_at) {
   using Self = CachedAttention;

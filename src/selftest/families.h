@@ -40,7 +40,7 @@ void add_rotary(Table& table);
 void add_tokens(Table& table);
 void add_update(Table& table);
 
-/// Of at least one value.
+/// `values` must not be empty.
 Real log_sum_exp(const Reals& values);
 
 /// Starts the backward pass from x too, as a residual connection does. The op's gradient then takes an addend.

@@ -57,7 +57,7 @@ std::vector<double> decode(const std::vector<std::byte>& bytes, DType dtype) {
   return values;
 }
 
-/// In the order of a compiled example's results.
+/// The names of a compiled example's results, in their order.
 std::vector<std::string> result_names(const Example& example) {
   std::vector<std::string> names;
   for (const Example::Output& output : example.outputs()) names.push_back(output.name);

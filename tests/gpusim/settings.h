@@ -17,8 +17,8 @@
 ///   GPUSIM_NCCL_BUFFER_MIB     What NCCL takes of the device as it connects: 0.
 ///   GPUSIM_NCCL_SWITCH         If 1, f32 sums go through a switch and do not repeat, unless NCCL_NVLS_ENABLE is 0.
 ///
-/// These plant faults in all work whose name, as a trace shows it, contains their text. A kernel's name is the list of
-/// its parameters' types.
+/// The following plant faults in all work whose name, as a trace shows it, contains their text. A kernel's name is the
+/// list of its parameters' types.
 ///
 ///   GPUSIM_REFUSED_WORK        The library offers no engine for it.
 ///   GPUSIM_WRONG_WORK          The engine leaves the last row of each matrix product zero;

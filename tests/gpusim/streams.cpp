@@ -32,7 +32,7 @@ struct CUgraphExec_st {
 struct CUstream_st {
   int card = current_card();
   TaskList last;                          ///< What the next task must come after.
-  std::optional<TaskList> last_captured;  ///< Likewise for the next node, while the stream is part of the capture.
+  std::optional<TaskList> last_captured;  ///< What the next node depends on, while the stream is being captured.
 };
 
 struct CUevent_st {

@@ -18,7 +18,7 @@ struct GradientSeed {
 ///
 /// Each of the `replayed` segments runs again just before its gradients. The values in `read_late` are replaced by
 /// their copies from that second run, so that pruning drops a first run which nothing else needs.
-/// Those in `watched` are replaced by their gradients, or by Value{} if they have none.
+/// The values in `watched` are replaced by their gradients, or by Value{} if they have none.
 std::vector<std::vector<Value>> differentiate(Graph& graph, std::span<const GradientSeed> seeds,
                                               std::span<const Value> sources, std::span<const Segment> replayed = {},
                                               std::span<Value* const> read_late = {}, std::span<Value> watched = {});

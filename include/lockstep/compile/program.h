@@ -20,7 +20,7 @@ struct Region {
   bool operator==(const Region&) const = default;
 };
 
-/// A graph with a place for everything that it touches.
+/// A graph with an address for every value and every workspace.
 struct Program {
   Graph graph;
   std::vector<Value> results;      ///< Values that stay whole after the last node.
@@ -32,8 +32,9 @@ struct Program {
 /// Lays the graph's values and workspaces out in the arena, reusing the memory of those that are dead.
 Program plan_memory(Graph graph, const Target& target, std::span<const Value> results = {});
 
-/// Fails, naming the layer, unless every node reads the very bytes that its inputs' producers wrote. It shares no
-/// logic with the planner, and also catches a graph that reads a state's old version, or a bucket being reduced.
+/// Fails, naming the layer, unless every node reads the very bytes that its inputs' producers wrote. The check shares
+/// no logic with the planner. It also catches a graph that reads a state's old version, or a gradient bucket that is
+/// being reduced.
 void verify(const Program& program, int64_t persistent_bytes);
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// Removes the nodes that no update in place, no value with a home and none of `results` depends on.
+/// Removes every node that is not needed by `results`, by an update in place, or by a value that is stored in a state.
 void prune(Graph& graph, std::span<const Value> results = {});
 
 /// Folds each Add into the node that produces one of its terms, where that op takes an addend and nothing else reads

@@ -14,15 +14,15 @@ namespace lockstep {
 inline const std::string kRestartSums = "step.restart";
 
 struct NamedSum {
-  std::string name;          ///< Of the state that holds the total.
+  std::string name;          ///< The name of the state that holds the total.
   std::vector<Value> terms;  ///< f32, of one shape. At least one.
 };
 
 /// Declares a kSum state for each summand, side by side in the order in which they are complete, and adds each term to
 /// it right after the node that produces the term. Returns the states in that order.
 ///
-/// Where it can, that node itself writes into the state: with the total as its addend, or over it if the graph is the
-/// `only_turn` of a step. That saves a launch, and two trips through memory.
+/// Where possible, the producing node writes into the state itself: with the total as its addend, or over the total if
+/// the graph runs only once a step (`only_turn`). That saves a launch, and two trips through memory.
 std::vector<const State*> accumulate(Graph& graph, StateTable& states, std::vector<NamedSum> summands,
                                      bool only_turn = false);
 

@@ -13,7 +13,7 @@
 
 namespace lockstep {
 
-/// What planning needs to know of a device. It allocates nothing.
+/// What planning needs to know of a device. A target allocates nothing.
 class Target {
  public:
   virtual ~Target() = default;
@@ -24,7 +24,7 @@ class Target {
   virtual std::string description() const = 0;
   /// Whether bf16 is faster than f32 here.
   virtual bool prefers_bf16() const = 0;
-  /// Of dense matrix products, in a second. 0 where it is not known.
+  /// The device's peak rate in dense matrix products, in FLOP/s. 0 where it is not known.
   virtual double peak_flops(DType /*precision*/) const { return 0; }
 
   /// Whether tensors lie in memory apart from the host's.
@@ -33,7 +33,7 @@ class Target {
   virtual int64_t workspace_bytes(const Node& node) const = 0;
   /// A bound on what a rank uses beyond its planned tensors: libraries, generated code, communication buffers.
   virtual int64_t reserve_bytes() const = 0;
-  /// With the passes over memory that only this device's kernels make.
+  /// ops::cost_of(), plus the passes over memory that only this device's kernels make.
   virtual ops::Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) const {
     return ops::cost_of(op, inputs, outputs);
   }
@@ -55,11 +55,11 @@ class Executable {
   virtual ~Executable() = default;
   /// May return before the device has finished. Runs and uploads take effect in the order of their calls.
   virtual void run() = 0;
-  /// The same work, launch by launch, and so a little slower.
+  /// Does what run() does, but times each launch, and so is a little slower.
   virtual std::vector<LaunchTime> run_timed() = 0;
 };
 
-/// Of a device that has its own. It counts what other processes hold, too.
+/// The memory of a device that does not share the host's. `used_bytes` includes what other processes hold.
 struct OwnMemory {
   int64_t free_bytes = 0;
   int64_t used_bytes = 0;
@@ -69,13 +69,13 @@ struct OwnMemory {
 /// For each problem that a backend has met, which of several engines it took. Engines round differently.
 using EngineChoices = std::map<std::string, int64_t>;
 
-/// All that a job will run.
+/// All graphs that a job will run.
 using Graphs = std::vector<const Graph*>;
 
 /// One rank's device.
 class Backend : public Target {
  public:
-  /// Zeroed, and aligned for any tensor.
+  /// Returns zeroed memory, aligned for any tensor.
   virtual DeviceMemory allocate(int64_t bytes) = 0;
   /// The source may be reused as soon as this returns.
   virtual void upload(std::byte* destination, std::span<const std::byte> source) = 0;
@@ -84,7 +84,7 @@ class Backend : public Target {
   /// Chooses how the ops will be computed, which may take as much memory as the largest of them. So call it before
   /// the job's tensors are allocated; load() does it for the ops that have not been prepared.
   virtual void prepare(const Graphs& /*graphs*/) {}
-  /// May overwrite what the launches write, unless that is a state other than a sum, which each step restarts.
+  /// Loading may overwrite what the launches write, except for states other than the sums, which each step restarts.
   virtual std::unique_ptr<Executable> load(std::vector<Launch> launches) = 0;
 
   /// Returns a function that waits for the work so far, and not for what comes after it.
@@ -94,7 +94,7 @@ class Backend : public Target {
   /// What else, besides the inputs, decides the bits of a result: the hardware, the threads, the libraries.
   virtual std::string platform() const { return description(); }
   virtual OwnMemory own_memory() const { return {}; }
-  /// Null unless prepare() chooses engines by timing them. It keeps to the choices found here, and adds its own.
+  /// Null unless prepare() chooses engines by timing them. prepare() keeps the choices found here, and adds new ones.
   virtual EngineChoices* engine_choices() { return nullptr; }
 };
 

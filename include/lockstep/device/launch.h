@@ -42,7 +42,7 @@ struct Launch {
   }
 };
 
-/// Of a launch's tensors, or a node's values.
+/// The types of a launch's tensors, or of a node's values.
 template <class Tensors>
 Types types_of(const Tensors& tensors) {
   Types types;

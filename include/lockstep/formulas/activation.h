@@ -5,7 +5,7 @@
 /// Formulas that all backends share. V is a float or a vector of floats, and Math has its exp() and sqrt().
 namespace lockstep::formulas {
 
-/// Keeps a NaN, so that a diverged step is noticed.
+/// ReLU keeps a NaN, so that a diverged step is noticed.
 template <class V>
 KERNEL_FN V relu(V x) {
   return x < 0.0F ? V{} : x;

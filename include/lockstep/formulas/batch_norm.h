@@ -7,11 +7,11 @@
 
 namespace lockstep::formulas {
 
-/// Turns a channel's sums into its place in a batch norm's statistics and moments.
+/// Turns a channel's sums into its entries in a batch norm's statistics and moments.
 struct ChannelFinisher {
   int64_t channels;
   std::int32_t samples;
-  double pixels;  ///< Of all those samples.
+  double pixels;  ///< The pixels of all those samples together.
   double epsilon;
   float* statistics;  ///< [2, channels]: the mean and the inverse deviation. Null if they are not wanted.
   float* moments;     ///< [2, channels]: the mean and the unbiased variance, times the samples.

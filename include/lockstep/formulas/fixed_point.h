@@ -6,10 +6,10 @@
 /// Numbers with 32 bits after the point, whose sums do not depend on their order.
 namespace lockstep::formulas {
 
-/// False for a NaN.
+/// Whether a term is small enough to be summed in fixed point. False for a NaN.
 KERNEL_FN bool fits_fixed_point(float value, float limit) { return value > -limit && value < limit; }
 
-/// To nearest, with ties away from zero. All of this arithmetic is exact.
+/// Rounds to nearest, with ties away from zero. All other arithmetic here is exact.
 KERNEL_FN int64_t to_fixed_point(float value) {
   const double scaled = static_cast<double>(value) * 0x1p32;
   const auto whole = static_cast<int64_t>(scaled);

@@ -9,7 +9,8 @@
 /// one host and not on another would let replicas drift apart.
 namespace lockstep::formulas {
 
-/// Clips, or skips the step. `squares` is the sum over the summed gradients, and Op is ops::PrepareUpdate.
+/// Decides how much to clip, or to skip the step. `squares` is the sum of the squared gradients, and Op is
+/// ops::PrepareUpdate.
 template <class Op>
 KERNEL_FN void decide_update(float clip_norm, double squares, float loss, float summed_count, float* control,
                              int64_t* counters) {
@@ -24,7 +25,7 @@ KERNEL_FN void decide_update(float clip_norm, double squares, float loss, float 
   counters[Op::kSkipsInARow] = taken ? 0 : counters[Op::kSkipsInARow] + 1;
 }
 
-/// By squaring, since libm's pow() need not give the same bits everywhere.
+/// Raises to a power by repeated squaring, because libm's pow() need not give the same bits everywhere.
 KERNEL_FN double integer_power(double base, int64_t exponent) {
   double power = 1;
   for (; exponent > 0; exponent /= 2, base *= base) {
@@ -85,10 +86,10 @@ class AdamStep {
 /// A weight's direction is its gradient / sqrt(row's moment * column's moment / the mean of the rows' moments).
 class AdafactorStep {
  public:
-  /// Over the rows of a matrix.
+  /// Sums over the rows of a matrix.
   struct Totals {
     double row_moments = 0;
-    double weights = 0;     ///< Their squares.
+    double weights = 0;     ///< The sum of the squared weights.
     double directions = 0;  ///< gradient^2 / (row's moment * column's moment)
   };
 
@@ -109,12 +110,12 @@ class AdafactorStep {
     rate_ = root / count;
   }
 
-  /// Towards the mean of `count` squared gradients.
+  /// Moves a moment towards the mean of `count` squared gradients.
   KERNEL_FN void move(float& moment, double squares, int64_t count) const {
     moment = static_cast<float>(moment + (squares / static_cast<double>(count) + 1e-30 - moment) * rate_);
   }
 
-  /// The direction's root mean square is clipped at 1, and the weights' counts as at least 0.001.
+  /// The direction's root mean square is clipped at 1, and the weights' root mean square counts as at least 0.001.
   static KERNEL_FN Scales scales(const Totals& totals, int64_t rows, int64_t columns, float learning_rate,
                                  float weight_decay) {
     const auto elements = static_cast<double>(rows * columns);

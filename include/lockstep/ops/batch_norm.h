@@ -42,7 +42,7 @@ struct MergeMoments {
   enum Input { kGroups, kInputs };
   enum Output { kStatistics, kMoments };
 
-  int64_t pixels = 1;  ///< Of one sample.
+  int64_t pixels = 1;  ///< The pixels of one sample.
   float epsilon = 1e-5F;
 
   Types infer(const InputTypes& in) const;
@@ -84,10 +84,11 @@ struct InvertVariance {
   Types infer(const InputTypes& in) const;
 };
 
-/// The first half of the backward pass, on dy + summand where the ReLU let y through. With a residual, that gated
-/// gradient is the residual's too, so it is an output, zero in padding, and the optional y tells the gate. Without one,
-/// neither it nor y goes through memory: given the optional gain and bias, both halves find the gate from x.
-/// Without `real_rows`, all samples are real.
+/// The first half of the backward pass: the channels' sums of the gated gradient, which is dy + summand where the ReLU
+/// let y through. With a residual, the gated gradient is also the residual's gradient, so it is an output (zero in
+/// padding), and the optional y gives the gate. Without a residual, both halves recompute the gate from x and the
+/// optional gain and bias, which saves storing the gated gradient and reading y. Without `real_rows`, all samples are
+/// real.
 struct BatchNormGradSums {
   static constexpr std::string_view kName = "batch_norm_grad_sums";
   enum Input { kDy, kX, kStatistics, kRealRows, kY, kGain, kBias, kSummand, kInputs };
@@ -100,7 +101,8 @@ struct BatchNormGradSums {
   Types infer(const InputTypes& in) const;
 };
 
-/// With the optional bias, dy is still to be gated.
+/// The second half of the backward pass. If the optional bias is given, the kernel applies the ReLU's gate to dy
+/// itself.
 struct BatchNormGradInput {
   static constexpr std::string_view kName = "batch_norm_grad_input";
   enum Input { kDy, kX, kStatistics, kRealRows, kGain, kDgain, kDbias, kBias, kInputs };
@@ -110,8 +112,8 @@ struct BatchNormGradInput {
   Types infer(const InputTypes& in) const;
 };
 
-/// BatchNorm with a given mean and variance, f32[C] each, on all samples. It is also the frozen form of a
-/// batch norm, whose mean and variance get no gradient.
+/// BatchNorm with a given mean and variance, f32[C] each, on all samples. A frozen batch norm uses this op in training
+/// too. The mean and the variance get no gradient.
 struct BatchNormInference {
   static constexpr std::string_view kName = "batch_norm_inference";
   enum Input { kX, kGain, kBias, kMean, kVariance, kResidual, kInputs };

@@ -23,7 +23,8 @@ struct ConvolutionGradInput {
   enum Output { kDx };
 
   Window window;
-  Shape input_shape;  ///< A stride above 1 leaves it open.
+  /// The input's size is stated, because with a stride above 1 it does not follow from the output's.
+  Shape input_shape;
 
   Types infer(const InputTypes& in) const;
 };

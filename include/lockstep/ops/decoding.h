@@ -12,8 +12,8 @@
 /// sequence is negative is padding.
 namespace lockstep::ops {
 
-/// Stores each token's keys and values; and, for hashed attention, its buckets i32[..., heads * rounds] in a
-/// `bucket_cache` i32[S, heads, capacity, rounds].
+/// Stores each token's keys and values in the cache. For hashed attention, the token's hash buckets i32[..., heads *
+/// rounds] go into a `bucket_cache` i32[S, heads, capacity, rounds].
 struct WriteCache {
   static constexpr std::string_view kName = "write_cache";
   enum Input { kCache, kQkv, kSequences, kPositionIds, kBucketCache, kBuckets, kInputs };
@@ -29,9 +29,9 @@ struct WriteCache {
 ///
 /// With a `window`, a token sees only the last so many positions, its own included.
 ///
-/// With a `chunk`, it sees only its own chunk and the one before. But with a `bucket_cache` it sees all earlier
-/// positions and, except at position 0, not its own; and from position `chunk` on it counts each once for every round
-/// in which the two share a bucket, unless there is no such position at all.
+/// With a `chunk`, a token sees only its own chunk and the one before. With a `bucket_cache` it instead sees all
+/// earlier positions, and its own only at position 0. From position `chunk` on, each earlier position then counts once
+/// for every round in which the two share a hash bucket, unless no position shares one.
 struct CachedAttention {
   static constexpr std::string_view kName = "cached_attention";
   enum Input { kCache, kQkv, kSequences, kPositionIds, kOwners, kBucketCache, kInputs };
@@ -43,7 +43,7 @@ struct CachedAttention {
   Types infer(const InputTypes& in) const;
 };
 
-/// The sizes of both, for their kernels.
+/// The sizes and offsets that the kernels of WriteCache and CachedAttention share.
 struct CacheLayout {
   constexpr CacheLayout(const int64_t* cache_shape, int64_t qkv_width)
       : kv_heads(cache_shape[1]),
@@ -54,12 +54,12 @@ struct CacheLayout {
   constexpr int64_t query_in_qkv(int64_t row, int64_t head) const {
     return (row * (heads + 2 * kv_heads) + head) * depth;
   }
-  /// Its value lies kv_heads * depth further on.
+  /// The key's value lies kv_heads * depth further on.
   constexpr int64_t key_in_qkv(int64_t row, int64_t kv_head) const { return query_in_qkv(row, heads + kv_head); }
   constexpr int64_t entry(int64_t sequence, int64_t kv_head, int64_t position) const {
     return (sequence * kv_heads + kv_head) * capacity + position;
   }
-  /// Its value follows it.
+  /// The key's value follows it.
   constexpr int64_t key_in_cache(int64_t sequence, int64_t kv_head, int64_t position) const {
     return entry(sequence, kv_head, position) * 2 * depth;
   }
@@ -81,7 +81,8 @@ struct CachedSight {
     if (op.window > 0 && end - first > op.window) first = end - op.window;
   }
 
-  /// buckets_at(position) finds a position's bucket for each round.
+  /// In how many rounds `other` shares the token's hash bucket. buckets_at(position) points to a position's hash
+  /// buckets.
   template <class BucketsAt>
   KERNEL_FN int shared_buckets(int64_t other, int64_t rounds, const BucketsAt& buckets_at) const {
     int shared = 0;

@@ -4,7 +4,7 @@
 #include "lockstep/graph/op.h"
 
 /// Locality-sensitive hashing, which brings together the tokens that would attend to each other (Kitaev et al. 2020).
-/// None of it has a gradient.
+/// None of these ops has a gradient.
 namespace lockstep::ops {
 
 /// Standard normal numbers in f32, drawn anew for each `position` i64[1]. Element e is sqrt(-2 ln u) cos(2 pi v), where
@@ -30,8 +30,8 @@ struct HashTokens {
   Types infer(const InputTypes& in) const;
 };
 
-/// buckets i32[N, T, H] below `count` -> i32[N, H, T]: the tokens' positions, by bucket and then by position. Those
-/// from a sample's length on come last; `lengths` i32[N] is optional.
+/// Hash buckets i32[N, T, H] below `count` -> i32[N, H, T]: the tokens' positions, sorted by hash bucket and then by
+/// position. The positions from a sample's length on come last; `lengths` i32[N] is optional.
 struct SortByBucket {
   static constexpr std::string_view kName = "sort_by_bucket";
   enum Input { kBuckets, kLengths, kInputs };

@@ -6,8 +6,8 @@
 
 namespace lockstep::ops {
 
-/// Normalises each row of x [..., C], then applies gain and bias (optional), f32[C] each. Unless it `centres`, it takes
-/// the mean to be 0, which is RMSNorm. `statistics` f32[rows, 2] are each row's mean and 1 / sqrt(variance + epsilon).
+/// Normalises each row of x [..., C], then applies gain and bias (optional), f32[C] each. Without `centres` the mean is
+/// taken to be 0, which is RMSNorm. `statistics` f32[rows, 2] are each row's mean and 1 / sqrt(variance + epsilon).
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
   enum Input { kX, kGain, kBias, kInputs };

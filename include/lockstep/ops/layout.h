@@ -4,7 +4,7 @@
 
 #include "lockstep/graph/op.h"
 
-/// Ops that move elements. Each is its own gradient.
+/// Ops that move elements. The gradient of each is the same op with other attributes.
 namespace lockstep::ops {
 
 /// [A, B, C, D] -> [A, C, B, D]
@@ -28,7 +28,7 @@ struct Slice {
 
   int64_t first = 0;
   int64_t length = 0;
-  DType dtype = DType::kAbsent;  ///< Of the result, if it is not that of x.
+  DType dtype = DType::kAbsent;  ///< The result's type, if it differs from that of x.
   float factor = 1;
 
   Types infer(const InputTypes& in) const;
@@ -44,7 +44,7 @@ struct SliceLayout {
   int64_t x_size;
   int64_t y_size;
   int64_t shift;
-  int64_t begin;  ///< Of the elements of y that have to be written.
+  int64_t begin;  ///< The range of elements of y that have to be written.
   int64_t end;
 };
 

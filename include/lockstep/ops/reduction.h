@@ -22,7 +22,7 @@ struct Accumulate {
 /// whose magnitude is not below `limit` is left out, and sets the i64[1] `overflow`, which is 0 or 1, to 1.
 struct AccumulateFixed {
   static constexpr std::string_view kName = "accumulate_fixed";
-  /// The terms' limits may add up to this.
+  /// The most that the terms' limits may add up to.
   static constexpr float kRange = 0x1p30F;
   enum Input { kTotal, kTerm, kRestart, kOverflow, kInputs };
   enum Output { kNewTotal, kNewOverflow };
@@ -33,7 +33,7 @@ struct AccumulateFixed {
   Types infer(const InputTypes& in) const;
 };
 
-/// sum = such a total as f32, or NaN throughout if `overflow` is not 0.
+/// sum = AccumulateFixed's total as f32, or NaN throughout if `overflow` is not 0.
 struct FromFixed {
   static constexpr std::string_view kName = "from_fixed";
   enum Input { kSum, kTotal, kOverflow, kInputs };
@@ -43,11 +43,12 @@ struct FromFixed {
   Types infer(const InputTypes& in) const;
 };
 
-/// The two halves of an all-reduce see a bucket as an even share for each rank.
+/// Reduce-scatter and all-gather, the two halves of an all-reduce, cut a gradient bucket into an equal share for each
+/// rank.
 enum class Collective : std::uint8_t {
   kAllReduce,
   kReduceScatter,  ///< Only the rank's own share gets its sum.
-  kAllGather,      ///< Each share becomes that of its rank.
+  kAllGather,      ///< Every rank gets each share from the rank that owns it.
 };
 
 /// Begins `collective` on an f32, bf16 or i64 bucket, in place. Nothing may touch it until its AllReduceWait.
@@ -62,7 +63,7 @@ struct AllReduceStart {
   Types infer(const InputTypes& in) const;
 };
 
-/// Waits come in the order of their starts.
+/// Waits for the oldest collective that has been started.
 struct AllReduceWait {
   static constexpr std::string_view kName = "all_reduce_wait";
   enum Input { kPending, kInputs };

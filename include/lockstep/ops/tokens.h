@@ -14,8 +14,8 @@ struct CountTokens {
   Types infer(const InputTypes& in) const;
 };
 
-/// i32[N, T] -> the same, with `start` in front of each row and its last id dropped: what a decoder reads, given what
-/// it is to write.
+/// i32[N, T] -> i32[N, T]: puts `start` in front of each row, and drops its last id. This makes a decoder's inputs from
+/// its labels.
 struct ShiftTokens {
   static constexpr std::string_view kName = "shift_tokens";
   enum Input { kIds, kInputs };

@@ -6,7 +6,7 @@
 
 namespace lockstep::ops {
 
-/// The same elements in another shape.
+/// A view of x in another shape.
 struct Reshape {
   static constexpr std::string_view kName = "reshape";
   enum Input { kX, kInputs };
@@ -19,7 +19,7 @@ struct Reshape {
   void differentiate(Backward& backward) const;
 };
 
-/// The same tensor, through which no gradient flows.
+/// A view of x through which no gradient flows.
 struct StopGradient {
   static constexpr std::string_view kName = "stop_gradient";
   enum Input { kX, kInputs };

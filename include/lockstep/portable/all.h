@@ -13,7 +13,7 @@ struct AnyLoop {
   void operator()(int64_t count, const Kernel& kernel) const;
 };
 
-/// Whether the op has such a kernel, and so needs none of a backend's own.
+/// Whether the op has a portable kernel, and so needs none of a backend's own.
 template <class T>
 concept Serves = requires(const T& op, const Launch& launch) {
   run(op, launch, AnyLoop{});

@@ -6,7 +6,7 @@
 
 namespace lockstep::portable {
 
-/// In the order of the groups, so that every rank gets the same bits.
+/// Merges the groups in their order, so that every rank gets the same bits.
 struct MergeChannel {
   KERNEL_FN void operator()(int64_t channel) const {
     const auto of_a_sample = static_cast<double>(op.pixels);

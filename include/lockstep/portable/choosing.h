@@ -30,7 +30,7 @@ void run(const ops::ArgMax& /*op*/, const Launch& launch, const auto& for_each) 
   for_each(x.shape().rows(), FindLargest{x.shape().back(), Floats(x), launch.out<std::int32_t>(ops::ArgMax::kColumns)});
 }
 
-/// Each element counts those of its row that beat it.
+/// Each element finds its rank by counting the elements of its row that beat it.
 struct PlaceByRank {
   KERNEL_FN void operator()(int64_t at) const {
     const float own = nan_as_lowest(x[at]);

@@ -25,7 +25,7 @@ struct Pointers {
   const float* edges;
 };
 
-/// For one node.
+/// Computes one node's logits.
 struct PointFrom : Pointers {
   KERNEL_FN void operator()(int64_t node) const {
     const int64_t own = node % nodes;
@@ -48,7 +48,7 @@ void run(const ops::Point& /*op*/, const Launch& launch, const auto& for_each) {
   for_each(logits.shape().rows(), PointFrom{Pointers(launch), Floats(logits)});
 }
 
-/// For one element of a node's query and key.
+/// Computes the gradient of one element of a node's query and key.
 struct PointBack : Pointers {
   KERNEL_FN void operator()(int64_t at) const {
     const int64_t node = at / depth;

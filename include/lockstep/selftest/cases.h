@@ -18,7 +18,7 @@ struct Tolerance {
   double arithmetic = 1e-5;
   /// How many bf16 intermediates lie between the inputs and a result. In bf16, each allows 2^-8 of the scale.
   int inner_roundings = 0;
-  /// More of them, which NVIDIA's libraries make and the CPU backend does not. They are allowed on CUDA alone.
+  /// Further roundings that NVIDIA's libraries make and the CPU backend does not. They are allowed on CUDA alone.
   int cuda_roundings = 0;
 };
 
@@ -28,7 +28,8 @@ struct Case {
   Tolerance tolerance;
   /// Optional. Completes the references where the definition leaves a choice to the backend.
   std::function<void(References&, Backend&, DType precision)> adapt;
-  bool communicates = false;  ///< Then its reference holds only for a backend with one rank.
+  /// If the case runs a collective, its reference holds only for a backend with one rank.
+  bool communicates = false;
 };
 
 /// The one table of cases, for every backend.

@@ -72,7 +72,7 @@ class Example {
   std::vector<Value> emit_all(const Op& op, std::vector<Value> inputs = {});
   Value emit(const Op& op, std::vector<Value> inputs = {});
 
-  /// The same on every call, and already rounded to their types.
+  /// Every call gives the same values, already rounded to their types.
   Tensors draw_inputs() const;
 
   const Graph& graph() const { return graph_; }

@@ -29,13 +29,14 @@ struct Call {
   }
 };
 
-/// By op name. Gradient ops have none, as the tape stands in for them, and a reference ignores its op's addend.
+/// The references by op name. Gradient ops have none, because the tape differentiates. A reference ignores its op's
+/// addend.
 using References = std::map<std::string_view, std::function<void(Call&)>>;
 
 /// The example's outputs.
 Tensors evaluate(const Example& example, const Tensors& inputs, const References& references);
 
-/// Its outputs, and its variables' gradients under their gradient_name().
+/// The example's outputs, and its variables' gradients under their gradient_name().
 Tensors evaluate_with_gradients(const Example& example, const Tensors& inputs, const References& references);
 
 }  // namespace lockstep::selftest

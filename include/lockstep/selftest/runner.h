@@ -23,7 +23,7 @@ struct Deviation {
 /// "dx[17] is 0.5, expected 0.25 (3.1 times the allowed error)"
 std::string to_string(const Deviation& deviation);
 
-/// Its results are the example's outputs, then its variables' gradients.
+/// The program's results are the example's outputs, then its variables' gradients.
 Program compile(const Example& example, const Target& target);
 
 /// What evaluate_with_gradients() gives, but from the backend, and with dead memory poisoned.

@@ -9,7 +9,7 @@
 /// The cases that bear on a job.
 namespace lockstep::selftest {
 
-/// Each is an op with its precision, such as "layer_norm in bf16". An op is in bf16 if any of its tensors is.
+/// A set of ops with their precisions, such as "layer_norm in bf16". An op is in bf16 if any of its tensors is.
 using Kernels = std::set<std::string>;
 
 Kernels kernels_of(const Graphs& graphs);
@@ -17,7 +17,7 @@ Kernels kernels_of(const Graphs& graphs);
 struct Selected {
   const Case* test_case;
   DType precision;
-  Kernels kernels;  ///< Those that it is there to test.
+  Kernels kernels;  ///< The kernels for which the case was selected.
 };
 
 /// Every case that tests one of the kernels, in each precision in which it does.

@@ -25,9 +25,9 @@ namespace {
 
 using Kernel = std::function<void()>;
 
-/// Shared libraries, oneDNN's generated code, MPI's buffers and the pieces in which checkpoints are streamed.
+/// Covers shared libraries, oneDNN's generated code, MPI's buffers and the pieces in which checkpoints are streamed.
 constexpr int64_t kReservePerRank = 160 * kMebibyte;
-/// A stack, and the packing buffers that oneDNN's matrix products allocate for themselves below AVX-512.
+/// Covers a stack, and the packing buffers that oneDNN's matrix products allocate for themselves below AVX-512.
 constexpr int64_t kReservePerThread = 16 * kMebibyte;
 
 template <class T>
@@ -163,7 +163,8 @@ class CpuBackend final : public Backend {
           return fast->workspace_bytes();
         return describe(op, types_of(node.inputs), types_of(node.outputs), widens_bf16()).workspace_bytes();
       } catch (const TooLargeForOneDnn&) {
-        return 0;  // The plan then says how far the job is beyond the memory. If it is not, binding refuses it.
+        // The plan then reports how far the job exceeds the memory. If the job fits after all, bind() refuses it.
+        return 0;
       }
     } else if constexpr (portable::Serves<T> || OneOf<T, ops::AllReduceStart, ops::AllReduceWait>) {
       return 0;  // A portable kernel has no workspace, and a collective works in place.

@@ -6,8 +6,8 @@
 
 namespace lockstep::cpu {
 
-/// While it lives, OpenMP's threads treat denormal numbers as zero. Tiny probabilities and decayed moments make many,
-/// and on some x86 CPUs each costs over a hundred cycles.
+/// While this object lives, OpenMP's threads treat denormal numbers as zero. Tiny probabilities and decayed moments are
+/// often denormal, and on some x86 CPUs each costs over a hundred cycles.
 class FlushDenormals {
  public:
   FlushDenormals() { set(true); }

@@ -26,7 +26,7 @@ enum class ConvolutionPass { kForward, kGradInput, kGradWeight };
 dnnl::primitive_desc_base convolution_primitive(ConvolutionPass pass, const Layout& x, const Layout& weight,
                                                 const Layout& y, const ops::Window& window);
 
-/// Of the library that is loaded: "2.6.3".
+/// The version of the loaded library, such as "2.6.3".
 std::string onednn_version();
 
 }  // namespace lockstep::cpu

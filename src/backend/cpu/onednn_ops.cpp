@@ -32,7 +32,7 @@ struct Slot {
 
   View matrix() const { return {place, index, type.dtype, {type.shape.rows(), type.shape.back()}, Tag::ab}; }
   View transposed() const { return {place, index, type.dtype, {type.shape.back(), type.shape.rows()}, Tag::ba}; }
-  /// Both images and filters: ours have their channels last.
+  /// Our images and filters both have their channels last.
   View channels_last() const {
     return {place, index, type.dtype, {type.shape[0], type.shape[3], type.shape[1], type.shape[2]}, Tag::acdb};
   }

@@ -69,7 +69,7 @@ struct AttentionScratch {
 
 constexpr int64_t kTokensHashedAtOnce = 64;
 
-/// Between images or filters f32[N, H, W, C] and their 36 planes f32[36, tiles, C]. See winograd.h.
+/// A transform between images or filters f32[N, H, W, C] and their 36 planes f32[36, tiles, C]. See winograd.h.
 struct WinogradTransform {
   enum class Kind : std::uint8_t { kInput, kFlippedFilter, kOutputGradient, kToOutput, kToFilterGradient };
   static constexpr int64_t kTile = 4;

@@ -22,11 +22,11 @@ class Winograd {
   std::function<void()> bind(const Launch& launch, Isa isa) const;
 
  private:
-  static constexpr int kPlaneSets = 3;  // Of the two inputs and the output.
+  static constexpr int kPlaneSets = 3;  // One set of planes for each of the two inputs, and one for the output.
   using Kinds = std::array<WinogradTransform::Kind, kPlaneSets>;
 
   Winograd(const Types& in, const Types& out, Kinds kinds, bool transpose_first);
-  /// In the workspace.
+  /// Where a set of planes lies in the workspace.
   int64_t offset_of(int plane_set) const;
 
   Kinds kinds_;

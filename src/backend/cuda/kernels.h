@@ -4,7 +4,7 @@
 
 #include "backend/cuda/op_kernels.h"
 
-/// The kernels that are no op's own, for the rest of the backend. Each function puts its work on `stream` and returns.
+/// Helper kernels that belong to no single op. Each function puts its work on `stream` and returns.
 namespace lockstep::cuda {
 
 /// Runs an op whose kernel is in lockstep/portable.

@@ -15,7 +15,7 @@ struct KnownCard {
   const char* key;
   const char* name;
   int compute_capability;
-  double gibibytes;  ///< What CUDA shows of it, rounded down: the driver and error correction have taken their part.
+  double gibibytes;  ///< The memory that CUDA reports, rounded down. The driver and error correction take the rest.
 };
 
 constexpr std::array kKnownCards{
@@ -51,8 +51,8 @@ Card described_card(const std::string& text) {
     if (bare == bare_name(key) || bare == bare_name(name)) return {name, compute_capability, bytes_of(gibibytes)};
     keys.push_back(key);
   }
-  // One that is known only by its size is taken to be an Ampere that gives a sixteenth to error correction, as those
-  // with GDDR memory do.
+  // A card that is known only by its size is taken to be an Ampere that gives a sixteenth of its memory to error
+  // correction, as cards with GDDR memory do.
   if (std::smatch size;
       text.size() < kLongest &&
       std::regex_match(text, size, std::regex(R"((\d{1,6}(\.\d+)?) ?([gm])(i?b)?)", std::regex::icase))) {

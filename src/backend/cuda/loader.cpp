@@ -26,7 +26,7 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
-/// It is never unloaded: NVIDIA's libraries leave threads and exit handlers behind.
+/// The module is never unloaded, because NVIDIA's libraries leave threads and exit handlers behind.
 const Module& load_module() {
   const fs::path path = module_path();
   if (environment(kModuleVariable).empty() && !fs::exists(path)) {
@@ -55,7 +55,7 @@ bool any_entry(const fs::path& folder, bool (*matches)(const fs::path&)) {
   return std::any_of(fs::directory_iterator(folder, ignored), {}, matches);
 }
 
-/// Usable or not.
+/// Whether the host has an NVIDIA card, usable or not.
 bool card_is_present(const fs::path& root) {
   const auto is_device_file = [](const fs::path& file) {
     const std::string name = file.filename();
@@ -114,12 +114,13 @@ class LoneRank final : public Ranks {
 
 /// NCCL reads its settings from the environment, once.
 void set_up_nccl(const Options& options) {
-  // Else it makes an algorithm's buffers and connections at their first use: inside a capture, and after the free
-  // memory has been measured.
+  // By default NCCL makes an algorithm's buffers and connections at their first use, which would be inside a capture,
+  // and after the free memory has been measured.
   setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/1);
-  setenv("NCCL_COMM_BLOCKING", "1", /*replace=*/1);  // We take no call to be still in progress.
+  // The backend assumes that no NCCL call is still in progress when it returns.
+  setenv("NCCL_COMM_BLOCKING", "1", /*replace=*/1);
   if (!options.deterministic) return;
-  // These sum inside a switch, in an order that may change from call to call.
+  // NVLS and CollNet sum inside a switch, in an order that may change from call to call.
   for (const char* variable : {"NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE"}) {
     if (const std::string stated = environment(variable); !stated.empty() && stated != "0") {
       log::warn("{}={} is ignored, since its sums do not repeat; to use it, set cuda.deterministic to false", variable,
@@ -135,7 +136,7 @@ std::size_t hash_of_file(const fs::path& path) {
   return std::hash<std::string_view>{}(bytes.view());
 }
 
-/// Its name changes with the build, the kind of card and each library.
+/// The file's name changes with the build, the kind of card and each library.
 fs::path notes_file(const Card& card) {
   std::string identity = fmt::format("{} {} {} {}", hash_of_file("/proc/self/exe"), hash_of_file(module_path()),
                                      card.name, card.compute_capability);

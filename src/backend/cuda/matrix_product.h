@@ -12,8 +12,8 @@ struct MatrixProduct {
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  bool left_transposed = false;   ///< It lies as [depth, rows].
-  bool right_transposed = false;  ///< It lies as [columns, depth].
+  bool left_transposed = false;   ///< `left` is stored as [depth, rows].
+  bool right_transposed = false;  ///< `right` is stored as [columns, depth].
   DType operands;
   DType result;
   bool bias = false;

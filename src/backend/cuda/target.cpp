@@ -7,7 +7,7 @@
 namespace lockstep::cuda {
 namespace {
 
-/// The kernels that the libraries load, and the captured graphs. NCCL has its buffers before memory is measured.
+/// Covers the kernels that the libraries load, and the captured graphs. NCCL has its buffers before memory is measured.
 constexpr int64_t kLibraryReserve = 384 * kMebibyte;
 
 KernelNeeds needs_of(const Op& op, const Types& inputs, const Types& outputs, const CardTarget& target) {
@@ -38,7 +38,8 @@ std::string CardTarget::description() const {
 
 bool CardTarget::prefers_bf16() const { return card_.compute_capability >= 80; }
 
-// From NVIDIA's data sheets, without sparsity. The first name that is part of the card's counts.
+// The rates are from NVIDIA's data sheets, without sparsity. The first entry whose name is part of the card's name
+// applies.
 double CardTarget::peak_flops(DType precision) const {
   struct Peak {
     const char* name;

@@ -18,7 +18,7 @@ const ops::AttentionOptions& options_of(const Op& op) {
   return forward != nullptr ? forward->options : op.as<ops::AttentionGrad>()->options;
 }
 
-/// Problems that cuDNN accepts, and that PyTorch or TransformerEngine keep from it for its results.
+/// The problems that cuDNN accepts, but that PyTorch or TransformerEngine keep from it because its results are wrong.
 std::string find_known_fault(const AttentionLayout& layout, const CardTarget& target) {
   const int generation = target.card().compute_capability / 10;
   const float sixteenths = 16 * layout.options.dropout;

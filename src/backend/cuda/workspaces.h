@@ -12,7 +12,7 @@
 /// has to fit what is set aside for it.
 namespace lockstep::cuda {
 
-/// Those of an H100. Sums are cut by this number on every card, so their bits do not depend on the card.
+/// An H100's multiprocessors. Sums are split by this number on every card, so their bits do not depend on the card.
 constexpr int kMultiprocessors = 132;
 constexpr int kWarp = 32;
 constexpr int kPackBytes = 16;
@@ -20,7 +20,7 @@ constexpr int kPackBytes = 16;
 /// The blocks of a sum down a matrix's columns. All run at once, and each leaves a partial sum for its columns.
 constexpr int kColumnBlocks = 2 * kMultiprocessors;
 
-/// Two sums' partial sums. A block has at most a warp's width of bf16 packs.
+/// The workspace for the partial sums of two sums down the columns. A block has at most a warp's width of bf16 packs.
 inline int64_t column_sums_bytes(const Shape& matrix) {
   constexpr int64_t kColumnsOfABlock = kWarp * kPackBytes / 2;
   return 2 * size_of(DType::kF32) * std::min(matrix.elements(), kColumnBlocks * kColumnsOfABlock + matrix.back());
@@ -58,7 +58,7 @@ struct ConvolutionLayout {
   enum Role : std::uint8_t { kX, kWeight, kY, kRoles };
 
   struct Operand {
-    int slot = 0;  ///< Among the op's inputs, unless it is the result.
+    int slot = 0;  ///< The index among the op's inputs. The result has none.
     TensorType type;
     TensorType padded;
     int64_t copy_offset = 0;
@@ -69,7 +69,7 @@ struct ConvolutionLayout {
   /// `op` is a Convolution or one of its gradients.
   ConvolutionLayout(const Op& op, const Types& inputs, const Types& outputs);
 
-  /// The two that are not the result, in the order in which both libraries take them.
+  /// The two operands that are not the result, in the order in which both libraries take them.
   Role left() const { return result == kY ? kX : kY; }
   Role right() const { return result == kWeight ? kX : kWeight; }
   /// The terms of each element of the result, those in the padding included.

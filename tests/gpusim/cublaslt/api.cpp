@@ -20,7 +20,7 @@ namespace {
 struct Preference {
   std::uint64_t workspace_bytes = 0;
   std::uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
-  std::array<std::uint32_t, 4> alignments{256, 256, 256, 256};  ///< Of A, B, C and D.
+  std::array<std::uint32_t, 4> alignments{256, 256, 256, 256};  ///< The alignments of A, B, C and D.
 
   bool admits(const Algorithm& algorithm) const {
     return algorithm.workspace_bytes <= workspace_bytes && (algorithm.reduction & ~reductions) == 0 &&
@@ -190,7 +190,7 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* 
                                                     cublasLtMatmulAlgoConfigAttributes_t attribute, void* value,
                                                     std::size_t bytes, std::size_t* written) {
   return guarded([&] {
-    // Its tile and the other knobs are all "undefined", which is 0.
+    // The algorithm's tile and the other knobs are all "undefined", which is 0.
     const bool is_short =
         attribute == CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID || attribute == CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID;
     require(bytes == (is_short ? 2 : 4), kInvalid, "a value must have the size of its attribute");

@@ -43,7 +43,7 @@ struct Problem {
 
 struct Algorithm {
   cublasLtReductionScheme_t reduction = CUBLASLT_REDUCTION_SCHEME_NONE;
-  std::uint32_t alignment = 1;  ///< Of the four matrices' addresses.
+  std::uint32_t alignment = 1;  ///< What the four matrices' addresses must be multiples of.
   std::uint64_t workspace_bytes = 0;
 };
 
@@ -61,7 +61,7 @@ struct Arguments {
 /// As a trace shows it.
 std::string name_of(const Algorithm& algorithm);
 
-/// Those that a careless caller must not pick come first. The last needs neither workspace nor alignment.
+/// The algorithms that a careful caller must reject come first. The last needs neither workspace nor alignment.
 std::vector<Algorithm> algorithms_for(const Problem& problem);
 
 void enqueue_matmul(cudaStream_t stream, const Problem& problem, const Algorithm& algorithm,

@@ -20,8 +20,8 @@ struct Engine {
 /// "a convolution", "attention forward" or "attention backward".
 std::string name_of(const std::vector<Operation>& graph);
 
-/// Those that a careless caller must not pick come first, and the last is the fallback. A graph that has no engine is
-/// refused with the reason.
+/// The engines that a careful caller must reject come first, and the last is the fallback. A graph that has no engine
+/// is refused with the reason.
 std::vector<Engine> engines_for(const std::vector<Operation>& graph);
 
 }  // namespace gpusim::cudnn

@@ -17,7 +17,7 @@ enum class Isa : std::uint8_t { kBaseline, kAvx2, kAvx512 };
 
 std::string to_string(Isa isa);
 
-/// The best that this CPU has. ONEDNN_MAX_CPU_ISA lowers it, for oneDNN's kernels and ours alike.
+/// The widest instruction set that this CPU has. ONEDNN_MAX_CPU_ISA lowers it, for oneDNN's kernels and ours alike.
 Isa best_isa();
 
 struct Options {

@@ -8,7 +8,8 @@
 /// Which rank takes which card. `cards` are those that this rank sees.
 namespace lockstep::cuda {
 
-/// An index into `cards`, by the rank on the host. A launcher may show each rank only its own card, as number 0.
+/// This rank's index into `cards`, from its rank on the host. A launcher may show each rank only its own card, as
+/// number 0.
 int card_of_rank(const std::vector<Card>& cards, const Cluster& cluster);
 
 /// Collective. NCCL tells ranks apart by host and card, and NCCL_HOSTID stands in for the host.

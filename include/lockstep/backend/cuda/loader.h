@@ -10,10 +10,10 @@ namespace lockstep {
 class Cluster;
 }
 
-/// The program's side of the CUDA module. It works where no NVIDIA library exists.
+/// The program's side of the CUDA module, which works even where no NVIDIA library is installed.
 namespace lockstep::cuda {
 
-/// Why there is no point in loading the module, if so: there is no card, or the user has hidden them all.
+/// The reason, if any, not to load the module: there is no card, or the user has hidden them all.
 /// `root` is where /dev and /sys are.
 std::optional<std::string> reason_to_skip(const std::filesystem::path& root = "/");
 
@@ -29,10 +29,10 @@ std::unique_ptr<Backend> make_backend(const Options& options, const Cluster& clu
 /// Another backend on this rank's card, which knows of no other rank and writes no log.
 std::unique_ptr<Backend> make_lone_backend(const Options& options, const Cluster& cluster);
 
-/// In the user's cache. It has a file of CardNotes for each kind of card.
+/// The folder in the user's cache that has a file of CardNotes for each kind of card.
 std::filesystem::path notes_folder();
 
-/// Of this rank's card.
+/// The notes on this rank's card.
 CardNotes& card_notes(const Cluster& cluster);
 
 }  // namespace lockstep::cuda

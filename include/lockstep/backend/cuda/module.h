@@ -41,14 +41,14 @@ class Ranks {
   /// Lines for the job's log.
   virtual void inform(const std::string& line) const = 0;
   virtual void warn(const std::string& line) const = 0;
-  /// Any thread may call it.
+  /// Safe to call from any thread.
   [[noreturn]] virtual void abort(const std::exception& error) const = 0;
 };
 
 class Module {
  public:
   virtual ~Module() = default;
-  /// Takes no memory on any card.
+  /// Looks at the cards and the libraries, without taking memory on any card.
   virtual Survey survey() const = 0;
   /// Collective. `card` is an index into the survey's cards, and its `notes` must outlive the backend.
   virtual std::unique_ptr<Backend> make_backend(int card, const Options& options, std::shared_ptr<const Ranks> ranks,

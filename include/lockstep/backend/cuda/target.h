@@ -22,12 +22,13 @@ struct Options {
   enum class Attention : std::uint8_t { kAuto, kCudnn, kOwn };
 
   bool tf32 = false;          ///< Lets f32 convolutions and matrix products round their operands to 11 bits.
-  bool deterministic = true;  ///< Only engines whose results repeat.
-  bool autotune = true;       ///< Else the libraries' first suggestion.
-  bool graphs = true;         ///< Else launch by launch, waiting for each, so that a fault names its layer.
+  bool deterministic = true;  ///< Allows only engines whose results repeat.
+  bool autotune = true;       ///< Times the engines. If false, the libraries' first suggestion is taken.
+  /// Replays programs as CUDA graphs. If false, the host waits for each launch, so that a fault names its layer.
+  bool graphs = true;
   Attention attention = Attention::kAuto;
   double timeout_seconds = 300;
-  int64_t staging_bytes = 64 * kMebibyte;  ///< Of each of the two buffers between host and device.
+  int64_t staging_bytes = 64 * kMebibyte;  ///< The size of each of the two buffers between host and device.
 };
 
 /// A kind of card by its name, such as "h100" or "RTX 4090", or by its memory, such as "24GB". Refuses anything else.

@@ -12,7 +12,7 @@ namespace {
 
 /// A batch seen as a matrix of pixels by channels, of which the first `real` rows are not padding.
 struct Pixels {
-  /// With no count of the real samples, all are.
+  /// Without a count of the real samples, all samples are real.
   Pixels(const Tensor& x, const std::int32_t* real_samples)
       : channels(x.shape().back()),
         all(x.shape().rows()),

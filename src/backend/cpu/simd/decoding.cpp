@@ -13,15 +13,15 @@ CacheLayout cache_layout(const Launch& launch) {
   return {launch.inputs[T::kCache].shape().begin(), launch.inputs[T::kQkv].shape().back()};
 }
 
-/// 0 without hashing.
+/// The rounds of hashing, or 0 without hashing.
 template <class T>
 int64_t rounds_in(const Launch& launch) {
   const Tensor& cache = launch.inputs[T::kBucketCache];
   return cache.data != nullptr ? cache.shape().back() : 0;
 }
 
-/// One head of one token. key_at(position) finds a key. `weights` comes with how often each of `length` positions
-/// counts.
+/// Attention for one head of one token. key_at(position) points to a key. On entry, `weights` holds how often each of
+/// the `length` positions counts.
 template <class T, class KeyAt>
 void attend_to_cache(const T* query, KeyAt key_at, int64_t length, int64_t depth, float* weights, T* y) {
   const float scale = 1 / __builtin_sqrtf(static_cast<float>(depth));
@@ -53,7 +53,7 @@ KERNEL_FN auto dot_block(const std::array<const T*, kRowsAtOnce>& rows,
   for_each_pack(0, width, [&](auto pack) {
 #pragma GCC unroll 4
     for (int64_t output = 0; output < kOutputsAtOnce; ++output) {
-      // The next block. The processor's own prefetcher stops at the end of each page.
+      // Prefetches the next block, because the processor's own prefetcher stops at the end of each page.
       __builtin_prefetch(weights[output] + kOutputsAtOnce * width + pack.first, 0, 2);
       const Vec weight = pack.load(weights[output]);
 #pragma GCC unroll 4
@@ -110,7 +110,8 @@ void run<kIsa>(const CachedAttention& op, const Launch& launch) {
   const auto* positions = launch.in<std::int32_t>(Self::kPositionIds);
   const int64_t rounds = rounds_in<Self>(launch);
   with_element_type(launch.inputs[Self::kQkv], [&]<class T>(T) {
-    // By head first, so that each thread gets short and long rows, and keeps one head's cache at hand.
+    // Tasks are ordered by head, so that each thread gets both short and long rows, and keeps one head's keys in its
+    // cache.
     parallel_blocks(layout.heads * rows, 1, [&](int64_t task, int64_t /*end*/) {
       const int64_t head = task / rows;
       const int64_t row = task % rows;

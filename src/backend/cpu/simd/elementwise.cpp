@@ -10,7 +10,8 @@ using ops::Accumulate, ops::Add, ops::Dropout, ops::Fill, ops::Gelu, ops::GeluGr
 template <>
 void run<kIsa>(const Fill& op, const Launch& launch) {
   auto* y = launch.out<float>(Fill::kY);
-  const Vec value = __builtin_bit_cast(Vec, Bits{} + __builtin_bit_cast(std::uint32_t, op.value));  // A NaN's bits too.
+  // This also preserves a NaN's bits.
+  const Vec value = __builtin_bit_cast(Vec, Bits{} + __builtin_bit_cast(std::uint32_t, op.value));
   parallel_packs(op.shape.elements(), [=](auto pack) { pack.store(y, value); });
 }
 

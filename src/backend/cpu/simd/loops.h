@@ -22,7 +22,7 @@ struct FullPack {
   static KERNEL_FN Vec masked(Vec value, float /*fill*/) { return value; }
 };
 
-/// The end of an array. It loads zeros beyond it, and never touches the memory there.
+/// The last, incomplete pack of an array. Lanes beyond the end load as zero, and the memory there is never touched.
 struct PartialPack {
   int64_t first;
   int64_t count;

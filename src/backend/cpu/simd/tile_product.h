@@ -75,7 +75,8 @@ inline void multiply(Into into, Tile c, LeftFactor a, Tile b, ProductSize size) 
     return column;
   };
   int64_t column = 0;
-  if constexpr (kIsa == Isa::kAvx512) column = multiply_columns.template operator()<4>(column);  // It has 32 registers.
+  // AVX-512 has 32 registers, enough for blocks of four vectors.
+  if constexpr (kIsa == Isa::kAvx512) column = multiply_columns.template operator()<4>(column);
   column = multiply_columns.template operator()<2>(column);
   multiply_columns.template operator()<1>(column);
 }

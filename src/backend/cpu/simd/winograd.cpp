@@ -91,7 +91,7 @@ KERNEL_FN void sandwich(Read read, Write write) {
 
 /// Where a tile lies in its image and in the planes.
 struct WinogradTile {
-  /// Its square starts `margin` pixels above and to the left of its own.
+  /// The tile's input square starts `margin` pixels above and to the left of its output square.
   WinogradTile(const Shape& images, int64_t tiles, int64_t tile, int64_t margin)
       : height(images[1]), width(images[2]), channels(images[3]), plane(tiles * channels), first(tile * channels) {
     const int64_t across = ceil_div(width, kStep);

@@ -22,7 +22,7 @@ struct RealPixels {
 
   __device__ int64_t count() const { return samples != nullptr ? *samples * of_a_sample : all; }
 
-  const std::int32_t* samples;  ///< Null: all are real.
+  const std::int32_t* samples;  ///< Null if all samples are real.
   int64_t of_a_sample;
   int64_t all;
 };
@@ -149,7 +149,7 @@ KERNEL gate_and_sum(Columns columns, RealPixels pixels, ChannelValues channels, 
   leave_partial_sums<N>(columns, 1, sums, partials);
 }
 
-/// For one without. `biases` is null if there is no ReLU.
+/// For a batch norm without a residual. `biases` is null if there is no ReLU.
 template <class T, int N>
 KERNEL sum_gated(Columns columns, RealPixels pixels, ChannelValues channels, const float* biases, const T* dy,
                  const T* x, float* partials) {

@@ -20,7 +20,7 @@ struct Columns {
 
   Grid grid() const { return {groups, chunks}; }
 
-  /// It may lie past the width.
+  /// This thread's first column, which may lie past the matrix's width.
   template <int N>
   __device__ int64_t column_of_thread() const {
     return (int64_t{blockIdx.x} * lanes + threadIdx.x % lanes) * N;
@@ -61,7 +61,7 @@ __device__ void leave_partial_sums(const Columns& columns, int sum, const Floats
   __syncthreads();  // The next call writes the same array.
 }
 
-/// All lanes of a warp call it.
+/// Adds up one column's partial sums. All lanes of a warp call it.
 inline __device__ double column_total(const Columns& columns, int sum, int64_t column, const float* partials) {
   double total = 0;
   const float* line = partials + columns.partials_at(sum, column);

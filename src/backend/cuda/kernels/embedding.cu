@@ -27,12 +27,12 @@ KERNEL look_up(int64_t count, int64_t width, const std::int32_t* ids, const T* t
       });
 }
 
-/// Says where to look for an id. The ids are cut into runs of 32, and bit r of a table row's line is set if run r has
-/// that row's id. Setting bits gives the same result in any order, which adding floats would not.
+/// An index of where each id occurs. The ids are cut into runs of 32, and bit r of a table row's line is set if run r
+/// has that row's id. Setting bits gives the same result in any order, which adding floats would not.
 struct IdIndex {
   const std::int32_t* ids;
   int64_t count;
-  int64_t words;  ///< Of a line.
+  int64_t words;  ///< The words in one line.
   unsigned* lines;
 };
 

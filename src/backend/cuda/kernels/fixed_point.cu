@@ -22,7 +22,7 @@ KERNEL accumulate_fixed(int64_t elements, float limit, const float* terms, const
       [&](int64_t at, const Operands& operands) {
         const bool fits = formulas::fits_fixed_point(operands.term, limit);
         totals[at] = operands.total + (fits ? formulas::to_fixed_point(operands.term) : 0);
-        if (!fits) atomicOr(reinterpret_cast<unsigned*>(overflow), 1U);  // Its low half.
+        if (!fits) atomicOr(reinterpret_cast<unsigned*>(overflow), 1U);  // Sets the low half of the i64 flag.
       });
 }
 

@@ -28,7 +28,7 @@ struct Rotations {
   const float* values;
 };
 
-/// A warp for each bucket that is to be found. Its lanes share out the rotation's columns.
+/// A warp finds one hash bucket: that of one token, head and round. The lanes share out the rotation's columns.
 template <class T>
 KERNEL hash_tokens(int64_t count, Rotations rotations, const T* x, std::int32_t* buckets) {
   const int64_t index = warp_in_grid();
@@ -52,8 +52,8 @@ KERNEL hash_tokens(int64_t count, Rotations rotations, const T* x, std::int32_t*
   if (lane() == 0) buckets[index] = bucket;
 }
 
-/// A warp for each bucket of each line, and one for its padding. It counts the tokens that come before its own, and
-/// then lists those.
+/// A warp for each hash bucket of each line, and one for the line's padding. The warp counts the tokens that sort
+/// before its bucket, and then lists the bucket's tokens.
 KERNEL sort_by_bucket(int bucket_count, int64_t tokens, int64_t hashes, const std::int32_t* lengths,
                       const std::int32_t* buckets, std::int32_t* order) {
   const int64_t line = blockIdx.x;

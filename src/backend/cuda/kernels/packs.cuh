@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cuda_runtime.h>
-// After the runtime's header, which defines what it builds on.
+// This header builds on definitions in the runtime's header, so it comes after that.
 #include <cuda_bf16.h>
 
 #include <array>
@@ -25,7 +25,7 @@ struct alignas(std::min<std::size_t>(sizeof(T) * N, kPackBytes)) Pack {
   std::array<T, N> elements;
 };
 
-/// In whole words, or the compiler would give each half a register.
+/// A pack is stored in whole words, because the compiler would otherwise give each bf16 a register.
 template <int N>
 struct alignas(sizeof(BFloat16) * N) Pack<BFloat16, N> {
   __device__ float operator[](int i) const {
@@ -47,7 +47,7 @@ __device__ Pack<T, N> load(const T* source) {
   return *reinterpret_cast<const Pack<T, N>*>(source);
 }
 
-/// For an input that may be left out.
+/// Loads from an optional input, and gives zeros if the input is left out.
 template <int N, class T>
 __device__ Pack<T, N> load_or_zero(const T* tensor, int64_t at) {
   return tensor != nullptr ? load<N>(tensor + at) : Pack<T, N>{};

@@ -59,7 +59,8 @@ struct ProductTerms {
   Result* result;
 };
 
-/// The same for x [N, H, W, in], the weight [out, size, size, in] or y [N, H', W', out], each seen as a matrix.
+/// The terms of a convolution's x [N, H, W, in], weight [out, size, size, in] or y [N, H', W', out], each seen as a
+/// matrix.
 template <class T, class Result>
 struct ConvolutionTerms {
   ConvolutionTerms(const ConvolutionLayout& layout, const std::vector<void*>& operands)

@@ -76,7 +76,7 @@ __device__ T across_warp(T value, Combine combine = {}, int lowest = 1, int end 
   return value;
 }
 
-/// All threads call it, and all get the result.
+/// Combines the values of a whole block. All threads call it, and all get the result.
 template <class T, class Combine = Plus>
 __device__ T across_block(T value, Combine combine = {}) {
   __shared__ std::array<T, kWarps> of_warp;
@@ -89,7 +89,7 @@ __device__ T across_block(T value, Combine combine = {}) {
   return result;
 }
 
-/// For the formulas that all backends share.
+/// The math functions that lockstep/formulas needs.
 struct Math {
   static __device__ float exp(float x) { return __expf(x); }
   static __device__ float sqrt(float x) { return sqrtf(x); }

@@ -43,7 +43,7 @@ Communicator::Communicator(std::shared_ptr<const Ranks> ranks, double timeout_se
 }
 
 Communicator::~Communicator() {
-  // NCCL says goodbye to the other ranks, and after an error they may be anywhere.
+  // An orderly shutdown of NCCL waits for the other ranks, which may never answer after an error.
   if (std::uncaught_exceptions() > 0) std::ignore = nccl_.release();
   with_deadline("disconnecting the ranks", [&] { ranks_->wait([&] { nccl_.reset(); }); });
 }

@@ -11,7 +11,7 @@
 
 namespace lockstep::cuda {
 
-/// Sums or gathers buckets over the ranks through NCCL, on a stream of its own. With one rank it does nothing.
+/// Sums or gathers gradient buckets over the ranks through NCCL, on a stream of its own. With one rank it does nothing.
 class Communicator {
  public:
   /// Collective.
@@ -22,13 +22,14 @@ class Communicator {
 
   const Ranks& ranks() const { return *ranks_; }
   bool has_peers() const { return ranks_->size() > 1; }
-  /// As stated, and as enforced: the watchdog goes first, because it can name the rank, the step and the phase.
+  /// The timeout as stated, and as enforced. The watchdog fires first, because it can name the rank, the step and the
+  /// phase.
   double timeout_seconds() const { return timeout_seconds_; }
   double deadline_seconds() const { return timeout_seconds_ + 2; }
 
-  /// It starts after what is on `compute` now, and runs beside what follows.
+  /// Starts a collective after the work that is on `compute` now. It runs beside the work that follows.
   void start(const Tensor& bucket, ops::Collective collective, cudaStream_t compute);
-  /// What follows on `compute` runs after the oldest of those.
+  /// Makes the later work on `compute` wait for the oldest collective that has been started.
   void wait_for_oldest(cudaStream_t compute);
   /// Whether the device has done its own work and stands at such a wait. Nothing else tells a card that waits for the
   /// others from one that is slow or hangs.

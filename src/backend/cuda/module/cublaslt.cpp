@@ -19,7 +19,7 @@ void check_cublas(cublasStatus_t status) {
   }
 }
 
-/// Of a row-major matrix that is [rows, columns], or that lies transposed.
+/// The layout of a row-major matrix that is [rows, columns], or that is stored transposed.
 Layout make_layout(DType dtype, int64_t rows, int64_t columns, bool transposed) {
   if (transposed) std::swap(rows, columns);
   cublasLtMatrixLayout_t layout = nullptr;

@@ -16,7 +16,7 @@ class CublasLt {
  public:
   CublasLt(cudaStream_t stream, bool tf32);
 
-  /// All are deterministic.
+  /// cuBLASLt's engines for a product. All of them are deterministic.
   Candidates suggest(const MatrixProduct& product, int64_t workspace_bytes) const;
 
  private:

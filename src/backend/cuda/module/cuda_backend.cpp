@@ -132,8 +132,8 @@ class CudaBackend final : public Backend {
     }
   }
 
-  /// So that NCCL has loaded its kernels before the free memory is measured, and so that a network that carries no
-  /// data shows before the job is planned.
+  /// Runs each kind of collective once. NCCL then has loaded its kernels before the free memory is measured, and a
+  /// network that carries no data is noticed before the job is planned.
   void run_each_collective() {
     const TensorType type = f32({kWarp * communicator_.ranks().size()});
     DeviceMemory bucket;
@@ -148,13 +148,14 @@ class CudaBackend final : public Backend {
     });
   }
 
-  /// Made on first use, so that it comes out of the reserve and not out of the memory that a plan finds free.
+  /// The staging buffers are made on first use, so that they come out of the reserve and not out of the memory that a
+  /// plan finds free.
   Staging& staging() {
     if (!staging_) staging_.emplace(*queue_, target_.options().staging_bytes);
     return *staging_;
   }
 
-  /// Before a release, which would wait for the device with no deadline.
+  /// Waits for the device, with a deadline. Call it before releasing memory, which would wait with none.
   void settle() noexcept {
     // After an error, the work may be waiting for ranks that are waiting for this one.
     if (std::uncaught_exceptions() > 0 && communicator_.has_peers()) device_abandoned = true;

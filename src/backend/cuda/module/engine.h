@@ -17,9 +17,9 @@ struct Operands {
 using Engine = std::function<void(const Operands&)>;
 
 struct Candidate {
-  /// "cuDNN's eng5". Several candidates may share it, and are then passed over together.
+  /// Such as "cuDNN's eng5". Several candidates may share a name, and are then passed over together.
   std::string name;
-  /// Takes a while. It gives an empty engine if this one will not do after all.
+  /// Builds the engine, which can take seconds. The result is empty if this candidate cannot run the problem after all.
   std::function<Engine()> build;
 };
 

@@ -30,7 +30,8 @@ void CudaExecutable::run() {
   if (!target_.options().graphs)
     return communicator_.with_deadline("a program", [&] { enqueue_all([&] { queue_.drain(); }); });
 
-  // Not when it is loaded, which ranks do in turn: NCCL may wait for the other ranks as it registers a bucket.
+  // A program is captured on its first run, not when it is loaded. Ranks load in turn, and NCCL may wait for the other
+  // ranks as it registers a gradient bucket.
   if (!graph_) communicator_.with_deadline("preparing the all-reduces", [&] { capture(); });
   const NvtxRange range("graph up to " + launches_.back().path);
   check(cudaGraphLaunch(graph_.get(), queue_.stream()), "launching a graph");
@@ -70,7 +71,7 @@ void CudaExecutable::capture() {
   try {
     enqueue_all([] {});
   } catch (const std::exception&) {
-    device_abandoned = true;  // Its stream is stuck in the capture.
+    device_abandoned = true;  // The device's stream is stuck in the capture.
     throw;
   }
   cudaGraph_t raw_graph = nullptr;

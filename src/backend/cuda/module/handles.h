@@ -32,7 +32,7 @@ using PinnedBytes = Handle<std::byte*, cudaFreeHost>;
 
 /// The blocks of an urgent stream take the next free multiprocessor.
 Stream make_stream(bool urgent = false);
-/// Refuses what does not fit.
+/// Refuses the job if the memory is not available.
 DeviceBytes allocate_on_device(int64_t bytes);
 PinnedBytes allocate_pinned(int64_t bytes);
 
@@ -40,7 +40,7 @@ PinnedBytes allocate_pinned(int64_t bytes);
 Event mark(cudaStream_t stream, bool timed = false);
 /// What is put on `stream` from now on runs after the event.
 void order_after(cudaStream_t stream, const Event& event);
-/// Between two timed events that have completed.
+/// The time between two timed events that have completed.
 double seconds_between(const Event& start, const Event& end);
 
 }  // namespace lockstep::cuda

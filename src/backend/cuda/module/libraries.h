@@ -24,7 +24,7 @@ class Libraries {
   Handle<cudnnHandle_t, cudnnDestroy> cudnn_;
   CudnnDevice cudnn_device_;
   CublasLt cublas_;
-  Tuner tuner_;  // After the handles, which its engines use.
+  Tuner tuner_;  // Declared after the handles, which its engines use.
   Products products_;
   FusedAttention attention_;
 };

@@ -15,7 +15,7 @@ class Products {
            cudaStream_t stream)
       : target_(target), cudnn_(cudnn), cublas_(cublas), tuner_(tuner), ranks_(ranks), stream_(stream) {}
 
-  /// These choose the engine, for which a launch needs its types but no addresses yet.
+  /// Both functions choose the engine, for which a launch needs its types but no addresses yet.
   Engine engine_for_linear(const Launch& launch);
   Engine engine_for_convolution(const Launch& launch);
 

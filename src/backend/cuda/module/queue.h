@@ -20,16 +20,16 @@ class Queue {
   void wait(const Event& event, double seconds) const;
   /// Waits for all that is on the stream. Each program gets a deadline of its own.
   void drain();
-  /// Call it after launching a program. It keeps the host from running so far ahead that a launch would block.
+  /// Call this after launching a program, so that the host never runs so far ahead that a launch would block.
   void count_program();
 
  private:
-  /// Whether the event has completed. If not, it has slept a little.
+  /// Whether the event has completed. If it has not, the call sleeps briefly before it returns.
   bool poll(const Event& event, Deadline& deadline, double seconds) const;
 
   const Communicator& communicator_;
   Stream stream_ = make_stream();
-  std::deque<Event> programs_;  // The ends of those that may still be running.
+  std::deque<Event> programs_;  // An event at the end of each program that may still be running.
 };
 
 }  // namespace lockstep::cuda

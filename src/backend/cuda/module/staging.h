@@ -31,7 +31,7 @@ class Staging {
     std::size_t bytes;
   };
 
-  /// For all of `bytes`, or as many as a buffer holds.
+  /// Makes room for all of `bytes`, or for as many as a buffer holds.
   Room take_room(std::size_t bytes);
 
   Queue& queue_;
@@ -39,7 +39,7 @@ class Staging {
   Stream bus_ = make_stream();
   std::array<Buffer, 2> buffers_;
   int current_ = 0;
-  int64_t used_ = 0;  // Of the current buffer.
+  int64_t used_ = 0;  // The bytes in use in the current buffer.
 };
 
 }  // namespace lockstep::cuda

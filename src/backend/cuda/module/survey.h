@@ -7,7 +7,7 @@ namespace lockstep::cuda {
 Survey take_survey();
 
 Card describe_card(int index);
-/// The card's peak, in bytes a second.
+/// The card's peak memory bandwidth, in bytes a second.
 double memory_bandwidth(int index);
 
 }  // namespace lockstep::cuda

@@ -26,7 +26,8 @@ class Trial {
   /// An engine must be right on each call's operands. `prepare` runs right before it, and `complete` right after.
   void add_call(
       Operands operands, std::function<void()> prepare = [] {}, std::function<void()> complete = [] {});
-  /// The root of the mean square of the differences from the `samples` may be `share` of their own plus `floor`.
+  /// Expects the `samples` in `result`. The error's root mean square may be `share` x (the samples' root mean square +
+  /// `floor`).
   void expect(const Tensor& result, std::vector<double> samples, double share, double floor = 0);
   /// @}
 
@@ -35,7 +36,7 @@ class Trial {
   /// The sum of each row of an f32 matrix.
   std::vector<double> sum_rows(const Tensor& matrix) const;
 
-  /// Runs the engine. Says how its results are wrong, or is empty.
+  /// Runs the engine, and says how its results are wrong. Empty if they are right.
   std::string check(const Engine& engine);
   /// The seconds of one run.
   double time(const Engine& engine) const;

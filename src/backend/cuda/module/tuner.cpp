@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kTriesOfALibrary = 8;
 
-/// On record for a problem that no library could compute. It lies past the end of any list.
+/// The choice that is recorded for a problem that no library could compute. It lies past the end of any list.
 constexpr int64_t kNoEngine = 1'000'000;
 
 }  // namespace
@@ -59,7 +59,7 @@ class Tuner::Search {
     return {};
   }
 
-  /// The fastest, or without autotuning the first.
+  /// Chooses the fastest engine that works, or without autotuning the first.
   Found best() {
     const bool autotune = tuner_.options_.autotune;
     Found best;
@@ -79,7 +79,7 @@ class Tuner::Search {
   }
 
  private:
-  /// Has no engine unless it builds, runs and is right.
+  /// Tries one candidate. The result has an engine only if the candidate builds, runs and is right.
   Found try_out(const Candidate& candidate, bool timed) {
     // An engine that faults at one shape is likely to at others, and each fault costs a start.
     const std::string fault_note = fmt::format("faults: {} in {}", candidate.name, problem_.op);
@@ -111,7 +111,7 @@ class Tuner::Search {
                : fmt::format("{} cannot be written, so set XDG_CACHE_HOME to a folder that can", notes_file()));
   }
 
-  /// After a library's error. CUDA's own error is the better complaint then.
+  /// Checks the device after a library's error. If CUDA has an error of its own, that is the better explanation.
   bool has_lost_the_device() {
     try {
       if (!device_abandoned) trial_.finish();

@@ -13,20 +13,20 @@ namespace lockstep::cuda {
 struct Problem {
   std::string op;
   std::string name;
-  /// One for each library that may be able to compute it.
+  /// One function for each library that may be able to compute the problem.
   std::vector<std::function<Candidates()>> suggesters;
   std::function<void(Trial&)> set_up;
 };
 
 struct Choice {
   Engine engine;
-  std::string wrong_note;  ///< That which says that this engine has failed the self-test.
-  std::string complaint;   ///< Why there is no engine, if it is empty.
+  std::string wrong_note;  ///< The card's note that would say that this engine has failed the self-test.
+  std::string complaint;   ///< If `engine` is empty, the reason.
 };
 
-/// Chooses an engine for each problem, once: the one on record, or else the fastest. Either must first give the right
-/// results in a trial, which also loads its code before any capture. On record is a place in the list of suggestions,
-/// which is the same wherever the card and the libraries are.
+/// Chooses an engine for each problem, once: the recorded one, or else the fastest. Either must first give the right
+/// results in a trial, which also loads its code before any capture. A choice is recorded as an index into the list of
+/// suggestions, which is the same wherever the card and the libraries are the same.
 class Tuner {
  public:
   /// `platform` names the card, the libraries' versions and the options that bear on their suggestions.
