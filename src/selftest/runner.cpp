@@ -107,6 +107,14 @@ void compare(const std::vector<double>& expected, const std::vector<double>& act
   }
 }
 
+/// The placements under which a case runs. Unless one of its ops can work in place, all placements make the same kernel
+/// calls, and the arena's is the strictest because dead memory around the inputs is poisoned.
+std::vector<Placement> placements_for(const Program& with_inputs_in_states) {
+  const auto works_in_place = [](const Node& node) { return node.has_kernel() && !node.op.aliases().empty(); };
+  if (std::ranges::none_of(with_inputs_in_states.graph.nodes, works_in_place)) return {Placement::kArena};
+  return {kPlacements.begin(), kPlacements.end()};
+}
+
 }  // namespace
 
 std::string to_string(const Deviation& deviation) {
@@ -152,7 +160,7 @@ std::vector<Deviation> check(Backend& backend, const Case& test_case, DType prec
 
   std::vector<Deviation> deviations;
   for (const std::string& name : result_names(plain)) deviations.push_back({name});
-  for (const Placement placement : kPlacements) {
+  for (const Placement placement : placements_for(compile(plain, backend))) {
     const Example example(test_case.build, precision, placement);
     const Program program = compile(example, backend);
     const Tensors actual = run(backend, example, program, inputs);

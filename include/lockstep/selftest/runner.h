@@ -29,8 +29,8 @@ Program compile(const Example& example, const Target& target);
 /// What evaluate_with_gradients() gives, but from the backend, and with dead memory poisoned.
 Tensors execute(Backend& backend, const Example& example, const Tensors& inputs);
 
-/// Runs a case under every Placement, and returns the worst deviation of each output and each gradient. The backend
-/// must be the only rank of its job, where an all-reduce changes nothing.
+/// Runs a case under every Placement that bears on its kernels, and returns the worst deviation of each output and each
+/// gradient. The backend must be the only rank of its job, where an all-reduce changes nothing.
 std::vector<Deviation> check(Backend& backend, const Case& test_case, DType precision);
 
 }  // namespace lockstep::selftest
