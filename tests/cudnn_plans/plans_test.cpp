@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <regex>
 #include <set>
 
 #include "backend/cuda/module/cudnn_graph.h"
@@ -46,14 +47,27 @@ class RealCudnn : public testing::TestWithParam<std::string> {
       if (is_convolution(node.op)) {
         const ConvolutionLayout layout(node.op, inputs, types_of(node.outputs));
         const auto& [x, weight, y] = layout.operands;
-        expect_plan(node, mode, layout,
+        expect_plan(node.op, mode, layout,
                     fmt::format("{} by {}, stride {}, padding {}", to_string(x.padded), to_string(weight.padded),
                                 layout.window.stride, layout.window.padding));
       } else if (is_attention(node.op)) {
-        const AttentionLayout layout(node.op, inputs, CardTarget(card, mode.options));
-        if (layout.obstacle.empty()) expect_plan(node, mode, layout, layout.description());
+        expect_attention_plan(node.op, inputs, mode);
       }
     }
+  }
+
+  /// Nearly all of the time goes into compiling attention's kernels, so a forward kernel is compiled only once. It is
+  /// the same in every mode and for any number of samples, and its workspace does not grow with them.
+  void expect_attention_plan(const Op& op, const Types& inputs, const Mode& mode) {
+    const AttentionLayout layout(op, inputs, CardTarget(card, mode.options));
+    if (!layout.obstacle.empty()) {
+      if (mode.precision == DType::kBF16) obstacles.insert(layout.obstacle);
+      return;
+    }
+    static const std::regex samples(R"(\[\d+,)");
+    if (!layout.backward && !forward_kernels_.insert(std::regex_replace(layout.description(), samples, "[")).second)
+      return;
+    expect_plan(op, mode, layout, layout.description());
   }
 
   /// Every op that goes to cuDNN must have come up, or the test would prove nothing about it.
@@ -61,18 +75,20 @@ class RealCudnn : public testing::TestWithParam<std::string> {
 
   Card card;
   CudnnDevice device;
+  std::set<std::string> obstacles;  ///< Why some attention in bf16 was kept from cuDNN.
 
  private:
   template <class Layout>
-  void expect_plan(const Node& node, const Mode& mode, const Layout& layout, const std::string& shapes) {
-    const std::string graph = fmt::format("{} {} in {}", node.op.name(), shapes, mode.name);
+  void expect_plan(const Op& op, const Mode& mode, const Layout& layout, const std::string& shapes) {
+    const std::string graph = fmt::format("{} {} in {}", op.name(), shapes, mode.name);
     if (!graphs_.insert(graph).second) return;
-    ops_.emplace(node.op.name());
+    ops_.emplace(op.name());
     SCOPED_TRACE(graph);
     EXPECT_NO_THROW(EXPECT_TRUE(any_builds(suggest_cudnn(device, mode.options, layout))));
   }
 
   std::set<std::string> graphs_;
+  std::set<std::string> forward_kernels_;
   std::set<std::string> ops_;
 };
 
@@ -94,6 +110,12 @@ TEST_P(RealCudnn, PlansEveryGraphOfEveryShippedConfig) {
         }
       }
     }
+    const bool has_sparse_attention = task.config.family->name == std::string("reformer") ||
+                                      task.config.family->name == std::string("graph_transformer");
+    if (!has_sparse_attention) {
+      EXPECT_THAT(obstacles, testing::IsEmpty());
+    }
+    obstacles.clear();
   }
   expect_all_ops_planned();
 }
@@ -107,6 +129,15 @@ TEST_P(RealCudnn, PlansEveryGraphOfTheOpTable) {
     }
   }
   expect_all_ops_planned();
+}
+
+// At this size the grouped heads' gradients are a third of the workspace, which a small case would not show.
+TEST_P(RealCudnn, PlansMistralsBackwardPassWithinItsWorkspace) {
+  Types inputs(ops::AttentionGrad::kInputs);
+  inputs[ops::AttentionGrad::kQueries] = {DType::kBF16, {2, 8192, (32 + 2 * 8) * 128}};
+  const Op op(ops::AttentionGrad{{.heads = 32, .kv_heads = 8, .causal = true, .window = 4096}});
+  expect_attention_plan(op, inputs, kModes.back());
+  EXPECT_THAT(obstacles, testing::IsEmpty());
 }
 
 TEST_P(RealCudnn, RejectsAWrongGraph) {
