@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
 #include <cmath>
 
 #include "lockstep/model/family.h"
@@ -72,6 +73,18 @@ const Architecture& read_architecture(Keys& keys) {
   refuse("{} must be one of {}, got {}", keys.placed_name("depth"), fmt::join(depths, ", "), depth);
 }
 
+BatchNormMode read_batch_norm(Keys& keys) {
+  using enum BatchNormMode;
+  const int choice =
+      keys.choice(Key("batch_norm",
+                      "[Where batch norm takes its statistics from](models.md#batch-norm) in training. `auto` is "
+                      "`synchronized` if `train.micro_batch_size` is `auto` and comes to fewer than 32 samples, "
+                      "and else `local`")
+                      .inheriting(Inheritance::kNothing),
+                  {"auto", "local", "synchronized", "frozen"}, 0);
+  return std::array{kAuto, kLocal, kSynchronized, kFrozen}.at(choice);
+}
+
 Value stem(const Scope& scope, Value x, bool small_images) {
   if (small_images) return conv_norm(scope, x, {.channels = 16, .kernel = 3}, kRelu);
   x = conv_norm(scope, x, {.channels = 64, .kernel = 7, .stride = 2}, kRelu);
@@ -81,15 +94,7 @@ Value stem(const Scope& scope, Value x, bool small_images) {
 class ResNet final : public ImageClassifier {
  public:
   explicit ResNet(Keys& keys)
-      : ImageClassifier(keys),
-        architecture_(read_architecture(keys)),
-        batch_norm_(static_cast<BatchNormMode>(
-            keys.choice(Key("batch_norm",
-                            "[Where batch norm takes its statistics from](models.md#batch-norm) in training. `auto` is "
-                            "`synchronized` if `train.micro_batch_size` is `auto` and comes to fewer than 32 samples, "
-                            "and else `local`")
-                            .inheriting(Inheritance::kNothing),
-                        {"auto", "local", "synchronized", "frozen"}, 0))) {}
+      : ImageClassifier(keys), architecture_(read_architecture(keys)), batch_norm_(read_batch_norm(keys)) {}
 
   bool is_for_small_images() const override { return architecture_.is_for_small_images(); }
   BatchNormMode batch_norm() const override { return batch_norm_; }
