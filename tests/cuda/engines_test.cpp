@@ -133,6 +133,18 @@ TEST_F(CudaEngines, RefusedAttentionTrainsToTheCpusLosses) {
   EXPECT_TRUE(losses_agree("cuda", "cpu", 0x1p-8));
 }
 
+// The last micro-batch has a row of padding, which has no keys. The simulated cuDNN gives NaN for such a row.
+TEST_F(CudaEngines, PaddedCrossGroupedAndWindowedAttentionTrainOnCudnnToTheCpusLosses) {
+  const Words small = set({"model.width=16", "model.heads=2", "model.context=10", "cuda.attention=cudnn",
+                           "cuda.autotune=false", "cuda.self_test=false"});
+  for (const Words& model :
+       {Words{"model.type=seq2seq"}, Words{"model.type=llama", "model.kv_heads=1", "model.sliding_window=3"}}) {
+    train(short_gpt("f32") + small + set(model), "cpu", model.front() + " on cpu");
+    train(short_gpt("bf16") + small + set(model), "cuda", model.front() + " on cuda");
+    EXPECT_TRUE(losses_agree(model.front() + " on cuda", model.front() + " on cpu", 0x1p-8)) << model.front();
+  }
+}
+
 // A trial holds dropout only to its spread. The case of 67 tokens compares it exactly.
 TEST_F(CudaEngines, AttentionThatFailsOnlyTheSelfTestIsRememberedAsWrong) {
   const Words fault{"GPUSIM_WRONG_WORK=attention backward", "GPUSIM_WRONG_EXTENT=67"};

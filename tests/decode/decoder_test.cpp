@@ -120,11 +120,12 @@ TEST_P(CachedDecoding, GivesAPromptTheSameBitsBesideAnyOthers) {
 INSTANTIATE_TEST_SUITE_P(
     Models, CachedDecoding,
     testing::Values(R"("type": "gpt")", R"("type": "llama", "kv_heads": 2, "tie_embeddings": false)",
+                    R"("type": "llama", "kv_heads": 2, "sliding_window": 7)",
                     // Within its first chunk, hashed attention decodes exactly too.
                     R"("type": "reformer", "local_chunk": 6, "hashed_chunk": 200, "feed_forward_chunk": 16)"),
-    [](const auto& info) { return info.index == 0   ? "gpt"
-                                  : info.index == 1 ? "llama"
-                                                    : "reformer"; });
+    [](const auto& info) {
+      return info.index == 0 ? "gpt" : info.index == 1 ? "llama" : info.index == 2 ? "llama_with_window" : "reformer";
+    });
 
 class CachedTranslation : public CachedDecoding {};
 
