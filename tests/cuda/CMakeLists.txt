@@ -36,6 +36,8 @@ get_target_property(device_sources gpusim_runtime SOURCES)
 add_library(sanitized_host OBJECT ${host_sources})
 add_library(sanitized_device OBJECT ${device_sources})
 set_source_files_properties(../gpusim/unsupported.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The simulator's switching between threads touches no tensor, and would take a sixth of the time.
+set_source_files_properties(../gpusim/kernel.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O2")
 gpusim_kernels(sanitized_kernels ${kernel_sources})
 foreach(part sanitized_host sanitized_device sanitized_kernels)
   target_link_libraries(${part} PRIVATE lockstep_cuda_headers gpusim_headers)

@@ -72,7 +72,7 @@ class alignas(kPackBytes) TilePair {
         left_[column][row] = left(row, first + column);
         right_[column][row] = right(row, first + column);
       });
-      multiply(depth, products);
+      multiply(piece_row() < left.rows && piece_column() < right.rows ? depth : 0, products);
     }
     return products;
   }
@@ -85,7 +85,7 @@ class alignas(kPackBytes) TilePair {
       *reinterpret_cast<Pack<float, kPiece>*>(&left_[piece_column() + j][piece_row()]) = column;
     });
     for_each_of_tile([&](int row, int column) { right_[row][column] = values(row, column); });
-    multiply(std::min(values.rows, int{kTile}), sums);
+    multiply(piece_column() < values.columns ? std::min(values.rows, int{kTile}) : 0, sums);
   }
 
  private:
@@ -97,6 +97,7 @@ class alignas(kPackBytes) TilePair {
     }
   }
 
+  /// A thread whose piece lies beyond the operands' edges would only add zeros, and passes a `depth` of 0.
   __device__ void multiply(int depth, Piece& sums) const {
     __syncthreads();
 #pragma unroll 4
