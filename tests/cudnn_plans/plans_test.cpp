@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <regex>
+#include <map>
 #include <set>
 
 #include "backend/cuda/module/cudnn_graph.h"
@@ -31,6 +31,20 @@ bool any_builds(const Candidates& candidates) {
   return std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.build() != nullptr; });
 }
 
+/// The features of an attention problem for which cuDNN generates different code.
+std::string kernel_of(const AttentionLayout& layout, const Options& options) {
+  const formulas::AttentionGeometry& geometry = layout.geometry;
+  return fmt::format("{} {} {} {} {} {} {} {}", layout.backward, layout.backward && options.deterministic,
+                     geometry.causal, geometry.window > 0, geometry.group() > 1, layout.has(ops::Attention::kLengths),
+                     layout.options.dropout > 0, round_up(geometry.depth, 64));
+}
+
+struct AttentionProblem {
+  int64_t size = 0;
+  std::string graph;
+  Candidates candidates;
+};
+
 /// The parameter names a file of the device properties that cuDNN reads.
 class RealCudnn : public testing::TestWithParam<std::string> {
  protected:
@@ -56,18 +70,31 @@ class RealCudnn : public testing::TestWithParam<std::string> {
     }
   }
 
-  /// Nearly all of the time goes into compiling attention's kernels, so a forward kernel is compiled only once. It is
-  /// the same in every mode and for any number of samples, and its workspace does not grow with them.
+  /// cuDNN must accept each problem and suggest engines for it. Compiling an engine takes nearly all of a test's time,
+  /// so expect_attention_built() does that only for the largest problem of each kernel.
   void expect_attention_plan(const Op& op, const Types& inputs, const Mode& mode) {
     const AttentionLayout layout(op, inputs, CardTarget(card, mode.options));
     if (!layout.obstacle.empty()) {
       if (mode.precision == DType::kBF16) obstacles.insert(layout.obstacle);
       return;
     }
-    static const std::regex samples(R"(\[\d+,)");
-    if (!layout.backward && !forward_kernels_.insert(std::regex_replace(layout.description(), samples, "[")).second)
-      return;
-    expect_plan(op, mode, layout, layout.description());
+    const std::string graph = fmt::format("{} {} in {}", op.name(), layout.description(), mode.name);
+    if (!graphs_.insert(graph).second) return;
+    ops_.emplace(op.name());
+    SCOPED_TRACE(graph);
+    Candidates candidates;
+    EXPECT_NO_THROW(candidates = suggest_cudnn(device, mode.options, layout));
+    EXPECT_FALSE(candidates.empty());
+
+    const formulas::AttentionGeometry& geometry = layout.geometry;
+    const int64_t size = geometry.samples * geometry.heads * geometry.queries * geometry.keys;
+    AttentionProblem& largest = largest_of_kernel_[kernel_of(layout, mode.options)];
+    if (size > largest.size) largest = {size, graph, candidates};
+  }
+
+  void expect_attention_built() const {
+    for (const auto& [kernel, problem] : largest_of_kernel_)
+      EXPECT_TRUE(any_builds(problem.candidates)) << problem.graph;
   }
 
   /// Every op that goes to cuDNN must have come up, or the test would prove nothing about it.
@@ -78,8 +105,7 @@ class RealCudnn : public testing::TestWithParam<std::string> {
   std::set<std::string> obstacles;  ///< Why some attention in bf16 was kept from cuDNN.
 
  private:
-  template <class Layout>
-  void expect_plan(const Op& op, const Mode& mode, const Layout& layout, const std::string& shapes) {
+  void expect_plan(const Op& op, const Mode& mode, const ConvolutionLayout& layout, const std::string& shapes) {
     const std::string graph = fmt::format("{} {} in {}", op.name(), shapes, mode.name);
     if (!graphs_.insert(graph).second) return;
     ops_.emplace(op.name());
@@ -88,7 +114,7 @@ class RealCudnn : public testing::TestWithParam<std::string> {
   }
 
   std::set<std::string> graphs_;
-  std::set<std::string> forward_kernels_;
+  std::map<std::string, AttentionProblem> largest_of_kernel_;
   std::set<std::string> ops_;
 };
 
@@ -117,6 +143,7 @@ TEST_P(RealCudnn, PlansEveryGraphOfEveryShippedConfig) {
     }
     obstacles.clear();
   }
+  expect_attention_built();
   expect_all_ops_planned();
 }
 
@@ -128,6 +155,7 @@ TEST_P(RealCudnn, PlansEveryGraphOfTheOpTable) {
       expect_plans(selftest::compile(example, CardTarget(card, mode.options)), mode);
     }
   }
+  expect_attention_built();
   expect_all_ops_planned();
 }
 
@@ -137,6 +165,7 @@ TEST_P(RealCudnn, PlansMistralsBackwardPassWithinItsWorkspace) {
   inputs[ops::AttentionGrad::kQueries] = {DType::kBF16, {2, 8192, (32 + 2 * 8) * 128}};
   const Op op(ops::AttentionGrad{{.heads = 32, .kv_heads = 8, .causal = true, .window = 4096}});
   expect_attention_plan(op, inputs, kModes.back());
+  expect_attention_built();
   EXPECT_THAT(obstacles, testing::IsEmpty());
 }
 
