@@ -3,12 +3,18 @@
 namespace lockstep::test {
 namespace {
 
+/// A case whose engines are all rejected runs on our own kernel, and would pass without testing the library.
+void expect_pass_with_no_engine_rejected(const testing::AssertionResult& result) {
+  EXPECT_TRUE(result);
+  EXPECT_THAT(result.message(), Not(testing::AnyOf(HasSubstr("no engine"), HasSubstr("wrong results"))));
+}
+
 class SanitizedOps : public Simulation, public testing::WithParamInterface<std::tuple<std::string, std::string>> {};
 
 TEST_P(SanitizedOps, MatchTheReference) {
   const auto& [precision, order] = GetParam();
   module = "sanitized";
-  EXPECT_TRUE(ops_pass("", precision, {"GPUSIM_THREAD_ORDER=" + order}));
+  expect_pass_with_no_engine_rejected(ops_pass("", precision, {"GPUSIM_THREAD_ORDER=" + order}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Cuda, SanitizedOps,
@@ -19,7 +25,7 @@ INSTANTIATE_TEST_SUITE_P(Cuda, SanitizedOps,
 using CudaOps = Simulation;
 
 TEST_F(CudaOps, AttentionMatchesTheReferenceWithinAmperesLimits) {
-  EXPECT_TRUE(ops_pass("attention/", "bf16", {"GPUSIM_COMPUTE_CAPABILITY=80"}));
+  expect_pass_with_no_engine_rejected(ops_pass("attention/", "bf16", {"GPUSIM_COMPUTE_CAPABILITY=80"}));
 }
 
 }  // namespace

@@ -128,8 +128,12 @@ void set_up_attention(Trial& trial, const AttentionLayout& layout) {
     inputs.insert(inputs.end(), {random(y.type), y, log_sum_exp});
     launch = {Op(Backward{plain}), inputs, gradients, launch.workspace};
     enqueue(Backward{plain}, launch, trial.stream());
+    // Where a softmax is peaked, a mask moves the queries' and keys' gradients by more than their own size. So with
+    // dropout the values' gradient sets the scale too, as it does when the three are packed.
+    const bool apart = layout.has(Forward::kValues);
+    const double floor = apart && rate > 0 ? root_mean_square(trial.sample(gradients[Backward::kDvalues])) : 0;
     for (const Tensor& gradient : gradients) {
-      if (gradient.data != nullptr) trial.expect(gradient, trial.sample(gradient), share);
+      if (gradient.data != nullptr) trial.expect(gradient, trial.sample(gradient), share, floor);
     }
   } else {
     trial.expect(y, trial.sample(y), share);

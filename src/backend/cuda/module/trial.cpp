@@ -9,14 +9,11 @@
 #include "lockstep/core/error.h"
 
 namespace lockstep::cuda {
-namespace {
 
 double root_mean_square(const std::vector<double>& values) {
   const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
   return std::sqrt(squares / static_cast<double>(values.size()));
 }
-
-}  // namespace
 
 Trial::Trial(const Queue& queue, double patience_seconds)
     : queue_(queue), patience_seconds_(patience_seconds), samples_(add_tensor(f32({kSamples, 1}))) {}

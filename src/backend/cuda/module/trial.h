@@ -8,6 +8,8 @@
 
 namespace lockstep::cuda {
 
+double root_mean_square(const std::vector<double>& values);
+
 /// A problem at its full size, on random inputs in memory of its own, with the right results at sampled places.
 class Trial {
  public:
