@@ -1,6 +1,6 @@
 #include "lockstep/ops/cost.h"
 
-#include "lockstep/ops/all.h"
+#include "lockstep/ops/visit.h"
 
 namespace lockstep::ops {
 namespace {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "lockstep/core/error.h"
 #include "lockstep/ops/attention.h"
 #include "lockstep/ops/batch_norm.h"
 #include "lockstep/ops/choosing.h"
@@ -37,17 +36,5 @@ using AllOps =
            Rotary, RotaryGrad, WriteCache, CachedAttention, LinearByRows, ArgMax, TopK, TopKGrad, KeepGroup, Point,
            PointGrad, CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad, Accumulate, AccumulateFixed, FromFixed,
            AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor, RunningAverage, CopyInto, BlockNorms>;
-
-/// Returns visitor(attributes) for an op of the list. The visitor is compiled for every one, so a set of overloads that
-/// misses an op fails the build.
-template <class First, class... Rest, class Visitor>
-auto visit_op(OpList<First, Rest...> /*list*/, const Op& op, const Visitor& visitor) {
-  if (const First* attributes = op.as<First>()) return visitor(*attributes);
-  if constexpr (sizeof...(Rest) > 0) {
-    return visit_op(OpList<Rest...>{}, op, visitor);
-  } else {
-    fail("{} has no kernel", op.name());
-  }
-}
 
 }  // namespace lockstep::ops

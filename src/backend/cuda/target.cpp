@@ -2,6 +2,7 @@
 
 #include "backend/cuda/op_kernels.h"
 #include "lockstep/core/error.h"
+#include "lockstep/ops/visit.h"
 #include "lockstep/portable/all.h"
 
 namespace lockstep::cuda {
