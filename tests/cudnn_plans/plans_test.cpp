@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "backend/cuda/module/cudnn_graph.h"
 #include "lockstep/core/error.h"
@@ -97,8 +98,8 @@ class RealCudnn : public testing::TestWithParam<std::string> {
       EXPECT_TRUE(any_builds(problem.candidates)) << problem.graph;
   }
 
-  /// Every op that goes to cuDNN must have come up, or the test would prove nothing about it.
-  void expect_all_ops_planned() const { EXPECT_THAT(ops_, testing::SizeIs(5)); }
+  /// Every op that goes to cuDNN must have come up since the last call, or the test would prove nothing about it.
+  void expect_all_ops_planned() { EXPECT_THAT(std::exchange(ops_, {}), testing::SizeIs(5)); }
 
   Card card;
   CudnnDevice device;
@@ -118,7 +119,8 @@ class RealCudnn : public testing::TestWithParam<std::string> {
   std::set<std::string> ops_;
 };
 
-TEST_P(RealCudnn, PlansEveryGraphOfEveryShippedConfig) {
+// One test for both, so that a kernel that they share is compiled once.
+TEST_P(RealCudnn, PlansEveryGraphOfTheShippedConfigsAndTheOpTable) {
   for (const auto& file : std::filesystem::directory_iterator(test::source_path("configs"))) {
     if (file.path().extension() != ".json") continue;
     SCOPED_TRACE(file.path().filename().string());
@@ -143,11 +145,8 @@ TEST_P(RealCudnn, PlansEveryGraphOfEveryShippedConfig) {
     }
     obstacles.clear();
   }
-  expect_attention_built();
   expect_all_ops_planned();
-}
 
-TEST_P(RealCudnn, PlansEveryGraphOfTheOpTable) {
   for (const selftest::Case& test_case : selftest::all_cases()) {
     SCOPED_TRACE(test_case.name);
     for (const Mode& mode : kModes) {
