@@ -11,7 +11,7 @@ target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::g
 # the processors that scripts/test gives CTest, unless its suite has one thread or mostly waits.
 add_custom_target(tests)
 function(lockstep_register_tests target)
-  set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline Deal DiskSpace Error File
+  set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline BatchSplit DiskSpace Error File
                  Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
   set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Planning Pretrained Records Saving Scaling Stopping Translation Watchdog Watching)
@@ -38,7 +38,7 @@ lockstep_tests(core lockstep_core)
 lockstep_tests(config lockstep_config nlohmann_json::nlohmann_json)
 lockstep_tests(compile lockstep_runtime lockstep_backend_cpu)
 lockstep_tests(selftest lockstep_selftest lockstep_backend_cpu)
-lockstep_tests(optim lockstep_optim)
+lockstep_tests(optim lockstep_config)
 lockstep_tests(cluster lockstep_cluster)
 lockstep_tests(cuda_host lockstep_backend_cuda)
 target_include_directories(cuda_host_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
@@ -46,8 +46,8 @@ lockstep_tests(formats lockstep_formats)
 lockstep_tests(image lockstep_image)
 target_include_directories(image_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")  # To reach each instruction set.
 lockstep_tests(text lockstep_text LibArchive::LibArchive)
-lockstep_tests(data lockstep_data test_readers)
-lockstep_tests(decode lockstep_decode lockstep_backend_cpu)
+lockstep_tests(data lockstep_config test_readers)
+lockstep_tests(decode lockstep_decode lockstep_config lockstep_backend_cpu)
 lockstep_tests(checkpoint lockstep_checkpoint)
 add_subdirectory(readers)
 lockstep_tests(train lockstep_train lockstep_backend_cpu ${CMAKE_DL_LIBS})

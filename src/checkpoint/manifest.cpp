@@ -75,7 +75,7 @@ ManifestFile parse_manifest(Json json) {
   if (json.contains("threads")) manifest.threads = count_at<int>(json, "threads", 0);
   if (json.contains("loss_chunk")) manifest.loss_chunk = count_at(json, "loss_chunk", 0);
   manifest.samples = json.value("samples", manifest.samples);
-  manifest.split = json.value("split", "");
+  manifest.split = json.value("split_rules", manifest.split);
   manifest.platform = json.value("platform", "");
   manifest.history = json.value("history", manifest.history);
   manifest.metrics = json.value("metrics", manifest.metrics);
@@ -98,7 +98,7 @@ std::string format_manifest(const ManifestFile& content) {
   if (!manifest.engines.empty()) json["engines"] = manifest.engines;
   if (manifest.data_checksum) json["data_crc32"] = *manifest.data_checksum;
   if (!manifest.samples.empty()) json["samples"] = manifest.samples;
-  if (!manifest.split.empty()) json["split"] = manifest.split;
+  if (!manifest.split.empty()) json["split_rules"] = manifest.split;
   if (manifest.loss_chunk > 0) json["loss_chunk"] = manifest.loss_chunk;
   json["threads"] = manifest.threads;
   json["platform"] = manifest.platform;

@@ -6,7 +6,7 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
 #include "lockstep/report/record.h"
-#include "lockstep/train/run_files.h"
+#include "lockstep/saved/run_files.h"
 
 namespace lockstep::cli {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "lockstep/core/stopwatch.h"
-#include "lockstep/train/saved_model.h"
+#include "lockstep/saved/saved_model.h"
 
 namespace lockstep::cli {
 

@@ -9,8 +9,8 @@
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
+#include "lockstep/replica/weights.h"
 #include "lockstep/selftest/runner.h"
-#include "lockstep/train/weights.h"
 
 namespace lockstep::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "lockstep/ops/reduction.h"
+#include "lockstep/replica/machine.h"
 #include "lockstep/selftest/cases.h"
-#include "lockstep/train/session.h"
 
 /// The tests of `lockstep doctor`.
 namespace lockstep::cli {

@@ -22,36 +22,44 @@ struct DeviceChoice {
   }
 };
 
-DeviceChoice choose_device(const std::string& wish) {
-  if (wish == "cpu") return {};
-  if (wish == "auto") {
+DeviceChoice choose_device(const std::string& wanted) {
+  if (wanted == "cpu") return {};
+  if (wanted == "auto") {
     if (const auto reason = cuda::reason_to_skip()) return {false, *reason};
   }
   const cuda::Survey& survey = cuda::survey();
   if (survey.obstacle.empty()) {
-    return {true, wish == "auto" ? count_of(std::ssize(survey.cards), "usable card") + " found" : ""};
+    return {true, wanted == "auto" ? count_of(std::ssize(survey.cards), "usable card") + " found" : ""};
   }
-  if (wish == "cuda") refuse("--device cuda: {}", survey.obstacle);
+  if (wanted == "cuda") refuse("--device cuda: {}", survey.obstacle);
   refuse("an NVIDIA card is present but unusable: {}. To train on the CPU instead, pass --device cpu", survey.obstacle);
 }
 
-cuda::Options cuda_options(const Arguments& arguments, const Config& config) {
-  using Attention = cuda::Options::Attention;
-  const CudaConfig::Attention attention = config.cuda.attention;
+cuda::Options::Attention attention_of(const CudaConfig& config) {
+  switch (config.attention) {
+    case CudaConfig::Attention::kAuto:
+      return cuda::Options::Attention::kAuto;
+    case CudaConfig::Attention::kCudnn:
+      return cuda::Options::Attention::kCudnn;
+    case CudaConfig::Attention::kOwn:
+      return cuda::Options::Attention::kOwn;
+  }
+  fail("cuda.attention has an unknown value");
+}
+
+cuda::Options cuda_options(const Config& config, bool op_by_op = false) {
   return {.tf32 = config.cuda.tf32,
           .deterministic = config.cuda.deterministic || config.train.reproducible,
           .autotune = config.cuda.autotune && !config.train.reproducible,
-          .graphs = config.cuda.graphs && !arguments.debug,
-          .attention = attention == CudaConfig::Attention::kOwn     ? Attention::kOwn
-                       : attention == CudaConfig::Attention::kCudnn ? Attention::kCudnn
-                                                                    : Attention::kAuto,
+          .graphs = config.cuda.graphs && !op_by_op,
+          .attention = attention_of(config.cuda),
           .timeout_seconds = config.train.timeout_seconds};
 }
 
-std::unique_ptr<Backend> make_backend(const Arguments& arguments, const Config& config, const Cluster& cluster,
-                                      int threads) {
+std::unique_ptr<Backend> make_backend(const ComputeOptions& compute, const Config& config, const Cluster& cluster,
+                                      int threads, const MachineUse& use) {
   DeviceChoice choice;
-  cluster.together([&] { choice = choose_device(arguments.device); });
+  cluster.together([&] { choice = choose_device(compute.device); });
   const bool root_has_cuda = cluster.broadcast_flag(choice.cuda);
   const std::string roots = cluster.broadcast(choice.text());
   cluster.together([&] {
@@ -64,19 +72,19 @@ std::unique_ptr<Backend> make_backend(const Arguments& arguments, const Config& 
 
   if (choice.cuda) {
     for (const std::string& mismatch : cuda::survey().mismatches) log::warning_line(mismatch);
-    if (arguments.runs_on_ranks) cuda::warn_of_idle_and_hidden_cards(cuda::survey().cards, cluster);
-    return cuda::make_backend(cuda_options(arguments, config), cluster);
+    if (use.on_all_cards) cuda::warn_of_idle_and_hidden_cards(cuda::survey().cards, cluster);
+    return cuda::make_backend(cuda_options(config, use.op_by_op), cluster);
   }
   std::unique_ptr<Backend> backend;
   cluster.together([&] { backend = cpu::make_backend({.threads = threads}, cluster); });
   return backend;
 }
 
-int choose_threads(const Arguments& arguments, const Config& config, const Cluster& cluster,
+int choose_threads(const ComputeOptions& compute, const Config& config, const Cluster& cluster,
                    std::optional<int> earlier) {
   const std::string cores = usable_cores();
   const int fair = share_of_cores(cores, cluster.gather_on_host(cores));
-  const int threads = arguments.threads.value_or(earlier.value_or(fair));
+  const int threads = compute.threads.value_or(earlier.value_or(fair));
   // A micro-batch must give the same bits on whichever rank it falls.
   return config.train.reproducible ? static_cast<int>(cluster.min(threads)) : threads;
 }
@@ -100,33 +108,34 @@ Machine measure_machine(const Cluster& cluster, Backend& backend, int threads) {
 
 }  // namespace
 
-int default_ranks(const Arguments& arguments) {
-  if (arguments.device == "cpu" || cuda::reason_to_skip() || !cuda::survey().obstacle.empty()) return 1;
+int default_ranks(const ComputeOptions& compute) {
+  if (compute.device == "cpu" || cuda::reason_to_skip() || !cuda::survey().obstacle.empty()) return 1;
   return static_cast<int>(cuda::survey().cards.size());
 }
 
-LocalMachine::LocalMachine(const Arguments& arguments, const Config& config, const Cluster& cluster,
-                           std::optional<int> earlier_threads)
-    : threads_(choose_threads(arguments, config, cluster, earlier_threads)),
-      backend_(make_backend(arguments, config, cluster, threads_)),
+LocalMachine::LocalMachine(const ComputeOptions& compute, const Config& config, const Cluster& cluster,
+                           const MachineUse& use)
+    : threads_(choose_threads(compute, config, cluster, use.earlier_threads)),
+      backend_(make_backend(compute, config, cluster, threads_, use)),
       machine_(measure_machine(cluster, *backend_, threads_)) {
   if (backend_->name() == "cuda" && config.cuda.self_test) {
-    machine_.prove_kernels = [options = cuda_options(arguments, config), &cluster](const Graphs& graphs) {
+    machine_.prove_kernels = [options = cuda_options(config, use.op_by_op), &cluster](const Graphs& graphs) {
       prove_kernels(graphs, options, cluster);
     };
   }
   if (config.train.reproducible) warn_of_mixed_platforms(cluster, *backend_);
 }
 
-PlannedMachine planned_machine(const Arguments& arguments, const Config& config, const Cluster& cluster) {
-  const bool here = !arguments.gpu;
-  const int ranks = arguments.ranks.value_or(here && !Cluster::launched() ? default_ranks(arguments) : cluster.size());
-  if (!here || choose_device(arguments.device).cuda) {
-    const cuda::Card card = here ? cuda::survey().cards.front() : cuda::described_card(*arguments.gpu);
-    return {std::make_unique<cuda::CardTarget>(card, cuda_options(arguments, config)), ranks, card.usable_bytes()};
+PlannedMachine planned_machine(const ComputeOptions& compute, const std::optional<std::string>& gpu,
+                               std::optional<int> stated_ranks, const Config& config, const Cluster& cluster) {
+  const bool here = !gpu;
+  const int ranks = stated_ranks.value_or(here && !Cluster::launched() ? default_ranks(compute) : cluster.size());
+  if (!here || choose_device(compute.device).cuda) {
+    const cuda::Card card = here ? cuda::survey().cards.front() : cuda::described_card(*gpu);
+    return {std::make_unique<cuda::CardTarget>(card, cuda_options(config)), ranks, card.usable_bytes()};
   }
   const std::string cores = usable_cores();
-  const int threads = arguments.threads.value_or(share_of_cores(cores, std::vector(ranks, cores)));
+  const int threads = compute.threads.value_or(share_of_cores(cores, std::vector(ranks, cores)));
   return {cpu::make_backend({.threads = threads}, cluster), ranks, free_memory_bytes() / ranks};
 }
 

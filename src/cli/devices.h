@@ -2,22 +2,27 @@
 
 #include <memory>
 
-#include "cli/arguments.h"
-#include "lockstep/train/session.h"
+#include "cli/options.h"
+#include "lockstep/replica/machine.h"
 
 /// The only place that picks a backend.
 namespace lockstep::cli {
 
 /// For a command that is started alone and without --ranks: one for each card that it would use, or 1.
-int default_ranks(const Arguments& arguments);
+int default_ranks(const ComputeOptions& compute);
+
+/// How a command uses the machine.
+struct MachineUse {
+  bool on_all_cards = false;           ///< The command starts a rank for each card, so an idle card is worth a warning.
+  bool op_by_op = false;               ///< For --debug, which needs each launch apart.
+  std::optional<int> earlier_threads;  ///< These take the place of the default.
+};
 
 /// Owns this rank's backend.
 class LocalMachine {
  public:
   /// Collective. Refuses a card that is there but cannot be used, and ranks that would choose differently.
-  /// `earlier_threads` take the place of the default.
-  LocalMachine(const Arguments& arguments, const Config& config, const Cluster& cluster,
-               std::optional<int> earlier_threads = {});
+  LocalMachine(const ComputeOptions& compute, const Config& config, const Cluster& cluster, const MachineUse& use = {});
 
   const Machine& get() const { return machine_; }
 
@@ -34,6 +39,7 @@ struct PlannedMachine {
 };
 
 /// The card of --gpu, or else the device that training would choose here. It takes no memory on any card.
-PlannedMachine planned_machine(const Arguments& arguments, const Config& config, const Cluster& cluster);
+PlannedMachine planned_machine(const ComputeOptions& compute, const std::optional<std::string>& gpu,
+                               std::optional<int> stated_ranks, const Config& config, const Cluster& cluster);
 
 }  // namespace lockstep::cli

@@ -1,11 +1,20 @@
 #pragma once
 
-#include "cli/arguments.h"
-#include "lockstep/train/saved_model.h"
+#include <string>
+#include <vector>
+
+#include "lockstep/saved/saved_model.h"
 
 namespace lockstep::cli {
 
-/// The model's config, with the data of the PATHs or of --config, and then the command line's settings.
-Config evaluation_config(const Arguments& arguments, const SavedModel& model);
+/// What `lockstep eval` is asked to score. With neither paths nor a config, it is the run's own evaluation data.
+struct EvaluationRequest {
+  std::vector<std::string> paths;
+  std::string config;  ///< A file whose `data` section is used.
+  std::vector<Setting> settings;
+};
+
+/// The model's config, with the requested data and then the settings.
+Config evaluation_config(const EvaluationRequest& request, const SavedModel& model);
 
 }  // namespace lockstep::cli

@@ -1,24 +1,25 @@
 #pragma once
 
 #include "cli/devices.h"
-#include "lockstep/train/saved_model.h"
+#include "lockstep/saved/saved_model.h"
 
 namespace lockstep::cli {
 
 /// The model's config with the command line's settings. Refuses a launcher's several ranks.
-Config inference_config(const Arguments& arguments, const Cluster& cluster, const SavedModel& model);
+Config inference_config(const char* command, const ComputeOptions& compute, const Cluster& cluster,
+                        const SavedModel& model);
 
-/// The command's FILEs as the model's images. Refuses a model of text.
-Data listed_images(const Arguments& arguments, const Config& config);
+/// Files as the model's images. Refuses a model of text.
+Data listed_images(const std::vector<std::string>& files, const SavedModel& model, const Config& config);
 
 /// A model that is ready to run on some samples as far as one layer.
 class Inference {
  public:
-  Inference(const Arguments& arguments, const Cluster& cluster, const SavedModel& model, const Config& config,
+  Inference(const ComputeOptions& compute, const Cluster& cluster, const SavedModel& model, const Config& config,
             Data samples, const std::string& layer);
 
-  /// Of the layer's output for one sample.
-  Shape shape() const { return plan_.buckets.back().evaluate.results.front().shape().without_front(); }
+  /// The shape of the layer's output for one sample.
+  Shape shape() const { return plan_.length_buckets.back().evaluate.results.front().shape().without_front(); }
 
   /// Calls `use` for each sample that can be read, in order. Then refuses the others, by name.
   void run(const std::function<void(int64_t sample, std::span<const float> output)>& use);

@@ -27,9 +27,9 @@ std::string list_cores(const std::string& mask) {
 }
 
 /// Collective. A line for each rank of this host.
-std::vector<std::string> describe_binding(const Arguments& arguments, const Cluster& cluster) {
+std::vector<std::string> describe_binding(const ComputeOptions& compute, const Cluster& cluster) {
   const std::string cores = usable_cores();
-  const int threads = arguments.threads.value_or(share_of_cores(cores, cluster.gather_on_host(cores)));
+  const int threads = compute.threads.value_or(share_of_cores(cores, cluster.gather_on_host(cores)));
   const bool starved = is_starved_of_cores(cluster.ranks_on_this_host());
   return cluster.gather_on_host(
       fmt::format("rank {}: cores {}, {}{}", cluster.rank(), list_cores(cores), count_of(threads, "thread"),
@@ -62,12 +62,12 @@ std::vector<std::string> find_mismatches(const Cluster& cluster) {
 
 }  // namespace
 
-std::string describe_hosts(const Arguments& arguments, const Cluster& cluster) {
+std::string describe_hosts(const ComputeOptions& compute, const Cluster& cluster) {
   const cuda::Survey& survey = cuda::survey();
   Table libraries{{"", "Library", "Built", "Loaded", "Path"}};
   for (const auto& [name, built, loaded, path] : all_libraries()) libraries.push_back({"", name, built, loaded, path});
 
-  std::vector<std::string> lines = describe_binding(arguments, cluster);
+  std::vector<std::string> lines = describe_binding(compute, cluster);
   lines.push_back(format_bytes(free_memory_bytes()) + " of the host's memory is free");
   for (std::size_t index = 0; index < survey.cards.size(); ++index) {
     const cuda::Card& card = survey.cards[index];

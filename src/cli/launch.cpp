@@ -1,12 +1,11 @@
 #include "cli/launch.h"
 
 #include "cli/devices.h"
-#include "cli/setup.h"
 #include "lockstep/backend/cuda/loader.h"
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/cluster/signals.h"
 #include "lockstep/core/log.h"
-#include "lockstep/train/run_files.h"
+#include "lockstep/saved/run_files.h"
 
 namespace lockstep::cli {
 namespace {
@@ -33,37 +32,43 @@ bool is_failure(int status) {
   return !is(ExitStatus::kDone) && !is(ExitStatus::kRefused) && !is(ExitStatus::kInterrupted) && !stop_was_signalled();
 }
 
-int train_with_restarts(const Arguments& arguments, const Placement& placement, std::vector<std::string> words) {
-  const std::optional<Path> folder = read_config(arguments).output_dir;
-  if (!folder) refuse("--restarts needs checkpoints, but output_dir is null; pass --output");
-  std::string progress = progress_in(*folder);
+}  // namespace
+
+ExitStatus launch_with_restarts(const Invocation& invocation, const LaunchOptions& launch, const Path& run_folder,
+                                int most_restarts) {
+  const Placement placement{launch.ranks.value(), launch.hosts, launch.hostfile};
+  std::vector<std::string> words = invocation.words;
+  std::string progress = progress_in(run_folder);
   for (int restarts = 0;; ++restarts) {
     const std::size_t notes = count_card_notes();
-    const int status = supervise_ranks(placement, words, arguments.since_launch, /*outlives_readers=*/true);
-    if (!is_failure(status) || restarts == arguments.restarts) return status;
+    const int status = supervise_ranks(placement, words, invocation.since_launch, /*outlives_readers=*/true);
+    if (!is_failure(status) || restarts == most_restarts) return static_cast<ExitStatus>(status);
 
-    const std::string before = std::exchange(progress, progress_in(*folder));
+    const std::string before = std::exchange(progress, progress_in(run_folder));
     const bool saved = progress != before && !progress.empty();
     if (saved) std::erase(words, "--fresh");  // What is in the folder is now this run's.
     if (!saved && restarts > 0 && count_card_notes() == notes) {
       log::warn("giving up: the job has failed again without saving a checkpoint");
-      return status;
+      return static_cast<ExitStatus>(status);
     }
-    log::warn("the job failed with status {}; restart {} of {}", status, restarts + 1, arguments.restarts);
+    log::warn("the job failed with status {}; restart {} of {}", status, restarts + 1, most_restarts);
   }
 }
 
-}  // namespace
-
-std::optional<ExitStatus> launch_if_needed(const Arguments& arguments, std::vector<std::string> words) {
-  if (arguments.list) return {};
-  const Placement placement{arguments.ranks ? *arguments.ranks : default_ranks(arguments), arguments.hosts,
-                            arguments.hostfile};
-  if (arguments.restarts > 0)
-    return static_cast<ExitStatus>(train_with_restarts(arguments, placement, std::move(words)));
+std::optional<ExitStatus> launch_if_needed(const Invocation& invocation, const LaunchOptions& launch,
+                                           const ComputeOptions& compute, bool outlives_readers) {
+  const Cluster& cluster = invocation.cluster;
+  if (Cluster::launched()) {
+    cluster.together([&] {
+      if (launch.ranks.value_or(cluster.size()) == cluster.size()) return;
+      refuse("--ranks is {}, but the launcher started {}; leave --ranks out", *launch.ranks, cluster.size());
+    });
+    return {};
+  }
+  const Placement placement{launch.ranks ? *launch.ranks : default_ranks(compute), launch.hosts, launch.hostfile};
   if (placement.ranks == 1 && !placement.spans_hosts()) return {};
   return static_cast<ExitStatus>(
-      supervise_ranks(placement, words, arguments.since_launch, /*outlives_readers=*/arguments.command == run_train));
+      supervise_ranks(placement, invocation.words, invocation.since_launch, outlives_readers));
 }
 
 }  // namespace lockstep::cli

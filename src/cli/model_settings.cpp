@@ -20,23 +20,16 @@ std::vector<Setting> for_model_and_data(std::vector<Setting> settings, const Con
     const auto sets_it = [&](const Setting& setting) { return sets(setting, key); };
     const auto last = std::ranges::find_if(settings.rbegin(), settings.rend(), sets_it);
     if (last == settings.rend() || saved.model->as<ImageClassifier>() == nullptr) continue;
-    const std::string value = last->value;
+    const Json value = last->value;
     std::erase_if(settings, sets_it);
     settings.insert(settings.end(), {{"model." + key, value}, {"data." + key, value}});
   }
   return settings;
 }
 
-std::vector<Setting> after_implied(const SavedModel& model, std::vector<Setting> settings) {
-  const bool takes_images = Config::from_resolved(model.config()).model->as<ImageClassifier>() != nullptr;
-  if (takes_images && model.config().find(R"("white_level")") == std::string::npos)
-    settings.insert(settings.begin(), {"model.white_level", "65535"});
-  return settings;
-}
-
 void refuse_another_model(const SavedModel& model, const Config& config) {
-  for (const ConfigChange& change : config_changes(Config::from_resolved(model.config()), config)) {
-    if (!change.key.starts_with("model.") || change.is_free_after_training) continue;
+  for (const ConfigChange& change : config_changes(model.config(), config)) {
+    if (!change.key.starts_with("model.") || change.declaration.is_free_after_training) continue;
     refuse("{} is {} in {}, and only training can change the model; leave it out", change.key, change.before,
            model.folder().string());
   }
@@ -51,7 +44,7 @@ Config config_without_data(const SavedModel& model, std::vector<Setting> setting
       refuse("{} has no effect here, as this command reads no data set; leave it out", setting.key);
     }
   }
-  Config config = Config::from_resolved(model.config(), settings);
+  Config config = model.config().with(settings);
   refuse_another_model(model, config);
   return config;
 }

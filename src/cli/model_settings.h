@@ -1,15 +1,12 @@
 #pragma once
 
-#include "lockstep/train/saved_model.h"
+#include "lockstep/saved/saved_model.h"
 
 /// Which settings may change a model that has been trained. `predict`, `eval` and `export` all go by this.
 namespace lockstep::cli {
 
 /// The settings, with an image's size stated both for the model and for the data.
 std::vector<Setting> for_model_and_data(std::vector<Setting> settings, const Config& saved);
-
-/// The settings, after what a checkpoint of format 1 implies and does not state: it scaled 16 bits by their full range.
-std::vector<Setting> after_implied(const SavedModel& model, std::vector<Setting> settings);
 
 /// Refuses a change to the model, but for its context, its classes' names and how images reach it.
 void refuse_another_model(const SavedModel& model, const Config& config);

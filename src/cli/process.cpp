@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "cli/command.h"
 #include "lockstep/cluster/signals.h"
 
 namespace lockstep::cli {
@@ -41,18 +42,20 @@ void restart_with_short_spins(const char* const* argv) {
 }  // namespace
 
 void set_up_process(const char* const* argv) {
-  static constexpr auto kCommandsThatCompute =
-      std::to_array<std::string_view>({"train", "bench", "eval", "predict", "embed", "generate", "doctor"});
-  const std::string_view command = argv[0] != nullptr && argv[1] != nullptr ? argv[1] : "";
-  if (command == "train") block_stop_signals();
+  const std::string_view name = argv[0] != nullptr && argv[1] != nullptr ? argv[1] : "";
+  CommandType command;
+  for (const CommandType& type : all_commands()) {
+    if (type.name == name) command = type;
+  }
+  if (command.saves_on_signal) block_stop_signals();
   fill_closed_streams();
-  if (std::ranges::count(kCommandsThatCompute, command) > 0) restart_with_short_spins(argv);
+  if (command.computes) restart_with_short_spins(argv);
 
   // A file past `ulimit -f`, and a pipe with no reader, are then errors of a write.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
   // Before MPI starts, which may take long enough for a signal to come.
-  if (command == "train") catch_stop_signals();
+  if (command.saves_on_signal) catch_stop_signals();
 }
 
 }  // namespace lockstep::cli

@@ -1,7 +1,7 @@
 #include "lockstep/cli/run.h"
 
 #include "cli/agreement.h"
-#include "cli/launch.h"
+#include "cli/command.h"
 #include "cli/process.h"
 #include "cli/setup.h"
 #include "lockstep/cluster/signals.h"
@@ -11,27 +11,15 @@ namespace lockstep::cli {
 namespace {
 
 ExitStatus dispatch(int argc, const char* const* argv, const Cluster& cluster, const Stopwatch& since_launch) {
-  Arguments arguments;
+  CommandLine line;
   cluster.together([&] {
     cluster.check_launcher();
-    arguments = parse_arguments(argc, argv);
+    line = parse_command_line(argc, argv);
   });
-  arguments.since_launch = since_launch;
-  check_agreement(arguments, cluster);
-  if (arguments.command == nullptr) {
-    print_on_root(cluster, arguments.help.substr(0, arguments.help.find_last_not_of('\n') + 1));
-    return ExitStatus::kDone;
-  }
-
-  if (arguments.runs_on_ranks && !Cluster::launched()) {
-    if (const auto status = launch_if_needed(arguments, {argv + 1, argv + argc})) return *status;
-  }
-  cluster.together([&] {
-    if (arguments.runs_on_ranks && arguments.ranks && arguments.ranks != cluster.size()) {
-      refuse("--ranks is {}, but the launcher started {}; leave --ranks out", *arguments.ranks, cluster.size());
-    }
-  });
-  return arguments.command(arguments, cluster);
+  check_agreement(std::move(line.terms), cluster);
+  if (line.command) return line.command->run({cluster, since_launch, {argv + 1, argv + argc}});
+  print_on_root(cluster, line.help.substr(0, line.help.find_last_not_of('\n') + 1));
+  return ExitStatus::kDone;
 }
 
 ExitStatus run_on_cluster(int argc, const char* const* argv, const Stopwatch& since_launch) {

@@ -1,11 +1,9 @@
 #include "cli/setup.h"
 
-#include "lockstep/train/saved_model.h"
+#include "lockstep/saved/saved_model.h"
 
 namespace lockstep::cli {
-namespace {
 
-/// The run folder that a CONFIG argument is, or is the config of.
 std::optional<Path> run_named_by(const Path& config) {
   if (config.empty()) return {};
   const Path path = std::filesystem::absolute(config);
@@ -13,54 +11,39 @@ std::optional<Path> run_named_by(const Path& config) {
   return is_present(folder / kConfig) && is_run_folder(folder) ? std::optional(folder) : std::nullopt;
 }
 
-}  // namespace
-
-std::vector<Setting> settings_of(const Arguments& arguments) {
-  std::vector<Setting> settings;
-  settings.reserve(arguments.settings.size());
-  for (const std::string& assignment : arguments.settings) settings.push_back(parse_setting(assignment));
-  if (arguments.precision) settings.push_back(text_setting("train.precision", *arguments.precision));
-  if (arguments.output) settings.push_back(text_setting("output_dir", *arguments.output));
-  return settings;
-}
-
 Config share_config(const Cluster& cluster, const std::function<Config()>& read) {
   std::string resolved;
-  cluster.on_root([&] { resolved = read().resolved; });
-  Config config = Config::from_resolved(cluster.broadcast(resolved));
+  cluster.on_root([&] { resolved = read().text(); });
+  Config config = Config::from_text(cluster.broadcast(resolved));
   cluster.watch(config.train.timeout_seconds);
   return config;
 }
 
-ResumeOptions resume_options(const Arguments& arguments) {
-  ResumeOptions options;
-  if (arguments.resume) options.policy = ResumePolicy::kEvenIfChanged;
-  if (arguments.fresh) options.policy = ResumePolicy::kNever;
-  if (arguments.from) options.origin.checkpoint = *arguments.from;
-  // A pipe's name tells nothing later.
-  std::error_code unknown;
-  if (!run_named_by(arguments.config) && std::filesystem::is_regular_file(arguments.config, unknown)) {
-    options.origin.config = arguments.config;
-  }
-  return options;
-}
-
-Config read_config(const Arguments& arguments, const std::function<std::string(const Path&)>& describe) {
-  std::vector<Setting> settings = settings_of(arguments);
-  const std::optional<Path> run = run_named_by(arguments.config);
-  if (run) settings.insert(settings.begin(), text_setting("output_dir", *run));
+Config read_config(const Path& config, std::vector<Setting> settings, const ResumeOptions& resume,
+                   const std::function<Config(const Path&)>& describe) {
+  const std::optional<Path> run = run_named_by(config);
+  if (run) settings.insert(settings.begin(), {"output_dir", run->string()});
   const auto describe_or_recall = [&](const Path& pretrained, const std::optional<Path>& output_dir) {
-    if (const auto checkpoint = checkpoint_to_start_from(output_dir, resume_options(arguments))) {
-      std::string saved = read_checkpoint_manifest(*checkpoint).config;
-      if (Config::from_resolved(saved).pretrained) return saved;
+    if (const auto checkpoint = checkpoint_to_start_from(output_dir, resume)) {
+      Config saved = Config::from_text(read_checkpoint_manifest(*checkpoint).config);
+      if (saved.pretrained) return saved;
     }
     return describe(pretrained);
   };
-  return Config::load(run ? *run / kConfig : Path(arguments.config), settings, describe_or_recall);
+  return Config::load(run ? *run / kConfig : config, settings, describe_or_recall);
 }
 
-Config load_config(const Arguments& arguments, const Cluster& cluster) {
-  return share_config(cluster, [&] { return read_config(arguments); });
+const SourceType* source_type_of(const Path& path, std::optional<ModelKind> kind) {
+  refuse_broken_link(path);
+  if (!is_present(path)) refuse("there is no file or folder {}; check the path", path.string());
+  const SourceType* possible = nullptr;
+  for (const SourceType& type : all_source_types()) {
+    if (type.match == nullptr || (kind && !type.suits(*kind))) continue;
+    const SourceType::Match match = type.match(path);
+    if (match == SourceType::Match::kCertain) return &type;
+    if (match == SourceType::Match::kPossible && kind) possible = &type;
+  }
+  return possible;
 }
 
 void require_replaceable(const Path& output, const char* extension) {

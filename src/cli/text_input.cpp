@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "lockstep/core/units.h"
+#include "lockstep/saved/tokenizers.h"
 #include "lockstep/text/sentence_pairs.h"
 #include "lockstep/text/text_file.h"
-#include "lockstep/train/tokenizers.h"
 
 namespace lockstep::cli {
 
@@ -25,11 +25,9 @@ std::shared_ptr<const Tokenizer> open_tokenizer(const SavedModel& model) {
   return files ? at_place(model.folder().string(), [&] { return Tokenizer::make(*files); }) : nullptr;
 }
 
-std::shared_ptr<const Tokenizer> require_tokenizer(const Arguments& arguments, const SavedModel& model) {
-  std::shared_ptr<const Tokenizer> tokenizer =
-      arguments.tokenizer ? open_tokenizer(*arguments.tokenizer) : open_tokenizer(model);
-  if (!tokenizer)
-    refuse("{} holds no tokenizer; name one with --tokenizer", arguments.tokenizer.value_or(arguments.model));
+std::shared_ptr<const Tokenizer> require_tokenizer(const std::optional<std::string>& stated, const SavedModel& model) {
+  std::shared_ptr<const Tokenizer> tokenizer = stated ? open_tokenizer(*stated) : open_tokenizer(model);
+  if (!tokenizer) refuse("{} holds no tokenizer; name one with --tokenizer", stated.value_or(model.folder().string()));
   return tokenizer;
 }
 

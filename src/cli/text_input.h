@@ -1,8 +1,7 @@
 #pragma once
 
-#include "cli/arguments.h"
+#include "lockstep/saved/saved_model.h"
 #include "lockstep/text/tokenizer.h"
-#include "lockstep/train/saved_model.h"
 
 /// What the commands that take text do alike.
 namespace lockstep::cli {
@@ -15,7 +14,7 @@ std::shared_ptr<const Tokenizer> open_tokenizer(const std::string& name);
 std::shared_ptr<const Tokenizer> open_tokenizer(const SavedModel& model);
 
 /// That of --tokenizer, or else the model's own. Refuses a model that has none.
-std::shared_ptr<const Tokenizer> require_tokenizer(const Arguments& arguments, const SavedModel& model);
+std::shared_ptr<const Tokenizer> require_tokenizer(const std::optional<std::string>& stated, const SavedModel& model);
 
 struct TextLine {
   std::string text;

@@ -104,18 +104,18 @@ class Cataloguer {
 
 }  // namespace
 
-std::string KeyEntry::plain_meaning() const {
+std::string without_markup(const std::string& markdown) {
   static const std::regex markup(R"(\[([^\]]+)\]\([^)]+\)|`)");
-  return std::regex_replace(meaning, markup, "$1");
+  return std::regex_replace(markdown, markup, "$1");
 }
 
 std::vector<KeyEntry> catalog_of_keys() {
   Cataloguer cataloguer;
-  for (const Family& family : all_families()) cataloguer.read({text_setting("model.type", family.name)});
+  for (const Family& family : all_families()) cataloguer.read({Setting{"model.type", family.name}});
   for (const std::string section : {"data", "optimizer", "schedule"}) {
     for (const std::string& type : cataloguer.types_of(section)) {
       for (const Family& family : all_families())
-        cataloguer.read({text_setting("model.type", family.name), text_setting(section + ".type", type)});
+        cataloguer.read({Setting{"model.type", family.name}, Setting{section + ".type", type}});
     }
   }
   return cataloguer.finish();

@@ -7,6 +7,9 @@
 
 namespace lockstep {
 
+/// Markdown without its links and code marks.
+std::string without_markup(const std::string& markdown);
+
 struct KeyEntry {
   std::string key;                 ///< Dotted.
   std::vector<Json> forms;         ///< See forms.h.
@@ -17,8 +20,7 @@ struct KeyEntry {
   /// Empty for a key at the top.
   std::string parent() const { return key.substr(0, key.rfind('.') == std::string::npos ? 0 : key.rfind('.')); }
   std::string last_part() const { return key.substr(key.rfind('.') + 1); }
-  /// The meaning, without Markdown.
-  std::string plain_meaning() const;
+  std::string plain_meaning() const { return without_markup(meaning); }
 };
 
 /// Every key, as the calls that read it declare it.

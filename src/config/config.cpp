@@ -26,9 +26,8 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
   const auto pretrained = Keys(model, "model.", {.expand_paths = true}).path({"pretrained", ""});
   if (!pretrained) return;
   const auto output_dir = Keys(document, "", {.expand_paths = true}).path({"output_dir", ""}, default_output_dir);
-  const Config source =
-      at_place("model.pretrained", [&] { return Config::from_resolved(describe(*pretrained, output_dir)); });
-  Json inherited = Json::parse(source.resolved)["model"];
+  const Config source = at_place("model.pretrained", [&] { return describe(*pretrained, output_dir); });
+  Json inherited = source.value("model");
   for (const auto& [name, key] : source.keys) {
     if (name != "model." + key.name) continue;
     if (key.inheritance == Inheritance::kNothing) inherited.erase(key.name);
@@ -45,10 +44,8 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
   model = inherited;
 }
 
-Config read_config(const std::string& text, const std::vector<Setting>& settings, const Path& default_output_dir,
-                   bool expand_paths, const DescribeModel& describe = {}) {
-  Places places;
-  Json document = parse_document(text, &places);
+Config read_document(Json document, Places places, const std::vector<Setting>& settings, const Path& default_output_dir,
+                     bool expand_paths, const DescribeModel& describe = {}) {
   if (!document.is_object()) refuse("a config must be an object in {{ }}, got {}", quote(document));
   document.erase("$schema");  // It is for editors.
   for (const Setting& setting : settings) {
@@ -62,17 +59,20 @@ Config read_config(const std::string& text, const std::vector<Setting>& settings
   Keys root(document, "", {.expand_paths = expand_paths, .places = &places, .declared = &declared});
   Config config = read_definitions(root, default_output_dir);
   config.keys = std::move(declared);
+  config.resolved = std::make_shared<const Json>(root.resolved());
   try {
-    config.resolved = root.resolved().dump(2) + "\n";
+    if (expand_paths) config.text();  // A file's name may be any bytes, and JSON cannot hold them all.
   } catch (const Json::type_error&) {
     refuse("a path in data or output_dir is not valid UTF-8; rename the file or folder");
   }
   return config;
 }
 
-void find_changes(const std::string& key, const Json& before, const Json& after, std::vector<ConfigChange>& changes) {
+/// Appends the changes at and below `key`.
+void find_changes(const std::string& key, const Json& before, const Json& after, const DeclaredKeys& declared,
+                  std::vector<ConfigChange>& changes) {
   if (!before.is_object() || !after.is_object()) {
-    if (before != after) changes.push_back({key, quote(before), quote(after)});
+    if (before != after) changes.push_back({key, quote(before), quote(after), declared.at(key)});
     return;
   }
   Json both = before;
@@ -80,7 +80,7 @@ void find_changes(const std::string& key, const Json& before, const Json& after,
   for (const auto& item : both.items()) {
     const std::string& inner = item.key();
     find_changes(key.empty() ? inner : fmt::format("{}.{}", key, inner), before.value(inner, Json()),
-                 after.value(inner, Json()), changes);
+                 after.value(inner, Json()), declared, changes);
   }
 }
 
@@ -91,50 +91,15 @@ std::optional<Path> embedding_file_of(const Config& config) {
   return model != nullptr ? model->embedding_file : std::nullopt;
 }
 
-DataConfig with_patterns_expanded(DataConfig data) {
-  const auto expand = [](std::vector<Path>& paths) {
-    for (const Path& path : std::exchange(paths, {}))
-      std::ranges::move(files_matching(path), std::back_inserter(paths));
-  };
-  std::visit(
-      [&]<class Source>(Source& source) {
-        if constexpr (std::is_same_v<Source, ParallelTextConfig>) {
-          for (PairFiles* files : {&source.train, &source.eval}) {
-            expand(files->sources);
-            expand(files->targets);
-            if (files->targets.empty() || files->targets.size() == files->sources.size()) continue;
-            refuse("`data` names {} sources and {} targets; they must be as many", files->sources.size(),
-                   files->targets.size());
-          }
-        } else if constexpr (std::is_base_of_v<TokenStreamConfig, Source>) {
-          std::ranges::for_each(source.train, expand);
-          expand(source.eval);
-        } else if constexpr (requires { source.train; }) {
-          expand(source.train);
-          expand(source.eval);
-        }
-      },
-      data);
-  return data;
-}
-
-const TokenStreamConfig* token_stream_of(const DataConfig& data) {
-  if (const auto* text = std::get_if<TextConfig>(&data)) return text;
-  return std::get_if<TokenFilesConfig>(&data);
-}
-
-const TokenizerChoice* tokenizer_choice_of(const DataConfig& data) {
-  if (const auto* pairs = std::get_if<ParallelTextConfig>(&data)) return &pairs->tokenizer;
-  const TokenStreamConfig* stream = token_stream_of(data);
-  return stream != nullptr ? &stream->tokenizer : nullptr;
-}
-
 Path usual_output_dir(const Path& config_file) { return std::filesystem::absolute("runs") / config_file.stem(); }
 
 Config Config::parse(const std::string& text, const Path& source, const std::vector<Setting>& settings,
                      const DescribeModel& describe) {
   return at_place(source.string(), [&] {
-    return read_config(text, settings, usual_output_dir(source), /*expand_paths=*/true, describe);
+    Places places;
+    Json document = parse_document(text, &places);
+    return read_document(std::move(document), std::move(places), settings, usual_output_dir(source),
+                         /*expand_paths=*/true, describe);
   });
 }
 
@@ -142,8 +107,23 @@ Config Config::load(const Path& file, const std::vector<Setting>& settings, cons
   return parse(read_config_file(file), file, settings, describe);
 }
 
-Config Config::from_resolved(const std::string& resolved, const std::vector<Setting>& settings) {
-  return read_config(resolved, settings, {}, /*expand_paths=*/false);
+Config Config::from_json(Json document, const std::vector<Setting>& settings) {
+  return read_document(std::move(document), {}, settings, {}, /*expand_paths=*/false);
+}
+
+Config Config::from_text(const std::string& text, const std::vector<Setting>& settings) {
+  return from_json(parse_document(text), settings);
+}
+
+Config Config::with_users_settings(const std::vector<Setting>& settings, const Path& source) const {
+  return at_place(source.string(), [&] { return read_document(*resolved, {}, settings, {}, /*expand_paths=*/true); });
+}
+
+Json Config::value(const std::string& key) const {
+  std::string path = "/" + key;
+  std::ranges::replace(path, '.', '/');
+  const Json::json_pointer pointer(path);
+  return resolved->contains(pointer) ? resolved->at(pointer) : Json();
 }
 
 Setting section_setting(const Path& file, const std::string& key) {
@@ -151,18 +131,15 @@ Setting section_setting(const Path& file, const std::string& key) {
   return at_place(file.string(), [&] {
     const Json document = parse_document(text);
     if (!document.contains(key)) refuse("{} is required", key);
-    return Setting{key, document[key].dump()};
+    return Setting{key, document[key]};
   });
 }
 
 std::vector<ConfigChange> config_changes(const Config& before, const Config& after) {
   std::vector<ConfigChange> changes;
-  find_changes("", Json::parse(before.resolved), Json::parse(after.resolved), changes);
-  for (ConfigChange& change : changes) {
-    const Key& key = (after.keys.contains(change.key) ? after : before).keys.at(change.key);
-    change.effect = key.effect.value();
-    change.is_free_after_training = key.is_free_after_training;
-  }
+  DeclaredKeys declared = after.keys;
+  declared.insert(before.keys.begin(), before.keys.end());
+  find_changes("", *before.resolved, *after.resolved, declared, changes);
   return changes;
 }
 

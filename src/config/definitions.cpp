@@ -10,7 +10,16 @@
 namespace lockstep {
 namespace {
 
-constexpr int64_t kMaxSteps = 1'000'000'000;
+/// The families of these kinds for a message: "a", "b" or "c".
+std::string families_of(const std::vector<ModelKind>& kinds) {
+  std::vector<std::string> names;
+  for (const Family& family : all_families()) {
+    if (std::ranges::count(kinds, family.kind) > 0) names.push_back(quote(family.name));
+  }
+  const std::string last = names.back();
+  names.pop_back();
+  return names.empty() ? last : fmt::format("{} or {}", fmt::join(names, ", "), last);
+}
 
 TrainingDefaults defaults_of(const Config& config) {
   return config.model->training_defaults(config.pretrained.has_value());
@@ -18,10 +27,9 @@ TrainingDefaults defaults_of(const Config& config) {
 
 /// Fills in the family, the model and its two keys that every family has. Returns the globs of model.freeze.
 std::vector<std::string> read_model(Keys& in, Config& config) {
-  std::vector<std::string> names;
-  for (const Family& family : all_families()) names.emplace_back(family.name);
-  config.family = &all_families()[in.choice(
-      Key("type", "The model's family", "required, unless `pretrained`").inheriting(Inheritance::kValue), names)];
+  config.family =
+      &in.entry_of(Key("type", "The model's family", "required, unless `pretrained`").inheriting(Inheritance::kValue),
+                   all_families());
   config.pretrained = in.path(
       {"pretrained", "[A model to start from](pretrained.md#fine-tuning), which supplies the other keys' defaults"});
   config.model = config.family->read(in);
@@ -31,7 +39,21 @@ std::vector<std::string> read_model(Keys& in, Config& config) {
       defaults_of(config).freeze);
 }
 
+/// Fills in the source's type, and returns the source. Refuses a source that does not suit the model.
+std::shared_ptr<const DataSource> read_data(Keys& in, Config& config) {
+  const SourceType& type = in.entry_of({"type", "The format of the data"}, all_source_types());
+  config.source_type = &type;
+  if (type.suits(config.family->kind)) return type.read(in, {*config.model, config.pretrained.has_value()});
+  std::vector<std::string> suitable;
+  for (const SourceType& other : all_source_types()) {
+    if (other.suits(config.family->kind)) suitable.push_back(quote(other.name));
+  }
+  refuse(R"(data.type "{}" holds {}, so model.type must be {}; for "{}", data.type must be {})", type.name, type.holds,
+         families_of(type.kinds), config.family->name, fmt::join(suitable, " or "));
+}
+
 TrainConfig read_train(Keys& in, const Config& config) {
+  using Precision = TrainConfig::Precision;
   TrainConfig train;
   train.steps = in.optional_integer(
       {"steps", "The length of the run. `--set` of one replaces the other", "this or `epochs` is required"},
@@ -57,14 +79,14 @@ TrainConfig read_train(Keys& in, const Config& config) {
         {"loss_chunk", "For text: [the tokens whose logits exist at once](long-sequences.md#saving-memory)"});
   train.bleu =
       in.flag({"bleu", "Whether evaluation also [translates](long-sequences.md#translating), and scores BLEU"}, false);
-  if (train.bleu && !std::holds_alternative<ParallelTextConfig>(config.data)) {
+  if (train.bleu && !config.data->has_reference_translations()) {
     refuse(R"({} scores translations, so data.type must be "parallel_text")", in.name("bleu"));
   }
-  train.precision = static_cast<TrainConfig::Precision>(
-      in.choice({"precision",
-                 "The type of the activations and of the weights that multiply them. `auto` is `bf16` where every "
-                 "rank's device multiplies it in hardware"},
-                {"auto", "f32", "bf16"}, 0));
+  train.precision = in.choice_of(
+      {"precision",
+       "The type of the activations and of the weights that multiply them. `auto` is `bf16` where every "
+       "rank's device multiplies it in hardware"},
+      {{"auto", Precision::kAuto}, {"f32", Precision::kF32}, {"bf16", Precision::kBF16}}, Precision::kAuto);
   train.seed =
       in.integer(Key("seed", "The seed of the initial weights, the order of the data, augmentation and dropout")
                      .with(Effect::kExperiment),
@@ -133,97 +155,6 @@ ContinualConfig read_continual(Keys& in, const Config& config) {
   return continual;
 }
 
-OptimizerConfig read_optimizer(Keys& in, const Config& config) {
-  using Type = OptimizerConfig::Type;
-  const TrainingDefaults defaults = defaults_of(config);
-  const double gentler = defaults.rate_divisor;
-  const auto learning_rate = [](const char* default_text) {
-    return Key("learning_rate", "The schedule's peak. With `pretrained`, and no `prompts`, the default is a tenth",
-               default_text);
-  };
-  const std::vector<std::string> names{"sgd", "adam", "adamw", "adafactor"};
-  OptimizerConfig optimizer;
-  optimizer.type =
-      static_cast<Type>(in.choice({"type", "The update rule", "[the family's](models.md#training-defaults)"}, names,
-                                  static_cast<int>(std::ranges::find(names, defaults.optimizer) - names.begin())));
-
-  if (optimizer.type == Type::kSgd) {
-    const auto batch = static_cast<double>(std::min<int64_t>(config.train.batch_size, 128));
-    optimizer.learning_rate =
-        in.real(learning_rate("0.1, and less in proportion below a batch of 128"), batch / (1280 * gentler));
-    optimizer.weight_decay =
-        in.real({"weight_decay", "The decay of weights and embeddings. Gains and biases do not decay"}, 5e-4);
-    optimizer.momentum = in.real({"momentum", "The share of the velocity that each step keeps"}, 0.9, kFraction);
-    optimizer.nesterov = in.flag({"nesterov", "Whether the momentum is Nesterov's"}, false);
-    if (optimizer.nesterov && optimizer.momentum == 0) {
-      refuse("{} needs {} above 0", in.name("nesterov"), in.name("momentum"));
-    }
-  } else if (optimizer.type == Type::kAdafactor) {
-    if (config.train.shard_optimizer) {
-      refuse(
-          R"(train.shard_optimizer cannot combine with {} "adafactor", which needs whole tensors and has little state to shard; turn it off)",
-          in.name("type"));
-    }
-    optimizer.learning_rate = in.real(learning_rate("0.03, of each tensor's own size"), 0.03 / gentler);
-    optimizer.weight_decay =
-        in.real({"weight_decay", "The decay of weights and embeddings. Gains and biases do not decay"}, 0);
-  } else {
-    optimizer.learning_rate =
-        in.real(learning_rate("0.001; for text 0.384 / `width`, at most 0.003"), defaults.adam_learning_rate / gentler);
-    optimizer.weight_decay =
-        in.real({"weight_decay", "The decay of weights and embeddings. Gains and biases do not decay"},
-                optimizer.type == Type::kAdamW ? 0.1 : 0);
-    const std::vector<double> betas =
-        in.reals({"betas", "The decay rates of the two moments", "[0.9, 0.999]; [0.9, 0.95] for text"},
-                 {0.9, defaults.adam_beta2}, kFraction);
-    if (betas.size() != 2) {
-      refuse("{} must be two numbers, such as [0.9, 0.95], got {}", in.name("betas"), betas.size());
-    }
-    optimizer.beta1 = betas[0];
-    optimizer.beta2 = betas[1];
-    optimizer.epsilon = in.real({"epsilon", "Added to the root of the second moment"}, 1e-8, {.min = 1e-30, .max = 1});
-  }
-  in.null_is_zero("clip_norm");
-  optimizer.clip_norm = in.real({"clip_norm", "The largest norm of all gradients together. 0: no clipping",
-                                 "[the family's](models.md#training-defaults)"},
-                                defaults.clip_norm);
-  return optimizer;
-}
-
-ScheduleConfig read_schedule(Keys& in, const OptimizerConfig& optimizer) {
-  using Type = ScheduleConfig::Type;
-  ScheduleConfig schedule;
-  schedule.type = static_cast<Type>(in.choice(
-      {"type",
-       "The shape after the warm-up. `cosine` and `linear` reach the final rate just after the last step. `rsqrt` is "
-       "the peak x sqrt(warm-up steps / step)"},
-      {"constant", "cosine", "linear", "rsqrt", "step", "warmup_stable_decay"}, static_cast<int>(Type::kCosine)));
-  schedule.warmup_steps = in.optional_integer(
-      {"warmup_steps", "The length of the warm-up", "a tenth of the run, at most 100; 0 for `constant`"},
-      {.min = 0, .max = kMaxSteps});
-  schedule.warmup_epochs = in.optional_real({"warmup_epochs", "That length in epochs, in place of `warmup_steps`"});
-  in.refuse_both("warmup_steps", "warmup_epochs");
-  schedule.final_learning_rate =
-      in.real({"final_learning_rate", "The rate at the end, which is also a floor for `rsqrt` and `step`"}, 0);
-  if (schedule.final_learning_rate > optimizer.learning_rate) {
-    refuse("{} ({}) must not be above optimizer.learning_rate ({})", in.name("final_learning_rate"),
-           schedule.final_learning_rate, optimizer.learning_rate);
-  }
-  if (schedule.type == Type::kStep) {
-    schedule.milestones =
-        in.reals({"milestones", "After each of these fractions of the run, the rate is multiplied by `factor`"},
-                 {0.5, 0.75}, {.max = 1, .above_min = true, .below_max = true});
-    schedule.factor =
-        in.real({"factor", "What the rate is multiplied by at each milestone"}, 0.1, {.max = 1, .above_min = true});
-  }
-  if (schedule.type == Type::kWarmupStableDecay) {
-    schedule.decay_fraction =
-        in.real({"decay_fraction", "The last share of the run, over which the rate falls in a straight line"}, 0.2,
-                {.max = 1, .above_min = true});
-  }
-  return schedule;
-}
-
 BestConfig read_best(Keys& in) {
   const std::vector<std::string> metrics{"loss", "accuracy", "bleu"};
   const std::string& metric =
@@ -252,6 +183,7 @@ CheckpointConfig read_checkpoint(Keys& in) {
 }
 
 CudaConfig read_cuda(Keys& in) {
+  using enum CudaConfig::Attention;
   return {
       .tf32 = in.flag({"tf32", "In f32, lets convolutions and matrix products round their operands to TF32"}, false),
       .deterministic = in.flag({"deterministic", "Allows only algorithms whose results repeat"}, true),
@@ -262,33 +194,26 @@ CudaConfig read_cuda(Keys& in) {
                             "[Checks the kernels](cuda.md#what-a-job-checks-before-it-starts) before their first use "
                             "on a kind of card. `false`: runs even one that is wrong, for debugging"},
                            true),
-      .attention =
-          static_cast<CudaConfig::Attention>(in.choice({"attention",
-                                                        "Whose kernel computes attention. `auto`: cuDNN's [where it is "
-                                                        "safe](cuda.md#attention), and else Lockstep's own"},
-                                                       {"auto", "cudnn", "own"}, 0))};
+      .attention = in.choice_of({"attention",
+                                 "Whose kernel computes attention. `auto`: cuDNN's [where it is "
+                                 "safe](cuda.md#attention), and else Lockstep's own"},
+                                {{"auto", kAuto}, {"cudnn", kCudnn}, {"own", kOwn}}, kAuto)};
 }
 
 }  // namespace
-
-std::string families_of(const std::vector<ModelKind>& kinds) {
-  std::vector<std::string> names;
-  for (const Family& family : all_families()) {
-    if (std::ranges::count(kinds, family.kind) > 0) names.push_back(quote(family.name));
-  }
-  const std::string last = names.back();
-  names.pop_back();
-  return names.empty() ? last : fmt::format("{} or {}", fmt::join(names, ", "), last);
-}
 
 Config read_definitions(Keys& root, const Path& default_output_dir) {
   root.require("model", "an object whose `type` is the model's family");
   root.require("data", R"(for example {"type": "fake"})");
   Config config;
-  config.freeze = root.section(Key("model", "[What to train](models.md)").with(Effect::kExperiment),
-                               [&](Keys& in) { return read_model(in, config); });
-  config.data = root.section(Key("data", "[What to train on](data.md)").with(Effect::kData),
-                             [&](Keys& in) { return read_data(in, config); });
+  config.freeze =
+      root.section(Key("model", "[The model to train](models.md): its family and its size, or a pretrained one")
+                       .with(Effect::kExperiment),
+                   [&](Keys& in) { return read_model(in, config); });
+  config.data = root.section(
+      Key("data", "[The data to train and evaluate on](data.md). Relative paths start from the current folder")
+          .with(Effect::kData),
+      [&](Keys& in) { return read_data(in, config); });
   config.train = root.section({"train", "How long to train, and in what batches"},
                               [&](Keys& in) { return read_train(in, config); });
   config.continual = root.optional_section(
@@ -297,11 +222,17 @@ Config read_definitions(Keys& root, const Path& default_output_dir) {
       [&](Keys& in) { return read_continual(in, config); });
   config.optimizer = root.section(
       Key("optimizer", "[The rule](configuration.md#optimizers) that changes the weights").with(Effect::kExperiment),
-      [&](Keys& in) { return read_optimizer(in, config); });
+      [&](Keys& in) {
+        return read_optimizer(in, {defaults_of(config), config.train.batch_size});
+      });
+  if (config.train.shard_optimizer && !config.optimizer.rule->is_elementwise()) {
+    refuse(R"(train.shard_optimizer cannot combine with optimizer.type "{}", which needs whole tensors; turn it off)",
+           config.optimizer.type->name);
+  }
   config.schedule = root.section({"schedule",
                                   "The learning rate rises in a straight line to its peak, which it reaches at the "
                                   "last warm-up step, and then follows `type`"},
-                                 [&](Keys& in) { return read_schedule(in, config.optimizer); });
+                                 [&](Keys& in) { return read_schedule(in, config.optimizer.rule->learning_rate); });
   config.checkpoint = root.section(
       {"checkpoint", "[When to save](checkpoints.md). The last step is always logged, evaluated and saved"},
       read_checkpoint);

@@ -14,8 +14,30 @@ namespace {
 const std::map<std::string, std::string>& shipped_configs() {
   static const std::map<std::string, std::string> by_name{
 #include <examples.inc>
+
+#include <sstream>
+#include <utility>
   };
   return by_name;
+}
+
+/// A key's meaning, its choices and its default, as comment lines.
+std::string comment_on(const KeyEntry& entry, const std::string& indent) {
+  constexpr std::size_t kColumns = 110;
+  std::string text = entry.plain_meaning() + ".";
+  const Json& form = entry.forms.front();
+  if (entry.forms.size() == 1 && form.contains("enum"))
+    text += fmt::format(" One of {}.", fmt::join(form["enum"].get<std::vector<std::string>>(), ", "));
+  if (!entry.parent().empty() && entry.fallback != "none" && !entry.fallback.starts_with("required"))
+    text += fmt::format(" Default: {}.", without_markup(entry.fallback));
+
+  std::string lines;
+  std::string line = indent + "//";
+  std::istringstream words(text);
+  for (std::string word; words >> word; line += " " + word) {
+    if (line.size() + word.size() >= kColumns) lines += std::exchange(line, indent + "//") + "\n";
+  }
+  return lines + line;
 }
 
 std::string commented_members(const Json& object, const std::string& prefix, const std::string& indent,
@@ -28,8 +50,8 @@ std::string commented_members(const Json& object, const std::string& prefix, con
         value.is_object() && !value.empty()
             ? fmt::format("{{\n{}\n{}}}", commented_members(value, key + ".", indent + "  ", catalog), indent)
             : value.dump();
-    members.push_back(fmt::format("{0}// {1}.\n{0}\"{2}\": {3}", indent,
-                                  std::ranges::find(catalog, key, &KeyEntry::key)->plain_meaning(), item.key(), text));
+    const std::string comment = comment_on(*std::ranges::find(catalog, key, &KeyEntry::key), indent);
+    members.push_back(fmt::format("{}\n{}\"{}\": {}", comment, indent, item.key(), text));
   }
   return fmt::format("{}", fmt::join(members, prefix.empty() ? ",\n\n" : ",\n"));
 }

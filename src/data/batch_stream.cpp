@@ -6,15 +6,14 @@
 
 namespace lockstep {
 
-BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, const Deal& deal, int64_t start,
+BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, const BatchSplit& split, int64_t start,
                          std::optional<std::uint64_t> seed, int threads)
-    : dataset_(dataset), layout_(layout), deal_(deal), start_(start), seed_(seed) {
-  if (seed && layout.buckets() > 1) sorted_order_.emplace(dataset, deal.batch_size, *seed);
+    : dataset_(dataset), layout_(layout), split_(split), start_(start), seed_(seed) {
+  if (seed && layout.length_buckets() > 1) sorted_order_.emplace(dataset, split.batch_size, *seed);
   for (int index = 0; index < kSlots; ++index) {
     Batch& batch = slots_[index].batch;
-    batch.inputs.resize(deal.micro_batch_size * layout.input.bytes());
-    batch.labels.resize(deal.micro_batch_size * layout.labels.elements());
-    batch.positions.resize(deal.micro_batch_size);
+    batch.samples.resize(layout, split.micro_batch_size);
+    batch.positions.resize(split.micro_batch_size);
     assign(index);
   }
   for (int thread = 0; thread < threads; ++thread)
@@ -42,7 +41,7 @@ const Batch& BatchStream::next(std::exception_ptr& failure) {
 }
 
 int64_t BatchStream::memory_bytes(const SampleLayout& layout, int64_t micro_batch_size) {
-  return kSlots * micro_batch_size * (layout.input.bytes() + i32(layout.labels).bytes() + size_of(DType::kI64));
+  return kSlots * micro_batch_size * (layout.bytes() + size_of(DType::kI64));
 }
 
 int64_t BatchStream::sample_of(int64_t position) {
@@ -52,21 +51,20 @@ int64_t BatchStream::sample_of(int64_t position) {
 
 void BatchStream::assign(int64_t index) {
   Slot& slot = slots_[index % kSlots];
-  slot.rows = deal_.rows(start_, index);
+  slot.rows = split_.rows(start_, index);
   slot.claimed = slot.done = 0;
   slot.errors.assign(slot.rows.count, nullptr);
   slot.samples.resize(slot.rows.count);
   for (int64_t row = 0; row < slot.rows.count; ++row) slot.samples[row] = sample_of(slot.rows.first + row);
-  if (layout_.buckets() == 1) return;
+  if (layout_.length_buckets() == 1) return;
 
-  const Rows alike = seed_ ? Rows{start_ + index / deal_.turns() * deal_.batch_size, deal_.batch_size} : slot.rows;
+  const Rows alike =
+      seed_ ? Rows{start_ + index / split_.micro_batches() * split_.batch_size, split_.batch_size} : slot.rows;
   int64_t longest = 0;
   for (int64_t row = 0; row < alike.count; ++row)
     longest = std::max(longest, dataset_.length(sample_of(alike.first + row)));
-  slot.batch.bucket = layout_.bucket_for(longest);
-  const SampleLayout layout = layout_.of_bucket(slot.batch.bucket);
-  slot.batch.inputs.resize(deal_.micro_batch_size * layout.input.bytes());
-  slot.batch.labels.resize(deal_.micro_batch_size * layout.labels.elements());
+  slot.batch.length_bucket = layout_.length_bucket_for(longest);
+  slot.batch.samples.resize(layout_.of_length_bucket(slot.batch.length_bucket), split_.micro_batch_size);
 }
 
 BatchStream::Slot* BatchStream::oldest_with_work() {
@@ -93,20 +91,14 @@ void BatchStream::work(const std::stop_token& stop) {
   }
 }
 
-template <class T>
-std::span<T> BatchStream::row_of(std::vector<T>& rows, int64_t row) const {
-  const int64_t width = std::ssize(rows) / deal_.micro_batch_size;
-  return std::span(rows).subspan(row * width, width);
-}
-
 void BatchStream::read_row(Slot& slot, int64_t row) const {
-  const auto input = row_of(slot.batch.inputs, row);
-  const auto labels = row_of(slot.batch.labels, row);
-  if (!seed_) return dataset_.read(slot.samples[row], input, labels);
-  dataset_.read_augmented(slot.samples[row], {random_stream(*seed_, "augment"), slot.rows.first + row}, input, labels);
+  const Sample sample = slot.batch.samples.row(row);
+  if (!seed_) return dataset_.read(slot.samples[row], sample);
+  dataset_.read_augmented(slot.samples[row], {random_stream(*seed_, "augment"), slot.rows.first + row}, sample);
 }
 
-// A damaged sample's row becomes padding, so it costs no rank a turn, and every other sample stays in its micro-batch.
+// A damaged sample's row becomes padding, so no rank's count of micro-batches changes, and every other sample stays in
+// its micro-batch.
 void BatchStream::close_gaps(Slot& slot, std::exception_ptr& failure) const {
   Batch& batch = slot.batch;
   batch.damaged.clear();
@@ -121,16 +113,10 @@ void BatchStream::close_gaps(Slot& slot, std::exception_ptr& failure) const {
       if (!failure) failure = slot.errors[row];
       continue;
     }
-    if (kept < row) {
-      std::ranges::copy(row_of(batch.inputs, row), row_of(batch.inputs, kept).begin());
-      std::ranges::copy(row_of(batch.labels, row), row_of(batch.labels, kept).begin());
-    }
+    if (kept < row) batch.samples.copy_row(row, kept);
     batch.positions[kept++] = slot.rows.first + row;
   }
-  for (int64_t row = kept; row < deal_.micro_batch_size; ++row) {
-    std::ranges::fill(row_of(batch.inputs, row), std::byte{});
-    std::ranges::fill(row_of(batch.labels, row), kNoLabel);
-  }
+  for (int64_t row = kept; row < split_.micro_batch_size; ++row) batch.samples.pad_row(row);
   std::fill(batch.positions.begin() + kept, batch.positions.end(), slot.rows.first);
   batch.real_rows = static_cast<std::int32_t>(kept);
 }

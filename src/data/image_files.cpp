@@ -1,5 +1,7 @@
 // Encoded images, which are read as they are needed.
 
+#include "data/image_files.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -7,7 +9,8 @@
 #include "data/image_survey.h"
 #include "data/images.h"
 #include "data/labels.h"
-#include "data/sources.h"
+#include "data/source_keys.h"
+#include "data/splits.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 
@@ -136,8 +139,7 @@ ImagePipeline fit_pipeline(const ImageFilesConfig& config, const ImageSurvey& su
   ImagePipeline pipeline = config.pipeline;
   take_white_level(survey, pipeline.preprocessing);
   if (const std::optional<int64_t> level = pipeline.preprocessing.white_level) {
-    for (const char* key : {"model.white_level", "data.white_level"})
-      data.completions.push_back({key, std::to_string(*level)});
+    for (const char* key : {"model.white_level", "data.white_level"}) data.completions.push_back({key, *level});
   }
   const bool keeps_size = config.keeps_small_sizes && pipeline.preprocessing.size.empty();
   const std::optional<image::Size> own = keeps_size ? survey.common_size(kUsualImageSide - 1) : std::nullopt;
@@ -147,7 +149,49 @@ ImagePipeline fit_pipeline(const ImageFilesConfig& config, const ImageSurvey& su
 
 }  // namespace
 
-DataIndex index_image_files(const ImageFilesConfig& config) {
+ImageFileSource::ImageFileSource(Keys& keys, const SourceContext& context, ImageFilesConfig::Format format,
+                                 const char* what_to_name) {
+  const ImageClassifier& model = *context.model.as<ImageClassifier>();
+  keys.require("train", what_to_name);
+  config_ = {.format = format,
+             .train = keys.paths(train_key()),
+             .eval = keys.paths(eval_key()),
+             .eval_fraction = read_eval_fraction(keys, 0.1),
+             .pipeline = read_pipeline(keys, model, "random_resized_crop", /*augment_by_default=*/true),
+             .class_names = model.class_names,
+             .classes = model.classes,
+             .workers = keys.optional_integer(Key("workers", "The threads that decode images, for each rank",
+                                                  "a rank's threads with CUDA; an eighth of them on a CPU")
+                                                  .with(Effect::kCourse),
+                                              {.max = 1024}),
+             .max_damaged = keys.optional_integer(
+                 Key("max_damaged", "How many [damaged files](images.md#damaged-files) a launch may skip",
+                     "1% of the images, but at least 10, or half of fewer than 20")
+                     .with(Effect::kCourse),
+                 {.min = 0}),
+             .index_cache = keys.path(
+                 Key("index_cache", "A folder in which to keep [the index](images.md#the-index)").with(Effect::kNone)),
+             .keeps_small_sizes = model.is_for_small_images()};
+  if (const auto level =
+          keys.optional_integer({"white_level", "The value of a 16-bit sample that counts as white",
+                                 "the model's; else [from the training images](images.md#16-bit-images)"},
+                                {.max = 65535}))
+    config_.pipeline.preprocessing.white_level = level;
+}
+
+bool ImageFileSource::can_evaluate_alone() const {
+  return !config_.eval.empty() && !std::ranges::all_of(config_.train, is_present);
+}
+
+ImageFilesConfig ImageFileSource::with_patterns_expanded() const {
+  ImageFilesConfig config = config_;
+  config.train = expand_patterns(config.train);
+  config.eval = expand_patterns(config.eval);
+  return config;
+}
+
+DataIndex ImageFileSource::index() const {
+  const ImageFilesConfig config = with_patterns_expanded();
   const std::vector<bool> kept = kept_for_training(config.train, config.eval);
   ImageIndex unused;
   for (std::uint32_t source = 0; source < kept.size(); ++source) {
@@ -172,7 +216,8 @@ DataIndex index_image_files(const ImageFilesConfig& config) {
   return index;
 }
 
-Data load_source(const ImageFilesConfig& config, DataIndex index) {
+Data ImageFileSource::load(DataIndex index, const LoadLimits& /*limits*/) const {
+  const ImageFilesConfig config = with_patterns_expanded();
   Data data{.reads_files = true, .workers = config.workers, .decoding_memory = std::make_shared<DecodingMemory>()};
   const auto train = open_catalogue(config.format, config.train, std::move(index.train), data);
   const auto own_eval =
@@ -183,16 +228,16 @@ Data load_source(const ImageFilesConfig& config, DataIndex index) {
       train->size(), [&](int64_t image) { return train->read_encoded(static_cast<int>(image)); },
       /*finds_white_level=*/true, *data.decoding_memory);
   const ImagePipeline pipeline = fit_pipeline(config, survey, data);
-  require_grey_or_rgb(data.layout.input.shape.back());
+  require_grey_or_rgb(data.layout.type_of(field::kImage).shape.back());
   // ImageNet's, which suit any photos well enough.
-  const bool grey = data.layout.input.shape.back() == 1;
-  data.pixel_mean = grey ? std::vector{0.459} : std::vector{0.485, 0.456, 0.406};
-  data.pixel_deviation = grey ? std::vector{0.226} : std::vector{0.229, 0.224, 0.225};
+  const bool grey = data.layout.type_of(field::kImage).shape.back() == 1;
+  data.images.pixel_mean = grey ? std::vector{0.459} : std::vector{0.485, 0.456, 0.406};
+  data.images.pixel_deviation = grey ? std::vector{0.226} : std::vector{0.229, 0.224, 0.225};
 
   const std::vector<bool> held = hold_out(train->index(), config.eval_fraction);
   if (const int copies = train->index().copy_size(); copies > 0) {
-    data.split = fmt::format("keeps {} with an identical one", count_of(copies, "image"));
-    log::info("the split of data.train {}", data.split);
+    data.split[kIdenticalImages] = copies;
+    log::info("the split of data.train {}", describe_split(data.split));
   }
   data.train = std::make_unique<IndexedImages>(train, held, false, pipeline, data.decoding_memory);
   if (!config.eval.empty()) {
@@ -215,7 +260,7 @@ Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocess
   Data data;
   const ImagePipeline pipeline =
       complete_pipeline({preprocessing}, {kUsualImageSide, kUsualImageSide, 3}, /*usual_crop_fraction=*/1, data);
-  require_grey_or_rgb(data.layout.input.shape.back());
+  require_grey_or_rgb(data.layout.type_of(field::kImage).shape.back());
   data.eval = std::make_unique<ListedImages>(std::move(files), pipeline);
   return data;
 }

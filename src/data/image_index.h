@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "lockstep/config/config.h"
+#include "data/image_files.h"
 
 namespace lockstep {
 

@@ -6,17 +6,17 @@
 
 namespace lockstep {
 
-void ImageDataset::read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const {
-  labels[0] = label(index);
+void ImageDataset::read(int64_t index, const Sample& sample) const {
+  sample.get<std::int32_t>(field::kLabels)[0] = label(index);
   render(
-      index, [&](image::Size size) { return central_view(size, pipeline_.preprocessing); }, input);
+      index, [&](image::Size size) { return central_view(size, pipeline_.preprocessing); },
+      sample.bytes(field::kImage));
 }
 
-void ImageDataset::read_augmented(int64_t index, const Chance& chance, std::span<std::byte> input,
-                                  std::span<std::int32_t> labels) const {
-  labels[0] = label(index);
+void ImageDataset::read_augmented(int64_t index, const SampleRng& rng, const Sample& sample) const {
+  sample.get<std::int32_t>(field::kLabels)[0] = label(index);
   render(
-      index, [&](image::Size size) { return random_view(size, pipeline_, chance); }, input);
+      index, [&](image::Size size) { return random_view(size, pipeline_, rng); }, sample.bytes(field::kImage));
 }
 
 void ImageDataset::render_file(std::string_view file, DecodingMemory& memory, const ChooseView& choose_view,
@@ -34,25 +34,26 @@ ImagePipeline complete_pipeline(ImagePipeline pipeline, const Shape& usual, doub
   if (!preprocessing.crop_fraction) {
     preprocessing.crop_fraction = preprocessing.stretches() ? 1 : usual_crop_fraction;
   }
-  data.layout = {{DType::kU8, {preprocessing.size[0], preprocessing.size[1], *preprocessing.channels}}, {}};
-  data.completions.push_back({"model.crop_fraction", fmt::to_string(*preprocessing.crop_fraction)});
+  data.layout = SampleLayout::of_image({preprocessing.size[0], preprocessing.size[1], *preprocessing.channels});
+  data.completions.push_back({"model.crop_fraction", *preprocessing.crop_fraction});
   return pipeline;
 }
 
 void warn_of_flat_images(const Dataset& images, const SampleLayout& layout, int64_t most_looks) {
   constexpr int64_t kUsualLooks = 64;
   const int64_t looks = std::min({images.size(), most_looks, kUsualLooks});
-  std::vector<std::byte> pixels(layout.input.bytes());
+  SampleBuffer buffer(layout, 1);
+  const std::span pixels = buffer.all<std::byte>(field::kImage);
   int64_t flat = 0;
   for (int64_t look = 0; look < looks; ++look) {
     activity::pulse();
-    std::int32_t label = 0;
     try {
-      images.read(sample_at(look, images.size(), /*seed=*/0), pixels, std::span(&label, 1));
+      images.read(sample_at(look, images.size(), /*seed=*/0), buffer.row(0));
     } catch (const Error&) {
       continue;  // It is reported when its turn comes.
     }
-    flat += std::equal(pixels.begin() + layout.input.shape.back(), pixels.end(), pixels.begin()) ? 1 : 0;
+    flat +=
+        std::equal(pixels.begin() + layout.type_of(field::kImage).shape.back(), pixels.end(), pixels.begin()) ? 1 : 0;
   }
   if (flat < 2 || flat * 16 < looks) return;
   log::warn(

@@ -14,9 +14,8 @@ class ImageDataset : public Dataset {
   /// Nothing in the pipeline is left unstated.
   explicit ImageDataset(ImagePipeline pipeline) : pipeline_(std::move(pipeline)) {}
 
-  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const final;
-  void read_augmented(int64_t index, const Chance& chance, std::span<std::byte> input,
-                      std::span<std::int32_t> labels) const final;
+  void read(int64_t index, const Sample& sample) const final;
+  void read_augmented(int64_t index, const SampleRng& rng, const Sample& sample) const final;
 
  protected:
   using ChooseView = std::function<image::View(image::Size)>;

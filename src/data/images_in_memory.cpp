@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "data/images.h"
-#include "data/sources.h"
+#include "data/splits.h"
 
 namespace lockstep {
 namespace {
@@ -59,7 +59,7 @@ class ImagesInMemory final : public ImageDataset {
 /// gets the figures of all the images' together.
 void measure_pixels(const LabelledPixels& images, Data& data) {
   const auto rounded = [](double value) { return std::round(value / 255 * 1e4) / 1e4; };
-  const int64_t channels = data.layout.input.shape.back();
+  const int64_t channels = data.layout.type_of(field::kImage).shape.back();
   const int64_t stride = channels == images.image_shape.back() ? channels : 1;
   const double count = static_cast<double>(images.pixels.size()) / static_cast<double>(stride);
   for (int64_t channel = 0; channel < channels; ++channel) {
@@ -71,8 +71,8 @@ void measure_pixels(const LabelledPixels& images, Data& data) {
       squares += pixel * pixel;
     }
     const double mean = static_cast<double>(sum) / count;
-    data.pixel_mean.push_back(rounded(mean));
-    data.pixel_deviation.push_back(
+    data.images.pixel_mean.push_back(rounded(mean));
+    data.images.pixel_deviation.push_back(
         rounded(std::sqrt(std::max(1.0, static_cast<double>(squares) / count - mean * mean))));
   }
 }
@@ -96,10 +96,11 @@ int64_t count_identical(const LabelledPixels& train, const LabelledPixels& eval)
 Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeline& pipeline) {
   Data data{.classes = 2, .memory_bytes = train.bytes() + eval.bytes()};
   const ImagePipeline complete = complete_pipeline(pipeline, train.image_shape, /*usual_crop_fraction=*/1, data);
-  const bool resamples = data.layout.input.shape != train.image_shape || complete.preprocessing.crop_fraction != 1 ||
-                         complete.augmentation.resized_crop;
+  const bool resamples = data.layout.type_of(field::kImage).shape != train.image_shape ||
+                         complete.preprocessing.crop_fraction != 1 || complete.augmentation.resized_crop;
   if (resamples) {
-    for (const Shape& shape : {train.image_shape, data.layout.input.shape}) require_grey_or_rgb(shape.back());
+    for (const Shape& shape : {train.image_shape, data.layout.type_of(field::kImage).shape})
+      require_grey_or_rgb(shape.back());
   }
   measure_pixels(train, data);
   for (const LabelledPixels* images : {&train, &eval}) {

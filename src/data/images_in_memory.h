@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lockstep/data/dataset.h"
+#include "lockstep/data/views.h"
 
 namespace lockstep {
 

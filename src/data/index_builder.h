@@ -6,7 +6,7 @@
 #include <set>
 #include <string_view>
 
-#include "lockstep/config/config.h"
+#include "data/image_files.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/data/dataset.h"
 #include "lockstep/formats/file.h"

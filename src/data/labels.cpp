@@ -112,14 +112,15 @@ std::vector<std::string> classes_of_folders(const ImageIndex& index, std::option
 
 void settle_folders(const ImageFilesConfig& config, ImageIndex& train, ImageIndex* eval, Data& data) {
   // A model that knows its classes decides their labels.
-  data.class_names = config.class_names.empty() ? classes_of_folders(train, config.classes) : config.class_names;
-  if (data.class_names.size() < 2) {
+  data.images.class_names = config.class_names.empty() ? classes_of_folders(train, config.classes) : config.class_names;
+  if (data.images.class_names.size() < 2) {
     refuse("data.train: {} has the one class \"{}\"; name the folder that has a subfolder for each class",
-           config.train.front().string(), data.class_names.front());
+           config.train.front().string(), data.images.class_names.front());
   }
-  label_folders(train, data.class_names, config.train.front());
-  if (eval != nullptr) label_folders(*eval, data.class_names, config.eval.front());
-  data.classes = std::ssize(data.class_names);
+  label_folders(train, data.images.class_names, config.train.front());
+  if (eval != nullptr) label_folders(*eval, data.images.class_names, config.eval.front());
+  data.classes = std::ssize(data.images.class_names);
+  data.images.classes_are_folders = true;
 }
 
 void settle_shards(const ImageFilesConfig& config, ImageIndex& train, ImageIndex* eval, Data& data) {
@@ -130,7 +131,7 @@ void settle_shards(const ImageFilesConfig& config, ImageIndex& train, ImageIndex
         std::ranges::min(train.label()) == 0 || (eval != nullptr && std::ranges::min(eval->label()) == 0);
     first = config.first_label.value_or(has_zero || train.counts_from_zero() ? 0 : 1);
     if (has_zero && first == 1) refuse("data.first_label is 1, but the records have the label 0; set it to 0");
-    data.completions.push_back({"data.first_label", std::to_string(first)});
+    data.completions.push_back({"data.first_label", first});
   }
   data.classes = 2;
   for (ImageIndex* index : {&train, eval}) {
@@ -139,13 +140,14 @@ void settle_shards(const ImageFilesConfig& config, ImageIndex& train, ImageIndex
     data.classes = std::max<int64_t>(data.classes, std::ranges::max(index->label()) + 1);
   }
   if (train.class_names_size() == first + data.classes) {
-    data.class_names.assign(train.class_names().begin() + first, train.class_names().end());
+    data.images.class_names.assign(train.class_names().begin() + first, train.class_names().end());
   }
-  if (std::ranges::count(data.class_names, "") > 0) data.class_names.clear();
+  if (std::ranges::count(data.images.class_names, "") > 0) data.images.class_names.clear();
 
-  const auto [ours, theirs] = std::ranges::mismatch(config.class_names, data.class_names);
-  if (ours != config.class_names.end() && std::multiset(config.class_names.begin(), config.class_names.end()) ==
-                                              std::multiset(data.class_names.begin(), data.class_names.end())) {
+  const auto [ours, theirs] = std::ranges::mismatch(config.class_names, data.images.class_names);
+  if (ours != config.class_names.end() &&
+      std::multiset(config.class_names.begin(), config.class_names.end()) ==
+          std::multiset(data.images.class_names.begin(), data.images.class_names.end())) {
     refuse(R"(the records have the model's classes in another order, with "{}" for its "{}"; number them as it does)",
            *theirs, *ours);
   }

@@ -2,6 +2,7 @@
 
 #include <image_index.pb.h>
 
+#include "data/image_files.h"
 #include "lockstep/data/dataset.h"
 
 namespace lockstep {

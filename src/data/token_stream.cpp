@@ -5,7 +5,8 @@
 #include <cstring>
 #include <map>
 
-#include "data/sources.h"
+#include "data/source_keys.h"
+#include "data/splits.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/text/corpus.h"
@@ -32,13 +33,13 @@ class TokenWindows final : public Dataset {
 
   int64_t size() const override { return windows_before_.back(); }
 
-  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
+  void read(int64_t index, const Sample& sample) const override {
     const auto place = std::ranges::upper_bound(windows_before_, index) - windows_before_.begin() - 1;
     const int64_t first = stretches_[place].first + (index - windows_before_[place]) * context_;
     std::vector<Token> tokens(std::min(context_ + 1, stretches_[place].end - first));
     files_->stream.read(first, tokens);
-    write_padded(std::span(tokens).first(tokens.size() - 1), input);
-    write_padded(std::span(tokens).subspan(1), std::as_writable_bytes(labels));
+    sample.put_tokens(field::kTokens, std::span(tokens).first(tokens.size() - 1));
+    sample.put_tokens(field::kLabels, std::span(tokens).subspan(1));
   }
 
   /// Of the text that the labels stand for.
@@ -198,9 +199,9 @@ class ListedTokens final : public Dataset {
   int64_t size() const override { return std::ssize(samples_); }
   int64_t length(int64_t index) const override { return std::ssize(samples_[index]); }
 
-  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
-    write_padded(samples_[index], input);
-    std::ranges::fill(labels, kNoLabel);
+  void read(int64_t index, const Sample& sample) const override {
+    sample.put_tokens(field::kTokens, samples_[index]);
+    sample.put_tokens(field::kLabels, {});
   }
 
  private:
@@ -223,11 +224,22 @@ void TokenStream::read(int64_t first, std::span<Token> tokens) const {
   }
 }
 
-Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const Tokenizer* tokenizer,
-                     const OpenStream& open, const char* document) {
-  Data data{.layout = {i32({config.context}), {config.context}},
+TokenStreamSource::TokenStreamSource(Keys& keys, const SourceContext& context, double usual_eval_fraction,
+                                     bool bytes_by_default) {
+  keys.require("train", "a file, a folder, a pattern or a list of them");
+  config_ = {keys.path_groups(train_key()), keys.paths(eval_key()), read_eval_fraction(keys, usual_eval_fraction),
+             context.model.as<TextModel>()->context};
+  tokenizer_ = read_tokenizer(keys, bytes_by_default);
+}
+
+Data TokenStreamSource::cut_into_samples(int64_t vocabulary, const Tokenizer* tokenizer, const OpenStream& open,
+                                         const char* document) const {
+  TokenStreamConfig config = config_;
+  for (std::vector<Path>& paths : config.train) paths = expand_patterns(paths);
+  config.eval = expand_patterns(config.eval);
+  Data data{.layout = SampleLayout::of_tokens(config.context),
             .classes = vocabulary,
-            .tokens_per_sample = static_cast<double>(config.context),
+            .text = {.tokens_per_sample = static_cast<double>(config.context)},
             .reads_files = true};
   const std::vector<Path> eval_files = at_place("data.eval", [&] { return list_files(config.eval); });
   std::vector<Path> train_files;
@@ -243,13 +255,11 @@ Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const 
     evaluated.push_back({source.tokens.end - source.held_out, source.tokens.end});
     if (sources.size() > 1) data.digest.add(std::as_bytes(std::span(&evaluated.back(), 1)));
   }
-  if (sources.size() > 1 && !evaluated.empty())
-    data.split = fmt::format("holds out a share of each of {} sources", sources.size());
+  if (sources.size() > 1 && !evaluated.empty()) data.split[kSplitSources] = std::ssize(sources);
   std::vector<Stretch> trained = trained_stretches(train->documents, evaluated);
   if (const int64_t copied = train->stream.size() - tokens_in(trained) - tokens_in(evaluated); copied > 0) {
-    data.split += fmt::format("{}leaves out {} in copies of held-out files", data.split.empty() ? "" : " and ",
-                              count_of(copied, "token"));
-    log::info("the split of data.train {}", data.split);
+    data.split[kCopiedTokens] = copied;
+    log::info("the split of data.train {}", describe_split(data.split));
   }
   std::erase_if(trained, [](const Stretch& stretch) { return stretch.size() < 2; });
   if (trained.empty())
@@ -268,7 +278,7 @@ Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const 
   data.train = train_windows;
   if (!evaluated.empty()) {
     const auto eval_windows = std::make_shared<TokenWindows>(eval, std::move(evaluated), config.context);
-    if (tokenizer != nullptr) data.eval_text_bytes = eval_windows->text_bytes(*tokenizer);
+    if (tokenizer != nullptr) data.text.eval_text_bytes = eval_windows->text_bytes(*tokenizer);
     data.leak = describe_copies(*train_windows, *eval_windows, document);
     data.eval = eval_windows;
   }
@@ -279,7 +289,7 @@ Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const 
 Data load_listed_tokens(std::vector<std::vector<Token>> samples) {
   int64_t longest = 1;
   for (const std::vector<Token>& sample : samples) longest = std::max(longest, std::ssize(sample));
-  return {.eval = std::make_unique<ListedTokens>(std::move(samples)), .layout = bucketed_layout(longest)};
+  return {.eval = std::make_unique<ListedTokens>(std::move(samples)), .layout = layout_with_length_buckets(longest)};
 }
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lockstep/data/dataset.h"
+#include "lockstep/data/source.h"
 #include "lockstep/text/corpus.h"
 #include "lockstep/text/token_file.h"
 
@@ -28,9 +28,29 @@ struct OpenedFiles {
 /// Opens the files under `train` or `eval`, and adds what it has read to the digest.
 using OpenStream = std::function<OpenedFiles(const std::vector<Path>& files, Digest& digest)>;
 
-/// Holds out a share of each source, and cuts the streams into samples. `tokenizer` may be null. `document` is what
-/// messages call one.
-Data data_of_streams(const TokenStreamConfig& config, int64_t vocabulary, const Tokenizer* tokenizer,
-                     const OpenStream& open, const char* document);
+struct TokenStreamConfig {
+  std::vector<std::vector<Path>> train;  ///< The files of each entry of data.train.
+  std::vector<Path> eval;
+  double eval_fraction = 0;
+  int64_t context = 0;
+};
+
+/// What the sources share whose files make one stream of tokens, which is cut into samples.
+class TokenStreamSource : public DataSource {
+ public:
+  TokenStreamSource(Keys& keys, const SourceContext& context, double usual_eval_fraction, bool bytes_by_default);
+
+  const TokenizerChoice* tokenizer() const final { return &tokenizer_; }
+  bool can_evaluate_alone() const final { return !config_.eval.empty(); }
+
+ protected:
+  /// Holds out a share of each source, and cuts the streams into samples. `tokenizer` may be null. `document` is what
+  /// messages call one document.
+  Data cut_into_samples(int64_t vocabulary, const Tokenizer* tokenizer, const OpenStream& open,
+                        const char* document) const;
+
+  TokenStreamConfig config_;
+  TokenizerChoice tokenizer_;
+};
 
 }  // namespace lockstep

@@ -15,11 +15,11 @@ constexpr int kCropAttempts = 10;
 int64_t uniform_to(int64_t most, std::uint32_t word) { return word * (most + 1) >> 32U; }
 
 /// Inception's crop (Szegedy et al. 2015), as torchvision draws it.
-Box random_crop(Size image, double min_area, const Chance& chance) {
+Box random_crop(Size image, double min_area, const SampleRng& rng) {
   const auto height = static_cast<double>(image.height);
   const auto width = static_cast<double>(image.width);
   for (int attempt = 1; attempt <= kCropAttempts; ++attempt) {
-    const RandomBits bits = chance.draw(attempt);
+    const RandomBits bits = rng.draw(attempt);
     const double area = height * width * std::lerp(min_area, 1.0, double{unit_interval(bits.word[0])});
     const double aspect = std::pow(kWidestAspect, 2.0 * unit_interval(bits.word[1]) - 1);
     const Size size{std::llround(std::sqrt(area / aspect)), std::llround(std::sqrt(area * aspect))};
@@ -55,12 +55,12 @@ View central_view(Size image, const Preprocessing& preprocessing) {
           .white_level = preprocessing.white_level.value_or(image::kFullWhiteLevel)};
 }
 
-View random_view(Size image, const ImagePipeline& pipeline, const Chance& chance) {
+View random_view(Size image, const ImagePipeline& pipeline, const SampleRng& rng) {
   const Augmentation& augmentation = pipeline.augmentation;
-  const RandomBits bits = chance.draw(0);
+  const RandomBits bits = rng.draw(0);
   View view = central_view(image, pipeline.preprocessing);
   if (augmentation.resized_crop) {
-    view.crop = random_crop(image, augmentation.min_crop_area, chance);
+    view.crop = random_crop(image, augmentation.min_crop_area, rng);
     view.resized = view.window.size;
     view.window = {0, 0, view.resized};
   }

@@ -18,7 +18,7 @@ Decoder::Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& r
   for (const DecodingPlan::Pass& pass : plan.prefills) prefills_.push_back(executor_.load(pass.program));
   for (const State& state : plan.states) {
     if (state.kind != StateKind::kParameter) continue;
-    executor_.write_floats(state, read(state.name, state.logical_shape));
+    executor_.write_floats(state, read(state));
   }
   if (plan.translates()) {
     std::vector<std::int32_t> owners;  // A source stays whole where it was begun.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "lockstep/compile/simplify.h"
+#include "lockstep/core/error.h"
 #include "lockstep/ops/decoding.h"
 
 namespace lockstep {
@@ -19,7 +20,10 @@ enum class PassKind : std::uint8_t { kLongPrefill, kShortPrefill, kSource, kStep
 DecodingPlan::Pass plan_pass(DecodingPlan& plan, const TextModel& model, const Target& target, PassKind kind,
                              int64_t rows, int64_t least_tokens = 1) {
   const DecodingOptions& options = plan.options;
-  Builder builder{.states = plan.states, .precision = options.precision, .seed = options.seed, .keeps_masters = false};
+  Builder builder{.states = plan.states,
+                  .precision = options.precision,
+                  .seed = options.seed,
+                  .policy = ParameterPolicy::for_inference()};
   const Scope scope(builder);
   const auto per_row = [&](const std::string& name) {
     const int64_t most_rows = std::max({kLongPrefillRows, options.sequences, 2 * options.source_capacity});
@@ -60,18 +64,20 @@ Graphs DecodingPlan::graphs() const {
   return all;
 }
 
-int64_t DecodingPlan::bytes_of(StateKind kind) const {
-  int64_t bytes = 0;
-  for (const State& state : states) bytes += state.kind == kind ? state.type.bytes() : 0;
-  return bytes;
-}
-
-int64_t DecodingPlan::loading_bytes(const Target& target) const {
+std::vector<MemoryItem> DecodingPlan::itemize_memory(const Target& target) const {
   int64_t largest = 0;
   for (const State& state : states) {
     if (state.kind == StateKind::kParameter) largest = std::max(largest, state.logical_shape.elements());
   }
-  return target.has_own_memory() ? 0 : largest * (size_of(DType::kF32) + size_of(DType::kBF16));
+  // For a moment, the host holds the largest weight both as the file has it and in f32.
+  const int64_t loading = target.has_own_memory() ? 0 : largest * (size_of(DType::kF32) + size_of(DType::kBF16));
+  const int64_t parameters = states.bytes_of(StateKind::kParameter);
+  const int64_t cache = states.bytes_of(StateKind::kCache);
+  return {{"parameters", parameters},
+          {"cache", cache},
+          {"activations", memory_bytes() - parameters - cache},
+          {"loading", loading},
+          {"reserve", target.reserve_bytes()}};
 }
 
 DecodingPlan plan_decoding(const TextModel& model, const Target& target, const DecodingOptions& options) {

@@ -22,6 +22,12 @@ const State* StateTable::find(const std::string& name) const {
   return found == index_.end() ? nullptr : &states_[found->second];
 }
 
+int64_t StateTable::bytes_of(StateKind kind) const {
+  int64_t bytes = 0;
+  for (const State& state : states_) bytes += state.kind == kind ? round_up(state.type.bytes(), kTensorAlignment) : 0;
+  return bytes;
+}
+
 const State& StateTable::at(const std::string& name) const {
   const State* state = find(name);
   if (state == nullptr) fail("no state is named {}", name);

@@ -139,7 +139,7 @@ HubForm form_to_export(const Family& family) {
 
 Json export_config(const Config& config, const Tokenizer* tokenizer) {
   const HubForm form = form_to_export(*config.family);
-  Json model = Json::parse(config.resolved)["model"];
+  Json model = config.value("model");
   if (const auto* text = config.model->as<TextModel>()) model["max_context"] = text->max_context;
   Json theirs{{"architectures", {form.architecture}}, {"model_type", form.model_type}};
   for (const auto& [key, values] : form.required) theirs[key] = values.front();

@@ -46,7 +46,7 @@ std::map<std::string, std::string> small_files(const Export& source, DType dtype
   }
   config["torch_dtype"] = dtype == DType::kF32 ? "float32" : dtype == DType::kBF16 ? "bfloat16" : "float16";
   files[kConfigFile] = config.dump(2) + "\n";
-  source.heritage.restore(files);
+  source.metadata.restore(files);
   return files;
 }
 

@@ -18,7 +18,7 @@ Config config_of(const Json& model) {
                     {"data", {{"type", "fake"}, {"eval_samples", 0}}},
                     {"train", {{"steps", 1}}},
                     {"output_dir", nullptr}};
-  return Config::from_resolved(config.dump());
+  return Config::from_json(config);
 }
 
 Config read_config_and_form(const Path& folder, std::shared_ptr<const HubForm>& form) {
@@ -34,17 +34,18 @@ Config read_config_and_form(const Path& folder, std::shared_ptr<const HubForm>& 
     return config_of(model);
   };
   if (is_present(folder / kProcessorFile)) {  // transformers looks here first.
-    const Json nested =
-        with_json(folder / kProcessorFile, [](const Json& all) { return value_of(all, "image_processor", {}); });
-    if (!nested.is_null())
-      return with_json(folder / kProcessorFile, [&](const Json& /*all*/) { return with_preprocessor(nested); });
+    std::optional<Config> described = with_json(folder / kProcessorFile, [&](const Json& all) {
+      const Json nested = value_of(all, "image_processor", {});
+      return nested.is_null() ? std::nullopt : std::optional(with_preprocessor(nested));
+    });
+    if (described) return *std::move(described);
   }
   if (is_present(folder / kPreprocessorFile)) return with_json(folder / kPreprocessorFile, with_preprocessor);
   log::warn("{} has no {}, so images get transformers' default treatment", folder.string(), kPreprocessorFile);
   return at_place((folder / kConfigFile).string(), [&] { return with_preprocessor(Json::object()); });
 }
 
-bool is_tied(const Config& config) { return Json::parse(config.resolved)["model"].value("tie_embeddings", false); }
+bool is_tied(const Config& config) { return config.value("model.tie_embeddings") == true; }
 
 /// Whether a tensor that ours has no place for has no part in the logits either.
 bool is_idle(const std::string& name, const HubForm& form, const Config& config) {
@@ -93,7 +94,7 @@ Config read_config(const Path& folder) {
 ModelFolder::ModelFolder(const Path& folder)
     : config_(read_config_and_form(folder, form_)), weights_(std::make_shared<const Shards>(folder)) {
   if (is_tied(config_) && has_own_head(*weights_, *form_)) {
-    config_ = Config::from_resolved(config_.resolved, {{"model.tie_embeddings", "false"}});
+    config_ = config_.with({{"model.tie_embeddings", false}});
   }
 }
 

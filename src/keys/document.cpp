@@ -9,6 +9,7 @@
 #include <fstream>
 #include <set>
 #include <sstream>
+#include <tuple>
 
 #include "keys/syntax.h"
 #include "lockstep/core/error.h"
@@ -112,22 +113,9 @@ Setting parse_setting(const std::string& assignment) {
   if (equals == 0 || equals == std::string::npos) {
     refuse("--set takes KEY=VALUE, such as train.steps=100, got \"{}\"", assignment);
   }
-  return {assignment.substr(0, equals), assignment.substr(equals + 1)};
-}
-
-Setting text_setting(const std::string& key, const std::string& text) {
-  try {
-    return {key, Json(text).dump()};
-  } catch (const Json::type_error&) {
-    refuse("{} must be valid UTF-8, got {}", key, quote(text));
-  }
-}
-
-Setting texts_setting(const std::string& key, const std::vector<std::string>& texts) {
-  std::vector<std::string> quoted;
-  quoted.reserve(texts.size());
-  for (const std::string& text : texts) quoted.push_back(text_setting(key, text).value);
-  return {key, fmt::format("[{}]", fmt::join(quoted, ","))};
+  const std::string key = assignment.substr(0, equals);
+  const std::string text = assignment.substr(equals + 1);
+  return {key, Json::accept(text) ? at_place(key, [&] { return parse_document(text); }) : Json(text)};
 }
 
 void apply(const Setting& setting, Json& document) {
@@ -140,8 +128,12 @@ void apply(const Setting& setting, Json& document) {
       refuse("{} cannot be set, because {} is not a section", setting.key, setting.key.substr(0, dot));
     }
   }
-  const Json value = Json::accept(setting.value) ? at_place(setting.key, [&] { return parse_document(setting.value); })
-                                                 : Json(setting.value);
+  const Json& value = setting.value;
+  try {
+    std::ignore = value.dump();
+  } catch (const Json::type_error&) {
+    refuse("{} is not valid UTF-8: {}", setting.key, quote(value));
+  }
   (*parent)[setting.key.substr(start)] = value;
   for (const auto& [one, other] : kAlternatives) {
     if (setting.key == one && !value.is_null()) parent->erase(std::string(other.substr(start)));

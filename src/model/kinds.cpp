@@ -14,13 +14,14 @@ Preprocessing read_preprocessing(Keys& keys) {
           .free_after_training());
   images.channels = keys.optional_integer(
       {"channels", "The input's channels. Images are converted only between 1 and 3", "from the data"}, {.max = 4});
-  images.resize = static_cast<Preprocessing::Resize>(
-      keys.choice(Key("resize",
-                      "How an image gets the input's shape. `crop` keeps its aspect ratio and takes the centre; "
-                      "`timm_crop` does too, but rounds the corner as timm does; `stretch` changes the ratio",
-                      "`crop` for a square, else `stretch`")
-                      .free_after_training(),
-                  {"crop", "timm_crop", "stretch", "auto"}, 3));
+  using enum Preprocessing::Resize;
+  images.resize =
+      keys.choice_of(Key("resize",
+                         "How an image gets the input's shape. `crop` keeps its aspect ratio and takes the centre; "
+                         "`timm_crop` does too, but rounds the corner as timm does; `stretch` changes the ratio",
+                         "`crop` for a square, else `stretch`")
+                         .free_after_training(),
+                     {{"crop", kCrop}, {"timm_crop", kTimmCrop}, {"stretch", kStretch}, {"auto", kAuto}}, kAuto);
   images.crop_fraction =
       keys.optional_real(Key("crop_fraction", "The share of the resized image's shorter side that is kept",
                              "0.875 for image files, unless stretched; else 1")

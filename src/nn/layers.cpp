@@ -70,7 +70,7 @@ Value batch_norm(const Scope& scope, Value x, const BatchNorm& options) {
   const State* running_mean = statistic("running_mean", Init::zeros());
   const State* running_variance = statistic("running_variance", Init::ones());
 
-  const auto is_frozen = [&](const char* name) { return scope.builder().is_frozen((scope / name).path()); };
+  const auto is_frozen = [&](const char* name) { return !scope.builder().policy.trains((scope / name).path()); };
   const NormGroup& group = scope.builder().norm_group;
   if (!scope.training() || group.frozen || (is_frozen("gain") && is_frozen("bias"))) {
     const Value mean = scope.read(*running_mean);

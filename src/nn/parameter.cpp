@@ -8,11 +8,11 @@ Value parameter(const Scope& scope, const Parameter& parameter) {
   const DType used = is_matrix(parameter.role) && !parameter.in_f32 ? scope.precision() : DType::kF32;
   const State& master = builder.states.declare({.name = scope.path(),
                                                 .kind = StateKind::kParameter,
-                                                .type = {builder.keeps_masters ? DType::kF32 : used, stored},
+                                                .type = {builder.policy.stored_type(scope.path(), used), stored},
                                                 .logical_shape = parameter.shape,
                                                 .init = parameter.init,
                                                 .role = parameter.role,
-                                                .trainable = !builder.is_frozen(scope.path()),
+                                                .trainable = builder.policy.trains(scope.path()),
                                                 .traits = parameter.traits});
   for (const ParameterUse& use : builder.parameters) {
     if (use.master == &master) return use.value;

@@ -1,7 +1,7 @@
 #include "lockstep/optim/optimizer.h"
 
 #include "lockstep/ops/update.h"
-#include "optim/rules.h"
+#include "optim/update.h"
 
 namespace lockstep {
 Value add_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,

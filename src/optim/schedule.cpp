@@ -18,19 +18,59 @@ int64_t steps_of(const char* key, double epochs, int64_t samples_per_epoch, int6
 
 }  // namespace
 
-Schedule::Schedule(const Config& config, const std::vector<int64_t>& samples)
-    : config_(config.schedule), peak_(config.optimizer.learning_rate) {
-  const TrainConfig& train = config.train;
-  const int64_t phases = std::min(std::ssize(samples), train.steps.value_or(std::ssize(samples)));
+ScheduleConfig read_schedule(Keys& in, double peak_learning_rate) {
+  using Type = ScheduleConfig::Type;
+  ScheduleConfig schedule;
+  schedule.type = in.choice_of(
+      {"type",
+       "The shape after the warm-up. `cosine` and `linear` reach the final rate just after the last step. `rsqrt` is "
+       "the peak x sqrt(warm-up steps / step)"},
+      {{"constant", Type::kConstant},
+       {"cosine", Type::kCosine},
+       {"linear", Type::kLinear},
+       {"rsqrt", Type::kRsqrt},
+       {"step", Type::kStep},
+       {"warmup_stable_decay", Type::kWarmupStableDecay}},
+      Type::kCosine);
+  schedule.warmup_steps = in.optional_integer(
+      {"warmup_steps", "The length of the warm-up", "a tenth of the run, at most 100; 0 for `constant`"},
+      {.min = 0, .max = kMaxSteps});
+  schedule.warmup_epochs = in.optional_real({"warmup_epochs", "That length in epochs, in place of `warmup_steps`"});
+  in.refuse_both("warmup_steps", "warmup_epochs");
+  schedule.final_learning_rate =
+      in.real({"final_learning_rate", "The rate at the end, which is also a floor for `rsqrt` and `step`"}, 0);
+  if (schedule.final_learning_rate > peak_learning_rate) {
+    refuse("{} ({}) must not be above optimizer.learning_rate ({})", in.name("final_learning_rate"),
+           schedule.final_learning_rate, peak_learning_rate);
+  }
+  if (schedule.type == Type::kStep) {
+    schedule.milestones =
+        in.reals({"milestones", "After each of these fractions of the run, the rate is multiplied by `factor`"},
+                 {0.5, 0.75}, {.max = 1, .above_min = true, .below_max = true});
+    schedule.factor =
+        in.real({"factor", "What the rate is multiplied by at each milestone"}, 0.1, {.max = 1, .above_min = true});
+  }
+  if (schedule.type == Type::kWarmupStableDecay) {
+    schedule.decay_fraction =
+        in.real({"decay_fraction", "The last share of the run, over which the rate falls in a straight line"}, 0.2,
+                {.max = 1, .above_min = true});
+  }
+  return schedule;
+}
+
+Schedule::Schedule(ScheduleConfig config, double peak_learning_rate, const RunLength& length,
+                   const std::vector<int64_t>& samples)
+    : config_(std::move(config)), peak_(peak_learning_rate) {
+  const int64_t phases = std::min(std::ssize(samples), length.steps.value_or(std::ssize(samples)));
   phase_ends_.resize(phases);
   for (int64_t phase = 0, end = 0; phase < phases; ++phase) {
-    end += train.steps
-               ? ceil_div(*train.steps - phase, phases)
-               : std::max<int64_t>(1, steps_of("train.epochs", train.epochs.value(), samples[phase], train.batch_size));
+    end += length.steps ? ceil_div(*length.steps - phase, phases)
+                        : std::max<int64_t>(
+                              1, steps_of("train.epochs", length.epochs.value(), samples[phase], length.batch_size));
     phase_ends_[phase] = end;
   }
   if (config_.warmup_epochs) {
-    warmup_steps_ = steps_of("schedule.warmup_epochs", *config_.warmup_epochs, samples.front(), train.batch_size);
+    warmup_steps_ = steps_of("schedule.warmup_epochs", *config_.warmup_epochs, samples.front(), length.batch_size);
   } else {
     const bool constant = config_.type == ScheduleConfig::Type::kConstant;
     warmup_steps_ = config_.warmup_steps.value_or(constant ? 0 : std::min<int64_t>(100, phase_ends_.front() / 10));

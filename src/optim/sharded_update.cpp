@@ -3,7 +3,7 @@
 #include "lockstep/ops/layout.h"
 #include "lockstep/ops/reduction.h"
 #include "lockstep/ops/update.h"
-#include "optim/rules.h"
+#include "optim/update.h"
 
 namespace lockstep {
 namespace {
@@ -54,7 +54,7 @@ void update_share(const Scope& scope, const OptimizerConfig& config, const State
 
 /// So that a rank that holds no part of a tensor still knows of it.
 void declare_whole_slots(const Scope& scope, const OptimizerConfig& config, const State& parameter) {
-  for (const std::string& slot : slot_names(config)) {
+  for (const std::string& slot : config.rule->slots()) {
     scope.builder().states.sharded[(scope / parameter.name / slot).path()] = parameter.logical_type();
   }
 }

@@ -118,6 +118,17 @@ void Executor::read(const State& state, std::span<std::byte> destination, int64_
   });
 }
 
+void Executor::read_floats(const State& state, std::span<float> values, int64_t first) {
+  if (state.type.dtype == DType::kF32) return read(state, std::as_writable_bytes(values), first);
+  constexpr int64_t kMostAtOnce = 1 << 20;
+  std::vector<BFloat16> narrow;
+  for (int64_t done = 0; done < std::ssize(values); done += kMostAtOnce) {
+    narrow.resize(std::min(kMostAtOnce, std::ssize(values) - done));
+    read(state, std::as_writable_bytes(std::span(narrow)), first + done);
+    std::ranges::transform(narrow, values.begin() + done, [](BFloat16 value) { return to_float(value); });
+  }
+}
+
 void Executor::read(const Region& result, std::span<std::byte> destination) {
   backend_.download(destination.first(result.bytes), address(result));
 }

@@ -13,13 +13,10 @@ class Subset final : public Dataset {
 
   int64_t size() const override { return std::ssize(samples_); }
 
-  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
-    whole_.read(samples_[index], input, labels);
-  }
+  void read(int64_t index, const Sample& sample) const override { whole_.read(samples_[index], sample); }
 
-  void read_augmented(int64_t index, const Chance& chance, std::span<std::byte> input,
-                      std::span<std::int32_t> labels) const override {
-    whole_.read_augmented(samples_[index], chance, input, labels);
+  void read_augmented(int64_t index, const SampleRng& rng, const Sample& sample) const override {
+    whole_.read_augmented(samples_[index], rng, sample);
   }
 
  private:
@@ -55,9 +52,9 @@ std::vector<std::unique_ptr<const Dataset>> split(const char* what, const Datase
 
 /// Row i of the history has the accuracy on each of the tasks up to i, after training on that one. It is empty
 /// if the model was not trained on these tasks.
-Record summarize_tasks(std::span<const EvaluationSums> tasks, History& history) {
-  EvaluationSums all = tasks.front();
-  for (const EvaluationSums& task : tasks.subspan(1)) all.add(task);
+Record summarize_tasks(std::span<const MetricSums> tasks, History& history) {
+  MetricSums all = tasks.front();
+  for (const MetricSums& task : tasks.subspan(1)) all.add(task);
 
   std::vector<double>& now = history.emplace_back();
   double average = 0;
@@ -84,7 +81,7 @@ Record summarize_tasks(std::span<const EvaluationSums> tasks, History& history) 
   for (const auto& metric : all.metrics) {
     if (metric.first == "loss" || metric.first == "accuracy") continue;
     History by_task;
-    for (const EvaluationSums& task : tasks) by_task.push_back(task.means(metric.first));
+    for (const MetricSums& task : tasks) by_task.push_back(task.means(metric.first));
     record.add(metric.first, Record::list(by_task));
   }
   return record;

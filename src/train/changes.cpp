@@ -7,11 +7,6 @@
 namespace lockstep {
 namespace {
 
-bool is_among(const std::string& key, std::initializer_list<std::string_view> keys) {
-  return std::ranges::any_of(
-      keys, [&](std::string_view each) { return key == each || key.starts_with(std::string(each) + "."); });
-}
-
 /// For a file of first weights, which a resume does not read. One that is gone, with another of its name elsewhere, has
 /// most likely moved; but that is not sure enough to hand out a finished run's result for it.
 Effect effect_of_new_path(const std::optional<Path>& before, const std::optional<Path>& now) {
@@ -25,7 +20,7 @@ Effect effect_of_new_path(const std::optional<Path>& before, const std::optional
 std::vector<int64_t> sample_counts(const Data& data) { return {data.train->size(), data.eval ? data.eval->size() : 0}; }
 
 std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
-  const Config saved = Config::from_resolved(manifest.config);
+  const Config saved = Config::from_text(manifest.config);
   const std::uint32_t checksum = task.data.digest.crc32;
   // The checksum runs through both splits, so it does not see a file pass from one to the other.
   const bool same_data =
@@ -37,22 +32,21 @@ std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
   };
   for (const ConfigChange& change : config_changes(saved, task.config)) {
     const std::string& key = change.key;
-    Effect effect = change.effect;
+    Effect effect = change.declaration.effect.value();
     // The length moves the phases.
-    if (!task.phases.empty() && is_among(key, {"train.steps", "train.epochs"})) effect = Effect::kExperiment;
-    if (same_data && is_among(key, {"data.train", "data.eval", "data.path", "data.tokenizer"})) effect = Effect::kNone;
+    if (!task.phases.empty() && (key == "train.steps" || key == "train.epochs")) effect = Effect::kExperiment;
+    if (same_data && change.declaration.locates_data) effect = Effect::kNone;
     if (key == "model.pretrained") effect = effect_of_new_path(saved.pretrained, task.config.pretrained);
     if (key == "model.embedding_file")
       effect = effect_of_new_path(embedding_file_of(saved), embedding_file_of(task.config));
-    // A run from before there were levels scaled by the full range.
+    // See SavedModel::implied_settings().
     if (key.ends_with(".white_level") && change.before == "null" && change.after == "65535") continue;
     if (key != "output_dir") add(key, change.before, change.after, effect);
   }
   if (manifest.split != task.data.split) {
-    const std::string& split = task.data.split;
     changes.push_back({"data.eval_fraction",
                        "data.train is split differently by data.eval_fraction, which " +
-                           (split.empty() ? "no longer " + manifest.split : "now " + split),
+                           describe_split_change(manifest.split, task.data.split),
                        Effect::kData});
   }
   if (const std::uint32_t before = manifest.data_checksum.value_or(checksum); before != checksum) {

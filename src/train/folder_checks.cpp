@@ -8,7 +8,7 @@
 
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
-#include "lockstep/train/run_files.h"
+#include "lockstep/saved/run_files.h"
 
 namespace lockstep {
 

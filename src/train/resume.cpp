@@ -96,7 +96,7 @@ void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, 
              folder, texts);
     }
     start.is_done = said_so && start.damaged.empty();
-    const bool was_last = status == "completed" || Config::from_resolved(manifest.config).train.steps == manifest.step;
+    const bool was_last = status == "completed" || Config::from_text(manifest.config).train.steps == manifest.step;
     start.extends_completed_run = was_last && total_steps > manifest.step;
   }
   for (const Change& change : changes) {
@@ -201,7 +201,7 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
 
     // Free memory varies from launch to launch, and another micro-batch would change batch norm and the rounding.
     const Manifest& manifest = start.checkpoint->manifest();
-    const Config saved = Config::from_resolved(manifest.config);
+    const Config saved = Config::from_text(manifest.config);
     const bool same_choice = !saved.train.micro_batch_size && !config.train.micro_batch_size &&
                              manifest.ranks == cluster.size() && saved.train.batch_size == config.train.batch_size;
     const bool same_chunk = !saved.train.loss_chunk && !config.train.loss_chunk && manifest.ranks == cluster.size();

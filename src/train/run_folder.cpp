@@ -59,7 +59,7 @@ bool is_false_start(const Path& folder, const std::string& config) {
 
 RunFolder::RunFolder(const Config& config, const Record& memory_plan, Launch launch, std::unique_ptr<RunLock> lock)
     : folder_(config.output_dir.value()),
-      config_(config.resolved),
+      config_(config.text()),
       memory_plan_(memory_plan.json() + "\n"),
       launch_(std::move(launch)),
       lock_(std::move(lock)) {

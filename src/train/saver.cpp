@@ -5,7 +5,7 @@
 
 #include "lockstep/core/activity.h"
 #include "lockstep/formats/checksum.h"
-#include "lockstep/train/weights.h"
+#include "lockstep/replica/weights.h"
 #include "train/changes.h"
 
 namespace lockstep {
@@ -22,13 +22,13 @@ bool measures_the_same(const Manifest& best, const Task& task) {
 }  // namespace
 
 Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history,
-             const hub::Heritage& heritage, RunFolder* folder)
+             const hub::SourceMetadata& metadata, RunFolder* folder)
     : machine_(machine),
       cluster_(machine.cluster),
       task_(task),
       replica_(replica),
       history_(history),
-      heritage_(heritage),
+      metadata_(metadata),
       folder_(folder),
       snapshot_(cluster_, replica.plan().states.sharded) {
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
@@ -153,7 +153,7 @@ void Saver::finish() {
 }
 
 void Saver::check_replicas(int64_t step) const {
-  const CheckpointContents contents = checkpoint_contents(replica_);
+  const CheckpointContents contents = checkpoint_contents(replica_, FrozenWeights::kAsStored);
   Digest digest;
   cluster_.together([&] {
     std::vector<float> buffer(kPieceBytes / sizeof(float));
@@ -187,7 +187,7 @@ void Saver::check_replicas(int64_t step) const {
 CheckpointContents Saver::contents(bool all_copied) {
   CheckpointContents all = checkpoint_contents(replica_);
   all.attachments = task_.tokenizer;
-  all.attachments.insert(heritage_.files().begin(), heritage_.files().end());
+  all.attachments.insert(metadata_.files().begin(), metadata_.files().end());
   all.read = snapshot_.take(all, all_copied);
   return all;
 }
@@ -198,7 +198,7 @@ Manifest Saver::manifest(int64_t step) const {
           .data_position = replica_.data_position(),
           .micro_batch_size = replica_.plan().options.micro_batch_size,
           .ranks = cluster_.size(),
-          .config = task_.config.resolved,
+          .config = task_.config.text(),
           .engines = backend.engine_choices() != nullptr ? *backend.engine_choices() : EngineChoices{},
           .data_checksum = task_.data.digest.crc32,
           .threads = machine_.threads,

@@ -3,8 +3,8 @@
 #include <future>
 
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/replica/machine.h"
 #include "lockstep/train/run_folder.h"
-#include "lockstep/train/session.h"
 #include "train/snapshot.h"
 
 namespace lockstep {
@@ -14,7 +14,7 @@ class Saver {
  public:
   /// `folder` is null except on rank 0.
   Saver(const Machine& machine, const Task& task, Replica& replica, const History& history,
-        const hub::Heritage& heritage, RunFolder* folder);
+        const hub::SourceMetadata& metadata, RunFolder* folder);
 
   /// By this rank's clock.
   bool is_due() const;
@@ -53,7 +53,7 @@ class Saver {
   const Task& task_;
   Replica& replica_;
   const History& history_;
-  const hub::Heritage& heritage_;
+  const hub::SourceMetadata& metadata_;
   RunFolder* folder_;
   Stopwatch since_save_;
   std::optional<double> slowest_seconds_;

@@ -30,19 +30,20 @@ void StopRules::begin(const RunFolder* folder) {
   remove_stop_file();
 }
 
-Wish StopRules::wish(double seconds_to_save) {
+StopRequest StopRules::request(double seconds_to_save) {
   // Fading, so that one slow step does not count for ever.
   longest_seconds_ = std::max(0.99 * longest_seconds_, since_call_.seconds());
   since_call_.restart();
 
   if (folder_ != nullptr && since_look_.seconds() >= kSecondsBetweenLooks) {
     since_look_.restart();
-    if (is_present(folder_->path() / kStopFile)) return Wish::kStop;
+    if (is_present(folder_->path() / kStopFile)) return StopRequest::kStop;
   }
   const double needed =
       seconds_before_launch() + since_launch_.seconds() + 2 * longest_seconds_ + seconds_to_save + kSpareSeconds;
   const std::optional<double>& limit = config_.train.time_limit_minutes;
-  return stop_was_signalled() || (is_root_ && limit && needed >= 60 * *limit) ? Wish::kInterrupt : Wish::kGoOn;
+  return stop_was_signalled() || (is_root_ && limit && needed >= 60 * *limit) ? StopRequest::kInterrupt
+                                                                              : StopRequest::kGoOn;
 }
 
 void StopRules::remove_stop_file() const { std::filesystem::remove(folder_->path() / kStopFile); }

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 /// What a rank would like to happen after this step. The ranks go by the greatest.
-enum class Wish : std::uint8_t { kGoOn, kSave, kInterrupt, kStop };
+enum class StopRequest : std::uint8_t { kGoOn, kSave, kInterrupt, kStop };
 
 /// One rank's reasons to end a launch early: a signal, the time limit, or a STOP file.
 class StopRules {
@@ -22,7 +22,7 @@ class StopRules {
   /// before the launch, which was meant for an earlier one.
   void begin(const RunFolder* folder);
   /// Call it after each step, and each micro-batch of an evaluation: it takes the next to be as long as the last ones.
-  Wish wish(double seconds_to_save);
+  StopRequest request(double seconds_to_save);
   /// Once the run has stopped for it, so that the next launch goes on.
   void remove_stop_file() const;
 

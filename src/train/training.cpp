@@ -6,21 +6,21 @@
 #include "lockstep/core/log.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
+#include "lockstep/diagnostics/dump.h"
+#include "lockstep/diagnostics/profile.h"
+#include "lockstep/diagnostics/rate_meter.h"
+#include "lockstep/diagnostics/straggler_watch.h"
+#include "lockstep/replica/damage_report.h"
+#include "lockstep/replica/evaluation.h"
+#include "lockstep/replica/weights.h"
 #include "lockstep/report/progress.h"
-#include "lockstep/train/damage_report.h"
-#include "lockstep/train/evaluation.h"
-#include "lockstep/train/profile.h"
+#include "lockstep/saved/tokenizers.h"
 #include "lockstep/train/run_folder.h"
-#include "lockstep/train/tokenizers.h"
-#include "lockstep/train/weights.h"
 #include "train/closing_line.h"
-#include "train/dump.h"
 #include "train/folder_checks.h"
-#include "train/keepsakes.h"
-#include "train/rate_meter.h"
+#include "train/retention.h"
 #include "train/saver.h"
 #include "train/stop_rules.h"
-#include "train/straggler_watch.h"
 
 namespace lockstep {
 namespace {
@@ -65,6 +65,7 @@ class TrainingRun {
         damage_(cluster_, task.data),
         step_(start.steps_done),
         must_save_first_(start.branches && task.config.output_dir),
+        launch_options_(options.launch_options),
         trace_(options.trace),
         dump_step_(options.dump.empty() ? 0 : options.dump_step.value_or(step_ + 1)) {
     // Nothing of worth in the run folder changes until nothing else can be refused.
@@ -73,12 +74,13 @@ class TrainingRun {
     std::optional<FirstWeights> first_weights;
     if (step_ == 0) first_weights.emplace(task_.config, plan_, cluster_);
     cluster_.on_root([&] {
-      heritage_ =
-          first_weights ? first_weights->heritage(task_.tokenizer) : hub::Heritage(start.checkpoint->attachments());
+      metadata_ = first_weights ? first_weights->source_metadata(task_.tokenizer)
+                                : hub::SourceMetadata(start.checkpoint->attachments());
     });
     replica_ = allocate_replica(machine, task_, plan_,
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
     const activity::Phase phase("loading the weights");
+    if (cluster_.is_root() && task_.config.output_dir) replica_->frozen_originals().emplace();
     if (first_weights) first_weights->load(*replica_);  // First, as they may lie in the folder that --fresh clears.
     open_folder(start, options.resume.policy == ResumePolicy::kNever);
     if (step_ > 0) {
@@ -112,11 +114,11 @@ class TrainingRun {
       if (folder_) saver_->find_folder(step_);
       result = summary(status());
       if (folder_) folder_->write_summary(result);
-      if (wish_ == Wish::kStop) stop_rules_.remove_stop_file();
+      if (request_ == StopRequest::kStop) stop_rules_.remove_stop_file();
     });
     log::info("{} at step {} after {}{}{}", status(), step_, format_duration(since_start_.seconds()), name_the_best(),
-              folder_ ? where_and_what_next(task_.config, folder_->path(), is_complete()) : "");
-    return {result.json(), wish_ == Wish::kInterrupt && !is_complete()};
+              folder_ ? closing_line() : "");
+    return {result.json(), request_ == StopRequest::kInterrupt && !is_complete()};
   }
 
  private:
@@ -159,13 +161,13 @@ class TrainingRun {
     cluster_.on_root([&] {
       if (!path) return;
       const RunFolder::Launch launch{step_, step_ == 0 || start.branches, start.origin, start.damaged, cluster_.host()};
-      folder_.emplace(task_.config, plan_.memory_record(), launch, std::move(start.lock));
+      folder_.emplace(task_.config, memory_record(plan_.memory), launch, std::move(start.lock));
       last_evaluation_ = folder_->metrics().earlier_evaluation();
     });
     if (path) check_visibility(cluster_, *path);
     cluster_.together([&] {
-      saver_.emplace(machine_, task_, *replica_, history_, heritage_, folder());
-      keepsakes_.emplace(schedule_, folder(), start);
+      saver_.emplace(machine_, task_, *replica_, history_, metadata_, folder());
+      retention_.emplace(schedule_, folder(), start);
     });
   }
 
@@ -181,7 +183,7 @@ class TrainingRun {
           !task_.phases.empty() && schedule_.ends_phase(step_) && std::ssize(history_) <= schedule_.phase_of(step_);
       if (!recorded || cluster_.broadcast_flag(lacks_row)) evaluate(recorded);
     }
-    while (step_ < last_step_ && wish_ < Wish::kInterrupt) take_step();
+    while (step_ < last_step_ && request_ < StopRequest::kInterrupt) take_step();
     saver_->finish();
     damage_.refuse_too_much();  // Only now, so that the steps so far are saved.
   }
@@ -194,12 +196,15 @@ class TrainingRun {
     if (schedule_.phase_of(step_ + 1) > schedule_.phase_of(step_)) replica_->begin_next_phase();
     at_place(fmt::format("step {}", step_ + 1), [&] { compute_step(step_ + 1); });
     progress_->advance(++step_);
-    stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->turns());
+    stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->micro_batches());
 
     damage_.share(replica_->take_damaged());
-    agree_on_wish(damage_.is_too_much() ? Wish::kInterrupt : saver_->is_due() ? Wish::kSave : Wish::kGoOn);
+    agree_on_request(damage_.is_too_much() ? StopRequest::kInterrupt
+                     : saver_->is_due()    ? StopRequest::kSave
+                                           : StopRequest::kGoOn);
     const bool logs = step_ == schedule_.total_steps() || is_due(step_, config.train.log_every);
-    const bool saves = wish_ >= Wish::kSave || step_ == last_step_ || is_due(step_, config.checkpoint.every_steps) ||
+    const bool saves = request_ >= StopRequest::kSave || step_ == last_step_ ||
+                       is_due(step_, config.checkpoint.every_steps) ||
                        is_due(step_, config.checkpoint.keep_every_steps);
     const std::optional outcome =
         logs || evaluation_is_due() || saves ? std::optional(replica_->last_step()) : std::nullopt;
@@ -208,13 +213,13 @@ class TrainingRun {
 
     if (logs) log_step(*outcome);
     check_divergence(*outcome);
-    cluster_.on_root([&] { keepsakes_->observe_loss(step_, outcome->loss); });
+    cluster_.on_root([&] { retention_->observe_loss(step_, outcome->loss); });
     if (evaluation_is_due()) evaluate();
     // Weights whose loss is not finite must not push the good checkpoints out.
     const bool sound = outcome->skips_in_a_row == 0;
-    const bool ends = step_ == last_step_ || wish_ >= Wish::kInterrupt;
+    const bool ends = step_ == last_step_ || request_ >= StopRequest::kInterrupt;
     if (config.output_dir && (ends || (saves && sound)))
-      saver_->save(step_, /*prune=*/sound && keepsakes_->allows_pruning());
+      saver_->save(step_, /*prune=*/sound && retention_->allows_pruning());
   }
 
   void compute_step(int64_t step) {
@@ -231,9 +236,9 @@ class TrainingRun {
   }
 
   /// Clocks and signals differ from rank to rank, and all must act at the same step.
-  void agree_on_wish(Wish least) {
-    const Wish mine = std::max(least, stop_rules_.wish(saver_->expected_seconds()));
-    wish_ = static_cast<Wish>(cluster_.max(static_cast<int64_t>(mine)));
+  void agree_on_request(StopRequest least) {
+    const StopRequest mine = std::max(least, stop_rules_.request(saver_->expected_seconds()));
+    request_ = static_cast<StopRequest>(cluster_.max(static_cast<int64_t>(mine)));
   }
 
   bool evaluation_is_due() const {
@@ -245,6 +250,12 @@ class TrainingRun {
   const char* status() const { return is_complete() ? "completed" : "stopped"; }
   RunFolder* folder() { return folder_ ? &*folder_ : nullptr; }
 
+  std::string closing_line() const {
+    const TokenizerChoice* choice = task_.config.data->tokenizer();
+    const bool has_tokenizer = !task_.tokenizer.empty() || (choice != nullptr && task_.config.data->has_byte_ids());
+    return where_and_what_next(task_.config, folder_->path(), is_complete(), has_tokenizer, launch_options_);
+  }
+
   std::string name_the_best() const {
     const std::optional<Saver::Best>& best = saver_->best();
     if (!best) return "";
@@ -255,11 +266,9 @@ class TrainingRun {
   void log_step(const StepOutcome& outcome) {
     const double learning_rate = schedule_.learning_rate(step_);
     const Record rates = meter_.take(*replica_);
-    append(Record{{"step", step_},
-                  {"split", "train"},
-                  {"loss", outcome.loss},
-                  {"learning_rate", learning_rate},
-                  {"gradient_norm", outcome.gradient_norm}}
+    append(Record{{"step", step_}, {"split", "train"}, {"loss", outcome.loss}}
+               .add(replica_->last_metrics().record())
+               .add({{"learning_rate", learning_rate}, {"gradient_norm", outcome.gradient_norm}})
                .add(rates));
     // A narrow terminal cuts off the end.
     Record shown{{"loss", outcome.loss}, {"samples/s", rates.number("samples_per_second")}};
@@ -304,12 +313,12 @@ class TrainingRun {
     History history = history_;
     const std::optional<Record> metrics =
         evaluate_model(machine_, task_, *replica_, schedule_.phase_of(step_), history, [&] {
-          agree_on_wish(wish_);
-          return wish_ >= Wish::kInterrupt;
+          agree_on_request(request_);
+          return request_ >= StopRequest::kInterrupt;
         });
     damage_.share(replica_->take_damaged());
     if (metrics) damage_.note_evaluation(*metrics);
-    if (damage_.is_too_much()) wish_ = std::max(wish_, Wish::kInterrupt);
+    if (damage_.is_too_much()) request_ = std::max(request_, StopRequest::kInterrupt);
     owes_evaluation_ = !metrics || damage_.is_too_much();
     if (owes_evaluation_) return;
     if (schedule_.ends_phase(step_)) history_ = std::move(history);
@@ -369,9 +378,9 @@ class TrainingRun {
   std::unique_ptr<Replica> replica_;
   std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
   History history_;                  // Whole only on rank 0, which makes the records.
-  hub::Heritage heritage_;           // On rank 0.
+  hub::SourceMetadata metadata_;     // On rank 0.
   std::optional<Saver> saver_;
-  std::optional<Keepsakes> keepsakes_;
+  std::optional<Retention> retention_;
   std::optional<Progress> progress_;
   StopRules stop_rules_;
   StragglerWatch stragglers_;
@@ -379,10 +388,11 @@ class TrainingRun {
 
   int64_t step_;                // The last one done.
   const bool must_save_first_;  // So that a branch no longer depends on the checkpoint that it came from.
-  Wish wish_ = Wish::kGoOn;
+  StopRequest request_ = StopRequest::kGoOn;
   bool owes_evaluation_ = false;
   int64_t decoding_bytes_ = task_.data.decoding_bytes(plan_.options.loader_threads);
   RateMeter meter_{machine_, task_};
+  const std::string launch_options_;
   const std::optional<Path> trace_;
   const int64_t dump_step_;  // 0: none.
   // The first steps touch their memory for the first time, so a launch that is long enough profiles later ones.

@@ -1,7 +1,5 @@
 #include "lockstep/config/config.h"
 
-#include <nlohmann/json.hpp>
-
 #include <cstdlib>
 
 #include "support/files.h"
@@ -19,25 +17,26 @@ Config parse(const std::string& text, const std::vector<Setting>& settings = {})
 
 TEST(Config, DefaultsFollowTheModel) {
   const Config resnet = parse(kResNet);
-  EXPECT_EQ(resnet.optimizer.type, OptimizerConfig::Type::kSgd);
-  EXPECT_EQ(resnet.optimizer.learning_rate, 0.1);
+  EXPECT_STREQ(resnet.optimizer.type->name, "sgd");
+  EXPECT_EQ(resnet.optimizer.rule->learning_rate, 0.1);
   EXPECT_EQ(resnet.optimizer.clip_norm, 0);
   EXPECT_EQ(resnet.output_dir, std::filesystem::current_path() / "runs/run");
   EXPECT_FALSE(resnet.train.micro_batch_size);
 
-  const Config gpt = parse(kText, {{"model.width", "768"}});
-  EXPECT_EQ(gpt.optimizer.type, OptimizerConfig::Type::kAdamW);
-  EXPECT_DOUBLE_EQ(gpt.optimizer.learning_rate, 5e-4);
+  const Config gpt = parse(kText, {{"model.width", 768}});
+  EXPECT_STREQ(gpt.optimizer.type->name, "adamw");
+  EXPECT_DOUBLE_EQ(gpt.optimizer.rule->learning_rate, 5e-4);
   EXPECT_EQ(gpt.optimizer.clip_norm, 1);
-  EXPECT_EQ(nlohmann::json::parse(gpt.resolved)["model"]["feed_forward"], 3072);
-  EXPECT_EQ(std::get<TextConfig>(gpt.data).eval_fraction, 0.05);
+  EXPECT_EQ(gpt.value("model.feed_forward"), 3072);
+  EXPECT_EQ(gpt.value("data.eval_fraction"), 0.05);
 }
 
 TEST(Config, TheResolvedConfigIsAConfigThatResolvesToItself) {
-  for (const Config& config : {parse(kResNet), parse(kText), parse(kText, {{"data.eval", "b"}, {"output_dir", "null"}}),
-                               parse(kResNet, {{"schedule.type", "step"}, {"optimizer.type", "adam"}})}) {
-    EXPECT_EQ(parse(config.resolved).resolved, config.resolved);
-    EXPECT_EQ(Config::from_resolved(config.resolved).resolved, config.resolved);
+  for (const Config& config :
+       {parse(kResNet), parse(kText), parse(kText, {{"data.eval", "b"}, {"output_dir", nullptr}}),
+        parse(kResNet, {{"schedule.type", "step"}, {"optimizer.type", "adam"}})}) {
+    EXPECT_EQ(parse(config.text()).text(), config.text());
+    EXPECT_EQ(Config::from_text(config.text()).text(), config.text());
   }
 }
 
@@ -45,7 +44,7 @@ TEST(Config, ReadsItAsPeopleSaveIt) {
   const std::string saved =
       "\xEF\xBB\xBF// Mine.\r\n{\"model\": {\"type\": \"ResNet\"}, /* fake */\r\n\t\"data\": {\"type\": \"FAKE\"},\r\n"
       "\"train\": {\"steps\": 1e1, \"micro_batch_size\": \"Auto\"}}\r\n\r\n";
-  EXPECT_EQ(parse(saved).resolved, parse(kResNet).resolved);
+  EXPECT_EQ(parse(saved).text(), parse(kResNet).text());
 }
 
 TEST(Config, SettingsAreJsonOrElseStringsAndReplaceTheirAlternative) {
@@ -53,10 +52,10 @@ TEST(Config, SettingsAreJsonOrElseStringsAndReplaceTheirAlternative) {
                                       parse_setting("output_dir=/x/a=b"), parse_setting("optimizer.clip_norm=null")});
   EXPECT_EQ(config.train.steps, 7);
   EXPECT_FALSE(config.train.epochs);
-  EXPECT_EQ(config.optimizer.beta2, 0.6);
+  EXPECT_EQ(config.value("optimizer.betas")[1], 0.6);
   EXPECT_EQ(config.optimizer.clip_norm, 0);
   EXPECT_EQ(config.output_dir, "/x/a=b");
-  EXPECT_EQ(parse(kText, {text_setting("output_dir", "null")}).output_dir.value().filename(), "null");
+  EXPECT_EQ(parse(kText, {Setting{"output_dir", "null"}}).output_dir.value().filename(), "null");
   EXPECT_THAT(refusal_of([] { parse_setting("steps"); }), HasSubstr("KEY=VALUE"));
 }
 
@@ -131,14 +130,14 @@ TEST(Config, ExpandsPathsAndPatterns) {
   for (const char* name : {"b.txt", "a.txt", ".hidden.txt", "c[1].md"}) scratch.write(name, "text");
   setenv("HOME", scratch.path().c_str(), 1);
   setenv("LOCKSTEP_TEST_NAME", "c[1]", 1);
-  const Config config = parse(kText, {{"data.train", R"(["~/*.txt", "${HOME}/./${LOCKSTEP_TEST_NAME}.md"])"}});
-  EXPECT_THAT(std::get<TextConfig>(config.data).train,
-              ElementsAre(ElementsAre(scratch / "a.txt", scratch / "b.txt"), ElementsAre(scratch / "c[1].md")));
+  const Config config =
+      parse(kText, {{"data.train", Json::parse(R"(["~/*.txt", "${HOME}/./${LOCKSTEP_TEST_NAME}.md"])")}});
+  EXPECT_EQ(config.value("data.train"), Json::array({Json::array({scratch / "a.txt", scratch / "b.txt"}), scratch / "c[1].md"}));
   EXPECT_THAT(refusal_of([] { parse(kText, {{"data.train", "~/*.csv"}}); }), HasSubstr("data.train: no file matches"));
 }
 
 TEST(Config, ListsChangesByKey) {
-  const auto changes = config_changes(parse(kResNet), parse(kResNet, {{"train.seed", "4"}}));
+  const auto changes = config_changes(parse(kResNet), parse(kResNet, {{"train.seed", 4}}));
   ASSERT_EQ(changes.size(), 1);
   EXPECT_EQ(changes[0].key + " " + changes[0].before + " " + changes[0].after, "train.seed 0 4");
 }

@@ -30,7 +30,7 @@ TEST(Schema, EachCommentedExampleSaysWhatItsConfigSays) {
     nlohmann::json expected = parse(read_file(source_path("configs/" + name + ".json")));
     expected["$schema"] = "here.json";
     EXPECT_EQ(parse(text), expected);
-    EXPECT_THAT(text, HasSubstr("  // What to train on.\n  \"data\": {\n    // The format.\n"));
+    EXPECT_THAT(text, HasSubstr("  \"data\": {\n    // The format of the data. One of bfs, cifar, fake,"));
   }
 }
 

@@ -4,8 +4,8 @@
 
 #include "cuda/simulation.h"
 #include "lockstep/backend/cuda/loader.h"
-#include "lockstep/train/session.h"
-#include "lockstep/train/weights.h"
+#include "lockstep/replica/machine.h"
+#include "lockstep/replica/weights.h"
 
 namespace lockstep::test {
 namespace {
@@ -52,7 +52,7 @@ TEST_F(CudaQueue, TheHostDoesNotWaitInsideAStep) {
   const Machine machine{cluster, *backend, 2048 * kMebibyte, 2048 * kMebibyte, 1};
   const Task task = load_task(
       machine, Config::load(source_path("configs/smoke_transformer.json"),
-                            {{"train.batch_size", "4"}, {"train.micro_batch_size", "2"}, {"train.precision", "f32"}}));
+                            {{"train.batch_size", 4}, {"train.micro_batch_size", 2}, {"train.precision", "f32"}}));
   const JobPlan plan = plan_to_fit(machine, task, {Purpose::kTraining});
   const auto replica = allocate_replica(machine, task, plan);
   initialize_weights(*replica, cluster, /*seed=*/0);

@@ -8,8 +8,8 @@
 
 #include "backend/cuda/module/cudnn_graph.h"
 #include "lockstep/core/error.h"
+#include "lockstep/plan/memory_fitting.h"
 #include "lockstep/selftest/runner.h"
-#include "lockstep/train/fit.h"
 #include "support/files.h"
 #include "support/stand_ins.h"
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "data/load.h"
 #include "lockstep/data/batch_stream.h"
 #include "lockstep/data/views.h"
 #include "readers/writers.h"
@@ -11,19 +12,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Sample = std::pair<std::int32_t, std::vector<std::byte>>;
+using LabelledImage = std::pair<std::int32_t, std::vector<std::byte>>;
 
-std::vector<Sample> samples_of(const Dataset& dataset, const SampleLayout& layout) {
-  std::vector<Sample> samples(dataset.size(), {0, std::vector<std::byte>(layout.input.bytes())});
+std::vector<LabelledImage> samples_of(const Dataset& dataset, const SampleLayout& layout) {
+  std::vector<LabelledImage> samples;
   for (int64_t index = 0; index < dataset.size(); ++index) {
-    dataset.read(index, samples[index].second, std::span(&samples[index].first, 1));
+    const SampleBuffer sample = read_sample(dataset, layout, index);
+    samples.emplace_back(sample.all<std::int32_t>(field::kLabels)[0], values_in<std::byte>(sample, field::kImage));
   }
   return samples;
 }
 
 std::vector<std::int32_t> labels_of(const Dataset& dataset, const SampleLayout& layout) {
   std::vector<std::int32_t> labels;
-  for (const Sample& sample : samples_of(dataset, layout)) labels.push_back(sample.first);
+  for (const LabelledImage& sample : samples_of(dataset, layout)) labels.push_back(sample.first);
   return labels;
 }
 
@@ -33,7 +35,7 @@ class ImageData : public testing::Test {
   Data load(std::string keys, const std::vector<Setting>& settings = {}) const {
     for (std::size_t at = 0; (at = keys.find('@')) != std::string::npos;) keys.replace(at, 1, scratch.path());
     const std::string config = R"({"model": {"type": "resnet"}, "train": {"steps": 1}, "data": {)" + keys + "}}";
-    return load_data(Config::parse(config, "test.json", settings).data, int64_t{1} << 30);
+    return load_data(Config::parse(config, "test.json", settings));
   }
 
   std::string refusal(const std::string& keys, const std::vector<Setting>& settings = {}) const {
@@ -43,7 +45,7 @@ class ImageData : public testing::Test {
   const std::string folder = R"("type": "image_folder", "train": "@/set", "image_size": 8)";
   const std::string tar = R"("type": "tar", "train": "@/*.tar", "image_size": 8)";
   const std::string tfrecord = R"("type": "tfrecord", "train": "@/*.tfrecord", "image_size": 8)";
-  const std::vector<Setting> all_train{{"data.eval_fraction", "0"}};
+  const std::vector<Setting> all_train{{"data.eval_fraction", 0}};
   ScratchFolder scratch;
 };
 
@@ -68,7 +70,7 @@ TEST_F(ImageData, FoldersAndBothKindsOfShardGiveTheSameSamples) {
     EXPECT_EQ(samples_of(*data.train, data.layout), samples_of(*expected.train, expected.layout)) << keys;
     EXPECT_EQ(data.classes, 3);
   }
-  EXPECT_THAT(load(tfrecord).class_names, ElementsAre("ant", "bee", "cat"));
+  EXPECT_THAT(load(tfrecord).images.class_names, ElementsAre("ant", "bee", "cat"));
 }
 
 TEST_F(ImageData, FoldersNamedByNumbersAreThoseNumbers) {
@@ -83,16 +85,16 @@ TEST_F(ImageData, FoldersNamedByNumbersAreThoseNumbers) {
   // The samples are in the order of the names' bytes.
   EXPECT_THAT(labels({"0", "10", "2"}), ElementsAre(0, 10, 2));
   EXPECT_THAT(labels({"2019", "999"}), ElementsAre(1, 0));
-  EXPECT_THAT(labels({"0", "2"}, {{"model.class_names", R"(["ant", "bee", "cat"])"}}), ElementsAre(0, 2));
-  EXPECT_THAT(labels({"10", "2"}, {{"model.class_names", R"(["0", "10", "2"])"}}), ElementsAre(1, 2));
+  EXPECT_THAT(labels({"0", "2"}, {{"model.class_names", Json::parse(R"(["ant", "bee", "cat"])")}}), ElementsAre(0, 2));
+  EXPECT_THAT(labels({"10", "2"}, {{"model.class_names", Json::parse(R"(["0", "10", "2"])")}}), ElementsAre(1, 2));
   EXPECT_THAT(refusal_of([&] { labels({"01", "1"}); }), HasSubstr("the same number"));
 
   std::vector<std::string> imagenet(1000, "a word");
   imagenet.front() = "tench, Tinca tinca";
   imagenet.back() = "toilet tissue";
-  EXPECT_THAT(labels({"n01443537", "n02123045"}, {texts_setting("model.class_names", imagenet)}), ElementsAre(1, 281));
+  EXPECT_THAT(labels({"n01443537", "n02123045"}, {{"model.class_names", imagenet}}), ElementsAre(1, 281));
   EXPECT_THAT(refusal_of([&] {
-                labels({"boat", "kitten"}, {{"model.class_names", R"(["cat", "ship"])"}});
+                labels({"boat", "kitten"}, {{"model.class_names", Json::parse(R"(["cat", "ship"])")}});
               }),
               HasSubstr("model.class_names"));
 }
@@ -115,12 +117,12 @@ TEST_F(ImageData, RecordsThatCountFromZeroKeepTheirLabels) {
   scratch.write("0.tfrecord", tfrecord_bytes(pictures(1), /*first_label=*/0));
   const Data data = load(tfrecord, all_train);
   EXPECT_THAT(labels_of(*data.train, data.layout), ElementsAre(0, 1, 2));
-  EXPECT_THAT(refusal(tfrecord, {{"data.first_label", "1"}}), HasSubstr("data.first_label"));
+  EXPECT_THAT(refusal(tfrecord, {{"data.first_label", 1}}), HasSubstr("data.first_label"));
 }
 
 TEST_F(ImageData, RecordsWithTheModelsClassesInAnotherOrderAreRefused) {
   scratch.write("0.tfrecord", tfrecord_bytes(pictures(1)));
-  EXPECT_THAT(refusal(tfrecord, {{"model.class_names", R"(["ant", "cat", "bee"])"}}),
+  EXPECT_THAT(refusal(tfrecord, {{"model.class_names", Json::parse(R"(["ant", "cat", "bee"])")}}),
               HasSubstr(R"(another order, with "bee" for its "cat")"));
 }
 
@@ -146,7 +148,7 @@ TEST_F(ImageData, LitterShiftsNoLabelAndNamesDecideNothingButWhatIsRead) {
   const Data data = load(folder, all_train);
   EXPECT_THAT(testing::internal::GetCapturedStderr(), AllOf(HasSubstr("2 .heic images"), HasSubstr("c.HEIC"),
                                                             HasSubstr("mogrify"), HasSubstr("outside any class")));
-  EXPECT_THAT(data.class_names, ElementsAre("ant", "bee"));
+  EXPECT_THAT(data.images.class_names, ElementsAre("ant", "bee"));
   EXPECT_THAT(labels_of(*data.train, data.layout), ElementsAre(0, 0, 1));
 }
 
@@ -156,24 +158,24 @@ TEST_F(ImageData, AnEvaluationFolderKeepsTheLabelsByName) {
   const std::string keys = folder + R"(, "eval": "@/test")";
   const Data data = load(keys);
   EXPECT_THAT(labels_of(*data.eval, data.layout), ElementsAre(2));
-  const Data named = load(keys, {{"model.class_names", R"(["cat", "dog", "bee", "ant"])"}});
+  const Data named = load(keys, {{"model.class_names", Json::parse(R"(["cat", "dog", "bee", "ant"])")}});
   EXPECT_THAT(labels_of(*named.train, named.layout), ElementsAre(3, 2, 0));
-  const Data recased = load(keys, {{"model.class_names", R"(["Cat", "BEE", "Ant"])"}});
+  const Data recased = load(keys, {{"model.class_names", Json::parse(R"(["Cat", "BEE", "Ant"])")}});
   EXPECT_THAT(labels_of(*recased.train, recased.layout), ElementsAre(2, 1, 0));
   scratch.write("test/dog/a.png", png_bytes(9, 9, 0));
   EXPECT_THAT(refusal(keys), HasSubstr(R"(has the class "dog")"));
 }
 
 TEST_F(ImageData, AShareOfEachClassIsHeldOutAndStaysSoAsImagesAreAdded) {
-  std::set<Sample> held_before;
+  std::set<LabelledImage> held_before;
   for (const int per_class : {20, 21}) {
     write_image_folder(scratch, "set", pictures(per_class));
-    const Data data = load(folder, {{"data.eval_fraction", "0.2"}, {"train.seed", std::to_string(per_class)}});
+    const Data data = load(folder, {{"data.eval_fraction", 0.2}, {"train.seed", per_class}});
     EXPECT_THAT(labels_of(*data.eval, data.layout), ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2));
-    const std::vector<Sample> held = samples_of(*data.eval, data.layout);
-    const std::vector<Sample> trained = samples_of(*data.train, data.layout);
+    const std::vector<LabelledImage> held = samples_of(*data.eval, data.layout);
+    const std::vector<LabelledImage> trained = samples_of(*data.train, data.layout);
     EXPECT_EQ(held.size() + trained.size(), 3 * per_class);
-    for (const Sample& sample : held) EXPECT_THAT(trained, Not(testing::Contains(sample)));
+    for (const LabelledImage& sample : held) EXPECT_THAT(trained, Not(testing::Contains(sample)));
     held_before.insert(held.begin(), held.end());
   }
   EXPECT_LE(held_before.size(), 12 + 3);
@@ -223,13 +225,14 @@ TEST_F(ImageData, ADamagedImageLeavesTheOtherRowsAsTheyWere) {
   const Batch batch = one_epoch(3);
   EXPECT_THAT(batch.damaged, ElementsAre(AllOf(HasSubstr("bee/000.png"), HasSubstr("cut short"))));
   ASSERT_EQ(batch.real_rows, 5);
-  EXPECT_EQ(batch.labels[5], kNoLabel);
+  EXPECT_EQ(values_in<std::int32_t>(batch.samples, field::kLabels)[5], kNoLabel);
   constexpr int kBytes = 8 * 8 * 3;
   for (int row = 0; row < 5; ++row) {
     const int64_t before = batch.positions[row];
-    EXPECT_EQ(batch.labels[row], whole.labels[before]);
-    EXPECT_TRUE(
-        std::equal(&batch.inputs[row * kBytes], &batch.inputs[row * kBytes] + kBytes, &whole.inputs[before * kBytes]));
+    EXPECT_EQ(values_in<std::int32_t>(batch.samples, field::kLabels)[row],
+              values_in<std::int32_t>(whole.samples, field::kLabels)[before]);
+    EXPECT_TRUE(std::ranges::equal(batch.samples.all<std::byte>(field::kImage).subspan(row * kBytes, kBytes),
+                                   whole.samples.all<std::byte>(field::kImage).subspan(before * kBytes, kBytes)));
   }
 }
 
@@ -279,7 +282,7 @@ TEST_F(ImageData, BothCifarsComeOutChannelsLastWithTheirNames) {
                 "\xEF\xBB\xBFz\r\nb\r\nc\r\nd\r\ne\r\nf\r\ng\r\nh\r\ni\r\nj\r\n\r\n");
   const Data ten = load(R"("type": "cifar", "path": "@/ten")");
   EXPECT_THAT(labels_of(*ten.train, ten.layout), ElementsAre(7, 1));
-  EXPECT_EQ(ten.class_names.at(0), "z");
+  EXPECT_EQ(ten.images.class_names.at(0), "z");
   const std::vector<std::byte> pixels = samples_of(*ten.eval, ten.layout)[0].second;
   EXPECT_THAT(std::vector(&pixels[3 * (32 * 5 + 9)], &pixels[3 * (32 * 5 + 10)]),
               ElementsAre(std::byte{9}, std::byte{5}, std::byte{3}));
@@ -324,13 +327,13 @@ TEST_F(ImageData, IdenticalImagesFallOnOneSideOfTheSplit) {
   scratch.write("0.tar", tar_bytes(webdataset_members(all)));
   scratch.write("0.tfrecord", tfrecord_bytes(all));
   for (const std::string& keys : {folder, tar, tfrecord}) {
-    const Data data = load(keys, {{"data.eval_fraction", "0.3"}});
+    const Data data = load(keys, {{"data.eval_fraction", 0.3}});
     std::set<std::vector<std::byte>> trained;
-    for (const Sample& sample : samples_of(*data.train, data.layout)) trained.insert(sample.second);
+    for (const LabelledImage& sample : samples_of(*data.train, data.layout)) trained.insert(sample.second);
     EXPECT_GT(data.eval->size(), 15);
-    for (const Sample& sample : samples_of(*data.eval, data.layout))
+    for (const LabelledImage& sample : samples_of(*data.eval, data.layout))
       EXPECT_FALSE(trained.contains(sample.second)) << keys;
-    EXPECT_EQ(data.split, "keeps 60 images with an identical one");
+    EXPECT_EQ(describe_split_change({}, data.split), "now keeps 60 images with an identical one");
   }
 }
 
@@ -340,7 +343,7 @@ TEST_F(ImageData, TheEvaluationsFilesAreLeftOutOfTrainingAndCopiesAreCounted) {
   write_image_folder(scratch, "set/val",
                      {{"ant/x", 0, all[1].bytes}, {"ant/y", 0, png_bytes(9, 9, 99)}, {"bee/z", 1, all[0].bytes}});
   const Data nested = load(folder + R"(, "eval": "@/set/val")");
-  EXPECT_THAT(nested.class_names, ElementsAre("ant", "bee", "cat"));
+  EXPECT_THAT(nested.images.class_names, ElementsAre("ant", "bee", "cat"));
   EXPECT_EQ(nested.train->size(), 12);
   EXPECT_THAT(nested.leak, HasSubstr("2 of the 3 images"));
 
@@ -359,7 +362,7 @@ TEST_F(ImageData, SixteenBitsAreScaledByTheBitsInUseAndFlatImagesGetAWarning) {
   const auto levels = [&](const std::string& more) {
     const Data data =
         load(R"("type": "image_folder", "train": "@/set", "image_size": [1, 3], "eval_fraction": 0)" + more,
-             {{"model.channels", "1"}});
+             {{"model.channels", 1}});
     return samples_of(*data.train, data.layout)[0].second;
   };
   testing::internal::CaptureStderr();
@@ -376,8 +379,8 @@ TEST_F(ImageData, SmallImagesKeepTheirSizeForAResNetOfThreeStages) {
   for (const int seed : {0, 1, 2, 3})
     scratch.write(fmt::format("set/{}/{}.png", seed % 2, seed), png_bytes(32, 32, seed));
   const std::string keys = R"("type": "image_folder", "train": "@/set")";
-  EXPECT_EQ(load(keys, {{"model.depth", "20"}}).layout.input.shape, Shape({32, 32, 3}));
-  EXPECT_EQ(load(keys, {{"model.depth", "18"}}).layout.input.shape, Shape({224, 224, 3}));
+  EXPECT_EQ(load(keys, {{"model.depth", 20}}).layout.type_of(field::kImage).shape, Shape({32, 32, 3}));
+  EXPECT_EQ(load(keys, {{"model.depth", 18}}).layout.type_of(field::kImage).shape, Shape({224, 224, 3}));
 }
 
 // The quick path that only shifts and mirrors, against the resampler that is checked against Pillow.
@@ -387,12 +390,12 @@ TEST_F(ImageData, ImagesInMemoryAreAugmentedAsFilesAre) {
   const std::vector<std::byte> plain = samples_of(*data.train, data.layout)[0].second;
   const ImagePipeline pipeline{{.size = {32, 32}}, {.pad_crop = true, .flip = true, .padding = 40}};
   for (int position = 0; position < 40; ++position) {
-    const Chance chance{random_stream(0, "test"), position};
-    Sample actual{0, plain};
-    data.train->read_augmented(0, chance, actual.second, std::span(&actual.first, 1));
+    const SampleRng rng{random_stream(0, "test"), position};
+    SampleBuffer actual(data.layout, 1);
+    data.train->read_augmented(0, rng, actual.row(0));
     std::vector<std::byte> expected(plain.size());
-    image::render_pixels(plain, {32, 32}, random_view({32, 32}, pipeline, chance), expected);
-    EXPECT_EQ(actual.second, expected) << position;
+    image::render_pixels(plain, {32, 32}, random_view({32, 32}, pipeline, rng), expected);
+    EXPECT_EQ(values_in<std::byte>(actual, field::kImage), expected) << position;
   }
 }
 
@@ -400,8 +403,8 @@ TEST_F(ImageData, GreyImagesAreEnlargedForAModelOfColourOnes) {
   write_idx_data(scratch, "idx", 4, 2);
   const std::string keys = R"("type": "idx", "path": "@/idx", "image_size": 12)";
   const Data grey = load(keys);
-  const Data colour = load(keys, {{"model.channels", "3"}});
-  ASSERT_EQ(colour.layout.input.shape, (Shape{12, 12, 3}));
+  const Data colour = load(keys, {{"model.channels", 3}});
+  ASSERT_EQ(colour.layout.type_of(field::kImage).shape, (Shape{12, 12, 3}));
   const std::vector<std::byte> expected = samples_of(*grey.train, grey.layout)[1].second;
   const std::vector<std::byte> actual = samples_of(*colour.train, colour.layout)[1].second;
   for (std::size_t at = 0; at < actual.size(); ++at) ASSERT_EQ(actual[at], expected[at / 3]) << at;

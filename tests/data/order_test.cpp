@@ -5,6 +5,7 @@
 #include "lockstep/core/error.h"
 #include "lockstep/data/batch_stream.h"
 #include "support/files.h"
+#include "data/load.h"
 
 namespace lockstep::test {
 namespace {
@@ -40,15 +41,16 @@ TEST(Order, DependsOnEpochAndSeedAndIsEven) {
   for (const int count : came_first) EXPECT_NEAR(count, 1000, 120);  // Over 4 standard deviations.
 }
 
-TEST(Deal, CutsTheSameMicroBatchesOnAnyNumberOfRanks) {
+TEST(BatchSplit, CutsTheSameMicroBatchesOnAnyNumberOfRanks) {
   for (int64_t batch = 1; batch <= 13; ++batch) {
     for (int64_t micro = 1; micro <= batch; ++micro) {
       for (int ranks = 1; ranks <= 5; ++ranks) {
         std::vector<int64_t> seen;
         for (int rank = 0; rank < ranks; ++rank) {
-          const Deal deal{batch, micro, ranks, rank};
-          for (int64_t index = deal.turns(); index < 2 * deal.turns(); ++index) {  // The second batch.
-            const Rows rows = deal.rows(100, index);
+          const BatchSplit split{batch, micro, ranks, rank};
+          for (int64_t index = split.micro_batches(); index < 2 * split.micro_batches();
+               ++index) {  // The second batch.
+            const Rows rows = split.rows(100, index);
             EXPECT_EQ((rows.first - 100 - batch) % micro, 0);
             for (const int64_t position : counting(rows.first, rows.count)) seen.push_back(position);
           }
@@ -64,32 +66,32 @@ TEST(Deal, CutsTheSameMicroBatchesOnAnyNumberOfRanks) {
 class Numbers final : public Dataset {
  public:
   int64_t size() const override { return 6; }
-  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
+  void read(int64_t index, const Sample& sample) const override {
     if (index == 5) refuse("sample 5 is damaged");
-    input[0] = static_cast<std::byte>(index + 1);
-    labels[0] = static_cast<std::int32_t>(index);
+    sample.bytes(field::kImage)[0] = static_cast<std::byte>(index + 1);
+    sample.get<std::int32_t>(field::kLabels)[0] = static_cast<std::int32_t>(index);
   }
 };
 
 TEST(BatchStream, PadsAShortMicroBatchAndPassesOnAnErrorWhenItsTurnComes) {
   const Numbers numbers;
-  BatchStream stream(numbers, {{DType::kU8, {1}}, {}}, {.batch_size = 5, .micro_batch_size = 2}, 0, std::nullopt);
-  EXPECT_THAT(stream.next().labels, ElementsAre(0, 1));
+  BatchStream stream(numbers, SampleLayout::of_image({1}), {.batch_size = 5, .micro_batch_size = 2}, 0, std::nullopt);
+  EXPECT_THAT(values_in<std::int32_t>(stream.next().samples, field::kLabels), ElementsAre(0, 1));
   EXPECT_THAT(stream.next().positions, ElementsAre(2, 3));
   const Batch& last = stream.next();
   EXPECT_EQ(last.real_rows, 1);
-  EXPECT_THAT(last.labels, ElementsAre(4, kNoLabel));
-  EXPECT_THAT(last.inputs, ElementsAre(std::byte{5}, std::byte{0}));
+  EXPECT_THAT(values_in<std::int32_t>(last.samples, field::kLabels), ElementsAre(4, kNoLabel));
+  EXPECT_THAT(values_in<std::byte>(last.samples, field::kImage), ElementsAre(std::byte{5}, std::byte{0}));
   EXPECT_EQ(refusal_of([&] { stream.next(); }), "sample 5 is damaged");
 }
 
 TEST(BatchStream, SeveralThreadsFillOneMicroBatchInOrderAndPassOnAnError) {
   const Numbers numbers;
-  const SampleLayout large{{DType::kU8, {kMebibyte}}, {}};
+  const SampleLayout large = SampleLayout::of_image({kMebibyte});
   BatchStream stream(numbers, large, {.batch_size = 5, .micro_batch_size = 5}, 0, std::nullopt, /*threads=*/3);
   const Batch& batch = stream.next();
-  EXPECT_THAT(batch.labels, ElementsAre(0, 1, 2, 3, 4));
-  EXPECT_EQ(batch.inputs[4 * kMebibyte], std::byte{5});
+  EXPECT_THAT(values_in<std::int32_t>(batch.samples, field::kLabels), ElementsAre(0, 1, 2, 3, 4));
+  EXPECT_EQ(values_in<std::byte>(batch.samples, field::kImage)[4 * kMebibyte], std::byte{5});
 
   BatchStream last_fails(numbers, large, {.batch_size = 5, .micro_batch_size = 5}, 1, std::nullopt, /*threads=*/3);
   EXPECT_EQ(refusal_of([&] { last_fails.next(); }), "sample 5 is damaged");

@@ -3,27 +3,36 @@
 
 #include "lockstep/data/batch_stream.h"
 #include "support/files.h"
+#include "data/load.h"
 
 namespace lockstep::test {
 namespace {
 
+struct PairFiles {
+  std::vector<Path> sources;
+  std::vector<Path> targets;
+};
+
 class PairData : public testing::Test {
  protected:
-  Data load(const PairFiles& train, double eval_fraction = 0) const {
-    const ParallelTextConfig config{.train = train, .eval_fraction = eval_fraction, .context = 40};
-    return load_data(config, int64_t{1} << 40, {.tokenizer = TokenizerFiles{}});
+  /// `keys` are more keys of `data`.
+  static Data load(const PairFiles& train, double eval_fraction = 0, const Json& keys = Json::object()) {
+    Json data{{"type", "parallel_text"}, {"train", train.sources}};
+    if (!train.targets.empty()) data["train"] = {{"source", train.sources}, {"target", train.targets}};
+    if (!keys.contains("eval")) data["eval_fraction"] = eval_fraction;
+    data.update(keys);
+    return load_data({{"type", "seq2seq"}, {"context", 40}}, data, TokenizerFiles{});
   }
 
   /// "source>target" for each sample.
   static std::vector<std::string> texts_of(const Dataset& pairs) {
     std::vector<std::string> texts;
     for (int64_t index = 0; index < pairs.size(); ++index) {
-      std::array<std::vector<Token>, 2> sides{std::vector<Token>(40), std::vector<Token>(40)};
-      pairs.read(index, std::as_writable_bytes(std::span(sides[0])), sides[1]);
+      const SampleBuffer sample = read_sample(pairs, SampleLayout::of_tokens(40), index);
       const auto text = [](const std::vector<Token>& side) {
         return std::string(side.begin(), std::ranges::find(side, 0));
       };
-      texts.push_back(text(sides[0]) + ">" + text(sides[1]));
+      texts.push_back(text(values_in<Token>(sample, field::kTokens)) + ">" + text(values_in<Token>(sample, field::kLabels)));
     }
     return texts;
   }
@@ -49,17 +58,14 @@ TEST_F(PairData, RecordsGiveTheSamePairsInOneFileOrTwo) {
   }
   const PairFiles wmt{{scratch.write("wmt", R"({"translation": {"de": "ja", "en": "yes"}})")}};
   EXPECT_THAT(refusal_of([&] { load(wmt); }), HasSubstr(R"(the first has "translation.de", "translation.en")"));
-  const ParallelTextConfig config{
-      .train = wmt, .context = 40, .source_field = "translation.en", .target_field = "translation.de"};
-  EXPECT_THAT(texts_of(*load_data(config, int64_t{1} << 40, {.tokenizer = TokenizerFiles{}}).train),
+  EXPECT_THAT(texts_of(*load(wmt, 0, {{"source_field", "translation.en"}, {"target_field", "translation.de"}}).train),
               ElementsAre("yes>ja"));
 }
 
 TEST_F(PairData, TheEvaluationsFileIsLeftOutOfTrainingAndCopiesAreCounted) {
   const Path train = scratch.write("train.tsv", "a\t1\nb\t2\n");
   const Path test = scratch.write("test.tsv", "b\t3\nc\t4\n");
-  const ParallelTextConfig config{.train = {{test, train}}, .eval = {{test}}, .context = 40};
-  const Data data = load_data(config, int64_t{1} << 40, {.tokenizer = TokenizerFiles{}});
+  const Data data = load({{test, train}}, 0, {{"eval", test}});
   EXPECT_THAT(texts_of(*data.train), ElementsAre("a>1", "b>2"));
   EXPECT_THAT(data.leak, HasSubstr("1 of the 2 sentences"));
 }
@@ -100,7 +106,7 @@ TEST_F(PairData, FilesThatDoNotPairUpAreRefused) {
 TEST_F(PairData, TheHeldOutShareIsNotTrainedOn) {
   const Data data = load({{many_pairs()}}, 0.1);
   EXPECT_NEAR(data.eval->size(), 100, 40);
-  EXPECT_EQ(std::ssize(data.references), data.eval->size());
+  EXPECT_EQ(std::ssize(data.text.references), data.eval->size());
   std::set<std::string> all;
   for (const Dataset* split : {data.train.get(), data.eval.get()})
     std::ranges::copy(texts_of(*split), std::inserter(all, all.end()));
@@ -136,10 +142,11 @@ TEST_F(PairData, AllRanksPadAStepToTheSameBucket) {
   for (int step = 0; step < 30; ++step) {
     const Batch& whole = alone.next();
     const Batch& part = first.next();
-    buckets.insert(whole.bucket);
-    EXPECT_EQ(part.bucket, whole.bucket);
-    EXPECT_EQ(idle.next().bucket, whole.bucket);
-    EXPECT_TRUE(std::equal(part.inputs.begin(), part.inputs.end(), whole.inputs.begin()));
+    buckets.insert(whole.length_bucket);
+    EXPECT_EQ(part.length_bucket, whole.length_bucket);
+    EXPECT_EQ(idle.next().length_bucket, whole.length_bucket);
+    const std::span tokens = part.samples.all<Token>(field::kTokens);
+    EXPECT_TRUE(std::ranges::equal(tokens, whole.samples.all<Token>(field::kTokens).first(tokens.size())));
   }
   EXPECT_GT(buckets.size(), 3);
 }

@@ -1,6 +1,7 @@
 #include "lockstep/data/search_graphs.h"
 
 #include "support/files.h"
+#include "data/load.h"
 
 namespace lockstep::test {
 namespace {
@@ -8,20 +9,22 @@ namespace {
 constexpr int kFar = 1000;
 
 struct SearchedGraph {
-  SearchedGraph(const SearchColumns& columns,
-                const std::function<void(std::span<std::byte>, std::span<std::int32_t>)>& read)
-      : columns(columns), cells(columns.nodes * columns.width()), parents(columns.nodes) {
-    read(std::as_writable_bytes(std::span(cells)), parents);
+  SearchedGraph(const SampleLayout& layout, const std::function<void(const Sample&)>& read) : buffer(layout, 1) {
+    read(buffer.row(0));
+    parents = values_in<std::int32_t>(buffer, field::kLabels);
     nodes = std::ranges::find(parents, kNoLabel) - parents.begin();
   }
 
-  float at(int64_t node, int64_t column) const { return cells[node * columns.width() + column]; }
-  bool joined(int64_t one, int64_t other) const { return at(one, SearchColumns::kEdges + other) == 1; }
+  float at(const char* name, int64_t node, int64_t column, int64_t level = 0) const {
+    const int64_t columns = buffer.layout().type_of(name).shape.back();
+    return buffer.all<float>(name)[(level * std::ssize(parents) + node) * columns + column];
+  }
+  bool joined(int64_t one, int64_t other) const { return at(field::kEdges, one, other) == 1; }
 
   /// From the source, by relaxing every edge until nothing changes, with no search by levels.
   std::vector<int> distances() const {
     std::vector<int> distance(nodes);
-    for (int64_t node = 0; node < nodes; ++node) distance[node] = at(node, 1) == 1 ? 0 : kFar;
+    for (int64_t node = 0; node < nodes; ++node) distance[node] = at(field::kFeatures, node, 1) == 1 ? 0 : kFar;
     for (std::vector<int> before; std::exchange(before, distance) != distance;) {
       for (int64_t pair = 0; pair < nodes * nodes; ++pair) {
         if (joined(pair / nodes, pair % nodes))
@@ -43,28 +46,27 @@ struct SearchedGraph {
       }
       ties += nearer.size() > 1 ? 1 : 0;
       EXPECT_EQ(parents[node], nearer.empty() ? node : nearer.front());
-      for (int64_t level = 0; level <= columns.levels; ++level) {
+      for (int64_t level = 0; level < buffer.layout().type_of(field::kReached).shape[0]; ++level) {
         const bool reached = distance[node] <= level;
-        EXPECT_EQ(at(node, columns.reached(level) + (reached ? 1 : 0)), 1);
-        EXPECT_EQ(at(node, columns.parent(level) + (reached ? parents[node] : node)), 1);
+        EXPECT_EQ(at(field::kReached, node, reached ? 1 : 0, level), 1);
+        EXPECT_EQ(at(field::kParents, node, reached ? parents[node] : node, level), 1);
       }
     }
     return ties;
   }
 
-  SearchColumns columns;
-  std::vector<float> cells;
+  SampleBuffer buffer;
   std::vector<std::int32_t> parents;
   int64_t nodes;
 };
 
 TEST(SearchGraphs, AnswersAndHintsFollowFromTheShortestPathsWithTiesToTheLowestNode) {
-  const Data data = load_data(SearchGraphsConfig{1000, 40, 4, 16, 64, 3}, int64_t{1} << 30);
+  const Data data = load_data({{"type", "graph_transformer"}}, {{"type", "bfs"}, {"eval_samples", 40}, {"levels", 3}});
   std::map<int64_t, int> sizes;
   int ties = 0;
   for (int64_t position = 0; position < 300; ++position) {
-    const SearchedGraph sample({16, 3}, [&](auto input, auto labels) {
-      data.train->read_augmented(0, {{5}, position}, input, labels);
+    const SearchedGraph sample(data.layout, [&](const Sample& row) {
+      data.train->read_augmented(0, {{5}, position}, row);
     });
     ties += sample.check();
     ++sizes[sample.nodes];
@@ -75,10 +77,10 @@ TEST(SearchGraphs, AnswersAndHintsFollowFromTheShortestPathsWithTiesToTheLowestN
 
   double density = 0;
   for (int64_t index = 0; index < data.eval->size(); ++index) {
-    const SearchedGraph sample({64, 0}, [&](auto input, auto labels) { data.eval->read(index, input, labels); });
+    const SearchedGraph sample(data.eval_layout(), [&](const Sample& row) { data.eval->read(index, row); });
     sample.check();
     EXPECT_EQ(sample.nodes, 64);
-    EXPECT_EQ(sample.at(48, 0), 0.75);
+    EXPECT_EQ(sample.at(field::kFeatures, 48, 0), 0.75);
     for (int64_t other = 1; other < 64; ++other) density += sample.joined(0, other) ? 1. / 63 / 40 : 0;
   }
   EXPECT_NEAR(density, 0.317, 0.12);  // The mean of p squared, within three standard errors.

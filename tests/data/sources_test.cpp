@@ -1,10 +1,11 @@
 #include "lockstep/data/dataset.h"
 #include "support/files.h"
+#include "data/load.h"
 
 namespace lockstep::test {
 namespace {
 
-constexpr int64_t kMemory = int64_t{1} << 30;
+Data load_idx(const Path& folder) { return load_data({{"type", "resnet"}}, {{"type", "idx"}, {"path", folder}}); }
 
 TEST(IdxData, TellsShapeClassesAndPixelStatistics) {
   const ScratchFolder scratch;
@@ -12,19 +13,17 @@ TEST(IdxData, TellsShapeClassesAndPixelStatistics) {
   scratch.write("train-images.idx3-ubyte.gz", "the archive beside it is not read");
   scratch.write("._train-images.idx3-ubyte", "nor is what macOS leaves");
   scratch.write("train-labels-idx1-ubyte.gz", idx_bytes({4}, 4));
-  const Data data = load_data(IdxConfig{scratch.path()}, kMemory);
+  const Data data = load_idx(scratch.path());
   EXPECT_EQ(data.train->size(), 4);
   EXPECT_EQ(data.eval, nullptr);
-  EXPECT_EQ(data.layout.input, (TensorType{DType::kU8, {8, 8, 1}}));
+  EXPECT_EQ(data.layout.type_of(field::kImage), (TensorType{DType::kU8, {8, 8, 1}}));
   EXPECT_EQ(data.classes, 4);
-  EXPECT_THAT(data.pixel_mean, ElementsAre(0.5));
-  EXPECT_THAT(data.pixel_deviation, ElementsAre(0.2898));  // sqrt((256^2 - 1) / 12) / 255
+  EXPECT_THAT(data.images.pixel_mean, ElementsAre(0.5));
+  EXPECT_THAT(data.images.pixel_deviation, ElementsAre(0.2898));  // sqrt((256^2 - 1) / 12) / 255
 
-  std::vector<std::byte> image(64);
-  std::int32_t label = 0;
-  data.train->read(3, image, {&label, 1});
-  EXPECT_EQ(image[1], std::byte{193});
-  EXPECT_EQ(label, 3);
+  const SampleBuffer sample = read_sample(*data.train, data.layout, 3);
+  EXPECT_EQ(sample.all<std::byte>(field::kImage)[1], std::byte{193});
+  EXPECT_EQ(sample.all<std::int32_t>(field::kLabels)[0], 3);
 }
 
 TEST(IdxData, RefusesFilesThatDoNotBelongTogether) {
@@ -33,14 +32,14 @@ TEST(IdxData, RefusesFilesThatDoNotBelongTogether) {
     write_idx_data(scratch, "set", 5, 4);
     scratch.write("set/" + name, content);
     if (content.empty()) std::filesystem::remove(scratch / "set" / name);
-    return refusal_of([&] { load_data(IdxConfig{scratch / "set"}, kMemory); });
+    return refusal_of([&] { load_idx(scratch / "set"); });
   };
   EXPECT_THAT(refusal_after("t10k-labels-idx1-ubyte", ""), HasSubstr("t10k-labels-idx1-ubyte is missing"));
   EXPECT_THAT(refusal_after("train-labels-idx1-ubyte", idx_bytes({4}, 3)), HasSubstr("each of the 5 images"));
   EXPECT_THAT(refusal_after("train-images-idx3-ubyte", idx_bytes({5}, 3)), HasSubstr("must hold images"));
   EXPECT_THAT(refusal_after("t10k-images-idx3-ubyte", idx_bytes({4, 5, 5}, 3)), HasSubstr("must be alike"));
   EXPECT_THAT(refusal_after("other-train-images-idx3-ubyte", "x"), HasSubstr("both look like"));
-  EXPECT_THAT(refusal_of([] { load_data(IdxConfig{"/no/such"}, kMemory); }),
+  EXPECT_THAT(refusal_of([] { load_idx("/no/such"); }),
               HasSubstr("data.path: cannot read the folder /no/such"));
 }
 

@@ -4,6 +4,7 @@
 
 #include "lockstep/data/dataset.h"
 #include "support/files.h"
+#include "data/load.h"
 
 namespace lockstep::test {
 namespace {
@@ -31,7 +32,7 @@ class TextData : public testing::Test {
     for (std::size_t at = 0; (at = keys.find('@')) != std::string::npos;) keys.replace(at, 1, scratch.path());
     const std::string config =
         R"({"model": {"type": "gpt", "context": 3}, "train": {"steps": 1}, "data": {)" + keys + "}}";
-    return load_data(Config::parse(config, "test.json", {}).data, int64_t{1} << 30);
+    return load_data(Config::parse(config, "test.json", {}));
   }
 
   Data load_tokens(const std::string& pattern) const {
@@ -40,9 +41,9 @@ class TextData : public testing::Test {
 
   /// "inputs>labels", with '|' for the token 0 and '_' for padding.
   static std::string window(const Dataset& dataset, int64_t index) {
-    std::vector<std::int32_t> tokens(3);
-    std::vector<std::int32_t> labels(3);
-    dataset.read(index, std::as_writable_bytes(std::span(tokens)), labels);
+    const SampleBuffer sample = read_sample(dataset, SampleLayout::of_tokens(3), index);
+    std::vector<Token> tokens = values_in<Token>(sample, field::kTokens);
+    const std::span labels = sample.all<Token>(field::kLabels);
     tokens.push_back('>');
     tokens.insert(tokens.end(), labels.begin(), labels.end());
     std::string text;
@@ -66,7 +67,7 @@ TEST_F(TextData, PredictsEveryTokenOnceAndHoldsOutTheEnd) {
   const Data data = load(R"("type": "text", "train": "@", "eval_fraction": 0.25)");
   EXPECT_THAT(windows(*data.train), ElementsAre("abc>bcd", "d|f>|fg", "g\xC3_>\xC3\xA9_"));
   EXPECT_THAT(windows(*data.eval), ElementsAre("jk_>kl_"));
-  EXPECT_EQ(data.eval_text_bytes, 2);
+  EXPECT_EQ(data.text.eval_text_bytes, 2);
 }
 
 TEST_F(TextData, EachSourceGivesItsOwnShareAndAPatternIsOneSource) {
@@ -79,10 +80,10 @@ TEST_F(TextData, EachSourceGivesItsOwnShareAndAPatternIsOneSource) {
   EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("a1 to a2: 2 files, 8 tokens, the last 2 held out"));
   EXPECT_THAT(windows(*data.train), ElementsAre("abc>bc|", "|d_>de_", "|AB>ABC", "CD_>DE_", "|__>z__"));
   EXPECT_THAT(windows(*data.eval), ElementsAre("f__>g__", "F__>G__"));
-  EXPECT_EQ(data.split, "holds out a share of each of 3 sources");
+  EXPECT_EQ(describe_split_change({}, data.split), "now holds out a share of each of 3 sources");
   const Data joined = load(R"("type": "text", "train": [["@/a?", "@/b"]], "eval_fraction": 0.25)");
   EXPECT_THAT(windows(*joined.eval), ElementsAre("DEF>EFG"));
-  EXPECT_EQ(joined.split, "");
+  EXPECT_TRUE(joined.split.empty());
 }
 
 TEST_F(TextData, WhatIsHeldOutOfAFileIsNotTrainedOnThroughAnotherSource) {
@@ -91,7 +92,7 @@ TEST_F(TextData, WhatIsHeldOutOfAFileIsNotTrainedOnThroughAnotherSource) {
   const Data data = load(R"("type": "text", "train": ["@/set", "@/set/a"], "eval_fraction": 0.2)");
   EXPECT_THAT(windows(*data.eval), ElementsAre("EF_>FG_", "g__>h__"));
   EXPECT_THAT(windows(*data.train), ElementsAre("abc>bcd", "de_>ef_", "|AB>ABC", "C__>D__", "|ab>abc", "cde>def"));
-  EXPECT_THAT(data.split, HasSubstr("leaves out 2 tokens"));
+  EXPECT_THAT(describe_split_change({}, data.split), HasSubstr("leaves out 2 tokens"));
 }
 
 TEST_F(TextData, CopiesOfEvaluatedDocumentsAreCounted) {

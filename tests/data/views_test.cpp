@@ -11,7 +11,7 @@ namespace {
 using image::Box, image::Size, image::View;
 using Resize = Preprocessing::Resize;
 
-Chance chance(int64_t position) { return {random_stream(0, "test"), position}; }
+SampleRng rng(int64_t position) { return {random_stream(0, "test"), position}; }
 
 // The sizes and corners are those that transformers' and timm's processors use.
 TEST(Views, TheCentreIsCutAsTheLibrariesCutIt) {
@@ -34,7 +34,7 @@ TEST(Views, RandomCropsSpanTheirAreasAndAspectsAndStayInside) {
   std::set<double> aspects;
   int flips = 0;
   for (int position = 0; position < 2000; ++position) {
-    const View view = random_view({1000, 1000}, pipeline, chance(position));
+    const View view = random_view({1000, 1000}, pipeline, rng(position));
     const Size& size = view.crop.size;
     areas.insert(static_cast<double>(size.height * size.width) / 1e6);
     aspects.insert(static_cast<double>(size.width) / static_cast<double>(size.height));
@@ -42,7 +42,7 @@ TEST(Views, RandomCropsSpanTheirAreasAndAspectsAndStayInside) {
     EXPECT_EQ(view.window, (Box{0, 0, {8, 8}}));
 
     const Size odd{1 + position % 7, 1 + position % 300};
-    const Box crop = random_view(odd, pipeline, chance(position)).crop;
+    const Box crop = random_view(odd, pipeline, rng(position)).crop;
     EXPECT_TRUE(crop.top >= 0 && crop.size.height > 0 && crop.top + crop.size.height <= odd.height) << position;
     EXPECT_TRUE(crop.left >= 0 && crop.size.width > 0 && crop.left + crop.size.width <= odd.width) << position;
   }
@@ -57,7 +57,7 @@ TEST(Views, PadAndCropReachesEveryShiftAndNoOther) {
   const ImagePipeline pipeline{{.size = {8, 8}}, {.pad_crop = true, .padding = 2}};
   std::set<std::pair<int64_t, int64_t>> shifts;
   for (int position = 0; position < 500; ++position) {
-    const View view = random_view({8, 8}, pipeline, chance(position));
+    const View view = random_view({8, 8}, pipeline, rng(position));
     shifts.emplace(view.window.top, view.window.left);
     EXPECT_FALSE(view.flip);
   }

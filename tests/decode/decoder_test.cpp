@@ -5,6 +5,7 @@
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/cluster/cluster.h"
 #include "support/files.h"
+#include "lockstep/config/config.h"
 
 namespace lockstep::test {
 namespace {
@@ -12,10 +13,11 @@ namespace {
 constexpr int64_t kCapacity = 200;
 constexpr Token kIdle = Continuer::kIdle;
 
-std::vector<float> arbitrary_weights(const std::string& name, const Shape& shape) {
+std::vector<float> arbitrary_weights(const State& state) {
+  const std::string& name = state.name;
   std::seed_seq seed(name.begin(), name.end());
   std::mt19937 random(seed);
-  std::vector<float> values(shape.elements());
+  std::vector<float> values(state.logical_shape.elements());
   for (float& value : values) value = std::normal_distribution(name.ends_with("gain") ? 1.F : 0.F, 0.2F)(random);
   return values;
 }
@@ -41,7 +43,7 @@ class CachedDecoding : public testing::TestWithParam<std::string> {
     const lockstep::Program program = plan_memory(std::move(builder.graph), *backend, results);
     Executor executor(*backend, states.bytes(), program.arena_bytes);
     for (const State& state : states) {
-      const std::vector<float> weights = arbitrary_weights(state.name, state.logical_shape);
+      const std::vector<float> weights = arbitrary_weights(state);
       if (state.kind == StateKind::kParameter) executor.write(state, std::as_bytes(std::span(weights)));
       if (state.type.dtype == DType::kI32)
         executor.write(state, std::as_bytes(state.name == "tokens" ? tokens : source));
@@ -64,8 +66,8 @@ class CachedDecoding : public testing::TestWithParam<std::string> {
   }
 
   const Config config =
-      Config::from_resolved(R"({"model": {"layers": 2, "heads": 4, "width": 40, "vocabulary": 70, "context": 200, )" +
-                            GetParam() + R"(}, "data": {"type": "fake"}, "train": {"steps": 1}})");
+      Config::from_text(R"({"model": {"layers": 2, "heads": 4, "width": 40, "vocabulary": 70, "context": 200, )" +
+                        GetParam() + R"(}, "data": {"type": "fake"}, "train": {"steps": 1}})");
   const TextModel& model = *config.model->as<TextModel>();
   Cluster cluster;
   std::unique_ptr<Backend> backend = cpu::make_backend({.threads = 1}, cluster);

@@ -51,7 +51,7 @@ INSTANTIATE_TEST_SUITE_P(Each, Family, testing::ValuesIn(family_names()), [](con
 
 TEST(Families, AreNamedInNoCodeButTheirOwnFile) {
   // Tokenizers and image processors are named after models, and three commands have examples.
-  const std::regex exempt("/(text|models)/|/hub/preprocessors.cpp$|/cli/(doctor|init|arguments).cpp$|\\.txt$");
+  const std::regex exempt("/(text|models)/|/hub/preprocessors.cpp$|/cli/commands/doctor.cpp$|\\.txt$");
   const std::regex comment("//.*");
   std::string any_name;
   for (const std::string& name : family_names()) any_name += (any_name.empty() ? "" : "|") + name;

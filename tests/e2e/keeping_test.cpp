@@ -119,11 +119,11 @@ TEST_F(Keeping, ARunThatKeepsABestStandsForIt) {
                                {"inspect", "run"},
                                {"generate", "run", "--prompt", "a", "--max-tokens", "1"},
                                {"train", "tune.json"}}) {
-    EXPECT_THAT(lockstep(command).err, HasSubstr("taking the run's best in loss, of step " + std::to_string(best)));
+    EXPECT_THAT(lockstep(command).err, HasSubstr("checkpoint with the best loss, from step " + std::to_string(best)));
   }
 
   lockstep(job(settings + Words{"checkpoint.best=null", "train.steps=101"})).result();
-  EXPECT_THAT(lockstep({"eval", "run"}).err, HasSubstr("taking the run's newest, of step 101"));
+  EXPECT_THAT(lockstep({"eval", "run"}).err, HasSubstr("newest checkpoint, from step 101"));
 }
 
 TEST_F(Keeping, TheBestStartsOverOnOtherDataAndOnEachTask) {

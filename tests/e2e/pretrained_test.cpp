@@ -182,6 +182,31 @@ TEST_F(Pretrained, TheWhiteLevelComesFromTheImagesAtHandButForAHotPixel) {
   EXPECT_THAT(std::span(beside).first(alone.size()), testing::Pointwise(testing::FloatNear(1e-5), alone));
 }
 
+TEST_F(Pretrained, ACheckpointFromBeforeWhiteLevelsScalesByTheFullRange) {
+  scratch.write("dim.png", deep_png_bytes(std::vector<std::uint16_t>(200, 1000)));
+  const Words predict{"predict", source_path("tests/data/format_1_images"), "dim.png"};
+  const Json result = lockstep(predict).result();
+  EXPECT_EQ(result, lockstep(predict + set({"model.white_level=65535"})).result());
+  EXPECT_NE(result, lockstep(predict + set({"model.white_level=1023"})).result());
+}
+
+TEST_F(Pretrained, AFrozenWeightInBf16IsSavedAndExportedAsItCame) {
+  // Each token table is larger than a piece in which weights are loaded.
+  scratch.write("job.json", R"({"model": {"type": "gpt", "layers": 1, "width": 64, "context": 8},
+      "data": {"type": "fake", "vocabulary": 20000, "eval_samples": 0}, "train": {"steps": 1, "batch_size": 2}})");
+  lockstep({"train", "job.json", "--output", "base", "--precision", "f32"}).result();
+  const Words tune = Words{"train", "job.json", "--output", "tuned", "--precision", "bf16"} +
+                     set({"model.pretrained=base", "model.freeze=embedding", "train.steps=2", "checkpoint.async=true"});
+  lockstep(tune + Words{"--stop-after", "1"}, 2).result();
+  lockstep(tune).result();
+  lockstep({"export", "tuned", "out"}).result();
+  const auto base = read_f32_tensors(newest_checkpoint("base") / "model.safetensors");
+  const auto tuned = read_f32_tensors(newest_checkpoint("tuned") / "model.safetensors");
+  EXPECT_TRUE(tuned.at("embedding.tokens") == base.at("embedding.tokens"));
+  EXPECT_TRUE(read_f32_tensors(scratch / "out/model.safetensors").at("transformer.wte.weight") == base.at("embedding.tokens"));
+  EXPECT_FALSE(tuned.at("block0.attention.qkv.weight") == base.at("block0.attention.qkv.weight"));
+}
+
 TEST_F(Pretrained, ImageSettingsWithinAProcessorsFileComeFirst) {
   fs::copy(hub("vit"), scratch / "vit");
   Json settings = Json::parse(read_file(scratch / "vit/preprocessor_config.json"));

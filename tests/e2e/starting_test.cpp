@@ -1,6 +1,7 @@
 // A new user's first steps: installing, and a first config.
 
 #include "e2e/program.h"
+#include "support/images.h"
 
 namespace lockstep::test {
 namespace {
@@ -19,8 +20,22 @@ TEST_F(Starting, AnInstalledTreeCanBeMovedAndTrains) {
   EXPECT_EQ(run(train + set({"train.steps=2"})).result()["status"], "completed");
 }
 
+TEST_F(Starting, InitWritesAConfigForTheUsersOwnData) {
+  write_image_folder(scratch, "my \"photos\" {1}", pictures(3));
+  write_idx_data(scratch, "digits", 8, 4);
+  scratch.write("books/a/one.txt", std::string(9000, 'a'));
+  for (const auto& [path, type] : {std::pair{"my \"photos\" {1}", "image_folder"}, {"digits", "idx"}, {"books", "text"}}) {
+    lockstep({"init", type, "--data", path}).result();
+    const Json summary = lockstep(Words{"train", type + std::string(".json")} + set({"train.steps=1", "train.batch_size=2"})).result();
+    EXPECT_EQ(summary["best"]["step"], 1);
+    EXPECT_EQ(Json::parse(read_file(scratch / "runs" / type / "config.json"))["data"]["type"], type);
+  }
+  EXPECT_THAT(lockstep({"init", "none", "--data", "no/such"}).error(), HasSubstr("there is no file or folder"));
+  EXPECT_EQ(lockstep({"init", "plain"}).result()["example"], "fashion_mnist");
+}
+
 TEST_F(Starting, InitWritesAConfigThatTrainsAndOverwritesNone) {
-  EXPECT_EQ(lockstep({"init", "mine"}).result()["output"], "mine.json");
+  EXPECT_EQ(lockstep({"init", "mine", "--example", "smoke_resnet"}).result()["output"], "mine.json");
   EXPECT_EQ(read_file(scratch / "lockstep.schema.json"), lockstep({"schema"}).out);
   EXPECT_EQ(lockstep(Words{"train", "mine.json"} + set({"train.steps=1"})).result()["output_dir"],
             (scratch / "runs/mine").string());

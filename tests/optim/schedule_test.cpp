@@ -1,6 +1,7 @@
 #include "lockstep/optim/schedule.h"
 
 #include "support/files.h"
+#include "lockstep/config/config.h"
 
 namespace lockstep::test {
 namespace {
@@ -10,7 +11,8 @@ using ::testing::DoubleNear, ::testing::Pointwise;
 Schedule make(const std::string& schedule, const std::string& train = R"({"steps": 6})", int64_t samples = 1000) {
   const std::string text =
       R"({"model": {"type": "resnet"}, "data": {"type": "fake"}, "optimizer": {"learning_rate": 1}})";
-  return {Config::from_resolved(text, {{"schedule", schedule}, {"train", train}}), {samples}};
+  const Config config = Config::from_text(text, {{"schedule", Json::parse(schedule)}, {"train", Json::parse(train)}});
+  return {config.schedule, 1, {config.train.steps, config.train.epochs, config.train.batch_size}, {samples}};
 }
 
 void expect_rates(const std::string& schedule, const std::vector<double>& expected) {

@@ -1,4 +1,4 @@
-#include "lockstep/train/loss_watch.h"
+#include "lockstep/diagnostics/loss_watch.h"
 
 #include <gtest/gtest.h>
 

@@ -12,9 +12,9 @@ using Gradients = std::map<std::string, std::vector<float>>;
 
 Config small_model(const std::string& model, std::vector<Setting> settings = {}) {
   settings.insert(settings.begin(), {"train.precision", "f32"});
-  return Config::from_resolved(R"({"model": {)" + model + R"(}, "data": {"type": "fake", "eval_samples": 0},
+  return Config::from_text(R"({"model": {)" + model + R"(}, "data": {"type": "fake", "eval_samples": 0},
                                    "train": {"steps": 1, "batch_size": 3}})",
-                               settings);
+                           settings);
 }
 
 const std::string kBlocks = R"("layers": 3, "heads": 2, "width": 16, "context": 40, "dropout": 0.2, )";
@@ -25,7 +25,7 @@ Gradients first_gradients(Started& job) {
   job.steps(1, 0);
   Gradients gradients;
   for (const State& state : job.plan.states) {
-    if (state.kind == StateKind::kSum) gradients[state.name] = values_of(job.rank, state);
+    if (state.kind == StateKind::kSum && state.name != step_metric_name("accuracy")) gradients[state.name] = values_of(job.rank, state);
   }
   return gradients;
 }
@@ -46,7 +46,7 @@ TEST(Recompute, GivesTheSameBitsInLessMemory) {
         kBlocks + R"("type": "reformer", "reversible": false, "hashed_chunk": 4)"}) {
     for (const char* precision : {"f32", "bf16"}) {
       Started stored(small_model(model, {{"train.precision", precision}}));
-      Started recomputed(small_model(model, {{"train.precision", precision}, {"train.recompute", "true"}}));
+      Started recomputed(small_model(model, {{"train.precision", precision}, {"train.recompute", true}}));
       EXPECT_TRUE(first_gradients(recomputed) == first_gradients(stored)) << model << " in " << precision;
       EXPECT_LT(recomputed.plan.arena_bytes, stored.plan.arena_bytes) << model;
     }
@@ -55,8 +55,8 @@ TEST(Recompute, GivesTheSameBitsInLessMemory) {
 
 TEST(Reversible, GradientsMatchStoredOnesWithDropout) {
   const auto store_all = [](Task& task) {
-    task.objective = [objective = task.objective](const Scope& scope, Value inputs, Value labels) {
-      Objective result = objective(scope, inputs, labels);
+    task.objective = [objective = task.objective](const Scope& scope, const BatchFields& batch) {
+      Objective result = objective(scope, batch);
       scope.builder().segments.clear();
       return result;
     };
@@ -73,12 +73,12 @@ TEST(Reversible, GradientsMatchStoredOnesWithDropout) {
 }
 
 TEST(Reversible, LayersHashOnceAndAddLittleMemory) {
-  const auto with_layers = [](const char* layers) {
+  const auto with_layers = [](int layers) {
     return Job(small_model(R"("type": "reformer", "context": 4096)", {{"model.layers", layers}})).plan;
   };
-  const JobPlan deep = with_layers("12");
-  EXPECT_LT(deep.arena_bytes, 1.2 * with_layers("2").arena_bytes);
-  EXPECT_EQ(std::ranges::count(deep.buckets[0].accumulate_and_reduce.graph.nodes, "hash_tokens",
+  const JobPlan deep = with_layers(12);
+  EXPECT_LT(deep.arena_bytes, 1.2 * with_layers(2).arena_bytes);
+  EXPECT_EQ(std::ranges::count(deep.length_buckets[0].accumulate_and_reduce.graph.nodes, "hash_tokens",
                                [](const Node& node) { return node.op.name(); }),
             6);
 }
@@ -88,21 +88,20 @@ TEST(Chunks, OfTheFeedForwardAndOfTheLossChangeNoGradient) {
     const std::string model =
         kBlocks + R"("type": "reformer", "attention": "local", "local_chunk": 4, "reversible": )" + reversible;
     Started whole(small_model(model));
-    Started chunked(small_model(model, {{"model.feed_forward_chunk", "16"}, {"train.loss_chunk", "50"}}));
+    Started chunked(small_model(model, {{"model.feed_forward_chunk", 16}, {"train.loss_chunk", 50}}));
     expect_near(first_gradients(chunked), first_gradients(whole));
   }
 }
 
 TEST(Chunks, OfTheLossAreComputedOnceAndTheLogitsNeverWhole) {
-  const std::vector<Setting> settings{
-      {"data.vocabulary", "6400"}, {"data.eval_samples", "3"}, {"train.loss_chunk", "10"}};
+  const std::vector<Setting> settings{{"data.vocabulary", 6400}, {"data.eval_samples", 3}, {"train.loss_chunk", 10}};
   Started job(small_model(kBlocks + R"("type": "gpt")", settings));
-  const std::vector<Node>& nodes = job.plan.buckets[0].accumulate_and_reduce.graph.nodes;
+  const std::vector<Node>& nodes = job.plan.length_buckets[0].accumulate_and_reduce.graph.nodes;
   EXPECT_EQ(
       std::ranges::count_if(nodes, [](const Node& node) { return node.path == "head" && node.op.name() == "linear"; }),
       12);
   EXPECT_LT(job.plan.arena_bytes, f32({3, 40, 6400}).bytes() / 2);
-  const EvaluationSums sums = job.rank.evaluate().value();
+  const MetricSums sums = job.rank.evaluate().value();
   EXPECT_EQ(sums.count, 120);
   EXPECT_NEAR(sums.means("loss").front(), std::log(6400), 0.05);
 }
@@ -110,7 +109,7 @@ TEST(Chunks, OfTheLossAreComputedOnceAndTheLogitsNeverWhole) {
 TEST(Dropout, HasItsOwnMasksInEverySublayer) {
   const Job job(small_model(kBlocks + kSparse + R"("type": "seq2seq")"));
   std::map<std::uint64_t, std::set<std::string>> users;
-  for (const Node& node : job.plan.buckets[0].accumulate_and_reduce.graph.nodes) {
+  for (const Node& node : job.plan.length_buckets[0].accumulate_and_reduce.graph.nodes) {
     if (const auto* dropout = node.op.as<ops::Dropout>()) users[dropout->random.key].insert(node.path);
   }
   EXPECT_EQ(users.size(), 2 + 3 * (2 + 3));
@@ -119,7 +118,7 @@ TEST(Dropout, HasItsOwnMasksInEverySublayer) {
 
 TEST(Auto, SavesMemoryOnlyAsFarAsItMustAndThenNamesTheLargestTensors) {
   const Job job(small_model(R"("type": "gpt", "layers": 8, "context": 1024)",
-                            {{"data.vocabulary", "16384"}, {"train.batch_size", "1"}}));
+                            {{"data.vocabulary", 16384}, {"train.batch_size", 1}}));
   const auto just_below = [&](const JobPlan& plan) {
     return plan_within(job.task, *job.backend, {}, plan.total_memory_bytes() - 1);
   };
@@ -140,28 +139,29 @@ class TwoPairs final : public Dataset {
  public:
   int64_t size() const override { return 2; }
   int64_t length(int64_t index) const override { return index == 0 ? 2 : 30; }
-  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
+  void read(int64_t index, const Sample& sample) const override {
+    const std::span labels = sample.get<Token>(field::kLabels);
     for (int64_t at = 0; at < std::ssize(labels); ++at)
       labels[at] = at < length(index) ? static_cast<Token>(7 * at + index) : kNoLabel;
-    std::ranges::copy(std::as_bytes(labels), input.begin());
+    sample.put_tokens(field::kTokens, labels);
   }
 };
 
 TEST(Padding, AndMicroBatchesChangeNoGradient) {
   for (const char* attention : {"full", "local"}) {
-    const auto gradients = [&](const char* micro_batch, int64_t padded_to) {
+    const auto gradients = [&](int64_t micro_batch, int64_t padded_to) {
       const std::vector<Setting> settings{
-          {"model.attention", attention}, {"train.batch_size", "2"}, {"train.micro_batch_size", micro_batch}};
+          {"model.attention", attention}, {"train.batch_size", 2}, {"train.micro_batch_size", micro_batch}};
       Started job(small_model(kBlocks + R"("type": "seq2seq", "local_chunk": 4)", settings), [&](Task& task) {
         task.data.train = std::make_unique<TwoPairs>();
-        task.data.layout = {i32({padded_to}), {padded_to}, {1}};
+        task.data.layout = {SampleLayout::of_tokens(padded_to).fields, {1}};
       });
       return first_gradients(job);
     };
-    const Gradients together = gradients("2", 30);
+    const Gradients together = gradients(2, 30);
     EXPECT_THAT(together.at(kStepCount), ElementsAre(32));
-    expect_near(gradients("1", 30), together);
-    expect_near(gradients("2", 39), together);
+    expect_near(gradients(1, 30), together);
+    expect_near(gradients(2, 39), together);
   }
 }
 

@@ -12,8 +12,8 @@ TEST(Plan, CountsThePublishedParameters) {
                                       {152, 60'192'808}, {8, 77'754},      {14, 174'970},    {20, 272'186},
                                       {32, 466'618},     {56, 855'482},    {110, 1'730'426}};
   for (const auto& [depth, count] : counts) {
-    std::vector<Setting> settings{{"model.depth", std::to_string(depth)}, {"data.image_size", "32"}};
-    if (count < 2'000'000) settings.insert(settings.end(), {{"model.channels", "1"}, {"data.classes", "10"}});
+    std::vector<Setting> settings{{"model.depth", depth}, {"data.image_size", 32}};
+    if (count < 2'000'000) settings.insert(settings.end(), {{"model.channels", 1}, {"data.classes", 10}});
     EXPECT_EQ(Job(shipped("resnet50_fake", settings)).plan.parameter_count(), count) << depth;
   }
   EXPECT_EQ(Job(shipped("gpt2_fake")).plan.parameter_count(), 124'439'808);
@@ -31,9 +31,9 @@ TEST(Plan, ResNet50PoolsTo56AndEndsAt7) {
 
 TEST(Plan, OnlyTheUpdateWritesTheModelAndTheOptimizer) {
   for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
-    const Job job(shipped(name, {{"train.precision", "bf16"}, {"train.micro_batch_size", "5"}}));
+    const Job job(shipped(name, {{"train.precision", "bf16"}, {"train.micro_batch_size", 5}}));
     int writes = 0;
-    const BucketPrograms& programs = job.plan.buckets.front();
+    const LengthBucketPrograms& programs = job.plan.length_buckets.front();
     for (const Program* program : {&programs.accumulate, &programs.accumulate_and_reduce, &programs.evaluate}) {
       for (const Node& node : program->graph.nodes) {
         for (const Value& output : node.outputs) {
@@ -49,14 +49,14 @@ TEST(Plan, OnlyTheUpdateWritesTheModelAndTheOptimizer) {
 }
 
 TEST(Plan, MemoryGrowsWithTheContextAndNotWithItsSquare) {
-  const auto arena = [](const char* context) {
+  const auto arena = [](int context) {
     return Job(shipped("smoke_transformer", {{"model.context", context}})).plan.arena_bytes;
   };
-  EXPECT_LT(arena("8192"), 8.1 * static_cast<double>(arena("1024")));
+  EXPECT_LT(arena(8192), 8.1 * static_cast<double>(arena(1024)));
 }
 
 TEST(Plan, AutoTakesTheFewestEvenTurnsThatFitAndAMisfitSaysWhatDoes) {
-  const Job job(shipped("smoke_resnet", {{"train.batch_size", "1000"}}));
+  const Job job(shipped("smoke_resnet", {{"train.batch_size", 1000}}));
   const auto needs = [&](int64_t size) {
     return plan_job(job.task, *job.backend, {.micro_batch_size = size}).total_memory_bytes();
   };
@@ -77,15 +77,15 @@ TEST(Plan, AutoTakesTheFewestEvenTurnsThatFitAndAMisfitSaysWhatDoes) {
 
 TEST(Plan, RefusesAModelThatDoesNotSuitTheData) {
   EXPECT_THAT(refusal_of([] {
-                Job(shipped("smoke_resnet", {{"model.classes", "9"}}));
+                Job(shipped("smoke_resnet", {{"model.classes", 9}}));
               }),
               HasSubstr("model.classes is 9, but the data has 10"));
   EXPECT_THAT(refusal_of([] {
-                Job(shipped("smoke_resnet", {{"model.pixel_mean", "[0.5]"}}));
+                Job(shipped("smoke_resnet", {{"model.pixel_mean", Json::parse("[0.5]")}}));
               }),
               HasSubstr("model.pixel_mean"));
   EXPECT_THAT(refusal_of([] {
-                Job(shipped("smoke_transformer", {{"model.vocabulary", "99"}}));
+                Job(shipped("smoke_transformer", {{"model.vocabulary", 99}}));
               }),
               HasSubstr("model.vocabulary"));
 }

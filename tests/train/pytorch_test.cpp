@@ -7,6 +7,7 @@
 #include "lockstep/formats/safetensors.h"
 #include "lockstep/optim/optimizer.h"
 #include "train/rig.h"
+#include "lockstep/data/search_graphs.h"
 
 namespace lockstep::test {
 namespace {
@@ -54,6 +55,27 @@ std::vector<float> script_graph(int64_t index, const Shape& shape) {
   return table;
 }
 
+/// Cuts the script's table into a graph's fields. Its rows have the features, the edges, and each level's two hints.
+void write_script_graph(int64_t index, const Sample& sample) {
+  const int64_t nodes = std::ssize(sample.get<std::int32_t>(field::kLabels));
+  const int64_t levels = std::ssize(sample.get<float>(field::kReached)) / (2 * nodes);
+  const std::vector<float> table = script_graph(index, {nodes, (1 + levels) * (2 + nodes)});
+  const float* cell = table.data();
+  const auto take = [&](const char* name, int64_t row, int64_t count) {
+    std::copy_n(cell, count, &sample.get<float>(name)[row * count]);
+    cell += count;
+  };
+  for (int64_t node = 0; node < nodes; ++node) {
+    take(field::kFeatures, node, 2);
+    take(field::kEdges, node, nodes);
+    for (int64_t level = 0; level < levels; ++level) {
+      take(field::kReached, level * nodes + node, 2);
+      take(field::kParents, level * nodes + node, nodes);
+    }
+  }
+  std::ranges::fill(sample.get<std::int32_t>(field::kLabels), 0);
+}
+
 /// The script's batch, as a data set of one batch.
 class ScriptBatch final : public Dataset {
  public:
@@ -61,15 +83,14 @@ class ScriptBatch final : public Dataset {
 
   int64_t size() const override { return task_.config.train.batch_size; }
 
-  int64_t length(int64_t /*index*/) const override { return task_.data.layout.labels.elements(); }
+  int64_t length(int64_t /*index*/) const override { return task_.data.layout.type_of(field::kLabels).shape.elements(); }
 
-  void read(int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const override {
-    const TensorType& type = task_.data.layout.input;
-    if (type.dtype == DType::kF32) {
-      std::ranges::copy(std::as_bytes(std::span<const float>(script_graph(index, type.shape))), input.begin());
-      std::ranges::fill(labels, 0);
-      return;
-    }
+  void read(int64_t index, const Sample& sample) const override {
+    const Field& first = task_.data.layout.fields.front();
+    if (first.name == field::kFeatures) return write_script_graph(index, sample);
+    const TensorType& type = first.type;
+    const std::span input = sample.bytes(first.name);
+    const std::span labels = sample.get<std::int32_t>(field::kLabels);
     const auto classes = static_cast<double>(task_.data.classes);
     for (int64_t at = 0; at < type.shape.elements(); ++at) {
       const double uniform = number(key_of("inputs"), index * type.shape.elements() + at);
@@ -164,7 +185,7 @@ void expect_agreement(const std::string& name) {
   replica.round_weights();
 
   const std::vector<float> losses = expected.take("losses");
-  const double learning_rate = job.task.config.optimizer.learning_rate;
+  const double learning_rate = job.task.config.optimizer.rule->learning_rate;
   for (std::size_t step = 0; step < losses.size(); ++step) {
     replica.step(learning_rate);
     EXPECT_NEAR(replica.last_step().loss, losses[step], kLossTolerance * std::abs(losses[step])) << "step " << step + 1;

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "lockstep/backend/cpu/cpu_backend.h"
-#include "lockstep/train/fit.h"
-#include "lockstep/train/replica.h"
-#include "lockstep/train/weights.h"
+#include "lockstep/plan/memory_fitting.h"
+#include "lockstep/replica/replica.h"
+#include "lockstep/replica/weights.h"
 #include "support/files.h"
 
 namespace lockstep::test {

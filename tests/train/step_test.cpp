@@ -6,7 +6,7 @@
 #include <numeric>
 #include <string_view>
 
-#include "lockstep/train/weights.h"
+#include "lockstep/replica/weights.h"
 #include "train/rig.h"
 
 namespace {
@@ -34,7 +34,7 @@ namespace {
 
 TEST(Step, AllocatesNoTensor) {
   for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
-    Started job(shipped(name, {{"train.micro_batch_size", "7"}}));
+    Started job(shipped(name, {{"train.micro_batch_size", 7}}));
     job.steps(1, 0.01);
     largest_allocation = 0;
     job.steps(3, 0.01);
@@ -45,7 +45,7 @@ TEST(Step, AllocatesNoTensor) {
 
 TEST(Step, DecayFollowsTheRole) {
   for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
-    const auto after_a_step = [&](const char* decay) {
+    const auto after_a_step = [&](double decay) {
       Started job(shipped(name, {{"optimizer.weight_decay", decay}}));
       for (const State& state : job.plan.states) {  // Zeros would not show their decay.
         const std::vector<float> halves(state.logical_shape.elements(), 0.5F);
@@ -56,8 +56,8 @@ TEST(Step, DecayFollowsTheRole) {
       job.steps(1, 0.1);
       return model_of(job.rank);
     };
-    const auto decayed = after_a_step("0.5");
-    for (const auto& [tensor, values] : after_a_step("0")) {
+    const auto decayed = after_a_step(0.5);
+    for (const auto& [tensor, values] : after_a_step(0)) {
       const bool is_matrix = tensor.ends_with(".weight") || tensor.starts_with("embedding.");
       EXPECT_EQ(values != decayed.at(tensor), is_matrix) << tensor;
     }
@@ -77,7 +77,7 @@ TEST(Step, ThatIsNotFiniteChangesNothing) {
 }
 
 TEST(Step, LeavesThePaddedVocabularyAtZero) {
-  Started job(shipped("smoke_transformer", {{"train.label_smoothing", "0.1"}}));
+  Started job(shipped("smoke_transformer", {{"train.label_smoothing", 0.1}}));
   job.steps(3, 0.01);
   State stored = job.plan.states.at("embedding.tokens");
   ASSERT_EQ(stored.type.shape, (Shape{128, 64}));
@@ -89,7 +89,7 @@ TEST(Step, LeavesThePaddedVocabularyAtZero) {
 
 TEST(Step, DropsOutInTrainingAndNotInEvaluation) {
   const auto outcome = [](const std::string& key) {
-    Started job(shipped("smoke_transformer", {{"model.dropout", "0"}, {key, "0.5"}}));
+    Started job(shipped("smoke_transformer", {{"model.dropout", 0}, {key, 0.5}}));
     const auto evaluation = job.rank.evaluate().value().metrics;
     job.steps(1, 0);
     return std::pair(evaluation, job.rank.last_step().gradient_norm);
@@ -106,11 +106,32 @@ TEST(Step, InBf16FollowsF32) {
   for (const char* name : {"smoke_resnet", "smoke_transformer"}) {
     Started exact(shipped(name));
     Started rounded(shipped(name, {{"train.precision", "bf16"}}));
-    for (Started* job : {&exact, &rounded}) job->steps(20, job->task.config.optimizer.learning_rate);
+    for (Started* job : {&exact, &rounded}) job->steps(20, job->task.config.optimizer.rule->learning_rate);
     const double loss = exact.rank.last_step().loss;
     EXPECT_NEAR(rounded.rank.last_step().loss, loss, 0x1p-7 * loss);  // One unit in bf16's last place.
     EXPECT_NE(rounded.rank.last_step().loss, loss);
   }
+}
+
+TEST(Step, ReportsTheAccuracyOfAllItsMicroBatches) {
+  // With a rate of 0 and no dropout, a step over all of the samples scores them as an evaluation does.
+  Started job(shipped("smoke_transformer", {{"model.dropout", 0}, {"data.samples", 12}, {"train.batch_size", 12},
+                                            {"train.micro_batch_size", 5}, {"train.loss_chunk", 50}}),
+              [](Task& task) { task.data.eval = task.data.train; });
+  job.steps(30, 0.01);
+  job.steps(1, 0);
+  const double accuracy = job.rank.last_metrics().record().number("accuracy");
+  EXPECT_GT(accuracy, 0.1);
+  EXPECT_DOUBLE_EQ(accuracy, job.rank.evaluate().value().record().number("accuracy"));
+}
+
+TEST(Step, KeepsNoMasterOfAFrozenWeight) {
+  const Job job(shipped("smoke_transformer", {{"train.precision", "bf16"}, {"model.freeze", "block0"}}));
+  const StateTable& states = job.plan.states;
+  EXPECT_EQ(states.at("block0.attention.qkv.weight").type.dtype, DType::kBF16);
+  EXPECT_EQ(states.find(working_name("block0.attention.qkv.weight")), nullptr);
+  EXPECT_EQ(states.at("block1.attention.qkv.weight").type.dtype, DType::kF32);
+  EXPECT_NE(states.find(working_name("block1.attention.qkv.weight")), nullptr);
 }
 
 TEST(Initialization, DependsOnSeedAndNameAlone) {
@@ -119,8 +140,8 @@ TEST(Initialization, DependsOnSeedAndNameAlone) {
     return values_of(job.rank, job.plan.states.at("block1.attention.qkv.weight"));
   };
   const std::vector<float> values = table({});
-  EXPECT_EQ(table({{"model.layers", "3"}, {"train.precision", "bf16"}}), values);
-  EXPECT_NE(table({{"train.seed", "1"}}), values);
+  EXPECT_EQ(table({{"model.layers", 3}, {"train.precision", "bf16"}}), values);
+  EXPECT_NE(table({{"train.seed", 1}}), values);
 
   const auto count = static_cast<double>(values.size());  // 12,288: the bounds are 4 standard errors.
   EXPECT_NEAR(std::reduce(values.begin(), values.end(), 0.0) / count, 0, 7e-4);

@@ -36,7 +36,7 @@ struct Manifest {
   std::vector<std::vector<double>> history;  ///< The task's, of the phases that have ended.
   int64_t loss_chunk = 0;                    ///< 0 if there was none, or it is not known.
   std::vector<int64_t> samples;              ///< Of training and of evaluation. Empty if they are not known.
-  std::string split;                         ///< See Data.
+  std::map<std::string, int64_t> split;      ///< The data's SplitRules.
 };
 
 /// Small files that travel with the weights, by name: a tokenizer's.

@@ -14,13 +14,12 @@
 
 namespace lockstep {
 
-/// A micro-batch on the host. Rows from `real_rows` on are padding: zeros, with no labels.
+/// A micro-batch on the host. Rows from `real_rows` on are padding.
 struct Batch {
-  std::vector<std::byte> inputs;
-  std::vector<std::int32_t> labels;
-  std::vector<int64_t> positions;
+  SampleBuffer samples;
+  std::vector<int64_t> positions;  ///< Each row's position in the stream of samples.
   std::int32_t real_rows = 0;
-  std::size_t bucket = 0;            ///< In training, that of the whole batch, so that all ranks run the same program.
+  std::size_t length_bucket = 0;     ///< In training, the whole batch's, so that all ranks run the same program.
   std::vector<std::string> damaged;  ///< Why each sample that is missing from it was left out.
 };
 
@@ -28,7 +27,7 @@ struct Batch {
 class BatchStream {
  public:
   /// Starts at stream position `start`. With a seed the samples are shuffled and augmented.
-  BatchStream(const Dataset& dataset, const SampleLayout& layout, const Deal& deal, int64_t start,
+  BatchStream(const Dataset& dataset, const SampleLayout& layout, const BatchSplit& split, int64_t start,
               std::optional<std::uint64_t> seed, int threads = 1);
 
   /// Valid until the next call. Throws what reading it threw, but for DamagedSample.
@@ -55,14 +54,12 @@ class BatchStream {
   void assign(int64_t index);
   Slot* oldest_with_work();
   void work(const std::stop_token& stop);
-  template <class T>
-  std::span<T> row_of(std::vector<T>& rows, int64_t row) const;
   void read_row(Slot& slot, int64_t row) const;
   void close_gaps(Slot& slot, std::exception_ptr& failure) const;
 
   const Dataset& dataset_;
   const SampleLayout layout_;
-  const Deal deal_;
+  const BatchSplit split_;
   const int64_t start_;
   const std::optional<std::uint64_t> seed_;
   std::optional<SortedOrder> sorted_order_;

@@ -37,25 +37,27 @@ struct Rows {
   int64_t count = 0;
 };
 
-/// One rank's share of a batch. The batch is cut into micro-batches by position, whatever the number of ranks, and the
-/// ranks take whole ones in turn.
-struct Deal {
+/// Assigns a batch's micro-batches to one rank. The batch is cut into micro-batches by position, whatever the number of
+/// ranks, and the ranks take whole ones in turn.
+struct BatchSplit {
   int64_t batch_size = 0;
   int64_t micro_batch_size = 0;
   int ranks = 1;
   int rank = 0;
-  bool equal_turns =
-      false;  ///< Every micro-batch communicates, so all ranks run as many as rank 0, the last ones empty.
+  /// Set if every micro-batch communicates. Then all ranks run as many as rank 0, and their last ones may be empty.
+  bool equal_counts = false;
 
-  /// At least 1: a rank that gets nothing runs an empty micro-batch, and so still takes part in the all-reduce.
-  int64_t turns() const {
-    return std::max<int64_t>(1, ceil_div(ceil_div(batch_size, micro_batch_size) - (equal_turns ? 0 : rank), ranks));
+  /// How many micro-batches this rank runs in a step. A rank that gets no sample runs an empty one, so that it still
+  /// takes part in the all-reduce.
+  int64_t micro_batches() const {
+    return std::max<int64_t>(1, ceil_div(ceil_div(batch_size, micro_batch_size) - (equal_counts ? 0 : rank), ranks));
   }
 
-  /// The rows of this rank's `index`th micro-batch, counting on through the batches that follow `start`.
+  /// The rows of this rank's `index`th micro-batch, counting on through the batches that follow position `start`.
   Rows rows(int64_t start, int64_t index) const {
-    const int64_t first = (index % turns() * ranks + rank) * micro_batch_size;
-    return {start + index / turns() * batch_size + first, std::clamp<int64_t>(batch_size - first, 0, micro_batch_size)};
+    const int64_t first = (index % micro_batches() * ranks + rank) * micro_batch_size;
+    return {start + index / micro_batches() * batch_size + first,
+            std::clamp<int64_t>(batch_size - first, 0, micro_batch_size)};
   }
 };
 

@@ -1,25 +1,12 @@
 #pragma once
 
-#include "lockstep/data/dataset.h"
+/// The fields of a graph to be searched. Its labels are each node's parent. A node that is padding has rows of zeros.
+namespace lockstep::field {
 
-namespace lockstep {
+constexpr const char* kFeatures = "features";  ///< f32[nodes, 2]: a node's position from 0 to 1, and 1 for the source.
+constexpr const char* kEdges = "edges";        ///< f32[nodes, nodes]: 1 between neighbours, and from a node to itself.
+/// The hints, one-hot, after each level of the search. At level 0 they tell only which node is the source.
+constexpr const char* kReached = "reached";  ///< f32[levels + 1, nodes, 2]
+constexpr const char* kParents = "parents";  ///< f32[levels + 1, nodes, nodes]
 
-/// The input of a graph to be searched is f32[nodes, width()], and its labels are each node's parent. A node that is
-/// padding has a row of zeros. These are the first columns of a row's parts.
-struct SearchColumns {
-  static constexpr int64_t kFeatures =
-      GraphSearcher::kNodeFeatures;  ///< The node's position, from 0 to 1, and whether it is the source.
-
-  /// 1 for each neighbour, and for the node itself.
-  static constexpr int64_t kEdges = kFeatures;
-  /// The two hints after so many levels of the search, one-hot: whether it is reached, and its parent so far.
-  int64_t reached(int64_t level) const { return kEdges + nodes + level * (2 + nodes); }
-  int64_t parent(int64_t level) const { return reached(level) + 2; }
-
-  int64_t width() const { return reached(levels + 1); }
-
-  int64_t nodes;
-  int64_t levels;  ///< With 0, the hints tell only which node is the source.
-};
-
-}  // namespace lockstep
+}  // namespace lockstep::field

@@ -9,7 +9,7 @@ namespace lockstep {
 /// Runs a plan, which must outlive it. For a model that translates, a sequence begins with its source.
 class Decoder final : public Continuer {
  public:
-  using ReadWeight = std::function<std::vector<float>(const std::string& name, const Shape& shape)>;
+  using ReadWeight = std::function<std::vector<float>(const State& weight)>;
 
   Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& read);
 

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "lockstep/compile/program.h"
-#include "lockstep/config/config.h"
+#include "lockstep/graph/memory_item.h"
 #include "lockstep/graph/state.h"
+#include "lockstep/model/kinds.h"
 
 namespace lockstep {
 
@@ -36,9 +37,8 @@ struct DecodingPlan {
 
   bool translates() const { return options.source_capacity > 0; }
   int64_t memory_bytes() const { return states.bytes() + arena_bytes; }
-  int64_t bytes_of(StateKind kind) const;
-  /// What reading the largest weight from a file takes for a moment, where the target's memory is the host's.
-  int64_t loading_bytes(const Target& target) const;
+  /// All that a process needs to generate with this plan, by category.
+  std::vector<MemoryItem> itemize_memory(const Target& target) const;
   Graphs graphs() const;
 
   DecodingOptions options;

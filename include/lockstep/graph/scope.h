@@ -6,6 +6,7 @@
 
 #include "lockstep/core/random.h"
 #include "lockstep/graph/graph.h"
+#include "lockstep/graph/parameter_policy.h"
 #include "lockstep/graph/state.h"
 
 namespace lockstep {
@@ -45,14 +46,10 @@ struct Builder {
   bool training = false;
   DType precision = DType::kF32;  ///< Of activations and working weights.
   std::uint64_t seed = 0;
-  /// By a parameter's name.
-  std::function<bool(const std::string&)> is_frozen = [](const std::string&) { return false; };
-
+  ParameterPolicy policy = ParameterPolicy();
   int64_t loss_chunk = 0;     ///< The most tokens whose logits may exist at once; 0 is all.
   bool whole_layers = false;  ///< A layer's output is wanted, so none may run in chunks.
   NormGroup norm_group;
-  /// False where nothing trains or saves the model. Then a weight is stored only in the precision that it is used in.
-  bool keeps_masters = true;
 
   Graph graph;
   std::vector<Segment> segments;  ///< In order, and none within another.

@@ -27,7 +27,7 @@ struct Init {
 };
 
 enum class StateKind : std::uint8_t {
-  kParameter,  ///< An f32 master weight; or, without Builder::keeps_masters, the weight as it is used.
+  kParameter,  ///< A weight, in the type that the ParameterPolicy stores it in.
   kStatistic,  ///< Part of the model, but not learned: batch norm's running averages.
   kWorking,    ///< A parameter rounded to the precision of the activations.
   kSum,        ///< A gradient, loss or statistic, summed over the micro-batches and ranks of a step.
@@ -81,6 +81,8 @@ class StateTable {
   auto begin() const { return states_.begin(); }
   auto end() const { return states_.end(); }
   int64_t bytes() const { return bytes_; }
+  /// The bytes of the states of one kind, with their alignment.
+  int64_t bytes_of(StateKind kind) const;
 
   /// The tensors that are spread over the ranks, whole.
   std::map<std::string, TensorType> sharded;

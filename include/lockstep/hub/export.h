@@ -4,7 +4,7 @@
 
 #include "lockstep/config/config.h"
 #include "lockstep/formats/safetensors.h"
-#include "lockstep/hub/heritage.h"
+#include "lockstep/hub/source_metadata.h"
 #include "lockstep/text/tokenizer.h"
 
 namespace lockstep::hub {
@@ -15,7 +15,7 @@ struct Export {
   std::vector<State> tensors;
   std::function<std::vector<float>(const State& tensor)> read;
   const Tokenizer* tokenizer = nullptr;
-  Heritage heritage;
+  SourceMetadata metadata;
 };
 
 struct ExportOptions {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <map>
 #include <string>
 #include <string_view>
@@ -11,8 +9,6 @@
 
 /// A config as untyped JSON.
 namespace lockstep {
-
-using Json = nlohmann::ordered_json;
 
 /// Refuses a file too large to be a config.
 std::string read_config_file(const Path& file);
@@ -26,6 +22,7 @@ struct Places {
 /// JSON with comments. Refuses a repeated key, and nesting or numbers of keys that no config needs.
 Json parse_document(const std::string& text, Places* places = nullptr);
 
+/// Sets the key, making its sections as needed, and removes a key that says the same thing in another way.
 void apply(const Setting& setting, Json& document);
 
 /// A value as it may stand in a message: on one line, and cut short.

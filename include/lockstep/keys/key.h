@@ -43,15 +43,28 @@ struct Key {
     return std::move(*this);
   }
 
+  /// The key says where the data lies, so a resume accepts another value as long as the data's checksum is the same.
+  Key locating_data() && {
+    locates_data = true;
+    return std::move(*this);
+  }
+  /// The key says how the data's files are to be read, so `lockstep eval MODEL PATH` keeps the run's value.
+  Key describing_files() && {
+    describes_files = true;
+    return std::move(*this);
+  }
+
   std::string name;
   const char* meaning;
   const char* default_text;
-  std::optional<Effect> effect;  ///< By default that of its section.
+  std::optional<Effect> effect;  ///< By default, the effect of the key's section.
   Inheritance inheritance = Inheritance::kDefault;
   bool is_free_after_training = false;
+  bool locates_data = false;
+  bool describes_files = false;
 };
 
-/// By dotted name. Each has its effect.
+/// The keys that a config has declared, by dotted name, each with its `effect` filled in.
 using DeclaredKeys = std::map<std::string, Key>;
 
 }  // namespace lockstep

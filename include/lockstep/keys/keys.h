@@ -67,7 +67,29 @@ class Keys {
   std::optional<bool> flag_or_auto(const Key& declared);
   /// The index of the chosen name, in any letter case. Without a fallback the key is required.
   int choice(const Key& declared, const std::vector<std::string>& names, std::optional<int> fallback = {});
-  /// Likewise for one name, or a list of them that may repeat.
+  /// The value that stands beside the chosen name.
+  template <class T>
+  T choice_of(const Key& declared, const std::vector<std::pair<std::string, T>>& options, T fallback) {
+    std::vector<std::string> names;
+    std::optional<int> usual;
+    for (const auto& [option, value] : options) {
+      if (value == fallback) usual = static_cast<int>(names.size());
+      names.push_back(option);
+    }
+    return options[choice(declared, names, usual)].second;
+  }
+  /// The entry of a registry whose `name` is chosen. Without a fallback the key is required.
+  template <class Entry>
+  const Entry& entry_of(const Key& declared, const std::vector<Entry>& registry, std::string_view fallback = {}) {
+    std::vector<std::string> names;
+    std::optional<int> usual;
+    for (const Entry& entry : registry) {
+      if (entry.name == fallback) usual = static_cast<int>(names.size());
+      names.emplace_back(entry.name);
+    }
+    return registry[choice(declared, names, usual)];
+  }
+  /// The indices of the chosen names: one name, or a list of them that may repeat.
   std::vector<int> sequence(const Key& declared, const std::vector<std::string>& names,
                             const std::vector<std::string>& fallback);
   /// Which of `names` are chosen: by one name or a list of them, by true for the `usual` ones, or by false or "none".

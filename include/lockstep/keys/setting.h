@@ -1,20 +1,20 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <string>
-#include <vector>
 
 namespace lockstep {
 
-/// A value for a dotted key, such as "train.steps". The value is JSON, or else a string.
+using Json = nlohmann::ordered_json;
+
+/// A value for a dotted key, such as "train.steps".
 struct Setting {
   std::string key;
-  std::string value;
+  Json value;
 };
 
-/// Splits "KEY=VALUE".
+/// Splits "KEY=VALUE". The value is read as JSON if it is valid JSON, and is a string otherwise.
 Setting parse_setting(const std::string& assignment);
-/// A setting that is a string even where it looks like JSON.
-Setting text_setting(const std::string& key, const std::string& text);
-Setting texts_setting(const std::string& key, const std::vector<std::string>& texts);
 
 }  // namespace lockstep

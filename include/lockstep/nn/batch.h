@@ -7,8 +7,7 @@
 /// The tensors through which a micro-batch reaches a graph.
 namespace lockstep::nn {
 
-inline const std::string kBatchInputs = "batch.inputs";
-inline const std::string kBatchLabels = "batch.labels";
+inline std::string batch_field_name(const std::string& field) { return "batch." + field; }
 inline const std::string kBatchRealRows = "batch.real_rows";
 inline const std::string kBatchPositions = "batch.positions";
 inline const std::string kStepPosition = "step.position";

@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "lockstep/config/config.h"
 #include "lockstep/graph/scope.h"
+#include "lockstep/optim/optimizer_config.h"
 
 namespace lockstep {
 

@@ -33,6 +33,8 @@ class Executor {
 
   /// Like write(), and rounds the values if the state is in bf16.
   void write_floats(const State& state, std::span<const float> values, int64_t first = 0);
+  /// Like read(), and widens the values if the state is in bf16.
+  void read_floats(const State& state, std::span<float> values, int64_t first = 0);
 
   template <class T>
   void write_scalar(const State& state, T value) {

@@ -7,7 +7,7 @@
 #include "lockstep/graph/scope.h"
 #include "lockstep/optim/schedule.h"
 #include "lockstep/report/record.h"
-#include "lockstep/tasks/evaluation_sums.h"
+#include "lockstep/tasks/metric_sums.h"
 
 namespace lockstep {
 
@@ -26,8 +26,11 @@ struct Objective {
   std::vector<Metric> metrics;
 };
 
-/// Adds the model and its loss for a micro-batch's inputs and labels.
-using ObjectiveFunction = std::function<Objective(const Scope& scope, Value inputs, Value labels)>;
+/// A micro-batch in a graph: each of its fields by name, with the rows as the first axis.
+using BatchFields = std::map<std::string, Value>;
+
+/// Adds the model and its loss for a micro-batch.
+using ObjectiveFunction = std::function<Objective(const Scope& scope, const BatchFields& batch)>;
 
 /// A stretch of a run with data of its own. The optimizer and the schedule start anew with it, and it ends with an
 /// evaluation of all phases so far.
@@ -49,17 +52,17 @@ struct Task {
   std::vector<Phase> phases;  ///< Empty where the run is one phase, on all of the data.
 
   /// Gives the metrics from the sums of each phase so far. It gets the earlier phases' history, and may add a row.
-  std::function<Record(std::span<const EvaluationSums> sums, History& history)> summarize;
+  std::function<Record(std::span<const MetricSums> sums, History& history)> summarize;
 
   const Dataset& train_data(int64_t phase) const { return *(phases.empty() ? data.train : phases[phase].train); }
   const Dataset& eval_data(int64_t phase) const { return *(phases.empty() ? data.eval : phases[phase].eval); }
 };
 
 /// Loads the data, and refuses a model that does not suit it.
-Task make_task(const Config& config, int64_t memory_limit, DataIndex index, int threads = 1);
+Task make_task(const Config& config, DataIndex index, const LoadLimits& limits);
 /// For one process, and data that needs no tokenizer from elsewhere.
 inline Task make_task(const Config& config, int64_t memory_limit) {
-  return make_task(config, memory_limit, index_data(config.data));
+  return make_task(config, config.data->index(), {memory_limit});
 }
 
 /// A saved model's config with other evaluation samples. It cannot be trained.

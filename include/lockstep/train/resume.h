@@ -5,9 +5,9 @@
 #include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/checkpoint/run_lock.h"
 #include "lockstep/cluster/cluster.h"
+#include "lockstep/plan/memory_fitting.h"
+#include "lockstep/saved/run_files.h"
 #include "lockstep/tasks/task.h"
-#include "lockstep/train/fit.h"
-#include "lockstep/train/run_files.h"
 
 namespace lockstep {
 

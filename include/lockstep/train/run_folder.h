@@ -3,9 +3,10 @@
 #include <optional>
 
 #include "lockstep/checkpoint/run_lock.h"
+#include "lockstep/config/config.h"
 #include "lockstep/report/event_log.h"
 #include "lockstep/report/metrics_log.h"
-#include "lockstep/train/run_files.h"
+#include "lockstep/saved/run_files.h"
 
 namespace lockstep {
 

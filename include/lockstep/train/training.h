@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/replica/machine.h"
 #include "lockstep/report/record.h"
 #include "lockstep/train/resume.h"
-#include "lockstep/train/session.h"
 
 namespace lockstep {
 
@@ -13,8 +13,9 @@ struct TrainingOptions {
   ResumeOptions resume;
   std::optional<int64_t> stop_after;  ///< Save and stop at this step, with the schedule unchanged.
   Stopwatch since_launch;
-  std::optional<Path> trace;  ///< Profile a few steps, and write their trace here.
-  bool debug = false;         ///< See PlanOptions.
+  std::string launch_options;  ///< Such as " --ranks 2", for the command that is suggested after a stop.
+  std::optional<Path> trace;   ///< Profile a few steps, and write their trace here.
+  bool debug = false;          ///< See PlanOptions.
   std::vector<std::string> dump;
   std::optional<int64_t> dump_step;  ///< By default the launch's first.
 };

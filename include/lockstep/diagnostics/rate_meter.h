@@ -1,0 +1,35 @@
+#pragma once
+
+#include "lockstep/replica/machine.h"
+#include "lockstep/replica/replica.h"
+
+namespace lockstep {
+
+/// How fast the steps between two records have gone, and what has held them up.
+class RateMeter {
+ public:
+  RateMeter(const Machine& machine, const Task& task) : machine_(machine), task_(task) {}
+
+  void add_step(double seconds) {
+    ++steps_;
+    seconds_ += seconds;
+  }
+
+  /// Collective. The rates since the last call.
+  Record take(Replica& replica);
+
+  /// Once in a launch: that the ranks have mostly waited for their data.
+  std::optional<std::string> take_warning() { return std::exchange(warning_, {}); }
+
+ private:
+  const Machine& machine_;
+  const Task& task_;
+  int64_t steps_ = 0;
+  double seconds_ = 0;
+  int records_in_want_ = 0;
+  double seconds_in_want_ = 0;  // In a row.
+  bool has_warned_ = false;
+  std::optional<std::string> warning_;
+};
+
+}  // namespace lockstep

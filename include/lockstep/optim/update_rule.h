@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/graph/scope.h"
+#include "lockstep/keys/keys.h"
+#include "lockstep/model/model.h"
+
+namespace lockstep {
+
+/// The values that one parameter's update reads. With a sharded optimizer they cover only a run of its elements.
+struct ParameterUpdate {
+  /// Adds an optimizer's op. All such ops begin with the same five inputs, and `more` follow them.
+  template <class T, class... More>
+  void emit(const T& op, const More&... more) const {
+    scope.emit(op, weight, working, gradient, learning_rate, control, more...);
+  }
+
+  Scope scope;  ///< Named after the parameter.
+  const State& parameter;
+  Value weight;
+  Value working;  ///< Absent if the parameter has no working copy.
+  Value gradient;
+  std::vector<Value> slots;  ///< In the order of UpdateRule::slots().
+  Value learning_rate;
+  Value control;  ///< This and the counters come from ops::PrepareUpdate.
+  Value counters;
+  float weight_decay = 0;  ///< 0 for gains and biases.
+};
+
+/// What the defaults of a rule's keys may depend on.
+struct RuleContext {
+  TrainingDefaults defaults;
+  int64_t batch_size = 0;
+};
+
+/// How an optimizer changes a parameter. A subclass reads its own keys in its constructor.
+class UpdateRule {
+ public:
+  struct Usual {
+    double learning_rate = 0;  ///< Divided by TrainingDefaults::rate_divisor.
+    const char* learning_rate_text = "";
+    double weight_decay = 0;
+  };
+
+  UpdateRule(Keys& keys, const Usual& usual);
+  virtual ~UpdateRule() = default;
+
+  /// The names of the states that have an f32 for each of a parameter's elements, such as Adam's moments.
+  virtual std::vector<std::string> slots() const = 0;
+  /// False if the rule needs a whole tensor at once. Then its state cannot be sharded.
+  virtual bool is_elementwise() const { return true; }
+  virtual void apply(const ParameterUpdate& update) const = 0;
+
+  double learning_rate;  ///< The schedule's peak.
+  double weight_decay;
+};
+
+/// What a file in src/optim/rules defines, as `RuleType type()` in a namespace that is named after the file.
+struct RuleType {
+  template <class Rule>
+  static RuleType of(const char* name, bool saves_memory = false) {
+    const auto read = [](Keys& keys, const RuleContext& context) -> std::shared_ptr<const UpdateRule> {
+      return std::make_shared<Rule>(keys, context);
+    };
+    return {name, read, saves_memory};
+  }
+
+  const char* name;  ///< Its optimizer.type.
+  std::shared_ptr<const UpdateRule> (*read)(Keys& keys, const RuleContext& context);
+  bool saves_memory;  ///< Whether it is suggested for a job that does not fit.
+};
+
+/// One type for each file in src/optim/rules. CMake writes this function.
+const std::vector<RuleType>& all_rule_types();
+
+}  // namespace lockstep

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/compile/program.h"
+#include "lockstep/decode/decoding_plan.h"
+#include "lockstep/graph/memory_item.h"
+#include "lockstep/graph/scope.h"
+#include "lockstep/report/record.h"
+#include "lockstep/tasks/task.h"
+
+namespace lockstep {
+
+/// The sums of a step's loss and of the samples or tokens that it is over.
+inline const std::string kStepLoss = "step.loss";
+inline const std::string kStepCount = "step.count";
+
+/// The state in which a step sums a metric.
+inline std::string step_metric_name(const std::string& metric) { return "step.metric." + metric; }
+
+enum class Purpose : std::uint8_t { kTraining, kEvaluation };
+
+struct PlanOptions {
+  Purpose purpose = Purpose::kTraining;
+  int ranks = 1;
+  int rank = 0;
+  int ranks_on_host = 1;  ///< These ranks share their host's memory evenly, and so the cost of rank 0's snapshot.
+  int loader_threads = 1;
+  int64_t unforeseen_bytes = 0;  ///< What loading the data has left in the host's memory, beyond its own count.
+  int64_t micro_batch_size = 1;
+  DType precision = DType::kF32;
+  int64_t loss_chunk = 0;  ///< See Builder.
+  bool recompute = false;
+  std::string layer;              ///< If given, `evaluate` has this layer's output as its one result, and no metrics.
+  bool debug = false;             ///< The programs are to run op by op. See Executor::load_checked().
+  std::vector<std::string> dump;  ///< Globs of the layers whose outputs and gradients are to be results of training.
+
+  bool operator==(const PlanOptions&) const = default;
+};
+
+/// A node of the forward pass.
+struct LayerOutput {
+  std::string path;
+  std::string op;
+  TensorType type;
+};
+
+/// The programs for micro-batches of one shape.
+struct LengthBucketPrograms {
+  Program accumulate;               ///< A micro-batch's forward and backward pass, added to the step's sums.
+  Program accumulate_and_reduce;    ///< For a rank's last micro-batch, which also starts the all-reduces.
+  Program evaluate;                 ///< Its results are the count, then the sums of the metrics.
+  std::vector<std::string> dumped;  ///< The names of the results of `accumulate_and_reduce`.
+};
+
+/// Everything that a rank will run, and where every tensor will lie. A program that is not needed has no nodes.
+struct JobPlan {
+  PlanOptions options;
+  StateTable states;
+
+  std::vector<LengthBucketPrograms> length_buckets;  ///< Most data has one.
+  Program update;                                    ///< The only program that changes the model or the optimizer.
+  Program round_weights;                             ///< Sets the working weights once the masters are loaded.
+  std::optional<DecodingPlan> decoding;              ///< For BLEU.
+
+  std::vector<std::string> metric_names;       ///< The metrics of evaluation, of which the loss is the first.
+  std::vector<std::string> step_metric_names;  ///< The metrics of training, without the loss.
+
+  std::vector<LayerOutput> layers;
+  NormGroup norm_group;
+  std::string needs_two_rows;  ///< See Builder.
+  int64_t arena_bytes = 0;
+  std::vector<MemoryItem> memory;  ///< Of one rank, by category.
+
+  /// The most samples whose statistics batch norm takes together.
+  int64_t norm_group_size() const { return options.micro_batch_size * norm_group.ranks; }
+  std::vector<const Program*> programs() const;
+  /// The graphs of the programs, and of decoding.
+  Graphs graphs() const;
+  int64_t total_memory_bytes() const { return total_bytes(memory); }
+  /// The size of the tensors that are saved.
+  int64_t checkpoint_bytes() const;
+  /// The size of the saved tensors that are spread over the ranks.
+  int64_t sharded_bytes() const;
+  /// The size of the tensors that rank 0 copies to its host's memory to save them.
+  int64_t snapshot_bytes(const Config& config) const;
+  int64_t parameter_count(bool trainable_only = false) const;
+};
+
+/// The categories and their total.
+Record memory_record(const std::vector<MemoryItem>& items);
+
+/// Builds, differentiates, fuses, plans and verifies the job's programs. It allocates no tensor.
+JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options);
+
+}  // namespace lockstep

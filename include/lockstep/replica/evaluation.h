@@ -1,0 +1,21 @@
+#pragma once
+
+#include "lockstep/checkpoint/checkpoint.h"
+#include "lockstep/replica/machine.h"
+#include "lockstep/replica/replica.h"
+
+namespace lockstep {
+
+/// Collective. The task's metrics over the phases up to `phase`, and BLEU where the plan has programs to translate
+/// with. `history` is cut to the earlier phases, and the task may add a row. See Replica::evaluate() for `must_stop`.
+std::optional<Record> evaluate_model(
+    const Machine& machine, const Task& task, Replica& replica, int64_t phase, History& history,
+    const std::function<bool()>& must_stop = [] { return false; });
+
+/// The checkpoint's history, unless `config` has other phases.
+History history_for(const Config& config, const Manifest& manifest);
+
+/// Whether the loss is. The perplexity of a large loss overflows, and says no more than the loss does.
+bool has_finite_loss(const Record& metrics);
+
+}  // namespace lockstep

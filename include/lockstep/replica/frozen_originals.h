@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/formats/file.h"
+#include "lockstep/graph/state.h"
+
+namespace lockstep {
+
+/// Keeps the f32 values of frozen weights that the device stores only in bf16, so that a checkpoint has them unrounded.
+/// They lie in a temporary file on rank 0's host. Values that bf16 holds exactly, as a bf16 model's are, take no room.
+class FrozenOriginals {
+ public:
+  /// Takes a run of a weight's elements as it is loaded. A run from element 0 on forgets the weight's earlier ones.
+  void keep(const State& weight, int64_t first, std::span<const float> values);
+  /// Puts the originals back into a run of elements that has been read from the device.
+  void restore(const std::string& weight, int64_t first, std::span<float> values) const;
+
+ private:
+  struct Run {
+    int64_t first = 0;
+    int64_t count = 0;
+    int64_t offset = 0;  // In the file.
+  };
+
+  std::optional<File> file_;
+  int64_t file_bytes_ = 0;
+  std::map<std::string, std::vector<Run>> runs_;
+};
+
+}  // namespace lockstep

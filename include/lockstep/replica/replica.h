@@ -1,0 +1,122 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "lockstep/cluster/cluster.h"
+#include "lockstep/data/batch_stream.h"
+#include "lockstep/plan/job_plan.h"
+#include "lockstep/replica/frozen_originals.h"
+#include "lockstep/report/record.h"
+#include "lockstep/runtime/executor.h"
+
+namespace lockstep {
+
+/// What the device knows of the last step. It is the same on all ranks.
+struct StepOutcome {
+  double loss = 0;
+  double gradient_norm = 0;  ///< Before clipping.
+  int64_t skips_in_a_row = 0;
+  bool empty = false;   ///< Every sample was left out, so there is no loss and no gradient.
+  int64_t updates = 0;  ///< The steps so far that were not skipped.
+};
+
+/// The op under which a timed step lists its waits for a micro-batch.
+constexpr const char* kWaitForData = "wait_for_data";
+
+struct ReplicaOptions {
+  int loader_threads = 1;
+  bool poison_dead_memory = false;  ///< See Executor.
+};
+
+/// One rank's copy of the model, with its programs loaded. All ranks make the same calls in the same order.
+class Replica {
+ public:
+  /// Allocates, but leaves the weights to weights.h. The arguments must outlive the replica.
+  Replica(const Task& task, const JobPlan& plan, Backend& backend, const Cluster& cluster,
+          const ReplicaOptions& options = {});
+
+  const JobPlan& plan() const { return plan_; }
+  Executor& executor() { return executor_; }
+  /// Empty unless this rank saves checkpoints. Set it before the weights are loaded.
+  std::optional<FrozenOriginals>& frozen_originals() { return frozen_originals_; }
+  /// Call it after writing the master weights.
+  void round_weights() { round_weights_->run(); }
+
+  /// The position in the phase's stream of samples at which the next step begins.
+  int64_t data_position() const { return data_position_; }
+  void seek(int64_t phase, int64_t data_position);
+
+  /// Goes on to the start of the next phase's data, with the optimizer as it was before the first step.
+  void begin_next_phase();
+
+  /// Trains on the next batch. It need not wait for the device, unless it is to append each launch's time to `times`.
+  /// `before_update` may read the results of the last micro-batch's programs. If any rank cannot read its samples, all
+  /// throw a SharedError before the update, and the model is as it was.
+  void step(double learning_rate, std::vector<LaunchTime>* times = nullptr,
+            const std::function<void(const LengthBucketPrograms&)>& before_update = {});
+  struct Effort {
+    double flops = 0;  ///< Padding and recomputing included.
+    double seconds_for_data = 0;
+  };
+  /// The effort of this rank's steps since the last call.
+  Effort take_effort() { return std::exchange(effort_, {}); }
+
+  /// This call and the next wait for the device.
+  StepOutcome last_step();
+  /// The last step's metrics, without its loss.
+  MetricSums last_metrics();
+
+  /// The sums over every evaluation sample of a phase, each counted once. Empty if `must_stop`, which all ranks call
+  /// between their micro-batches and which must give all the same answer, says so.
+  std::optional<MetricSums> evaluate(
+      int64_t phase = 0, const std::function<bool()>& must_stop = [] { return false; });
+
+  /// Gives the output of the plan's layer for each evaluation sample, in order. For a job of one rank.
+  void infer(const std::function<void(int64_t sample, std::span<const float> output)>& use);
+
+  /// What was wrong with each sample that this rank has left out since the last call.
+  std::vector<std::string> take_damaged() { return std::exchange(damaged_, {}); }
+
+  /// Runs the last step's micro-batches again, op by op. Returns the first layer on this rank with a result that is not
+  /// finite. It changes no weight, and involves no other rank.
+  std::optional<std::string> find_non_finite_layer();
+
+  /// The micro-batches that this rank computes in a step.
+  int64_t micro_batches() const { return split_of(task_.config.train.batch_size).micro_batches(); }
+
+ private:
+  struct LoadedPrograms {
+    std::unique_ptr<Executable> accumulate;
+    std::unique_ptr<Executable> accumulate_and_reduce;
+    std::unique_ptr<Executable> evaluate;
+    double flops;
+  };
+
+  std::unique_ptr<Executable> load(const Program& program);
+  /// Collective where the data reads files. Other data does not fail, and spares the ranks that meeting.
+  void share_failure(const std::exception_ptr& failure) const;
+  BatchSplit split_of(int64_t batch_size) const;
+  void send(const std::string& name, std::span<const std::byte> bytes);
+  /// Returns the batch.
+  const Batch& upload(const Batch& batch);
+
+  const Task& task_;
+  const JobPlan& plan_;
+  const Cluster& cluster_;
+  int loader_threads_;
+  Executor executor_;
+  std::vector<LoadedPrograms> length_buckets_;
+  std::unique_ptr<Executable> update_;
+  std::unique_ptr<Executable> round_weights_;
+  int64_t phase_ = 0;
+  int64_t data_position_ = 0;
+  std::optional<BatchStream> batches_;
+  std::vector<std::string> damaged_;
+  Effort effort_;
+  std::optional<FrozenOriginals> frozen_originals_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "lockstep/checkpoint/checkpoint.h"
+#include "lockstep/hub/folder.h"
+#include "lockstep/hub/source_metadata.h"
+
+namespace lockstep {
+
+/// What a MODEL names: a checkpoint, a run's best or newest one, or a folder from Hugging Face's hub.
+class SavedModel {
+ public:
+  /// Whether a head that is missing or of another size, or a smaller vocabulary, is a reason to refuse.
+  enum class Head : std::uint8_t { kMustFit, kMayDiffer };
+
+  explicit SavedModel(const Path& model);
+
+  const Path& folder() const { return folder_; }
+  const Config& config() const { return config_; }
+  /// The values that the model was trained with and that its config does not state. A checkpoint from before
+  /// model.white_level scaled 16-bit images by their full range.
+  std::vector<Setting> implied_settings() const;
+  /// One of these two is null.
+  const Checkpoint* checkpoint() const { return checkpoint_ ? &*checkpoint_ : nullptr; }
+  const hub::ModelFolder* hub_folder() const { return hub_ ? &*hub_ : nullptr; }
+
+  hub::SourceMetadata source_metadata() const;
+
+  /// Refuses, naming the tensors, another architecture. Returns those of the head, and of adapters that this model
+  /// lacks, if they differ and may.
+  std::set<std::string> check(const StateTable& wanted, Head head) const;
+  /// A tensor that has passed the check. A table of tokens is grown to its shape.
+  std::vector<float> read(const State& wanted) const;
+
+ private:
+  Path folder_;
+  std::optional<Checkpoint> checkpoint_;
+  std::optional<hub::ModelFolder> hub_;
+  Config config_;
+};
+
+bool is_from_hub(const Path& model);
+
+/// The parameters and running statistics.
+TensorTypes model_tensors(const StateTable& states);
+
+/// The states that a model declares. Its config must leave nothing to the data.
+StateTable states_of(const Model& model);
+
+/// SavedModel::check() for a folder that has no weights, but a `config`.
+void check_described_model(const Path& folder, const Config& config, const StateTable& wanted);
+
+/// Refuses, naming the tensors, a checkpoint of another architecture.
+void check_architecture(const Checkpoint& checkpoint, const StateTable& wanted);
+
+/// The config of a MODEL, without reading its weights.
+Config describe_pretrained(const Path& pretrained);
+
+}  // namespace lockstep

@@ -1,0 +1,105 @@
+#include "lockstep/hub/export.h"
+
+#include "cli/commands/declare.h"
+#include "cli/model_settings.h"
+#include "cli/setup.h"
+#include "cli/text_input.h"
+#include "lockstep/core/log.h"
+#include "lockstep/replica/weights.h"
+#include "lockstep/saved/run_files.h"
+
+namespace lockstep::cli {
+namespace {
+
+struct ExportArguments {
+  std::string model;
+  std::string export_folder;
+  std::optional<std::string> precision;
+  int64_t shard_bytes = 5'000'000'000;
+  std::optional<std::string> tokenizer;
+  std::vector<std::string> settings;
+};
+
+const std::map<std::string, DType> kExportedTypes{{"f32", DType::kF32}, {"bf16", DType::kBF16}, {"f16", DType::kF16}};
+
+void warn_of_what_the_processor_lacks(const Preprocessing& preprocessing) {
+  if (preprocessing.resize == Preprocessing::Resize::kTimmCrop) {
+    log::warn(
+        "transformers' processor may cut its crop one pixel higher and further left than timm's; --set "
+        "model.resize=crop makes `lockstep predict` do the same");
+  }
+  if (preprocessing.white_level) {
+    log::warn("transformers' processor does not scale 16-bit images; give it round(255 x sample / {}) in 8 bits",
+              *preprocessing.white_level);
+  }
+}
+
+class ExportCommand final : public Command {
+ public:
+  explicit ExportCommand(CLI::App& command) {
+    add_model(command, arguments_.model);
+    command.add_option("DIR", arguments_.export_folder, "A new or empty folder")->required();
+    command
+        .add_option("--precision", arguments_.precision,
+                    "Of the weights; by default that of the folder that they came from, or f32")
+        ->transform(one_of({"f32", "bf16", "f16"}));
+    command
+        .add_option("--shard-size", arguments_.shard_bytes, "Split the weights into files of this size; 5GB by default")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->type_name("SIZE");
+    add_tokenizer(command, arguments_.tokenizer);
+    add_settings(command, arguments_.settings);
+  }
+
+  ExitStatus run(const Invocation& invocation) const override {
+    const Cluster& cluster = invocation.cluster;
+    cluster.on_root([&] {
+      refuse_a_models_place("the export", arguments_.export_folder);
+      const SavedModel model(arguments_.model);
+      const Config config = config_without_data(model, parse_settings(arguments_.settings));
+      hub::require_exportable(config);
+      const StateTable states = states_of(*config.model);
+      model.check(states, SavedModel::Head::kMustFit);
+      std::vector<State> tensors;
+      std::ranges::copy_if(states, std::back_inserter(tensors), &State::is_of_model);
+
+      const auto* classifier = config.model->as<ImageClassifier>();
+      std::shared_ptr<const Tokenizer> tokenizer;
+      if (classifier == nullptr) {
+        tokenizer = arguments_.tokenizer ? require_tokenizer(arguments_.tokenizer, model) : open_tokenizer(model);
+        const int64_t vocabulary = config.model->as<TextModel>()->vocabulary.value();
+        if (arguments_.tokenizer && tokenizer->vocabulary() > vocabulary) {
+          refuse("--tokenizer {} has {} tokens, and the model only {}; name the one that it was trained with",
+                 *arguments_.tokenizer, tokenizer->vocabulary(), vocabulary);
+        }
+        if (!tokenizer) log::warn("{} has no tokenizer; name one with --tokenizer to export it too", arguments_.model);
+      } else {
+        warn_of_what_the_processor_lacks(classifier->preprocessing);
+      }
+
+      hub::SourceMetadata metadata = model.source_metadata();
+      if (tokenizer && arguments_.tokenizer &&
+          !is_tokenizer_of(model.folder(), read_tokenizer(*arguments_.tokenizer).value()))
+        metadata.forget_tokens();
+      const DType dtype = arguments_.precision ? kExportedTypes.at(*arguments_.precision) : metadata.dtype();
+      const auto read = std::bind_front(&SavedModel::read, &model);
+      hub::export_model(arguments_.export_folder, {config, tensors, read, tokenizer.get(), metadata},
+                        {dtype, arguments_.shard_bytes});
+      print_result(Record{{"model", model.folder().string()}, {"output", arguments_.export_folder}}.json());
+    });
+    return ExitStatus::kDone;
+  }
+
+ private:
+  ExportArguments arguments_;
+};
+
+}  // namespace
+
+CommandType export_command() {
+  return {.name = "export",
+          .description = "Write a folder that transformers loads",
+          .declare = CommandType::make<ExportCommand>};
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,218 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "cli/commands/declare.h"
+#include "cli/devices.h"
+#include "cli/setup.h"
+#include "lockstep/cluster/resources.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/plan/memory_fitting.h"
+#include "lockstep/plan/step_work.h"
+#include "lockstep/replica/weights.h"
+#include "lockstep/report/table.h"
+#include "lockstep/saved/run_files.h"
+#include "lockstep/saved/saved_model.h"
+#include "lockstep/saved/tokenizers.h"
+
+namespace lockstep::cli {
+namespace {
+
+struct PlanArguments {
+  std::string config;
+  ComputeOptions compute;
+  std::optional<int> ranks;
+  std::optional<std::string> gpu;
+  bool plans_generating = false;
+  bool json = false;
+};
+
+std::string memory_table(const char* title, const std::vector<MemoryItem>& items, const Target& target,
+                         int64_t free_bytes) {
+  Table memory{{title, "Size"}};
+  for (const MemoryItem& item : items) memory.push_back({item.name, format_bytes(item.bytes)});
+  memory.push_back({"total", format_bytes(total_bytes(items))});
+  memory.push_back({target.has_own_memory() ? "free on the card" : "free here", format_bytes(free_bytes)});
+  return format_table(memory, 1);
+}
+
+std::string as_tables(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
+  Table layers{{"Layer", "Op", "Output"}};
+  for (const LayerOutput& layer : plan.layers) layers.push_back({layer.path, layer.op, to_string(layer.type)});
+
+  Table parameters{{"Parameter", "Shape", "Count", "Size"}};
+  int64_t bytes = 0;
+  for (const State& state : plan.states) {
+    if (state.kind != StateKind::kParameter) continue;
+    parameters.push_back({state.name + (state.trainable ? "" : " (frozen)"), to_string(state.logical_shape),
+                          format_count(state.logical_shape.elements()), format_bytes(state.logical_type().bytes())});
+    bytes += state.logical_type().bytes();
+  }
+  parameters.push_back({"total", "", format_count(plan.parameter_count()), format_bytes(bytes)});
+
+  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {} of {}, in {}{}", format_table(layers, 2),
+                     format_table(parameters, 2), memory_table("Memory for each rank", plan.memory, target, free_bytes),
+                     count_of(task.schedule.total_steps(), "step"), count_of(task.config.train.batch_size, "sample"),
+                     plan.options.micro_batch_size, count_of(plan.options.ranks, "rank"), target.description(),
+                     to_string(plan.options.precision), plan.options.recompute ? ", recomputing activations" : "");
+}
+
+Record work_record(const Work& work) {
+  Record by_op;
+  int64_t all_bytes = 0;
+  for (const auto& [op, bytes] : work.bytes_by_op) {
+    by_op.add(op, bytes);
+    all_bytes += bytes;
+  }
+  std::vector<Record> exchanges;
+  exchanges.reserve(work.exchanges.size());
+  for (const auto& [bytes, flops_before] : work.exchanges)
+    exchanges.push_back({{"bytes", bytes}, {"flops_before", flops_before}});
+  return {
+      {"launches", work.launches},           {"flops", work.flops},           {"bytes", all_bytes},
+      {"product_bytes", work.product_bytes}, {"bytes_by_op", by_op.nested()}, {"exchanges", Record::list(exchanges)}};
+}
+
+std::string as_json(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
+  const auto list = [](const Shape& shape) { return Record::Json{to_string(shape)}; };
+  std::vector<Record> layers;
+  layers.reserve(plan.layers.size());
+  for (const LayerOutput& layer : plan.layers) {
+    layers.push_back({{"name", layer.path}, {"op", layer.op}, {"shape", list(layer.type.shape)}});
+  }
+  std::vector<Record> tensors;
+  for (const State& state : plan.states) {
+    if (state.kind != StateKind::kParameter) continue;
+    tensors.push_back({{"name", state.name},
+                       {"shape", list(state.logical_shape)},
+                       {"count", state.logical_shape.elements()},
+                       {"trainable", state.trainable}});
+  }
+
+  return Record{{"parameters", plan.parameter_count()},
+                {"trainable_parameters", plan.parameter_count(/*trainable_only=*/true)},
+                {"steps", task.schedule.total_steps()},
+                {"batch_size", task.config.train.batch_size},
+                {"micro_batch_size", plan.options.micro_batch_size},
+                {"recompute", plan.options.recompute},
+                {"loss_chunk", plan.options.loss_chunk},
+                {"ranks", plan.options.ranks},
+                {"device", target.name()},
+                {"precision", to_string(plan.options.precision)},
+                {"memory_bytes", memory_record(plan.memory).nested()},
+                {"free_memory_bytes", free_bytes},
+                {"fits", plan.total_memory_bytes() <= free_bytes},
+                {"work", work_record(work_of_step(plan, target, task.config.train.batch_size)).nested()},
+                {"tensors", Record::list(tensors)},
+                {"layers", Record::list(layers)}}
+      .json();
+}
+
+std::string describe_generating(const Config& config, const Target& target, int64_t free_bytes, bool json) {
+  const auto* model = config.model->as<TextModel>();
+  if (model == nullptr) refuse("--generate is for models of text, and this is a {}; leave it out", config.family->name);
+  const DType precision = choose_precision(config.train, target);
+  const DecodingPlan plan = plan_decoding(*model, target,
+                                          {.capacity = model->context,
+                                           .precision = precision,
+                                           .source_capacity = model->translates() ? model->context : 0});
+  const std::vector<MemoryItem> items = plan.itemize_memory(target);
+  if (json) {
+    return Record{{"device", target.name()},
+                  {"precision", to_string(precision)},
+                  {"memory_bytes", memory_record(items).nested()},
+                  {"free_memory_bytes", free_bytes},
+                  {"fits", total_bytes(items) <= free_bytes}}
+        .json();
+  }
+  return fmt::format("{}\none text of {}, on {}, in {}", memory_table("Memory", items, target, free_bytes),
+                     count_of(model->context, "token"), target.description(), to_string(precision));
+}
+
+bool lacks_weights(const Path& pretrained) { return is_from_hub(pretrained) && !hub::has_weights(pretrained); }
+
+/// A model's folder stands for a config that trains it on fake data.
+Config config_to_plan(const PlanArguments& arguments) {
+  const auto describe = [](const Path& pretrained) {
+    return lacks_weights(pretrained) ? hub::read_config(pretrained) : describe_pretrained(pretrained);
+  };
+  std::vector<Setting> settings = arguments.compute.settings();
+  if (!is_from_hub(arguments.config)) return read_config(arguments.config, settings, {}, describe);
+  settings.insert(settings.begin(), {"model.pretrained", arguments.config});
+  return Config::parse(R"({"model": {}, "data": {"type": "fake"}, "train": {"steps": 1}, "output_dir": null})",
+                       arguments.config, settings,
+                       [&](const Path& pretrained, const auto& /*output_dir*/) { return describe(pretrained); });
+}
+
+/// The shapes do not depend on the tokenizer, so a model that has not been downloaded need not have its own.
+std::optional<TokenizerFiles> tokenizer_to_plan_with(const Config& config) {
+  const TokenizerChoice* choice = config.data->tokenizer();
+  const bool needs_models_own = choice != nullptr && !choice->is_stated() && choice->is_needed;
+  if (!needs_models_own || !config.pretrained || !lacks_weights(*config.pretrained) ||
+      tokenizer_at(*config.pretrained)) {
+    return find_tokenizer(config);
+  }
+  log::warn("{} has no tokenizer, so each byte counts as a token, and an epoch has too many steps",
+            config.pretrained->string());
+  return TokenizerFiles{};
+}
+
+class PlanCommand final : public Command {
+ public:
+  explicit PlanCommand(CLI::App& command) {
+    add_options(command, arguments_.compute);
+    add_config(command, arguments_.config);
+    add_ranks(command, arguments_.ranks, "Plan for this many ranks on this machine");
+    add_text(command, "--gpu", arguments_.gpu,
+             "Plan for a card that need not be here: a name such as h100 or 4090, or a size such as 24GB")
+        ->type_name("CARD")
+        ->excludes("--device");
+    command
+        .add_flag("--generate", arguments_.plans_generating,
+                  "Show the memory for generating one text of model.context tokens, and not for training")
+        ->excludes("--ranks");
+    command.add_flag("--json", arguments_.json, "Print JSON in place of tables");
+  }
+
+  ExitStatus run(const Invocation& invocation) const override {
+    const Cluster& cluster = invocation.cluster;
+    cluster.on_root([&] {
+      const Config config = config_to_plan(arguments_);
+      const auto [target, ranks, free_bytes] =
+          planned_machine(arguments_.compute, arguments_.gpu, arguments_.ranks, config, cluster);
+      DataIndex index = config.data->index();
+      const std::optional<Path> checkpoint = checkpoint_to_start_from(config.output_dir, {});
+      index.tokenizer = checkpoint ? tokenizer_to_resume_with(config, *checkpoint) : tokenizer_to_plan_with(config);
+      const int threads = share_of_cores(usable_cores(), {usable_cores()});
+      const Task task = make_task(config, std::move(index), {free_memory_bytes(), threads});
+      if (arguments_.plans_generating)
+        return print_result(describe_generating(task.config, *target, free_bytes, arguments_.json));
+      const PlanOptions options{
+          .ranks = ranks,
+          .ranks_on_host = ranks,
+          .loader_threads =
+              loader_threads(task.data, *target, arguments_.compute.threads.value_or(std::max(1, threads / ranks))),
+          .precision = choose_precision(config.train, *target)};
+      const JobPlan plan = plan_within(task, *target, options, free_bytes);
+      if (!checkpoint) check_first_weights(task.config, plan);
+      print_result(arguments_.json ? as_json(plan, task, *target, free_bytes)
+                                   : as_tables(plan, task, *target, free_bytes));
+      if (!task.data.leak.empty()) log::warning_line(task.data.leak);
+      if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);
+    });
+    return ExitStatus::kDone;
+  }
+
+ private:
+  PlanArguments arguments_;
+};
+
+}  // namespace
+
+CommandType plan_command() {
+  return {.name = "plan",
+          .description = "Show the parameters and the memory, allocating nothing",
+          .declare = CommandType::make<PlanCommand>};
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/data/source.h"
+#include "lockstep/data/views.h"
+
+namespace lockstep {
+
+/// Encoded images, which are read as they are needed.
+struct ImageFilesConfig {
+  enum class Format : std::uint8_t { kFolder, kTar, kTfRecord };
+  Format format = Format::kFolder;
+  std::vector<Path> train;
+  std::vector<Path> eval;
+  double eval_fraction = 0;
+  ImagePipeline pipeline;
+  std::vector<std::string> class_names;  ///< The model's classes, if it knows them.
+  std::optional<int64_t> classes;
+  std::optional<int64_t> first_label;
+  std::optional<int64_t> workers;
+  std::optional<int64_t> max_damaged;
+  std::optional<Path> index_cache;
+  bool keeps_small_sizes = false;  ///< With no size stated, small images are not enlarged.
+};
+
+/// What the sources of encoded images share.
+class ImageFileSource : public DataSource {
+ public:
+  /// `what_to_name` says what `train` must be, for the message if it is missing.
+  ImageFileSource(Keys& keys, const SourceContext& context, ImageFilesConfig::Format format, const char* what_to_name);
+
+  DataIndex index() const final;
+  Data load(DataIndex index, const LoadLimits& limits) const final;
+  /// The training images may tell how the others are labelled, so they are left out only if they are not at hand.
+  bool can_evaluate_alone() const override;
+
+ protected:
+  ImageFilesConfig config_;
+
+ private:
+  ImageFilesConfig with_patterns_expanded() const;
+};
+
+}  // namespace lockstep

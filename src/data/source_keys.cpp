@@ -1,0 +1,88 @@
+#include "data/source_keys.h"
+
+#include <algorithm>
+
+#include "lockstep/core/error.h"
+#include "lockstep/keys/paths.h"
+
+namespace lockstep {
+
+SampleCounts read_sample_counts(Keys& keys, int64_t usual_train) {
+  constexpr int64_t kMaxSamples = int64_t{1} << 48;
+  return {keys.integer({"samples", "The number of made-up training samples, which counts as an epoch"}, usual_train,
+                       {.max = kMaxSamples}),
+          keys.integer({"eval_samples", "The number of made-up samples that are evaluated. 0: no evaluation"}, 256,
+                       {.min = 0, .max = kMaxSamples})};
+}
+
+Key train_key() {
+  return Key("train",
+             "The training data: files, folders or patterns. For text, each entry of the list is [a "
+             "source](language-models.md#evaluation)")
+      .locating_data();
+}
+
+Key eval_key() { return Key("eval", "The evaluation data, in the same form as `train`").locating_data(); }
+
+Key vocabulary_key() {
+  return {"vocabulary",
+          "All token ids are below it. For `parallel_text`: the most pieces of a tokenizer that is trained",
+          "the tokenizer's or the model's; else 256 for `fake`; 8,000 for `parallel_text`"};
+}
+
+Key image_size_key() {
+  return {"image_size", "The input's side; or, but for `fake`, its height and width",
+          "the model's; else 224, or 32 for `fake`; as stored in `idx` and `cifar`, and for small images and a model "
+          "that is made for them"};
+}
+
+double read_eval_fraction(Keys& keys, double fallback) {
+  const Key key("eval_fraction", "Without `eval`: the share of the training data that is held out. 0: no evaluation",
+                "0.1 of each class; the last 0.05 of each source of text; 0.05 of the pairs; 0 for `tokens`");
+  keys.refuse_both("eval", "eval_fraction");
+  if (keys.has("eval")) return keys.optional_real(key, kFraction).value_or(0);
+  keys.null_is_zero("eval_fraction");
+  return keys.real(key, fallback, kFraction);
+}
+
+Path read_folder(Keys& keys, const std::string& content) {
+  keys.require("path", "the folder with " + content);
+  return keys
+      .path(Key("path", "A folder with [the data set's files](images.md#layouts), or CIFAR's archive").locating_data())
+      .value_or("");
+}
+
+ImagePipeline read_pipeline(Keys& keys, const ImageClassifier& model, const std::string& usual_crop,
+                            bool augment_by_default) {
+  ImagePipeline pipeline{model.preprocessing};
+  if (const auto size = keys.image_size(image_size_key()); !size.empty()) pipeline.preprocessing.size = size;
+  const std::vector<bool> chosen =
+      keys.choices({"augment",
+                    "[One kind of crop, and a flip](images.md#resizing-and-augmentation). `true` is `flip` with "
+                    "`pad_crop` for `idx` and `cifar`, and with `random_resized_crop` for the others",
+                    "`true`, but `false` for `idx`"},
+                   {"random_resized_crop", "pad_crop", "flip"}, {usual_crop, "flip"}, augment_by_default);
+  if (chosen[0] && chosen[1]) refuse("{} has two kinds of crop; remove one", keys.name("augment"));
+  pipeline.augmentation = {
+      chosen[0], chosen[1], chosen[2],
+      keys.real({"min_crop_area", "The least share of an image that `random_resized_crop` takes"}, 0.08,
+                {.max = 1, .above_min = true}),
+      keys.integer({"padding", "The most pixels by which `pad_crop` shifts an image"}, 4, {.min = 0, .max = 16384})};
+  return pipeline;
+}
+
+TokenizerChoice read_tokenizer(Keys& keys, bool bytes_by_default) {
+  const Key key = Key("tokenizer", "[How text becomes tokens](language-models.md#tokenizers)",
+                      "the pretrained model's; else `bytes` for `text`, and one that is trained for `parallel_text`")
+                      .locating_data();
+  if (keys.is_word(key, "bytes", bytes_by_default)) return {.bytes = true};
+  return {.path = keys.path(key)};
+}
+
+std::vector<Path> expand_patterns(const std::vector<Path>& paths) {
+  std::vector<Path> files;
+  for (const Path& path : paths) std::ranges::move(files_matching(path), std::back_inserter(files));
+  return files;
+}
+
+}  // namespace lockstep

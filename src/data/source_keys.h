@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/data/source.h"
+#include "lockstep/data/views.h"
+#include "lockstep/keys/keys.h"
+
+/// The keys that several sources of data have, each declared once.
+namespace lockstep {
+
+/// The sizes of a data set that is made up.
+struct SampleCounts {
+  int64_t train = 0;
+  int64_t eval = 0;
+};
+SampleCounts read_sample_counts(Keys& keys, int64_t usual_train);
+
+Key train_key();
+Key eval_key();
+Key vocabulary_key();
+Key image_size_key();
+
+/// Returns 0 if `eval` is given.
+double read_eval_fraction(Keys& keys, double fallback);
+/// Reads the required key `path`. `content` is what the folder must hold.
+Path read_folder(Keys& keys, const std::string& content);
+ImagePipeline read_pipeline(Keys& keys, const ImageClassifier& model, const std::string& usual_crop,
+                            bool augment_by_default);
+TokenizerChoice read_tokenizer(Keys& keys, bool bytes_by_default);
+
+/// A config lists the files that its patterns match, unless they are very many. This function lists those too.
+std::vector<Path> expand_patterns(const std::vector<Path>& paths);
+
+}  // namespace lockstep

@@ -1,0 +1,335 @@
+// Sentences and their translations. A sample's tokens are its source and its labels are its target, each with the token
+// that ends it.
+
+#include <cstring>
+#include <future>
+#include <numeric>
+
+#include "data/source_keys.h"
+#include "data/splits.h"
+#include "data/token_stream.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/text/sentence_pairs.h"
+#include "lockstep/text/token_shards.h"
+
+namespace lockstep::sources::parallel_text {
+namespace {
+
+/// With no targets, each line of a source file has both sides.
+struct PairFiles {
+  std::vector<Path> sources;
+  std::vector<Path> targets;
+};
+
+struct ParallelTextConfig {
+  PairFiles train;
+  PairFiles eval;
+  double eval_fraction = 0;
+  int64_t context = 0;
+  int64_t vocabulary = 0;               ///< The most pieces of a tokenizer that has to be trained.
+  std::string source_field = "source";  ///< A record's key or column.
+  std::string target_field = "target";
+};
+
+/// Where a pair lies in a stream. The target follows the source.
+struct PairPlace {
+  int64_t first;
+  std::int32_t source;
+  std::int32_t target;
+
+  int64_t length() const { return std::max(source, target); }
+};
+
+class TokenPairs final : public Dataset {
+ public:
+  TokenPairs(std::shared_ptr<const TokenStream> stream, std::vector<PairPlace> pairs)
+      : stream_(std::move(stream)), pairs_(std::move(pairs)) {}
+
+  int64_t size() const override { return std::ssize(pairs_); }
+  int64_t length(int64_t index) const override { return pairs_[index].length(); }
+
+  void read(int64_t index, const Sample& sample) const override {
+    const auto [first, source, target] = pairs_[index];
+    std::vector<Token> tokens(source + target);
+    stream_->read(first, tokens);
+    sample.put_tokens(field::kTokens, std::span(tokens).first(source));
+    sample.put_tokens(field::kLabels, std::span(tokens).last(target));
+  }
+
+ private:
+  std::shared_ptr<const TokenStream> stream_;
+  std::vector<PairPlace> pairs_;
+};
+
+struct EncodedPair {
+  SentencePair text;
+  std::vector<Token> source;
+  std::vector<Token> target;
+};
+
+/// The next pairs, of a few megabytes in all. Empty at the end.
+std::vector<EncodedPair> encode_some(PairReader& reader, const Tokenizer& tokenizer, int threads) {
+  std::vector<EncodedPair> pairs;
+  for (std::size_t bytes = 0; bytes < 4 * kMebibyte;) {
+    std::optional<SentencePair> text = reader.next();
+    if (!text) break;
+    bytes += sizeof(EncodedPair) + text->source.size() + text->target.size();
+    pairs.push_back({std::move(*text)});
+  }
+  std::vector<std::future<void>> shares;
+  shares.reserve(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    shares.push_back(std::async(std::launch::async, [&, thread] {
+      for (std::size_t index = thread; index < pairs.size(); index += threads) {
+        pairs[index].source = encode_sentence(pairs[index].text.source, tokenizer);
+        pairs[index].target = encode_sentence(pairs[index].text.target, tokenizer);
+      }
+    }));
+  }
+  for (std::future<void>& share : shares) share.get();
+  return pairs;
+}
+
+/// It goes by the source, so that no evaluated sentence is trained on with another translation.
+bool is_held_out(const std::string& source, double fraction) {
+  return unit_interval(random_stream(0, "held out").draw(0, crc32_of(source)).word[0]) < fraction;
+}
+
+bool is_quoted(const std::string& text) { return text.size() > 1 && text.front() == '"' && text.back() == '"'; }
+
+bool is_escaped_cell(const std::string& text) { return is_quoted(text) && text.find(R"("")", 1) != std::string::npos; }
+
+/// Gathers the tokens of both splits in one stream, in files that have no name.
+class PairCollector {
+ public:
+  PairCollector(const ParallelTextConfig& config, const Tokenizer& tokenizer, Data& data)
+      : config_(config),
+        tokenizer_(tokenizer),
+        data_(data),
+        shards_({.vocabulary = tokenizer.vocabulary()}, TokenFileWriter::kMaxTokens, File::anonymous,
+                [this](const File& shard) {
+                  stream_->append({shard, tokenizer_.vocabulary()});
+                }) {}
+
+  void read(const char* key, const PairFiles& files, double eval_fraction, int threads) {
+    for (const auto* paths : {&files.sources, &files.targets}) std::ranges::for_each(*paths, require_plain_file);
+    PairReader reader(files.sources, files.targets, {config_.source_field, config_.target_field});
+    int64_t kept = 0;
+    int64_t blank = 0;
+    int64_t too_long = 0;
+    int64_t quoted = 0;
+    bool doubles_quotes = false;
+    const int64_t evaluated_before = std::ssize(eval_);
+    for (std::vector<EncodedPair> pairs; !(pairs = encode_some(reader, tokenizer_, threads)).empty();) {
+      for (EncodedPair& pair : pairs) {
+        if (pair.text.source.empty() || pair.text.target.empty()) {
+          ++blank;
+        } else if (std::max(std::ssize(pair.source), std::ssize(pair.target)) > config_.context) {
+          ++too_long;
+        } else {
+          ++kept;
+          quoted += is_quoted(pair.text.source) && is_quoted(pair.text.target) ? 1 : 0;
+          doubles_quotes |= is_escaped_cell(pair.text.source) || is_escaped_cell(pair.text.target);
+          add(std::move(pair), eval_fraction);
+        }
+      }
+    }
+    const std::string dropped = fmt::format("{} with a blank side and {} with more than the {} tokens of model.context",
+                                            format_count(blank), format_count(too_long), config_.context);
+    if (kept == 0) refuse("{} holds no pair that can be used, but {}", files.sources.front().string(), dropped);
+    const int64_t evaluated = std::ssize(eval_) - evaluated_before;
+    log::info(
+        "{} has {}{}{}", key, count_of(kept, "pair"),
+        eval_fraction > 0 && eval_fraction < 1 ? fmt::format(", {} of them held out", format_count(evaluated)) : "",
+        blank + too_long > 0 ? "; dropped are " + dropped : "");
+    if (eval_fraction > 0 && evaluated == 0) {
+      log::warn("data.eval_fraction ({}) holds out no pair, so nothing is evaluated; raise it, or give data.eval",
+                eval_fraction);
+    }
+    if (doubles_quotes || quoted == kept) {
+      log::warn(
+          "{} has cells in quotes, as spreadsheets write them, and the quotes count as text; name its columns {} and "
+          "{} in a first line",
+          key, config_.source_field, config_.target_field);
+    }
+    data_.dropped_samples += blank + too_long;
+  }
+
+  void train_on_evaluated() {
+    train_ = eval_;
+    copies_ = std::ssize(eval_);
+  }
+
+  void finish() {
+    shards_.close();
+    if (train_.empty()) refuse("data.eval_fraction ({}) leaves no pair to train on; lower it", config_.eval_fraction);
+    data_.leak = describe_leak(copies_, std::ssize(eval_), "sentence");
+    int64_t longest = 1;
+    for (const auto* pairs : {&train_, &eval_}) {
+      for (const PairPlace& pair : *pairs) longest = std::max(longest, pair.length());
+    }
+    data_.layout = layout_with_length_buckets(longest);
+    for (const PairPlace& pair : train_)
+      data_.text.tokens_per_sample += pair.target / static_cast<double>(train_.size());
+    data_.memory_bytes += (std::ssize(train_) + std::ssize(eval_)) * int64_t{sizeof(PairPlace)};
+    data_.train = std::make_unique<TokenPairs>(stream_, std::move(train_));
+    std::ranges::stable_sort(eval_, {}, &PairPlace::length);  // So that a micro-batch has little padding.
+    if (!eval_.empty()) data_.eval = std::make_unique<TokenPairs>(stream_, std::move(eval_));
+  }
+
+ private:
+  void add(EncodedPair pair, double eval_fraction) {
+    const bool evaluated = is_held_out(pair.text.source, eval_fraction);
+    if (!config_.eval.sources.empty()) note_source(pair.text.source, evaluated);
+    (evaluated ? eval_ : train_)
+        .push_back(
+            {tokens_, static_cast<std::int32_t>(pair.source.size()), static_cast<std::int32_t>(pair.target.size())});
+    for (const std::span<const Token> tokens : {std::span(pair.source), std::span(pair.target)}) {
+      data_.digest.add(std::as_bytes(tokens));
+      try {
+        shards_.append(tokens);
+      } catch (const Error& error) {
+        refuse("{}; set TMPDIR to a folder with room for the tokens", error.what());
+      }
+      tokens_ += std::ssize(tokens);
+    }
+    if (!evaluated) return;
+    data_.memory_bytes += std::ssize(std::as_bytes(std::span(pair.source))) + std::ssize(pair.text.target);
+    data_.text.references.push_back({std::move(pair.source), std::move(pair.text.target)});
+  }
+
+  /// All of the training pairs come before the first that is evaluated.
+  void note_source(const std::string& source, bool evaluated) {
+    const std::size_t hash = std::hash<std::string>{}(source);
+    if (!evaluated) return trained_sources_.push_back(hash);
+    if (eval_.empty()) std::ranges::sort(trained_sources_);
+    copies_ += std::ranges::binary_search(trained_sources_, hash) ? 1 : 0;
+  }
+
+  const ParallelTextConfig& config_;
+  const Tokenizer& tokenizer_;
+  Data& data_;
+  std::shared_ptr<TokenStream> stream_ = std::make_shared<TokenStream>();
+  TokenShards shards_;
+  int64_t tokens_ = 0;
+  std::vector<PairPlace> train_;
+  std::vector<PairPlace> eval_;
+  std::vector<std::size_t> trained_sources_;
+  int64_t copies_ = 0;
+};
+
+PairFiles files_to_train_on(const ParallelTextConfig& config) {
+  const std::vector<bool> kept = kept_for_training(config.train.sources, config.eval.sources);
+  PairFiles files;
+  for (std::size_t index = 0; index < kept.size(); ++index) {
+    if (!kept[index]) continue;
+    files.sources.push_back(config.train.sources[index]);
+    if (!config.train.targets.empty()) files.targets.push_back(config.train.targets[index]);
+  }
+  return files;
+}
+
+ParallelTextConfig with_patterns_expanded(ParallelTextConfig config) {
+  for (PairFiles* files : {&config.train, &config.eval}) {
+    *files = {expand_patterns(files->sources), expand_patterns(files->targets)};
+    if (files->targets.empty() || files->targets.size() == files->sources.size()) continue;
+    refuse("`data` names {} sources and {} targets; they must be as many", files->sources.size(),
+           files->targets.size());
+  }
+  return config;
+}
+
+/// Trains on both sides of the training pairs. The same text gives the same tokenizer.
+TokenizerFiles train_tokenizer(const ParallelTextConfig& stated) {
+  ParallelTextConfig config = with_patterns_expanded(stated);
+  config.train = files_to_train_on(config);
+  return at_place("data.train", [&] {
+    for (const auto* paths : {&config.train.sources, &config.train.targets})
+      std::ranges::for_each(*paths, require_plain_file);
+    PairReader reader(config.train.sources, config.train.targets, {config.source_field, config.target_field});
+    log::info("training a vocabulary of up to {} on data.train", count_of(config.vocabulary, "piece"));
+    const auto next_lines = [&](std::string& lines) {
+      std::optional<SentencePair> pair = reader.next();
+      while (pair && (pair->source.empty() || pair->target.empty())) pair = reader.next();
+      if (pair) lines = pair->source + "\n" + pair->target;
+      return pair.has_value();
+    };
+    return TokenizerFiles{
+        {kPiecesFile, train_vocabulary(next_lines, config.vocabulary, /*at_most=*/true, /*threads=*/1)}};
+  });
+}
+
+PairFiles read_pair_files(Keys& keys, const Key& key) {
+  if (keys.is_for_catalog())
+    keys.paths(key);
+  else if (!keys.has_object(key.name))
+    return {keys.paths(key)};
+  return keys.section(key, [](Keys& sides) {
+    sides.require("source", "a file with a sentence on each line");
+    sides.require("target", "a file with their translations");
+    PairFiles files{sides.paths(Key("source", "Files with a sentence on each line").locating_data()),
+                    sides.paths(Key("target", "Files with their translations").locating_data())};
+    if (files.sources.size() != files.targets.size()) {
+      refuse("{} and {} must name as many files as each other, got {} and {}", sides.name("source"),
+             sides.name("target"), files.sources.size(), files.targets.size());
+    }
+    return files;
+  });
+}
+
+class ParallelText final : public DataSource {
+ public:
+  ParallelText(Keys& keys, const SourceContext& context) {
+    keys.require(
+        "train",
+        R"({"source": FILE, "target": FILE}, a file of records, or one with a tab between the two on each line)");
+    config_ = {read_pair_files(keys, train_key()), read_pair_files(keys, eval_key()), read_eval_fraction(keys, 0.05),
+               context.model.as<TextModel>()->context};
+    tokenizer_ = read_tokenizer(keys, /*bytes_by_default=*/false);
+    config_.vocabulary = keys.integer(vocabulary_key(), 8000, {.min = 2, .max = 1'000'000});
+    config_.source_field = keys.text(
+        Key("source_field", "The key or column of a sentence, such as `translation.de`").describing_files(), "source");
+    config_.target_field =
+        keys.text(Key("target_field", "The key or column of its translation").describing_files(), "target");
+    tokenizer_.train = std::bind_front(train_tokenizer, config_);
+  }
+
+  Data load(DataIndex index, const LoadLimits& limits) const override {
+    const ParallelTextConfig config = with_patterns_expanded(config_);
+    const std::shared_ptr<const Tokenizer> tokenizer =
+        Tokenizer::make(index.tokenizer ? *index.tokenizer : tokenizer_.train());
+    Data data{
+        .classes = tokenizer->vocabulary(), .text = {.start_token = end_of_sentence(*tokenizer)}, .reads_files = true};
+    PairCollector collector(config, *tokenizer, data);
+    const bool same_files = config.train.sources == config.eval.sources && config.train.targets == config.eval.targets;
+    if (!same_files)
+      at_place("data.train",
+               [&] { collector.read("data.train", files_to_train_on(config), config.eval_fraction, limits.threads); });
+    if (!config.eval.sources.empty())
+      at_place("data.eval", [&] { collector.read("data.eval", config.eval, 1, limits.threads); });
+    if (same_files) collector.train_on_evaluated();
+    collector.finish();
+    return data;
+  }
+
+  const TokenizerChoice* tokenizer() const override { return &tokenizer_; }
+  bool has_reference_translations() const override { return true; }
+  bool can_evaluate_alone() const override { return !config_.eval.sources.empty(); }
+
+ private:
+  ParallelTextConfig config_;
+  TokenizerChoice tokenizer_;
+};
+
+}  // namespace
+
+SourceType type() {
+  return {.name = "parallel_text",
+          .holds = "translations",
+          .kinds = {ModelKind::kTranslator},
+          .read = SourceType::make<ParallelText>,
+          .match = [](const Path& /*path*/) { return SourceType::Match::kPossible; }};
+}
+
+}  // namespace lockstep::sources::parallel_text

@@ -1,0 +1,78 @@
+#include "lockstep/plan/job_plan.h"
+
+#include <algorithm>
+
+#include "lockstep/decode/translation.h"
+#include "lockstep/optim/optimizer.h"
+#include "plan/planner.h"
+
+namespace lockstep {
+namespace {
+
+/// Smaller groups cost accuracy (Wu and He 2018), so by default they must not follow from the number of ranks.
+constexpr int64_t kLeastAutomaticNormGroup = 32;
+
+NormGroup choose_norm_group(const Config& config, const PlanOptions& options) {
+  using enum BatchNormMode;
+  if (options.purpose != Purpose::kTraining) return {};
+  const BatchNormMode mode = config.model->batch_norm();
+  const bool is_small = !config.train.micro_batch_size && options.micro_batch_size < kLeastAutomaticNormGroup;
+  if (mode == kSynchronized || (mode == kAuto && is_small)) return {.ranks = options.ranks, .rank = options.rank};
+  return {.frozen = mode == kFrozen};
+}
+
+/// The programs with which evaluation translates, for BLEU.
+DecodingPlan plan_translation(const Planner& job) {
+  const auto& model = *job.task.config.model->as<TextModel>();
+  const int64_t longest = job.task.data.layout.type_of(field::kLabels).shape.elements();
+  return plan_decoding(model, job.target,
+                       {.sequences = 8 * kTranslationSearch.beams,
+                        .capacity = longest_translation(longest, model.max_context),
+                        .precision = job.plan.options.precision,
+                        .source_capacity = longest,
+                        .seed = job.task.config.train.seed});
+}
+
+Program plan_weight_rounding(const Planner& job) {
+  Builder rounding = job.builder(/*training=*/false);
+  add_weight_rounding(Scope(rounding));
+  return plan_memory(std::move(rounding.graph), job.target);
+}
+
+}  // namespace
+
+std::vector<const Program*> JobPlan::programs() const {
+  std::vector all{&update, &round_weights};
+  for (const LengthBucketPrograms& bucket : length_buckets)
+    all.insert(all.end(), {&bucket.accumulate, &bucket.accumulate_and_reduce, &bucket.evaluate});
+  return all;
+}
+
+Graphs JobPlan::graphs() const {
+  Graphs all = decoding ? decoding->graphs() : Graphs{};
+  for (const Program* program : programs()) all.push_back(&program->graph);
+  return all;
+}
+
+JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options) {
+  JobPlan plan{.options = options, .norm_group = choose_norm_group(task.config, options)};
+  const Planner job{task, target, plan};
+  plan.length_buckets.resize(task.data.layout.length_buckets());
+  // The longest length bucket comes first, and lays out the sums for all.
+  std::optional<GradientExchange> exchange;
+  for (std::size_t bucket = plan.length_buckets.size(); bucket-- > 0;) {
+    if (options.purpose == Purpose::kTraining) plan_training(job, bucket, exchange);
+    if (task.data.eval) plan_evaluation(job, bucket);
+  }
+  if (task.config.train.bleu && !task.data.text.references.empty()) plan.decoding = plan_translation(job);
+  plan.round_weights = plan_weight_rounding(job);
+
+  for (const Program* program : plan.programs()) {
+    verify(*program, plan.states.bytes());
+    plan.arena_bytes = std::max(plan.arena_bytes, program->arena_bytes);
+  }
+  plan.memory = itemize_memory(job);
+  return plan;
+}
+
+}  // namespace lockstep

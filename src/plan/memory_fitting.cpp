@@ -1,0 +1,122 @@
+#include "lockstep/plan/memory_fitting.h"
+
+#include <algorithm>
+
+namespace lockstep {
+namespace {
+
+/// Most jobs ask for no larger micro-batch, and need just one try.
+constexpr int64_t kFirstTry = 256;
+
+/// With the largest micro-batch that fits and cuts `share` evenly, or the least that the model can learn from if none
+/// fits.
+JobPlan plan_largest(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes, int64_t share) {
+  const auto plan_for = [&](int64_t size) {
+    options.micro_batch_size = size;
+    return plan_job(task, target, options);
+  };
+  if (share > 1 && share <= kFirstTry) {
+    if (JobPlan whole = plan_for(share); whole.total_memory_bytes() <= memory_bytes) return whole;
+  }
+  JobPlan plan = plan_for(1);
+  if (share > 1 && plan.total_memory_bytes() <= memory_bytes) {
+    const int64_t largest = largest_that_fits(task, target, options, share, memory_bytes);
+    plan = plan_for(ceil_div(share, ceil_div(share, largest)));
+  }
+  const bool needs_more =
+      plan.norm_group_size() == 1 && !plan.needs_two_rows.empty() && task.config.train.batch_size > 1;
+  return needs_more ? plan_for(2) : std::move(plan);
+}
+
+/// The chunks of the loss to try, the fastest first. The first follows from the shapes alone, and is large enough that
+/// adding up the head's gradient after each chunk costs little.
+std::vector<int64_t> loss_chunks(const Task& task, const Target& target) {
+  const auto* model = task.config.model->as<TextModel>();
+  if (model == nullptr) return {0};
+  const TrainConfig& train = task.config.train;
+  if (train.loss_chunk) return {*train.loss_chunk};
+  const auto for_logits = [&](int64_t mebi) {
+    return std::max<int64_t>(64, mebi * kMebibyte / model->vocabulary.value());
+  };
+  std::vector chunks{for_logits(512), for_logits(64), for_logits(4)};
+  if (!target.has_own_memory()) chunks.erase(chunks.begin());
+  if (train.reproducible) chunks.resize(1);
+  return chunks;
+}
+
+struct Saving {
+  int64_t loss_chunk;
+  bool recompute;
+};
+
+/// The fastest first. Recomputing comes before a smaller chunk of the loss, because each chunk reads and writes the
+/// head's whole gradient, which for a large vocabulary costs more than a second forward pass.
+std::vector<Saving> savings_to_try(const Task& task, const Target& target, Purpose purpose,
+                                   const EarlierChoices& earlier) {
+  const std::optional<bool> stated = task.config.train.recompute;
+  std::vector<Saving> savings;
+  for (const int64_t chunk : earlier.loss_chunk ? std::vector{*earlier.loss_chunk} : loss_chunks(task, target)) {
+    savings.push_back({chunk, stated.value_or(false)});
+    if (!stated && purpose == Purpose::kTraining) savings.push_back({chunk, true});
+  }
+  return savings;
+}
+
+}  // namespace
+
+DType choose_precision(const TrainConfig& config, const Target& target) {
+  using Precision = TrainConfig::Precision;
+  const bool bf16 = config.precision == Precision::kAuto ? target.prefers_bf16() : config.precision == Precision::kBF16;
+  return bf16 ? DType::kBF16 : DType::kF32;
+}
+
+JobPlan plan_within(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes,
+                    const EarlierChoices& earlier) {
+  const TrainConfig& train = task.config.train;
+  const std::optional<int64_t> size = train.micro_batch_size ? train.micro_batch_size : earlier.micro_batch_size;
+  options.micro_batch_size = std::min(size.value_or(1), train.batch_size);
+  JobPlan plan;
+  const std::vector<Saving> savings = savings_to_try(task, target, options.purpose, earlier);
+  for (const auto& [loss_chunk, recompute] : savings) {
+    options.loss_chunk = loss_chunk;
+    options.recompute = recompute;
+    plan = size ? plan_job(task, target, options)
+                : plan_largest(task, target, options, memory_bytes, ceil_div(train.batch_size, options.ranks));
+    if (plan.total_memory_bytes() <= memory_bytes) break;
+    // Where the state alone is too large, no chunk of the loss is small enough.
+    if (plan.total_memory_bytes() - plan.arena_bytes > memory_bytes && recompute == savings.back().recompute) break;
+  }
+  return plan;
+}
+
+JobPlan plan_leanest(const Task& task, const Target& target, PlanOptions options) {
+  const TrainConfig& train = task.config.train;
+  const Saving saving = savings_to_try(task, target, options.purpose, {}).back();
+  options.loss_chunk = saving.loss_chunk;
+  options.recompute = saving.recompute;
+  if (!train.micro_batch_size) return plan_largest(task, target, options, /*memory_bytes=*/0, /*share=*/1);
+  options.micro_batch_size = std::min(*train.micro_batch_size, train.batch_size);
+  return plan_job(task, target, options);
+}
+
+int64_t largest_that_fits(const Task& task, const Target& target, PlanOptions options, int64_t most,
+                          int64_t memory_bytes) {
+  // It doubles before it bisects, so that no library is asked to plan a size far beyond the memory.
+  const auto fits = [&](int64_t size) {
+    options.micro_batch_size = size;
+    return plan_job(task, target, options).total_memory_bytes() <= memory_bytes;
+  };
+  int64_t good = 0;
+  int64_t size = std::min(most, kFirstTry);
+  for (; fits(size); size = std::min(most, 2 * size)) {
+    good = size;
+    if (good == most) return good;
+  }
+  for (int64_t bad = size; bad - good > 1;) {
+    const int64_t middle = (good + bad) / 2;
+    (fits(middle) ? good : bad) = middle;
+  }
+  return good;
+}
+
+}  // namespace lockstep

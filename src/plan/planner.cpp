@@ -1,0 +1,42 @@
+#include "plan/planner.h"
+
+#include <algorithm>
+
+#include "lockstep/nn/batch.h"
+
+namespace lockstep {
+
+Builder Planner::builder(bool training) const {
+  const PlanOptions& options = plan.options;
+  return {.states = plan.states,
+          .training = training,
+          .precision = options.precision,
+          .seed = task.config.train.seed,
+          .policy = options.purpose == Purpose::kTraining ? ParameterPolicy(task.config.freeze)
+                                                          : ParameterPolicy::for_inference(),
+          .loss_chunk = options.loss_chunk,
+          .whole_layers = !options.layer.empty(),
+          .norm_group = plan.norm_group};
+}
+
+Objective Planner::add_forward_pass(Builder& builder, std::size_t length_bucket) const {
+  const Scope scope(builder);
+  const Data& data = task.data;
+  const int64_t rows = plan.options.micro_batch_size;
+  const SampleLayout layout = (builder.training ? data.layout : data.eval_layout()).of_length_bucket(length_bucket);
+  BatchFields batch;
+  for (const Field& field : layout.fields) {
+    // All programs share one buffer for each field, which has room for its largest shape.
+    const int64_t most = std::max(data.layout.type_of(field.name).shape.elements(),
+                                  data.eval_layout().type_of(field.name).shape.elements());
+    batch[field.name] = scope.transfer_part(nn::batch_field_name(field.name), {field.type.dtype, {rows, most}},
+                                            field.type.shape.prepended(rows));
+  }
+
+  Objective objective = task.objective(scope, batch);
+  if (builder.training) objective.loss.insert(objective.loss.end(), builder.losses.begin(), builder.losses.end());
+  for (const LayerMetric& metric : builder.metrics) objective.metrics.push_back({metric.name, {metric.sum}});
+  return objective;
+}
+
+}  // namespace lockstep

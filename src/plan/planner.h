@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lockstep/compile/buckets.h"
+#include "lockstep/plan/job_plan.h"
+
+namespace lockstep {
+
+/// A plan in the making, with what its parts are made from.
+struct Planner {
+  Builder builder(bool training) const;
+  /// Adds the model and its loss for a micro-batch of one length bucket, with what its layers add to the objective.
+  Objective add_forward_pass(Builder& builder, std::size_t length_bucket) const;
+
+  const Task& task;
+  const Target& target;
+  JobPlan& plan;
+};
+
+/// The slices of a step's sums that the ranks exchange, in the order in which they are complete.
+using GradientExchange = std::vector<GradientBucket>;
+
+/// Plans the program that changes the model. `sums` are the step's sums as they lie in memory, and end with the
+/// gradients of `parameters`.
+GradientExchange plan_update(const Planner& job, std::span<const State* const> sums,
+                             std::span<const State* const> parameters, std::span<const StepSum> layer_sums);
+
+/// Plans a length bucket's two programs for training. The first call also lays out the step's sums and plans the
+/// update, and leaves in `exchange` how the ranks add up those sums.
+void plan_training(const Planner& job, std::size_t length_bucket, std::optional<GradientExchange>& exchange);
+
+void plan_evaluation(const Planner& job, std::size_t length_bucket);
+
+/// The memory of one rank, by category.
+std::vector<MemoryItem> itemize_memory(const Planner& job);
+
+}  // namespace lockstep

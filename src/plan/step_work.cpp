@@ -1,0 +1,41 @@
+#include "lockstep/plan/step_work.h"
+
+#include "lockstep/data/order.h"
+#include "lockstep/ops/cost.h"
+#include "lockstep/ops/reduction.h"
+
+namespace lockstep {
+
+void Work::append(const Work& more, int64_t times) {
+  for (const auto& [bytes, flops_before] : more.exchanges) exchanges.push_back({bytes, flops + flops_before});
+  launches += times * more.launches;
+  flops += static_cast<double>(times) * more.flops;
+  for (const auto& [op, bytes] : more.bytes_by_op) bytes_by_op[op] += times * bytes;
+  product_bytes += times * more.product_bytes;
+}
+
+Work work_of(const Program& program, const Target& target) {
+  Work work;
+  for (const Node& node : program.graph.nodes) {
+    if (!node.has_kernel() || node.op.as<ops::AllReduceWait>() != nullptr) continue;
+    if (node.op.as<ops::AllReduceStart>() != nullptr)
+      work.exchanges.push_back({node.inputs[0].type.bytes(), work.flops});
+    const ops::Cost cost = target.cost_of(node.op, types_of(node.inputs), types_of(node.outputs));
+    ++work.launches;
+    work.flops += cost.flops;
+    work.bytes_by_op[std::string(node.op.name())] += cost.bytes;
+    work.product_bytes += cost.flops > 0 ? cost.bytes : 0;
+  }
+  return work;
+}
+
+Work work_of_step(const JobPlan& plan, const Target& target, int64_t batch_size) {
+  Work work;
+  work.append(work_of(plan.length_buckets.back().accumulate, target),
+              BatchSplit{batch_size, plan.options.micro_batch_size, plan.options.ranks}.micro_batches() - 1);
+  work.append(work_of(plan.length_buckets.back().accumulate_and_reduce, target));
+  work.append(work_of(plan.update, target));
+  return work;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,76 @@
+#include "lockstep/replica/evaluation.h"
+
+#include <cmath>
+
+#include "lockstep/decode/decoder.h"
+#include "lockstep/decode/translation.h"
+#include "lockstep/text/bleu.h"
+#include "lockstep/text/sentence_pairs.h"
+
+namespace lockstep {
+namespace {
+
+/// The ranks take groups of sentences in turn, and translate them as `lockstep generate` does by default.
+std::optional<double> measure_bleu(const Machine& machine, const Task& task, Replica& replica,
+                                   const std::function<bool()>& must_stop) {
+  const Cluster& cluster = machine.cluster;
+  const DecodingPlan& plan = replica.plan().decoding.value();
+  const std::vector<Reference>& references = task.data.text.references;
+  const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(task.tokenizer);
+  const int64_t context = task.config.model->as<TextModel>()->max_context;
+
+  std::optional<Decoder> decoder;
+  cluster.together([&] {
+    decoder.emplace(plan, machine.backend, [&](const State& weight) {
+      std::vector<float> weights(weight.logical_shape.elements());
+      replica.executor().read_floats(replica.plan().states.at(weight.name), weights);
+      return weights;
+    });
+  });
+
+  Bleu bleu;
+  const int64_t group = plan.options.sequences / kTranslationSearch.beams;
+  for (int64_t round = 0; round < ceil_div(std::ssize(references), group * cluster.size()); ++round) {
+    if (must_stop()) return {};
+    const int64_t first = (round * cluster.size() + cluster.rank()) * group;
+    std::vector<Prompt> prompts;
+    for (int64_t index = first; index < std::min(first + group, std::ssize(references)); ++index) {
+      prompts.push_back(translation_prompt(references[index].source, context));
+    }
+    cluster.together([&] {
+      search_continuations(*decoder, prompts, stop_tokens_of(*tokenizer), kTranslationSearch,
+                           [&](int64_t index, std::span<const Token> tokens, bool /*is_last*/) {
+                             bleu.add(decode_sentence(tokens, *tokenizer), references[first + index].translation);
+                           });
+    });
+  }
+  cluster.sum(bleu.counts());
+  return bleu.score();
+}
+
+}  // namespace
+
+std::optional<Record> evaluate_model(const Machine& machine, const Task& task, Replica& replica, int64_t phase,
+                                     History& history, const std::function<bool()>& must_stop) {
+  std::vector<MetricSums> sums;
+  while (std::ssize(sums) <= phase) {
+    std::optional<MetricSums> more = replica.evaluate(std::ssize(sums), must_stop);
+    if (!more) return {};
+    sums.push_back(std::move(*more));
+  }
+  history.resize(phase);
+  Record metrics = task.summarize(sums, history);
+  if (!replica.plan().decoding || !has_finite_loss(metrics)) return metrics;
+  const std::optional<double> bleu = measure_bleu(machine, task, replica, must_stop);
+  return bleu ? std::optional(metrics.add("bleu", *bleu)) : std::nullopt;
+}
+
+bool has_finite_loss(const Record& metrics) { return std::isfinite(metrics.number("loss")); }
+
+History history_for(const Config& config, const Manifest& manifest) {
+  if (manifest.history.empty()) return {};
+  const auto tasks = [](const Config& of) { return of.continual ? of.continual->tasks : 0; };
+  return tasks(Config::from_text(manifest.config)) == tasks(config) ? manifest.history : History{};
+}
+
+}  // namespace lockstep

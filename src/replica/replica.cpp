@@ -1,0 +1,186 @@
+#include "lockstep/replica/replica.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "lockstep/compile/step_sums.h"
+#include "lockstep/core/stopwatch.h"
+#include "lockstep/nn/batch.h"
+#include "lockstep/ops/update.h"
+#include "lockstep/optim/optimizer.h"
+#include "lockstep/plan/step_work.h"
+
+namespace lockstep {
+
+Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const Cluster& cluster,
+                 const ReplicaOptions& options)
+    : task_(task),
+      plan_(plan),
+      cluster_(cluster),
+      loader_threads_(options.loader_threads),
+      executor_(backend, plan.states.bytes(), plan.arena_bytes, options.poison_dead_memory),
+      update_(load(plan.update)),
+      round_weights_(executor_.load(plan.round_weights)) {
+  for (const LengthBucketPrograms& bucket : plan.length_buckets) {
+    length_buckets_.push_back({load(bucket.accumulate), load(bucket.accumulate_and_reduce), load(bucket.evaluate),
+                               work_of(bucket.accumulate_and_reduce, backend).flops});
+  }
+}
+
+void Replica::begin_next_phase() {
+  seek(phase_ + 1, 0);
+  const std::vector<std::byte> zeros(kMebibyte);
+  for (const State& state : plan_.states) {
+    const int64_t bytes = state.kind == StateKind::kOptimizer ? state.logical_type().bytes() : 0;
+    for (int64_t offset = 0; offset < bytes; offset += kMebibyte) {
+      executor_.write(state, std::span(zeros).first(std::min(kMebibyte, bytes - offset)),
+                      offset / size_of(state.type.dtype));
+    }
+  }
+}
+
+void Replica::seek(int64_t phase, int64_t data_position) {
+  phase_ = phase;
+  data_position_ = data_position;
+  batches_.reset();
+}
+
+void Replica::step(double learning_rate, std::vector<LaunchTime>* times,
+                   const std::function<void(const LengthBucketPrograms&)>& before_update) {
+  const auto run = [times](Executable& program) {
+    if (times == nullptr) return program.run();
+    std::ranges::move(program.run_timed(), std::back_inserter(*times));
+  };
+  const TrainConfig& config = task_.config.train;
+  const BatchSplit split = split_of(config.batch_size);
+  if (!batches_) {
+    batches_.emplace(task_.train_data(phase_), task_.data.layout, split, data_position_, config.seed, loader_threads_);
+  }
+
+  send(nn::kStepPosition, std::as_bytes(std::span(&data_position_, 1)));
+  if (config.reproducible) executor_.write_scalar<int64_t>(plan_.states.at(kSumsOverflow), 0);
+  std::exception_ptr failure;
+  for (int64_t index = 0; index < split.micro_batches(); ++index) {
+    const Stopwatch wait;
+    const Batch& batch = batches_->next(failure);
+    const double waited = wait.seconds();
+    if (times != nullptr) times->push_back({"data", kWaitForData, waited});
+    const LoadedPrograms& bucket = length_buckets_[upload(batch).length_bucket];
+    effort_ = {effort_.flops + bucket.flops, effort_.seconds_for_data + waited};
+    executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), index == 0 ? 1 : 0);
+    run(index + 1 < split.micro_batches() ? *bucket.accumulate : *bucket.accumulate_and_reduce);
+    if (before_update && index + 1 == split.micro_batches()) before_update(plan_.length_buckets[batch.length_bucket]);
+  }
+  share_failure(failure);
+  executor_.write_scalar(plan_.states.at(kLearningRate), static_cast<float>(learning_rate));
+  run(*update_);
+  data_position_ += config.batch_size;
+}
+
+StepOutcome Replica::last_step() {
+  const StateTable& states = plan_.states;
+  const auto count = executor_.read_scalar<float>(states.at(kStepCount));
+  return {executor_.read_scalar<float>(states.at(kStepLoss)) / count,
+          executor_.read_scalar<float>(states.at(kUpdateControl), ops::PrepareUpdate::kGradientNorm),
+          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kSkipsInARow), count == 0,
+          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kUpdates)};
+}
+
+MetricSums Replica::last_metrics() {
+  MetricSums sums{.count = executor_.read_scalar<float>(plan_.states.at(kStepCount))};
+  for (const std::string& name : plan_.step_metric_names) {
+    const State& state = plan_.states.at(step_metric_name(name));
+    std::vector<float> values(state.logical_shape.elements());
+    executor_.read_floats(state, values);
+    sums.metrics.emplace_back(name, std::vector<double>(values.begin(), values.end()));
+  }
+  return sums;
+}
+
+std::optional<std::string> Replica::find_non_finite_layer() {
+  const TrainConfig& config = task_.config.train;
+  const BatchSplit split = split_of(config.batch_size);
+  BatchStream batches(task_.train_data(phase_), task_.data.layout, split, data_position_ - config.batch_size,
+                      config.seed);
+  executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), 1);
+  for (int64_t index = 0; index < split.micro_batches(); ++index) {
+    const LengthBucketPrograms& programs = plan_.length_buckets[upload(batches.next()).length_bucket];
+    if (auto layer = executor_.find_non_finite(programs.accumulate_and_reduce)) return layer;
+  }
+  return {};
+}
+
+std::optional<MetricSums> Replica::evaluate(int64_t phase, const std::function<bool()>& must_stop) {
+  const BatchSplit split = split_of(task_.eval_data(phase).size());
+  BatchStream batches(task_.eval_data(phase), task_.data.eval_layout(), split, 0, std::nullopt, loader_threads_);
+  MetricSums sums;
+  for (const std::string& name : plan_.metric_names) {
+    const Value& result = plan_.length_buckets.front().evaluate.results[1 + sums.metrics.size()];
+    sums.metrics.emplace_back(name, std::vector<double>(result.shape().elements()));
+  }
+
+  const int64_t most_micro_batches = cluster_.max(split.micro_batches());
+  for (int64_t index = 0; index < most_micro_batches; ++index) {
+    if (must_stop()) return {};
+    std::exception_ptr failure;
+    const Batch* next = index < split.micro_batches() ? &batches.next(failure) : nullptr;
+    share_failure(failure);
+    if (next == nullptr) continue;
+    const Batch& batch = upload(*next);
+    const Program& program = plan_.length_buckets[batch.length_bucket].evaluate;
+    length_buckets_[batch.length_bucket].evaluate->run();
+    MetricSums more{static_cast<double>(batch.real_rows), executor_.read_floats(program, 0).front()};
+    for (std::size_t index = 1; index < program.results.size(); ++index) {
+      const std::vector<float> values = executor_.read_floats(program, index);
+      more.metrics.emplace_back("", std::vector<double>(values.begin(), values.end()));
+    }
+    sums.add(more);
+  }
+
+  for (double* total : {&sums.samples, &sums.count}) cluster_.sum(std::span(total, 1));
+  for (auto& metric : sums.metrics) cluster_.sum(metric.second);
+  return sums;
+}
+
+void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& use) {
+  const BatchSplit split = split_of(task_.data.eval->size());
+  BatchStream batches(*task_.data.eval, task_.data.layout, split, 0, std::nullopt, loader_threads_);
+  for (int64_t index = 0; index < split.micro_batches(); ++index) {
+    const Batch& batch = upload(batches.next());
+    length_buckets_[batch.length_bucket].evaluate->run();
+    const std::vector<float> outputs = executor_.read_floats(plan_.length_buckets[batch.length_bucket].evaluate, 0);
+    const int64_t width = std::ssize(outputs) / plan_.options.micro_batch_size;
+    for (int64_t row = 0; row < batch.real_rows; ++row)
+      use(batch.positions[row], std::span(outputs).subspan(row * width, width));
+  }
+}
+
+std::unique_ptr<Executable> Replica::load(const Program& program) {
+  return plan_.options.debug ? executor_.load_checked(program) : executor_.load(program);
+}
+
+void Replica::share_failure(const std::exception_ptr& failure) const {
+  const auto rethrow = [&] {
+    if (failure) std::rethrow_exception(failure);
+  };
+  task_.data.reads_files ? cluster_.together(rethrow) : rethrow();
+}
+
+BatchSplit Replica::split_of(int64_t batch_size) const {
+  return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank(), plan_.norm_group.ranks > 1};
+}
+
+void Replica::send(const std::string& name, std::span<const std::byte> bytes) {
+  if (const State* state = plan_.states.find(name)) executor_.write(*state, bytes);  // Not every model reads all.
+}
+
+const Batch& Replica::upload(const Batch& batch) {
+  damaged_.insert(damaged_.end(), batch.damaged.begin(), batch.damaged.end());
+  for (const Field& field : batch.samples.layout().fields)
+    send(nn::batch_field_name(field.name), batch.samples.all<std::byte>(field.name));
+  send(nn::kBatchPositions, std::as_bytes(std::span(batch.positions)));
+  send(nn::kBatchRealRows, std::as_bytes(std::span(&batch.real_rows, 1)));
+  return batch;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,105 @@
+#include "lockstep/saved/tokenizers.h"
+
+#include "lockstep/core/log.h"
+#include "lockstep/saved/run_files.h"
+
+namespace lockstep {
+namespace {
+
+/// A checkpoint's tokenizer. One that reads bytes has no file.
+std::optional<TokenizerFiles> tokenizer_in(Attachments attachments, const Manifest& manifest) {
+  std::erase_if(attachments, [](const auto& file) { return hub::SourceMetadata::has_file(file.first); });
+  if (!attachments.empty()) return attachments;
+  return Config::from_text(manifest.config).data->has_byte_ids() ? std::optional(TokenizerFiles{}) : std::nullopt;
+}
+
+std::optional<TokenizerFiles> tokenizer_of_checkpoint(const Path& folder) {
+  return tokenizer_in(read_checkpoint_attachments(folder), read_checkpoint_manifest(folder));
+}
+
+bool must_train_tokenizer(const Config& config) {
+  const TokenizerChoice* choice = config.data->tokenizer();
+  return choice != nullptr && choice->train && !choice->is_stated() && !config.pretrained;
+}
+
+void warn_of_another_tokenizer(const Config& config) {
+  const TokenizerChoice* choice = config.data->tokenizer();
+  if (choice == nullptr || !choice->is_stated() || !config.pretrained) return;
+  try {
+    const std::optional<TokenizerFiles> stated = choice->path ? tokenizer_at(*choice->path) : TokenizerFiles{};
+    if (!stated || is_tokenizer_of(*config.pretrained, *stated)) return;
+    log::warn(
+        "data.tokenizer is not that of model.pretrained, whose weights may take its tokens for others; leave it out");
+  } catch (const Error&) {
+    // What is wrong with the stated one is told when it is read.
+  }
+}
+
+}  // namespace
+
+std::optional<TokenizerFiles> tokenizer_at(const Path& path) {
+  if (is_checkpoint(path) || newest_checkpoint(path)) {
+    std::optional<TokenizerFiles> files;
+    read_model(path, [&](const Path& folder) { files = tokenizer_of_checkpoint(folder); });
+    return files;
+  }
+  TokenizerFiles files = read_tokenizer_files(path);
+  return files.empty() ? std::nullopt : std::optional(std::move(files));
+}
+
+bool is_tokenizer_of(const Path& model, const TokenizerFiles& files) {
+  try {
+    const std::optional<TokenizerFiles> own = tokenizer_at(model);
+    return !own || (files.empty() ? own->empty() : std::ranges::includes(*own, files));
+  } catch (const Error&) {
+    return true;  // Its own is not needed.
+  }
+}
+
+std::optional<TokenizerFiles> tokenizer_of(const SavedModel& model) {
+  const Checkpoint* checkpoint = model.checkpoint();
+  return checkpoint != nullptr ? tokenizer_in(checkpoint->attachments(), checkpoint->manifest())
+                               : tokenizer_at(model.folder());
+}
+
+std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
+  warn_of_another_tokenizer(config);
+  if (must_train_tokenizer(config)) return config.data->tokenizer()->train();
+  const TokenizerChoice* choice = config.data->tokenizer();
+  if (choice != nullptr && choice->bytes) return TokenizerFiles{};
+  const bool stated = choice != nullptr && choice->path;
+  const std::optional<Path> path = stated ? choice->path : config.pretrained;
+  if (!path || config.model->as<TextModel>() == nullptr) return {};
+
+  const bool needed = stated || (choice != nullptr && choice->is_needed);
+  try {
+    const std::optional<TokenizerFiles> files = tokenizer_at(*path);
+    if (files) at_place(path->string(), [&] { Tokenizer::make(*files); });
+    if (files || !needed) return files;
+    refuse(R"({} holds no tokenizer; set data.tokenizer to a tokenizer.json, a SentencePiece model or "bytes")",
+           path->string());
+  } catch (const Error& error) {
+    if (needed) refuse("{}: {}", stated ? "data.tokenizer" : "model.pretrained", error.what());
+    log::warn("the checkpoints will have no tokenizer: {}", error.what());
+    return {};
+  }
+}
+
+std::optional<TokenizerFiles> tokenizer_to_resume_with(const Config& config, const Path& checkpoint) {
+  if (config.model->as<TextModel>() == nullptr) return {};
+  const TokenizerChoice* choice = config.data->tokenizer();
+  if (choice != nullptr && choice->bytes) return TokenizerFiles{};
+  if (choice != nullptr && choice->path) {
+    // One that has changed shows in the data's checksum.
+    Config alone = config;
+    alone.pretrained.reset();
+    if (choice->path != config.pretrained && is_present(*choice->path)) return find_tokenizer(alone);
+  } else if (!config.pretrained && !must_train_tokenizer(config)) {
+    return {};
+  }
+  const std::optional<TokenizerFiles> own = tokenizer_of_checkpoint(checkpoint);
+  const bool needed = choice != nullptr && choice->is_needed;
+  return own || !needed ? own : find_tokenizer(config);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/tasks/task.h"
+
+namespace lockstep {
+
+/// Joins one kind of model to its kind of data. Each is defined in a file of its own.
+struct TaskKind {
+  /// The values of the keys of `model` that the data decides. Refuses a model that does not suit the data.
+  std::vector<Setting> (*complete_model)(const Config& config, const Data& data);
+  /// `config` has been completed.
+  ObjectiveFunction (*objective)(const Config& config, const Data& data);
+};
+
+TaskKind image_classification();
+TaskKind language_modeling();
+TaskKind translation();
+TaskKind graph_search();
+
+/// The value of a key such as model.classes. A model may have more classes than the data uses, but not fewer.
+Setting enough_classes(const std::string& key, std::optional<int64_t> stated, int64_t needed);
+/// complete_model for a model of text.
+std::vector<Setting> complete_vocabulary(const Config& config, const Data& data);
+
+}  // namespace lockstep
