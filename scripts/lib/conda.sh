@@ -27,11 +27,11 @@ activate_conda() {
   export LDFLAGS="-Wl,--allow-shlib-undefined ${LDFLAGS:-}"
 }
 
-# update_conda WITH_CUDA: makes the environment, or brings it up to date. It keeps its MPI and its CUDA.
+# update_conda WITH_CUDA: creates or updates the environment. An existing one keeps its choice of MPI, and its CUDA.
 update_conda() {
   local wanted conda files=("$checkout/environment.yml") left_out='^$' marker=$conda_folder/wanted.txt
   if $1 || grep -qs cuda-nvcc "$marker"; then files+=("$checkout/environment-cuda.yml"); fi
-  # The environment's library would hide the cluster's, which has the same name.
+  # Leave out conda's Open MPI if the cluster has its own, because conda's library would shadow it.
   if uses_conda; then
     grep -q openmpi "$marker" || left_out=openmpi
   elif find_own_mpi >/dev/null; then

@@ -10,7 +10,7 @@ find_nvcc() {
   return 1
 }
 
-# The last is how a card shows under WSL.
+# The last test finds a GPU under WSL.
 has_nvidia_card() {
   compgen -G '/dev/nvidia[0-9]*' >/dev/null || compgen -G '/proc/driver/nvidia/gpus/*' >/dev/null ||
     [[ -e /usr/lib/wsl/lib/libcuda.so.1 ]]

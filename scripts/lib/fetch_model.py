@@ -31,7 +31,7 @@ DESCRIPTIONS = {
     "vocab.json",
     "vocab.txt",
 }
-# Tells a later run which model a folder holds, and whether all of it arrived.
+# The receipt file tells a later run which model a folder holds, and which files a complete download has.
 RECEIPT = ".fetched.json"
 STAGING = ".fetching"
 
@@ -42,7 +42,7 @@ def stop(message: str, status: int = 2) -> NoReturn:
 
 
 def look_up(name: str) -> tuple[str | None, list[str]]:
-    """The newest revision, and the files to take from it."""
+    """Returns the model's newest revision, and the files to download from it."""
     model = model_info(name)
     offered = {file.rfilename for file in model.siblings or []}
     weights = offered & {WEIGHTS} or set(filter(SHARDED_WEIGHTS.fullmatch, offered))
@@ -54,7 +54,7 @@ def look_up(name: str) -> tuple[str | None, list[str]]:
 
 
 def read_receipt(name: str, folder: Path) -> tuple[str | None, list[str]] | None:
-    """None for a new or empty folder."""
+    """Returns the revision and files of an earlier download, or None for a new or empty folder."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return None
     with suppress(OSError, ValueError, KeyError):

@@ -11,7 +11,7 @@ toolchain=(g++ cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin li
   libjpeg-dev libpng-dev libwebp-dev libtiff-dev libexif-dev libarchive-dev libisal-dev libprotobuf-dev protobuf-compiler
   libsentencepiece-dev libpcre2-dev libicu-dev)
 
-# Installs the missing ones with apt. If it cannot, it fails and leaves their names in `missing`.
+# try_apt PACKAGE...: installs those that are missing. If it cannot, it fails and leaves their names in `missing`.
 try_apt() {
   local package as_root=()
   missing=()
@@ -22,7 +22,7 @@ try_apt() {
   [[ ${#missing[@]} -eq 0 || -n ${LOCKSTEP_NO_INSTALL:-} ]] && return 0
   command -v apt-get >/dev/null || return 1
   if [[ $(id -u) -ne 0 ]]; then
-    # Only an administrator at a terminal is asked for a password. A cluster would report anyone else.
+    # Ask for a sudo password only from an administrator at a terminal. A cluster would report anyone else's attempt.
     if [[ -t 0 && " $(id -Gn) " =~ \ (sudo|admin|wheel)\  ]]; then as_root=(sudo); else as_root=(sudo --non-interactive); fi
     "${as_root[@]}" true 2>/dev/null || return 1
   fi
@@ -35,7 +35,7 @@ try_apt() {
     -o DPkg::Lock::Timeout=120 -o 'Dpkg::Options::=--path-include=/usr/share/doc/jargon-text/*' "${missing[@]}" >&2
 }
 
-# In a conda environment it leaves the matter to the command that needs them.
+# install_packages PACKAGE...: like try_apt, but exits on failure. Does nothing in a conda environment.
 install_packages() {
   if uses_conda || try_apt "$@"; then return 0; fi
   echo "error: these Debian packages are missing and could not be installed: ${missing[*]}" >&2
@@ -43,7 +43,7 @@ install_packages() {
   exit 2
 }
 
-# install_toolchain WITH_CUDA: the compiler and the libraries. A build folder keeps to the kind that it began with.
+# install_toolchain WITH_CUDA: installs the compiler and libraries. A build folder stays with apt or conda once chosen.
 install_toolchain() {
   if [[ -n ${LOCKSTEP_NO_INSTALL:-} ]]; then return 0; fi
   if ! uses_conda && [[ -f $checkout/build/CMakeCache.txt ]]; then

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Fetches the C++ libraries that their makers ship in Python wheels. Sourced by the scripts, after packages.sh.
 
-# fetch_wheel PIN PROCESSOR FOLDER KEEP: makes or updates FOLDER, or fails and leaves it as it was. The function KEEP is
-# given the unpacked wheel and a new folder, and moves what is wanted there.
+# fetch_wheel PIN PROCESSOR FOLDER KEEP: creates or updates FOLDER, or fails and leaves it unchanged. The function KEEP
+# is called with the unpacked wheel and a new folder, and moves the wanted files there.
 fetch_wheel() (
   pin=$(dirname "${BASH_SOURCE[0]}")/$1
   cmp --quiet "$pin" "$3/pin.txt" && [[ -d $3/include ]] && exit 0
@@ -10,7 +10,7 @@ fetch_wheel() (
   python3 -m pip --version &>/dev/null || install_packages python3-pip
   mkdir -p "$3" && download=$(mktemp -d "$3.XXXXXX") || exit
   trap 'rm -rf "$download"' EXIT
-  # One fixed Python, so that one hash serves them all.
+  # Ask for a fixed Python version, so that one pinned hash works whichever Python is installed.
   python3 -m pip download --quiet --disable-pip-version-check --retries 1 --timeout 15 \
     --no-deps --only-binary=:all: --implementation cp --python-version 3.12 --platform "manylinux_2_28_$2" \
     --require-hashes --requirement "$pin" --dest "$download" &&
@@ -24,7 +24,7 @@ fetch_wheel() (
 )
 
 keep_cudnn_frontend() { mv "$1/include" "$2"; }
-# fetch_cudnn_frontend FOLDER. Its headers are the same for every processor.
+# fetch_cudnn_frontend FOLDER: always takes the x86-64 wheel, because the headers are the same for every processor.
 fetch_cudnn_frontend() { fetch_wheel cudnn-frontend.txt x86_64 "$1" keep_cudnn_frontend; }
 
 keep_arrow() { mkdir "$2/lib" && mv "$1/pyarrow/include" "$2" && mv "$1"/pyarrow/lib{arrow,parquet}.so.* "$2/lib"; }

@@ -1,4 +1,4 @@
-"""Many ranks on one machine, and two hosts on a slow link. The hosts are network namespaces, and so need root."""
+"""Benchmarks many ranks on one machine, and two hosts on a slow link (network namespaces, which need root)."""
 
 import subprocess
 import sys
@@ -29,7 +29,7 @@ def print_many_ranks(ranks: int = 32) -> None:
 
 
 def link_hosts(stack: ExitStack) -> list[str]:
-    """Returns the start of a command that runs on the first host."""
+    """Creates two simulated hosts on a slow link, and returns the command prefix that runs a program on the first."""
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     (folder / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"{ip} {name}\n" for name, ip in ADDRESSES.items()))
     spaces, ids = ["--net", "--uts", "--mount"], {}

@@ -1,4 +1,4 @@
-"""The whole command for Fashion-MNIST, from launch to exit, against the same recipe in PyTorch."""
+"""Times the whole Fashion-MNIST command, from launch to exit, against the same recipe in PyTorch."""
 
 import json
 import sys

@@ -35,7 +35,7 @@ class GraphTransformer(nn.Module):
         return y
 
     def step(self, features: Tensor, edges: Tensor, reached: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of the next two hints, [N, T, 2] and [N, T, T]."""
+        """Returns the logits of the next step's hints: reached, [N, T, 2], and parents, [N, T, T]."""
         x = self.layer("embedding.features", features) + self.get_parameter("embedding.reached")[reached]
         normal = self.layer("block.attention.norm", x)
         query, key, value = (

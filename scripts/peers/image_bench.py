@@ -1,4 +1,4 @@
-"""The rate of decoding and augmenting JPEGs on one core, in turns with torchvision's two pipelines."""
+"""Compares the rate of decoding and augmenting JPEGs on one core with torchvision's two pipelines."""
 
 import os
 import random
@@ -21,7 +21,7 @@ PEERS = {"pillow": "torchvision: Pillow, transforms", "tensor": "torchvision: de
 
 
 def write_images(folder: Path, count: int) -> None:
-    """Parts of real photos, half of them with subsampled colour."""
+    """Writes JPEGs cropped from real photos, about half of them with chroma subsampling."""
     chance = random.Random(0)
     photos = [Image.open(str(files("skimage") / "data" / name)).convert("RGB") for name in PHOTOS]
     for index in range(count):

@@ -17,7 +17,7 @@ FILE_BYTES = 110_000
 
 
 def write_files(folder: Path, count: int) -> None:
-    """Indexing opens no file, so these are holes, which take an inode each and no space."""
+    """Writes sparse files, which take an inode each and no space. That is enough, because indexing opens no file."""
     chance = random.Random(0)
     for label in range(min(CLASSES, count)):
         synset = f"n{1440764 + 9973 * label:08}"
@@ -25,12 +25,12 @@ def write_files(folder: Path, count: int) -> None:
         for number in chance.sample(range(max(100_000, count)), len(range(label, count, CLASSES))):
             with open(folder / synset / f"{synset}_{number}.JPEG", "wb", buffering=0) as file:
                 file.truncate(FILE_BYTES)
-    # Else the kernel would write them back while Lockstep is timed.
+    # Sync now, or the kernel would write the files back while Lockstep is timed.
     os.sync()
 
 
 def measure(command: list[str], expected_log: str) -> tuple[float, int]:
-    """The seconds and peak bytes of the whole process."""
+    """Returns the wall time and peak memory in bytes of the whole process."""
     start = time.perf_counter()
     done = run(command)
     seconds = time.perf_counter() - start

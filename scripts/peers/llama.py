@@ -6,7 +6,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from models import Config, named
 
-# Our layers in a block, each of which is theirs one after another. A family need not have all.
+# Maps each Lockstep layer of a block to the transformers layers that it concatenates. A family need not have all.
 PARTS = {
     "attention.norm": ["input_layernorm"],
     "attention.qkv": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
@@ -35,7 +35,7 @@ class Llama(nn.Module):
             rope_parameters={"rope_type": "default", "rope_theta": model.get("rope_base", 1e4)},
             tie_word_embeddings=model["tie_embeddings"],
         )
-        self.peer = [AutoModelForCausalLM.from_config(config)]  # In a list, so that its parameters are not ours.
+        self.peer = [AutoModelForCausalLM.from_config(config)]  # The list keeps its parameters from being registered.
         self.theirs = dict(self.peer[0].named_parameters())
         layers = {"tokens": ["model.embed_tokens"], "final_norm": ["model.norm"], "head": ["lm_head"]}
         for layer in range(model["layers"]):

@@ -46,7 +46,7 @@ ELEMENTS_KEPT = {
 
 
 def numbers(name: str, count: int) -> Tensor:
-    """In [0, 1), and exact in f32."""
+    """Returns pseudo-random numbers seeded by `name`, in [0, 1) and exact in f32."""
     key = 0
     for letter in name.encode():
         key = (key * 31 + letter) % 2**32
@@ -57,7 +57,7 @@ def numbers(name: str, count: int) -> Tensor:
 
 
 def initial_value(name: str, shape: torch.Size) -> Tensor:
-    """Nothing is zero, so that every gradient flows."""
+    """Returns a parameter's initial value. No parameter starts at zero, so that every gradient flows."""
     centred = 2 * numbers(name, shape.numel()).reshape(shape) - 1
     if len(shape) > 1:
         return centred / math.sqrt(shape.numel() // shape[0])
@@ -73,13 +73,13 @@ def lockstep_name(name: str) -> str:
 
 
 def lockstep_layout(tensor: Tensor) -> Tensor:
-    if tensor.dim() == 3 and 1 in tensor.shape[:2]:  # An axial table.
+    if tensor.dim() == 3 and 1 in tensor.shape[:2]:  # An axial position embedding.
         return tensor.flatten(0, 1)
     return tensor.permute(0, 2, 3, 1) if tensor.dim() == 4 else tensor
 
 
 def state_of(model: nn.Module) -> dict[str, Tensor]:
-    """Views of the model's own tensors."""
+    """Returns views of the model's tensors, with Lockstep's names and layout."""
     items = model.state_dict().items()
     return {lockstep_name(name): lockstep_layout(tensor) for name, tensor in items if tensor.is_floating_point()}
 

@@ -46,7 +46,7 @@ def write_vit(folder: Path) -> None:
         id2label=dict(enumerate(LABELS)),
     )
     model = transformers.ViTForImageClassification(config).eval().requires_grad_(False)
-    # New biases are all 0 and new gains all 1, which would hide one that is loaded into the wrong place.
+    # New biases are all 0 and new gains all 1, which would hide a tensor loaded into the wrong place, so add noise.
     for parameter in model.parameters():
         parameter.add_(0.2 * torch.randn_like(parameter))
     processor = transformers.ViTImageProcessorPil(

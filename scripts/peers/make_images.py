@@ -17,7 +17,7 @@ from PIL import Image, ImageOps
 
 FOLDER = Path(__file__).resolve().parents[2] / "tests" / "data" / "images"
 ORIENTATION_TAG = 0x0112
-# Of each pass of an interlaced PNG: the first column and row, and the steps across and down.
+# For each pass of an interlaced PNG, this lists the first column and row, and the steps across and down.
 ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)]
 
 Box = tuple[int, int, int, int]
@@ -32,7 +32,7 @@ class View(NamedTuple):
 
 
 def noise(mode: str, width: int, height: int) -> Image.Image:
-    """Every pixel differs from its neighbours, so none can be taken for another."""
+    """Returns random pixels, so that a pixel read from the wrong position changes the result."""
     count = len(Image.new(mode, (width, height)).tobytes())
     return Image.frombytes(mode, (width, height), random.Random(mode).randbytes(count))
 
@@ -55,7 +55,7 @@ def png_chunk(kind: bytes, content: bytes) -> bytes:
 
 
 def interlaced_16_bit_png(width: int, height: int) -> bytes:
-    """Pillow does not write these, and reads only the high bytes, so the low ones are the same."""
+    """Builds a PNG that Pillow cannot write. Pillow reads only a sample's high byte, so the low byte repeats it."""
     draw = random.Random(0)
     rows = b"".join(
         b"\0" + bytes(byte for byte in draw.randbytes(3 * len(range(left, width, across))) for _ in range(2))
@@ -125,7 +125,7 @@ def bmps() -> dict[str, bytes]:
     palette.putpalette(noise("RGB", 256, 1).tobytes())
 
     def by_hand(height: int, bits: int, extra: bytes, masks: bool, header_bytes: int = 40) -> bytes:
-        """Pillow reads these but does not write them. `extra` is the masks or the palette."""
+        """Builds a BMP that Pillow reads but does not write. `extra` is the masks or the palette."""
         rows = random.Random(bits).randbytes((19 * bits + 31) // 32 * 4 * abs(height))
         header = struct.pack("<IiiHHI20x", header_bytes, 19, height, 1, bits, 3 if masks else 0) + extra
         return b"BM" + struct.pack("<I4xI", 14 + len(header) + len(rows), 14 + len(header)) + header + rows

@@ -27,7 +27,7 @@ CORPUS = mixed_text(40_000, seed=2).split("\n")
 
 
 def trained(steps: Sequence[pre_tokenizers.PreTokenizer], all_bytes: bool = True) -> Tokenizer:
-    """Trained without the steps, so that merges cross the borders of words, and a wrong border changes the ids."""
+    """Trains without the pre-tokenizer `steps`, so that merges cross word boundaries and a wrong split changes ids."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet() if all_bytes else []
@@ -48,7 +48,7 @@ def gpt2() -> str:
 
 
 def smollm2() -> str:
-    """Like its namesake, it lacks some bytes."""
+    """Like SmolLM2's tokenizer, this one has no token for some bytes."""
     steps = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
     tokenizer = trained(steps, all_bytes=False)
     tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
@@ -59,7 +59,7 @@ def llama3() -> str:
     split = pre_tokenizers.Split(Regex(LLAMA3_PATTERN), "isolated")
     description = json.loads(trained([split, pre_tokenizers.ByteLevel(False, use_regex=False)]).to_str())
     description["model"]["ignore_merges"] = True
-    description["model"]["vocab"]["\u0120zqzq"] = 600  # No merge leads to it.
+    description["model"]["vocab"]["\u0120zqzq"] = 600  # No merge produces this token.
     tokenizer = Tokenizer.from_str(json.dumps(description))
     tokenizer.add_special_tokens(["<|begin_of_text|>", "<|end_of_text|>"])
     template = processors.TemplateProcessing("<|begin_of_text|> $A", special_tokens=[("<|begin_of_text|>", 601)])
@@ -68,7 +68,7 @@ def llama3() -> str:
 
 
 def prefixed() -> str:
-    """A prefix space, a token for unknown bytes, and added tokens that take spaces or overlap."""
+    """Has a prefix space, a token for unknown bytes, and added tokens that strip spaces or overlap."""
     steps = [pre_tokenizers.Digits(individual_digits=False), pre_tokenizers.ByteLevel(add_prefix_space=True)]
     tokenizer = trained(steps, all_bytes=False)
     tokenizer.model.unk_token = "?"
@@ -86,7 +86,7 @@ def composing() -> str:
 
 
 def metaspace() -> str:
-    """As transformers 5 saves the tokenizer of Llama 2 and Mistral."""
+    """The tokenizer of Llama 2 and Mistral as transformers 5 saves it, with a Metaspace pre-tokenizer."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "tokenizer.model").write_bytes(llama2())
         tokenizer = transformers.LlamaTokenizer.from_pretrained(folder).backend_tokenizer
@@ -95,7 +95,7 @@ def metaspace() -> str:
 
 
 def prepending() -> str:
-    """As transformers 4 saved them."""
+    """The tokenizer of Llama 2 and Mistral as transformers 4 saved it, with Prepend and Replace normalizers."""
     tokenizer = Tokenizer.from_str(metaspace())
     tokenizer.pre_tokenizer = None
     tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("\u2581"), normalizers.Replace(" ", "\u2581")])
@@ -118,7 +118,7 @@ def llama2() -> bytes:
 
 
 def unigram() -> bytes:
-    """Like the usual normalizer, whose table is too large to keep here, it makes spaces of line breaks and tabs."""
+    """Maps line breaks and tabs to spaces, like the default normalizer, whose table is too large to commit."""
     with contextlib.chdir(FOLDER):
         rules = Path("rules.tsv")
         rules.write_text("A\t20\nD\t20\n9\t20\n")

@@ -19,7 +19,7 @@ SENTENCES = [
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|endof", "<s>", "</s>", "<unk>", "<0x41>", "<mask>"]
 SEPARATORS = [" "] * 8 + ["", "", "\n", "\n", "\n\n", "\r\n", "  ", "\t", " \n ", "\n    "]
 ODD_SPACES = "\x00\x0b\x0c\x1c\x1f\x85\xa0\u1680\u180e\u2003\u200b\u2028\u2029\u202f\u3000\ufeff"
-# The first and last of runs of characters whose categories are the same in all recent versions of Unicode.
+# Inclusive ranges of code points whose categories are the same in all recent versions of Unicode.
 ALPHABETS = [
     (0x01, 0x7F),
     (0x30, 0x39),
@@ -51,7 +51,7 @@ def fragment(rng: random.Random) -> str:
 
 
 def mixed_text(size: int, seed: int) -> str:
-    """Takes `size` bytes in UTF-8, or up to three fewer."""
+    """Returns text of `size` bytes in UTF-8, or up to three fewer."""
     rng = random.Random(seed)
     text = bytearray()
     while len(text) < size:

@@ -14,7 +14,7 @@ from torch.nn import functional
 Config = dict[str, Any]
 
 STAGES = {18: [2, 2, 2, 2], 34: [3, 4, 6, 3], 50: [3, 4, 6, 3], 101: [3, 4, 23, 3], 152: [3, 8, 36, 3]}
-# What Lockstep uses for fake images.
+# The normalisation that Lockstep uses for fake images.
 PIXEL_MEAN = 0.5
 PIXEL_DEVIATION = 0.2
 
@@ -82,7 +82,7 @@ class ResNet(nn.Module):
         self.head = nn.Linear(channels, classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        """uint8 [N, H, W, C], which is channels-last once permuted."""
+        """Takes uint8 [N, H, W, C], which is channels-last once permuted."""
         x = images.permute(0, 3, 1, 2).to(self.head.weight.dtype)
         x = self.stem(x.div_(255).sub_(PIXEL_MEAN).div_(PIXEL_DEVIATION))
         for block in self.blocks:
@@ -145,7 +145,7 @@ class Gpt(nn.Module):
 
 
 class VitForSpeed(nn.Module):
-    """vit.py has transformers' own, for checking the arithmetic."""
+    """A ViT for benchmarks. vit.py wraps transformers' ViT, for checking the arithmetic."""
 
     def __init__(self, model: Config, data: Config) -> None:
         super().__init__()
@@ -179,7 +179,7 @@ def channels_last(model: nn.Module) -> nn.Module:
 
 
 def freeze(model: nn.Module, layers: list[str]) -> None:
-    """In evaluation mode a batch norm uses its running statistics, and keeps them."""
+    """Freezes the layers, and puts them in evaluation mode so that batch norm uses and keeps its running statistics."""
     for name in layers:
         if name.endswith(".bias"):
             model.get_parameter(name).requires_grad_(False)
@@ -196,7 +196,7 @@ def make_optimizer(model: nn.Module, settings: Config) -> torch.optim.Optimizer:
     if settings["type"] == "sgd":
         return torch.optim.SGD(groups, rate, settings["momentum"], nesterov=settings["nesterov"], fused=True)
     if settings["type"] == "adafactor":
-        from transformers.optimization import Adafactor  # Only here, as it takes seconds and memory.
+        from transformers.optimization import Adafactor  # Imported late, as it costs seconds and memory.
 
         return Adafactor(groups, rate, relative_step=False)
     adam = torch.optim.AdamW if settings["type"] == "adamw" else torch.optim.Adam

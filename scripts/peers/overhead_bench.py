@@ -1,4 +1,4 @@
-"""What a run spends beside its steps: starting, saving, and memory over time."""
+"""Measures a run's overheads: start-up, saving checkpoints, and memory growth over time."""
 
 import itertools
 import re
@@ -14,7 +14,7 @@ from programs import LOCKSTEP, ROOT
 
 
 def logged_steps(config: str, settings: list[str], *flags: str) -> Iterator[tuple[float, int]]:
-    """For each step that is logged, the seconds since the launch and the resident bytes."""
+    """Yields, for each logged step, the seconds since the launch and the resident bytes."""
     command = [LOCKSTEP, "train", str(ROOT / "configs" / config), "--device=cpu", *flags]
     began = time.perf_counter()
     with subprocess.Popen(
@@ -51,7 +51,7 @@ def print_overheads() -> None:
         with tempfile.TemporaryDirectory() as folder:
             job = ["model.context=8", "train.batch_size=1", f"train.steps={2 * every + 1}", "train.log_every=1"]
             job += [f"checkpoint.every_steps={every}", f"checkpoint.async={background}", "checkpoint.keep=1"]
-            # One thread, so that the writer has a core of its own.
+            # Train on one thread, so that the checkpoint writer has a core of its own.
             gaps = gaps_between(logged_steps("gpt2_fake.json", job, "--threads=1", "--output", folder))
             size = sum(file.stat().st_size for file in Path(folder).glob("checkpoints/*/*"))
         pauses = " and ".join(f"{gaps[step] - statistics.median(gaps):.2f} s" for step in (every, 2 * every))

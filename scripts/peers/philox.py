@@ -1,4 +1,4 @@
-"""Lockstep's random numbers, so that a peer can hash with the same rotations."""
+"""Lockstep's random number generator, so that the PyTorch Reformer can hash with the same LSH rotations."""
 
 import math
 

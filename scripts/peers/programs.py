@@ -31,7 +31,7 @@ def run_json(command: list[str]) -> dict[str, Any]:
 
 
 def run_measured(command: list[str]) -> tuple[float, int]:
-    """The seconds and the peak bytes of the whole process. Our own child's peak would start from ours."""
+    """Returns the process's seconds and peak bytes, from GNU time: a direct child would inherit this process's peak."""
     seconds, kibibytes = run(["time", "--format", "%e %M", *command]).stderr.split()[-2:]
     return float(seconds), 1024 * int(kibibytes)
 
@@ -43,7 +43,7 @@ def speed_up(our_rates: list[float], their_rates: list[float]) -> str:
 
 
 def reading_command(images: Path, batch_size: int, steps: int) -> list[str]:
-    """Has Lockstep read a folder with one worker, as it does to train on ImageNet. The config goes beside it."""
+    """Returns a command that times reading `images` with one worker, as for ImageNet. Writes its config beside them."""
     data = {"type": "image_folder", "train": str(images), "eval_fraction": 0, "image_size": 224, "workers": 1}
     config = {
         "model": {"type": "resnet", "depth": 50, "interpolation": "bilinear"},

@@ -1,4 +1,4 @@
-"""What the plan says of a step on H100s. Nothing here is measured."""
+"""Projects a step's cost and scaling on H100s from `lockstep plan`. Nothing here is measured."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ MEMORY_BYTES_A_SECOND = 3.35e12
 NVLINK_BYTES_A_SECOND = 450e9
 CARDS_IN_A_HOST = 8
 SECONDS_A_HOP = 10e-6
-# Samples for each card.
+# The batch size per GPU of each config.
 JOBS = {"resnet50_fake": 256, "gpt2_fake": 16}
 COUNTS = [8, 32, 128, 512]
 
@@ -25,7 +25,7 @@ def work_of(name: str, ranks: int) -> Work:
 
 
 def efficiency(work: Work, cards: int, gigabits_a_host: int) -> float:
-    """Buckets go round a ring one after the other, each once its gradients exist. The card runs at its peak rates."""
+    """Estimates scaling efficiency at peak GPU rates, with each gradient bucket ring-all-reduced in turn once ready."""
     compute = work["flops"] / FLOPS + (work["bytes"] - work["product_bytes"]) / MEMORY_BYTES_A_SECOND
     rate = NVLINK_BYTES_A_SECOND if cards <= CARDS_IN_A_HOST else gigabits_a_host * 1e9 / 8
     sent = 0.0

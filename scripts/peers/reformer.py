@@ -1,4 +1,4 @@
-"""transformers' Reformer, made from a Lockstep config, and how its tensors are called in Lockstep."""
+"""transformers' Reformer, built from a Lockstep config, and the mapping of its tensor names to Lockstep's."""
 
 import math
 import re
@@ -50,7 +50,7 @@ def hashing_config(model: Config, causal: bool) -> Config:
 
 @contextmanager
 def lockstep_rotations(layers: list[str], position: int) -> Iterator[None]:
-    """In place of transformers' own, for the attention layers that hash, in their order."""
+    """Replaces transformers' random LSH rotations with Lockstep's. `layers` names the LSH attention layers in order."""
     waiting = list(layers)
 
     def rotations(shape: tuple[int, int, int, int], device: torch.device, dtype: torch.dtype) -> Tensor:
@@ -81,12 +81,12 @@ def transformers_reformer(model: Config, vocabulary: int) -> ReformerModelWithLM
         "local_attention_probs_dropout_prob": 0.0,
     }
     peer = ReformerModelWithLMHead(ReformerConfig.from_dict(settings))
-    del peer.lm_head.bias  # It never uses this second one.
+    del peer.lm_head.bias  # transformers never uses this second bias.
     return peer
 
 
 class Reformer(nn.Module):
-    """Each call is a step. Negative tokens are padding."""
+    """Each forward call is one training step, and advances the random position. Negative tokens are padding."""
 
     def __init__(self, model: Config, vocabulary: int, own_rotations: bool = False) -> None:
         super().__init__()

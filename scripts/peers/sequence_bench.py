@@ -43,7 +43,7 @@ def timed_json(command: list[str]) -> tuple[float, dict[str, Any]]:
 
 
 def write_reformer(folder: str, tokens: int, layers: int = 6) -> str:
-    """Every setting that transformers needs is stated."""
+    """Writes a Reformer config that states every setting that transformers needs, and returns its path."""
     model = {
         **{"type": "reformer", "layers": layers, "heads": 4, "width": 256, "feed_forward": 1024, "context": tokens},
         **{"attention": ["local", "hashed"], "local_chunk": 64, "hashed_chunk": 64, "rounds": 2},

@@ -1,4 +1,4 @@
-"""How fast a job is beside another on the same cores, and what it loses alone by letting its idle threads sleep."""
+"""Measures a job's speed beside another on the same cores, and what sleeping idle threads cost a job that is alone."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from programs import LOCKSTEP, ROOT
 
-# The config and its steps: some seconds of each.
+# The steps to time for each config, which take a few seconds.
 JOBS = {"fashion_mnist": 40, "text_bytes": 20}
 # GNU OpenMP's own default, which Lockstep replaces.
 LONG_SPINS = {"GOMP_SPINCOUNT": "300000"}

@@ -1,4 +1,4 @@
-"""Training steps on fake data, in turns with PyTorch's."""
+"""Times training steps on fake data, alternating between Lockstep and PyTorch."""
 
 import json
 import statistics
@@ -75,7 +75,7 @@ def rates_of(turns: list[Timing]) -> list[float]:
 
 
 def compare(config: str, precision: str, options: Namespace) -> list[str]:
-    """The speed-up is over PyTorch's faster mode, and the memory beside that of its leaner one."""
+    """Returns a table row's cells. Speed is compared with PyTorch's faster mode, and memory with its leaner mode."""
     ours: list[Timing] = []
     theirs: dict[str, list[Timing]] = {mode: [] for mode in options.mode}
     with ExitStack() as stack:

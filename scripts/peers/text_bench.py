@@ -1,4 +1,4 @@
-"""Generating against transformers, tokenizing against the tokenizers library, and how tokenizing grows."""
+"""Benchmarks generation against transformers, tokenization against the tokenizers library, and its scaling."""
 
 import gzip
 import json
@@ -16,7 +16,7 @@ from programs import HERE, LOCKSTEP, ROOT, run, run_json, run_measured, speed_up
 GPT2 = str(ROOT / "build" / "models" / "openai-community" / "gpt2")
 JARGON = Path("/usr/share/doc/jargon-text/jargon.txt.gz")
 NEW_TOKENS = 64
-# The words of each prompt, and the beams.
+# Each case gives the length in words of each prompt, and the number of beams.
 GENERATIONS: dict[str, tuple[Sequence[int], int]] = {
     "1 prompt of 8 words": ([8], 1),
     "1 prompt of 400 words": ([400], 1),

@@ -19,7 +19,7 @@ from models import Config, VitForSpeed, apply_gradients, loss_of, make_model, ma
 
 
 def pad_vocabulary(config: Config) -> None:
-    """For speed, as Lockstep does."""
+    """Pads the vocabulary to a multiple of 64 for speed, as Lockstep does."""
     if "vocabulary" in config["data"]:
         config["data"]["vocabulary"] += -config["data"]["vocabulary"] % 64
 
@@ -95,7 +95,7 @@ def main() -> None:
         median = statistics.median(timed_step() for _ in range(int(line)))
         peak = torch.cuda.max_memory_reserved() if on_card else peak_memory_bytes()
         if on_card:
-            torch.cuda.empty_cache()  # It is the next program's turn.
+            torch.cuda.empty_cache()  # Frees GPU memory for the program that is timed next.
             torch.cuda.reset_peak_memory_stats()
         print(json.dumps({"step_seconds": median, "peak_memory_bytes": peak}), flush=True)
 

@@ -33,7 +33,7 @@ def main(folder: str, pipeline: str, batch_size: int, steps: int) -> None:
     torch.set_num_threads(1)
     dataset = open_dataset(folder, pipeline)
     sampler = RandomSampler(dataset, num_samples=(UNTIMED_STEPS + steps) * batch_size)
-    # With no worker process, torchvision does not pay for passing batches on.
+    # With no worker process, torchvision pays nothing for passing batches between processes.
     batches = iter(DataLoader(dataset, batch_size, sampler=sampler))
     for _ in range(UNTIMED_STEPS):
         next(batches)

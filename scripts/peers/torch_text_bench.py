@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 def generate(folder: str, prompts: str, tokens: str, beams: str, precision: str, threads: str) -> dict[str, float]:
-    """Loading and a first, short text are not timed."""
+    """Times generation. Loading and a short warm-up are not timed."""
     torch.set_num_threads(int(threads))
     dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[precision]
     model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)

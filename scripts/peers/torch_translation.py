@@ -35,7 +35,7 @@ def by_length(pairs: list[Pair], size: int) -> list[list[Pair]]:
 
 
 def endless_batches(pairs: list[Pair], size: int) -> Iterator[list[Pair]]:
-    """Windows of a stream of shuffled epochs are sorted by length, as in Lockstep."""
+    """Yields batches from shuffled epochs, sorting each window of batches by length as Lockstep does."""
     stream: list[Pair] = []
     while True:
         while len(stream) < WINDOW_BATCHES * size:

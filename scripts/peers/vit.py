@@ -6,7 +6,7 @@ from transformers import ViTConfig, ViTForImageClassification
 
 from models import PIXEL_DEVIATION, PIXEL_MEAN, Config, TransformerBlock
 
-# The names in memory. transformers gives its layers other names in files.
+# Maps Lockstep's names to transformers' names in memory, which differ from those in its files.
 RENAMED = {
     "head": "classifier",
     "embedding.class_token": "vit.embeddings.cls_token",
@@ -33,7 +33,7 @@ def their_parts(name: str, tensor: Tensor) -> dict[str, Tensor]:
 
 
 class Vit(nn.Module):
-    """Its layers only hold the parameters."""
+    """Holds parameters under Lockstep's names. transformers' ViT does the computation."""
 
     def __init__(self, model: Config, data: Config) -> None:
         super().__init__()
@@ -55,11 +55,11 @@ class Vit(nn.Module):
             patch_size=patch,
             layer_norm_eps=model["norm_epsilon"],
             num_labels=data["classes"],
-            attn_implementation="sdpa",  # The eager one takes its softmax in f32.
+            attn_implementation="sdpa",  # Eager attention computes its softmax in f32.
         )
 
     def pixels(self, images: Tensor) -> Tensor:
-        """From uint8 [N, H, W, C]."""
+        """Converts uint8 [N, H, W, C] images to normalised [N, C, H, W]."""
         return (images.permute(0, 3, 1, 2).to(self.head.weight.dtype) / 255 - PIXEL_MEAN) / PIXEL_DEVIATION
 
     def their_tensors(self) -> dict[str, Tensor]:

@@ -9,8 +9,8 @@
 #SBATCH --open-mode=append
 set -u
 
-# Slurm 23.02 may leave SLURM_NTASKS unset, and then only lists the tasks by node: 8(x2),4. Where none were asked for,
-# that list is the CPUs', and each node gets one rank.
+# Prints the number of ranks. Slurm 23.02 may leave SLURM_NTASKS unset, and only list the tasks by node: 8(x2),4. If no
+# task count was requested, that list counts CPUs instead, and each node gets one rank.
 count_tasks() {
   local part parts total=0 by_node=${SLURM_TASKS_PER_NODE:-}
   [[ -z ${SLURM_NTASKS_PER_NODE:-} && $by_node == "${SLURM_JOB_CPUS_PER_NODE:-}" ]] && by_node=
@@ -21,7 +21,7 @@ count_tasks() {
   echo "${SLURM_NTASKS:-$total}"
 }
 
-# The last task of an array has the array's own id, which would requeue all the others too.
+# Name an array task as ARRAY_TASK, because the last task's job id is the array's, and would requeue all of its tasks.
 job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
 
 arguments=()
@@ -29,16 +29,16 @@ for argument in "$@"; do
   [[ $argument == --fresh && ${SLURM_RESTART_COUNT:-0} -gt 0 ]] || arguments+=("$argument")
 done
 
-# In the background, because a shell runs no trap while it waits for a command in the foreground.
+# Run in the background, because a shell runs no trap while it waits for a command in the foreground.
 "${LOCKSTEP:-lockstep}" train "${arguments[@]}" --ranks "$(count_tasks)" &
 trainer=$!
 trap 'kill -USR1 $trainer' USR1
 
-# A signal ends `wait` too. Once the trainer is gone, `wait` tells its status again.
+# A signal interrupts `wait`, so loop until the trainer is gone. The last `wait` then returns its exit status.
 while kill -0 $trainer 2>/dev/null; do wait $trainer; done
 wait $trainer
 status=$?
 
-# 75: it has saved, and has more to do.
+# Status 75 means that the trainer has saved a checkpoint and has more steps to do.
 if [[ $status -eq 75 ]]; then scontrol requeue "${job:-$SLURM_JOB_ID}"; fi
 exit $status

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Adds MPI_UINT16_T elements as the bf16 numbers that they hold. MPI has no such type.
+/// An MPI reduction that sums MPI_UINT16_T elements as bf16 numbers. MPI has no bf16 type.
 MPI_Op bf16_sum();
 
 }  // namespace lockstep

@@ -21,7 +21,7 @@
 namespace lockstep {
 namespace {
 
-/// MPI counts are ints, and its all-reduce allocates a buffer as large as the message.
+/// The size limit of one message. MPI counts are ints, and its all-reduce allocates a buffer as large as the message.
 constexpr std::size_t kMessageBytes = 8 * kMebibyte;
 
 template <class T, class Send>
@@ -32,8 +32,8 @@ void in_messages(std::span<T> values, const Send& send) {
   }
 }
 
-/// MPI's own wait yields, and so hardly ever gets a core that the backward pass keeps busy, while the link stands idle.
-/// A thread that wakes from sleep does get one.
+/// Polls a request with short sleeps. MPI_Wait only yields, so it rarely gets a core while the backward pass keeps them
+/// busy, and the network sits idle. A thread that wakes from sleep does get a core.
 void wait_in_naps(MPI_Request& request) {
   for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), done == 0;) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
@@ -54,7 +54,7 @@ void sum_over_ranks(std::span<T> values, bool across_hosts, MPI_Datatype type, M
   });
 }
 
-/// MPI's form in place would leave the share at the start, and anything in the rest.
+/// Reduce-scatters through a buffer, because MPI_IN_PLACE would put the shard at the start and clobber the rest.
 template <class T>
 void sum_share(std::span<T> values, int ranks, int rank, MPI_Datatype type, MPI_Op op) {
   thread_local std::vector<T> share;
@@ -71,7 +71,7 @@ Error as_error(const std::exception& exception) {
   if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) {
     return {ExitStatus::kFailed, "out of memory; free some, or lower train.micro_batch_size"};
   }
-  // The standard library's threads are all that throw this code here, and they give no more than its text.
+  // Here only starting a thread throws EAGAIN, and the standard library's message does not mention threads.
   const auto* system = dynamic_cast<const std::system_error*>(&exception);
   if (system != nullptr && system->code() == std::errc::resource_unavailable_try_again) {
     return {
@@ -107,7 +107,7 @@ Cluster::Cluster() : started_mpi_(launched()), hosts_{host_name()} {
   watchdog_ = std::make_unique<Watchdog>("a process on " + hosts_[0], /*has_mpi=*/true);
   // Without this, a thread that waits in an all-reduce takes half a core from the backward pass.
   setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
-  // Rabenseifner's, which keeps both directions of every link busy. The default for MPI_Iallreduce is a tree.
+  // Selects Rabenseifner's algorithm, which keeps both directions of every link busy. The default is a tree.
   setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", /*replace=*/0);
   // MPI's default error handler ends the job, which is why no call's result is checked here.
   int granted = 0;
@@ -126,7 +126,7 @@ Cluster::Cluster() : started_mpi_(launched()), hosts_{host_name()} {
 Cluster::~Cluster() {
   if (!started_mpi_) return;
   const activity::Phase phase("leaving MPI");
-  min(0);  // Until all are here, the watchdog can still tell who is not.
+  min(0);  // A barrier, during which the watchdog can still name a rank that does not arrive.
   watchdog_->disconnect();
   const activity::Waiting waiting;
   MPI_Finalize();

@@ -42,7 +42,7 @@ double seconds_in(const char* variable) {
   return stated != nullptr ? std::atof(stated) : 0;
 }
 
-/// The nearest ancestor that is Open MPI's launcher for this job alone, or 0. Wrapper scripts may stand between.
+/// The nearest ancestor process that is Open MPI's launcher for this job, or 0. Wrapper scripts may lie in between.
 pid_t find_launcher() {
   constexpr std::array kNames{"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"};
   for (auto process = find_process(getppid()); process && process->id > 1; process = find_process(process->parent)) {
@@ -51,8 +51,8 @@ pid_t find_launcher() {
   return 0;
 }
 
-/// mpirun's flags that give the ranks on other hosts the variables that steer Lockstep and its libraries; ssh gives
-/// them none. NCCL_HOSTID and CUDA_VISIBLE_DEVICES describe this host alone.
+/// The mpirun flags that forward the environment variables of Lockstep and its libraries to other hosts, which ssh does
+/// not do. NCCL_HOSTID and CUDA_VISIBLE_DEVICES are left out, because they describe only this host.
 std::vector<std::string> forwarding_flags() {
   static constexpr std::array kStarts{"NCCL_",   "CUDNN_",           "CUBLAS",  "LOCKSTEP_",      "OMP_",
                                       "ONEDNN_", "LD_LIBRARY_PATH=", "TMPDIR=", "XDG_CACHE_HOME="};
@@ -68,7 +68,7 @@ std::vector<std::string> forwarding_flags() {
 
 /// Replaces this process with an mpirun that starts `job`: more of mpirun's flags, a program and its arguments.
 [[noreturn]] void become_mpirun(const Placement& placement, const std::vector<std::string>& job) {
-  // By default mpirun pins each of one or two ranks to a single core. Unbound ranks share the cores out themselves.
+  // With one or two ranks, mpirun would pin each to a single core. Unbound ranks divide the cores themselves.
   std::vector<std::string> command{"mpirun",    "-np",  std::to_string(placement.ranks),
                                    "--bind-to", "none", "--oversubscribe"};
   if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
@@ -80,7 +80,7 @@ std::vector<std::string> forwarding_flags() {
     }
     command.insert(command.end(), {"--hostfile", placement.hostfile});
   } else {
-    // Open MPI (4, then 5) insists on finding an ssh that it will never call.
+    // Open MPI insists on finding an ssh even when it will not call it. The variables are for versions 4 and 5.
     setenv("OMPI_MCA_plm_rsh_agent", "/bin/false", /*replace=*/0);
     setenv("PRTE_MCA_plm_ssh_agent", "/bin/false", /*replace=*/0);
   }
@@ -91,7 +91,7 @@ std::vector<std::string> forwarding_flags() {
   argv.reserve(command.size() + 1);
   for (std::string& word : command) argv.push_back(word.data());
   argv.push_back(nullptr);
-  // In a conda environment that has not been activated, an mpirun on PATH is another MPI's.
+  // If we were built in a conda environment that is not active, the mpirun on PATH belongs to a different MPI.
   std::string built_with = LOCKSTEP_MPIEXEC;
   if (!is_in_inactive_conda(built_with)) execvp(argv.front(), argv.data());
   argv.front() = built_with.data();
@@ -106,14 +106,14 @@ std::vector<std::string> this_program(std::vector<std::string> flags, const std:
   return flags;
 }
 
-/// An mpirun that is a child of this process. Neither it nor what it has started on this host outlives this object.
+/// Runs mpirun as a child process. The destructor kills mpirun and everything that it started on this host.
 class ChildMpirun {
  public:
   ChildMpirun(const Placement& placement, const std::vector<std::string>& job, bool outlives_readers = false)
       : output_(STDOUT_FILENO, outlives_readers), errors_(STDERR_FILENO, outlives_readers), id_(fork()) {
     if (id_ < 0) fail("cannot start mpirun: {}", std::strerror(errno));
     if (id_ > 0) return;
-    setpgid(0, 0);  // Out of the reach of Ctrl-C.
+    setpgid(0, 0);  // A separate process group does not receive the terminal's Ctrl-C.
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     restore_signals();
     output_.take_over_the_stream();
@@ -128,7 +128,7 @@ class ChildMpirun {
 
   void ask_to_stop() const { kill(id_, SIGUSR1); }
 
-  /// The job's exit status, if it ends within a moment. Call it no more once it has given one.
+  /// Waits briefly, and returns the job's exit status if it has ended. Do not call it again after it returns a status.
   std::optional<int> await() const {
     std::this_thread::sleep_for(kPoll);
     output_.pass_on();
@@ -136,38 +136,38 @@ class ChildMpirun {
     int status = 0;
     if (waitpid(id_, &status, WNOHANG) == 0) return {};
     const int code = WIFEXITED(status) ? WEXITSTATUS(status) : kKilledBy + WTERMSIG(status);
-    // It met a process that had no handler yet, and so nothing to save.
+    // SIGUSR1 killed a process that had not installed its handler yet, and so had nothing to save.
     if (code == kKilledBy + SIGUSR1) return static_cast<int>(ExitStatus::kInterrupted);
     const bool is_ours =
         code <= static_cast<int>(ExitStatus::kRefused) || code == static_cast<int>(ExitStatus::kInterrupted);
     return is_ours ? code : static_cast<int>(ExitStatus::kFailed);
   }
 
-  /// Whether a rank runs on this host, or an agent for another's.
+  /// Whether mpirun has a live child: a local rank, or the ssh agent for another host.
   bool has_children() const {
     return std::ranges::any_of(children_of(id_), [](const ProcessEntry& child) { return child.state != 'Z'; });
   }
 
  private:
-  // All before the fork.
+  // These three are declared before id_, so that they are constructed before the fork.
   Relay output_;
   Relay errors_;
   Reaper reaper_;
   pid_t id_;
 };
 
-/// The ranks watch themselves, but mpirun can wait for ever with none running: when it has no room in TMPDIR or too few
-/// descriptors to start them, or after they have ended.
+/// Detects an mpirun that hangs with no rank running, where no rank's watchdog can help. That happens when a full
+/// TMPDIR or too few file descriptors keep it from starting the ranks, or after the ranks have ended.
 class StallWatch {
  public:
-  /// With other hosts, all ranks may be elsewhere. There try_hosts() has shown that mpirun can start them.
+  /// The check is off for a job on several hosts, whose ranks may all be remote. try_hosts() covers its start.
   StallWatch(const ChildMpirun& mpirun, const Placement& placement)
       : mpirun_(mpirun), is_blind_(placement.spans_hosts()) {}
 
-  /// Call it many times a second. It logs the error.
+  /// Logs an error when it returns true. Call it many times a second.
   bool has_stalled() {
     const bool is_overdue = deadline_.has_passed();
-    // A look goes through all processes of the host.
+    // has_children() scans all processes of the host, so it is called rarely.
     if (is_blind_ || (!is_overdue && since_look_.seconds() < start_timeout_seconds() / 10)) return false;
     since_look_.restart();
     if (mpirun_.has_children()) deadline_ = Deadline(start_timeout_seconds());
@@ -186,8 +186,8 @@ class StallWatch {
   Stopwatch since_look_;
 };
 
-/// mpirun starts no rank until every host has answered, and waits for that for ever, so no rank's watchdog can help.
-/// Returns the status of a job that does nothing.
+/// Runs an empty job with a timeout, to check that all hosts answer, and returns its exit status. mpirun waits forever
+/// for an unreachable host before it starts any rank, so no rank's watchdog can help.
 int try_hosts(const Placement& placement) {
   const ChildMpirun trial(placement, {"--stdin", "none", "true"});
   for (Deadline deadline(start_timeout_seconds()); !deadline.has_passed();) {
@@ -216,7 +216,7 @@ int supervise_ranks(const Placement& placement, const std::vector<std::string>& 
   if (placement.spans_hosts()) {
     if (const int status = try_hosts(placement); status != 0) return status;
   } else if (const int64_t needed = 48 + 4 * placement.ranks; sysconf(_SC_OPEN_MAX) < needed) {
-    // With fewer, mpirun hangs, or fails and cannot even open the file of its messages.
+    // With fewer file descriptors, mpirun hangs, or fails and cannot even open the file of its error messages.
     fail("mpirun needs {} open files for {} ranks, and `ulimit -n` is {}; raise it", needed, placement.ranks,
          sysconf(_SC_OPEN_MAX));
   }
@@ -239,17 +239,18 @@ int supervise_ranks(const Placement& placement, const std::vector<std::string>& 
 
 void make_sure_the_launcher_ends() {
   constexpr int kPatienceMilliseconds = 4000;
-  // The same on all processors, and missing from the headers of glibc 2.28, which many clusters have.
+  // The system call numbers of pidfd_send_signal, pidfd_open and close_range. They are the same on all processors, and
+  // missing from the headers of glibc 2.28, which many clusters have.
   constexpr int kSendSignalCall = 424;
   constexpr int kOpenProcessCall = 434;
   constexpr int kCloseRangeCall = 436;
-  // A descriptor, unlike an id, cannot come to mean another process. The bare clone takes no lock that a stuck thread
-  // may hold.
+  // A pidfd, unlike a pid, cannot be reused for another process. A raw clone, unlike fork(), takes no lock that a stuck
+  // thread may hold.
   const auto launcher = static_cast<int>(syscall(kOpenProcessCall, find_launcher(), 0));
   if (launcher < 0 || syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) != 0) return;
   setsid();
   dup2(launcher, 0);
-  // The launcher waits for the rank's pipes to close, and the next job for its lock.
+  // Close the inherited descriptors: the launcher waits for the rank's pipes to close, and the next job for its lock.
   if (syscall(kCloseRangeCall, 1, ~0U, 0) != 0) {
     for (int descriptor = 1; descriptor < sysconf(_SC_OPEN_MAX); ++descriptor) close(descriptor);
   }

@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// Ends this rank without waiting for another. A launcher ends the job as soon as one exits without MPI_Finalize.
+/// Exits without waiting for the other ranks. A launcher ends the job as soon as a rank exits without MPI_Finalize.
 [[noreturn]] inline void leave_job(ExitStatus status, bool has_peers) {
   // In Open MPI 5 a peer aborts when it sees our socket close, and the job takes the status that is reported first.
 #ifdef OPEN_MPI

@@ -17,7 +17,7 @@
 namespace lockstep {
 namespace {
 
-/// A process that is stuck in the kernel may never die.
+/// How long the Reaper waits for killed processes. One that is stuck in the kernel may never die.
 constexpr double kPatienceSeconds = 3;
 
 std::set<pid_t> children_in_session() {
@@ -55,7 +55,7 @@ std::vector<ProcessEntry> children_of(pid_t parent) {
 Reaper::Reaper() : inherited_(children_in_session()) { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
 Reaper::~Reaper() {
-  // A child's id is ours until we wait for it. Each death may leave new orphans.
+  // A child's pid cannot be reused until we wait for it, so killing it is safe. Each kill may orphan more processes.
   for (const Stopwatch age; age.seconds() < kPatienceSeconds;) {
     std::set<pid_t> children = children_in_session();
     for (const pid_t id : inherited_) children.erase(id);

@@ -12,18 +12,18 @@ namespace lockstep {
 struct ProcessEntry {
   pid_t id = 0;
   std::string name;
-  char state = 0;  ///< Z for a process that has ended.
+  char state = 0;  ///< 'Z' for a zombie.
   pid_t parent = 0;
   pid_t session = 0;
 };
 
-/// From /proc.
+/// Reads a process's entry from /proc. Empty if there is no such process.
 std::optional<ProcessEntry> find_process(pid_t id);
 
 std::vector<ProcessEntry> children_of(pid_t parent);
 
-/// Kills, at its end, what this process has started since its beginning, orphans included. A daemon that has left the
-/// session, such as a shared connection of ssh, lives on.
+/// On destruction, kills every process that this one has started since construction, orphans included. A daemon that
+/// has left the session, such as a shared ssh connection, is spared.
 class Reaper {
  public:
   Reaper();
@@ -32,7 +32,8 @@ class Reaper {
   Reaper& operator=(const Reaper&) = delete;
 
  private:
-  std::set<pid_t> inherited_;  // A shell hands its children on through exec, such as the tee of `2> >(tee log)`.
+  // Children from before construction, which are spared. A shell passes some through exec, as in `2> >(tee log)`.
+  std::set<pid_t> inherited_;
 };
 
 }  // namespace lockstep

@@ -30,7 +30,7 @@ void Relay::take_over_the_stream() const {
 void Relay::pass_on() const {
   if (pipe_[0] < 0) return;
   std::array<char, 4096> buffer{};
-  // Also with nothing new, since the reader may have come back.
+  // Call log::pass_on() even with no new text, to flush its buffer to a reader that has caught up.
   for (ssize_t count = 1; count > 0;) {
     count = read(pipe_[0], buffer.data(), buffer.size());
     log::pass_on(stream_, {buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0});

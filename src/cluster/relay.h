@@ -4,20 +4,20 @@
 
 namespace lockstep {
 
-/// Stands between a child and one of this process's standard streams, where that is a pipe or a socket. mpirun ends the
-/// job when the reader of such a stream is gone, and log::pass_on() does not. A terminal stays the child's, for the
-/// progress bar, but cannot block it: mpirun prints a line before it passes a signal on.
+/// Forwards a child's output to one of this process's standard streams, if that is a pipe or a socket. mpirun ends the
+/// job when such a stream's reader is gone, and log::pass_on() does not. A terminal stays connected to the child, for
+/// the progress bar, but in non-blocking mode, because mpirun prints a line before it forwards a signal.
 class Relay {
  public:
-  /// Call it before the fork.
+  /// Construct the relay before the fork.
   Relay(int stream, bool wanted);
   ~Relay();
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
 
-  /// In the child.
+  /// Called in the child, to redirect its stream.
   void take_over_the_stream() const;
-  /// In the parent. It passes on what has come so far, and does not wait.
+  /// Called in the parent, to forward the output that has arrived so far. Does not block.
   void pass_on() const;
 
  private:

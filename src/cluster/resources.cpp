@@ -39,7 +39,7 @@ std::optional<int64_t> field_in(const fs::path& file, const std::string& key) {
   return {};
 }
 
-/// The folders of this process's control group and its ancestors, in version 2 and in a controller of version 1.
+/// The folders of this process's cgroup and its ancestors, for cgroup v2 and for the v1 `controller`.
 std::vector<fs::path> control_groups(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> folders;
   std::ifstream stream(root / "proc/self/cgroup");
@@ -58,13 +58,13 @@ std::vector<fs::path> control_groups(const fs::path& root, const std::string& co
   return folders;
 }
 
-/// The first hardware thread of this one's core. Empty for one that is offline or absent.
+/// The first hardware thread of the core that `cpu` belongs to. Empty if `cpu` is offline or absent.
 std::optional<int64_t> first_sibling(const fs::path& root, int cpu) {
   return number_in(root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
 }
 
-/// The mask that the process was started with. Under OMP_PROC_BIND or OMP_PLACES, OpenMP has already pinned this thread
-/// to the first of its places.
+/// The affinity mask that the process started with. Under OMP_PROC_BIND or OMP_PLACES, OpenMP has already pinned this
+/// thread to its first place, so the other places are added back.
 cpu_set_t affinity_mask() {
   cpu_set_t mask{};
   sched_getaffinity(0, sizeof(mask), &mask);
@@ -121,7 +121,7 @@ int share_of_cores(const std::string& mine, const std::vector<std::string>& on_h
         1 / static_cast<double>(std::ranges::count_if(on_host, [&](const auto& mask) { return mask[core] == '1'; }));
   }
   share = std::min(share, quota / static_cast<double>(on_host.size()));
-  return std::max(1, static_cast<int>(std::floor(share + 1e-6)));  // Three thirds are a whole core.
+  return std::max(1, static_cast<int>(std::floor(share + 1e-6)));  // The epsilon makes three thirds a whole core.
 }
 
 int64_t free_memory_bytes(const fs::path& root) {

@@ -25,8 +25,8 @@ void mask_stop_signals(int how) {
 
 void block_stop_signals() { mask_stop_signals(SIG_BLOCK); }
 
-// A handler's frame is written below the stack pointer of the thread that takes the signal, and oneDNN's kernels point
-// that at a block of the heap. So one thread, which does nothing else, takes them all.
+// A signal handler's frame is written below the stack pointer of the thread that takes the signal, and oneDNN's kernels
+// point the stack pointer into the heap. So a dedicated thread takes all stop signals.
 void catch_stop_signals() {
   block_stop_signals();
   for (const int number : kStopSignals) {

@@ -14,7 +14,7 @@
 namespace lockstep {
 namespace {
 
-/// How much longer a verdict waits when a better one, or another rank's, may still come.
+/// The extra seconds to wait before blaming a rank, when a more precise diagnosis or another rank's may still come.
 constexpr double kDeference = 4;
 
 [[noreturn]] void leave(bool has_peers) {
@@ -41,7 +41,7 @@ void Watchdog::set_timeout(double seconds) {
   const std::lock_guard lock(mutex_);
   timeout_seconds_ = seconds;
   timeout_name_ = "train.timeout_seconds";
-  // The last beats came at the pace of the old limit.
+  // Restart the timers, because the last heartbeats came at the interval of the old timeout.
   for (Peer& peer : peers_) peer.since_heard = peer.since_progress = {};
   wake_.notify_one();
 }
@@ -81,8 +81,8 @@ void Watchdog::watch(const std::stop_token& stop) {
     }
     const auto verdict = judge();
 
-    // After a long round this process was itself frozen or suspended, so what it has not heard is nobody else's fault.
-    // That can happen at any instruction: the next round starts before this one is read, and after the verdict.
+    // A long round means that this process was itself frozen or suspended, so missing heartbeats are not the peers'
+    // fault. A freeze can happen at any instruction, so the round is timed after judge(), with no gap between rounds.
     if (std::exchange(round, {}).seconds() > interval + std::min(timeout / 2, kDeference)) {
       for (Peer& peer : peers_) peer.since_heard = peer.since_progress = {};
     } else if (verdict) {
@@ -105,7 +105,7 @@ void Watchdog::send_beats(bool verdict_is_out) {
 }
 
 void Watchdog::receive_beats() {
-  // A probe that finds nothing may only just have fetched what is there, so it takes two to be sure.
+  // MPI_Iprobe may receive a pending message and still report nothing, so stop only after two misses in a row.
   for (int misses = 0; misses < 2;) {
     int arrived = 0;
     MPI_Status status;
@@ -125,7 +125,7 @@ std::optional<std::string> Watchdog::judge() const {
                        times > 1 ? fmt::format("{} times ", times) : "", timeout_seconds_, timeout_name_,
                        peer.activity.phase.data(), remedy);
   };
-  // Ranks 0 and 1 often share a host, and then fall silent together.
+  // Ranks 0 and 1 often share a host and fall silent together, so the other ranks report it after an extra delay.
   const double silence = timeout_seconds_ + (rank_ > 1 ? kDeference : 0);
   for (const Peer& peer : std::span(peers_).first(rank_ == 0 ? peers_.size() : 1)) {
     if (peer.since_heard.seconds() > silence) {
@@ -135,14 +135,14 @@ std::optional<std::string> Watchdog::judge() const {
   if (rank_ != 0) return {};
 
   for (const Peer& peer : peers_) {
-    // One whose beats have stopped is frozen, and the test above is about to say so.
+    // A rank whose heartbeats have stopped is frozen, which the check above will soon report.
     const bool beating = peer.since_heard.seconds() < timeout_seconds_ / 2;
     const int patience = peer.activity.patience;
     if (beating && !peer.activity.waiting && peer.since_progress.seconds() > patience * timeout_seconds_) {
       return blame(peer, "made no progress", "check its disks and its device, or raise the limit", patience);
     }
   }
-  // While MPI starts or ends it hears of no other rank, so it cannot tell whose fault its wait is.
+  // While MPI starts or shuts down there are no heartbeats, so this rank cannot tell which rank it is waiting for.
   if (has_mpi_ && communicator_ == MPI_COMM_NULL && peers_[0].since_progress.seconds() > timeout_seconds_) {
     return blame(peers_[0], "been waiting",
                  "any rank or the launcher may be stuck, so check every host and the network");
@@ -156,7 +156,7 @@ std::optional<std::string> Watchdog::judge() const {
 }
 
 void Watchdog::end_job(const std::string& verdict) {
-  // Not through the log, whose lock a stuck thread may hold. If the output itself is stuck, the alarm ends the process.
+  // Bypass the log, whose lock a stuck thread may hold. If the write itself blocks, the alarm ends the process.
   alarm(2);
   const std::string line = "error: " + verdict + "\n";
   std::ignore = write(STDERR_FILENO, line.data(), line.size());

@@ -14,19 +14,19 @@
 
 namespace lockstep {
 
-/// Ends the job when a rank makes no progress, and names that rank. All ranks stop in the same collective, so only a
-/// thread with a communicator of its own can learn who never arrived. Every rank tells rank 0 what it is doing, and
-/// rank 0 judges them all, itself too. If rank 0 falls silent, rank 1 says so, or else the others.
+/// Ends the job when a rank makes no progress, and names that rank. All ranks block in the same collective, so only a
+/// thread with its own communicator can learn which rank never arrived. Every rank sends heartbeats to rank 0, which
+/// checks all ranks, including itself. If rank 0 falls silent, rank 1 reports that, or else the other ranks do.
 class Watchdog {
  public:
-  /// At first it watches this process alone, under `name`, and with the limit for starting.
+  /// Until connect(), watches only this process, under `name`. The timeout is start_timeout_seconds() at first.
   Watchdog(std::string name, bool has_mpi);
 
-  /// From now on the limit is train.timeout_seconds.
+  /// Replaces the start timeout with `seconds`, the value of train.timeout_seconds.
   void set_timeout(double seconds);
-  /// Collective. `names` are the ranks'.
+  /// Starts exchanging heartbeats with the other ranks. Collective. `names` has one name for each rank.
   void connect(int rank, std::vector<std::string> names);
-  /// It makes no MPI call after this.
+  /// Stops the heartbeats. The watchdog makes no MPI call after this.
   void disconnect();
 
  private:
@@ -60,7 +60,7 @@ class Watchdog {
   MPI_Comm communicator_ = MPI_COMM_NULL;
   int rank_ = 0;
   std::vector<Peer> peers_;    // By rank, this one included.
-  std::vector<Peer> retired_;  // MPI may still be reading their last beats.
+  std::vector<Peer> retired_;  // Kept after disconnect(), because MPI may still be reading their send buffers.
   std::jthread thread_;
 };
 

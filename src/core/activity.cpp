@@ -14,7 +14,7 @@ const std::thread::id main_thread = std::this_thread::get_id();
 std::atomic<std::uint64_t> pulses = 0;
 std::atomic<int64_t> current_step = 0;
 std::atomic<const char*> current_phase = "starting";
-std::atomic<int> waits = 0;  // They nest.
+std::atomic<int> waits = 0;  // A depth, because Waiting scopes nest.
 std::atomic<int> patience_factors = 0;
 Stopwatch current_wait;
 double earlier_waits = 0;
@@ -49,7 +49,8 @@ double seconds_waited() { return earlier_waits; }
 
 Snapshot snapshot() {
   Snapshot now{.patience = std::max(1, patience_factors.load()), .waiting = waits > 0};
-  now.pulses = pulses;  // After those two: a wait that has ended has then also left its pulse.
+  // Read the pulses after the patience and waiting state, so that a wait that has just ended is seen with its pulse.
+  now.pulses = pulses;
   now.step = current_step;
   std::strncpy(now.phase.data(), current_phase, now.phase.size() - 1);
   return now;

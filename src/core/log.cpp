@@ -48,7 +48,7 @@ int pass_on(int stream, std::string_view text) {
 
 void flush(double patience_seconds) {
   const std::lock_guard lock(log_mutex);
-  standard_output.flush(0);  // Its reader need not be the one that is slow.
+  standard_output.flush(0);  // Standard output need not wait for a slow reader of standard error.
   standard_error.flush(patience_seconds);
   standard_output.flush(patience_seconds);
 }

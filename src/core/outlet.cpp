@@ -16,7 +16,7 @@ int reopen_terminal(int descriptor) {
   const int again =
       open(("/proc/self/fd/" + std::to_string(descriptor)).c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
   if (again < 0 || again > STDERR_FILENO) return again;
-  // It has taken the number of a standard stream that is closed.
+  // open() returned the number of a closed standard stream, so move the descriptor above those.
   const int moved = fcntl(again, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   close(again);
   return moved;
@@ -24,7 +24,7 @@ int reopen_terminal(int descriptor) {
 
 void Outlet::write(std::string_view text) {
   constexpr std::size_t kMostKept = 4 * kMebibyte;
-  // A pipe that has any room takes a piece of this size without blocking.
+  // A pipe that poll() reports writable accepts PIPE_BUF bytes without blocking.
   for (std::size_t first = 0; first < text.size(); first += PIPE_BUF)
     pieces_.emplace_back(text.substr(first, PIPE_BUF));
   bytes_ += text.size();

@@ -3,7 +3,7 @@
 namespace lockstep {
 
 RandomStream random_stream(std::uint64_t seed, std::string_view place) {
-  // Chains the cipher over the name. std::hash would differ between standard libraries.
+  // Hashes the name by running Philox once for each byte. std::hash would differ between standard libraries.
   RandomStream stream{seed};
   for (const char letter : place) {
     const RandomBits bits = stream.draw(place.size(), static_cast<unsigned char>(letter));

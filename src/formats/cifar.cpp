@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kCifarPlane = kCifarSide * kCifarSide;
 constexpr int64_t kCifarImageBytes = 3 * kCifarPlane;
 
-/// `planes` has one for each colour.
+/// `planes` is the image in planar layout, [3, 32, 32].
 void add_cifar_image(std::string_view planes, int64_t label, int classes, CifarImages& images) {
   if (label < 0 || label >= classes) refuse("it is damaged or is not CIFAR-{}: it has the label {}", classes, label);
   images.labels.push_back(label);
@@ -23,7 +23,7 @@ void add_cifar_image(std::string_view planes, int64_t label, int classes, CifarI
     images.pixels[start + at % kCifarPlane * 3 + at / kCifarPlane] = planes[at];
 }
 
-/// A record is a label, after a coarse one in CIFAR-100, and then the image.
+/// A record is a label byte and then the image. In CIFAR-100 a coarse label comes first.
 void add_cifar_records(std::string_view file, int classes, CifarImages& images) {
   const int64_t label_bytes = classes == 100 ? 2 : 1;
   const int64_t record = label_bytes + kCifarImageBytes;

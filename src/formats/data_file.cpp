@@ -22,7 +22,7 @@ void DataFile::read(int64_t offset, std::span<std::byte> destination) const {
   try {
     const std::shared_ptr<const File> file = open_ ? open_ : std::make_shared<const File>(File::open(path_));
     file->read(offset, destination);
-    // Afterwards, so that no change slips in between.
+    // Check the stamp after the read, so that no change can slip in between the check and the read.
     if (file->stamp() != stamp_) fail("{} has changed since the job began", path_.string());
   } catch (const Error& error) {
     fail("{}; mend the cause and start the same command again", error.what());

@@ -169,7 +169,7 @@ void sync_folder(const fs::path& folder) {
   try {
     File::open(folder).sync();
   } catch (const Error& error) {
-    const std::string_view message = error.what();  // It ends with the cause.
+    const std::string_view message = error.what();  // The message ends with ": " and the cause.
     fail("cannot sync the folder {}{}", folder.string(), message.substr(message.rfind(':')));
   }
 }

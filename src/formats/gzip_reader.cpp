@@ -26,7 +26,7 @@ int64_t GzipReader::read(std::span<std::byte> destination) {
     activity::pulse();
   }
   int status = Z_OK;
-  const char* message = gzerror(file_.get(), &status);  // It begins with the path.
+  const char* message = gzerror(file_.get(), &status);  // The message begins with the path.
   if (status == Z_ERRNO) refuse("cannot read {}", message);
   if (status != Z_OK) refuse("{}: it is cut short or damaged; download or copy it again", message);
   return static_cast<int64_t>(count);

@@ -14,7 +14,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::uint32_t kUnsignedBytes = 0x08;
-/// Gzip shrinks MNIST's images about five times.
+/// The largest compression ratio that is trusted without a check. Gzip shrinks MNIST's images about five times.
 constexpr int64_t kPlausibleInflation = 16;
 
 Shape read_header(GzipReader& reader, const std::string& name) {
@@ -58,7 +58,7 @@ IdxArray read_idx(const std::filesystem::path& path, int64_t memory_limit) {
     refuse("{} is cut short: its header promises {} bytes and it holds {}; download or copy it again", path.string(),
            format_count(promised), format_count(held));
   };
-  // A promise that the file's size makes plausible is taken on trust, which saves unpacking the file twice.
+  // Trust the header's size if it is plausible for the file's size, which saves decompressing the file twice.
   if (promised > kPlausibleInflation * File::open(path).size()) {
     const int64_t header_bytes = 4 * (1 + int64_t{array.shape.rank()});
     require_bytes(GzipReader::content_bytes(path, header_bytes + promised) - header_bytes, promised);
@@ -69,7 +69,7 @@ IdxArray read_idx(const std::filesystem::path& path, int64_t memory_limit) {
     const int64_t reached = done + reader.read(std::as_writable_bytes(std::span(array.values).subspan(done)));
     require_bytes(reached, std::ssize(array.values));
   }
-  // Reading on also makes zlib verify its checksum.
+  // Reading past the last value also makes zlib verify its checksum.
   std::array<std::byte, 1> surplus{};
   if (reader.read(surplus) > 0) {
     refuse("{} holds more than the {} that its header promises; write it again with the right counts", path.string(),

@@ -11,7 +11,7 @@ namespace {
 
 using PickleObject = Pickle::Object;
 
-/// CIFAR-100's training set takes about 250,000.
+/// CIFAR-100's training set has about 250,000 opcodes.
 constexpr int64_t kMostPickleOpcodes = 2'000'000;
 
 /// The stack machine of Python's pickletools, without the opcodes that run code.
@@ -44,7 +44,7 @@ class Unpickler {
     return line;
   }
 
-  /// Little-endian.
+  /// Reads a little-endian unsigned integer.
   std::uint64_t take_number(std::size_t bytes) {
     const std::string_view digits = take(bytes);
     std::uint64_t number = 0;
@@ -77,7 +77,7 @@ class Unpickler {
     top().items.insert(top().items.end(), items.begin(), items.end());
   }
 
-  /// Returns false for an opcode of another kind.
+  /// Handles an opcode that pushes a simple value or only frames the stream. Returns false for any other.
   bool push_plain(char opcode) {
     const auto among = [&](std::string_view opcodes) { return opcodes.find(opcode) != std::string_view::npos; };
     if (among("KMJ")) {
@@ -96,7 +96,7 @@ class Unpickler {
     return true;
   }
 
-  /// Likewise.
+  /// Handles an opcode that stores to or loads from the memo. Returns false for any other.
   bool change_memo(char opcode) {
     if (opcode == 'q' || opcode == 'r' || opcode == '\x94') {
       const std::uint64_t place = opcode == '\x94' ? memo_.size() : take_number(opcode == 'q' ? 1 : 4);
@@ -119,7 +119,7 @@ class Unpickler {
     push({});
   }
 
-  /// An array's state is a version, its shape, its type, whether it is in Fortran's order, and its bytes.
+  /// The BUILD opcode. A NumPy array's state is a version, the shape, the dtype, a Fortran-order flag, and the bytes.
   void build(const PickleObject& state) {
     if (state.items.size() != 5 || state.items[4]->kind != Kind::kString || state.items[1]->items.size() > 8) return;
     top() = {.kind = Kind::kArray, .bytes = state.items[4]->bytes, .items = state.items[1]->items};
@@ -149,7 +149,7 @@ class Unpickler {
         const auto names = pop(2);
         return push_global(names[0]->bytes, names[1]->bytes);
       }
-      case 'R':  // A call, which makes an empty array or a type.
+      case 'R':  // REDUCE: a call, which here can only make an empty array or a dtype.
         pop(2);
         return push({});
       case 'b':

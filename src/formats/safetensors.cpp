@@ -21,7 +21,7 @@ using nlohmann::json;
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian, and nothing here swaps bytes");
 
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
-/// A tensor takes about ten values.
+/// Each tensor takes about ten JSON values in the header.
 constexpr JsonLimits kHeaderLimits{.depth = 8, .values = 2'000'000};
 constexpr int64_t kLengthBytes = sizeof(std::uint64_t);
 
@@ -52,7 +52,7 @@ constexpr auto kStoredTypes = std::to_array<StoredType>({{"F32", 32, DType::kF32
                                                          {"F6_E3M2", 6},
                                                          {"F4", 4}});
 
-/// A tensor, and where it lies within the data.
+/// A tensor's header entry, with its byte range in the data section.
 struct Entry {
   std::string name;
   TensorType type;
@@ -60,7 +60,7 @@ struct Entry {
   int64_t end = 0;
 };
 
-/// nlohmann's own conversion would round a fraction and wrap a large number.
+/// Reads a list of non-negative integers. nlohmann's own conversion would round a fraction and wrap a large number.
 std::vector<int64_t> counts_at(const json& object, const char* key) {
   const json& list = object.at(key);
   const auto is_count = [](const json& value) { return value.is_number_unsigned() && value.get<int64_t>() >= 0; };
@@ -81,7 +81,7 @@ int64_t count_elements(const std::vector<int64_t>& extents) {
   return elements;
 }
 
-/// A sound tensor that TensorType cannot describe gets DType::kAbsent, so that it troubles only those who want it.
+/// A valid tensor that TensorType cannot describe gets DType::kAbsent, so that it is an error only if it is read.
 Entry parse_entry(const std::string& name, const json& description) {
   const auto dtype = description.at("dtype").get<std::string>();
   const auto* stored = std::ranges::find(kStoredTypes, dtype, &StoredType::name);
@@ -117,7 +117,7 @@ std::vector<Entry> parse_header(const std::string& text) {
   return entries;
 }
 
-/// The format gives each byte to exactly one tensor. So the tensors together are no larger than the file.
+/// Checks that each data byte belongs to exactly one tensor, which also bounds the tensors' total size by the file's.
 void check_layout(std::vector<Entry>& entries, int64_t data_bytes) {
   std::ranges::sort(entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end); });
   int64_t end = 0;

@@ -17,10 +17,11 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t kBlockBytes = 512;
-/// For one member: its long name, pax records and map of holes. libarchive keeps them all, some in quadratic time.
+/// The limit on one member's headers: its long name, pax records and sparse map. libarchive keeps them all in memory,
+/// and parses some in quadratic time.
 constexpr int64_t kMaxMemberHeaderBytes = 128 << 10;
 
-/// libarchive's view of a file. It is given no more than kMaxMemberHeaderBytes for each member.
+/// Feeds a file to libarchive, allowing at most kMaxMemberHeaderBytes of headers for each member.
 class TarReader {
  public:
   TarReader(const File& file, int64_t start)
@@ -67,7 +68,7 @@ class TarReader {
     return bytes;
   }
 
-  /// An exception must not pass through libarchive, so it waits for check().
+  /// libarchive's read callback. An exception must not pass through libarchive, so it is stored for check() to rethrow.
   static la_ssize_t read(archive* /*archive*/, void* reader, const void** bytes) {
     auto& self = *static_cast<TarReader*>(reader);
     *bytes = self.buffer_.data();
@@ -89,15 +90,15 @@ class TarReader {
   const File& file_;
   int64_t size_;
   int64_t start_;
-  int64_t offset_;  // Of the first byte that libarchive has not been given.
+  int64_t offset_;  // The first byte that libarchive has not been given.
   int64_t header_start_;
   std::array<std::byte, 8 * kBlockBytes> buffer_{};
   std::exception_ptr failure_;
   std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
 };
 
-/// libarchive is content with an archive that stops between two members, and takes a header that was wiped for the end.
-/// The mark is two blocks of zeros, of which some writers leave out the second.
+/// Checks the end-of-archive marker: two blocks of zeros, of which some writers omit the second. libarchive accepts an
+/// archive that is truncated between two members, and takes a zeroed header for the end.
 void check_end_mark(const File& file, int64_t offset) {
   const std::string name = file.path().string();
   const std::string mark = file.read_text(offset, std::min(2 * kBlockBytes, file.size() - offset));
@@ -118,7 +119,7 @@ int64_t skip_zeros(const File& file, int64_t offset) {
   return offset;
 }
 
-/// Returns where the archive's end mark begins.
+/// Visits the members of the archive at `start`, and returns the offset of its end-of-archive marker.
 int64_t visit_archive(const File& file, int64_t start, const std::function<void(const TarMember&)>& visit) {
   const std::string name = file.path().string();
   const int64_t size = file.size();
@@ -136,7 +137,7 @@ int64_t visit_archive(const File& file, int64_t start, const std::function<void(
     if (member.bytes < 0 || member.bytes > size - member.offset) {
       refuse("{} is cut short within {:.300}; download or copy it again", name, member.name);
     }
-    // A pax record can give a member another size than the one that is stored, and so its neighbours' bytes.
+    // A pax record can override a member's stored size, which would make the member overlap its neighbours.
     reader.skip_content();
     end = reader.position();
     if (archive_entry_filetype(entry) != AE_IFREG) continue;
@@ -151,7 +152,7 @@ int64_t visit_archive(const File& file, int64_t start, const std::function<void(
 
 }  // namespace
 
-// `cat` joins archives with their end marks.
+// Archives joined with `cat` keep their end-of-archive markers, so reading continues past each marker.
 void for_each_tar_member(const File& file, const std::function<void(const TarMember&)>& visit) {
   int64_t start = 0;
   do {

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int64_t kRecordLengthBytes = 8;
 constexpr int64_t kHeaderBytes = 12;
-/// Two bytes of a record make a field, which takes up to a hundred once it is parsed. A packed list is one field.
+/// Limits parsing memory: a protobuf field of two bytes can take a hundred once parsed. A packed list is one field.
 constexpr int64_t kMaxFields = 100'000;
 /// An Example holds Features, which hold entries, which hold a Feature, which holds a list.
 constexpr int kInnerLevels = 4;
@@ -33,7 +33,7 @@ std::string bytes_of_number(T number) {
   return {reinterpret_cast<const char*>(&number), sizeof(T)};
 }
 
-/// Of a message, and of `levels` of messages within it, with no allocation. It stops where the bytes make no sense.
+/// Counts the fields of a protobuf message and of `levels` of nested messages, without allocating. Stops at bad bytes.
 int64_t count_fields(std::string_view message, int levels) {
   using Wire = google::protobuf::internal::WireFormatLite;
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(message.data()),

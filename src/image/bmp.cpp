@@ -1,4 +1,4 @@
-// Windows bitmaps without compression. No library that both Debian and conda-forge have reads them alone.
+// Decodes uncompressed Windows bitmaps. Debian and conda-forge have no BMP-only library in common.
 
 #include <algorithm>
 #include <array>
@@ -41,7 +41,7 @@ class BmpDecoder final : public Decoder {
       for (int64_t colour = 0; colour < colours; ++colour)
         palette_[colour] = number(kFileHeader + info_bytes + 4 * colour, 3);
     } else if (compression == kMasks) {
-      // They follow the shortest header, and longer ones go on with that of alpha.
+      // The colour masks follow the 40-byte header. Longer headers add an alpha mask.
       const int count = info_bytes >= kLeastInfoHeader + 16 ? 4 : 3;
       for (int index = 0; index < count; ++index)
         masks_[index] = number(kFileHeader + kLeastInfoHeader + 4 * int64_t{index}, 4);
@@ -71,7 +71,7 @@ class BmpDecoder final : public Decoder {
   }
 
  private:
-  /// Little-endian.
+  /// Reads a little-endian unsigned integer.
   std::uint32_t number(int64_t offset, int64_t bytes) const {
     if (offset + bytes > std::ssize(file_)) refuse_cut_short();
     std::uint32_t value = 0;
@@ -99,7 +99,7 @@ class BmpDecoder final : public Decoder {
   int64_t first_row_ = 0;
   int64_t stride_ = 0;
   std::vector<std::uint32_t> palette_;
-  std::array<std::uint32_t, 4> masks_{0xFF0000, 0x00FF00, 0x0000FF, 0};  // Of red, green, blue and alpha.
+  std::array<std::uint32_t, 4> masks_{0xFF0000, 0x00FF00, 0x0000FF, 0};  // Red, green, blue and alpha.
 };
 
 }  // namespace

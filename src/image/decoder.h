@@ -8,7 +8,8 @@
 
 namespace lockstep::image {
 
-/// A file whose header has been read, and which is not visibly cut short. The file's bytes must outlive it.
+/// Decodes one image file, whose header has been read and which is not visibly truncated. The file's bytes must outlive
+/// the decoder.
 class Decoder {
  public:
   Decoder() = default;
@@ -16,20 +17,20 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   virtual ~Decoder() = default;
 
-  /// As stored, before the orientation is applied.
+  /// The size as stored, before the orientation is applied.
   virtual Size size() const = 0;
   virtual Orientation orientation() const = 0;
-  /// What the library holds while it decodes, besides the pixels that it gives.
+  /// The memory that decoding needs besides the returned pixels.
   virtual int64_t working_bytes() const { return 0; }
-  /// The same pixels as that part of the whole stored image. Call it at most once.
+  /// Decodes `box` of the stored image, with the same result as cropping a full decode. Call it at most once.
   virtual Pixels decode(const Box& box) = 0;
 
-  /// If so, decode_deep() takes the place of decode(), and gives the whole stored image.
+  /// A 16-bit image is decoded by decode_deep(), which returns the whole stored image, in place of decode().
   virtual bool has_16_bits() const { return false; }
   virtual DeepPixels decode_deep();
 };
 
-/// Tells the format by content. Refuses other kinds of file, and an image that is too large.
+/// Detects the format by content. Refuses an unsupported format, and an image that is too large.
 std::unique_ptr<Decoder> open(std::string_view file);
 
 std::unique_ptr<Decoder> open_bmp(std::string_view file);

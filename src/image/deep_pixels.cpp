@@ -13,7 +13,7 @@ int64_t DeepPixels::white_level() const {
     const std::uint16_t* samples = &storage_[pixel * channels_];
     ++with_bits.at(std::bit_width(*std::max_element(samples, samples + colours())));
   }
-  // A sensor has a few hot pixels. One in 10,000 may be clipped, and one from 100 pixels on.
+  // Allow for a sensor's hot pixels: about one pixel in 10,000 may be clipped, and at least one if there are 100.
   int64_t spare = (pixels + 9'900) / 10'000;
   int bits = 16;
   for (; bits > 8 && with_bits.at(bits) <= spare; --bits) spare -= with_bits.at(bits);

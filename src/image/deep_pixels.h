@@ -4,7 +4,8 @@
 
 namespace lockstep::image {
 
-/// u16[height, width, channels]: grey or RGB, and then alpha if the channels are 2 or 4. It starts uninitialised.
+/// A 16-bit image, u16[height, width, channels]: grey or RGB, plus alpha if there are 2 or 4 channels. The memory
+/// starts uninitialised.
 class DeepPixels {
  public:
   DeepPixels(Size size, int64_t channels)
@@ -15,7 +16,7 @@ class DeepPixels {
   std::uint16_t* row(int64_t y) { return storage_.get() + y * size_.width * channels_; }
 
   int64_t white_level() const;
-  /// A part in 8 bits, with `white_level` and above as 255, laid on white.
+  /// Converts `box` to 8 bits, mapping `white_level` and above to 255, and composites any alpha over white.
   Pixels narrow(const Box& box, int64_t white_level) const;
 
  private:

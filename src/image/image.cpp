@@ -28,15 +28,15 @@ void check_view(const View& view, Size image, int64_t output_bytes) {
   if (output_bytes != needed) fail("a view's window takes {} bytes, got room for {}", needed, output_bytes);
 }
 
-/// Levels are rounded between the passes, so their order shows. Pillow 13 starts with the vertical one where the image
-/// loses rows, and more than twice as many as it loses columns.
+/// Pixels are rounded between the two resize passes, so their order affects the result. Pillow 13 does the vertical
+/// pass first if the image loses rows, and more than twice as many rows as columns.
 bool is_vertical_first(const View& view) {
   const int64_t rows_lost = view.crop.size.height - view.resized.height;
   const int64_t columns_lost = view.crop.size.width - view.resized.width;
   return rows_lost > std::max<int64_t>(2 * columns_lost, 0);
 }
 
-/// The part `visible` of the resized crop, mirrored if the view says so.
+/// Renders the part `visible` of the resized crop, mirrored if view.flip is set.
 Pixels render_part(Decoder& decoder, Orientation orientation, const View& view, const Box& visible) {
   const Box& crop = view.crop;
   const Taps rows =
@@ -98,8 +98,8 @@ class PlainPixels final : public Decoder {
 
 Header measure(std::span<const std::byte> file) {
   const std::unique_ptr<Decoder> decoder = open(as_text(file));
-  // The decoded pixels, and beside them their upright copy, the first pass of the resizing, or the library's own
-  // memory.
+  // At the peak, the decoded pixels are in memory with one of: their upright copy, the output of the first resize pass,
+  // or the decoder's working memory.
   const int64_t pixel_bytes = decoder->size().height * decoder->size().width * kChannels;
   return {upright_size(decoder->size(), decoder->orientation()),
           pixel_bytes + std::max(pixel_bytes, decoder->working_bytes()), decoder->has_16_bits()};

@@ -17,12 +17,12 @@
 namespace lockstep::image {
 namespace {
 
-/// Encoders write about 10. Each costs a pass over the whole image, yet may take only a few bytes of the file.
+/// Encoders write about 10 scans. Each costs a pass over the whole image, yet may take only a few bytes of the file.
 constexpr int kMaxScans = 100;
 constexpr int kMetadataMarker = JPEG_APP0 + 1;
 constexpr std::string_view kXmpPrefix = "http://ns.adobe.com/xap/1.0/";
 
-/// Four-channel files hold 255 minus each ink, as Adobe writes them and as Pillow takes all of them to.
+/// CMYK JPEGs store each ink inverted, as 255 minus its value. Adobe writes them so, and Pillow assumes it for all.
 void cmyk_to_rgb(const std::uint8_t* cmyk, int64_t width, std::uint8_t* rgb) {
   for (int64_t x = 0; x < width; ++x, cmyk += 4, rgb += kChannels) {
     for (int64_t channel = 0; channel < kChannels; ++channel) rgb[channel] = (cmyk[channel] * cmyk[3] + 127) / 255;
@@ -43,8 +43,8 @@ class JpegDecoder final : public Decoder {
       jpeg_save_markers(&info_, kMetadataMarker, 0xFFFF);
       jpeg_read_header(&info_, TRUE);
     });
-    // Decoding may stop early, and would not notice. Coded pixels never hold the end marker, and other data may follow
-    // it.
+    // Look for the end-of-image marker, because a decode that stops early would not notice truncation. Entropy-coded
+    // data never contains the marker, and other data may follow it.
     const std::string_view scans = file.substr(file.size() - info_.src->bytes_in_buffer);
     if (scans.rfind("\xFF\xD9") == std::string_view::npos) refuse_cut_short();
   }
@@ -53,7 +53,7 @@ class JpegDecoder final : public Decoder {
 
   Orientation orientation() const override { return read_orientation(metadata(kExifPrefix), metadata(kXmpPrefix)); }
 
-  /// A file of several scans has all of its coefficients in memory at once.
+  /// libjpeg keeps all coefficients of a multi-scan file in memory at once.
   int64_t working_bytes() const override {
     const bool several_scans = info_.progressive_mode != 0 || info_.comps_in_scan < info_.num_components;
     return several_scans ? blocks() * int64_t{sizeof(JBLOCK)} : 0;
@@ -89,7 +89,7 @@ class JpegDecoder final : public Decoder {
   }
 
  private:
-  /// Runs calls of libjpeg, which reports an error by a jump back here. So `calls` must own nothing.
+  /// Runs `calls` of libjpeg, which reports errors by longjmp. So `calls` must not own anything with a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
     if (setjmp(escape_) != 0) explain_stop();
@@ -109,7 +109,7 @@ class JpegDecoder final : public Decoder {
     std::longjmp(static_cast<JpegDecoder*>(info->client_data)->escape_, 1);
   }
 
-  /// After these warnings libjpeg would make pixels up. The rest, such as stray bytes between segments, are harmless.
+  /// Stops on the warnings after which libjpeg would invent pixels. Others, as for stray bytes, are harmless.
   static void stop_if_pixels_are_lost(j_common_ptr info, int /*level*/) {
     const int code = info->err->msg_code;
     if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC) stop(info);
@@ -119,8 +119,9 @@ class JpegDecoder final : public Decoder {
     if (reinterpret_cast<j_decompress_ptr>(info)->input_scan_number > kMaxScans) stop(info);
   }
 
-  /// Huffman coding spends at least a bit on each 8 x 8 block. Arithmetic coding can spend less, and never notices that
-  /// its data has run out, so it is held to the same bound, except in images too small to do harm.
+  /// Refuses a header that claims more blocks than the file can hold. Huffman coding spends at least a bit on each 8 x
+  /// 8 block. Arithmetic coding can spend less, but never notices that its data has run out, so it gets the same bound.
+  /// Images too small to do harm are exempt.
   void check_that_the_blocks_fit() const {
     constexpr int64_t kHarmlessBlocks = 1 << 16;
     if (blocks() > std::max(8 * file_size_, kHarmlessBlocks)) refuse_too_few_bytes();
@@ -148,7 +149,7 @@ class JpegDecoder final : public Decoder {
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{.progress_monitor = limit_scans};
   jpeg_decompress_struct info_{};
-  /// A member, so that it also runs when the constructor refuses.
+  /// Destroys info_. As a member, it does so even when the constructor throws.
   std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> cleanup_{&info_, jpeg_destroy_decompress};
 };
 

@@ -12,7 +12,7 @@
 namespace lockstep::image {
 namespace {
 
-/// For the tag's values 1 to 8.
+/// The orientations for the EXIF tag's values 1 to 8.
 constexpr std::array<Orientation, 8> kOrientations{{
     {},
     {.mirror_x = true},
@@ -31,7 +31,7 @@ std::optional<int64_t> exif_tag(std::string_view exif) {
 
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(exif_data_new(), exif_data_unref);
   if (!data) throw std::bad_alloc();
-  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // Or it adds and drops tags.
+  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // Or libexif adds and drops tags.
   exif_data_load_data(data.get(), reinterpret_cast<const unsigned char*>(prefixed.data()), prefixed.size());
 
   const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
@@ -83,7 +83,7 @@ Pixels make_upright(Pixels stored, Orientation orientation) {
   int64_t down = orientation.mirror_y ? -stored.stride() : stored.stride();
   if (orientation.transpose) std::swap(right, down);
 
-  // In narrow strips, so that the stored rows that a transposition crosses stay in the cache.
+  // Copy in narrow strips, so that the stored rows that a transposition crosses stay in the cache.
   constexpr int64_t kStrip = 64;
   Pixels upright(upright_size(stored.size(), orientation));
   const auto [height, width] = upright.size();

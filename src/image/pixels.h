@@ -9,7 +9,8 @@ namespace lockstep::image {
 
 constexpr int64_t kChannels = 3;
 
-/// u8[height, width, 3]. It starts uninitialised, so the rows that a lying header promises never become resident.
+/// An RGB image, u8[height, width, 3]. The memory starts uninitialised, so rows that a corrupt header claims but the
+/// file lacks never become resident.
 class Pixels {
  public:
   /// Vector code may read and write this many bytes past the end of any row.
@@ -44,16 +45,16 @@ class Pixels {
 /// The part that both boxes cover. Its size is zero if there is none.
 Box overlap(const Box& a, const Box& b);
 
-/// Pixels whose rows have room for a fourth channel.
+/// Allocates Pixels whose rows have room for a fourth channel, to decode RGBA into.
 Pixels room_for_alpha(Size size);
-/// Turns such rows of RGBA into RGB.
+/// Composites the RGBA rows of room_for_alpha() over white, in place, leaving RGB.
 void lay_on_white(Pixels& pixels);
 
 /// Puts each pixel's luma in all three channels.
 void make_grey(Pixels& pixels);
 
-/// Fills a canvas of `size`, whose rows are `stride` bytes apart, with the grey level `ground` and with as much of
-/// `picture` as lands on it when its corner is put at `top` and `left`.
+/// Fills a canvas of `size`, whose rows are `stride` bytes apart, with the grey level `ground`, and draws `picture`
+/// with its top left corner at (`top`, `left`), clipped to the canvas.
 void paste(const Pixels& picture, int64_t top, int64_t left, Size size, std::uint8_t ground, std::uint8_t* canvas,
            int64_t stride);
 

@@ -19,7 +19,7 @@ struct Metadata {
   std::string_view xmp;
 };
 
-/// Steps over the chunks to the last one. Metadata may follow the pixels, where libpng gets only by inflating them.
+/// Scans all chunks for EXIF and XMP. Metadata may follow the pixels, which libpng would have to inflate to reach it.
 Metadata find_metadata(std::string_view file) {
   constexpr std::size_t kSignature = 8;
   constexpr std::size_t kFraming = 12;  // The length and the type before a chunk's content, and a checksum after it.
@@ -54,7 +54,7 @@ class PngDecoder final : public Decoder, private Handles {
     if (info == nullptr) throw std::bad_alloc();
     guarded([&] {
       png_set_read_fn(png, this, read);
-      png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // open() applies ours, and explains them.
+      png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // open() applies our limits, with a clear message.
       // Skips gamma, colour profiles and text: none is used, and some inflate to megabytes.
       png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_read_info(png, info);
@@ -103,8 +103,8 @@ class PngDecoder final : public Decoder, private Handles {
     if (bits / 8 > kMaxInflation * std::ssize(unread_)) refuse_too_few_bytes();
   }
 
-  /// `place_of` gives null for a row that is not wanted. Every row is read, for damage may show only in the checksum
-  /// after the last.
+  /// Decodes row y into `place_of(y)`, which is null for a row that is not wanted. Every row is read, because damage
+  /// may show only in the checksum after the last.
   template <class PlaceOfRow>
   void read_rows(const PlaceOfRow& place_of) {
     png_set_expand(png);
@@ -119,7 +119,7 @@ class PngDecoder final : public Decoder, private Handles {
     return (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png, info, PNG_INFO_tRNS) != 0;
   }
 
-  /// Runs calls of libpng, which reports an error by a jump back here. So `calls` must own nothing.
+  /// Runs `calls` of libpng, which reports errors by longjmp. So `calls` must not own anything with a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
     if (setjmp(png_jmpbuf(png)) != 0) refuse_damaged(message_.data());

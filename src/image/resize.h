@@ -5,7 +5,7 @@
 
 namespace lockstep::image {
 
-/// The two passes of a resize, for one instruction set. Their sums are exact, so all sets give the same bytes.
+/// The two passes of a resize, for one instruction set. They sum integers, so all instruction sets give the same bytes.
 struct Passes {
   /// [height, taps.extent, 3] -> [height, taps.outputs(), 3]
   Pixels (*horizontal)(const Pixels& input, const Taps& taps);
@@ -14,7 +14,7 @@ struct Passes {
 };
 
 Passes portable_passes();
-/// The fastest that this CPU runs.
+/// The fastest implementation that this CPU supports.
 Passes fastest_passes();
 
 }  // namespace lockstep::image

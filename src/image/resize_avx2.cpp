@@ -13,8 +13,8 @@
 namespace lockstep::image {
 namespace {
 
-/// One instruction multiplies pairs of i16 and adds each pair. A weight is too wide for that, so it is split into
-/// high * 2^kLowBits + low, and the two parts are summed apart.
+/// _mm256_madd_epi16 multiplies pairs of i16 and adds each pair. A weight does not fit in an i16, so it is split into
+/// high * 2^kLowBits + low, and the two parts are summed separately.
 constexpr int kLowBits = kWeightBits / 2;
 
 /// The weights of two consecutive taps.
@@ -23,7 +23,7 @@ struct WeightPair {
   std::array<std::int16_t, 2> low;
 };
 
-/// [outputs, ceil(count / 2)]. An odd count gets one more weight, of zero.
+/// Groups the weights in pairs, [outputs, ceil(count / 2)]. An odd count is padded with a zero weight.
 std::vector<WeightPair> pair_up(const Taps& taps) {
   const int64_t pairs = ceil_div(taps.count, 2);
   std::vector<WeightPair> paired(taps.outputs() * pairs);
@@ -37,7 +37,7 @@ std::vector<WeightPair> pair_up(const Taps& taps) {
   return paired;
 }
 
-/// Eight weighted sums.
+/// Accumulates eight weighted sums of pixel values.
 class Sums {
  public:
   AVX2 Sums() : high_(_mm256_setzero_si256()), low_(_mm256_set1_epi32(1 << (kWeightBits - 1))) {}
@@ -48,7 +48,7 @@ class Sums {
     low_ = _mm256_add_epi32(low_, _mm256_madd_epi16(levels, _mm256_broadcastd_epi32(_mm_loadu_si32(&weights.low))));
   }
 
-  /// i32[8], rounded but not clamped.
+  /// The sums as pixel values, i32[8], rounded but not clamped.
   AVX2 __m256i levels() const {
     return _mm256_srai_epi32(_mm256_add_epi32(_mm256_slli_epi32(high_, kLowBits), low_), kWeightBits);
   }
@@ -58,12 +58,12 @@ class Sums {
   __m256i low_;
 };
 
-/// u8[2 halves, 4 arguments, 4 sums], clamped.
+/// Clamps four Sums and packs them as u8[2 lanes of 128 bits, 4 arguments, 4 sums].
 AVX2 __m256i pack(const Sums& a, const Sums& b, const Sums& c, const Sums& d) {
   return _mm256_packus_epi16(_mm256_packs_epi32(a.levels(), b.levels()), _mm256_packs_epi32(c.levels(), d.levels()));
 }
 
-/// i16[2 rows, 4 channels, 2 pixels], from two RGB pixels in each of two rows. The fourth channel is zero.
+/// Loads two RGB pixels from each of two rows, as i16[2 rows, 4 channels, 2 pixels]. The fourth channel is zero.
 AVX2 __m256i load_pixel_pairs(const std::uint8_t* upper, const std::uint8_t* lower) {
   const __m128i by_channel = _mm_setr_epi8(0, -1, 3, -1, 1, -1, 4, -1, 2, -1, 5, -1, -1, -1, -1, -1);
   const __m256i rows =
@@ -71,7 +71,7 @@ AVX2 __m256i load_pixel_pairs(const std::uint8_t* upper, const std::uint8_t* low
   return _mm256_shuffle_epi8(rows, _mm256_broadcastsi128_si256(by_channel));
 }
 
-/// Four rows at a time share each load of weights. Past the last row, that row is done again.
+/// Resizes four rows at a time, which share each load of weights. The last row is repeated to fill a group.
 AVX2 Pixels horizontal_avx2(const Pixels& input, const Taps& taps) {
   const std::vector<WeightPair> paired = pair_up(taps);
   const int64_t pairs = ceil_div(taps.count, 2);
@@ -116,7 +116,7 @@ AVX2 Pixels vertical_avx2(const Pixels& input, const Taps& taps) {
     for (int64_t tap = 0; tap < 2 * pairs; ++tap) from[tap] = input.row(taps.first[y] + std::min(tap, taps.count - 1));
     std::uint8_t* to = output.row(y);
     for (int64_t at = 0; at < row_bytes; at += sizeof(__m256i)) {
-      // Unpacking and packing both work within halves, so the one undoes the order of the other.
+      // Unpacking and packing both work within 128-bit lanes, so packing restores the original order.
       Sums a, b, c, d;
       for (int64_t pair = 0; pair < pairs; ++pair) {
         const __m256i upper = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from[2 * pair] + at));

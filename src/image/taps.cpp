@@ -52,7 +52,7 @@ Taps make_taps(Filter filter, int64_t inputs, int64_t resized, int64_t start, in
       responses[at - begin] = response(filter, std::abs((static_cast<double>(at) - centre + 0.5) * (1 / widening)));
       total += responses[at - begin];
     }
-    // A short footprint is padded with zeros, in front where the inputs end.
+    // Pad a short footprint with zero weights: at the back, or in front where it would run past the last input.
     taps.first[i] = std::min(begin - taps.offset, taps.extent - taps.count);
     std::int32_t* weights = &taps.weights[i * taps.count + begin - taps.offset - taps.first[i]];
     for (int64_t tap = 0; tap < end - begin; ++tap) {

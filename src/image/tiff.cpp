@@ -12,7 +12,7 @@
 namespace lockstep::image {
 namespace {
 
-/// libtiff has one handler for the whole process, and calls it on the thread that has failed.
+/// libtiff's last error on this thread. libtiff has one handler for the process, and calls it on the failing thread.
 thread_local std::array<char, 256> tiff_message;
 
 /// A file in memory, as libtiff's callbacks see it.
@@ -36,7 +36,7 @@ struct TiffSource {
   static toff_t size(thandle_t handle) { return static_cast<TiffSource*>(handle)->bytes.size(); }
 };
 
-/// Of several pages, the first. Grey and RGB are read sample by sample; libtiff converts all other colours.
+/// Decodes a TIFF's first page. Grey and RGB are read sample by sample; libtiff converts all other colour spaces.
 class TiffDecoder final : public Decoder {
  public:
   explicit TiffDecoder(std::string_view file) : source_{file} {
@@ -61,7 +61,7 @@ class TiffDecoder final : public Decoder {
           "it is a TIFF whose samples are not unsigned and of up to 8 bits, or grey or RGB of 16; convert it with "
           "ImageMagick's `mogrify -auto-level -depth 16 -format png`");
     }
-    // A tile may reach beyond the image, but not so far that a small image could take any memory.
+    // A tile may extend beyond the image, but its size is bounded so that a small image cannot demand unlimited memory.
     if (block_bytes() < 1 || block_bytes() / 16 > size_.height * size_.width + kMebibyte)
       refuse_damaged("its strips or tiles make no sense");
   }
@@ -106,7 +106,7 @@ class TiffDecoder final : public Decoder {
   bool is_tiled() const { return TIFFIsTiled(tiff_.get()) != 0; }
   int64_t block_bytes() const { return is_tiled() ? TIFFTileSize(tiff_.get()) : TIFFStripSize(tiff_.get()); }
 
-  /// Grey with further samples that are not alpha is a stack of bands, which has no one picture.
+  /// Whether the samples are 8- or 16-bit grey or RGB. Refuses grey with extra non-alpha samples: a multi-band image.
   bool has_plain_samples() const {
     const bool is_grey = photometric() == PHOTOMETRIC_MINISBLACK || photometric() == PHOTOMETRIC_MINISWHITE;
     if (is_grey && samples() > (has_alpha() ? 2 : 1))
@@ -114,7 +114,7 @@ class TiffDecoder final : public Decoder {
     return (bits_ == 8 || bits_ == 16) && (is_grey || photometric() == PHOTOMETRIC_RGB) && samples() >= colours();
   }
 
-  /// What the first sample after the colours means. One that is unspecified may be infrared, say.
+  /// The EXTRASAMPLE_* kind of the first sample after the colours. An unspecified one may be infrared, for example.
   int extra_sample() const {
     std::uint16_t count = 0;
     const std::uint16_t* kinds = nullptr;
@@ -123,7 +123,8 @@ class TiffDecoder final : public Decoder {
   }
   bool has_alpha() const { return extra_sample() != EXTRASAMPLE_UNSPECIFIED; }
 
-  /// A block is a tile or a strip, of all samples or of one plane's. 8 bits are spread over the range of 16.
+  /// Reads the image block by block. A block is a tile or a strip, of all samples or of one plane. 8-bit samples are
+  /// scaled to the 16-bit range.
   template <class Sample>
   DeepPixels read_samples() {
     constexpr std::uint16_t kWidening = sizeof(Sample) == 1 ? 257 : 1;
@@ -163,7 +164,7 @@ class TiffDecoder final : public Decoder {
                : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), destination, block_bytes());
   }
 
-  /// Undoes the multiplication by alpha, and the inversion of grey.
+  /// Undoes premultiplied alpha, and the inversion of min-is-white grey.
   void straighten(DeepPixels& pixels, int64_t channels) const {
     const bool multiplied = extra_sample() == EXTRASAMPLE_ASSOCALPHA;
     const bool inverted = photometric() == PHOTOMETRIC_MINISWHITE;

@@ -6,7 +6,7 @@
 namespace lockstep::image {
 namespace {
 
-/// Of an animation, the first frame.
+/// Decodes a WebP image, or the first frame of an animation.
 class WebpDecoder final : public Decoder {
  public:
   explicit WebpDecoder(std::string_view file) {
@@ -31,7 +31,7 @@ class WebpDecoder final : public Decoder {
     const std::unique_ptr<WebPIterator, decltype(&WebPDemuxReleaseIterator)> release(&frame, WebPDemuxReleaseIterator);
     if (WebPDemuxGetFrame(demuxer_.get(), 1, &frame) == 0) refuse_damaged("it has no frame");
 
-    // The whole frame, for libwebp's own cropping changes the chroma at the edges.
+    // Decode the whole frame, because libwebp's own cropping changes the chroma at the edges.
     Pixels pixels = room_for_alpha({frame.height, frame.width});
     const auto decode_into = frame.has_alpha != 0 ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
     if (decode_into(frame.fragment.bytes, frame.fragment.size, pixels.row(0), frame.height * pixels.stride(),
@@ -43,8 +43,8 @@ class WebpDecoder final : public Decoder {
       pixels.crop(box);
       return pixels;
     }
-    // An animation's frame may cover only a part of the canvas. The rest is transparent, or in a file with no alpha
-    // black.
+    // An animation's frame may cover only part of the canvas. The rest is transparent, and so becomes white, or is
+    // black if the file has no alpha.
     const std::uint8_t ground = (WebPDemuxGetI(demuxer_.get(), WEBP_FF_FORMAT_FLAGS) & ALPHA_FLAG) != 0 ? 255 : 0;
     Pixels canvas(box.size);
     paste(pixels, frame.y_offset - box.top, frame.x_offset - box.left, box.size, ground, canvas.row(0),
@@ -53,7 +53,7 @@ class WebpDecoder final : public Decoder {
   }
 
  private:
-  /// The content of the first chunk of this type, if any. It lies in the file, and so outlives the iterator.
+  /// The content of the first chunk of this type, if any. The view points into the file, and so outlives the iterator.
   std::string_view chunk(const char* type) const {
     WebPChunkIterator found{};
     if (WebPDemuxGetChunk(demuxer_.get(), type, 1, &found) == 0) return {};

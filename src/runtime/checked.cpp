@@ -1,4 +1,4 @@
-// The executor's ways to run a program op by op, and to find the first whose result is not finite.
+// The executor's debugging modes, which run a program op by op to find the first result that is not finite.
 
 #include <algorithm>
 #include <cmath>
@@ -23,7 +23,7 @@ class Executor::CheckedExecutable final : public Executable {
  public:
   CheckedExecutable(Executor& executor, const Program& program) : executor_(executor) {
     const auto add = [&](const Launch& launch) { ops_.emplace_back(launch, executor.backend_.load({launch})); };
-    // An all-reduce starts only at its wait: a check that failed in between would free the memory under it.
+    // Each all-reduce's start is delayed until its wait, since a check that failed in between would free its memory.
     std::deque<Launch> starts;
     for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
       if (!program.graph.nodes[index].has_kernel()) continue;

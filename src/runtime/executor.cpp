@@ -11,7 +11,8 @@
 namespace lockstep {
 namespace {
 
-/// Calls copy(offset in the persistent block, offset on the host, bytes) for each contiguous piece of a logical run.
+/// Calls copy(offset in the persistent block, offset on the host, bytes) for each contiguous piece of a range of the
+/// state's logical elements.
 template <class Copy>
 void for_each_piece(const State& state, int64_t first, int64_t bytes, const Copy& copy) {
   const Shape& logical = state.logical_shape;
@@ -40,7 +41,7 @@ void for_each_piece(const State& state, int64_t first, int64_t bytes, const Copy
   }
 }
 
-/// For each node, the arena regions that hold nothing of use once it has run.
+/// Returns, for each node, the arena regions that are dead once it has run.
 std::vector<std::vector<Region>> find_dying_regions(const Program& program) {
   const std::vector<Node>& nodes = program.graph.nodes;
   std::vector<bool> used_later(program.graph.value_count);

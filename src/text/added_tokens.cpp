@@ -13,7 +13,8 @@ void AddedTokens::add(const std::string& content, const AddedToken& token) {
 
 const AddedTokens::ByContent::value_type* AddedTokens::longest_at(std::string_view text) const {
   if (!first_bytes_[static_cast<unsigned char>(text.front())]) return nullptr;
-  // If the last content that sorts no later than the text is no prefix of it, any prefix lies in what the two share.
+  // Find the last token that sorts no later than the text. If it is not a prefix of the text, any token that is must be
+  // a prefix of their common prefix, so search again with that.
   while (true) {
     auto entry = by_content_.upper_bound(text);
     if (entry == by_content_.begin()) return nullptr;
@@ -37,7 +38,7 @@ void AddedTokens::split(std::string_view text, std::vector<Token>& tokens,
     if (added.takes_space_before) before = without_trailing_space(before);
     if (!before.empty()) encode(before);
     tokens.push_back(added.token);
-    // As in the tokenizers library, the search goes on within the spaces that a token takes.
+    // As in the tokenizers library, the search continues inside the spaces that an rstrip token consumes.
     at += content.size();
     done = added.takes_space_after ? text.size() - without_leading_space(text.substr(std::max(at, done))).size() : at;
   }

@@ -28,13 +28,13 @@ class AddedTokens {
   void split(std::string_view text, std::vector<Token>& tokens,
              const std::function<void(std::string_view)>& encode) const;
 
-  /// Whether one starts at `place`, ends there or lies across it. kMaxBytes must follow for that to be certain.
+  /// Whether an added token starts at, ends at or spans `place`. This is certain only if kMaxBytes of text follow.
   bool touches(std::string_view text, std::size_t place) const;
 
  private:
   using ByContent = std::map<std::string, AddedToken, std::less<>>;
 
-  /// The longest with which `text`, which is not empty, starts; or null.
+  /// The longest added token that is a prefix of `text`, or null. `text` must not be empty.
   const ByContent::value_type* longest_at(std::string_view text) const;
 
   ByContent by_content_;

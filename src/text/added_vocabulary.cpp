@@ -5,7 +5,7 @@
 namespace lockstep::text {
 namespace {
 
-/// The added tokens of the tokenizer.json, then those that only the settings list, which transformers adds.
+/// The added tokens of tokenizer.json, followed by those that only tokenizer_config.json lists, as in transformers.
 Json::array_t added_token_entries(const Json& description, const Json& settings) {
   Json::array_t entries = elements(description, "added_tokens");
   std::map<int64_t, Json> by_id;
@@ -21,13 +21,13 @@ Json::array_t added_token_entries(const Json& description, const Json& settings)
   return entries;
 }
 
-/// transformers makes an added token of each special one that the settings name.
+/// The special tokens that tokenizer_config.json names. transformers makes each an added token.
 std::vector<std::string> named_special_tokens(const Json& settings) {
   std::vector<std::string> contents;
   for (const char* key : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token",
                           "additional_special_tokens", "extra_special_tokens"}) {
     const Json& named = member(settings, key);
-    for (const Json& token : named.contains("content") ? Json::array({named}) : named) {  // A string is its own list.
+    for (const Json& token : named.contains("content") ? Json::array({named}) : named) {  // A string iterates once.
       contents.push_back((token.is_object() ? token.at("content") : token).get<std::string>());
     }
   }
@@ -68,7 +68,8 @@ void AddedVocabulary::split(std::string_view text, bool continues, std::vector<T
 bool AddedVocabulary::allows_cut(std::string_view text, std::size_t place) const {
   const auto is_clear = [&](std::size_t at) { return at + longest_ <= text.size() && !as_written_.touches(text, at); };
   if (!is_clear(place)) return false;
-  // A token at either end of a run of white space may take all of it. A run beyond this reach is not looked through.
+  // An lstrip or rstrip token at either end of a run of white space may consume the whole run, so check both ends. No
+  // cut is allowed in a run that extends beyond kReach.
   constexpr std::size_t kReach = 256;
   const std::size_t from = place - std::min(place, kReach);
   const std::size_t first = from + without_trailing_space(text.substr(from, place - from)).size();
@@ -86,7 +87,7 @@ void AddedVocabulary::add(const Json& entry, const FindToken& find_in_model) {
   if (content.empty() || std::max(content.size(), normal.size()) > AddedTokens::kMaxBytes)
     refuse_feature(fmt::format("an added token that is empty or has more than {} bytes", AddedTokens::kMaxBytes));
   if (flag(entry, "single_word")) refuse_feature("single_word, for the added token " + content);
-  // The tokenizers library numbers them itself, whatever the file says.
+  // The tokenizers library assigns the ids of added tokens itself, whatever the file says.
   const Token token = find(content).value_or(find_in_model(content).value_or(next_token_));
   if (entry.at("id") != token) {
     refuse(

@@ -5,25 +5,26 @@
 
 namespace lockstep::text {
 
-/// The tokens that a tokenizer's JSON files add to its model's, or single out among them, as transformers finds them in
-/// a text.
+/// The added and special tokens that a tokenizer's JSON files declare, which may also be in the model's vocabulary.
+/// They are matched in text as transformers does it.
 class AddedVocabulary {
  public:
   using FindToken = std::function<std::optional<Token>(const std::string& content)>;
-  /// Takes normalized text. `starts` says that nothing comes before it, and `continues` that a cut does.
+  /// Encodes normalized text. `starts` means that it begins the whole text, and `continues` that it follows a cut.
   using Encode = std::function<void(std::string_view text, bool starts, bool continues)>;
 
-  /// `description` may be null. The model has `model_tokens`, which `find_in_model` finds while this is being made.
+  /// `description` is the tokenizer.json, or null. `model_tokens` is the size of the model's vocabulary, and
+  /// `find_in_model` looks a token up in it, only during construction.
   AddedVocabulary(const Json& description, const Json& settings, Token model_tokens, const FindToken& find_in_model);
 
   const Normalizer& normalizer() const { return normalizer_; }
   const std::map<std::string, Token>& tokens() const { return by_content_; }
   std::optional<Token> find(const std::string& content) const;
 
-  /// Appends the added tokens that the text has, and calls `encode` for the text between them.
+  /// Appends the added tokens found in `text`, and calls `encode` for the text between them.
   void split(std::string_view text, bool continues, std::vector<Token>& tokens, const Encode& encode) const;
 
-  /// Whether a cut there is clear of all added tokens, whatever follows the text.
+  /// Whether cutting the text at `place` affects no added token, whatever follows the text.
   bool allows_cut(std::string_view text, std::size_t place) const;
 
  private:
@@ -35,9 +36,9 @@ class AddedVocabulary {
   Token next_token_;
   std::size_t longest_ = 0;
   bool some_take_space_ = false;
-  AddedTokens raw_;         ///< Looked for first.
-  AddedTokens normalized_;  ///< Looked for in what is left, once that is normalized.
-  AddedTokens as_written_;  ///< Both.
+  AddedTokens raw_;         ///< Matched first, in the raw text.
+  AddedTokens normalized_;  ///< Matched in the remaining text, after normalization.
+  AddedTokens as_written_;  ///< The tokens of both sets, not normalized, for allows_cut().
 };
 
 }  // namespace lockstep::text

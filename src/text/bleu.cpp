@@ -47,11 +47,11 @@ std::vector<std::string> bleu_words(std::string text) {
   for (const char sign : std::string_view("!\"#$%&()*+/:;<=>?@[\\]^_`{|}~")) {
     text = replace_all(text, {&sign, 1}, std::string{' ', sign, ' '});
   }
-  // Points and commas stay only between digits, and hyphens part only after one.
+  // Split off periods and commas unless they are between digits, and hyphens only after a digit.
   text = set_apart(" " + text + " ", 1, [](char first, char second) { return !is_decimal(first) && is_point(second); });
   text = set_apart(text, 0, [](char first, char second) { return is_point(first) && !is_decimal(second); });
   text = set_apart(text, 1, [](char first, char second) { return is_decimal(first) && second == '-'; });
-  // What else Python takes for white space.
+  // The other characters that Python's str.split() treats as white space.
   for (const std::string_view space : {"\x1C",   "\x1D",   "\x1E",   "\x1F",   "\u0085", "\u00A0", "\u1680", "\u2000",
                                        "\u2001", "\u2002", "\u2003", "\u2004", "\u2005", "\u2006", "\u2007", "\u2008",
                                        "\u2009", "\u200A", "\u2028", "\u2029", "\u202F", "\u205F", "\u3000"}) {

@@ -7,8 +7,8 @@
 namespace lockstep::text {
 namespace {
 
-/// For a family's own class, transformers goes by the settings for the space in front, whatever the tokenizer.json
-/// says.
+/// Applies tokenizer_config.json's prefix-space settings to the tokenizer.json. For the GPT-2 and Llama tokenizer
+/// classes, transformers lets those settings override the tokenizer.json.
 void apply_settings(const Json& settings, Json& description) {
   const Json& kind = member(settings, "tokenizer_class");
   if ((kind == "GPT2Tokenizer" || kind == "GPT2TokenizerFast") && is_byte_level(description)) {
@@ -123,9 +123,9 @@ class Bpe final : public Tokenizer {
   TokenizerFiles files_;
   BpeModel model_;
   AddedVocabulary added_;
-  std::optional<PreTokenizer> pre_tokenizer_;  ///< For tokens of bytes.
-  std::optional<Metaspace> metaspace_;         ///< For tokens of characters.
-  std::vector<std::string> spellings_;         ///< Of each token: its bytes, or its piece.
+  std::optional<PreTokenizer> pre_tokenizer_;  ///< Set for a byte-level BPE.
+  std::optional<Metaspace> metaspace_;         ///< Set for a character-level BPE.
+  std::vector<std::string> spellings_;         ///< Each token's bytes, or its piece if character-level.
   int64_t model_vocabulary_ = 0;
   std::optional<Token> end_of_text_;
   std::optional<Token> start_of_text_;

@@ -11,7 +11,7 @@ namespace {
 std::uint64_t packed(std::uint32_t high, std::uint32_t low) { return std::uint64_t{high} << 32U | low; }
 
 void refuse_other_models(const Json& model, bool byte_level) {
-  // Early files give no type.
+  // Old tokenizer.json files give no model type.
   if (model.contains("type") && type_of(model) != "BPE") refuse_feature("the model " + type_of(model));
   if (!model.contains("merges")) refuse_feature("a model without merges");
   if (const Json& dropout = member(model, "dropout"); !dropout.is_null() && dropout != 0) refuse_feature("dropout");
@@ -101,7 +101,7 @@ const BpeModel::Merge* BpeModel::merge_of(Token left, Token right) const {
   return found == merges_.end() ? nullptr : &found->second;
 }
 
-/// As in the tokenizers library, a byte that has no token is left out, unless there is a token for the unknown.
+/// As in the tokenizers library, a byte that has no token is dropped, unless the model has an unk_token.
 std::vector<Token> BpeModel::tokens_of_bytes(std::string_view word) const {
   std::vector<Token> tokens;
   tokens.reserve(word.size());
@@ -129,8 +129,8 @@ std::vector<Token> BpeModel::tokens_of_characters(std::string_view word) const {
   return tokens;
 }
 
-/// Merges the pair of the lowest rank, and of those the leftmost, until none is left. A merged token takes the place
-/// of its left part, and links lead past the places that are empty.
+/// Repeatedly merges the pair of the lowest rank, leftmost first, until no pair can merge. A merged token replaces its
+/// left part, and a linked list skips the emptied positions.
 std::vector<Token> BpeModel::merged(std::string_view word) const {
   if (!whole_words_.empty()) {
     if (const auto whole = whole_words_.find(std::string(word)); whole != whole_words_.end()) return {whole->second};
@@ -159,7 +159,7 @@ std::vector<Token> BpeModel::merged(std::string_view word) const {
     ranks_and_places.pop();
     const auto place = static_cast<std::int32_t>(offered);
     const Merge* merge = merge_at(place);
-    if (merge == nullptr || packed(merge->rank, place) != offered) continue;  // The pair has changed since.
+    if (merge == nullptr || packed(merge->rank, place) != offered) continue;  // The queue entry is stale.
     const std::int32_t right = links[place].next;
     tokens[place] = merge->result;
     tokens[right] = kNone;

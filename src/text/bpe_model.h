@@ -12,10 +12,11 @@ namespace lockstep::text {
 /// Byte-pair encoding of single words.
 class BpeModel {
  public:
-  /// From the model of a tokenizer.json. It starts from bytes, or else from characters, and bytes for unknown ones.
+  /// Reads the "model" of a tokenizer.json. Merging starts from bytes if `byte_level`, and otherwise from characters,
+  /// with byte fallback for unknown ones.
   BpeModel(const Json& model, bool byte_level);
 
-  /// By their spelling in the file.
+  /// The vocabulary, keyed by each token's spelling in the file.
   const std::unordered_map<std::string, Token>& tokens() const { return by_spelling_; }
   std::optional<Token> find(const std::string& spelling) const;
   /// The byte that a token such as <0x0A> stands for.
@@ -42,8 +43,8 @@ class BpeModel {
 
   bool byte_level_;
   std::unordered_map<std::string, Token> by_spelling_;
-  std::unordered_map<std::string, Token> whole_words_;  ///< By their bytes; with ignore_merges only.
-  std::unordered_map<std::uint64_t, Merge> merges_;     ///< By their pair of tokens.
+  std::unordered_map<std::string, Token> whole_words_;  ///< Keyed by bytes. Filled only with ignore_merges.
+  std::unordered_map<std::uint64_t, Merge> merges_;     ///< Keyed by the pair of tokens.
   std::array<Token, kByteValues> by_byte_{};
   Token unknown_ = kNone;
   bool fuse_unknown_ = false;

@@ -8,7 +8,7 @@
 namespace lockstep::text {
 
 const std::string& spelling_of(unsigned char byte) {
-  // Latin-1's visible characters stand for themselves, and the other bytes take those from U+0100 on.
+  // Latin-1's visible characters stand for themselves, and the other bytes map to code points from U+0100 on.
   static const auto spellings = [] {
     std::array<std::string, kByteValues> all;
     int next_spare = kByteValues;

@@ -10,7 +10,7 @@ namespace lockstep::text {
 inline constexpr int kByteValues = 256;
 
 const std::string& spelling_of(unsigned char byte);
-/// Nothing, if it holds a character that spells no byte.
+/// Converts a byte-level spelling back to bytes. Empty if it holds a character outside the byte alphabet.
 std::optional<std::string> bytes_spelled_by(std::string_view spelling);
 
 }  // namespace lockstep::text

@@ -23,7 +23,8 @@ class Bytes final : public Tokenizer {
   }
 
   TokenizerFiles files_for_transformers() const override {
-    // A special token is looked for in the raw text. Under its usual spelling, NUL would capture each U+0100.
+    // Special tokens are matched in the raw text, so NUL is spelled as itself. Its byte-level spelling, U+0100, would
+    // match every real U+0100.
     const std::string nul(1, '\0');
     Json spellings{{nul, 0}};
     for (int byte = 1; byte < kByteValues; ++byte) spellings[spelling_of(byte)] = byte;

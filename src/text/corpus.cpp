@@ -15,7 +15,8 @@
 namespace lockstep {
 namespace {
 
-/// Threads take turns to read a share of the corpus, tokenize it at the same time, and deliver in the order of reading.
+/// Tokenizes a corpus in parallel. Threads read a chunk (a Share) one at a time, tokenize their chunks concurrently,
+/// and deliver the tokens in reading order.
 class Pipeline {
  public:
   Pipeline(const Corpus& corpus, const Tokenizer& tokenizer, const std::function<void(std::span<const Token>)>& use,
@@ -42,7 +43,7 @@ class Pipeline {
     int64_t turn = 0;
     std::vector<Passage> passages;
     std::vector<Token> tokens;
-    std::vector<DocumentMark> marks;  ///< Of each passage, within the share.
+    std::vector<DocumentMark> marks;  ///< One for each non-empty passage; `end` is relative to this share.
     CorpusSize size;
     std::exception_ptr error;
   };
@@ -64,7 +65,7 @@ class Pipeline {
     constexpr std::size_t kShareBytes = 128 * 1024;
     const std::scoped_lock lock(reading_);
     share.turn = turns_taken_++;
-    if (std::exchange(exhausted_, true)) return;  // It stays so if reading throws.
+    if (std::exchange(exhausted_, true)) return;  // The flag stays set if reading throws.
     for (std::size_t bytes = 0; bytes < kShareBytes; bytes += share.passages.back().bytes()) {
       std::optional<Passage> passage = reader_.next();
       if (!passage) return;
@@ -74,8 +75,8 @@ class Pipeline {
     exhausted_ = false;
   }
 
-  /// A long line of JSON is in memory several times over: as it was read, as it is parsed, and as tokens. So no other
-  /// share is read until such a one has its turn, and at most two are in memory at once.
+  /// Bounds the memory of very long passages. A long JSON line is held several times: as read, as parsed, and as
+  /// tokens. So reading pauses until all earlier shares are delivered, and at most two long ones are in memory at once.
   void wait_for_room(const Share& share) {
     constexpr int64_t kLongBytes = 8 * kMebibyte;
     constexpr int64_t kBytesForEachByte = 12;

@@ -1,4 +1,4 @@
-// Which files make a corpus.
+// Lists the files of a corpus.
 
 #include <algorithm>
 #include <set>
@@ -35,21 +35,21 @@ void list_folder(const Path& folder, std::vector<Path>& files) {
   std::sort(files.begin() + before, files.end());
 }
 
-/// The names under which a downloaded data set describes itself.
+/// Whether the file is named like the metadata of a downloaded data set: its README, licence or loading script.
 bool has_name_of_description(const Path& file) {
   const std::string stem = in_lower_case(file.stem());
   return stem == "readme" || stem == "license" || stem == "licence" || stem == "citation" || stem == "dataset_info" ||
          stem == "dataset_infos" || (file.extension() == ".py" && file.stem() == file.parent_path().filename());
 }
 
-/// A README with the front matter of a card from the hub.
+/// Whether the file is a Hugging Face data set card: a README.md with YAML front matter.
 bool is_card(const Path& file) {
   std::error_code shown_when_read;
   return file.filename() == "README.md" && std::filesystem::is_regular_file(file, shown_when_read) &&
          TextFile(file).peek().starts_with("---\n");
 }
 
-/// A folder is a data set if it has a card, or files of records at any depth.
+/// Removes the metadata files of data sets. A folder is a data set if it has a card, or files of records at any depth.
 void leave_out_descriptions(std::vector<Path>& files) {
   if (std::ranges::all_of(files, has_name_of_description)) return;
   std::set<Path> data_sets;

@@ -12,7 +12,7 @@ bool is_utf16(std::string_view content) {
   return content.starts_with("\xFF\xFE") || content.starts_with("\xFE\xFF") || content.find('\0') < 2;
 }
 
-/// Before added_tokens_decoder, transformers kept the special and the added tokens in files of their own.
+/// Merges in special_tokens_map.json and added_tokens.json, which transformers used before added_tokens_decoder.
 void add_older_files(const TokenizerFiles& files, Json& settings) {
   if (files.contains(kSpecialTokensFile)) settings.update(parse_json_file(files, kSpecialTokensFile));
   const Json added = parse_json_file(files, kAddedTokensFile);
@@ -96,7 +96,7 @@ std::optional<Token> leading_token(const Json& description, int64_t vocabulary) 
   std::optional<Token> leading;
   for (const Json* step : steps_of(member(description, "post_processor"), "processors")) {
     const std::string type = type_of(*step);
-    if (type == "ByteLevel") continue;  // It changes offsets alone.
+    if (type == "ByteLevel") continue;  // ByteLevel changes only the offsets.
     if (type != "TemplateProcessing") refuse_feature("the post-processor " + type);
     const Json::array_t& parts = elements(*step, "single");
     if (parts.empty() || !parts.back().contains("Sequence")) refuse_feature("a template that adds a token at the end");
@@ -116,10 +116,10 @@ Json special_token_entry(const std::string& content, Token token) {
 }
 
 TokenizerFiles transformers_files(const Json& description, Json settings, bool adds_start, bool adds_space) {
-  // The class of a model family would keep the vocabulary alone, and bring a pre-tokenizer of its own.
+  // A model family's tokenizer class would keep only the vocabulary, and use its own pre-tokenizer.
   settings["tokenizer_class"] = "PreTrainedTokenizerFast";
   settings["clean_up_tokenization_spaces"] = false;
-  // llama.cpp's converter assumes no start token for bytes, and for some such tokenizers fails if that is stated too.
+  // llama.cpp's converter assumes that a byte-level BPE has no BOS token, and can fail if add_bos_token says so too.
   settings.erase("add_bos_token");
   if (adds_start || !is_byte_level(description)) settings["add_bos_token"] = adds_start;
   settings["add_prefix_space"] = adds_space;

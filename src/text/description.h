@@ -9,7 +9,8 @@
 #include "lockstep/core/error.h"
 #include "lockstep/text/tokenizer.h"
 
-/// What all kinds of tokenizer read from, and write to, the JSON files of transformers.
+/// Helpers for reading and writing transformers' tokenizer files, shared by all kinds of tokenizer. A `description` is
+/// a parsed tokenizer.json, and `settings` a parsed tokenizer_config.json.
 namespace lockstep::text {
 
 using Json = nlohmann::json;
@@ -20,7 +21,7 @@ inline constexpr const char* kChatTemplateFile = "chat_template.jinja";
 inline constexpr const char* kAddedTokensFile = "added_tokens.json";
 inline constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
 
-/// Runs `action`. Whatever is wrong with the JSON that it reads is then refused under the file's name.
+/// Runs `action`, and reports any Error or JSON exception that it throws with the file's `name` in front.
 template <class Action>
 auto in_json_file(const std::string& name, const Action& action) {
   return at_place(name, [&] {
@@ -32,35 +33,36 @@ auto in_json_file(const std::string& name, const Action& action) {
   });
 }
 
-/// An object; or null, if there is no such file.
+/// Parses the file `name`, which must hold a JSON object. Returns null if there is no such file.
 Json parse_json_file(const TokenizerFiles& files, const std::string& name);
 
-/// Null, if `object` lacks it.
+/// The value under `key`, or null if `object` lacks the key.
 const Json& member(const Json& object, const char* key);
-/// `otherwise`, if `object` lacks it.
+/// The boolean under `key`, or `otherwise` if `object` lacks the key.
 bool flag(const Json& object, const char* key, bool otherwise = false);
-/// The elements of an array; none, if `object` lacks it.
+/// The array under `key`, or an empty one if `object` lacks the key.
 const Json::array_t& elements(const Json& object, const char* key);
 std::string type_of(const Json& part);
-/// The steps that a Sequence lists under `key`, however it is nested; or the one step that `part` is; or none for null.
+/// Flattens nested Sequences, which list their steps under `key`. Any other `part` is one step, and null is none.
 std::vector<const Json*> steps_of(const Json& part, const char* key);
 
-/// Whether its tokens are made of bytes, as GPT-2's are, and not of characters, as SentencePiece's are.
+/// Whether the tokens are made of bytes, as GPT-2's are, and not of characters, as SentencePiece's are.
 bool is_byte_level(const Json& description);
 
 [[noreturn]] void refuse_feature(const std::string& feature);
 
-/// tokenizer_config.json and the files beside it as one object, in which each special token is a string.
+/// Merges tokenizer_config.json and the files beside it into one object, in which each special token is a string.
 Json read_settings(const TokenizerFiles& files);
-/// Where a space is put in front of text, in the words of the Metaspace step: "always", "first" or "never". Empty
-/// unless the settings name Llama's class, for which transformers decides that by the settings alone.
+/// The Metaspace prepend_scheme, "always", "first" or "never", which says when a space is put in front of text. Empty
+/// unless the settings name Llama's tokenizer class, for which transformers takes the scheme from the settings alone.
 std::optional<std::string> llama_prepend_scheme(const Json& settings);
-/// The token that the post-processor of a tokenizer.json puts in front. Refuses one that adds any other.
+/// The BOS token that a tokenizer.json's post-processor prepends. Refuses a post-processor that adds any other token.
 std::optional<Token> leading_token(const Json& description, int64_t vocabulary);
 
-/// An entry of added_tokens.
+/// Builds a special token's entry for the added_tokens list of a tokenizer.json.
 Json special_token_entry(const std::string& content, Token token);
-/// The files of `description`, with settings that make transformers use it as it is, and tell llama.cpp what it adds.
+/// Builds tokenizer.json and tokenizer_config.json. The settings make transformers use `description` unchanged, and
+/// tell llama.cpp whether a BOS token and a prefix space are added.
 TokenizerFiles transformers_files(const Json& description, Json settings, bool adds_start, bool adds_space);
 
 }  // namespace lockstep::text

@@ -10,22 +10,22 @@ struct Passage {
   std::string content;
   bool continues = false;
   const std::filesystem::path* file = nullptr;
-  std::optional<FileRecord> record;              ///< Where the content is still to be taken from.
-  std::optional<std::string> keys_but_no_field;  ///< Set by unwrap().
+  std::optional<FileRecord> record;              ///< The record from which unwrap() takes the content.
+  std::optional<std::string> keys_but_no_field;  ///< The record's keys, if unwrap() did not find the field.
 
   std::size_t bytes() const { return record ? record->bytes() : content.size(); }
-  /// Puts a record's text in `content`. Apart from reading, so that other threads can do it. Call it once.
+  /// Moves a record's text into `content`. This is separate from reading so that it can run in parallel. Call it once.
   void unwrap(const std::string& field);
 };
 
-/// Counts the records that have no text, in the order of reading.
+/// Counts the records that have no text. Passages must be noted in reading order.
 class EmptyRecords {
  public:
   explicit EmptyRecords(const std::string& field) : field_(field) {}
 
-  /// After its unwrap(). Refuses the file before, if none of its records had the field.
+  /// Call it after unwrap(). At a new file, refuses the previous one if none of its records had the field.
   void note(const Passage& passage);
-  /// Likewise for the last file, and warns of the count.
+  /// Checks the last file as note() does, and warns about the number of empty records.
   void finish();
 
  private:
@@ -33,18 +33,18 @@ class EmptyRecords {
 
   const std::string& field_;
   const std::filesystem::path* file_ = nullptr;
-  std::optional<std::string> keys_but_no_field_;  // While no record of this file has had it.
+  std::optional<std::string> keys_but_no_field_;  // Set while no record of this file has had the field.
   int64_t count_ = 0;
   std::string first_;
 };
 
-/// A corpus from start to end.
+/// Reads a corpus sequentially, as passages.
 class DocumentReader {
  public:
   /// `measure` cuts a plain file into passages.
   DocumentReader(const Corpus& corpus, TextFile::Measure measure);
 
-  /// Empty at the end. Now and then it logs how far it has come.
+  /// The next passage, or empty at the end. Logs progress periodically.
   std::optional<Passage> next();
 
  private:

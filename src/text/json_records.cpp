@@ -10,13 +10,13 @@ namespace {
 
 constexpr const char* kJsonSpace = " \t\r\n";
 
-/// Whether the text begins with the escape of a UTF-16 unit whose first two digits are "d" and one of `second_digits`.
+/// Whether the text begins with a \uXXXX escape whose first hex digit is "d" and whose second is in `second_digits`.
 bool starts_with_surrogate(std::string_view text, std::string_view second_digits) {
   return text.size() >= 6 && text.starts_with("\\u") && (text[2] == 'd' || text[2] == 'D') &&
          second_digits.find(text[3]) != std::string_view::npos;
 }
 
-/// Python writes NaN, Infinity and half of a surrogate pair, none of which is JSON. They become null and U+FFFD.
+/// Replaces what Python writes but JSON forbids: NaN and Infinity with null, and lone surrogates with U+FFFD.
 std::string as_strict_json(std::string_view rest) {
   constexpr std::string_view kHigh = "89abAB";
   constexpr std::string_view kLow = "cdefCDEF";
@@ -47,7 +47,7 @@ std::string_view without_json_space(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(kJsonSpace), text.size()));
 }
 
-/// A TextFile::Measure: up to the end of an array's next element, with the bracket or the comma before it.
+/// A TextFile::Measure that takes the next element of an array of objects, with the bracket or comma before it.
 std::size_t through_next_element(std::string_view text) {
   int64_t depth = 0;
   bool in_string = false;

@@ -5,18 +5,18 @@
 
 namespace lockstep::text {
 
-/// What takes the place of a PreTokenizer where tokens are made of characters: a Metaspace step, or nothing. Its words
-/// only keep the model's work short, and change no token.
+/// The pre-tokenizer of a character-level BPE: a Metaspace step, or none. It splits text into words only to keep
+/// merging fast, at positions where that changes no token.
 class Metaspace {
  public:
   Metaspace(const Json& pre_tokenizer, const BpeModel& model);
 
   bool adds_prefix_space() const { return scheme_ != Scheme::kNever; }
 
-  /// See AddedVocabulary::Encode.
+  /// Calls `use` for each word. For `starts` and `continues`, see AddedVocabulary::Encode.
   void split(std::string_view text, bool starts, bool continues, const Pattern::UsePart& use) const;
 
-  /// Whether a word ends at that place.
+  /// Whether a word ends at `place`, and no token can span that position.
   bool is_cut(std::string_view text, std::size_t place) const;
 
  private:

@@ -8,7 +8,7 @@
 namespace lockstep::text {
 namespace {
 
-/// Bytes that are not UTF-8 stay as they are.
+/// Applies Unicode NFC normalization. Bytes that are not UTF-8 stay as they are.
 std::string in_nfc(std::string_view text) {
   std::string composed;
   icu::StringByteSink<std::string> sink(&composed);

@@ -4,7 +4,7 @@
 
 namespace lockstep::text {
 
-/// The normalizer of a tokenizer.json: NFC, and the Prepend and Replace by which Llama's spell a space.
+/// The normalizer of a tokenizer.json. Supports NFC, and the Prepend and Replace steps with which Llama marks spaces.
 class Normalizer {
  public:
   explicit Normalizer(const Json& description);
@@ -12,7 +12,7 @@ class Normalizer {
   bool changes_nothing() const { return !composes_ && !marks_spaces_ && !prepends_space_; }
   bool prepends_space() const { return prepends_space_; }
 
-  /// With `continues`, the text follows a cut.
+  /// With `continues`, the text follows a cut, and gets no prefix space.
   std::string apply(std::string_view text, bool continues) const;
 
  private:

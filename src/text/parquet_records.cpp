@@ -20,7 +20,7 @@ auto load_parquet_module(const std::string& needed_for) {
   return reinterpret_cast<decltype(&lockstep_open_parquet_1)>(entry);
 }
 
-/// Parquet is read from its end, so a pipe or a compressed file is first copied to a file that has no name.
+/// Parquet is read from its end, so a pipe or a compressed file is first copied to an unlinked temporary file.
 File open_seekable(const std::filesystem::path& path, UnpackingReader& bytes) {
   if (std::error_code pipe; std::filesystem::is_regular_file(path, pipe)) {
     File file = File::open(path);
@@ -34,7 +34,7 @@ File open_seekable(const std::filesystem::path& path, UnpackingReader& bytes) {
 
 }  // namespace
 
-// The mark, and then the first field of a page's header or of the footer.
+// Matches the magic number, and then the first Thrift field of a page header or of the footer.
 bool starts_as_parquet(std::string_view start) { return start.starts_with("PAR1\x15"); }
 
 template <class Action>

@@ -8,10 +8,10 @@ namespace lockstep {
 
 bool starts_as_parquet(std::string_view start);
 
-/// The rows of a Parquet file. Refuses, by name, one that is damaged or lacks a key.
+/// The rows of a Parquet file. Refuses, naming it, a file that is damaged or lacks a column for one of the keys.
 class ParquetRecords {
  public:
-  /// `bytes` is that file, at its start.
+  /// `bytes` reads the file at `path`, and must be at its start.
   ParquetRecords(const std::filesystem::path& path, UnpackingReader& bytes, const std::vector<std::string>& keys);
 
   std::optional<FileRecord> next();

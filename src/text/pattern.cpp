@@ -24,7 +24,7 @@ std::string pcre2_message(int code) {
   return reinterpret_cast<const char*>(message.data());
 }
 
-/// The escape, property, count or character with which `rest` starts.
+/// The first syntax element of a regular expression: an escape, a Unicode property, a repeat count or a character.
 std::string_view first_element(std::string_view rest) {
   const bool braced = rest.starts_with("\\p{") || rest.starts_with("\\P{") || rest.starts_with("\\x{") ||
                       (rest.starts_with('{') && rest.find_first_not_of("0123456789,", 1) == rest.find('}'));
@@ -32,11 +32,11 @@ std::string_view first_element(std::string_view rest) {
   return rest.substr(0, rest.starts_with('\\') ? 2 : 1);
 }
 
-/// Whether both libraries read `element`, which `after` follows, in the same way.
+/// Whether Oniguruma and PCRE2 give `element` the same meaning. `after` is the rest of the expression.
 bool is_portable(std::string_view element, std::string_view after, bool in_class) {
   if (element.starts_with('\\') && element.size() > 1) {
     const unsigned char letter = element[1];
-    // A longer name than a general category's is a script, which PCRE2 widens to its extensions.
+    // A name longer than a general category's is a script, which PCRE2 matches by Script_Extensions.
     if (letter == 'p' || letter == 'P') return element.size() > 2 && element.size() <= std::size("\\p{Lu}") - 1;
     if (letter == 'S') return !in_class;
     if (letter == 'x') return element.size() > 2 || (!after.empty() && after[0] < '8');
@@ -73,7 +73,7 @@ std::string in_pcre2_syntax(std::string_view rest) {
   return translated;
 }
 
-/// What a match writes to. A result is copied out before the caller runs, so nested searches can share it.
+/// PCRE2's scratch state. A match is copied out before the callback runs, so nested searches can share the state.
 struct MatchState {
   std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> data{pcre2_match_data_create(1, nullptr),
                                                                            pcre2_match_data_free};
@@ -81,7 +81,7 @@ struct MatchState {
                                                                                     pcre2_match_context_free};
 };
 
-/// Enough for a pattern that passes over the text a few times.
+/// PCRE2's match limit for a text of `bytes`: enough for a pattern that passes over the text a few times.
 std::uint32_t step_limit(std::size_t bytes) {
   return std::min<std::size_t>(100'000 + 16 * bytes, std::numeric_limits<std::uint32_t>::max());
 }

@@ -17,9 +17,9 @@ class Pattern {
   /// Refuses syntax to which the two libraries give different meanings.
   explicit Pattern(std::string_view expression);
 
-  /// A match may be empty, and holds nothing that is not UTF-8. Refuses a match that takes too long.
+  /// Calls `use` for each match, which may be empty and never holds invalid UTF-8. Refuses a match that takes too long.
   void for_each_match(std::string_view text, const UsePart& use) const;
-  /// Gives the matches and what lies between them, in order. No part is empty.
+  /// Calls `use` for the matches and the text between them, in order. No part is empty.
   void split(std::string_view text, const UsePart& use) const;
 
  private:

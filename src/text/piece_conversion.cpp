@@ -18,8 +18,8 @@ std::unordered_set<std::string_view> normal_pieces(const PieceModel& model) {
   return texts;
 }
 
-/// SentencePiece joins any two neighbours that make a piece, the best score first. So each way to split a piece is a
-/// merge. Their order within a piece is free, since its characters can reach only one of those splits.
+/// Derives the BPE merges. SentencePiece joins any two neighbours that form a piece, best score first, so each way to
+/// split a piece is a merge. Their order within a piece does not matter, since its characters can reach only one split.
 Json merges_of(const PieceModel& model) {
   const std::unordered_set<std::string_view> normal = normal_pieces(model);
   std::map<float, std::string_view, std::greater<>> by_score;

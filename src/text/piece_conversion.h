@@ -3,13 +3,13 @@
 #include "text/description.h"
 #include "text/piece_model.h"
 
-/// From a SentencePiece model to a tokenizer.json.
+/// Converts a SentencePiece model to a tokenizer.json.
 namespace lockstep::text {
 
-/// Why no tokenizer.json is sure to give the same tokens; or nothing.
+/// The reason why a tokenizer.json might give different tokens than the model, or empty if the conversion is exact.
 std::optional<std::string> obstacle_to_conversion(const PieceModel& model);
 
-/// The same tokens come of it only if special tokens are not looked for in the text.
+/// Builds the tokenizer.json. It gives the model's tokens only if special tokens are not matched in the text.
 Json to_description(const PieceModel& model, std::optional<Token> start_of_text);
 
 }  // namespace lockstep::text

@@ -10,7 +10,7 @@
 namespace lockstep::text {
 namespace {
 
-/// The library builds its tables by recursion over a piece's bytes.
+/// SentencePiece builds its tables by recursion over a piece's bytes, so a long piece could overflow the stack.
 constexpr std::size_t kMaxPieceBytes = 1024;
 
 bool is_sound_piece(const PieceModel::Piece& piece) {
@@ -19,8 +19,8 @@ bool is_sound_piece(const PieceModel::Piece& piece) {
   return sound && std::isfinite(piece.score());
 }
 
-/// The normalizer's table is a size, a double-array trie of that size, and the C strings to which its leaves point.
-/// The library follows the trie's offsets unchecked.
+/// Validates the normalizer's precompiled_charsmap, because SentencePiece follows its offsets unchecked. The table is a
+/// size, a double-array trie of that size, and the C strings to which the trie's leaves point.
 bool is_sound_table(std::string_view table) {
   constexpr std::uint32_t kIsLeaf = 1U << 31U;
   constexpr std::uint32_t kHasWideOffset = 1U << 9U;
@@ -53,7 +53,7 @@ bool keeps_text(const PieceModel& model) {
 PieceModel parse_piece_model(const std::string& content) {
   PieceModel model;
   if (!model.ParseFromString(content) || model.pieces().empty()) refuse_piece_model("it has no list of pieces");
-  // The library would take a file that ends early, and use its defaults.
+  // SentencePiece would accept a truncated file, and use its defaults.
   if (!model.has_trainer() || !model.has_normalizer()) refuse_piece_model("it is cut short");
   if (!std::all_of(model.pieces().begin(), model.pieces().end(), is_sound_piece))
     refuse_piece_model("a piece is damaged");

@@ -7,15 +7,15 @@
 
 #include "text/space_mark.h"
 
-/// The file of a SentencePiece model.
+/// The protobuf message in a SentencePiece model file.
 namespace lockstep::text {
 
 using messages::PieceModel;
 
-/// Whether it changes nothing in a text but the spelling of spaces, and perhaps puts one in front.
+/// Whether the model's normalizer leaves text unchanged, apart from marking spaces and perhaps prepending one.
 bool keeps_text(const PieceModel& model);
 
-/// Refuses the damage that the library would overlook, or crash on.
+/// Parses a model file, and refuses damage that SentencePiece would overlook or crash on.
 PieceModel parse_piece_model(const std::string& content);
 
 [[noreturn]] void refuse_piece_model(std::string_view cause);

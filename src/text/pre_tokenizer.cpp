@@ -8,7 +8,7 @@ constexpr std::size_t kMaxSteps = 16;
 constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-/// Those of GPT-2, Llama 3 and Qwen. None looks behind, and no match of theirs reaches or looks across a word end.
+/// Whether `pattern` is GPT-2's, Llama 3's or Qwen's. None looks behind, or matches or looks across a word end.
 bool is_usual_pattern(std::string_view pattern) {
   const auto with_numbers = [](std::string_view numbers) {
     return fmt::format("{}|{}|{}", R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+)", numbers,
@@ -59,7 +59,7 @@ void PreTokenizer::split_from(std::size_t step, std::string_view text, bool cont
         text, [&](std::string_view part) { split_from(step + 1, part, continues && part.data() == text.data(), use); });
     return;
   }
-  // Each part gets a prefix. A word end starts a new part only if a Split has made one there.
+  // Each part gets a prefix space. Text after a cut starts a new part only if a Split step would have split there.
   const bool starts_part = !continues || has_split_step_;
   std::string prefixed;
   if (add_prefix_space_ && starts_part && !text.starts_with(' ')) text = prefixed.append(" ").append(text);

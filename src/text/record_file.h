@@ -4,25 +4,25 @@
 
 #include "lockstep/text/text_file.h"
 
-/// The one way in for files of records: JSON Lines, a JSON array, CSV, TSV and Parquet, compressed or not.
+/// Reads all files of records: JSON Lines, a JSON array, CSV, TSV and Parquet, compressed or not.
 namespace lockstep {
 
-/// One line, element or row.
+/// One record: a JSON line, an array element or a table row.
 struct FileRecord {
-  std::string json;       ///< As it is written, so that another thread can parse it.
-  nlohmann::json fields;  ///< Or already parsed: the wanted columns of a table.
+  std::string json;       ///< A JSON record, unparsed so that another thread can parse it.
+  nlohmann::json fields;  ///< The wanted columns of a table row, in place of `json`.
   const char* unit = "";
-  int64_t number = 0;  ///< Of that unit, from 1.
+  int64_t number = 0;  ///< The line, element or row number, from 1.
 
   std::size_t bytes() const;
-  /// Refuses, with the cause alone, a record that is no object. Call it once.
+  /// Returns the parsed record, and refuses one that is not an object; the message has no file name. Call it once.
   nlohmann::json take_fields();
 };
 
 /// Gives the next record, or nothing at the end.
 using NextRecord = std::function<std::optional<FileRecord>()>;
 
-/// A file that holds records, or else plain text. Its content tells which, and its name where the content cannot.
+/// A file of records or of plain text. The format is detected from the content, or else from the file name.
 class RecordFile {
  public:
   enum class Expected : std::uint8_t {
@@ -32,16 +32,16 @@ class RecordFile {
     kPlain,
   };
 
-  /// `keys` are the fields that are wanted. Refuses, by name, a table that lacks one.
+  /// `keys` are the wanted fields. Refuses, naming the file, a table that lacks one of them.
   RecordFile(const std::filesystem::path& path, const std::vector<std::string>& keys, Expected expected);
   RecordFile(const RecordFile&) = delete;
   RecordFile& operator=(const RecordFile&) = delete;
 
-  /// Null if it holds records.
+  /// The file as plain text, or null if it holds records.
   TextFile* plain() { return next_ ? nullptr : &*text_; }
   std::optional<FileRecord> next() { return next_(); }
 
-  /// Of the file as it is stored.
+  /// The offset in the stored, compressed file.
   int64_t bytes_read() const { return bytes_read_(); }
 
  private:
@@ -50,14 +50,14 @@ class RecordFile {
   std::function<int64_t()> bytes_read_;
 };
 
-/// Whether the name is that of a file of records, before any suffix of a compression.
+/// Whether the name has the extension of a record format, possibly followed by a compression suffix such as .gz.
 bool has_name_of_records(const std::filesystem::path& file);
 
-/// The text under `key`, in which a dot leads into an object: "translation.de". Empty if the record lacks the key, and
-/// "" for null. Refuses, with the cause alone, any other value.
+/// Moves out the string under `key`, in which a dot selects a nested field: "translation.de". Returns nullopt if the
+/// record lacks the key, and "" for null. Refuses a value of any other type; the message has no file name.
 std::optional<std::string> take_text(nlohmann::json& fields, const std::string& key);
 
-/// For a message: "id", "title". Those of an inner object have a dot.
+/// Lists a record's keys for an error message: "id", "title". Nested keys are joined with a dot.
 std::string list_keys(const nlohmann::json& fields);
 
 [[noreturn]] void refuse_missing_key(const std::string& file, const std::string& key, const std::string& keys_it_has);

@@ -16,7 +16,7 @@ class PairReader::Sentences {
   Sentences(const std::filesystem::path& path, std::vector<std::string> keys, RecordFile::Expected expected)
       : name_(path.string()), keys_(std::move(keys)), file_(path, keys_, expected) {}
 
-  /// One line, or a text for each key. None at the end.
+  /// The next line, or the next record's text for each key. Empty at the end.
   std::vector<std::string> next() {
     if (TextFile* plain = file_.plain()) {
       std::optional<std::string> line = plain->next_line();

@@ -29,13 +29,13 @@ class SentencePiece final : public Tokenizer {
   SentencePiece(TokenizerFiles files, const Json& description)
       : files_(std::move(files)), model_(parse_piece_model(files_.at(kPiecesFile))) {
     load(at_start_, model_);
-    // After a cut no space is put in front, unless it makes up for the one that is removed there.
+    // Text after a cut gets no dummy prefix, unless the normalizer strips the leading space and the prefix restores it.
     PieceModel continuing = model_;
     continuing.mutable_normalizer()->set_add_dummy_prefix(model_.normalizer().remove_extra_whitespaces());
     continuing.clear_self_test();
     load(after_cut_, continuing);
     cuts_at_lines_ = can_cut_before("\n");
-    // A unigram model's sums round differently from another start, so it is cut only where encode() starts afresh.
+    // A unigram model's scores round differently when summed from another start, so it is cut only at line breaks.
     cuts_at_spaces_ = model_.trainer().algorithm() == PieceModel::Trainer::BPE && can_cut_before(" ");
     find_special_tokens(description);
   }
@@ -87,7 +87,7 @@ class SentencePiece final : public Tokenizer {
   TokenizerFiles files_for_transformers() const override {
     Json settings = read_settings(files_);
     const bool adds_space = llama_scheme_ ? llama_scheme_ != "never" : model_.normalizer().add_dummy_prefix();
-    if (settings.contains("tokenizer_class")) {  // They are transformers' own.
+    if (settings.contains("tokenizer_class")) {  // The files were saved by transformers.
       TokenizerFiles files = files_;
       settings.update({{"add_bos_token", start_of_text_.has_value()}, {"add_prefix_space", adds_space}});
       files[kSettingsFile] = settings.dump(2) + "\n";
@@ -112,7 +112,7 @@ class SentencePiece final : public Tokenizer {
   }
 
  private:
-  /// From cut to cut, because the library is slow and short parts recur.
+  /// Encodes the text in parts between cuts, because SentencePiece is slow and short parts can be cached.
   void encode_plain(std::string_view text, bool continues, std::vector<Token>& tokens) const {
     std::size_t done = 0;
     for (std::size_t at = 1; at <= text.size(); ++at) {
@@ -132,7 +132,7 @@ class SentencePiece final : public Tokenizer {
            ends_in_word(text.substr(0, at));
   }
 
-  /// Whether no token reaches from a word into a `separator` that follows it.
+  /// Whether no token spans the end of a word and a `separator` that follows it.
   bool can_cut_before(const std::string& separator) const {
     const PieceModel::Normalizer& normalizer = model_.normalizer();
     const bool collapses_spaces = normalizer.remove_extra_whitespaces() && normalizer.add_dummy_prefix();
@@ -141,7 +141,7 @@ class SentencePiece final : public Tokenizer {
     for (const PieceModel::Piece& piece : model_.pieces()) {
       if (reaches_into(piece.text(), inside)) return false;
     }
-    // What the normalizer makes of the separator, and whether it fuses with an unknown character, shows only in use.
+    // Only a trial shows how the normalizer treats the separator, and whether it fuses with an unknown character.
     return std::ranges::all_of(std::array<std::string, 2>{"a", "\U0010FFFD"}, [&](const std::string& word) {
       std::vector<Token> whole;
       std::vector<Token> parts;
@@ -158,7 +158,7 @@ class SentencePiece final : public Tokenizer {
       append_ids(processor, part, tokens);
       return tokens;
     }
-    // The library would replace what is not UTF-8.
+    // SentencePiece would replace invalid UTF-8, so those bytes are mapped to byte tokens here.
     for_each_utf8_run(part, [&](std::string_view run, bool valid) {
       if (valid) return append_ids(run.data() == part.data() ? processor : after_cut_, run, tokens);
       for (const unsigned char byte : run) tokens.push_back(processor.PieceToId(fmt::format("<0x{:02X}>", byte)));
@@ -171,7 +171,7 @@ class SentencePiece final : public Tokenizer {
     return model_.pieces(token).text() == content ? std::optional(token) : std::nullopt;
   }
 
-  /// The piece that the settings name under `key`, or else the model's `usual` one, which is negative if it has none.
+  /// The token that the settings name under `key`, or else the model's default, `usual`, which is negative if absent.
   std::optional<Token> special_token(const Json& settings, const char* key, Token usual) const {
     if (member(settings, key).is_null()) return usual < 0 ? std::nullopt : std::optional(usual);
     const auto content = settings.at(key).get<std::string>();
@@ -181,7 +181,7 @@ class SentencePiece final : public Tokenizer {
   void find_special_tokens(const Json& description) {
     const Json settings = read_settings(files_);
     llama_scheme_ = llama_prepend_scheme(settings);
-    // The model has a normalizer of its own.
+    // Pass only the added tokens, not tokenizer.json's normalizer, because the SentencePiece model has its own.
     const Json added{{"added_tokens", member(description, "added_tokens")}};
     in_json_file(kSettingsFile, [&] {
       added_.emplace(added, settings, model_.pieces_size(),
@@ -210,11 +210,11 @@ class SentencePiece final : public Tokenizer {
   PieceModel model_;
   Processor at_start_;
   Processor after_cut_;
-  WordCache cache_;  ///< Of parts that follow a cut.
+  WordCache cache_;  ///< Caches only the parts that follow a cut.
   bool cuts_at_lines_ = false;
   bool cuts_at_spaces_ = false;
   std::optional<AddedVocabulary> added_;
-  std::vector<std::string> beyond_pieces_;  ///< The added tokens that are no pieces.
+  std::vector<std::string> beyond_pieces_;  ///< The added tokens whose ids come after the model's pieces.
   std::optional<std::string> llama_scheme_;
   std::optional<Token> end_of_text_;
   std::optional<Token> start_of_text_;

@@ -24,12 +24,12 @@ inline std::string without_space_marks(std::string_view piece) {
   return text;
 }
 
-/// Whether text that ends so ends in something else than a space or a line break.
+/// Whether the text's last character exists and is not a space, a space mark or a line break.
 inline bool ends_in_word(std::string_view text) {
   return !text.empty() && !text.ends_with(' ') && !text.ends_with('\n') && !text.ends_with(kSpaceMark);
 }
 
-/// Whether the piece goes on from a word into a `separator`.
+/// Whether the piece contains a `separator` directly after a word.
 inline bool reaches_into(std::string_view piece, std::string_view separator) {
   for (std::size_t at = piece.find(separator); at != std::string_view::npos; at = piece.find(separator, at + 1)) {
     if (ends_in_word(piece.substr(0, at))) return true;

@@ -15,12 +15,12 @@ constexpr std::array kDelimiters{',', '\t', ';'};
 
 struct TableRow {
   std::vector<std::string> cells;
-  std::size_t length = 0;  ///< With its line break. 0 if the text ends before that.
+  std::size_t length = 0;  ///< Includes the line break. 0 if the text ends before one.
   bool has_bad_quote = false;
-  bool has_doubled_quote = false;  ///< Within a quoted cell.
+  bool has_doubled_quote = false;  ///< Whether a quoted cell contains an escaped quote.
 };
 
-/// The place of the quote that ends the cell which a quote at `start` begins. Quotes within it are doubled.
+/// Finds the closing quote of the cell whose opening quote is at `start`. Quotes inside the cell are doubled.
 std::size_t find_closing_quote(std::string_view text, std::size_t start) {
   std::size_t at = text.find('"', start + 1);
   while (at != std::string_view::npos && text.substr(at).starts_with(R"("")")) at = text.find('"', at + 2);
@@ -33,7 +33,7 @@ std::string without_doubled_quotes(std::string_view text) {
   return cell;
 }
 
-/// The first row. A cell that begins with a quote, and is not quoted as RFC 4180 says, is taken as it stands.
+/// Parses the first row of `text`. A cell that begins with a quote but is not quoted by RFC 4180 is taken literally.
 TableRow split_row(std::string_view text, char delimiter, bool is_all_text) {
   const std::string ends{delimiter, '\n'};
   TableRow row;
@@ -104,7 +104,7 @@ class TableReader {
   }
 
  private:
-  /// Blank lines are passed over.
+  /// The next row, skipping blank lines.
   std::optional<TableRow> next_row() {
     for (;;) {
       TableRow row;
@@ -120,7 +120,7 @@ class TableReader {
     }
   }
 
-  /// Many a TSV has no quoting at all, and so has cells that merely begin with a quote.
+  /// Refuses bad or ambiguous quoting. Many TSV files use no quoting, so their cells may just begin with a quote.
   void check_quotes(const TableRow& row, std::string_view text) {
     if (row.has_bad_quote && delimiter_ != '\t') {
       refuse("{}: row {} has a cell whose quotes do not match; double each quote within a cell, or copy the file again",
@@ -143,10 +143,10 @@ class TableReader {
 
   TextFile* file_;
   char delimiter_;
-  bool quotes_cells_ = false;  // As an earlier row has shown.
+  bool quotes_cells_ = false;  // Whether a row has shown that the file uses quoting.
   std::size_t width_ = 0;
   std::map<std::string, std::size_t> wanted_;  // The column of each key.
-  int64_t rows_ = 0;                           // As a spreadsheet counts them.
+  int64_t rows_ = 0;                           // The row number as a spreadsheet shows it.
 };
 
 }  // namespace

@@ -5,15 +5,16 @@
 /// CSV and TSV with a header, as spreadsheets, pandas and plain `print` write them.
 namespace lockstep {
 
-/// The comma, tab or semicolon by which the first line falls into columns that include all of `keys`. In a file that
-/// may be prose, a space after one shows that it is.
+/// Finds the comma, tab or semicolon that splits the first line into columns that include all of `keys`. With
+/// `may_be_prose`, a delimiter followed by a space is taken as a sign of prose, and rejected.
 std::optional<char> find_delimiter(std::string_view start, const std::vector<std::string>& keys, bool may_be_prose);
 
-/// For a table in which that finds none: one that parts the first line at all, or else the usual one of its kind.
+/// The fallback when find_delimiter() finds none. Returns `usual` if it is a tab or splits the first line, and
+/// otherwise the delimiter that gives the most columns.
 char likeliest_delimiter(std::string_view start, char usual);
 
-/// Refuses, by name and row, a header without the keys, and a row that does not fit the header. The file must outlive
-/// the function.
+/// Returns a reader of the table's rows. Refuses, naming the file and row, a header without the keys, and a row that
+/// does not fit the header. The file must outlive the reader.
 NextRecord table_records(TextFile& file, char delimiter, const std::vector<std::string>& keys);
 
 }  // namespace lockstep

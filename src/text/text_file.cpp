@@ -66,7 +66,8 @@ void TextFile::read_more() {
   buffer_.resize(kept);
 }
 
-// The decoder keeps the start of a character for the next call. With room for all of the text, the pivot keeps nothing.
+// ICU's decoder keeps an incomplete character for the next call. The output has room for all of the text, so nothing is
+// left in the pivot buffer.
 void TextFile::append_decoded(std::string_view bytes) {
   std::string text(4 * bytes.size() + 16, '\0');
   const char* source = bytes.data();

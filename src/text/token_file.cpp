@@ -27,14 +27,14 @@ constexpr TokenHeader kNarrowHeader{20240520, 1};
 constexpr TokenHeader kWideHeader{20240801, 7};
 constexpr int64_t kTokenHeaderBytes = sizeof(TokenHeader);
 
-/// As much of it as the file has.
+/// Reads as much of the header as the file holds.
 TokenHeader read_header(const File& file) {
   TokenHeader header;
   file.read(0, std::as_writable_bytes(std::span(&header, 1)).first(std::min(kTokenHeaderBytes, file.size())));
   return header;
 }
 
-/// Any even number of bytes reads as bare tokens, so the usual mix-ups are looked for.
+/// Any file of even size is valid as headerless uint16 tokens, so check for formats that are often passed by mistake.
 void refuse_other_kinds(const File& file) {
   constexpr int64_t kEnoughToTell = 64;
   const std::string name = file.path().string();

@@ -5,7 +5,7 @@
 namespace lockstep {
 namespace {
 
-/// Other kinds of tokenizer.json, such as T5's, are left to the SentencePiece model beside them.
+/// Whether the tokenizer.json is a supported BPE. For other kinds, such as T5's, the SentencePiece model is used.
 bool describes_bpe(const text::Json& description) {
   return text::in_json_file(text::kDescriptionFile, [&] {
     return text::flag(text::member(description, "model"), "byte_fallback")

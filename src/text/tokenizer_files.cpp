@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t kMaxTokenizerFileBytes = 64 * kMebibyte;
 
-/// A SentencePiece model starts with the byte of a line break and a length, and so with no brace and no mark.
+/// A SentencePiece model starts with the byte '\n' and a length, and so with no brace and no byte-order mark.
 bool looks_like_json(std::string_view content) {
   const auto marks = {"\xEF\xBB\xBF", "\xFF\xFE", "\xFE\xFF"};
   const std::size_t first = content.find_first_not_of(" \t\r\n");
@@ -19,12 +19,12 @@ bool looks_like_json(std::string_view content) {
 
 void add_if_present(TokenizerFiles& files, const std::string& name, const std::filesystem::path& path) {
   std::error_code unreadable;
-  // A link that leads nowhere counts, so that it is reported.
+  // A dangling link counts as present, so that it is reported.
   if (!files.contains(name) && std::filesystem::exists(std::filesystem::symlink_status(path, unreadable)))
     files[name] = read_small_file(path, kMaxTokenizerFileBytes);
 }
 
-/// Puts all chat templates into the settings, as a list that transformers reads too: a checkpoint has no subfolders.
+/// Moves all chat templates into the settings, in transformers' list form, because a checkpoint has no subfolders.
 void add_named_templates(TokenizerFiles& files, const std::filesystem::path& folder) {
   std::map<std::string, std::string> templates;
   std::error_code none;
@@ -67,7 +67,7 @@ TokenizerFiles read_tokenizer_files(const std::filesystem::path& path) {
   std::string content = read_small_file(path, kMaxTokenizerFileBytes);
   const char* name = path.extension() == ".json" || looks_like_json(content) ? text::kDescriptionFile : kPiecesFile;
   files[name] = std::move(content);
-  // Beside a file of another name, the settings may be those of another tokenizer.
+  // Read the settings only beside a file of the standard name. Otherwise they may belong to another tokenizer.
   if (path.filename() == name) add_settings(files, path.parent_path());
   return files;
 }

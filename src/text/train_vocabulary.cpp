@@ -16,14 +16,14 @@ namespace {
 
 constexpr std::size_t kSampleBytes = 32 * kMebibyte;
 constexpr std::size_t kMaxSentenceBytes = 4096;
-/// <unk>, <s>, </s> and the bytes.
+/// The pieces that every model has: <unk>, <s>, </s> and the 256 bytes.
 constexpr int64_t kFixedPieces = 3 + 256;
 constexpr int64_t kMaxTrainedPieces = 1'000'000;
 
-/// A uniform sample of bounded size: each sentence draws a lot, and those with the lowest are kept.
+/// A uniform sample of bounded size: each sentence gets a random key (its lot), and those with the lowest are kept.
 class SentenceSample final : public sentencepiece::SentenceIterator {
  public:
-  /// Line breaks are left out, so that no piece holds one and a text can be cut at any.
+  /// Line breaks are left out, so that no piece contains one and text can be cut at any line break.
   void add(std::string_view text) {
     while (!text.empty()) {
       std::size_t end = 0;
@@ -63,7 +63,7 @@ class SentenceSample final : public sentencepiece::SentenceIterator {
   std::size_t bytes_ = 0;
 };
 
-/// BPE, because its training is the same on any number of threads, and a tokenizer.json can say exactly what it does.
+/// BPE is chosen because it trains the same on any number of threads, and converts exactly to a tokenizer.json.
 std::unordered_map<std::string, std::string> trainer_options(int64_t vocabulary, int threads) {
   return {{"model_type", "bpe"},
           {"vocab_size", std::to_string(std::max(vocabulary, kFixedPieces))},
@@ -78,7 +78,7 @@ std::unordered_map<std::string, std::string> trainer_options(int64_t vocabulary,
           {"minloglevel", "2"}};
 }
 
-/// The library tells the least size only in its message, as "... required_chars. 300 vs 345. ...".
+/// SentencePiece reports the minimum vocabulary size only in its message, as "... required_chars. 300 vs 345. ...".
 [[noreturn]] void refuse_training(const std::string& message, int64_t vocabulary) {
   const std::string_view between = " vs ";
   const std::size_t at = message.find(between, message.find("smaller than required_chars"));
@@ -108,7 +108,7 @@ std::string train_vocabulary(const std::function<bool(std::string&)>& next_line,
     refuse("a vocabulary of {} is too large for this corpus; ask for at most {}, or give it more text", vocabulary,
            model.pieces_size());
   }
-  model.mutable_trainer()->clear_num_threads();  // So that the file, too, is the same on any number.
+  model.mutable_trainer()->clear_num_threads();  // Keeps the file independent of the thread count.
   return model.SerializeAsString();
 }
 

@@ -5,10 +5,10 @@
 
 namespace lockstep::text {
 
-/// The bytes of the character with which `text` starts; 0 if it is empty or starts with something that is not UTF-8.
+/// The length in bytes of the first character of `text`; 0 if the text is empty or starts with invalid UTF-8.
 std::size_t character_bytes(std::string_view text);
 
-/// Calls use(run, valid) for each longest run of characters, and of bytes that belong to no character.
+/// Calls use(run, valid) for each maximal run of valid UTF-8, and for each maximal run of invalid bytes.
 template <class Use>
 void for_each_utf8_run(std::string_view text, const Use& use) {
   while (!text.empty()) {

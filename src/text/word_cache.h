@@ -13,7 +13,7 @@ class WordCache {
  public:
   WordCache();
 
-  /// Appends what encode() returns, or once returned for the same word.
+  /// Appends the word's cached tokens, and calls encode() to get them on a cache miss.
   template <class Encode>
   void append(std::string_view word, std::vector<Token>& tokens, const Encode& encode) const {
     const auto add = [&](const std::vector<Token>& more) { tokens.insert(tokens.end(), more.begin(), more.end()); };
@@ -33,7 +33,7 @@ class WordCache {
 
   static Entry& entry_for(std::string_view word);
 
-  std::uint64_t serial_;  ///< An address would not do, since a later cache can have the same.
+  std::uint64_t serial_;  ///< Identifies this cache in the table. An address could be reused by a later cache.
 };
 
 }  // namespace lockstep::text

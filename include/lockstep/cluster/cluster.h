@@ -16,7 +16,7 @@ namespace lockstep {
 
 class Watchdog;
 
-/// An error that every rank has learned of and throws at the same point, so that all can leave together.
+/// An error that every rank throws at the same point, so that all ranks can shut down together.
 class SharedError : public Error {
  public:
   using Error::Error;
@@ -28,7 +28,7 @@ class Cluster {
   /// Whether mpirun or srun started this process.
   static bool launched();
 
-  /// Refuses a process that a launcher started as one of several, but that has not found the others.
+  /// Refuses to go on if a launcher started several processes but MPI sees only this one, as when the two MPIs differ.
   void check_launcher() const;
 
   /// Joins the launcher's job. Without a launcher this process is the only rank, and MPI is never started.
@@ -40,47 +40,47 @@ class Cluster {
   int rank() const { return rank_; }
   int size() const { return size_; }
   bool is_root() const { return rank_ == 0; }
-  /// "rank 5 (node2)"
+  /// Names a rank for messages: "rank 5 (node2)".
   std::string describe(int rank) const;
   const std::string& host() const { return hosts_[rank_]; }
   int ranks_on_this_host() const;
   int rank_on_this_host() const;
   int host_count() const;
 
-  /// From now on, a rank that makes no progress for so long ends the job. See core/activity.h.
+  /// Sets the watchdog's timeout: a rank that makes no progress for this long ends the job. See core/activity.h.
   void watch(double timeout_seconds) const;
 
-  /// From rank 0.
+  /// Broadcasts from rank 0, unless `from` names another rank.
   void broadcast(std::span<std::byte> bytes) const;
   std::string broadcast(std::string text, int from = 0) const;
   bool broadcast_flag(bool flag) const;
-  /// In place. Every rank gets the same bits.
+  /// All-reduces in place. Every rank gets the same bits.
   void sum(std::span<float> values) const;
   void sum(std::span<double> values) const;
   void sum(std::span<int64_t> values) const;
   void sum(std::span<BFloat16> values) const;
-  /// These see the values as an even share for each rank. The first sums only this rank's own, and the second fills
-  /// each from its rank.
+  /// Reduce-scatter and all-gather, in place, with `values` split into one equal shard for each rank. sum_own_share()
+  /// sums only this rank's shard, and gather_shares() fills each shard from the rank that owns it.
   void sum_own_share(std::span<float> values) const;
   void sum_own_share(std::span<BFloat16> values) const;
   void gather_shares(std::span<float> values) const;
   int64_t min(int64_t value) const;
   int64_t max(int64_t value) const { return -min(-value); }
-  /// Every rank's text, by rank.
+  /// All-gathers one string from each rank, in rank order.
   std::vector<std::string> gather(const std::string& text) const;
-  /// Those of the ranks on this host.
+  /// Like gather(), but returns only the strings of the ranks on this host.
   std::vector<std::string> gather_on_host(const std::string& text) const;
 
-  /// Refuses, naming the rank and the key, unless every rank has rank 0's `terms`.
+  /// Refuses, naming the rank and the key, unless `terms` is the same on every rank as on rank 0.
   void require_alike(const std::map<std::string, std::string>& terms, const std::string& remedy) const;
 
-  /// Runs `action`, which must not communicate, then waits at a barrier. If it threw on any rank, all throw the first
-  /// such rank's error as a SharedError, which names that rank unless all failed.
+  /// Runs `action`, which must not communicate, then waits at a barrier. If it threw on any rank, all ranks throw the
+  /// lowest failed rank's error as a SharedError. The message names that rank, unless every rank failed.
   void together(const std::function<void()>& action) const;
-  /// Likewise, but only rank 0 runs `action`.
+  /// Like together(), but only rank 0 runs `action`.
   void on_root(const std::function<void()>& action) const;
 
-  /// For an error that the other ranks cannot be told of: prints it and ends the whole job at once.
+  /// Prints an error that cannot be shared with the other ranks, and ends the whole job at once.
   [[noreturn]] void abort(const std::exception& error) const;
 
  private:
@@ -95,7 +95,7 @@ class Cluster {
   std::vector<std::string> hosts_;  // By rank.
 };
 
-/// Any exception as an Error for the user.
+/// Converts any exception to an Error with a message for the user.
 Error as_error(const std::exception& exception);
 
 }  // namespace lockstep

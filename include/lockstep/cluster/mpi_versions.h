@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// The MPI of the build, and the one that is loaded.
+/// The version of MPI that the program was built with, and the version and path of the library that is loaded.
 struct MpiVersions {
   std::string built;
   std::string loaded;

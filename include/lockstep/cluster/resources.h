@@ -6,27 +6,27 @@
 
 #include "lockstep/core/integer.h"
 
-/// What Linux lets this process use. `root` is where /proc and /sys are.
+/// The cores and memory that Linux lets this process use. `root` is the folder that holds /proc and /sys.
 namespace lockstep {
 
 std::string host_name();
 
-/// The affinity mask as a text of fixed length, '1' for each core that it reaches. Hardware threads of one core count
-/// once: they share its vector units.
+/// The affinity mask as a string of fixed length, with '1' for each usable physical core. Hardware threads of one core
+/// count once, because they share its vector units.
 std::string usable_cores();
 
-/// Whether the mask `mine` reaches only one core, on a host that has several for each of its ranks.
+/// Whether the affinity mask `mine` allows only one core, although the host has at least two for each of its ranks.
 bool is_starved_of_cores(int ranks_on_host, const std::string& mine = usable_cores(),
                          const std::filesystem::path& root = "/");
 
-/// The control group's limit in cores, or infinity.
+/// The cgroup's CPU limit in cores, or infinity.
 double cpu_quota(const std::filesystem::path& root = "/");
 
-/// A rank's fair share, at least 1. Each of its cores is divided among the ranks on the host whose masks hold it,
-/// `mine` among them, and so is the quota.
+/// The number of cores that a rank should use, at least 1. `on_host` holds the affinity masks of all ranks on the host,
+/// including `mine`. Each core is divided among the ranks that may use it, and the quota among all of them.
 int share_of_cores(const std::string& mine, const std::vector<std::string>& on_host, double quota = cpu_quota());
 
-/// What the host and the control group have left, counting file cache as free and swap not at all.
+/// The free memory of the host or the cgroup, whichever is less. File cache counts as free, and swap does not count.
 int64_t free_memory_bytes(const std::filesystem::path& root = "/");
 
 /// This process's resident size, once malloc has given back what it can.

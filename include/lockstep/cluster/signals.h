@@ -2,17 +2,17 @@
 
 namespace lockstep {
 
-/// Keeps SIGUSR1, SIGTERM, SIGHUP and Ctrl-C from this thread, and from the threads and programs that it starts. They
-/// wait for catch_stop_signals().
+/// Blocks SIGUSR1, SIGTERM, SIGHUP and SIGINT in this thread, and in the threads and programs that it starts. The
+/// signals stay pending until catch_stop_signals() is called.
 void block_stop_signals();
 
-/// From now on those only ask this process to stop, but for a second Ctrl-C. Call it before any other thread is
-/// started.
+/// Makes the stop signals only set stop_was_signalled(), except that a second Ctrl-C kills the process. Call it before
+/// any other thread is started.
 void catch_stop_signals();
 
 bool stop_was_signalled();
 
-/// For a child that is about to become another program, which would inherit what this one blocks and ignores.
+/// Unblocks the stop signals and resets SIGPIPE in a child before exec, since the new program would inherit both.
 void restore_signals();
 
 }  // namespace lockstep

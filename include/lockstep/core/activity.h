@@ -8,13 +8,14 @@
 /// What this process is doing, for the watchdog. Work that can take long calls pulse() as it goes.
 namespace lockstep::activity {
 
-/// Any thread may call it.
+/// Tells the watchdog that this process is making progress. Any thread may call it.
 void pulse();
 
-/// The step that is being computed, or was last.
+/// Records the current training step, for the watchdog's messages.
 void set_step(int64_t step);
 
-/// Names what the main thread does while it exists, to follow "while": "saving". The text must be a literal.
+/// Names what the main thread is doing within a scope. The watchdog prints the name after "while", as in "while
+/// saving". The name must be a string literal.
 class Phase {
  public:
   explicit Phase(const char* name);
@@ -26,7 +27,8 @@ class Phase {
   const char* outer_;
 };
 
-/// While it exists, the main thread waits for other ranks, and a stall is not its fault. It has no effect elsewhere.
+/// Marks a scope in which the main thread waits for other ranks, so that the watchdog does not blame this rank for a
+/// stall. Has no effect on other threads.
 class Waiting {
  public:
   Waiting();
@@ -35,13 +37,13 @@ class Waiting {
   Waiting& operator=(const Waiting&) = delete;
 };
 
-/// While it exists, the process may go `factor` times as long without progress: for a single call that can be slow and
-/// still sound. Any thread may make one.
+/// Multiplies the watchdog's timeout by `factor` within a scope, for a single call that can be slow without being
+/// stuck. Any thread may create one.
 class Patience {
  public:
-  /// For a sync, which waits for all that the disk or the server has been given.
+  /// The factor for fsync, which waits for all pending writes to the disk or the file server.
   static constexpr int kForTheDisk = 10;
-  /// For a person who reads the results in a pager.
+  /// The factor for writing results to a pager, which blocks for as long as a person reads.
   static constexpr int kForAReader = 1'000'000;
 
   explicit Patience(int factor);
@@ -53,10 +55,10 @@ class Patience {
   int factor_;
 };
 
-/// In all, so far. For the main thread.
+/// The total time that the main thread has spent waiting for other ranks. Only the main thread may call it.
 double seconds_waited();
 
-/// Plain bytes, to be sent to another rank.
+/// This process's activity, in a trivially copyable form that can be sent to another rank.
 struct Snapshot {
   std::uint64_t pulses = 0;
   int64_t step = 0;

@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// A limit on waiting for others. The time for which the job was suspended does not count, since they were suspended
-/// too. It must be asked several times a second: a longer gap is taken for a suspension.
+/// A timeout for waiting on other processes. Time during which the job was suspended does not count, since the others
+/// were suspended too. Call has_passed() several times a second: a longer gap is treated as a suspension.
 class Deadline {
  public:
   explicit Deadline(double seconds) : seconds_left_(seconds) {}

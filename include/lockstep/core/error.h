@@ -11,7 +11,7 @@ namespace lockstep {
 
 enum class ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kRefused = 2, kInterrupted = 75 };
 
-/// An error whose message is written for the user: the place, the expectation and the fact, then the remedy.
+/// An error whose message is written for the user: where it happened, what was expected and found, then how to fix it.
 class Error : public std::runtime_error {
  public:
   Error(ExitStatus status, const std::string& message) : std::runtime_error(message), status_(status) {}
@@ -25,19 +25,19 @@ class Error : public std::runtime_error {
   ExitStatus status_;
 };
 
-/// The command line, config, data or checkpoint is wrong, or the job does not fit.
+/// Throws an Error for bad input: a wrong command line, config, data or checkpoint, or a job too large for memory.
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> message, Args&&... args) {
   throw Error(ExitStatus::kRefused, fmt::format(message, std::forward<Args>(args)...));
 }
 
-/// Something broke while running: a device, a rank, the disk, the arithmetic.
+/// Throws an Error for a failure at run time: of a device, a rank, the disk or the arithmetic.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
   throw Error(ExitStatus::kFailed, fmt::format(message, std::forward<Args>(args)...));
 }
 
-/// A message of the JSON library's without the "[json.exception.type_error.302] " that it begins with.
+/// Strips the prefix, such as "[json.exception.type_error.302] ", from a message of the JSON library.
 inline std::string without_library_code(const std::string& message) {
   return message.starts_with("[json.exception.") ? message.substr(message.find("] ") + 2) : message;
 }

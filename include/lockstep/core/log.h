@@ -6,24 +6,25 @@
 #include <string_view>
 #include <utility>
 
-/// Lines for people, on standard error. Rank 0 alone speaks for the job. No call waits for the reader, or fails
-/// for want of one: see Outlet.
+/// Log lines for people, written to standard error. Ranks other than 0 are muted. No call blocks on a slow reader or
+/// fails when the reader is gone: see Outlet.
 namespace lockstep::log {
 
 /// Silences info() and warn() in this process.
 void mute();
 
 void info_line(const std::string& line);
-/// For a terminal: the next line but an error takes its place. It must fit the width.
+/// Writes a progress line to a terminal. The next line overwrites it, unless that is an error or an unmuted warning.
+/// The line must fit the terminal's width.
 void passing_line(const std::string& line);
 void warning_line(const std::string& line);
-/// Never muted: a rank that meets a fault alone has to say so itself.
+/// These two ignore mute(), because a fault that only one rank sees must be reported by that rank.
 void unmuted_warning_line(const std::string& line);
 void error_line(const std::string& line);
 
-/// Writes text as it is to STDOUT_FILENO or STDERR_FILENO, in the same manner. Returns Outlet::error().
+/// Writes `text` unchanged to STDOUT_FILENO or STDERR_FILENO, without blocking. Returns Outlet::error().
 int pass_on(int stream, std::string_view text);
-/// Call it before the process ends. It gives up on a reader that takes nothing for so long.
+/// Writes out buffered text before the process ends. Gives up on a reader that accepts nothing for `patience_seconds`.
 void flush(double patience_seconds);
 
 template <class... Args>

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Where a library that the program loads as it runs lies: beside the program, or else where it is installed.
+/// The path of a shared library that is loaded at run time: beside the executable, or else in ../lib/lockstep.
 inline std::filesystem::path find_module(const char* file) {
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const std::filesystem::path installed = folder.parent_path() / "lib" / "lockstep" / file;

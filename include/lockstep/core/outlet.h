@@ -6,21 +6,21 @@
 
 namespace lockstep {
 
-/// A terminal claims to have room for any write as long as it has room for a byte, and then blocks. This opens the one
-/// behind `descriptor` again, for writes that never wait; the shell shares the first, so that must stay as it is.
-/// Returns -1 for anything else.
+/// Opens the terminal behind `descriptor` again in non-blocking mode, or returns -1 if it is not a terminal. poll() is
+/// not enough: a terminal is reported writable with room for one byte, and then blocks a longer write. The original
+/// descriptor must stay blocking, because the shell shares it.
 int reopen_terminal(int descriptor);
 
-/// A standard stream whose reader can neither hold the writer up nor end it. What the reader does not take is kept for
-/// later, up to a limit, past which the oldest text is lost.
+/// A standard stream that never blocks the writer, and survives the loss of its reader. Text that the reader has not
+/// accepted is buffered up to a limit, past which the oldest text is dropped.
 class Outlet {
  public:
   explicit Outlet(int descriptor) : descriptor_(descriptor), terminal_(reopen_terminal(descriptor)) {}
 
   void write(std::string_view text);
-  /// Writes what has been kept, until the reader has taken nothing for so long.
+  /// Writes the buffered text. Gives up when the reader accepts nothing for `patience_seconds`.
   void flush(double patience_seconds);
-  /// The errno of the last write that failed, or 0. Its text is lost.
+  /// The errno of the last write that failed, or 0. The text of a failed write is dropped.
   int error() const { return error_; }
 
  private:

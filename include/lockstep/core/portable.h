@@ -1,7 +1,7 @@
 #pragma once
 
-// Marks arithmetic that is compiled for several CPU instruction sets and for GPUs. It is always inlined: of several
-// out-of-line copies the linker would keep one at random, perhaps one that this CPU cannot run.
+// KERNEL_FN marks functions that are compiled for several CPU instruction sets and for GPUs. They are always inlined,
+// because the linker would keep an arbitrary one of their out-of-line copies, perhaps one that this CPU cannot run.
 #ifdef __CUDACC__
 #define KERNEL_FN __host__ __device__ __forceinline__
 #else

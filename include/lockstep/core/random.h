@@ -38,10 +38,10 @@ struct RandomStream {
   }
 };
 
-/// The stream for one place of use, such as a layer's path. Streams of different places are independent.
+/// Derives a random stream from the seed and a name, such as a layer's path. Different names give independent streams.
 RandomStream random_stream(std::uint64_t seed, std::string_view place);
 
-/// Uniform in the open interval (0, 1).
+/// Maps a random word to a uniform number in the open interval (0, 1).
 KERNEL_FN float unit_interval(std::uint32_t word) { return (static_cast<float>(word >> 9U) + 0.5F) * 0x1p-23F; }
 
 }  // namespace lockstep

@@ -41,7 +41,7 @@ class Shape {
   int rank_ = 0;
 };
 
-/// "[64,28,28,512]"
+/// Formats a shape as "[64,28,28,512]".
 std::string to_string(const Shape& shape);
 
 }  // namespace lockstep

@@ -43,9 +43,9 @@ inline TensorType f32(const Shape& shape) { return {DType::kF32, shape}; }
 inline TensorType i32(const Shape& shape) { return {DType::kI32, shape}; }
 inline TensorType i64(const Shape& shape) { return {DType::kI64, shape}; }
 
-/// "bf16"
+/// Formats an element type as "bf16".
 std::string to_string(DType dtype);
-/// "bf16[64,28,28,512]"
+/// Formats a tensor type as "bf16[64,28,28,512]".
 std::string to_string(const TensorType& type);
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 
 #include "lockstep/core/integer.h"
 
-/// Numbers and names as messages show them.
+/// Formatting of numbers and names for messages.
 namespace lockstep {
 
 /// "1.46 GiB"
@@ -15,9 +15,9 @@ std::string format_count(int64_t count);
 std::string count_of(int64_t count, const std::string& noun);
 /// "42s", "3m05s", "2h10m"
 std::string format_duration(double seconds);
-/// Of its ASCII letters alone.
+/// Converts only the ASCII letters.
 std::string in_lower_case(std::string name);
-/// A path as one word of a shell command, which no program takes for an option.
+/// Quotes a path for a shell command. A leading '-' gets "./" in front, so that it is not taken for an option.
 std::string shell_word(const std::string& path);
 
 }  // namespace lockstep

@@ -22,7 +22,7 @@ struct Digest {
 std::uint32_t crc32_of(std::string_view bytes);
 Digest digest_of(const File& file);
 
-/// At the speed of memory.
+/// Whether no value is infinite or NaN. Runs at memory bandwidth.
 bool all_finite(std::span<const float> values);
 
 }  // namespace lockstep

@@ -18,11 +18,11 @@ struct CifarImages {
 
 enum class CifarEdition : std::uint8_t { kBinary, kPython };
 
-/// Appends a batch of a set with 10 or 100 `classes`. Refuses, with the cause but no file name, one that is cut short
-/// or is of the other set.
+/// Appends a batch file of CIFAR-10 or CIFAR-100, as `classes` says. Refuses a file that is truncated or belongs to the
+/// other data set. The message has no file name.
 void add_cifar_batch(std::string_view file, CifarEdition edition, int classes, CifarImages& images);
 
-/// From batches.meta.txt and its like. Refuses likewise.
+/// Reads the class names from batches.meta.txt or its equivalent. Refuses a bad file as add_cifar_batch() does.
 std::vector<std::string> read_cifar_names(std::string_view file, CifarEdition edition, int classes);
 
 }  // namespace lockstep

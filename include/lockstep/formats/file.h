@@ -12,14 +12,14 @@
 
 namespace lockstep {
 
-/// An open file whose every failure is an Error that names it: a refusal if it is being read, else a failure.
-/// Streams would not do: they can neither sync nor tell why a write failed.
+/// An open file. Every I/O error throws an Error that names the file: by refuse() when reading, by fail() when writing.
+/// Standard streams can neither fsync nor tell why a write failed.
 class File {
  public:
   static File open(const std::filesystem::path& path);
   static File create(const std::filesystem::path& path);
   static File append_to(const std::filesystem::path& path);
-  /// To write and read. It lies in the folder of TMPDIR, and has no name there.
+  /// Creates an unlinked temporary file in TMPDIR, open for reading and writing.
   static File anonymous();
 
   File duplicate() const;
@@ -30,7 +30,7 @@ class File {
   const std::filesystem::path& path() const { return path_; }
   int descriptor() const { return descriptor_; }
 
-  /// What changes when a file is written to.
+  /// The size and modification time, which show whether a file has been written to.
   struct Stamp {
     int64_t bytes = 0;
     int64_t nanoseconds = 0;
@@ -39,9 +39,9 @@ class File {
   };
   Stamp stamp() const;
   int64_t size() const { return stamp().bytes; }
-  /// Whether the path leads to this very file now.
+  /// Whether `path` currently refers to this open file, by device and inode.
   bool is_at(const std::filesystem::path& path) const;
-  /// A link to it, wherever it has been moved. It can be opened even if the file has been deleted.
+  /// The file's path under /proc/self/fd, which can be opened even if the file has been moved or deleted.
   std::filesystem::path through_descriptor() const;
 
   /// Fills all of `destination`.
@@ -68,31 +68,31 @@ class File {
   int64_t unsynced_bytes_ = 0;
 };
 
-/// False also where that cannot be told.
+/// Whether `path` exists. Also false if that cannot be checked.
 bool is_present(const std::filesystem::path& path);
 
 /// Refuses a missing file, and a folder or a pipe.
 void require_plain_file(const std::filesystem::path& path);
 
-/// Refuses the few lines that Git leaves in the place of a large file that it has not fetched. `start` is its first
-/// bytes.
+/// Refuses a Git LFS pointer, which Git leaves in place of a large file that it has not fetched. `start` is the file's
+/// first bytes.
 void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view start);
 
-/// Refuses a link that leads nowhere, which would otherwise pass for a file that is missing.
+/// Refuses a dangling symbolic link, which would otherwise be reported as a missing file.
 void refuse_broken_link(const std::filesystem::path& path);
 
-/// Whether a file or folder of this name is hidden, or is what a system leaves in users' folders.
+/// Whether a file or folder of this name is hidden, or is system clutter such as __MACOSX or Thumbs.db.
 bool is_hidden_name(std::string_view name);
 
-/// A whole file. Refuses one that is larger than `max_bytes`.
+/// Reads a whole file. Refuses one that is larger than `max_bytes`.
 std::string read_small_file(const std::filesystem::path& path, int64_t max_bytes);
 
-/// Makes the folder's list of names durable.
+/// Calls fsync on a folder, which makes its directory entries durable.
 void sync_folder(const std::filesystem::path& folder);
 
 /// A name beside `target`, hidden and unique to this process, for something being written or deleted.
 std::filesystem::path temporary_name(const std::filesystem::path& target);
-/// Such a name. Whatever still lies there at the end is deleted.
+/// Owns a temporary_name(). The destructor deletes any file or folder that is still at that path.
 class Temporary {
  public:
   explicit Temporary(const std::filesystem::path& target) : path_(temporary_name(target)) {}
@@ -105,13 +105,13 @@ class Temporary {
  private:
   std::filesystem::path path_;
 };
-/// Deletes what a killed process left under such names, for the targets whose names have this start.
+/// Deletes the temporary files that a killed process left in `folder`, for targets whose names begin with `start`.
 void remove_temporaries(const std::filesystem::path& folder, const std::string& start = "");
 
-/// Renames durably.
+/// Renames a file or folder, and syncs the parent folder to make that durable.
 void commit_rename(const std::filesystem::path& from, const std::filesystem::path& to);
 
-/// A reader sees the old content or the new, never a part.
+/// Replaces a file atomically: a reader sees the old content or the new, never a part.
 void replace_file(const std::filesystem::path& path, std::string_view content);
 void replace_file(const std::filesystem::path& path, const std::function<void(File&)>& write);
 

@@ -11,7 +11,7 @@ struct gzFile_s;
 
 namespace lockstep {
 
-/// Reads a file from start to end, unpacking it if it is gzipped. Refuses a missing or damaged one by name.
+/// Reads a file sequentially, decompressing it if it is gzipped. Refuses a missing or damaged file, naming it.
 class GzipReader {
  public:
   explicit GzipReader(std::filesystem::path path, bool may_be_pipe = false);
@@ -19,10 +19,10 @@ class GzipReader {
   /// Returns the number of bytes read, which falls short only at the end.
   int64_t read(std::span<std::byte> destination);
 
-  /// In the file as it is stored. Negative for a pipe.
+  /// The offset in the stored, compressed file. Negative for a pipe.
   int64_t position() const;
 
-  /// The size of the content. A gzipped file has to be unpacked for it; counting stops soon after `limit`.
+  /// The uncompressed size. A gzipped file has to be decompressed to find it, which stops soon after `limit` bytes.
   static int64_t content_bytes(const std::filesystem::path& path, int64_t limit);
 
  private:

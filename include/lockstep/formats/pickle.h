@@ -9,22 +9,22 @@
 
 namespace lockstep {
 
-/// The plain data in a Python pickle of protocol 2 to 4. Nothing is ever run: a pickle that names anything but NumPy's
-/// array is refused. The file's bytes must outlive it.
+/// The plain data in a Python pickle of protocol 2 to 4. No code is ever run: a pickle that refers to any class but
+/// NumPy's array is refused. The file's bytes must outlive this object.
 class Pickle {
  public:
   struct Object {
     enum class Kind : std::uint8_t { kOther, kInteger, kString, kSequence, kDictionary, kArray };
     Kind kind = Kind::kOther;
     int64_t integer = 0;
-    std::string_view bytes;            ///< Of a string, or of an array's elements.
-    std::vector<const Object*> items;  ///< A dictionary has keys and values in turn, and an array its extents.
+    std::string_view bytes;            ///< The content of a string, or the elements of an array.
+    std::vector<const Object*> items;  ///< A sequence's items, a dictionary's alternating keys and values, or a shape.
 
-    /// A dictionary's value, or null.
+    /// Looks up a key in a dictionary. Null if it is absent.
     const Object* find(std::string_view key) const;
   };
 
-  /// Refuses, with the cause but no file name, one that is cut short or holds anything else.
+  /// Refuses a pickle that is truncated or holds anything but plain data. The message has no file name.
   explicit Pickle(std::string_view file);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;

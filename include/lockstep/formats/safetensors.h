@@ -11,22 +11,22 @@ namespace lockstep {
 
 using TensorTypes = std::map<std::string, TensorType>;
 
-/// The start of a safetensors file. The tensors' bytes follow it, with no gaps, in the order of their names.
+/// Builds a safetensors header. The tensors' bytes must follow it, with no gaps, in the order of their names.
 std::string safetensors_header(const TensorTypes& tensors, const std::map<std::string, std::string>& metadata = {});
 
-/// The numbers as f32, bf16 or f16, rounded to nearest. Refuses one that is too large for f16.
+/// Encodes `values` as f32, bf16 or f16, rounded to nearest. For f16, refuses a value that is out of range.
 std::vector<std::byte> store_floats(std::span<const float> values, DType dtype);
 
-/// Reads tensors from a safetensors file. Refuses, by name, one whose header does not describe its bytes.
+/// Reads tensors from a safetensors file. Refuses, naming it, a file whose header does not match its data.
 class SafetensorsReader {
  public:
   explicit SafetensorsReader(File file);
   explicit SafetensorsReader(const std::filesystem::path& path) : SafetensorsReader(File::open(path)) {}
 
   const TensorTypes& tensors() const { return tensors_; }
-  /// Bytes of a tensor, from `offset` within it.
+  /// Reads raw bytes of a tensor, starting at byte `offset` of the tensor.
   void read(const std::string& name, int64_t offset, std::span<std::byte> destination) const;
-  /// A whole tensor of any floating type.
+  /// Reads a whole f32, bf16 or f16 tensor as floats.
   std::vector<float> read_floats(const std::string& name) const;
 
  private:

@@ -11,8 +11,8 @@ struct archive;
 
 namespace lockstep {
 
-/// Reads a file or a pipe from start to end, unpacking gzip, zstd, xz and bzip2 whatever it is called. Refuses a
-/// missing or damaged one by name.
+/// Reads a file or a pipe sequentially, decompressing gzip, zstd, xz and bzip2, which it detects by content. Refuses a
+/// missing or damaged file, naming it.
 class UnpackingReader {
  public:
   enum class Contents : std::uint8_t { kOneStream, kTar };
@@ -30,15 +30,15 @@ class UnpackingReader {
   /// Returns the number of bytes read, which falls short only at the end.
   int64_t read(std::span<std::byte> destination);
 
-  /// The next bytes, which read() will still give. Fewer only at the end.
+  /// Returns the next bytes without consuming them. Returns fewer than `bytes` only at the end.
   std::string_view peek(std::size_t bytes);
 
-  /// Of a tar: goes on to the member that read() then gives. Empty at the end.
+  /// Advances to a tar archive's next member, whose content read() then returns. Empty at the end.
   std::optional<Member> next_member();
 
   const std::string& name() const { return name_; }
 
-  /// In the file as it is stored. Negative for a pipe.
+  /// The offset in the stored, compressed file. Negative for a pipe.
   int64_t position() const { return stored_.position(); }
 
  private:

@@ -6,11 +6,11 @@
 
 #include "lockstep/core/integer.h"
 
-/// Photos: JPEG, PNG, WebP, BMP and TIFF, told apart by content. All come out upright, by their EXIF orientation, as
-/// 8-bit RGB.
+/// Decodes JPEG, PNG, WebP, BMP and TIFF images, detecting the format by content. The output is 8-bit RGB, turned
+/// upright by the EXIF orientation.
 namespace lockstep::image {
 
-/// A larger image is refused from its header.
+/// An image whose header exceeds these limits is refused before it is decoded.
 constexpr int64_t kMaxPixels = 128'000'000;
 constexpr int64_t kMaxSide = 1'000'000;
 /// The highest value of a 16-bit sample.
@@ -31,7 +31,7 @@ struct Box {
   bool operator==(const Box&) const = default;
 };
 
-/// Pillow's filters of these names, which widen as the image shrinks.
+/// Pillow's resampling filters of these names. Their support widens when downscaling, which antialiases.
 enum class Filter : std::uint8_t { kBilinear, kBicubic };
 
 /// Pillow's image.crop(crop).resize(resized, filter).crop(window), then mirrored if `flip`. `crop` lies within the
@@ -47,21 +47,21 @@ struct View {
 };
 
 struct Header {
-  Size size;                 ///< Upright.
-  int64_t memory_bytes = 0;  ///< A bound on what render() takes for any view that does not enlarge the image.
+  Size size;                 ///< The size after the EXIF orientation is applied.
+  int64_t memory_bytes = 0;  ///< An upper bound on render()'s memory, for any view that does not enlarge the image.
   bool has_16_bits = false;
 };
 
-/// Decodes no pixels. `file` is the whole file. Refuses, with the cause but no file name,
-/// one that is of another kind, too large or cut short.
+/// Reads an image's header without decoding pixels. `file` is the whole file. Refuses a file that is of an unsupported
+/// format, too large or truncated. The message has no file name.
 Header measure(std::span<const std::byte> file);
 
-/// Fills `output`, u8[window height, window width, 3 or 1], decoding no more than that needs. Refuses like measure(),
-/// and a file that is damaged, though not a JPEG whose damage lies below the rows needed. Any thread may call it.
+/// Renders `view` into `output`, u8[window height, window width, 3 or 1], decoding only what is needed. Refuses what
+/// measure() does, and a damaged file, except a JPEG whose damage lies below the needed rows. Thread-safe.
 void render(std::span<const std::byte> file, const View& view, std::span<std::byte> output);
 
-/// For an image of 16 bits: the highest value of the fewest bits that hold its colours, such as 4095. Refuses like
-/// render().
+/// Estimates a 16-bit image's white level as the maximum of the bit depth that its samples use, such as 4095 for 12
+/// bits. Refuses what render() does.
 int64_t white_level(std::span<const std::byte> file);
 
 /// Like render(), from pixels that are already decoded, u8[height, width, 3].

@@ -13,21 +13,21 @@ namespace lockstep {
 /// Owns a rank's two allocations, turns programs into executables on them, and moves tensors to and from the host.
 class Executor {
  public:
-  /// With `poison_dead_memory`, executables fill every arena region with NaN as soon as it is dead. To a sanitizer the
-  /// arena is one valid block; this is how tests see a kernel read what it should not.
+  /// With `poison_dead_memory`, executables fill every arena region with NaN after its last use. A sanitizer sees the
+  /// arena as one valid block, so this is how tests catch a kernel that reads memory it should not.
   Executor(Backend& backend, int64_t persistent_bytes, int64_t arena_bytes, bool poison_dead_memory = false);
 
   /// The executable must not outlive this executor.
   std::unique_ptr<Executable> load(const Program& program);
 
-  /// The same, but it waits after each op, and fails at the first that faults or gives a result that is not finite.
+  /// Like load(), but the executable waits after each op, and fails at the first fault or non-finite result.
   std::unique_ptr<Executable> load_checked(const Program& program);
 
   /// Runs the program node by node, without its all-reduces, up to the first with a result that is not finite.
   /// Returns that node's layer and op.
   std::optional<std::string> find_non_finite(const Program& program);
 
-  /// These copy a run of the state's logical elements, from element `first` on, and step over its padding.
+  /// These copy a range of the state's logical elements, starting at element `first`, and skip its padding.
   void write(const State& state, std::span<const std::byte> source, int64_t first = 0);
   void read(const State& state, std::span<std::byte> destination, int64_t first = 0);
 
@@ -50,7 +50,7 @@ class Executor {
 
   /// Copies out one of the results of the program that ran last.
   void read(const Region& result, std::span<std::byte> destination);
-  /// The same for a result in f32 or bf16, by its number.
+  /// Copies out the result with index `result`, which is f32 or bf16, as floats.
   std::vector<float> read_floats(const Program& program, std::size_t result);
 
  private:

@@ -24,15 +24,15 @@ struct PairFields {
   bool operator==(const PairFields&) const = default;
 };
 
-/// Reads sentences and their translations: side by side from two lists of files, or, with no `targets`, from each
-/// record or from either side of each line's tab. Only an LF ends a line, and spaces around a sentence are dropped.
+/// Reads sentences and their translations from parallel source and target files. With no `targets`, each record or
+/// tab-separated line of `sources` holds a pair. Only an LF ends a line, and spaces around a sentence are dropped.
 class PairReader {
  public:
   PairReader(std::vector<std::filesystem::path> sources, std::vector<std::filesystem::path> targets,
              PairFields fields = {});
   ~PairReader();
 
-  /// Empty at the end. Either side may be blank. Refuses files whose lines do not pair up.
+  /// The next pair, or empty at the end. Either side may be blank. Refuses files whose lines do not pair up.
   std::optional<SentencePair> next();
 
  private:
@@ -44,19 +44,19 @@ class PairReader {
   std::vector<std::filesystem::path> sources_;
   std::vector<std::filesystem::path> targets_;
   PairFields fields_;
-  std::size_t index_ = 0;  // Of the open files.
+  std::size_t index_ = 0;  // The index of the open files in sources_ and targets_.
   std::unique_ptr<Sentences> source_;
   std::unique_ptr<Sentences> target_;
   int64_t lines_ = 0;
 };
 
-/// Without the white space at its ends.
+/// Strips ASCII white space from both ends.
 std::string_view trimmed(std::string_view text);
 
-/// A sentence's tokens, and then the one that ends it. Refuses a tokenizer that has none.
+/// Encodes a sentence and appends the end-of-text token. Refuses a tokenizer that has no such token.
 std::vector<Token> encode_sentence(std::string_view text, const Tokenizer& tokenizer);
 
-/// On one line, up to the token that ends it.
+/// Decodes up to the first end-of-text token, and replaces line breaks with spaces.
 std::string decode_sentence(std::span<const Token> tokens, const Tokenizer& tokenizer);
 
 Token end_of_sentence(const Tokenizer& tokenizer);

@@ -11,31 +11,31 @@ struct UConverter;
 
 namespace lockstep {
 
-/// A file or pipe of text, compressed or not, piece by piece in UTF-8. What depends on the editor that saved it is
-/// dropped: a byte-order mark with the encoding that it names, and the CR of a CRLF.
+/// Reads a text file or pipe, compressed or not, piece by piece as UTF-8. A byte-order mark selects the encoding and is
+/// dropped, and CRLF becomes LF.
 class TextFile {
  public:
   static constexpr int64_t kLongestPiece = 256 * kMebibyte;
 
-  /// Refuses, by name, what is not text in UTF-8 or in the encoding of its mark.
+  /// Refuses, naming it, a file that is not text in UTF-8 or in the encoding of its byte-order mark.
   explicit TextFile(std::unique_ptr<UnpackingReader> reader);
   explicit TextFile(const std::filesystem::path& path) : TextFile(std::make_unique<UnpackingReader>(path)) {}
 
-  /// Gives the length of a piece at the start of some text, or 0 if it needs to see more.
+  /// Returns the length of the first piece of the given text, or 0 if it needs more text to decide.
   using Measure = std::function<std::size_t(std::string_view)>;
-  /// Empty at the end.
+  /// The next piece, as delimited by `measure`. Empty at the end.
   std::optional<std::string> next(const Measure& measure);
-  /// Without its line break.
+  /// The next line, without its line break. Empty at the end.
   std::optional<std::string> next_line();
 
-  /// What has been read and not yet given out. At first that is 256 KiB, or the whole of a shorter file.
+  /// The buffered text that next() has not returned yet. At first that is 256 KiB, or the whole of a shorter file.
   std::string_view peek() const { return std::string_view(buffer_).substr(start_); }
 
   /// Whether peek(), and what a Measure sees, reach to the end of the file.
   bool has_ended() const { return ended_; }
   const std::string& name() const { return reader_->name(); }
 
-  /// Of the file as it is stored.
+  /// The offset in the stored, compressed file.
   int64_t bytes_read() const { return reader_->position(); }
 
  private:
@@ -48,17 +48,17 @@ class TextFile {
   std::unique_ptr<UnpackingReader> reader_;
   Converter decoder_{nullptr, nullptr};
   Converter encoder_ = open_converter("UTF-8");
-  int64_t decoded_bytes_ = 0;  // Of the file, unpacked.
+  int64_t decoded_bytes_ = 0;  // Bytes of the decompressed file that have been converted.
   std::string buffer_;
-  std::size_t start_ = 0;  // Of what is still to be given out.
+  std::size_t start_ = 0;  // The offset in buffer_ of the text that next() has not returned yet.
   bool has_lines_ = false;
   bool ended_ = false;
 };
 
-/// How many of the bytes are not the start of a character whose end is still to come.
+/// The length of `bytes` without any incomplete UTF-8 character at its end.
 std::size_t whole_characters(std::string_view bytes);
 
-/// With U+FFFD for what is not UTF-8.
+/// Replaces invalid UTF-8 with U+FFFD.
 std::string valid_utf8(const std::string& bytes);
 
 }  // namespace lockstep

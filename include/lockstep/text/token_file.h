@@ -7,20 +7,20 @@
 /// uint32. nanoGPT's are bare uint16.
 namespace lockstep {
 
-/// What ties a token file to its tokenizer. It lies in a part of the header that llm.c does not read.
+/// Identifies the tokenizer that wrote a token file. The stamp is stored in a part of the header that llm.c ignores.
 struct TokenizerStamp {
   int64_t vocabulary = 0;
-  std::uint32_t checksum = 0;  ///< Of what each of those ids stands for.
+  std::uint32_t checksum = 0;  ///< The CRC-32 of the spellings of the first `vocabulary` tokens.
 
   bool operator==(const TokenizerStamp&) const = default;
 };
 
-/// For the tokenizer's first `vocabulary` ids, so that one which has gained tokens still suits the file.
+/// Stamps only the first `vocabulary` ids, so that a tokenizer with added tokens still matches the file.
 TokenizerStamp stamp_of(const Tokenizer& tokenizer, int64_t vocabulary);
 
 class TokenFile {
  public:
-  /// Refuses, by name, a file that its header does not describe, and one that is plainly of another kind.
+  /// Refuses, naming it, a file that does not match its header, or that is clearly not a token file.
   TokenFile(const File& file, int64_t vocabulary);
 
   static bool has_header(const File& file);
@@ -41,10 +41,10 @@ class TokenFile {
   int64_t token_bytes_ = 2;
 };
 
-/// Writes llm.c's form, in uint16 if the vocabulary allows.
+/// Writes a token file in llm.c's format, with uint16 ids if the vocabulary allows.
 class TokenFileWriter {
  public:
-  /// What the header can count.
+  /// The largest count that fits in the header.
   static constexpr int64_t kMaxTokens = 2'147'483'647;
 
   TokenFileWriter(File file, const TokenizerStamp& stamp);

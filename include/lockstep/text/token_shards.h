@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Spreads tokens over as many files as they need.
+/// Writes tokens to a series of files of `tokens_per_file` each. `create` opens each file, and `done` receives it.
 class TokenShards {
  public:
   TokenShards(const TokenizerStamp& stamp, int64_t tokens_per_file, std::function<File()> create,

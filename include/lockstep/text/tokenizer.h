@@ -22,42 +22,44 @@ using TokenizerFiles = std::map<std::string, std::string>;
 
 inline constexpr const char* kPiecesFile = "tokenizer.model";
 
-/// From a tokenizer.json or a SentencePiece model, under any name, or from a folder that holds one. Empty only for a
-/// folder that holds neither.
+/// Reads a tokenizer.json or a SentencePiece model, under any name, or a folder that holds one. The result is empty
+/// only for a folder that holds neither.
 TokenizerFiles read_tokenizer_files(const std::filesystem::path& path);
 
-/// Turns text into tokens and back. Any thread may call it.
+/// Turns text into tokens and back. Thread-safe. Long text is encoded in chunks, which meet at a cut: a position where
+/// splitting the text does not change its tokens.
 class Tokenizer {
  public:
-  /// Refuses, with the cause but no path, files that are damaged or that use a feature which we lack.
+  /// Refuses files that are damaged or that use an unsupported feature. The message has no path.
   static std::shared_ptr<const Tokenizer> make(const TokenizerFiles& files);
   virtual ~Tokenizer() = default;
 
-  /// All tokens are below it.
+  /// The vocabulary size. All token ids are below it.
   virtual int64_t vocabulary() const = 0;
-  /// How many of the last tokens have been added to those that its model was trained with.
+  /// The number of added tokens at the end of the vocabulary, beyond those of the BPE or SentencePiece model.
   virtual int64_t tokens_added() const { return 0; }
-  /// What a token is called, which is the same in all forms of one tokenizer.
+  /// A token's string in the vocabulary, which is the same in all file formats of one tokenizer.
   virtual std::string spelling(Token token) const = 0;
-  /// It stands between documents.
+  /// The token that separates documents, if there is one.
   virtual std::optional<Token> end_of_text() const = 0;
-  /// What transformers puts in front of every text, if anything.
+  /// The BOS token that transformers puts in front of every text, if there is one.
   virtual std::optional<Token> start_of_text() const = 0;
 
-  /// Appends the tokens of `text`, and neither of the two above. With `continues`, the text follows a cut.
+  /// Appends the tokens of `text`, without adding start or end tokens. With `continues`, the text follows a cut.
   virtual void encode(std::string_view text, bool continues, std::vector<Token>& tokens) const = 0;
-  /// The last place at which `text`, whatever follows it, can be cut without changing its tokens; or 0.
+  /// The last position at which `text` can be cut without changing its tokens, whatever follows it; or 0.
   virtual std::size_t last_cut(std::string_view text) const = 0;
 
-  /// Appends a token's bytes, which need not be whole characters. One outside the vocabulary has none.
+  /// Appends a token's bytes, which need not be whole characters. A token outside the vocabulary appends nothing.
   virtual void decode(Token token, bool starts_text, std::string& text) const = 0;
 
   /// The files from which transformers' AutoTokenizer gives the same tokens.
   virtual TokenizerFiles files_for_transformers() const = 0;
 };
 
-/// Trains a SentencePiece model of `vocabulary` pieces, and returns the content of its file. `next_line` gives the
-/// corpus, and false at its end; a bounded sample of it is used. With `at_most`, a small corpus gives fewer pieces.
+/// Trains a SentencePiece model of `vocabulary` pieces on a bounded sample of a corpus, and returns the model file's
+/// content. `next_line` reads the corpus, and returns false at its end. With `at_most`, a corpus that is too small
+/// gives fewer pieces instead of an error.
 std::string train_vocabulary(const std::function<bool(std::string&)>& next_line, int64_t vocabulary, bool at_most,
                              int threads);
 

@@ -9,7 +9,7 @@ endif()
 add_library(lockstep_parquet MODULE rows.cpp)
 target_include_directories(lockstep_parquet PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_include_directories(lockstep_parquet SYSTEM PRIVATE "${LOCKSTEP_ARROW}/include")
-target_compile_options(lockstep_parquet PRIVATE -O0)  # The time goes into Arrow.
+target_compile_options(lockstep_parquet PRIVATE -O0)  # Nearly all of the run time is spent inside Arrow.
 target_link_libraries(lockstep_parquet PRIVATE nlohmann_json::nlohmann_json ${arrow_libraries})
 set_target_properties(lockstep_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}" INSTALL_RPATH "$ORIGIN"
                       UNITY_BUILD OFF)
