@@ -1,8 +1,8 @@
 // A graph searcher learns each step of a search from the one before.
 
 #include "lockstep/data/search_graphs.h"
+#include "lockstep/nn/slicing.h"
 #include "lockstep/ops/choosing.h"
-#include "lockstep/ops/layout.h"
 #include "lockstep/ops/views.h"
 #include "tasks/objectives.h"
 #include "tasks/task_kinds.h"
@@ -13,7 +13,7 @@ namespace {
 /// hints [N, levels + 1, nodes, C] -> [N, nodes, C]
 Value at_level(const Scope& scope, Value hints, int64_t level) {
   const Shape shape = hints.shape();
-  return scope.emit(ops::Reshape{{shape[0], shape[2], shape[3]}}, scope.emit(ops::Slice{level, 1}, hints));
+  return scope.emit(ops::Reshape{{shape[0], shape[2], shape[3]}}, nn::slice(scope, hints, level, 1));
 }
 
 /// Training gives the model the true hints of each level, and scores the hints that it predicts for the next.
@@ -28,7 +28,7 @@ ObjectiveFunction next_hints(const Config& config, const Data& /*data*/) {
       return GraphSearcher::Hints{at_level(input, batch.at(field::kReached), level),
                                   at_level(input, batch.at(field::kParents), level)};
     };
-    const GraphSearcher::Graph graphs{input.emit(ops::Slice{0, nodes, scope.precision()}, batch.at(field::kFeatures)),
+    const GraphSearcher::Graph graphs{nn::cast(input, batch.at(field::kFeatures), scope.precision()),
                                       batch.at(field::kEdges)};
 
     Objective objective;
