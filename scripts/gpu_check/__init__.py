@@ -1,1 +1,1 @@
-"""What scripts/gpu-check runs. It needs the standard library alone; PyTorch runs in processes of its own."""
+"""The code of scripts/gpu-check. It needs only the standard library; PyTorch runs in separate processes."""

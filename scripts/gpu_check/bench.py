@@ -1,4 +1,4 @@
-"""The stage bench: Lockstep's speed, with deterministic engines and with any."""
+"""The `bench` stage: Lockstep's speed, with and without the restriction to deterministic engines."""
 
 from functools import partial
 

@@ -18,9 +18,9 @@ LARGEST_BYTES = 55 * 2**20
 FEWEST_IMAGES = 20_000
 
 NVIDIA_LIBRARY = re.compile(r"lib(cuda|cudnn|cublas|nccl|nvrtc|nvJitLink|nvidia)")
-# The driver and NVIDIA's libraries load these too, and may need the host's newer ones.
+# System libraries are not bundled: the driver and NVIDIA's libraries may need the host's newer versions.
 SYSTEM_LIBRARY = re.compile(r"ld-linux|lib(c|m|mvec|dl|rt|pthread|util|resolv|stdc\+\+|gcc_s|gomp)\.so")
-# What ranks on one host need. The rest would bring in the libraries of every network and scheduler.
+# The Open MPI components that ranks on one host need. The rest would pull in every network's and scheduler's libraries.
 MPI_COMPONENT = re.compile(
     r"mca_((allocator|bml|errmgr|filem|grpcomm|iof|odls|oob|rcache|regx|rmaps|rml|routed|rtc|shmem|state)_\w+"
     r"|btl_(self|vader)|coll_(basic|libnbc|self|tuned)|ess_(env|hnp|pmi|singleton)|osc_sm|plm_(isolated|rsh)"
@@ -96,7 +96,7 @@ def libraries_of(files: Mapping[str, Path]) -> dict[str, Path]:
 
 
 def contents(root: Path, binaries: list[Path]) -> dict[str, Path]:
-    """Each file by its place in the bundle."""
+    """Maps each path in the bundle to its source file."""
     files = dict(zip(["bin/lockstep", f"bin/{MODULE}"], binaries, strict=False)) | open_mpi_files()
     files |= libraries_of(files)
     if pmix := files.get("lib/libpmix.so.2"):
@@ -110,7 +110,7 @@ def contents(root: Path, binaries: list[Path]) -> dict[str, Path]:
 
 
 def pack(bundle: Path, files: Mapping[str, Path], commit: str) -> int:
-    """Returns the size. Every host can unpack gzip, and at this level it takes seconds."""
+    """Writes the archive and returns its size. Every host can unpack gzip, and at this level it takes seconds."""
     with tarfile.open(bundle, "w:gz", compresslevel=4, dereference=True) as archive:
         for place, file in files.items():
             archive.add(file, f"{TOP_FOLDER}/{place}")
@@ -121,7 +121,7 @@ def pack(bundle: Path, files: Mapping[str, Path], commit: str) -> int:
 
 
 def images_that_fit(room: int, scratch: Path) -> Path:
-    """Fashion-MNIST, or all of its test images and the first of the others. Each takes about the same bytes."""
+    """Fashion-MNIST, with as many training images as fit. Every image takes about the same number of bytes."""
     whole = sum(file.stat().st_size for file in data.FASHION_MNIST.iterdir())
     fitting = (data.TRAINING_IMAGES + data.TEST_IMAGES) * room // whole - data.TEST_IMAGES
     training = max(fitting // 1000 * 1000 - 1000, FEWEST_IMAGES)

@@ -1,4 +1,4 @@
-"""The real data of the stage training: Debian's, or the bundle's copy."""
+"""The real data of the `training` stage: Debian's, or the bundle's copy."""
 
 import gzip
 import math

@@ -1,4 +1,4 @@
-"""The stages selftest and sanitizer: `lockstep doctor`, plain and under compute-sanitizer."""
+"""The `selftest` and `sanitizer` stages: `lockstep doctor`, plain and under compute-sanitizer."""
 
 import os
 import re
@@ -12,7 +12,7 @@ TOOLS = ("memcheck", "racecheck", "synccheck")
 
 
 def selftest(stage: Stage, host: Host) -> None:
-    """Only a new process can use a card after a fault, so each family has its own."""
+    """Only a new process can use a card after a fault, so each family of ops has its own process."""
 
     def test(family: str, retry: list[str]) -> str:
         # By default the doctor runs each library's first suggestion, and training the fastest.
@@ -22,7 +22,7 @@ def selftest(stage: Stage, host: Host) -> None:
         return "; ".join(passed) + done.warnings()
 
     families = dict.fromkeys(name.partition("/")[0] + "/" for name in host.cases)
-    del families["collectives/"]  # They are the stage ranks'.
+    del families["collectives/"]  # The `ranks` stage tests the collectives.
     stage.retries_share_a_card = True
     at_once(*(partial(stage.check_and_retry, family.rstrip("/"), partial(test, family)) for family in families))
 

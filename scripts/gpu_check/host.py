@@ -14,7 +14,7 @@ from .stage import set_flags
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# So that a library's error does not cost another try to learn its cause.
+# Makes the libraries log their errors, so that finding a failure's cause needs no second run.
 LIBRARIES_ERRORS = {
     "NCCL_DEBUG": "WARN",
     "CUDNN_LOGLEVEL_DBG": "1",
@@ -26,7 +26,7 @@ NO_SSH = {"OMPI_MCA_plm_rsh_agent": "/bin/false", "PRTE_MCA_plm_ssh_agent": "/bi
 
 
 def output_of(*command: str | Path) -> str:
-    """Empty if the command is missing or fails."""
+    """The command's output, or an empty string if it is missing or fails."""
     try:
         return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout.strip()
     except (OSError, subprocess.SubprocessError):
@@ -54,7 +54,7 @@ def environment_for(binaries: list[Path]) -> dict[str, str]:
 
     missing = {name for file in binaries for name, path in bundle.dependencies(file, environment).items() if not path}
     if any(bundle.NVIDIA_LIBRARY.match(name) for name in missing):
-        # All of them, since they were tested together and load each other by name.
+        # Use all of the packaged NVIDIA libraries, since they were tested together and load each other by name.
         libraries += package_folders("nvidia", "*/lib")
     if "libgomp.so.1" in missing:
         libraries += package_folders("torch", "lib")
@@ -99,12 +99,12 @@ class Host:
         self.cards = visible.split(",")[: len(usable)]
 
     def lockstep(self, *arguments: str | Path, settings: Iterable[str] = (), device: str = "") -> list[str | Path]:
-        """The time-out is short, so that a hang ends in a message that names its place."""
+        """A Lockstep command line. Its timeout is short, so that a hang ends in a message that says where."""
         flags = set_flags([f"train.timeout_seconds={self.timeout_seconds}", *settings])
         return [self.program, *arguments, *flags, "--device", device or self.device]
 
     def shared_environment(self, cards: int) -> dict[str, str]:
-        """For commands that run beside others, whose cores idle OpenMP threads would take by spinning."""
+        """The environment for concurrent commands. Idle OpenMP threads sleep, to leave the cores to the others."""
         return {**self.environment, "OMP_WAIT_POLICY": "passive", "CUDA_VISIBLE_DEVICES": ",".join(self.cards[:cards])}
 
     def description(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The stage large: tensors of more than 2^31 elements, which no case of the ops has."""
+"""The `large` stage: tensors of more than 2^31 elements, which no op's test case has."""
 
 import math
 from functools import partial
@@ -9,15 +9,16 @@ from .stage import Failed, Skipped, Stage
 
 TWO_STEPS = ("train.steps=2", "train.log_every=1", "data.eval_samples=0", 'schedule={"type": "constant"}')
 PARTS = 4
-# A loss near the start says little about the backward pass. Batch norm makes the gradients of parts differ a little.
+# Gradient norms are compared, since an early loss says little about the backward pass. Batch norm makes them differ a
+# little when the batch is split.
 NORM_TOLERANCE = 0.05
 
-# Each has its config, the batch that takes a tensor past 2^31 elements, and its settings.
+# Each job has its config, the batch size that takes a tensor past 2^31 elements, and its settings.
 WIDE_GPT = 'model={"type": "gpt", "layers": 1, "heads": 1, "width": 64, "feed_forward": 45056, "context": 1024}'
 JOBS = {
-    # The logits, and the hidden layer of the feed-forward block.
+    # The large tensors are the logits and the feed-forward block's hidden layer.
     "transformer": ("smoke_transformer", 48, [WIDE_GPT, "data.vocabulary=50257", "train.loss_chunk=65536"]),
-    # The first stage's images. Batch norm's statistics are nearly the same in any part of so large a batch.
+    # The large tensors are in the first stage. Batch norm's statistics are nearly equal in any part of such a batch.
     "resnet": ("smoke_resnet", 2688, ["data.image_size=224", "data.samples=2688", "optimizer.learning_rate=0.003"]),
 }
 

@@ -19,9 +19,9 @@ from . import bench, bundle, doctor, large, models, peer, ranks, summary, traini
 from .host import ROOT, Host
 from .stage import Skipped, Stage, interrupted
 
-# Whatever is still running then is stopped, so that the summary comes within ten minutes of unpacking the bundle.
+# Everything is stopped after this long, so that the summary comes within ten minutes of unpacking the bundle.
 OVERALL_SECONDS = 550
-# In the order in which they run: what finds a fault soonest comes first. A sound card needs far less than each limit.
+# The stages in running order: the quickest to find a fault comes first. A healthy card needs far less than each limit.
 STAGES = {
     "selftest": (150, "lockstep doctor, with a process for each family of ops"),
     "training": (150, "Fashion-MNIST on one rank and the Jargon File on two, with the default settings"),

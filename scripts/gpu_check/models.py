@@ -1,4 +1,4 @@
-"""The stage models: every shipped kind of model with the default settings, against the CPU."""
+"""The `models` stage: every shipped kind of model with the default settings, against the CPU."""
 
 import shutil
 from dataclasses import replace
@@ -59,7 +59,7 @@ def job_of(stage: Stage, host: Host, kind: str) -> Job:
 
 
 def resume(job: Job, settings: list[str], ranks: int = 1) -> str:
-    """Timing may choose other engines for each fresh run, so a copy of the run goes on from its first step."""
+    """Autotuning may choose other engines in each fresh run, so a copy of the run is resumed from its first step."""
     whole = job.train([*settings, "checkpoint.every_steps=1"], ranks)
     copy = job.stage.new_folder() / "run"
     later = shutil.ignore_patterns(*(checkpoint.name for checkpoint in whole.checkpoints()[1:]))
@@ -73,7 +73,7 @@ def repeat(job: Job, retry: list[str]) -> str:
 
 
 def generate(job: Job, model: Run, retry: list[str]) -> str:
-    """In f32, where rounding is unlikely to change which token is the likeliest."""
+    """Compares generated text with the CPU's, in f32, where rounding is unlikely to change the likeliest token."""
     flags = ["--prompt", "a", "--max-tokens", "4", "--beams", "2", "--precision", "f32", "--json"]
     commands = (
         job.host.lockstep("generate", model.folder, *flags, settings=retry, device=each) for each in ("", "cpu")

@@ -1,4 +1,4 @@
-"""The stage peer: PyTorch's processes compile side by side, wait, and are then timed one at a time."""
+"""The `peer` stage: PyTorch's processes compile side by side, wait, and are then timed one at a time."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ SHARE_OF_LIMIT_FOR_COMPILING = 0.6
 
 
 def environment_for(variant: str) -> dict[str, str]:
-    """The caller's own, without the libraries that Lockstep is given."""
+    """PyTorch's environment: the caller's own, without the libraries that Lockstep is given."""
     # One cache each, so that code compiled for one attention back end is never taken for the other's.
     cache = Path(os.environ.get("TORCHINDUCTOR_CACHE_DIR", ROOT / "build/torch-cache")) / variant
     threads = max(1, len(os.sched_getaffinity(0)) // 2)

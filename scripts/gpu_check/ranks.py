@@ -1,4 +1,4 @@
-"""The stage ranks: every collective, and two ranks that train as the CPU's do, on two cards or both on one."""
+"""The `ranks` stage: every collective, and two ranks that train as the CPU's do, on two cards or both on one."""
 
 from functools import cache, partial
 
@@ -7,7 +7,7 @@ from .models import job_of, resume
 from .runs import MPIRUN, compare_bytes, compare_losses, on_ranks
 from .stage import Retriable, Skipped, Stage
 
-# Between them they all-reduce f32 and bf16, reduce-scatter both, and all-gather.
+# Together these settings all-reduce f32 and bf16, reduce-scatter both, and all-gather.
 EXCHANGES = {
     "plain": [],
     "bf16 gradients": ["train.gradient_precision=bf16"],

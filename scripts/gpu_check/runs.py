@@ -23,13 +23,13 @@ OVER_LOOPBACK = {
     "NCCL_MNNVL_ENABLE": "0",
 }
 
-# As a share of a loss in f32, or of 1 where that is near zero. bf16 rounds each activation by up to 2^-9, and a few
-# steps spread that.
+# The tolerance is relative to the f32 loss, or to 1 if that loss is near zero. bf16 rounds each activation by up to
+# 2^-9, and a few steps amplify that.
 BF16_TOLERANCE = 2**-7
 
 
 def on_ranks(stage: Stage, host: Host, command: list[str | Path], ranks: int) -> Process:
-    """One or two, each with a card of its own if the host has two."""
+    """Runs a command on one or two ranks, each with its own card if the host has two."""
     if ranks == 1:
         return stage.run([*command, "--ranks", "1"], host.shared_environment(1)).expect()
     if len(host.cards) == 1:
@@ -47,7 +47,7 @@ class Run:
         return [json.loads(line)[key] for line in (self.folder / "metrics.jsonl").read_text().splitlines()]
 
     def losses(self) -> list[float]:
-        """Of training and of evaluation."""
+        """The training and evaluation losses."""
         return self.metric("loss")
 
     def checkpoints(self) -> list[Path]:

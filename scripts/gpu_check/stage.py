@@ -22,10 +22,10 @@ interrupted = threading.Event()
 # More processes on one card would mostly wait for their time slices, and look hung.
 MOST_AT_ONCE = min(4, len(os.sched_getaffinity(0)))
 
-# What a failed check is tried again with. The first that passes says where to look.
+# The settings with which a failed check is retried. The first retry that passes points to the cause.
 RETRIES = {"without graphs": ["cuda.graphs=false"], "without autotuning": ["cuda.autotune=false"]}
 
-# Gets settings to add to each of its runs on the device, and returns what it found.
+# A check that can be retried. It takes extra settings for its runs on the device, and returns its finding.
 Retriable = Callable[[list[str]], str]
 
 
@@ -64,7 +64,7 @@ class Process:
         return (self._folder / stream).read_text(errors="replace")
 
     def json_lines(self) -> list[dict[str, Any]]:
-        """NCCL writes its warnings to standard output too."""
+        """The JSON lines of standard output, to which NCCL also writes its warnings."""
         return [json.loads(line) for line in self.output().splitlines() if line.startswith("{")]
 
     def complaint(self) -> str:
@@ -73,7 +73,7 @@ class Process:
         return next(errors, lines[-1] if lines else "no output")
 
     def warnings(self) -> str:
-        """To follow a finding. They name the engines that were passed over."""
+        """The process's warnings, to append to a finding. They name the engines that were rejected."""
         return "".join(f"; {line}" for line in self.output("stderr").splitlines() if line.startswith("warning:"))
 
     def close_input(self) -> None:
@@ -141,7 +141,7 @@ class Stage:
             return True
         except Skipped as reason:
             self.record(name, "skipped", str(reason))
-        except Exception as error:  # Not even a fault of this script may cost the other checks their turn.
+        except Exception as error:  # Even a bug in this script must not stop the other checks.
             self.record(name, "failed", str(error) if isinstance(error, Failed) else repr(error))
         return False
 
@@ -170,7 +170,7 @@ class Stage:
                 outcomes.append(f"also fails {how}")
                 return str(error) or repr(error)
 
-        # Lockstep notes one engine that faults at each start. Until it finds no more, any retry would seem to help.
+        # Each start of Lockstep rules out one faulting engine. Until none is left, any retry would seem to help.
         while "Start the job again" in failure:
             failure = fails("with that engine passed over", [])
         if "a kernel that this job needs is wrong" in failure:
@@ -194,7 +194,7 @@ class Stage:
         return Process(command, environment, self.scratch, self.log)
 
     def run(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
-        """One command that hangs must leave the others some time."""
+        """Runs a command for at most two thirds of the stage's limit, so that a hang leaves time for the others."""
         return self.start(command, environment).finish(min(self.deadline, time.monotonic() + self.limit * 2 / 3))
 
     def results(self) -> dict[str, Any]:

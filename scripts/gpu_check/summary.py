@@ -7,7 +7,7 @@ from .workloads import WORKLOADS
 
 Record = dict[str, Any]
 
-# These are bound by arithmetic or the network, and run NVIDIA's kernels.
+# These ops are bound by arithmetic or the network, and run NVIDIA's kernels.
 VENDOR_OPS = ("linear", "convolution", "attention", "all_reduce")
 LONGEST_DETAIL = 300
 

@@ -1,4 +1,4 @@
-"""The stage training: two shipped configs on their real data, with the default settings."""
+"""The `training` stage: two shipped configs on their real data, with the default settings."""
 
 import gzip
 import json
@@ -11,9 +11,9 @@ from .stage import Failed, Skipped, Stage
 
 LEAST_ACCURACY = 0.90
 MOST_NATS_A_BYTE = 2.10
-EPOCHS = 2  # Of configs/fashion_mnist.json.
+EPOCHS = 2  # As in configs/fashion_mnist.json.
 
-# A few steps cannot reach those figures, so a short run is held to the CPU's losses instead.
+# A few steps cannot reach the targets above, so a short run is compared with the CPU's losses instead.
 SHORT = ("train.steps=4", "train.epochs=null", "train.log_every=1", "schedule.warmup_steps=0")
 
 
@@ -38,7 +38,7 @@ def train_on_images(stage: Stage, host: Host, retry: list[str]) -> str:
         job = Job(stage, host, "fashion_mnist", settings)
         return compare_losses(job.train(retry), job.train_on_cpu(), "the CPU's")
 
-    # A part of the images is trained on for as many steps as the whole would be.
+    # A subset of the images is trained on for as many steps as the whole set would be.
     images = data.count_images(folder)
     epochs = f"train.epochs={EPOCHS * data.TRAINING_IMAGES / images}"
     run = Job(stage, host, "fashion_mnist", (path_setting("data.path", folder), epochs)).train(retry)

@@ -18,7 +18,7 @@ class Workload:
     has_attention: bool = False
 
     def arguments(self, host: Host) -> list[str | Path]:
-        """In the form that `lockstep bench` and the peer both take."""
+        """The arguments, in the form that `lockstep bench` and the PyTorch peer both take."""
         settings = (
             ["train.batch_size=4", *self.tiny_settings] if host.short else [f"train.batch_size={self.batch_size}"]
         )

@@ -75,14 +75,14 @@ void write_text(const Path& path, std::string_view text) {
   file.finish();
 }
 
-/// Renamed first, so that a folder under a checkpoint's name is always complete.
+/// Renames the folder before deleting it, so that a folder with a checkpoint's name is always complete.
 void delete_checkpoint(const Path& folder) {
   const Path doomed = temporary_name(folder);
   commit_rename(folder, doomed);
   fs::remove_all(doomed);
 }
 
-/// If `target` exists it is moved to `displaced`, when that is given.
+/// If `displaced` is given, an existing `target` is moved there.
 void write_checkpoint(const Path& target, const Manifest& manifest, const CheckpointContents& contents,
                       const Path& displaced = {}) {
   const Path temporary = temporary_name(target);
@@ -120,7 +120,7 @@ void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const Ch
   write_checkpoint(checkpoints / folder_name(manifest.step), manifest, contents);
 }
 
-// Shared filesystems cannot swap two folders at once.
+// Shared filesystems cannot swap two folders atomically, so the old best is moved aside first.
 void save_best_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
   const Path displaced = checkpoints / kDisplacedBest;
   if (fs::exists(displaced)) delete_checkpoint(displaced);
@@ -176,7 +176,7 @@ std::vector<Path> list_checkpoints(const Path& checkpoints) {
 }
 
 std::optional<Path> find_best_checkpoint(const Path& checkpoints) {
-  // A job may be in the middle of replacing it, and finish between two looks.
+  // A job may be replacing the best checkpoint and finish between two checks, so the usual name is tried twice.
   for (const char* name : {kBestCheckpoint, kDisplacedBest, kBestCheckpoint}) {
     if (is_checkpoint(checkpoints / name)) return checkpoints / name;
   }
@@ -191,7 +191,7 @@ void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t eve
   const std::vector<Path> folders = list_checkpoints(checkpoints);
   for (int64_t index = 0; index < std::ssize(folders); ++index) {
     if (fs::exists(folders[index] / kKeepFile)) continue;
-    // Marked, so that it outlives a later launch that lacks the setting.
+    // The checkpoint is marked, so that it survives a later launch without this setting.
     if (every_steps > 0 && step_of(folders[index]).value() % every_steps == 0) {
       keep_for_good(folders[index], "Its step is a multiple of checkpoint.keep_every_steps.");
     } else if (index < std::ssize(folders) - count) {
@@ -202,7 +202,7 @@ void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t eve
 
 Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)) {
   ManifestFile content = read_manifest(present_file(folder_, kManifestFile));
-  // All are open before the long work of verifying, since a job may prune the folder at any time.
+  // Open all files before the slow verification, since a job may prune the folder at any time.
   File model = File::open(present_file(folder_, kModelFile));
   File optimizer = File::open(present_file(folder_, kOptimizerFile));
   attachments_ = read_attachments(folder_, content);

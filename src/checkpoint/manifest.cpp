@@ -11,8 +11,8 @@
 namespace lockstep {
 namespace {
 
-/// Keeps its keys in order, as the checksum needs. When the parser makes it grow it moves its values, where nlohmann's
-/// own would copy each with all that is nested in it.
+/// A JSON object that keeps its keys in order, as the checksum needs. It moves its values when it grows, whereas
+/// nlohmann::ordered_map would deep-copy them.
 template <class Key, class Value, class... Rest>
 struct OrderedObject : nlohmann::ordered_map<Key, Value, Rest...> {
   using Base = nlohmann::ordered_map<Key, Value, Rest...>;
@@ -33,10 +33,11 @@ using Json = nlohmann::basic_json<OrderedObject>;
 
 constexpr int kFormatVersion = 1;
 constexpr int64_t kMaxManifestBytes = 64 * kMebibyte;
-/// Each class's name is a value. Keys must be few, for an ordered object looks through all of its keys to add one.
+/// Many values are allowed, since each class name is one. Keys must be few, since adding one searches all others.
 constexpr JsonLimits kManifestLimits{.depth = 16, .values = 8'000'000, .keys = 10'000};
 
-/// nlohmann's own conversion would round a fraction and wrap a large number. Sums of a few counts cannot overflow.
+/// Reads a count strictly: nlohmann's conversion would round a fraction and wrap a large number. The maximum keeps sums
+/// of a few counts from overflowing.
 template <class Count = int64_t>
 Count count_at(const Json& object, const std::string& key, int64_t minimum) {
   constexpr int64_t kMaximum = std::min<int64_t>(std::numeric_limits<Count>::max(), int64_t{1} << 61);
@@ -52,7 +53,7 @@ const Json& object_at(const Json& object, const char* key) {
   return object[key];
 }
 
-/// Of the manifest's compact text without this checksum, so that a wrong step or position is noticed too.
+/// The checksum of the manifest's compact text without its crc32 field. It detects a wrong step or position.
 std::uint32_t checksum_of(const Json& unsealed) { return crc32_of(unsealed.dump()); }
 
 ManifestFile parse_manifest(Json json) {

@@ -23,7 +23,8 @@ constexpr std::chrono::seconds kBeat{1};
 constexpr int kBeatsToWatch = 8;
 constexpr const char* kLockFile = ".lock";
 
-/// "process 123 on node2", then a semicolon and a count. It is opened anew, or NFS would answer from its cache.
+/// Reads the lock file's line: "process 123 on node2", a semicolon and a count. The file is reopened each time, or NFS
+/// would answer from its cache.
 std::string read_signature(const fs::path& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
@@ -58,7 +59,7 @@ std::unique_ptr<RunLock> RunLock::take(const fs::path& folder, const std::string
     refuse("{} is in use by another job ({}); end that one, or choose another folder with --output", folder.string(),
            signature.empty() ? "just starting" : owner_in(signature));
   }
-  // The job before has ended meanwhile, and deleted the file that this one opened.
+  // Retry if the previous job has just ended and deleted the file that this job opened.
   if (struct stat status{}; fstat(descriptor, &status) != 0 || status.st_nlink == 0) return take(folder, host);
 
   lock->owner_ = fmt::format("process {} on {}", getpid(), host);
@@ -70,7 +71,7 @@ std::unique_ptr<RunLock> RunLock::take(const fs::path& folder, const std::string
     std::unique_lock held(mutex);
     std::condition_variable_any sleeper;
     for (std::uint64_t beat = 1; !sleeper.wait_for(held, stop, kBeat, [&] { return stop.stop_requested(); }); ++beat) {
-      // A failure only makes this job look dead to other hosts, and the next save will meet its cause.
+      // A failed write only makes this job look dead to other hosts, and the next save will report the cause.
       if (self->is_held()) self->sign(beat);
     }
   });

@@ -29,7 +29,8 @@ std::unique_ptr<SavedModel> CheckpointFeed::next() {
   const activity::Phase phase("waiting for a checkpoint");
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
     activity::pulse();
-    const std::string summary = read_summary(run_folder_);  // First, since the last checkpoint is older than it.
+    // Read first: a summary is written after the last checkpoint.
+    const std::string summary = read_summary(run_folder_);
     if (std::unique_ptr<SavedModel> model = open_unseen()) return model;
     const std::string status = field_of(summary, "status");
     if (status == "completed") return nullptr;
@@ -52,7 +53,7 @@ std::unique_ptr<SavedModel> CheckpointFeed::open_unseen() {
       latest_time_ = std::max(latest_time_, time);
       return model;
     } catch (const Error&) {
-      if (is_present(folder)) throw;  // Else the job has just pruned it.
+      if (is_present(folder)) throw;  // If it is gone, the job has just pruned it.
     }
   }
   return nullptr;

@@ -7,13 +7,14 @@
 
 namespace lockstep::cli {
 
-/// A run's checkpoints as they appear, for `eval --watch`. It waits through a stop, and follows --fresh.
+/// Yields a run's checkpoints as they appear, for `eval --watch`. Keeps waiting while the run is stopped, and follows a
+/// restart with --fresh.
 class CheckpointFeed {
  public:
   /// The folder need not exist yet. Refuses a path that cannot become a run folder.
   explicit CheckpointFeed(Path run_folder);
 
-  /// Waits for the next. Null once the run is complete and has no more; fails once it has failed and has no more.
+  /// Waits for the next checkpoint. With none left, returns null if the run is complete, and throws if it has failed.
   std::unique_ptr<SavedModel> next();
 
  private:

@@ -39,7 +39,7 @@ bool has_lost_its_device(Backend& backend) {
   }
 }
 
-/// Small whole numbers, whose sums over any ranks are exact even in bf16: at most two ranks have one that is not 0.
+/// A rank's test value for an element: a small integer, non-zero on at most two ranks, so sums are exact even in bf16.
 float term_of(int64_t element, int rank, int ranks) {
   const auto has_turn = [&](int64_t turn) { return turn % ranks == rank; };
   return static_cast<float>((has_turn(element) ? 1 + element % 7 : 0) + (has_turn(element / 3) ? 8 + element % 61 : 0));
@@ -96,7 +96,7 @@ Finding check_training(const Machine& machine, const Config& config) {
   constexpr double kAllowed = 1e-4;
   const Task task = load_task(machine, config);
   const std::vector<double> actual = losses_on(machine.backend, machine, task);
-  // On the CPU it is the plainest instruction set that the best one is held against.
+  // The reference is the CPU's baseline instruction set, so a CPU's best instruction set is tested too.
   const auto plainest = cpu::make_backend({.threads = 1, .isa = cpu::Isa::kBaseline}, machine.cluster);
   const std::vector<double> expected = losses_on(*plainest, machine, task);
 

@@ -12,11 +12,11 @@ namespace lockstep::cli {
 
 struct CaseOutcome {
   std::string failure;            ///< Empty if the case has passed.
-  double share_of_allowance = 0;  ///< Of the worst element. Infinite where an error left no results.
-  bool device_lost = false;       ///< It has faulted or hangs, and only a new process can use it again.
+  double share_of_allowance = 0;  ///< The worst element's error over its tolerance. Infinite if there were no results.
+  bool device_lost = false;       ///< The device has faulted or hung, and only a new process can use it again.
 };
 
-/// This rank's device against the fp64 reference. An error is a failure like any other.
+/// Runs a case on this rank's device, and compares it with the fp64 reference. An exception counts as a failure.
 CaseOutcome run_case(Backend& backend, const selftest::Case& test_case, DType precision);
 
 struct Finding {
@@ -24,10 +24,10 @@ struct Finding {
   bool passed = true;
 };
 
-/// Collective. The losses of a few steps against those of the CPU backend.
+/// Collective. Trains a few steps, and compares the losses with the CPU backend's.
 Finding check_training(const Machine& machine, const Config& config);
 
-/// Collective. The result of one collective on `bytes` of this type, and the time that it takes.
+/// Collective. Checks and times one collective on `bytes` of this type.
 Finding check_collective(const Machine& machine, ops::Collective collective, DType dtype, int64_t bytes);
 
 }  // namespace lockstep::cli

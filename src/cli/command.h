@@ -38,8 +38,8 @@ struct CommandType {
   const char* name = "";
   const char* description = "";
   std::unique_ptr<Command> (*declare)(CLI::App& options) = nullptr;
-  bool computes = false;         ///< It runs a model, and so uses OpenMP.
-  bool saves_on_signal = false;  ///< It catches the signals that ask it to stop.
+  bool computes = false;         ///< The command runs a model, and so uses OpenMP.
+  bool saves_on_signal = false;  ///< The command catches stop signals.
 };
 
 CommandType train_command();
@@ -57,7 +57,7 @@ CommandType init_command();
 CommandType schema_command();
 CommandType doctor_command();
 
-/// In the order of the help.
+/// All commands, in the order in which the help lists them.
 inline std::vector<CommandType> all_commands() {
   return {train_command(),  plan_command(),     bench_command(),    eval_command(),   predict_command(),
           embed_command(),  generate_command(), tokenize_command(), export_command(), inspect_command(),
@@ -67,7 +67,7 @@ inline std::vector<CommandType> all_commands() {
 struct CommandLine {
   std::unique_ptr<Command> command;
   std::string help;  ///< What to print if there is no command: the help or the version.
-  /// The options that must be alike on all ranks, by name. A setting goes by its key.
+  /// The options that must be equal on all ranks, by name. A config setting is listed under its key.
   std::map<std::string, std::string> terms;
 };
 

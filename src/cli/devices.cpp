@@ -15,7 +15,7 @@ namespace {
 
 struct DeviceChoice {
   bool cuda = false;
-  std::string reason;  ///< Only "auto" has one.
+  std::string reason;  ///< Why "auto" chose this device; otherwise empty.
 
   std::string text() const {
     return fmt::format("{} ({})", cuda ? "cuda" : "cpu", reason.empty() ? "as asked" : reason);
@@ -85,11 +85,11 @@ int choose_threads(const ComputeOptions& compute, const Config& config, const Cl
   const std::string cores = usable_cores();
   const int fair = share_of_cores(cores, cluster.gather_on_host(cores));
   const int threads = compute.threads.value_or(earlier.value_or(fair));
-  // A micro-batch must give the same bits on whichever rank it falls.
+  // A reproducible run uses one thread count everywhere, so that a micro-batch gives the same bits on any rank.
   return config.train.reproducible ? static_cast<int>(cluster.min(threads)) : threads;
 }
 
-/// A warning, as for a resume on another platform: the training is as sound as ever.
+/// Mixed platforms only get a warning: the bits may differ, but the training is still valid.
 void warn_of_mixed_platforms(const Cluster& cluster, const Backend& backend) {
   const std::vector<std::string> platforms = cluster.gather(backend.platform());
   const auto odd = std::ranges::find_if(platforms, [&](const std::string& each) { return each != platforms[0]; });

@@ -8,14 +8,14 @@
 /// The only place that picks a backend.
 namespace lockstep::cli {
 
-/// For a command that is started alone and without --ranks: one for each card that it would use, or 1.
+/// The number of ranks for a command with no launcher and no --ranks: one for each card that it would use, or 1.
 int default_ranks(const ComputeOptions& compute);
 
 /// How a command uses the machine.
 struct MachineUse {
   bool on_all_cards = false;           ///< The command starts a rank for each card, so an idle card is worth a warning.
-  bool op_by_op = false;               ///< For --debug, which needs each launch apart.
-  std::optional<int> earlier_threads;  ///< These take the place of the default.
+  bool op_by_op = false;               ///< For --debug, which runs each kernel launch separately.
+  std::optional<int> earlier_threads;  ///< An earlier launch's thread count, which replaces the default.
 };
 
 /// Owns this rank's backend.
@@ -38,7 +38,7 @@ struct PlannedMachine {
   int64_t free_memory_bytes;  ///< For each rank.
 };
 
-/// The card of --gpu, or else the device that training would choose here. It takes no memory on any card.
+/// The machine to plan for: the card of --gpu, or else the device that training would choose. Uses no GPU memory.
 PlannedMachine planned_machine(const ComputeOptions& compute, const std::optional<std::string>& gpu,
                                std::optional<int> stated_ranks, const Config& config, const Cluster& cluster);
 

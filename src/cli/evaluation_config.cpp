@@ -8,7 +8,7 @@
 namespace lockstep::cli {
 namespace {
 
-/// Settings that make all of the paths the evaluation's set. No training set is read then.
+/// Returns settings that make the paths the evaluation set. No training set is read then.
 std::vector<Setting> data_of_paths(const std::vector<std::string>& paths, const Config& saved) {
   const ModelKind kind = saved.family->kind;
   const SourceType* type = source_type_of(paths.front(), kind);
@@ -31,7 +31,7 @@ std::vector<Setting> data_of_paths(const std::vector<std::string>& paths, const 
   return {{"data", data}, {"continual", nullptr}};
 }
 
-/// A folder from the hub has no data, and its config says "fake" for want of any.
+/// Refuses to evaluate a Hugging Face folder without data. Its config says "fake" only as a placeholder.
 void refuse_unasked_fake_data(const SavedModel& model, const std::vector<Setting>& settings) {
   const auto states_type = [](const Setting& setting) { return setting.key == "data" || setting.key == "data.type"; };
   if (model.checkpoint() != nullptr || std::ranges::any_of(settings, states_type)) return;
@@ -55,7 +55,7 @@ Config evaluation_config(const EvaluationRequest& request, const SavedModel& mod
   if (!request.paths.empty() && choice != nullptr && choice->is_needed && !names_tokenizer && !tokenizer_of(model)) {
     refuse("{} holds no tokenizer; name one with --set data.tokenizer=PATH", model.folder().string());
   }
-  // Shorter samples leave the model as it is.
+  // A shorter model.context must not shrink the model, so max_context keeps the trained length.
   if (const auto* text = config.model->as<TextModel>()) {
     const int64_t trained = saved.model->as<TextModel>()->max_context;
     if (text->max_context < trained) config = config.with({{"model.max_context", trained}});

@@ -25,7 +25,7 @@ Config inference_config(const char* command, const ComputeOptions& compute, cons
   std::vector<Setting> settings = model.implied_settings();
   settings.insert(settings.end(), {{"train.micro_batch_size", "auto"}, {"train.reproducible", false}});
   std::ranges::move(compute.settings(), std::back_inserter(settings));
-  // A language model may be run past its context, or with another rotation, at the user's own risk.
+  // A language model may be run past its context, or with other RoPE settings, at the user's own risk.
   const bool takes_images = model.config().model->as<ImageClassifier>() != nullptr;
   Config config = takes_images ? config_without_data(model, settings) : model.config().with(settings);
   if (config.family->kind == ModelKind::kGraphSearcher)

@@ -5,11 +5,11 @@
 
 namespace lockstep::cli {
 
-/// The model's config with the command line's settings. Refuses a launcher's several ranks.
+/// The model's config with the command line's settings. Refuses to run on several ranks.
 Config inference_config(const char* command, const ComputeOptions& compute, const Cluster& cluster,
                         const SavedModel& model);
 
-/// Files as the model's images. Refuses a model of text.
+/// Loads files as input images for the model. Refuses a text model.
 Data listed_images(const std::vector<std::string>& files, const SavedModel& model, const Config& config);
 
 /// A model that is ready to run on some samples as far as one layer.
@@ -21,7 +21,7 @@ class Inference {
   /// The shape of the layer's output for one sample.
   Shape shape() const { return plan_.length_buckets.back().evaluate.results.front().shape().without_front(); }
 
-  /// Calls `use` for each sample that can be read, in order. Then refuses the others, by name.
+  /// Calls `use` for each readable sample, in order. Then refuses the unreadable ones, by name.
   void run(const std::function<void(int64_t sample, std::span<const float> output)>& use);
 
  private:

@@ -15,7 +15,7 @@
 namespace lockstep::cli {
 namespace {
 
-/// "0-3,8"
+/// Formats a core mask as a list such as "0-3,8".
 std::string list_cores(const std::string& mask) {
   std::vector<std::string> runs;
   for (std::size_t first = mask.find('1'); first != std::string::npos;) {
@@ -43,7 +43,7 @@ std::vector<cuda::Library> all_libraries() {
   return libraries;
 }
 
-/// Collective.
+/// Collective. Lists the mismatches in this host's setup, such as a library that differs from the build's.
 std::vector<std::string> find_mismatches(const Cluster& cluster) {
   std::vector<std::string> mismatches = cuda::survey().mismatches;
   if (const MpiVersions mpi = mpi_versions(); mpi.built.starts_with("Open MPI") && mpi.built != mpi.loaded) {

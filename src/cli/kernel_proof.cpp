@@ -17,8 +17,8 @@ namespace {
 
 using cuda::CardNotes, cuda::Options;
 
-/// The cases' tolerances come from the roundings that we know of, and a card's fast exponentials and divisions add
-/// some. Up to this many times the tolerance, a deviation is rounding, which must not keep a sound card from all work.
+/// The cases' tolerances cover the known roundings, and a card's fast exponentials and divisions add more. An error of
+/// up to this many times the tolerance counts as rounding, so that a healthy card is not rejected.
 constexpr double kMostRounding = 4;
 
 std::string note_of(const std::string& kernel, const Options& options) {
@@ -27,8 +27,8 @@ std::string note_of(const std::string& kernel, const Options& options) {
                      options.attention == Options::Attention::kOwn ? ", own attention" : "");
 }
 
-/// The tolerances are those of full f32, and the cases include shapes that cuDNN's attention does not take. The job's
-/// own engines are each checked as they are chosen, so none is timed here.
+/// The options for the self-test's cases. Their tolerances assume full f32, and they include shapes that cuDNN's
+/// attention does not support. Nothing is autotuned, since the job's own engines are checked as they are chosen.
 Options options_for_cases(Options options) {
   options.tf32 = false;
   options.autotune = false;
@@ -43,7 +43,8 @@ void prove_case(Backend& backend, const selftest::Selected& selected, CardNotes&
   CaseOutcome outcome = run_case(backend, *test_case, precision);
   const auto is_wrong = [&] { return !(outcome.share_of_allowance <= kMostRounding); };
 
-  // The libraries' engines run out in the end, and what is wrong then is a kernel of ours.
+  // Rule out the library engines that were used, and retry. If the case still fails with none left, our kernel is
+  // wrong.
   std::set<std::string> suspects;
   std::set<std::string> used = notes.take_used();
   for (; is_wrong() && !outcome.device_lost && !used.empty(); used = notes.take_used()) {
@@ -83,7 +84,7 @@ void prove_on_this_card(selftest::Kernels kernels, const Options& options, const
   for (const selftest::Selected& selected : cases) prove_case(*backend, selected, notes);
   log::info("{} passed in {:.1f} s", count_of(std::ssize(cases), "case"), stopwatch.seconds());
 
-  // A failure is not noted: it may be this one card's, and others of its kind share the file.
+  // Only passes are recorded: a failure may be this one card's, and other cards of its kind share the file.
   bool noted = true;
   for (const std::string& kernel : kernels) noted &= notes.add(note_of(kernel, options));
   if (!noted) {
@@ -96,7 +97,7 @@ void prove_on_this_card(selftest::Kernels kernels, const Options& options, const
 
 void prove_kernels(const Graphs& graphs, const Options& options, const Cluster& cluster) {
   const activity::Phase phase("checking the kernels");
-  // Hosts need not share a cache folder, so each has its first rank with each kind of card do it.
+  // Hosts need not share a cache folder, so on each host the first rank with each kind of card runs the check.
   const std::string kind = cuda::card_notes(cluster).file();
   const std::vector<std::string> kinds = cluster.gather_on_host(kind);
   const bool is_first = std::ranges::find(kinds, kind) - kinds.begin() == cluster.rank_on_this_host();

@@ -10,14 +10,14 @@
 namespace lockstep::cli {
 namespace {
 
-/// Changes whenever a checkpoint is saved. Empty if there is none.
+/// A token that changes whenever a checkpoint is saved. Empty if there is no checkpoint.
 std::string progress_in(const Path& folder) {
   const std::optional<Path> newest = newest_checkpoint(folder);
   if (!newest) return "";
   return fmt::format("{} {}", newest->string(), std::filesystem::last_write_time(*newest).time_since_epoch().count());
 }
 
-/// Grows whenever an engine is noted that the next start will pass over.
+/// Counts the card notes. The count grows whenever an engine is recorded for the next start to avoid.
 std::size_t count_card_notes() {
   std::size_t count = 0;
   std::error_code no_such_folder;
@@ -46,7 +46,7 @@ ExitStatus launch_with_restarts(const Invocation& invocation, const LaunchOption
 
     const std::string before = std::exchange(progress, progress_in(run_folder));
     const bool saved = progress != before && !progress.empty();
-    if (saved) std::erase(words, "--fresh");  // What is in the folder is now this run's.
+    if (saved) std::erase(words, "--fresh");  // The folder's content belongs to this run, so a restart must resume it.
     if (!saved && restarts > 0 && count_card_notes() == notes) {
       log::warn("giving up: the job has failed again without saving a checkpoint");
       return static_cast<ExitStatus>(status);

@@ -16,20 +16,21 @@
 namespace lockstep::cli {
 namespace {
 
-/// Else the first files to be opened would take their numbers, and the log would be written into one. They are opened
-/// for reading, so that a write fails as it would have.
+/// Opens /dev/null for each closed standard stream. Otherwise the first files opened would take those descriptors, and
+/// the log would be written into one. Opening read-only makes a write fail as it would on a closed stream.
 void fill_closed_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   }
 }
 
-/// By default an idle thread of GNU OpenMP spins for milliseconds. Where other work has taken the core of the thread
-/// that it waits for, every one of a step's thousands of loops then costs that long. This many turns take some tens of
-/// microseconds, which is still longer than most waits on a free machine. The library reads the variable before main()
-/// begins, so only a new start can set it.
+/// Re-executes the program with a low GOMP_SPINCOUNT. By default an idle GNU OpenMP thread spins for milliseconds. If
+/// other work has taken the core of the thread that it waits for, each of a step's thousands of loops costs that long.
+/// 1000 spins take tens of microseconds, which still covers most waits on an idle machine. The library reads the
+/// variable before main() begins, so only a restart can set it.
 void restart_with_short_spins(const char* const* argv) {
-  // With the last three the library has already bound this thread to one core, which a new start would inherit.
+  // Respect the user's own settings. With the last three, the library has also already bound this thread to one core,
+  // which a restart would inherit.
   for (const char* own_choice :
        {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY", "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"}) {
     if (std::getenv(own_choice) != nullptr) return;
@@ -51,10 +52,10 @@ void set_up_process(const char* const* argv) {
   fill_closed_streams();
   if (command.computes) restart_with_short_spins(argv);
 
-  // A file past `ulimit -f`, and a pipe with no reader, are then errors of a write.
+  // Exceeding `ulimit -f`, or writing to a pipe with no reader, then fails the write without killing the process.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
-  // Before MPI starts, which may take long enough for a signal to come.
+  // Catch the signals before MPI starts, which may take long enough for one to arrive.
   if (command.saves_on_signal) catch_stop_signals();
 }
 

@@ -2,8 +2,8 @@
 
 namespace lockstep::cli {
 
-/// The first thing that the program does, while it has one thread: it sets up its streams, its signals and OpenMP.
-/// For that it may start itself again, with `argv`.
+/// Sets up the standard streams, signals and OpenMP. Call it first, while the process has one thread. It may re-execute
+/// the program with `argv`.
 void set_up_process(const char* const* argv);
 
 }  // namespace lockstep::cli

@@ -39,7 +39,8 @@ ExitStatus run_on_cluster(int argc, const char* const* argv, const Stopwatch& si
 }  // namespace
 
 ExitStatus run(int argc, const char* const* argv) {
-  // The work is done by then, so only the end of the log is at stake. Who sent a signal wants the process gone.
+  // How long to wait at exit for the log's reader. Only the end of the log is at stake, and whoever sent a signal wants
+  // the process to end soon.
   constexpr double kSecondsForAPausedReader = 60;
   constexpr double kSecondsAfterASignal = 2;
   const Stopwatch since_launch;

@@ -6,13 +6,13 @@
 #include "lockstep/replica/machine.h"
 #include "lockstep/train/resume.h"
 
-/// What the commands do alike before their own work.
+/// Setup that several commands share.
 namespace lockstep::cli {
 
-/// Collective. Rank 0 alone calls `read`, and all get its config. The watchdog goes by it from then on.
+/// Collective. Rank 0 calls `read`, and all ranks get its config. The watchdog uses the config's timeout from then on.
 Config share_config(const Cluster& cluster, const std::function<Config()>& read);
 
-/// The run folder that a CONFIG argument is, or is the config.json of.
+/// The run folder that a CONFIG argument names, either directly or through its config.json.
 std::optional<Path> run_named_by(const Path& config);
 
 /// Reads a CONFIG argument. A run folder, or the config.json in one, has that folder as its output_dir. `describe`
@@ -24,11 +24,11 @@ Config read_config(const Path& config, std::vector<Setting> settings, const Resu
 /// none is certain and no kind is given.
 const SourceType* source_type_of(const Path& path, std::optional<ModelKind> kind = {});
 
-/// Refuses an --output that is a file of a model's, or that exists with another extension: after a pattern, the shell
-/// would hand it the first input.
+/// Refuses an --output that is one of a model's files, or an existing file with another extension. The latter catches a
+/// shell glob after --output, which would make the first input the output.
 void require_replaceable(const Path& output, const char* extension);
 
-/// Collective. Rank 0 prints it on standard output.
+/// Collective. Rank 0 prints `result` on standard output.
 void print_on_root(const Cluster& cluster, const std::string& result);
 
 }  // namespace lockstep::cli

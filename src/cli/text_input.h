@@ -3,17 +3,17 @@
 #include "lockstep/saved/saved_model.h"
 #include "lockstep/text/tokenizer.h"
 
-/// What the commands that take text do alike.
+/// Text input that several commands share.
 namespace lockstep::cli {
 
-/// "bytes", or what tokenizer_at() takes. Empty if there is none at that path.
+/// Reads a tokenizer's files. `name` is "bytes", or a path for tokenizer_at(). Empty if the path has no tokenizer.
 std::optional<TokenizerFiles> read_tokenizer(const std::string& name);
-/// Likewise, or null.
+/// Opens the tokenizer that read_tokenizer() finds. Null if there is none.
 std::shared_ptr<const Tokenizer> open_tokenizer(const std::string& name);
-/// The model's own, or null.
+/// Opens the model's own tokenizer. Null if it has none.
 std::shared_ptr<const Tokenizer> open_tokenizer(const SavedModel& model);
 
-/// That of --tokenizer, or else the model's own. Refuses a model that has none.
+/// Opens the tokenizer of --tokenizer, or else the model's own. Refuses if there is neither.
 std::shared_ptr<const Tokenizer> require_tokenizer(const std::optional<std::string>& stated, const SavedModel& model);
 
 struct TextLine {
@@ -21,11 +21,11 @@ struct TextLine {
   std::vector<Token> tokens;  ///< At least one.
 };
 
-/// The text as transformers would give it to the model, and an empty one as the end-of-text token. Refuses, as `place`,
-/// a text that the model cannot take.
+/// Tokenizes a text as transformers would, and an empty text as the end-of-text token. Refuses a text that the model
+/// cannot take, naming it as `place`.
 TextLine encode_line(std::string text, const std::string& place, const Tokenizer& tokenizer, const TextModel& model);
 
-/// Each line of the files, blank ones too.
+/// Tokenizes each line of the files, including blank lines.
 std::vector<TextLine> encode_lines(const std::vector<std::string>& files, const Tokenizer& tokenizer,
                                    const TextModel& model);
 

@@ -32,7 +32,7 @@ class Transcript {
   bool json_;
   bool translations_;
   int64_t printed_ = 0;
-  std::deque<Continuation> open_;  // From number `printed_` on.
+  std::deque<Continuation> open_;  // The continuations from index `printed_` on.
 };
 
 }  // namespace lockstep::cli

@@ -28,10 +28,11 @@ std::string shown_default(const Json& use) {
 
 std::string section_of(const std::string& key) { return key.substr(0, key.find('.')); }
 
-/// Learns the keys by watching configs being read.
+/// Builds the catalog of keys by parsing probe configs and recording which keys are read.
 class Cataloguer {
  public:
-  /// `types` are those of model, data, optimizer and schedule. A data set that does not suit the model teaches nothing.
+  /// Parses a probe config with these types of model, data, optimizer and schedule. A data type that does not suit the
+  /// model adds no keys.
   void read(const std::vector<Setting>& types) {
     Json probe{{"model", Json::object()}, {"data", Json::object()}, {"train", {{"steps", 1}}}};
     for (const Setting& type : types) apply(type, probe);
@@ -43,7 +44,7 @@ class Cataloguer {
     } catch (const Error&) {
       return;
     }
-    std::size_t place = 0;  // A new key comes right after the one that was read before it.
+    std::size_t place = 0;  // A new key is inserted after the key that was read before it.
     for (const auto& use : uses.items()) {
       const std::string& name = use.key();
       auto entry = std::ranges::find(entries_, name, &KeyEntry::key);
@@ -73,7 +74,7 @@ class Cataloguer {
   }
 
  private:
-  /// A key that is required is named before it is read, and so perhaps before its section.
+  /// Where to insert a new key. A required key is declared before it is read, and so perhaps before its section.
   std::vector<KeyEntry>::iterator end_of_new_keys(const std::string& name, std::size_t place) {
     const auto section = std::ranges::find(entries_, section_of(name), &KeyEntry::key);
     if (section == entries_.end()) return entries_.end();
@@ -81,7 +82,7 @@ class Cataloguer {
     return follows_sibling ? entries_.begin() + static_cast<std::ptrdiff_t>(place) : section + 1;
   }
 
-  /// "0; 0.1 for `b`": the commonest, and then the exceptions.
+  /// Describes the commonest default and then the exceptions, such as "0; 0.1 for `b`".
   std::string describe_defaults(const KeyEntry& entry) const {
     const auto& types_by_default = types_by_default_.at(entry.key);
     const auto commonest =
@@ -99,7 +100,8 @@ class Cataloguer {
   }
 
   std::vector<KeyEntry> entries_;
-  std::map<std::string, std::map<std::string, std::vector<std::string>>> types_by_default_;  // By key.
+  // For each key and each of its defaults, the section types that have that default.
+  std::map<std::string, std::map<std::string, std::vector<std::string>>> types_by_default_;
 };
 
 }  // namespace

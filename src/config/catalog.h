@@ -11,13 +11,13 @@ namespace lockstep {
 std::string without_markup(const std::string& markdown);
 
 struct KeyEntry {
-  std::string key;                 ///< Dotted.
+  std::string key;                 ///< The full dotted name.
   std::vector<Json> forms;         ///< See forms.h.
-  std::vector<std::string> types;  ///< Those of its section that have it. Empty: all.
-  std::string fallback;            ///< This and the meaning are Markdown.
+  std::vector<std::string> types;  ///< The section types that have this key. Empty: all.
+  std::string fallback;            ///< The default. Like `meaning`, it is Markdown.
   std::string meaning;
 
-  /// Empty for a key at the top.
+  /// The dotted name of the key's section. Empty for a top-level key.
   std::string parent() const { return key.substr(0, key.rfind('.') == std::string::npos ? 0 : key.rfind('.')); }
   std::string last_part() const { return key.substr(key.rfind('.') + 1); }
   std::string plain_meaning() const { return without_markup(meaning); }

@@ -19,7 +19,7 @@ bool states_oblong_images(const Json& document) {
   });
 }
 
-/// Fills in the keys of `model` that are not stated from the pretrained model's.
+/// Fills in the unset keys of `model` from the pretrained model's config.
 void inherit_model(Json& document, const Path& default_output_dir, const DescribeModel& describe) {
   Json& model = document["model"];
   if (!model.is_object()) return;
@@ -37,7 +37,7 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
            quote(inherited[key.name]));
   }
   if (states_oblong_images(document)) inherited.erase("resize");  // See Preprocessing::Resize::kAuto.
-  // Shorter samples leave the model as it is.
+  // A shorter model.context must not shrink the model, so max_context keeps the pretrained length.
   if (inherited.contains("context") && inherited["max_context"].is_null())
     inherited["max_context"] = inherited["context"];
   inherited.update(model, /*merge_objects=*/true);
@@ -47,7 +47,7 @@ void inherit_model(Json& document, const Path& default_output_dir, const Describ
 Config read_document(Json document, Places places, const std::vector<Setting>& settings, const Path& default_output_dir,
                      bool expand_paths, const DescribeModel& describe = {}) {
   if (!document.is_object()) refuse("a config must be an object in {{ }}, got {}", quote(document));
-  document.erase("$schema");  // It is for editors.
+  document.erase("$schema");  // Only editors use this key.
   for (const Setting& setting : settings) {
     apply(setting, document);
     std::erase_if(places.offsets,
@@ -61,7 +61,7 @@ Config read_document(Json document, Places places, const std::vector<Setting>& s
   config.keys = std::move(declared);
   config.resolved = std::make_shared<const Json>(root.resolved());
   try {
-    if (expand_paths) config.text();  // A file's name may be any bytes, and JSON cannot hold them all.
+    if (expand_paths) config.text();  // Throws if a file name is not UTF-8, which JSON cannot hold.
   } catch (const Json::type_error&) {
     refuse("a path in data or output_dir is not valid UTF-8; rename the file or folder");
   }

@@ -10,7 +10,7 @@
 namespace lockstep {
 namespace {
 
-/// The families of these kinds for a message: "a", "b" or "c".
+/// Lists the families of these kinds for a message: "a", "b" or "c".
 std::string families_of(const std::vector<ModelKind>& kinds) {
   std::vector<std::string> names;
   for (const Family& family : all_families()) {
@@ -25,7 +25,7 @@ TrainingDefaults defaults_of(const Config& config) {
   return config.model->training_defaults(config.pretrained.has_value());
 }
 
-/// Fills in the family, the model and its two keys that every family has. Returns the globs of model.freeze.
+/// Reads the `model` section into `config`. Returns the globs of model.freeze.
 std::vector<std::string> read_model(Keys& in, Config& config) {
   config.family =
       &in.entry_of(Key("type", "The model's family", "required, unless `pretrained`").inheriting(Inheritance::kValue),
@@ -247,7 +247,7 @@ Config read_definitions(Keys& root, const Path& default_output_dir) {
                     .with(Effect::kNone),
                 default_output_dir);
   root.finish();
-  // Last, so that a misspelt key is reported as that.
+  // Checked last, so that a misspelt key is reported as a misspelling.
   if (!config.train.steps && !config.train.epochs) refuse("one of train.steps and train.epochs is required");
   return config;
 }

@@ -13,7 +13,7 @@ namespace {
 
 using Catalog = std::vector<KeyEntry>;
 
-/// The rule that a section of this type has only its own keys.
+/// The schema rule that allows a section of this type only that type's keys.
 Json keys_of_type(const Catalog& catalog, const std::string& section, const std::string& type) {
   std::vector<std::string> keys;
   for (const KeyEntry& entry : catalog) {

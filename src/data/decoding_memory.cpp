@@ -11,7 +11,7 @@ void DecodingMemory::expect(int64_t file_bytes, int64_t decoding_bytes) {
 }
 
 int64_t DecodingMemory::bound(int64_t threads) const {
-  // Of what a thread has freed, malloc keeps up to this much for that thread.
+  // malloc keeps up to this much freed memory for each thread.
   constexpr int64_t kKeptForAThread = 64 * kMebibyte;
   const std::lock_guard lock(mutex_);
   const int64_t in_turns = std::max(kSharedBytes, largest_decoding_) + threads * kKeptForAThread;

@@ -55,7 +55,7 @@ Path ImageCatalogue::file(int image) const {
   return format_ == Format::kFolder ? source / name(image) : source;
 }
 
-// Its label is its folder's, so a photo that has been replaced, or mended, can still be trained on.
+// A photo's label comes from its folder, so a photo that has been replaced or repaired can still be trained on.
 std::optional<std::string> ImageCatalogue::read_photo(int image) const {
   try {
     const File photo = File::open(file(image));

@@ -12,7 +12,7 @@ class ImageCatalogue {
  public:
   using Format = ImageFilesConfig::Format;
 
-  /// The index may be another host's. Refuses one that the files here do not match.
+  /// The index may have been built on another host. Refuses an index that does not match the local files.
   ImageCatalogue(Format format, std::vector<Path> sources, messages::ImageIndex index);
 
   Format format() const { return format_; }
@@ -21,12 +21,12 @@ class ImageCatalogue {
   int size() const { return index_.label_size(); }
   std::string describe(int image) const;
 
-  /// The file, member or record. Empty if it is past the limit. A failure here may be this host's alone, and to skip
-  /// the sample would make the run depend on the ranks.
+  /// Reads the image's file, tar member or record. Empty if it exceeds kMaxImageFileBytes. A read error is thrown,
+  /// since it may affect only this host, and skipping the sample would make the run depend on the ranks.
   std::optional<std::string> read_bytes(int image) const;
-  /// The encoded image within what read_bytes() gives.
+  /// Extracts the encoded image from what read_bytes() returns.
   std::string unwrap(std::string bytes) const;
-  /// Both of the above. Empty for an image past the limit.
+  /// Reads and unwraps an image. Empty if it exceeds kMaxImageFileBytes.
   std::string read_encoded(int image) const { return unwrap(read_bytes(image).value_or("")); }
   /// A few bytes from the middle of a file or member.
   std::string read_middle(int image) const;
@@ -40,8 +40,8 @@ class ImageCatalogue {
   Format format_;
   std::vector<Path> sources_;
   messages::ImageIndex index_;
-  std::vector<DataFile> shards_;  // By source. A folder has none.
-  // For a folder, by image: a hash of the file's stamp when it was last read, or 0.
+  std::vector<DataFile> shards_;  // One for each source. Image folders have none.
+  // Image folders only: for each image, a hash of its file's size and time at the last read, or 0.
   mutable std::vector<std::atomic<std::uint32_t>> stamps_;
 };
 

@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-/// An image that may have a twin. Twins have the same key, which each round of comparison makes finer.
+/// An image that may have a duplicate. Duplicates have the same key, which each round of comparison refines.
 struct Suspect {
   std::uint64_t key = 0;
   const ImageCatalogue* catalogue = nullptr;
@@ -27,7 +27,7 @@ void for_each_group(std::span<const Suspect> sorted, const std::function<void(st
   }
 }
 
-/// Returns the images that have a twin, sorted by key. Of two catalogues, the twin must be in the other.
+/// Returns the images that have a duplicate, sorted by key. With two catalogues, it must be in the other one.
 std::vector<Suspect> find_twins(const std::vector<const ImageCatalogue*>& catalogues) {
   std::vector<Suspect> suspects;
   for (const ImageCatalogue* catalogue : catalogues) {
@@ -42,7 +42,7 @@ std::vector<Suspect> find_twins(const std::vector<const ImageCatalogue*>& catalo
         if (!text.empty())
           readable.push_back({suspect.key * 31 + std::hash<std::string>{}(text), suspect.catalogue, suspect.image});
       } catch (const Error&) {
-        continue;  // It is reported when its turn comes.
+        continue;  // The error is reported when the image is loaded.
       }
     }
     std::ranges::stable_sort(readable, {}, &Suspect::key);
@@ -59,7 +59,8 @@ std::vector<Suspect> find_twins(const std::vector<const ImageCatalogue*>& catalo
   compare_by([&](const Suspect& one) {
     return std::to_string(format == Format::kTfRecord ? one.index().identity(one.image) : one.index().bytes(one.image));
   });
-  // In a set like ImageNet, nearly every size occurs in some other class.
+  // In a set like ImageNet nearly every file size also occurs in another class, so with many suspects only images of
+  // the same class are compared.
   constexpr std::size_t kMostReadAcrossClasses = 50'000;
   if (suspects.size() > kMostReadAcrossClasses && format != Format::kTfRecord) {
     compare_by([&](const Suspect& one) {
@@ -76,7 +77,7 @@ std::vector<Suspect> find_twins(const std::vector<const ImageCatalogue*>& catalo
 
 void mark_copies(ImageCatalogue& images) {
   messages::ImageIndex& index = images.index();
-  std::map<int, int> original_of;  // In the order of the images, as the keys' order is the standard library's.
+  std::map<int, int> original_of;  // Sorted by image, since the keys' order depends on the standard library.
   for_each_group(find_twins({&images}), [&](std::span<const Suspect> twins) {
     const int original =
         std::ranges::min(twins, {}, [&](const Suspect& twin) { return index.identity(twin.image); }).image;

@@ -23,7 +23,7 @@ constexpr int64_t kUsualImageSide = 224;
 
 class IndexedImages final : public ImageDataset {
  public:
-  /// Takes the images whose mark is `wanted`.
+  /// Selects the images whose entry in `marks` equals `wanted`.
   IndexedImages(std::shared_ptr<const ImageCatalogue> catalogue, const std::vector<bool>& marks, bool wanted,
                 const ImagePipeline& pipeline, std::shared_ptr<DecodingMemory> memory)
       : ImageDataset(pipeline), catalogue_(std::move(catalogue)), memory_(std::move(memory)) {
@@ -63,7 +63,7 @@ class ListedImages final : public ImageDataset {
   void render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const override {
     try {
       const std::string bytes = read_small_file(files_[index], kMaxImageFileBytes);
-      // Each file then gives its own level, so that its result does not depend on the others.
+      // If no white level is set, each 16-bit file uses its own, so that its result does not depend on other files.
       const auto with_own_level = [&](image::Size size) {
         image::View view = choose_view(size);
         const auto file = std::as_bytes(std::span(bytes));
@@ -81,7 +81,7 @@ class ListedImages final : public ImageDataset {
   mutable DecodingMemory memory_;
 };
 
-/// The largest files are the likeliest to have the most pixels.
+/// Registers the largest files with `memory`, since they are the likeliest to have the most pixels.
 void expect_the_largest_photos(const ImageCatalogue& catalogue, DecodingMemory& memory) {
   constexpr int kLooks = 16;
   std::vector<int> images(catalogue.size());
@@ -109,14 +109,14 @@ std::shared_ptr<ImageCatalogue> open_catalogue(ImageCatalogue::Format format, co
   std::vector<Path> sources = sources_in_use(stated, index);
   index.clear_unused_sources();
   data.damaged.insert(data.damaged.end(), index.damaged().begin(), index.damaged().end());
-  // They are named by whole paths, and data that has only moved must keep its digest.
+  // The damaged files are listed by absolute path, and moving the data must not change its digest.
   index.clear_damaged();
-  const bool counts_from_zero = index.counts_from_zero();  // It shows in data.first_label.
+  const bool counts_from_zero = index.counts_from_zero();  // Not hashed: data.first_label already reflects it.
   index.clear_counts_from_zero();
   serialised = index.SerializeAsString();
   index.set_counts_from_zero(counts_from_zero);
   data.digest.add(std::as_bytes(std::span(serialised)));
-  constexpr int64_t kBytesPerImage = 64;  // Its numbers, in arrays that have grown by doubling.
+  constexpr int64_t kBytesPerImage = 64;  // An image's index entries, in arrays grown by doubling.
   data.memory_bytes += std::ssize(index.names()) + kBytesPerImage * index.label_size();
   auto catalogue = std::make_shared<ImageCatalogue>(format, std::move(sources), std::move(index));
   expect_the_largest_photos(*catalogue, *data.decoding_memory);
@@ -134,7 +134,7 @@ void take_white_level(const ImageSurvey& survey, Preprocessing& preprocessing) {
   }
 }
 
-/// Decides what the config has left to the training images.
+/// Fills in the pipeline's unset options from a survey of the training images.
 ImagePipeline fit_pipeline(const ImageFilesConfig& config, const ImageSurvey& survey, Data& data) {
   ImagePipeline pipeline = config.pipeline;
   take_white_level(survey, pipeline.preprocessing);
@@ -229,7 +229,7 @@ Data ImageFileSource::load(DataIndex index, const LoadLimits& /*limits*/) const 
       /*finds_white_level=*/true, *data.decoding_memory);
   const ImagePipeline pipeline = fit_pipeline(config, survey, data);
   require_grey_or_rgb(data.layout.type_of(field::kImage).shape.back());
-  // ImageNet's, which suit any photos well enough.
+  // ImageNet's mean and deviation suit any photos well enough.
   const bool grey = data.layout.type_of(field::kImage).shape.back() == 1;
   data.images.pixel_mean = grey ? std::vector{0.459} : std::vector{0.485, 0.456, 0.406};
   data.images.pixel_deviation = grey ? std::vector{0.226} : std::vector{0.229, 0.224, 0.225};

@@ -24,10 +24,10 @@ struct ImageFilesConfig {
   std::optional<int64_t> workers;
   std::optional<int64_t> max_damaged;
   std::optional<Path> index_cache;
-  bool keeps_small_sizes = false;  ///< With no size stated, small images are not enlarged.
+  bool keeps_small_sizes = false;  ///< If no size is set, small images are not enlarged.
 };
 
-/// What the sources of encoded images share.
+/// The base class of the sources of encoded images.
 class ImageFileSource : public DataSource {
  public:
   /// `what_to_name` says what `train` must be, for the message if it is missing.
@@ -35,7 +35,7 @@ class ImageFileSource : public DataSource {
 
   DataIndex index() const final;
   Data load(DataIndex index, const LoadLimits& limits) const final;
-  /// The training images may tell how the others are labelled, so they are left out only if they are not at hand.
+  /// The training set may determine the evaluation's labels, so it is skipped only if its files are not available.
   bool can_evaluate_alone() const override;
 
  protected:

@@ -19,18 +19,18 @@ namespace {
 using Format = ImageFilesConfig::Format;
 using messages::ImageIndex;
 
-/// Raise it when the same files would give another index.
+/// Increase this whenever the same files would give a different index.
 constexpr int kIndexVersion = 3;
 
 std::string checksum_of(std::string_view text) { return fmt::format("{:08x}", crc32_of(text)); }
 
-/// Those of `folders` that lie within a root, spelled from that root.
+/// Returns the `folders` that lie within one of the `roots`, as paths that start with that root.
 std::set<Path> find_within(const std::vector<Path>& roots, const std::vector<Path>& folders) {
   std::set<Path> inner;
   for (const Path& root : roots) {
     for (const Path& folder : folders) {
       std::error_code shown_when_read;
-      // Either may be reached through a link.
+      // The root or the folder may be reached through a symlink.
       for (const Path& way :
            {folder.lexically_relative(root), std::filesystem::relative(folder, root, shown_when_read)}) {
         if (!way.empty() && way != "." && *way.begin() != "..") inner.insert(root / way);
@@ -57,7 +57,7 @@ ImageIndex search(Format format, const std::vector<Path>& sources, const std::se
   return builder.finish();
 }
 
-/// The file is the index and then its checksum. One that is missing, damaged or out of date is simply made again.
+/// Reads a cache file, which holds the index and then its checksum. Empty if it is missing, damaged or stale.
 std::optional<ImageIndex> read_cached(const Path& file, const std::string& subject) {
   constexpr std::size_t kChecksumBytes = 8;
   if (!is_present(file)) return {};
@@ -122,7 +122,8 @@ ImageIndex make_image_index(const ImageFilesConfig& config, const std::vector<Pa
   log::info("{} in {}, {}", count_of(index->label_size(), "image"), place,
             cached ? "from the cached index" : "indexed in " + format_duration(stopwatch.seconds()));
 
-  // What is left does not depend on where the files lie or when they were written, so its checksum is the data's.
+  // Without these fields the index does not depend on the files' locations or times, so its checksum identifies the
+  // data.
   index->clear_stamps();
   index->clear_subject();
   index->clear_warnings();

@@ -8,11 +8,11 @@
 
 namespace lockstep {
 
-/// An encoded image, or a record with one, may be this large.
+/// The largest encoded image, or record with an image, that is read.
 constexpr int64_t kMaxImageFileBytes = 512 * kMebibyte;
 
-/// The index of one split's folders or shards, without what lies in the folders `left_out`: from the cache if it still
-/// holds, else made anew. It logs what was found and what was left out.
+/// Indexes one split's folders or shards, skipping the folders in `left_out`. Uses the cached index if it is still
+/// valid. Logs what was found and what was skipped.
 messages::ImageIndex make_image_index(const ImageFilesConfig& config, const std::vector<Path>& sources,
                                       const std::vector<Path>& left_out = {});
 

@@ -39,7 +39,7 @@ ImageSurvey survey_images(int64_t count, const std::function<std::string(int64_t
       survey.white_level =
           std::max(survey.white_level.value_or(0), image::white_level(std::as_bytes(std::span(encoded))));
     } catch (const Error&) {
-      continue;  // It is reported when its turn comes.
+      continue;  // The error is reported when the image is loaded.
     }
   }
   return survey;

@@ -10,18 +10,19 @@
 
 namespace lockstep {
 
-/// What a sample of a set of photos shows. Reading all of them would take as long as an epoch.
+/// Facts from a small sample of a set of photos. Reading all of them would take as long as an epoch.
 struct ImageSurvey {
   std::vector<image::Size> sizes;
-  /// If some have 16 bits: the highest value of the fewest bits that hold their samples, such as 4095.
+  /// Set if some images are 16-bit: the largest value of the bit depth that they really use, such as 4095.
   std::optional<int64_t> white_level;
 
-  /// Their one size, or else a square of the median shorter side. Empty if there are none, or a side is longer.
+  /// The size that all images share, or else a square of the median shorter side. Empty if there are no images, or if a
+  /// side exceeds `longest_side`.
   std::optional<image::Size> common_size(int64_t longest_side) const;
 };
 
-/// Looks at up to 256 of `count` images, and at fewer large ones, always the same. `read` gives an encoded image. One
-/// that cannot be read is passed over. `memory` learns what they need.
+/// Examines a fixed choice of up to 256 of `count` images, or fewer if they are large. `read` returns an encoded image.
+/// Unreadable images are skipped. Registers the images' needs with `memory`.
 ImageSurvey survey_images(int64_t count, const std::function<std::string(int64_t)>& read, bool finds_white_level,
                           DecodingMemory& memory);
 

@@ -50,7 +50,7 @@ void warn_of_flat_images(const Dataset& images, const SampleLayout& layout, int6
     try {
       images.read(sample_at(look, images.size(), /*seed=*/0), buffer.row(0));
     } catch (const Error&) {
-      continue;  // It is reported when its turn comes.
+      continue;  // The error is reported when the image is loaded.
     }
     flat +=
         std::equal(pixels.begin() + layout.type_of(field::kImage).shape.back(), pixels.end(), pixels.begin()) ? 1 : 0;

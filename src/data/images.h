@@ -8,10 +8,10 @@
 /// What all sources of real images share.
 namespace lockstep {
 
-/// A subclass finds a sample, and asks `choose_view` what to make of an image of its size.
+/// The base class of image data sets. A subclass finds a sample, and calls `choose_view` with the image's size.
 class ImageDataset : public Dataset {
  public:
-  /// Nothing in the pipeline is left unstated.
+  /// Every option of the pipeline must be set.
   explicit ImageDataset(ImagePipeline pipeline) : pipeline_(std::move(pipeline)) {}
 
   void read(int64_t index, const Sample& sample) const final;
@@ -22,7 +22,7 @@ class ImageDataset : public Dataset {
 
   virtual void render(int64_t index, const ChooseView& choose_view, std::span<std::byte> input) const = 0;
 
-  /// Refuses what image::render() refuses.
+  /// Decodes an image file into a model's input. Refuses what image::render() refuses.
   static void render_file(std::string_view file, DecodingMemory& memory, const ChooseView& choose_view,
                           std::span<std::byte> input);
 
@@ -30,10 +30,10 @@ class ImageDataset : public Dataset {
   ImagePipeline pipeline_;
 };
 
-/// Decides what the config has left open, and records it in `data`, with the layout. `usual` is [H, W, C].
+/// Fills in the pipeline's unset options, and records them and the layout in `data`. `usual` is the default [H, W, C].
 ImagePipeline complete_pipeline(ImagePipeline pipeline, const Shape& usual, double usual_crop_fraction, Data& data);
 
-/// If many of a sample of them are one flat colour.
+/// Samples up to `most_looks` images, and warns if many are a single flat colour.
 void warn_of_flat_images(const Dataset& images, const SampleLayout& layout, int64_t most_looks);
 
 /// Refuses any count of channels but those of grey and RGB.

@@ -34,7 +34,7 @@ class ImagesInMemory final : public ImageDataset {
     }
   }
 
-  /// A view that only moves and mirrors the image, which may then have any channels.
+  /// Applies a view that only shifts and mirrors the image. This works for any number of channels.
   void shift(std::span<const std::byte> pixels, const image::View& view, std::span<std::byte> input) const {
     const auto [height, width] = view.resized;
     const int64_t channels = images_.image_shape.back();
@@ -55,8 +55,8 @@ class ImagesInMemory final : public ImageDataset {
   bool resamples_;
 };
 
-/// To four decimals, so that they read well in a config. Where the model has other channels than the images, each
-/// gets the figures of all the images' together.
+/// Measures each channel's mean and deviation, to four decimals so that they read well in a config. If the model and
+/// the images differ in their channels, every channel gets the statistics of all channels together.
 void measure_pixels(const LabelledPixels& images, Data& data) {
   const auto rounded = [](double value) { return std::round(value / 255 * 1e4) / 1e4; };
   const int64_t channels = data.layout.type_of(field::kImage).shape.back();

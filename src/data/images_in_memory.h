@@ -13,7 +13,7 @@ struct LabelledPixels {
   int64_t bytes() const { return std::ssize(pixels) + std::ssize(labels); }
 };
 
-/// Images of one size. `eval` may have none.
+/// Makes data sets of decoded images of one size. `eval` may be empty.
 Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeline& pipeline);
 
 }  // namespace lockstep

@@ -22,7 +22,7 @@ constexpr std::array kUnreadable{"heic"sv, "heif"sv, "hif"sv, "avif"sv, "jxl"sv,
                                  "ppm"sv,  "pgm"sv,  "psd"sv, "svg"sv,  "dng"sv, "cr2"sv, "cr3"sv,
                                  "nef"sv,  "arw"sv,  "raf"sv, "orf"sv,  "rw2"sv};
 
-/// With these, an index stays within the 2 GiB of a protobuf or MPI message.
+/// These limits keep an index within the 2 GiB of a protobuf or MPI message.
 constexpr int64_t kMaxImages = 25'000'000;
 constexpr int64_t kMaxNameBytes = 1024 * kMebibyte;
 
@@ -43,7 +43,7 @@ bool is_image_name(std::string_view name) {
 }
 
 messages::ImageIndex::Stamp stamp_of(const Path& path) {
-  struct stat status {};  // Zeros for what is missing.
+  struct stat status {};  // Stays zero if the path is missing.
   stat(path.c_str(), &status);
   messages::ImageIndex::Stamp stamp;
   stamp.set_path(path.string());

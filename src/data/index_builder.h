@@ -25,17 +25,18 @@ class IndexBuilder {
     int64_t offset = 0;
     int64_t bytes = 0;
     int64_t label = 0;
-    std::uint32_t identity = 0;  ///< 0: the name's hash.
+    std::uint32_t identity = 0;  ///< 0: use the hash of the name.
   };
 
-  /// Whether the name is that of an image that we read. Any other is counted, and reported by finish().
+  /// Whether the name is that of a supported image. Other files are counted, and reported by finish().
   bool accepts(std::string_view name, const Path& source);
   void add(const Image& image);
   void add_damaged(const std::string& message) { index_.add_damaged(message); }
   void warn(const std::string& message) { index_.add_warnings(message); }
   void count_from_zero() { index_.set_counts_from_zero(true); }
   void name_class(int64_t label, const std::string& name);
-  /// Call it before the folder or shard is read, so that a change meanwhile is noticed later.
+  /// Records the path's state, for validating the cache. Call it before reading the folder or shard, so that a change
+  /// during the read is noticed later.
   void stamp(const Path& path);
 
   messages::ImageIndex finish();
@@ -47,7 +48,7 @@ class IndexBuilder {
   };
 
   messages::ImageIndex index_;
-  std::map<std::string, LeftOut> left_out_;  // By the extension of an image that we cannot read.
+  std::map<std::string, LeftOut> left_out_;  // Skipped images, by their unsupported extension.
   Stopwatch since_shown_;
 };
 

@@ -19,7 +19,7 @@ struct Listing {
   std::vector<std::string> files;
 };
 
-/// Sorted by bytes, so that neither the filesystem nor the locale has a say in the order.
+/// Lists a folder sorted by bytes, so that the order depends on neither the filesystem nor the locale.
 Listing list(const Path& folder, const std::set<Path>& left_out, IndexBuilder& builder) {
   builder.stamp(folder);
   Listing listing;
@@ -59,7 +59,7 @@ struct ClassFolder {
       std::error_code error;
       const auto bytes = static_cast<int64_t>(fs::file_size(root / name, error));
       if (error) {
-        builder.stamp(root / name);  // Mending a link does not change its folder.
+        builder.stamp(root / name);  // Repairing a symlink does not change its folder's time.
         builder.add_damaged(fmt::format("{}: {}", (root / name).string(), error.message()));
         continue;
       }

@@ -13,7 +13,7 @@
 namespace lockstep {
 namespace {
 
-/// The members whose names agree up to the first dot of their last part.
+/// The tar members whose paths are equal up to the first dot of the file name.
 struct TarSample {
   std::vector<TarMember> images;
   std::vector<TarMember> labels;
@@ -56,7 +56,7 @@ void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
   for (const auto& [key, sample] : samples) {
     if (sample.images.empty()) continue;
     const TarMember& image = sample.images.front();
-    // Not KEY.coarse.cls. An image whose name has more dots may have its label under all of that name.
+    // The label is KEY.cls, not KEY.coarse.cls. Failing that, it is the image's name with the extension .cls.
     auto label = std::ranges::find(sample.labels, key + ".cls", &TarMember::name);
     if (label == sample.labels.end()) {
       label = std::ranges::find(sample.labels, Path(image.name).replace_extension(".cls").string(), &TarMember::name);

@@ -14,7 +14,7 @@ namespace {
 
 using messages::ImageIndex;
 
-/// The label of each name, and of its lower case unless that is a name too.
+/// Finds a label by its class name, or by the name in lower case unless that is another class's name.
 class LabelsByName {
  public:
   explicit LabelsByName(const std::vector<std::string>& names) {
@@ -47,7 +47,8 @@ bool is_number(const std::string& name) { return number_in(name).has_value(); }
 
 using FindLabel = std::function<std::optional<std::int32_t>(const std::string& folder)>;
 
-/// ImageNet's models call their classes by words, which vary in the middle of the list, and its folders by synsets.
+/// Maps ImageNet's folders, which are named by synset, to labels. Models name the classes in words that vary between
+/// them, so ImageNet is recognized by the number of classes and the first and last names.
 FindLabel labels_by_synset(const std::vector<std::string>& names) {
   std::vector<std::string> synsets;
   std::istringstream lines(kImageNetSynsets);
@@ -60,7 +61,7 @@ FindLabel labels_by_synset(const std::vector<std::string>& names) {
 /// The first way to label the folders that suits all of them: by name, by synset or by number.
 FindLabel choose_labelling(const ImageIndex& index, const std::vector<std::string>& names) {
   FindLabel by_name = std::bind_front(&LabelsByName::find, LabelsByName(names));
-  // Where the names are numbers themselves, folder 7 is the class that is called 07, or none.
+  // If the class names are numbers themselves, folder 7 is the class named 7 or 07, not the class with label 7.
   const bool named_by_numbers = std::ranges::all_of(names, is_number);
   std::map<std::int32_t, std::int32_t> labels;
   for (std::int32_t label = 0; label < std::ssize(names); ++label) {
@@ -91,8 +92,8 @@ void label_folders(ImageIndex& index, const std::vector<std::string>& names, con
   }
 }
 
-/// Folders that are named by numbers have those labels. Numbers such as years or article codes would leave the head
-/// nearly empty, and only give the order.
+/// Returns the class names in label order. A folder named by a number gets that label, unless the numbers are so large
+/// (years, say) that most outputs would be unused. Such numbers only give the order.
 std::vector<std::string> classes_of_folders(const ImageIndex& index, std::optional<int64_t> classes) {
   constexpr int64_t kUsualMostClasses = 1001;
   std::vector<std::string> names(index.class_names().begin(), index.class_names().end());

@@ -7,11 +7,12 @@
 
 namespace lockstep {
 
-/// Turns the labels of the indexes, of which `eval` may be null, into the model's, and puts the classes in `data`.
+/// Converts the indexes' labels to the model's, and records the classes in `data`. `eval` may be null.
 void settle_labels(const ImageFilesConfig& config, messages::ImageIndex& train, messages::ImageIndex* eval, Data& data);
 
-/// Marks `fraction` of each class, at least one image and never all. An image keeps its side whatever the seed and the
-/// order, and another that is added moves at most one. Copies do not count, and go with their originals.
+/// Marks `fraction` of each class for evaluation: at least one image, and never all. An image's split depends on
+/// neither the seed nor the order, and adding an image moves at most one other. Duplicates are not counted, and go with
+/// their originals.
 std::vector<bool> hold_out(const messages::ImageIndex& index, double fraction);
 
 }  // namespace lockstep

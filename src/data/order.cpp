@@ -31,7 +31,7 @@ int64_t sample_at(int64_t position, int64_t samples, std::uint64_t seed) {
   return static_cast<int64_t>(index);
 }
 
-// A window is no longer than an epoch, or a batch would be copies of a few samples.
+// A window is at most one epoch long. Otherwise sorting would fill a batch with copies of a few samples.
 SortedOrder::SortedOrder(const Dataset& dataset, int64_t batch_size, std::uint64_t seed)
     : dataset_(dataset),
       batch_size_(batch_size),

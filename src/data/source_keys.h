@@ -10,7 +10,7 @@
 /// The keys that several sources of data have, each declared once.
 namespace lockstep {
 
-/// The sizes of a data set that is made up.
+/// The sizes of a synthetic data set.
 struct SampleCounts {
   int64_t train = 0;
   int64_t eval = 0;
@@ -30,7 +30,7 @@ ImagePipeline read_pipeline(Keys& keys, const ImageClassifier& model, const std:
                             bool augment_by_default);
 TokenizerChoice read_tokenizer(Keys& keys, bool bytes_by_default);
 
-/// A config lists the files that its patterns match, unless they are very many. This function lists those too.
+/// Expands the patterns that a resolved config has kept because they match very many files.
 std::vector<Path> expand_patterns(const std::vector<Path>& paths);
 
 }  // namespace lockstep

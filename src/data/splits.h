@@ -4,7 +4,7 @@
 
 #include "lockstep/data/dataset.h"
 
-/// Keeping the evaluation's samples apart from the training's.
+/// Keeping evaluation samples out of the training set.
 namespace lockstep {
 
 /// The names in SplitRules.
@@ -12,14 +12,15 @@ constexpr const char* kIdenticalImages = "identical_images";
 constexpr const char* kSplitSources = "sources";
 constexpr const char* kCopiedTokens = "copied_tokens";
 
-/// Such as "keeps 2 images with an identical one".
+/// Describes the split's rules, such as "keeps 2 images with an identical one".
 std::string describe_split(const SplitRules& rules);
 
-/// Data::leak, for so many of `all` evaluated things, such as "image". Empty for none.
+/// The text of Data::leak, when `copies` of `all` evaluated things (such as "image") are also trained on. Empty if
+/// `copies` is 0.
 std::string describe_leak(int64_t copies, int64_t all, const std::string& thing);
 
-/// Says which of the training's files or folders to keep. A folder or a pattern may well take in the evaluation's too,
-/// and those are left out; but if training has no others, they are meant.
+/// Returns which of the training files or folders to keep. Those that are also in `eval`, as a folder or pattern may
+/// easily cause, are dropped, unless that would leave nothing to train on.
 std::vector<bool> kept_for_training(const std::vector<Path>& train, const std::vector<Path>& eval);
 
 }  // namespace lockstep

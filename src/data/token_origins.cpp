@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-/// The share of the ids that come back when their text is tokenized again. A tokenizer's own nearly all do.
+/// The fraction of the ids that survive decoding and tokenizing again. It is near 1 if this tokenizer made them.
 double share_that_comes_back(std::span<const Token> ids, const Tokenizer& tokenizer) {
   const auto is_mark = [&](Token id) { return id == tokenizer.end_of_text() || id == tokenizer.start_of_text(); };
   std::vector<Token> before;
@@ -71,7 +71,7 @@ void TokenOrigins::check_stamp(const TokenFile& file) {
 }
 
 std::optional<std::string> TokenOrigins::judge(std::span<const Token> ids) const {
-  // With fewer, as with bytes, a text may well use only the lower half.
+  // With a smaller vocabulary, such as bytes, a text may well use only the lower half of the ids.
   constexpr int64_t kLeastVocabulary = 1024;
   constexpr double kLeastShareBack = 0.95;
   const int64_t vocabulary = pretrained_vocabulary_.value_or(0);

@@ -11,13 +11,13 @@ class TokenOrigins {
   TokenOrigins(const Tokenizer* tokenizer, std::optional<int64_t> pretrained_vocabulary)
       : tokenizer_(tokenizer), pretrained_vocabulary_(pretrained_vocabulary) {}
 
-  /// Refuses a file that is stamped with another tokenizer than the job's or, if it has none, than an earlier file's.
-  /// Warns of files with no stamp whose ids plainly do not suit.
+  /// Refuses a file stamped with a different tokenizer from the job's or, if the job has none, from an earlier file's.
+  /// Warns of unstamped files whose ids clearly do not match the tokenizer.
   void check(const std::vector<TokenFile>& files);
 
  private:
   void check_stamp(const TokenFile& file);
-  /// What speaks against them, if anything.
+  /// Returns evidence, if there is any, that the ids come from another tokenizer.
   std::optional<std::string> judge(std::span<const Token> ids) const;
 
   const Tokenizer* tokenizer_;

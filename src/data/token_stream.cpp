@@ -42,7 +42,7 @@ class TokenWindows final : public Dataset {
     sample.put_tokens(field::kLabels, std::span(tokens).subspan(1));
   }
 
-  /// Of the text that the labels stand for.
+  /// The length in bytes of the text that the labels decode to.
   int64_t text_bytes(const Tokenizer& tokenizer) const {
     int64_t bytes = 0;
     std::vector<Token> tokens;
@@ -81,7 +81,7 @@ class TokenWindows final : public Dataset {
  private:
   std::shared_ptr<const OpenedFiles> files_;
   std::vector<Stretch> stretches_;          // In order, and of 2 tokens or more.
-  std::vector<int64_t> windows_before_{0};  // Each stretch, and the end.
+  std::vector<int64_t> windows_before_{0};  // The windows before each stretch, and then the total.
   int64_t context_;
 };
 
@@ -90,10 +90,10 @@ struct TextSource {
   std::string name;
   std::size_t files = 0;
   Stretch tokens;
-  int64_t held_out = 0;  ///< Of its last tokens.
+  int64_t held_out = 0;  ///< How many of its last tokens are held out for evaluation.
 };
 
-/// Lists each source's files but for the evaluated ones, and appends them to `files`.
+/// Lists each source's files, except the evaluated ones, and appends them to `files`.
 std::vector<TextSource> list_sources(const TokenStreamConfig& config, const std::vector<Path>& evaluated,
                                      std::vector<Path>& files) {
   std::vector<TextSource> sources;
@@ -114,7 +114,7 @@ std::vector<TextSource> list_sources(const TokenStreamConfig& config, const std:
   return sources;
 }
 
-/// Finds each source's tokens, and its share of those that are held out. A side needs two tokens to predict one.
+/// Finds each source's range of tokens, and how many of them to hold out. A split needs two tokens to predict one.
 void split_sources(std::vector<TextSource>& sources, const std::vector<DocumentMark>& documents, double eval_fraction) {
   std::size_t files = 0;
   int64_t end = 0;
@@ -129,8 +129,8 @@ void split_sources(std::vector<TextSource>& sources, const std::vector<DocumentM
   }
 }
 
-/// All tokens but those that are held out, here or in a copy of their file: a file may be listed twice, to give it more
-/// weight. What is held out of a file is always its end.
+/// Returns the ranges to train on: all tokens except those held out of a file or of a copy of it. A file may be listed
+/// twice, to give it more weight. The held-out part of a file is always its end.
 std::vector<Stretch> trained_stretches(const std::vector<DocumentMark>& documents,
                                        const std::vector<Stretch>& held_out) {
   struct Content {

@@ -35,7 +35,7 @@ struct TokenStreamConfig {
   int64_t context = 0;
 };
 
-/// What the sources share whose files make one stream of tokens, which is cut into samples.
+/// The base class of sources whose files form one stream of tokens, which is cut into samples.
 class TokenStreamSource : public DataSource {
  public:
   TokenStreamSource(Keys& keys, const SourceContext& context, double usual_eval_fraction, bool bytes_by_default);

@@ -11,7 +11,7 @@ using image::Box, image::Size, image::View;
 constexpr double kWidestAspect = 4.0 / 3;
 constexpr int kCropAttempts = 10;
 
-/// From 0 to `most`.
+/// Maps a random word to an integer from 0 to `most`.
 int64_t uniform_to(int64_t most, std::uint32_t word) { return word * (most + 1) >> 32U; }
 
 /// Inception's crop (Szegedy et al. 2015), as torchvision draws it.
@@ -43,7 +43,7 @@ View central_view(Size image, const Preprocessing& preprocessing) {
                std::max(resized.width, resized.height * image.width / image.height)};
   }
   const auto half = [&](int64_t margin) {
-    const double exact = static_cast<double>(margin) / 2;  // It is negative where the image is padded.
+    const double exact = static_cast<double>(margin) / 2;  // Negative where the image is padded.
     if (preprocessing.resize != Resize::kTimmCrop) return std::llround(std::floor(exact));
     return std::llrint(exact);
   };

@@ -17,7 +17,7 @@ struct Extension {
   int64_t beam;
   Token token;
 
-  /// The best first.
+  /// Sorts the best extension first.
   bool operator<(const Extension& other) const {
     return std::tie(other.score, beam, token) < std::tie(score, other.beam, other.token);
   }
@@ -39,7 +39,7 @@ class Beams {
   bool is_over() const { return running_.empty(); }
   const std::vector<Token>& best() const { return finished_.front().tokens; }
 
-  /// Takes the scores of a step, and says for each of its sequences which it continues, and with what.
+  /// Takes one step's logits, and sets each beam's parent sequence and newest token.
   void advance(const Continuer& model, std::span<int64_t> parents, std::span<Token> newest) {
     const std::vector<Extension> extensions = best_extensions(model);
     const int64_t length = std::ssize(running_.front().tokens) + 1;
@@ -69,7 +69,7 @@ class Beams {
   }
 
  private:
-  /// So many that enough go on even if every beam can end in every way.
+  /// Returns enough of the best extensions to fill all beams even if every beam ends with every stop token.
   std::vector<Extension> best_extensions(const Continuer& model) const {
     std::vector<Extension> best;  // A heap with the worst on top.
     for (int64_t beam = 0; beam < std::ssize(running_); ++beam) {

@@ -21,7 +21,7 @@ Decoder::Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& r
     executor_.write_floats(state, read(state));
   }
   if (plan.translates()) {
-    std::vector<std::int32_t> owners;  // A source stays whole where it was begun.
+    std::vector<std::int32_t> owners;  // A source is never forked: each sequence owns its own.
     for (std::int32_t sequence = 0; sequence < plan.options.sequences; ++sequence)
       owners.insert(owners.end(), plan.options.source_capacity, sequence);
     send(kSourcePlaces.owners, owners);

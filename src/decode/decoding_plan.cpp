@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kLongPrefillRows = 128;
 constexpr int64_t kShortPrefillRows = 8;
-/// From so many tokens on, the libraries' matrix products are faster in spite of the padding.
+/// From this many tokens on, the libraries' matrix products are faster despite the padding.
 constexpr int64_t kLeastForLongPrefill = 40;
 
 enum class PassKind : std::uint8_t { kLongPrefill, kShortPrefill, kSource, kStep };

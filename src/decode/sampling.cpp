@@ -10,7 +10,7 @@ struct Odds {
   double weight;
   Token token;
 
-  /// The likeliest first.
+  /// Sorts the likeliest token first.
   bool operator<(const Odds& other) const {
     return weight != other.weight ? weight > other.weight : token < other.token;
   }
@@ -24,7 +24,7 @@ double total_of(const std::vector<Odds>& odds) {
 
 void keep_nucleus(std::vector<Odds>& odds, double share) {
   const double total = total_of(odds);
-  // Those below this add up to less than what is cut off, so they need not be sorted.
+  // Tokens below this weight sum to less than the mass that is cut off, so they can be dropped before sorting.
   const double negligible = (1 - share) * total / static_cast<double>(odds.size() + 1);
   std::erase_if(odds, [&](const Odds& each) { return each.weight < negligible; });
   std::sort(odds.begin(), odds.end());
@@ -54,7 +54,7 @@ Token sample_token(std::span<const float> logits, const Sampling& sampling, doub
   for (const Odds& each : odds) {
     if ((left -= each.weight) < 0) return each.token;
   }
-  return static_cast<Token>(likeliest - logits.begin());  // Only by rounding.
+  return static_cast<Token>(likeliest - logits.begin());  // Reached only through rounding error.
 }
 
 void sample_continuations(Continuer& model, std::span<const Prompt> prompts, const StopTokens& stops,

@@ -27,7 +27,7 @@ std::optional<LossWatch::Spike> LossWatch::observe(int64_t step, double loss) {
   const auto [bottom, top] = std::ranges::minmax(recent_);
   if (recent_.size() >= kFewest && (recent_.size() < kWindow || top <= top_)) {
     top_ = top;
-    // The last two keep a very steady or very small loss from making a spike of any ripple.
+    // The last two terms keep noise in a very steady or very small loss from counting as a spike.
     limit_ = top + std::max({top - bottom, 0.25 * std::abs(top), 0.5});
   }
   return {};

@@ -16,7 +16,7 @@ struct Total : LaunchTime {
   int64_t calls = 0;
 };
 
-/// By op, or by layer and op, with the slowest first.
+/// Sums the times by op, or by layer and op, with the slowest first.
 std::vector<Total> totals_of(std::span<const LaunchTime> times, bool by_layer) {
   std::map<std::pair<std::string, std::string>, Total> by_name;
   for (const LaunchTime& time : times) {
@@ -120,7 +120,7 @@ std::string Profile::trace_events() const {
   std::vector events{
       event("M", "process_name").add("args", Record{{"name", cluster_.describe(cluster_.rank())}}.nested()).json()};
   for (const Step& step : steps_) {
-    // In whole nanoseconds, as events that overlap by a rounding error are dropped.
+    // Use whole nanoseconds, since trace viewers drop events that overlap by a rounding error.
     int64_t now = std::llround(1e9 * step.start);
     for (const LaunchTime& time : step.times) {
       const auto nanoseconds = static_cast<int64_t>(1e9 * time.seconds);

@@ -21,7 +21,7 @@ Record RateMeter::take(Replica& replica) {
     rates.add("utilization", effort.flops / seconds / cluster.size() / peak);
   }
 
-  // Not on the first record alone, which includes filling the pipeline.
+  // Warn only after two records in a row, since the first record includes filling the pipeline.
   records_in_want_ = waited > kWorrying ? records_in_want_ + 1 : 0;
   seconds_in_want_ = waited > kWorrying ? seconds_in_want_ + waited * seconds : 0;
   if (records_in_want_ >= 2 && seconds_in_want_ > kLeastSecondsLost && !std::exchange(has_warned_, true)) {

@@ -6,7 +6,7 @@
 namespace lockstep {
 namespace {
 
-/// Three windows in a row, each with two seconds of some rank's work, so that a passing load is not reported.
+/// A straggler must be slow in three consecutive windows of two seconds' work, so that a brief load is not reported.
 constexpr int64_t kWindowSeconds = 2;
 constexpr int kStrikes = 3;
 constexpr double kSlowerBy = 1.5;

@@ -10,7 +10,7 @@
 namespace lockstep::hub {
 namespace {
 
-/// Most models can take far more tokens than anyone would fine-tune them on by default.
+/// Caps the default context: most models take far more tokens than anyone would fine-tune them on.
 constexpr int kUsualContext = 1024;
 
 /// WordNet's words for ImageNet's classes, a line each.
@@ -18,7 +18,7 @@ constexpr const char* kImageNetClasses =
 #include <imagenet_classes.txt.inc>
     ;
 
-/// A list, or an object whose keys are the labels.
+/// Converts class names to a list. `names` is a list, or an object whose keys are the labels.
 Json class_names(const Json& names) {
   if (names.is_array()) return names;
   Json list = Json::array();
@@ -68,7 +68,7 @@ void import_timm_classifier(const HubForm& form, const Json& config, Json& model
   Json arguments = value_of(config, "model_args", Json::object());
   check_requirements(form, arguments);
   for (const HubForm::Requirement& checked : form.required) arguments.erase(checked.key);
-  // These show in the tensors' shapes, or matter only to timm's own training.
+  // These arguments are implied by the tensors' shapes, or matter only to timm's own training.
   for (const char* key : {"in_chans", "num_classes", "img_size", "drop_rate", "drop_path_rate"}) arguments.erase(key);
   if (!arguments.empty()) refuse("model_args has {:.100}, which is not supported", arguments.dump());
   const Json settings = value_of(config, "pretrained_cfg", config);
@@ -92,7 +92,7 @@ void export_classifier(const ImageClassifier& classifier, Json& config) {
 }
 
 void export_special_tokens(const Tokenizer* tokenizer, Json& config) {
-  // Where they are missing, transformers takes those of the family's first model.
+  // Write explicit nulls, since transformers fills in missing token ids with those of the family's first model.
   config["bos_token_id"] = config["eos_token_id"] = nullptr;
   if (tokenizer == nullptr) return;
   if (const auto end = tokenizer->end_of_text()) config["bos_token_id"] = config["eos_token_id"] = *end;

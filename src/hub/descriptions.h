@@ -4,8 +4,8 @@
 #include "lockstep/config/config.h"
 #include "lockstep/text/tokenizer.h"
 
-/// Between the JSON files of transformers and timm, and our `model` section, by the families' tables. The readers
-/// refuse what our models cannot compute, and let nlohmann's exceptions pass.
+/// Converts between the JSON files of transformers or timm and our `model` section, using the families' HubForm tables.
+/// The readers refuse what our models cannot compute, and do not catch nlohmann's exceptions.
 namespace lockstep::hub {
 
 constexpr const char* kConfigFile = "config.json";
@@ -17,17 +17,17 @@ struct Imported {
 };
 
 Imported import_config(Json config);
-/// By its model_type, or timm's architecture.
+/// Finds the form of a config.json by its model_type, or by its `architecture` for timm.
 HubForm form_of(const Json& config);
 
 /// The form that an export has. Refuses a family that has none.
 HubForm form_to_export(const Family& family);
-/// The tokenizer may be null.
+/// Builds an export's config.json. `tokenizer` may be null.
 Json export_config(const Config& config, const Tokenizer* tokenizer);
 
-/// Adds to `model`, which has its channels. `usual_class` holds where the file names none.
+/// Adds the preprocessing keys to `model`, which must have `channels`. `usual_class` applies if the file names none.
 void read_transformers_preprocessor(const Json& stated, const std::string& usual_class, Json& model);
-/// From the pretrained_cfg of a config.json.
+/// Adds the preprocessing keys to `model`, from the pretrained_cfg of a config.json.
 void read_timm_preprocessing(const Json& settings, Json& model);
 Json write_transformers_preprocessor(const ImageClassifier& model);
 

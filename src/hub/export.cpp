@@ -36,7 +36,7 @@ void write_weights(const Path& folder, const Export& source, const ExportOptions
   });
 }
 
-/// All but the weights, by name.
+/// The contents of all exported files except the weights, by name.
 std::map<std::string, std::string> small_files(const Export& source, DType dtype) {
   std::map<std::string, std::string> files;
   Json config = export_config(source.config, source.tokenizer);
@@ -57,7 +57,7 @@ void require_exportable(const Config& config) { export_config(config, nullptr); 
 void export_model(const Path& folder, const Export& source, const ExportOptions& options) {
   namespace fs = std::filesystem;
   const std::map<std::string, std::string> files = small_files(source, options.dtype);
-  const Path target = (fs::weakly_canonical(fs::absolute(folder)) / "").parent_path();  // With no slash at its end.
+  const Path target = (fs::weakly_canonical(fs::absolute(folder)) / "").parent_path();  // Drops a trailing slash.
   if (is_present(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
     refuse("{} exists and is not an empty folder; name a new one, or remove it", folder.string());
   }

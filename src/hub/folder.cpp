@@ -12,7 +12,7 @@ namespace {
 
 constexpr const char* kProcessorFile = "processor_config.json";
 
-/// The model's values go through the checks of any config.
+/// Wraps a `model` section in a minimal config, so that its values are checked like any config's.
 Config config_of(const Json& model) {
   const Json config{{"model", model},
                     {"data", {{"type", "fake"}, {"eval_samples", 0}}},
@@ -47,15 +47,15 @@ Config read_config_and_form(const Path& folder, std::shared_ptr<const HubForm>& 
 
 bool is_tied(const Config& config) { return config.value("model.tie_embeddings") == true; }
 
-/// Whether a tensor that ours has no place for has no part in the logits either.
+/// Whether a tensor that our model lacks can be ignored, because it does not affect the logits.
 bool is_idle(const std::string& name, const HubForm& form, const Config& config) {
   const auto is_in_name = [&](const std::string& part) { return name.find(part) != std::string::npos; };
   return name.ends_with(kCounter) || std::ranges::any_of(form.unused_tensors, is_in_name) ||
          (name == foreign_name(nn::kOutputTable, form) && is_tied(config));
 }
 
-/// A model that was saved without its head lacks the first part of each name, and a tied table may be stored as the
-/// head.
+/// The name under which a tensor is stored. A model saved without its head lacks the first part of each name, and a
+/// tied embedding may be stored as the head.
 std::string name_in(const TensorTypes& tensors, const std::string& name, const HubForm& form) {
   std::string bare = name.substr(name.find('.') + 1);
   if (tensors.contains(name)) return name;
@@ -64,7 +64,7 @@ std::string name_in(const TensorTypes& tensors, const std::string& name, const H
   return name == foreign_name(nn::kTokenTable, form) && tensors.contains(head) ? head : name;
 }
 
-/// transformers does not tie two tables that are both stored, and differ.
+/// Whether the head is untied. transformers does not tie the head and the embedding if both are stored and differ.
 bool has_own_head(const Shards& weights, const HubForm& form) {
   const std::string head = foreign_name(nn::kOutputTable, form);
   const std::string table = name_in(weights.tensors(), foreign_name(nn::kTokenTable, form), form);

@@ -12,7 +12,7 @@ namespace lockstep::hub {
 
 using Json = nlohmann::json;
 
-/// Calls use(json). Whatever is wrong with the content is then refused by the file's name.
+/// Parses the file and calls use(json). Any error in the content is refused with the file's name.
 template <class Use>
 auto with_json(const Path& file, const Use& use) {
   const std::string text = read_small_file(file, 16 * kMebibyte);

@@ -7,7 +7,7 @@ namespace {
 
 using TensorLayout = HubForm::TensorPair::Layout;
 
-/// The row of the table that covers our name, with their whole name. Its name is empty if there is no such row.
+/// Finds the form's row for our tensor name, with `theirs` expanded to the full name, or empty if no row matches.
 HubForm::TensorPair translate(const std::string& ours, const HubForm& form) {
   for (HubForm::TensorPair row : form.tensors) {
     if (const std::size_t place = row.ours.find('#'); place < ours.size()) {
@@ -49,7 +49,7 @@ Shape foreign_shape(const Shape& shape, TensorLayout layout) {
 /// [batch, rows, columns] -> [batch, columns, rows]
 std::vector<float> transpose(const std::vector<float>& values, int64_t rows, int64_t columns) {
   std::vector<float> transposed(values.size());
-  constexpr int64_t kRowsAtOnce = 16;  // They fill a cache line of the result.
+  constexpr int64_t kRowsAtOnce = 16;  // 16 floats fill a cache line of the result.
   for (int64_t start = 0; start < std::ssize(values); start += rows * columns) {
     for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
       for (int64_t column = 0; column < columns; ++column) {

@@ -8,7 +8,7 @@
 
 namespace lockstep::hub {
 
-/// What PyTorch's batch norm counts its steps in.
+/// The name of the step counter in PyTorch's batch norm.
 constexpr const char* kCounter = "num_batches_tracked";
 
 struct ForeignTensor {
@@ -16,15 +16,14 @@ struct ForeignTensor {
   Shape shape;
 };
 
-/// Our name of a parameter as the form has it, with braces if it is several tensors there. Empty if it has no place
-/// there.
+/// The form's name for one of our parameters, with braces if it is several tensors there. Empty if it has none.
 std::string foreign_name(const std::string& ours, const HubForm& form);
 
-/// The tensors that make one of ours when they are joined along their first axis. Mostly there is one.
+/// The Hugging Face tensors that make one of ours when concatenated along their first axis. Usually there is one.
 std::vector<ForeignTensor> foreign_tensors(const State& ours, const HubForm& form);
 
-/// Their convolutions' weights are [out, in, height, width] and ours [out, height, width, in], and some of their linear
-/// layers are [in, out].
+/// Convert between our axis order and Hugging Face's. Its convolution weights are [out, in, height, width] and ours are
+/// [out, height, width, in]. Some of its linear layers are [in, out].
 std::vector<float> to_foreign_order(std::vector<float> values, const State& ours, const HubForm& form);
 std::vector<float> from_foreign_order(std::vector<float> values, const State& ours, const HubForm& form);
 

@@ -1,4 +1,4 @@
-// How transformers' image processors and timm's transforms prepare an image, both ways.
+// Imports and exports the image preprocessing of transformers' image processors and timm's transforms.
 
 #include <array>
 #include <cmath>
@@ -13,7 +13,7 @@ namespace {
 constexpr int kBilinear = 2;
 constexpr int kBicubic = 3;
 
-/// nlohmann's own conversion would round a fraction and wrap a large number.
+/// Reads a side's length strictly: nlohmann's conversion would round a fraction and wrap a large number.
 int side(const Json& pixels) {
   const double value = pixels.is_number() ? pixels.get<double>() : 0;
   if (value < 1 || value > std::numeric_limits<int>::max() || value != std::floor(value)) {
@@ -22,7 +22,7 @@ int side(const Json& pixels) {
   return static_cast<int>(value);
 }
 
-/// A number, a list of the height and the width, or an object with those or with the shortest edge.
+/// Reads a size: a number, a list of the height and width, or an object with those or with the shortest edge.
 std::array<int, 2> sides(const Json& size) {
   if (size.is_number()) return {side(size), side(size)};
   if (size.is_array() && size.size() == 2) return {side(size[0]), side(size[1])};
@@ -60,7 +60,7 @@ Json with_defaults_of_its_class(const Json& stated, const std::string& kind) {
   return settings;
 }
 
-/// One number stands for every channel.
+/// Expands a single number to one for each channel.
 Json per_channel(const Json& value, const Json& model) {
   return value.is_number() ? Json(std::vector<double>(model.at("channels") == 1 ? 1 : 3, value)) : value;
 }
@@ -81,7 +81,7 @@ void read_transformers_preprocessor(const Json& stated, const std::string& usual
   bool keeps_shape = size.is_object() && !value_of(size, "shortest_edge", {}).is_null();
   model["crop_fraction"] = 1;
   if (convnext) {
-    require(preprocessor, "do_center_crop", false);  // It has a crop of its own.
+    require(preprocessor, "do_center_crop", false);  // ConvNeXt's processor has its own crop.
     constexpr int kStretchesFrom = 384;
     keeps_shape = input[0] < kStretchesFrom;
     if (keeps_shape) model["crop_fraction"] = value_of(preprocessor, "crop_pct", 0.875);
@@ -122,7 +122,7 @@ void read_timm_preprocessing(const Json& settings, Json& model) {
                 {"pixel_deviation", value_of(settings, "std", {0.229, 0.224, 0.225})}});
 }
 
-// Of transformers' processors, BiT's is the plain resize and crop.
+// Exports use BiT's processor, which is the one in transformers that does a plain resize and crop.
 Json write_transformers_preprocessor(const ImageClassifier& model) {
   const Preprocessing& preprocessing = model.preprocessing;
   const int64_t height = preprocessing.size[0];

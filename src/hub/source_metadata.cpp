@@ -8,9 +8,9 @@ namespace lockstep::hub {
 namespace {
 
 constexpr const char* kGenerationFile = "generation_config.json";
-/// The keys of config.json that are kept.
+/// The attachment that holds the kept keys of config.json.
 constexpr const char* kKeptKeysFile = "inherited.json";
-/// Within that file: the HubForm's kept keys.
+/// The key in kKeptKeysFile that holds the HubForm's `kept_keys`.
 constexpr const char* kOriginalForm = "form";
 
 constexpr std::array kTokenKeys{"bos_token_id", "eos_token_id", "pad_token_id"};
@@ -68,7 +68,7 @@ void SourceMetadata::forget_tokens() {
 std::set<Token> SourceMetadata::stop_tokens() const {
   const Json settings = object_in(files_, files_.contains(kGenerationFile) ? kGenerationFile : kKeptKeysFile);
   std::set<Token> tokens;
-  for (const Json& token : value_of(settings, "eos_token_id", Json::array())) {  // A number is its own list.
+  for (const Json& token : value_of(settings, "eos_token_id", Json::array())) {  // A number iterates as a list of one.
     if (token.is_number_unsigned()) tokens.insert(token.get<Token>());
   }
   return tokens;
@@ -85,7 +85,7 @@ void SourceMetadata::restore(Files& exported) const {
   for (const char* key : kTokenKeys) {
     if (kept.contains(key)) config[key] = kept[key];
   }
-  // Training takes no dropout unless it is stated, and one that is stated goes out.
+  // Training uses no dropout unless the config sets it. Export a rate that was set, and otherwise the source's.
   for (const char* key : kDropoutKeys) {
     if (kept.contains(key) && value_of(config, key, {}) == 0) config[key] = kept[key];
   }

@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kMaxFileBytes = 16 * kMebibyte;
 constexpr int kMaxDepth = 16;
 constexpr int kMaxKeysAndObjects = 2000;
-constexpr int kMaxValues = 200'000;  // Enough for the names of any set's classes.
+constexpr int kMaxValues = 200'000;  // Enough for the class names of any data set.
 constexpr std::size_t kMaxKeyBytes = 1000;
 
 /// Keys that say the same thing in two ways. Setting one on the command line replaces the other.
@@ -35,7 +35,7 @@ std::string shorten(const std::string& text, std::size_t limit) {
   return text.size() > limit ? text.substr(0, limit) + "..." : text;
 }
 
-/// Watches the parser for what it would otherwise accept in silence, and notes where it finds the keys.
+/// A parser callback that refuses repeated keys and oversized documents, and records where each key is.
 class StructureCheck {
  public:
   StructureCheck(std::istream& source, Places& places) : source_(&source), places_(&places) {}
@@ -71,7 +71,7 @@ class StructureCheck {
  private:
   std::istream* source_;
   Places* places_;
-  std::vector<std::set<std::string>> seen_;  // For each open object.
+  std::vector<std::set<std::string>> seen_;  // The keys seen so far in each open object.
   std::vector<std::string> path_;
   int count_ = 0;
   int values_ = 0;

@@ -6,7 +6,7 @@
 namespace lockstep::form {
 namespace {
 
-/// A limit from here on is only there to catch a slip, and not worth telling.
+/// Limits this large only catch typos, so descriptions omit them.
 constexpr double kAsGoodAsNoLimit = 1e7;
 
 Json of_type(const char* type, const std::string& title) { return {{"title", title}, {"type", type}}; }

@@ -35,7 +35,7 @@ std::vector<std::string> keys_of(const Json& object) {
   return keys;
 }
 
-/// The candidate that `word` could be a slip for, or the other way round.
+/// The candidate nearest to `word` in spelling, if it is near enough for the difference to be a typo.
 std::optional<std::string> lookalike(const std::string& word, const std::vector<std::string>& candidates) {
   const auto distance = [&](const std::string& candidate) { return edit_distance(word, candidate); };
   const auto nearest = std::ranges::min_element(candidates, {}, distance);
@@ -233,7 +233,8 @@ std::vector<Path> Keys::to_paths(const std::string& key, const Json& value, std:
     const std::string text = to_text(key, entry);
     std::vector<Path> matches{text};
     if (reading_.expand_paths) matches = at_place(name(key), [&] { return expand_pattern(text); });
-    // Every checkpoint carries the resolved config, and every rank parses it many times.
+    // A pattern with very many matches is stored unexpanded, because every checkpoint carries the resolved config and
+    // every rank parses it many times.
     constexpr std::size_t kMostListed = 10'000;
     if (matches.size() > 1 && listed + matches.size() > kMostListed) matches = {absolute_pattern(text)};
     listed += matches.size();

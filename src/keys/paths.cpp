@@ -37,7 +37,8 @@ std::string substitute(const std::string& text) {
   return expanded;
 }
 
-/// Without "." and a final slash, so that equal paths compare equal. ".." stays: it may follow a link.
+/// Makes a path absolute and drops "." and a final slash, so that equal paths compare equal. ".." is kept, because it
+/// may follow a symlink.
 Path tidy(const Path& path) {
   Path tidied;
   for (const Path& part : std::filesystem::absolute(path)) {
@@ -46,7 +47,7 @@ Path tidy(const Path& path) {
   return tidied;
 }
 
-/// WebDataset's shard-{000..146}.tar. Empty for a name with no such range.
+/// Expands a WebDataset range such as shard-{000..146}.tar. Empty if the name has no range.
 std::vector<Path> expand_range(const std::string& pattern) {
   const std::string range = pattern.substr(std::min(pattern.rfind('{'), pattern.size()));
   std::smatch ends;
@@ -71,7 +72,7 @@ std::vector<Path> match(const std::string& pattern) {
   std::vector<Path> paths;
   paths.reserve(matches.gl_pathc);
   for (std::size_t index = 0; index < matches.gl_pathc; ++index) paths.push_back(tidy(matches.gl_pathv[index]));
-  std::ranges::sort(paths);  // By bytes. glob() would sort by the locale, and the data's order would follow it.
+  std::ranges::sort(paths);  // Sort by bytes: glob() sorts by locale, which would change the data's order.
   return paths;
 }
 

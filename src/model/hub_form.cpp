@@ -11,7 +11,7 @@ const std::vector<std::pair<const char*, const char*>> kRopeScalingKeys{
     {"high_turns", "high_freq_factor"},
     {"original_context", "original_max_position_embeddings"}};
 
-/// transformers 5 writes all of it under rope_parameters, but a rope_scaling beside that takes its place.
+/// Imports the RoPE settings. transformers 5 writes them under rope_parameters, but rope_scaling takes precedence.
 void import_rope(const HubForm::Json& config, HubForm::Json& model) {
   const HubForm::Json scaling = value_of(config, "rope_scaling", HubForm::Json::object());
   const HubForm::Json rope = scaling.empty() ? value_of(config, "rope_parameters", HubForm::Json::object()) : scaling;

@@ -45,7 +45,7 @@ nn::TransformerSize read_block_size(Keys& keys, const UsualSize& usual) {
   if (size.width % size.heads != 0) {
     refuse("{} ({}) must be a multiple of {} ({})", keys.name("width"), size.width, keys.name("heads"), size.heads);
   }
-  // With a gate, two thirds of the hidden size have as many parameters.
+  // A gated layer has three matrices, so two thirds of the hidden size gives the same number of parameters.
   size.feed_forward = keys.integer({"feed_forward", "The hidden size of a feed-forward layer",
                                     usual.gated ? "8/3 x `width`, rounded up to 32" : "4 x `width`"},
                                    usual.gated ? round_up(8 * size.width / 3, 32) : 4 * size.width);

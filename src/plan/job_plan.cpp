@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-/// Smaller groups cost accuracy (Wu and He 2018), so by default they must not follow from the number of ranks.
+/// Smaller batch norm groups cost accuracy (Wu and He 2018), so by default adding ranks must not make them smaller.
 constexpr int64_t kLeastAutomaticNormGroup = 32;
 
 NormGroup choose_norm_group(const Config& config, const PlanOptions& options) {
@@ -58,7 +58,7 @@ JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& opti
   JobPlan plan{.options = options, .norm_group = choose_norm_group(task.config, options)};
   const Planner job{task, target, plan};
   plan.length_buckets.resize(task.data.layout.length_buckets());
-  // The longest length bucket comes first, and lays out the sums for all.
+  // The longest length bucket is planned first, and lays out the step's sums for all buckets.
   std::optional<GradientExchange> exchange;
   for (std::size_t bucket = plan.length_buckets.size(); bucket-- > 0;) {
     if (options.purpose == Purpose::kTraining) plan_training(job, bucket, exchange);

@@ -5,11 +5,11 @@
 namespace lockstep {
 namespace {
 
-/// Most jobs ask for no larger micro-batch, and need just one try.
+/// The first micro-batch size to try. Most jobs need no larger one, and so are planned only once.
 constexpr int64_t kFirstTry = 256;
 
-/// With the largest micro-batch that fits and cuts `share` evenly, or the least that the model can learn from if none
-/// fits.
+/// Plans with the largest micro-batch that fits and splits `share` evenly. If none fits, plans with the smallest that
+/// the model can learn from.
 JobPlan plan_largest(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes, int64_t share) {
   const auto plan_for = [&](int64_t size) {
     options.micro_batch_size = size;
@@ -28,8 +28,8 @@ JobPlan plan_largest(const Task& task, const Target& target, PlanOptions options
   return needs_more ? plan_for(2) : std::move(plan);
 }
 
-/// The chunks of the loss to try, the fastest first. The first follows from the shapes alone, and is large enough that
-/// adding up the head's gradient after each chunk costs little.
+/// The loss chunk sizes to try, fastest first. The first depends only on the shapes, and is large enough that
+/// accumulating the head's gradient after each chunk costs little.
 std::vector<int64_t> loss_chunks(const Task& task, const Target& target) {
   const auto* model = task.config.model->as<TextModel>();
   if (model == nullptr) return {0};
@@ -49,8 +49,8 @@ struct Saving {
   bool recompute;
 };
 
-/// The fastest first. Recomputing comes before a smaller chunk of the loss, because each chunk reads and writes the
-/// head's whole gradient, which for a large vocabulary costs more than a second forward pass.
+/// The memory savings to try, fastest first. Recomputation comes before a smaller loss chunk, because each chunk reads
+/// and writes the head's whole gradient, which for a large vocabulary costs more than a second forward pass.
 std::vector<Saving> savings_to_try(const Task& task, const Target& target, Purpose purpose,
                                    const EarlierChoices& earlier) {
   const std::optional<bool> stated = task.config.train.recompute;
@@ -83,7 +83,7 @@ JobPlan plan_within(const Task& task, const Target& target, PlanOptions options,
     plan = size ? plan_job(task, target, options)
                 : plan_largest(task, target, options, memory_bytes, ceil_div(train.batch_size, options.ranks));
     if (plan.total_memory_bytes() <= memory_bytes) break;
-    // Where the state alone is too large, no chunk of the loss is small enough.
+    // If the persistent state alone is too large, no smaller loss chunk can help.
     if (plan.total_memory_bytes() - plan.arena_bytes > memory_bytes && recompute == savings.back().recompute) break;
   }
   return plan;
@@ -101,7 +101,7 @@ JobPlan plan_leanest(const Task& task, const Target& target, PlanOptions options
 
 int64_t largest_that_fits(const Task& task, const Target& target, PlanOptions options, int64_t most,
                           int64_t memory_bytes) {
-  // It doubles before it bisects, so that no library is asked to plan a size far beyond the memory.
+  // Double the size before bisecting, so that no library is asked to plan a size far beyond the memory.
   const auto fits = [&](int64_t size) {
     options.micro_batch_size = size;
     return plan_job(task, target, options).total_memory_bytes() <= memory_bytes;

@@ -13,7 +13,7 @@
 namespace lockstep {
 namespace {
 
-/// "the output of head, f32[8,1024,50304] (1.54 GiB)", for the largest few of the states and the values in the arena.
+/// Lists the largest few states and arena values, each like "the output of head, f32[8,1024,50304] (1.54 GiB)".
 std::string largest_tensors(const JobPlan& plan) {
   constexpr std::size_t kNamed = 4;
   std::map<std::string, TensorType> by_name;
@@ -45,7 +45,7 @@ struct ChangedJob {
     if (key == "train.precision") options.precision = choose_precision(task.config.train, *target);
   }
 
-  /// Fake tokens stand in for the data, which need not be read again for its shapes.
+  /// Changes the context. Fake tokens give the new shapes, so that the data need not be read again.
   void set_context(int64_t tokens) {
     const Json fake{{"type", "fake"}, {"vocabulary", task.data.classes}, {"eval_samples", task.data.eval ? 1 : 0}};
     const int64_t data_bytes = task.data.memory_bytes;
@@ -60,7 +60,7 @@ struct ChangedJob {
 };
 
 struct Change {
-  std::string text;  ///< To follow "set".
+  std::string text;  ///< Follows the word "set" in the advice.
   std::function<void(ChangedJob&)> apply;
 };
 
@@ -96,7 +96,7 @@ Alternatives shorter_contexts(const Config& config) {
   return choice;
 }
 
-/// The changes that leave what is learned as it is come first.
+/// Lists the changes that may save memory. Changes that do not affect what the model learns come first.
 std::vector<Alternatives> changes_to_try(const JobPlan& plan, const Config& config, const Target& target) {
   const TrainConfig& train = config.train;
   std::vector<Alternatives> choices;
@@ -127,7 +127,7 @@ std::vector<Alternatives> changes_to_try(const JobPlan& plan, const Config& conf
   return choices;
 }
 
-/// Plans changed jobs, so that no advice is a guess.
+/// Searches for changes that make a job fit. Each is planned, so that no advice is a guess.
 class RemedySearch {
  public:
   RemedySearch(const JobPlan& plan, const Task& task, const Target& target, int64_t memory_bytes)

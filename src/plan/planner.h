@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// A plan in the making, with what its parts are made from.
+/// A plan under construction, with its inputs.
 struct Planner {
   Builder builder(bool training) const;
   /// Adds the model and its loss for a micro-batch of one length bucket, with what its layers add to the objective.
@@ -19,7 +19,7 @@ struct Planner {
   JobPlan& plan;
 };
 
-/// The slices of a step's sums that the ranks exchange, in the order in which they are complete.
+/// The gradient buckets that the ranks exchange, in the order in which the backward pass completes them.
 using GradientExchange = std::vector<GradientBucket>;
 
 /// Plans the program that changes the model. `sums` are the step's sums as they lie in memory, and end with the

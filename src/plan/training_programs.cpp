@@ -38,7 +38,7 @@ void check_freeze_globs(const std::vector<std::string>& globs, const StateTable&
   }
 }
 
-/// Records in the plan what the forward pass has shown of the model.
+/// Records in the plan what building the forward pass has revealed about the model.
 void describe_model(const Planner& job, const Builder& step, const Objective& objective) {
   JobPlan& plan = job.plan;
   check_freeze_globs(job.task.config.freeze, plan.states);
@@ -53,7 +53,7 @@ void describe_model(const Planner& job, const Builder& step, const Objective& ob
 
 /// What a step adds up over its micro-batches and ranks.
 struct StepSummands {
-  /// The gradients come last. Every other sum is complete before any gradient is, so they will lie side by side.
+  /// The gradients come last. All other sums are complete before any gradient is, so the gradients are contiguous.
   std::vector<NamedSum> sums;
   std::vector<const State*> parameters;  ///< The parameters that get a gradient.
 };

@@ -6,11 +6,12 @@
 namespace lockstep {
 namespace {
 
-/// Large enough to use a link's bandwidth, and small enough that most are sent while the backward pass still runs.
+/// Gradient buckets are large enough to use a link's bandwidth, and small enough that most are sent while the backward
+/// pass still runs.
 constexpr int64_t kBucketBytes = 16 * kMebibyte;
 constexpr int64_t kLastBucketBytes = kMebibyte;
 
-/// Declares padding after the gradients, which must be the last states so far, so that each rank gets a whole share.
+/// Shards the gradients, which must be the last states so far. Pads them so that each rank gets whole blocks.
 Sharding shard(const Planner& job, const StateRef& gradients) {
   JobPlan& plan = job.plan;
   const int64_t unit = plan.options.ranks * ops::BlockNorms::kBlock;
@@ -22,7 +23,8 @@ Sharding shard(const Planner& job, const StateRef& gradients) {
           plan.options.rank, job.task.config.train.reproducible};
 }
 
-/// The loss and the statistics are always summed in full, and in their own precision. So are sums in fixed point.
+/// Cuts the step's sums into gradient buckets. The loss, the statistics and fixed-point sums are always all-reduced
+/// unsharded, in their own precision.
 GradientExchange choose_buckets(const TrainConfig& train, std::span<const State* const> sums,
                                 std::size_t gradient_count, const std::optional<Sharding>& sharding) {
   const auto cut = [](std::span<const State* const> some) {

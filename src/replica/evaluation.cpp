@@ -10,7 +10,7 @@
 namespace lockstep {
 namespace {
 
-/// The ranks take groups of sentences in turn, and translate them as `lockstep generate` does by default.
+/// Groups of sentences go to the ranks round-robin, and are translated as `lockstep generate` does by default.
 std::optional<double> measure_bleu(const Machine& machine, const Task& task, Replica& replica,
                                    const std::function<bool()>& must_stop) {
   const Cluster& cluster = machine.cluster;

@@ -11,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-/// Four values, from one draw.
+/// Makes four initial values from one random draw.
 std::array<float, 4> draw_initial(const Init& init, RandomStream random, int64_t index) {
   std::array<float, 4> values{1, 1, 1, 1};
   const RandomBits bits = random.draw(0, index);

@@ -27,7 +27,7 @@ std::optional<TokenizerFiles> broadcast(const Cluster& cluster, const std::optio
   return shared;
 }
 
-/// The lists of a great many files and a large tokenizer are in no source's count.
+/// Resident memory that Data::memory_bytes does not count, such as long file lists and a large tokenizer.
 int64_t unforeseen_bytes(const Data& data) {
   constexpr int64_t kWithinTheReserve = 80 * kMebibyte;
   return round_up(std::max<int64_t>(0, resident_memory_bytes() - data.memory_bytes - kWithinTheReserve),
@@ -108,8 +108,8 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
 std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& task, const JobPlan& plan,
                                           const EngineChoices& earlier_choices) {
   const Cluster& cluster = machine.cluster;
-  // Tokenizing a long document, say, may have taken more than training will.
-  // A hundredth more, because the log rounds the figure.
+  // The peak so far may exceed training's, as after tokenizing a long document. Add 1%, because the log rounds the
+  // figure.
   const int64_t so_far = machine.backend.has_own_memory() ? 0 : peak_memory_bytes() / 100 * 101;
   const int64_t most_bytes = cluster.max(std::max(so_far, most_bytes_of_a_rank(plan, task.config, machine.backend)));
   machine.prove_kernels(plan.graphs());

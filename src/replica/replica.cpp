@@ -171,7 +171,8 @@ BatchSplit Replica::split_of(int64_t batch_size) const {
 }
 
 void Replica::send(const std::string& name, std::span<const std::byte> bytes) {
-  if (const State* state = plan_.states.find(name)) executor_.write(*state, bytes);  // Not every model reads all.
+  // A model may not read every field.
+  if (const State* state = plan_.states.find(name)) executor_.write(*state, bytes);
 }
 
 const Batch& Replica::upload(const Batch& batch) {

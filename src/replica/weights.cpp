@@ -21,8 +21,8 @@ TensorTypes optimizer_tensors(const JobPlan& plan) {
   return tensors;
 }
 
-/// Calls copy(state, its bytes within the piece, their first element in the state) for what this rank has of a piece of
-/// a tensor, which starts at byte `offset`.
+/// For each part that this rank holds of a tensor's piece, calls copy(state, the part's bytes within the piece, the
+/// part's first element in the state). The piece starts at byte `offset` of the tensor.
 template <class Copy>
 void for_each_own_part(const StateTable& states, const std::string& name, int64_t offset, std::span<std::byte> piece,
                        const Copy& copy) {
@@ -79,7 +79,7 @@ bool labels_have_moved(const Model* before, const Model* now) {
 
 using nn::kTokenTable;
 
-/// The name of the file's only tensor, or of the one that has the table's name.
+/// Finds the embedding table in a file: its only tensor, or the one with the table's name.
 std::string find_table(const Path& path, const Shape& shape) {
   if (path.extension() == ".npy") {
     refuse(R"({} must be converted first: safetensors.numpy.save_file({{"table": numpy.load(OLD).astype("f4")}}, NEW))",

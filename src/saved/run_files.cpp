@@ -16,12 +16,12 @@ std::string text_if_present(const Path& path) {
   return file.read_text(0, file.size());
 }
 
-/// A best from before checkpoint.best was turned off no longer stands for the run.
+/// Whether the newest checkpoint has checkpoint.best on. If not, an older best checkpoint is out of date.
 bool keeps_best(const Path& newest) {
   try {
     return Config::from_text(read_checkpoint_manifest(newest).config).checkpoint.best.has_value();
   } catch (const Error&) {
-    return true;  // It is damaged, or has just been pruned.
+    return true;  // The checkpoint is damaged, or has just been pruned.
   }
 }
 
@@ -30,7 +30,7 @@ Path find_model(const Path& model) {
   if (model.filename() == kBestCheckpoint) {
     if (const auto best = find_best_checkpoint(model.parent_path())) return *best;
   }
-  // A listing that runs beside a save and its pruning can miss both the new checkpoint and the old one.
+  // List twice if needed: a listing during a save and its pruning can miss both the new checkpoint and the old one.
   std::optional<Path> newest = newest_checkpoint(model);
   if (!newest) newest = newest_checkpoint(model);
   const std::optional<Path> best = find_best_checkpoint(model / kCheckpoints);
@@ -60,7 +60,7 @@ bool holds_model(const Path& folder) {
 void refuse_a_models_place(const std::string& setting, const Path& folder) {
   const Path real = fs::weakly_canonical(fs::absolute(folder));
   for (Path place = real; place.has_relative_path(); place = place.parent_path()) {
-    // What lies in a checkpoint is pruned with it.
+    // Anything written inside a checkpoint would be pruned with it.
     if ((place == real || is_checkpoint(place)) && holds_model(place)) {
       refuse("{} would write into {}, which holds a model; choose another folder", setting, place.string());
     }
@@ -86,7 +86,7 @@ void read_model(const Path& model, const std::function<void(const Path& checkpoi
       anchor.emplace(File::open(folder));
       return read(folder);
     } catch (const Error&) {
-      // A link that leads nowhere is still there, and would be found again for ever.
+      // A dangling symlink counts as present, or this loop would retry it forever.
       std::error_code gone;
       if (anchor ? anchor->is_at(folder) : fs::exists(fs::symlink_status(folder, gone))) throw;
     }

@@ -36,7 +36,7 @@ void refuse_any(const Differences& differences, const Path& folder, const char* 
          fmt::join(named, "; "), remedy);
 }
 
-/// The tensor as a model of the `saved` vocabulary has it, where that is smaller.
+/// Shrinks a tensor with a row for each token to the `saved` model's vocabulary, if that is smaller.
 State before_growth(State tensor, const Config& saved) {
   const auto* model = saved.model->as<TextModel>();
   if (model == nullptr || !tensor.traits.has_token_rows) return tensor;
@@ -61,11 +61,11 @@ TensorTypes types_of(const std::vector<State>& tensors) {
   return types;
 }
 
-/// See SavedModel::check(). `saved` has the names of the tensors that are there, where those are ours.
+/// Implements SavedModel::check(). `saved` lists the stored tensors, if they have Lockstep's names.
 std::set<std::string> check_but_for_head(Differences differences, const Path& folder, const TensorTypes& saved,
                                          const std::vector<State>& wanted, SavedModel::Head head) {
   std::set<std::string> afresh;
-  // New adapters change what the head reads, so they start afresh together.
+  // New adapters change the head's input, so the head and the adapters are initialized afresh together.
   for (const State& tensor : wanted) {
     if (tensor.traits.is_head || (tensor.traits.is_adapter && !saved.contains(tensor.name))) afresh.insert(tensor.name);
   }
@@ -155,7 +155,8 @@ void check_architecture(const Checkpoint& checkpoint, const StateTable& wanted) 
 
 Config describe_pretrained(const Path& pretrained) {
   if (is_from_hub(pretrained)) {
-    // A pixel's shift is nothing to fine-tuning, and an export's processor can then crop as training did.
+    // Replace timm's crop with the plain one. A shift of one pixel does not matter to fine-tuning, and an export's
+    // processor can then crop as training did.
     const Config config = hub::ModelFolder(pretrained).config();
     const auto* classifier = config.model->as<ImageClassifier>();
     const bool crops_as_timm =

@@ -6,7 +6,7 @@
 namespace lockstep {
 namespace {
 
-/// A checkpoint's tokenizer. One that reads bytes has no file.
+/// A checkpoint's tokenizer. A byte tokenizer has no files.
 std::optional<TokenizerFiles> tokenizer_in(Attachments attachments, const Manifest& manifest) {
   std::erase_if(attachments, [](const auto& file) { return hub::SourceMetadata::has_file(file.first); });
   if (!attachments.empty()) return attachments;
@@ -31,7 +31,7 @@ void warn_of_another_tokenizer(const Config& config) {
     log::warn(
         "data.tokenizer is not that of model.pretrained, whose weights may take its tokens for others; leave it out");
   } catch (const Error&) {
-    // What is wrong with the stated one is told when it is read.
+    // An error in the configured tokenizer is reported when it is loaded.
   }
 }
 
@@ -52,7 +52,7 @@ bool is_tokenizer_of(const Path& model, const TokenizerFiles& files) {
     const std::optional<TokenizerFiles> own = tokenizer_at(model);
     return !own || (files.empty() ? own->empty() : std::ranges::includes(*own, files));
   } catch (const Error&) {
-    return true;  // Its own is not needed.
+    return true;  // The model's own tokenizer is not needed.
   }
 }
 
@@ -90,7 +90,7 @@ std::optional<TokenizerFiles> tokenizer_to_resume_with(const Config& config, con
   const TokenizerChoice* choice = config.data->tokenizer();
   if (choice != nullptr && choice->bytes) return TokenizerFiles{};
   if (choice != nullptr && choice->path) {
-    // One that has changed shows in the data's checksum.
+    // If the tokenizer file has changed, the data's checksum reveals it.
     Config alone = config;
     alone.pretrained.reset();
     if (choice->path != config.pretrained && is_present(*choice->path)) return find_tokenizer(alone);

@@ -77,7 +77,7 @@ Record summarize_tasks(std::span<const MetricSums> tasks, History& history) {
                 {"average_accuracy", average}};
   if (std::ranges::none_of(history, &std::vector<double>::empty)) record.add("forgetting", forgetting);
   record.add("accuracy_matrix", Record::list(history));
-  // Those that the model's layers add are given for each task.
+  // Metrics that the model's layers add are reported for each task.
   for (const auto& metric : all.metrics) {
     if (metric.first == "loss" || metric.first == "accuracy") continue;
     History by_task;

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Makes a task of images a sequence of phases, each with its own run of the model's `classes`.
+/// Splits an image task into a sequence of phases, each with its own range of the model's `classes`.
 void split_by_class(Task& task, const ContinualConfig& config, int64_t classes);
 
 }  // namespace lockstep

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// The cross-entropy over so many classes. Only training smooths the labels, so that the evaluations of runs with and
+/// The cross-entropy over `classes` classes. Only training smooths the labels, so that evaluations of runs with and
 /// without smoothing can be compared.
 ops::CrossEntropy loss_over(int64_t classes, const Scope& scope, const Config& config);
 

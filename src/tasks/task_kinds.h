@@ -12,7 +12,7 @@ namespace lockstep {
 struct TaskKind {
   /// The values of the keys of `model` that the data decides. Refuses a model that does not suit the data.
   std::vector<Setting> (*complete_model)(const Config& config, const Data& data);
-  /// `config` has been completed.
+  /// Builds the objective. `config` must already have the values from complete_model.
   ObjectiveFunction (*objective)(const Config& config, const Data& data);
 };
 

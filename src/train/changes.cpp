@@ -7,8 +7,8 @@
 namespace lockstep {
 namespace {
 
-/// For a file of first weights, which a resume does not read. One that is gone, with another of its name elsewhere, has
-/// most likely moved; but that is not sure enough to hand out a finished run's result for it.
+/// The effect of a changed path to starting weights, which a resume does not read. If the old path is gone and the new
+/// one has the same file name, the file has probably moved. That is too uncertain to reuse a finished run's result.
 Effect effect_of_new_path(const std::optional<Path>& before, const std::optional<Path>& now) {
   if (!before || !now) return Effect::kExperiment;
   if (std::error_code unknown; std::filesystem::equivalent(*before, *now, unknown)) return Effect::kNone;
@@ -22,7 +22,7 @@ std::vector<int64_t> sample_counts(const Data& data) { return {data.train->size(
 std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
   const Config saved = Config::from_text(manifest.config);
   const std::uint32_t checksum = task.data.digest.crc32;
-  // The checksum runs through both splits, so it does not see a file pass from one to the other.
+  // The checksum covers both splits together, so only the sample counts reveal a file that moved between them.
   const bool same_data =
       manifest.data_checksum == checksum && (manifest.samples.empty() || manifest.samples == sample_counts(task.data));
 
@@ -33,7 +33,7 @@ std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
   for (const ConfigChange& change : config_changes(saved, task.config)) {
     const std::string& key = change.key;
     Effect effect = change.declaration.effect.value();
-    // The length moves the phases.
+    // Changing the run's length moves the boundaries of its phases.
     if (!task.phases.empty() && (key == "train.steps" || key == "train.epochs")) effect = Effect::kExperiment;
     if (same_data && change.declaration.locates_data) effect = Effect::kNone;
     if (key == "model.pretrained") effect = effect_of_new_path(saved.pretrained, task.config.pretrained);

@@ -14,7 +14,7 @@ struct Change {
 
 std::vector<Change> changes_since(const Manifest& manifest, const Task& task);
 
-/// For Manifest::samples.
+/// The training and evaluation sample counts, for Manifest::samples.
 std::vector<int64_t> sample_counts(const Data& data);
 
 }  // namespace lockstep

@@ -32,7 +32,7 @@ void refuse_stranded_checkpoints(const Cluster& cluster, const Path& folder) {
 
 void check_visibility(const Cluster& cluster, const Path& folder) {
   if (cluster.size() == 1) return;
-  // A new name, because NFS remembers for a while that an old one was not there.
+  // Use a new name, because NFS caches for a while that a name does not exist.
   const Path probe = cluster.broadcast(temporary_name(folder / "probe").string());
   cluster.on_root([&] { File::create(probe).finish(); });
   std::error_code ignored;
@@ -50,23 +50,24 @@ void reclaim_space(const Path& folder) {
   try {
     remove_temporaries(folder / kCheckpoints);
   } catch (const fs::filesystem_error&) {
-    // There may be no such folder yet. RunFolder meets any other cause again, and reports it.
+    // The folder may not exist yet. RunFolder hits any other error again, and reports it.
   }
 }
 
 void check_free_space(const Path& folder, int64_t checkpoint_bytes, const CheckpointConfig& config, bool resumes) {
-  Path existing = folder / kCheckpoints;  // It may be a link to another disk.
+  Path existing = folder / kCheckpoints;  // This may be a symlink to another disk.
   std::error_code unknown;
   while (!fs::exists(existing, unknown) && existing.has_relative_path()) existing = existing.parent_path();
   const fs::space_info space = fs::space(existing, unknown);
-  if (unknown || space.capacity == 0) return;  // Not every filesystem tells.
+  if (unknown || space.capacity == 0) return;  // Not every filesystem reports its space.
 
   const auto free_bytes = static_cast<int64_t>(space.available);
   if (free_bytes < checkpoint_bytes) {
     refuse("output_dir {} has {} free, and a checkpoint takes {}; make room, or choose another with --output",
            folder.string(), format_bytes(free_bytes), format_bytes(checkpoint_bytes));
   }
-  // An old one goes only when the new one is whole. Those of an earlier run are set aside, and never make room.
+  // An old checkpoint is deleted only after the new one is complete. An earlier run's checkpoints are set aside, and
+  // never free any space.
   const int64_t kept = resumes ? std::min<int64_t>(config.keep, std::ssize(checkpoints_of(folder))) : 0;
   const bool lacks_best = config.best && !(resumes && is_checkpoint(folder / kCheckpoints / kBestCheckpoint));
   const int64_t to_come = config.keep - kept + 1 + (lacks_best ? 1 : 0);

@@ -3,11 +3,11 @@
 #include "lockstep/cluster/cluster.h"
 #include "lockstep/config/config.h"
 
-/// What can be found out about the run folder before step 1, rather than at the first save.
+/// Checks of the run folder that find problems before step 1, rather than at the first save.
 namespace lockstep {
 
-/// Collective, for a run that is about to start at step 0. With a folder on each host's own disk, the checkpoints stay
-/// behind when another host comes first.
+/// Collective. Refuses to start at step 0 if another host has checkpoints that rank 0 cannot see. That happens if the
+/// run folder is on each host's local disk, and rank 0 has moved to another host.
 void refuse_stranded_checkpoints(const Cluster& cluster, const Path& folder);
 
 /// Collective. Warns of the hosts that do not see what rank 0 writes.
@@ -16,8 +16,8 @@ void check_visibility(const Cluster& cluster, const Path& folder);
 /// Refuses a disk without room for one checkpoint, and warns if it has none for all that will be kept.
 void check_free_space(const Path& folder, int64_t checkpoint_bytes, const CheckpointConfig& config, bool resumes);
 
-/// Deletes what a killed save has left, which may take up the very room that the next one needs. Hold the folder's
-/// lock.
+/// Deletes the remains of a killed save, which may take up space that the next save needs. The caller must hold the
+/// folder's lock.
 void reclaim_space(const Path& folder);
 
 }  // namespace lockstep

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The texts of the changes that are of this effect or a graver one.
+/// Joins the texts of the changes whose effect is at least as severe as `least`.
 std::string list_from(Effect least, const std::vector<Change>& changes) {
   std::vector<std::string> texts;
   for (const Change& change : changes) {
@@ -27,7 +27,8 @@ std::string list_from(Effect least, const std::vector<Change>& changes) {
 
 bool sets_the_length(const Change& change) { return change.key == "train.steps" || change.key == "train.epochs"; }
 
-/// `cp -r` copies a link as a link, and the copy would then train and prune the original's checkpoints.
+/// Refuses a `checkpoints` symlink that belongs to another run. `cp -r` copies a symlink as it is, and the copied run
+/// would then write and prune the original's checkpoints.
 void refuse_borrowed_checkpoints(const Path& folder) {
   const Path checkpoints = folder / kCheckpoints;
   std::error_code gone;
@@ -37,7 +38,7 @@ void refuse_borrowed_checkpoints(const Path& folder) {
          checkpoints.string(), owner.string());
 }
 
-/// Two configs of one name have the same usual folder.
+/// Refuses to resume another config's run. Two config files with the same name have the same default run folder.
 void refuse_another_configs_run(const Path& folder, const Origin& recorded, const Origin& now) {
   if (!recorded.config || !now.config || folder != usual_output_dir(*now.config)) return;
   if (std::error_code gone; fs::equivalent(*recorded.config, *now.config, gone) || !is_present(*recorded.config))
@@ -46,11 +47,12 @@ void refuse_another_configs_run(const Path& folder, const Origin& recorded, cons
          folder.string(), recorded.config->string());
 }
 
-/// A sweep must not take the result of its last job for that of the next.
+/// Refuses a changed config when no step is left to train, so that a sweep does not take one job's result for the next
+/// job's.
 void refuse_changes_without_effect(std::vector<Change> changes, const StartingPoint& start, const Task& task,
                                    bool may_owe_evaluation) {
   const int64_t step = start.checkpoint->manifest().step;
-  // A run that was cut short to end here has the old length in its checkpoint, and the warm-up that follows from it.
+  // A run that is shortened to end at this step still has its old length and warm-up in its checkpoint.
   if (step == task.schedule.total_steps() && std::ranges::any_of(changes, sets_the_length)) {
     std::erase_if(
         changes, [](const Change& change) { return sets_the_length(change) || change.key == "schedule.warmup_steps"; });
@@ -70,7 +72,7 @@ void refuse_changes_without_effect(std::vector<Change> changes, const StartingPo
       texts, task.config.output_dir.value().string(), step);
 }
 
-/// Refuses what cannot go on from the checkpoint, and notes what the launch must do about the rest.
+/// Refuses changes that cannot continue from the checkpoint, and records in `start` what the others require.
 void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, int64_t last_step) {
   const Manifest& manifest = start.checkpoint->manifest();
   const std::string folder = start.checkpoint->folder();
@@ -107,7 +109,7 @@ void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, 
   }
 }
 
-/// Opens the newest that is sound, if there is any checkpoint at all.
+/// Opens the newest undamaged checkpoint, if the run has any checkpoints.
 void open_newest_sound(const Path& run_folder, StartingPoint& start) {
   std::vector<std::string> faults;
   for (std::vector<Path> folders = checkpoints_of(run_folder); !folders.empty() && !start.checkpoint;
@@ -132,7 +134,8 @@ std::string checksum_of_checkpoint(const Path& folder) {
   return fmt::format("{:08x}", digest_of(File::open(folder / kManifestFile)).crc32);
 }
 
-/// The branch may have been moved since, and its source too. A source that has been pruned is known only by its name.
+/// Whether `from` is the checkpoint that this run branched from. Either may have been moved since, and a pruned
+/// checkpoint can be recognized only by its name.
 bool is_same_source(const Origin& recorded, const Path& from) {
   if (!recorded.checkpoint) return false;
   if (is_checkpoint(from) && from.filename() != kBestCheckpoint)
@@ -142,7 +145,7 @@ bool is_same_source(const Origin& recorded, const Path& from) {
          (!is_present(*recorded.checkpoint) && !is_present(from) && recorded.checkpoint->filename() == real.filename());
 }
 
-/// The same command goes on with a branch that has begun, even when the checkpoint that it came from is gone.
+/// Opens the checkpoint to start from. Repeating a --from command resumes the branch, even if its source is gone.
 void open_checkpoint(const Config& config, const ResumeOptions& options, StartingPoint& start) {
   const std::optional<Path>& from = options.origin.checkpoint;
   start.origin = options.origin;

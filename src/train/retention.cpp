@@ -25,7 +25,7 @@ Retention::Retention(const Schedule& schedule, RunFolder* folder, const Starting
 }
 
 std::optional<LossWatch::Spike> Retention::watch(int64_t step, double loss) {
-  // Each task of a continual run starts high.
+  // The loss jumps at each new task of a continual run, so the watch restarts.
   if (const int64_t phase = schedule_.phase_of(step); std::exchange(phase_, phase) != phase) watch_ = {};
   return watch_.observe(step, loss);
 }
@@ -45,7 +45,7 @@ void Retention::observe_loss(int64_t step, double loss) {
       keep_for_good(checkpoint, fmt::format("Soon after this step, {}.", finding));
       kept = checkpoint;
     } catch (const Error&) {
-      if (is_present(checkpoint)) throw;  // Else a save in the background has just pruned it.
+      if (is_present(checkpoint)) throw;  // If it is gone, a background save has just pruned it.
     }
     if (step_of(checkpoint) < spike->last_usual_step) break;
   }

@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-/// Keeps from pruning the checkpoints that a user may want to go back to, and says so. Only rank 0 has a folder, and
-/// without one it only warns.
+/// Protects from pruning the checkpoints that a user may want to return to, and logs that. `folder` is null except on
+/// rank 0, and without it the class only warns.
 class Retention {
  public:
   Retention(const Schedule& schedule, RunFolder* folder, const StartingPoint& start);

@@ -11,8 +11,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A link or a mount point stays, since the new run is to save on that disk too. The old checkpoints then move into a
-/// subfolder of it, the newest last.
+/// Moves the old checkpoints aside. A symlink or mount point stays, since the new run should save on that disk too, and
+/// the old checkpoints then move into a subfolder of it, the newest last.
 void set_checkpoints_aside(const Path& checkpoints, const Path& aside) {
   if (!fs::is_symlink(checkpoints)) {
     std::error_code is_a_mount_point;
@@ -26,8 +26,8 @@ void set_checkpoints_aside(const Path& checkpoints, const Path& aside) {
   for (const Path& folder : list_checkpoints(checkpoints)) commit_rename(folder, inner / folder.filename());
 }
 
-/// Moves away what a new run would overwrite, be it an old run's or the user's own, and nothing else. The checkpoints
-/// go last: until then the old run resumes.
+/// Moves aside exactly the files that a new run would overwrite, whether an old run's or the user's. The checkpoints
+/// move last, so that the old run can be resumed until then.
 void set_aside(const Path& folder) {
   std::vector<const char*> names{kSummary, kReport, kMemory, kEvents, kConfig, kOrigin, kSuperseded, kMetrics};
   std::erase_if(names, [&](const char* name) { return !fs::exists(folder / name); });
@@ -44,7 +44,7 @@ void set_aside(const Path& folder) {
   log::info("what was in the run folder is now in {}", aside.string());
 }
 
-/// Whether all that the folder has is a launch of this very config that recorded nothing.
+/// Whether the folder holds only an earlier launch of this same config that recorded nothing.
 bool is_false_start(const Path& folder, const std::string& config) {
   std::error_code missing;
   return fs::file_size(folder / kMetrics, missing) == 0 && fs::is_empty(folder / kCheckpoints, missing) &&
@@ -81,7 +81,7 @@ RunFolder::RunFolder(const Config& config, const Record& memory_plan, Launch lau
     write_descriptions();
     metrics_.emplace(folder_ / kMetrics, launch_.steps_done, folder_ / kSuperseded);
     events_.emplace(folder_ / kEvents, launch_.steps_done);
-    fs::remove(folder_ / kSummary);  // It spoke of the launch before.
+    fs::remove(folder_ / kSummary);  // The summary described the previous launch.
   } catch (const fs::filesystem_error& error) {
     refuse_folder(folder_, error.code().message());
   } catch (const Error& error) {
@@ -96,7 +96,7 @@ void RunFolder::make_and_lock() {
   anchor_.emplace(File::open(folder_));
 }
 
-// A relative link leads elsewhere once the run folder has moved.
+// Repairs the `checkpoints` symlink: a relative link points elsewhere once the run folder has moved.
 void RunFolder::mend_link() const {
   if (!linked_disk_) return;
   const Path link = folder_ / kCheckpoints;
@@ -106,7 +106,7 @@ void RunFolder::mend_link() const {
     fs::remove(link);
     fs::create_directory_symlink(*linked_disk_, link);
   }
-  // Not every filesystem has links, and this one is only a safeguard.
+  // Errors are ignored: not every filesystem has symlinks, and this one is only a safeguard.
   fs::remove(link / kOwner, error);
   fs::create_directory_symlink(fs::canonical(folder_), link / kOwner, error);
 }
@@ -125,7 +125,7 @@ void RunFolder::find_again(int64_t step) {
   const Path now = fs::read_symlink(anchor_->through_descriptor(), removed);
   const bool moved = !anchor_->is_at(before) && anchor_->is_at(now);
   if (moved) folder_ = now;
-  // What has the old name by now is someone else's.
+  // Anything else that has taken the old name is not ours, so find an unused name.
   for (int number = 2; !anchor_->is_at(folder_) && is_present(folder_) && !fs::is_empty(folder_); ++number) {
     folder_ = fmt::format("{}-{}", before.string(), number);
   }

@@ -91,7 +91,7 @@ bool Saver::rescue(int64_t step) {
       action();
       return true;
     } catch (const SharedError&) {
-      return false;  // The first failure is the one to tell.
+      return false;  // Report the original failure, not this one.
     }
   };
   succeeds([&] { finish(); });
@@ -119,13 +119,13 @@ void Saver::keep_if_best(int64_t step, const Record& metrics) {
   const std::optional<BestConfig>& best = task_.config.checkpoint.best;
   if (!best || !task_.config.output_dir) return;
   const double value = metrics.number(best->metric);
-  // Each task of a continual run adds to what is evaluated.
+  // Each task of a continual run enlarges the evaluation set, so the best value resets with each phase.
   const bool starts_over = best_ && task_.schedule.phase_of(best_->step) != task_.schedule.phase_of(step);
   const bool is_better = !best_ || starts_over || (best->highest ? value > best_->value : value < best_->value);
   if (!cluster_.broadcast_flag(is_better)) return;
 
   const activity::Phase phase("saving");
-  if (!replica_.plan().states.sharded.empty()) finish();  // That save still reads the snapshot.
+  if (!replica_.plan().states.sharded.empty()) finish();  // A background save may still be reading the snapshot.
   check_replicas(step);
   const CheckpointContents saved_contents = contents(/*all_copied=*/false);
   cluster_.on_root([&] {
@@ -170,7 +170,7 @@ void Saver::check_replicas(int64_t step) const {
     }
   });
 
-  // The majority is taken to be right.
+  // Compare the ranks' checksums, and take the majority to be right.
   const std::vector<std::string> digests = cluster_.gather(std::to_string(digest.crc32));
   std::map<std::string, int> votes;
   for (const std::string& each : digests) ++votes[each];

@@ -16,14 +16,15 @@ class Saver {
   Saver(const Machine& machine, const Task& task, Replica& replica, const History& history,
         const hub::SourceMetadata& metadata, RunFolder* folder);
 
-  /// By this rank's clock.
+  /// Whether a timed save is due, by this rank's clock.
   bool is_due() const;
-  /// A bound on the next save: from the slowest so far, or at first from a slow disk.
+  /// An upper estimate of the next save's time: from the slowest save so far, or at first from a slow disk's speed.
   double expected_seconds() const;
 
-  /// With checkpoint.async it returns once the tensors are copied. Without `prune`, no older checkpoint is deleted.
+  /// Saves a checkpoint, and deletes older ones only if `prune`. With checkpoint.async, returns once the tensors are
+  /// copied.
   void save(int64_t step, bool prune);
-  /// For a job that has failed: whether the step is now saved. It throws nothing that is shared.
+  /// Tries to save after a failure, and returns whether the step is saved. Never throws a SharedError.
   bool rescue(int64_t step);
 
   struct Best {
@@ -31,10 +32,10 @@ class Saver {
     double value;
   };
   void keep_if_best(int64_t step, const Record& metrics);
-  /// Only rank 0 knows one from an earlier launch.
+  /// The best evaluation so far. Only rank 0 knows one from an earlier launch.
   const std::optional<Best>& best() const { return best_; }
 
-  /// For rank 0. Follows a run folder that has been moved or removed.
+  /// Follows a run folder that has been moved or removed. Only rank 0 calls this.
   void find_folder(int64_t step);
   /// Throws if a save in the background has failed.
   void poll();
@@ -59,7 +60,7 @@ class Saver {
   std::optional<double> slowest_seconds_;
   std::optional<Best> best_;
   Snapshot snapshot_;
-  std::future<double> writing_;  // Gives its seconds.
+  std::future<double> writing_;  // The background save, which returns its duration in seconds.
 };
 
 }  // namespace lockstep

@@ -34,7 +34,7 @@ decltype(CheckpointContents::read) Snapshot::take(const CheckpointContents& cont
   };
 }
 
-// Each byte is zero on all ranks but one, so a sum of integers joins them exactly.
+// Each byte is zero on all ranks but one, so an integer all-reduce assembles the shards exactly.
 void Snapshot::gather(const CheckpointContents& contents, const std::string& name, int64_t bytes) {
   std::vector<int64_t> words;
   for (int64_t offset = 0; offset < bytes; offset += kPieceBytes) {

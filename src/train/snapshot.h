@@ -16,8 +16,8 @@ class Snapshot {
   /// Begins to allocate all the copies on another thread, so that the first save is as quick as the rest.
   void prepare(const CheckpointContents& contents);
 
-  /// Collective. Gathers the sharded tensors, and with `all` copies the others too, so that training may go on. Returns
-  /// what rank 0 can read all of them with.
+  /// Collective. Gathers the sharded tensors, and with `all` also copies the others, so that training can continue.
+  /// Returns a function with which rank 0 reads any of the tensors.
   decltype(CheckpointContents::read) take(const CheckpointContents& contents, bool all);
 
  private:

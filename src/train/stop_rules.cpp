@@ -10,9 +10,9 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kStopFile = "STOP";
-/// A shared filesystem may take longer to answer than a step does.
+/// How often the run folder is polled. A shared filesystem may take longer to answer than a step does.
 constexpr double kSecondsBetweenLooks = 0.25;
-/// For the launcher's start, which no rank sees, and for leaving MPI.
+/// Time reserved for the launcher's startup, which no rank can measure, and for shutting down MPI.
 constexpr double kSpareSeconds = 2;
 
 }  // namespace
@@ -31,7 +31,7 @@ void StopRules::begin(const RunFolder* folder) {
 }
 
 StopRequest StopRules::request(double seconds_to_save) {
-  // Fading, so that one slow step does not count for ever.
+  // The maximum decays, so that one slow step does not count forever.
   longest_seconds_ = std::max(0.99 * longest_seconds_, since_call_.seconds());
   since_call_.restart();
 

@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// What a rank would like to happen after this step. The ranks go by the greatest.
+/// What a rank requests after this step. All ranks follow the greatest request.
 enum class StopRequest : std::uint8_t { kGoOn, kSave, kInterrupt, kStop };
 
 /// One rank's reasons to end a launch early: a signal, the time limit, or a STOP file.
@@ -18,12 +18,12 @@ class StopRules {
   StopRules(const Config& config, const Stopwatch& since_launch, bool is_root)
       : config_(config), since_launch_(since_launch), is_root_(is_root) {}
 
-  /// Call it before the first step, so that the time to prepare is not taken for a step's. It removes a STOP file from
-  /// before the launch, which was meant for an earlier one.
+  /// Call before the first step, so that setup time is not counted as a step's. Removes a STOP file that predates the
+  /// launch, since it was meant for an earlier one.
   void begin(const RunFolder* folder);
-  /// Call it after each step, and each micro-batch of an evaluation: it takes the next to be as long as the last ones.
+  /// Call after each step and each evaluation micro-batch. Assumes that the next takes as long as the recent ones.
   StopRequest request(double seconds_to_save);
-  /// Once the run has stopped for it, so that the next launch goes on.
+  /// Call once the run has stopped for a STOP file, so that the next launch continues.
   void remove_stop_file() const;
 
  private:

@@ -30,7 +30,7 @@ constexpr int64_t kMaxSkipsInARow = 5;
 
 bool is_due(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
-/// The best of one evaluation would be no choice at all.
+/// The steps between evaluations. With checkpoint.best a short run evaluates several times, to have a choice.
 int64_t evaluation_interval(const Task& task) {
   constexpr int64_t kEvaluationsOfAShortRun = 5;
   const int64_t steps = task.schedule.total_steps();
@@ -38,7 +38,7 @@ int64_t evaluation_interval(const Task& task) {
   return task.config.checkpoint.best && stated >= steps ? ceil_div(steps, kEvaluationsOfAShortRun) : stated;
 }
 
-/// All ranks have the same numbers, so all throw this together. The weights are not worth saving.
+/// Thrown when training diverges. All ranks see the same numbers, so all throw together. The weights are not saved.
 class Divergence : public SharedError {
  public:
   Divergence(int64_t step, const std::string& evidence)
@@ -68,7 +68,7 @@ class TrainingRun {
         launch_options_(options.launch_options),
         trace_(options.trace),
         dump_step_(options.dump.empty() ? 0 : options.dump_step.value_or(step_ + 1)) {
-    // Nothing of worth in the run folder changes until nothing else can be refused.
+    // Every check that can refuse the job comes before anything of value in the run folder is changed.
     damage_.refuse_too_much();
     cluster_.on_root([&] { check_before_start(start); });
     std::optional<FirstWeights> first_weights;
@@ -81,7 +81,8 @@ class TrainingRun {
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
     const activity::Phase phase("loading the weights");
     if (cluster_.is_root() && task_.config.output_dir) replica_->frozen_originals().emplace();
-    if (first_weights) first_weights->load(*replica_);  // First, as they may lie in the folder that --fresh clears.
+    // Load first, as the weights may lie in the folder that --fresh clears.
+    if (first_weights) first_weights->load(*replica_);
     open_folder(start, options.resume.policy == ResumePolicy::kNever);
     if (step_ > 0) {
       log::info("resuming from step {}", step_);
@@ -176,7 +177,7 @@ class TrainingRun {
     progress_.emplace(step_, schedule_.total_steps(), Cluster::launched());
     cluster_.together([&] { stop_rules_.begin(folder()); });
     if (must_save_first_) saver_->save(step_, /*prune=*/false);
-    // The launch before was interrupted while it evaluated, or the run has been shortened to end here.
+    // An evaluation may be due if the previous launch was interrupted in it, or the run was shortened to end here.
     if (step_ > 0 && evaluation_is_due()) {
       const bool recorded = cluster_.broadcast_flag(folder_ && folder_->metrics().evaluated_at_last_step());
       const bool lacks_row =
@@ -185,7 +186,7 @@ class TrainingRun {
     }
     while (step_ < last_step_ && request_ < StopRequest::kInterrupt) take_step();
     saver_->finish();
-    damage_.refuse_too_much();  // Only now, so that the steps so far are saved.
+    damage_.refuse_too_much();  // Checked only after the steps so far are saved.
   }
 
   void take_step() {
@@ -235,7 +236,7 @@ class TrainingRun {
     if (trace_ && step == last_profiled_step_) profile_.report(*trace_);
   }
 
-  /// Clocks and signals differ from rank to rank, and all must act at the same step.
+  /// Agrees on one stop request. Clocks and signals differ between ranks, but all must act at the same step.
   void agree_on_request(StopRequest least) {
     const StopRequest mine = std::max(least, stop_rules_.request(saver_->expected_seconds()));
     request_ = static_cast<StopRequest>(cluster_.max(static_cast<int64_t>(mine)));
@@ -270,7 +271,7 @@ class TrainingRun {
                .add(replica_->last_metrics().record())
                .add({{"learning_rate", learning_rate}, {"gradient_norm", outcome.gradient_norm}})
                .add(rates));
-    // A narrow terminal cuts off the end.
+    // The most important fields come first, since a narrow terminal cuts off the end of the line.
     Record shown{{"loss", outcome.loss}, {"samples/s", rates.number("samples_per_second")}};
     if (machine_.backend.peak_flops(plan_.options.precision) > 0) shown.add("utilization", rates.number("utilization"));
     progress_->report(shown.add("GFLOP/s", rates.number("flops_per_second") / 1e9).add("lr", learning_rate));
@@ -280,7 +281,8 @@ class TrainingRun {
     check_decoding_memory();
   }
 
-  /// The plan has looked at the largest files, and a small file may have more pixels still.
+  /// Warns if decoding needs more memory than planned. The plan examined the largest files, but a smaller file may have
+  /// more pixels.
   void check_decoding_memory() {
     const int64_t bytes = task_.data.decoding_bytes(plan_.options.loader_threads);
     if (bytes <= decoding_bytes_) return;
@@ -323,7 +325,7 @@ class TrainingRun {
     if (owes_evaluation_) return;
     if (schedule_.ends_phase(step_)) history_ = std::move(history);
     if (already_recorded) return;
-    // Before the record, which tells a later launch that nothing is left to do at this step.
+    // Save the best before writing the record, which tells a later launch that this step is finished.
     if (has_finite_loss(*metrics)) saver_->keep_if_best(step_, *metrics);
     const Record record = evaluation_record(step_, *metrics);
     append(record);
@@ -364,7 +366,7 @@ class TrainingRun {
     try {
       if (folder_ && folder_->is_in_place()) folder_->write_summary(summary("failed").add("error", cause.what()));
     } catch (const std::exception&) {
-      // The cause may well be this disk, and the cause is what the user needs to hear.
+      // Ignored: this disk may have caused the original failure, which is the one that the user needs to see.
     }
   }
 
@@ -373,11 +375,11 @@ class TrainingRun {
   const Cluster& cluster_;
   const Task& task_;
   const Schedule& schedule_;
-  const int64_t last_step_;  // Of this launch.
+  const int64_t last_step_;  // The step at which this launch ends.
   const JobPlan plan_;
   std::unique_ptr<Replica> replica_;
   std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
-  History history_;                  // Whole only on rank 0, which makes the records.
+  History history_;                  // Complete only on rank 0, which writes the records.
   hub::SourceMetadata metadata_;     // On rank 0.
   std::optional<Saver> saver_;
   std::optional<Retention> retention_;
@@ -386,8 +388,8 @@ class TrainingRun {
   StragglerWatch stragglers_;
   DamageReport damage_;
 
-  int64_t step_;                // The last one done.
-  const bool must_save_first_;  // So that a branch no longer depends on the checkpoint that it came from.
+  int64_t step_;                // The last completed step.
+  const bool must_save_first_;  // A branch saves at once, so that it does not depend on its source checkpoint.
   StopRequest request_ = StopRequest::kGoOn;
   bool owes_evaluation_ = false;
   int64_t decoding_bytes_ = task_.data.decoding_bytes(plan_.options.loader_threads);
@@ -415,7 +417,7 @@ TrainingResult train(const Machine& machine, const Config& config, const Trainin
   const activity::Phase phase("opening the run folder");
   StartingPoint start = find_starting_point(cluster, task, options.resume, last_step);
 
-  // A run that got this far and said so is left exactly as it is.
+  // A run that has already reached this step and written its summary is left unchanged.
   if (start.is_done) {
     std::string summary;
     cluster.on_root([&] { summary = read_summary(config.output_dir.value()); });

@@ -21,25 +21,25 @@ constexpr const char* kBestCheckpoint = "best";
 constexpr const char* kManifestFile = "manifest.json";
 constexpr const char* kModelFile = "model.safetensors";
 
-/// Where a run stood.
+/// A checkpoint's metadata: the run's progress and settings when it was saved.
 struct Manifest {
   int64_t step = 0;
   int64_t data_position = 0;
   int64_t micro_batch_size = 0;
   int ranks = 0;
-  std::string config;                      ///< Resolved.
+  std::string config;                      ///< The resolved config.
   std::map<std::string, int64_t> engines;  ///< The backend's EngineChoices, if it makes any.
   std::optional<std::uint32_t> data_checksum;
-  int threads = 0;  ///< Of a rank; 0 if it is not known.
+  int threads = 0;  ///< The threads of each rank; 0 if unknown.
   std::string platform;
-  std::map<std::string, double> metrics;     ///< For the best checkpoint: what it is best in.
-  std::vector<std::vector<double>> history;  ///< The task's, of the phases that have ended.
+  std::map<std::string, double> metrics;     ///< In the best checkpoint only: the metric that made it best.
+  std::vector<std::vector<double>> history;  ///< The task's History of the finished phases.
   int64_t loss_chunk = 0;                    ///< 0 if there was none, or it is not known.
-  std::vector<int64_t> samples;              ///< Of training and of evaluation. Empty if they are not known.
+  std::vector<int64_t> samples;              ///< The training and evaluation sample counts. Empty if unknown.
   std::map<std::string, int64_t> split;      ///< The data's SplitRules.
 };
 
-/// Small files that travel with the weights, by name: a tokenizer's.
+/// Small files saved with the weights, such as a tokenizer's, by name.
 using Attachments = std::map<std::string, std::string>;
 
 struct CheckpointContents {
@@ -53,17 +53,17 @@ struct CheckpointContents {
 /// Writes a checkpoint into the folder `checkpoints`. It appears whole and durable, or not at all.
 void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
 
-/// Likewise, as checkpoints/best, in place of the one before.
+/// Like save_checkpoint(), but writes checkpoints/best, replacing the previous one.
 void save_best_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
 
 /// Deletes what a killed job was writing or deleting, and puts back a best checkpoint that it was replacing.
 void tidy_checkpoints(const Path& checkpoints);
 
-/// Puts a word such as "damaged" before a checkpoint's name, so that it is neither used nor deleted. Returns its new
+/// Prefixes a checkpoint's name with a word such as "damaged", so that it is neither used nor deleted. Returns the new
 /// path.
 Path set_checkpoint_aside(const Path& folder, const std::string& reason);
 
-/// Its files are not what was written. Failing to read them is another matter, and so is a newer format.
+/// Thrown when a checkpoint's files differ from what was written, but not for a read error or a newer format.
 class DamagedCheckpoint : public Error {
  public:
   explicit DamagedCheckpoint(const std::string& message) : Error(ExitStatus::kRefused, message) {}
@@ -72,24 +72,25 @@ class DamagedCheckpoint : public Error {
 /// Reads and checks the manifest alone.
 Manifest read_checkpoint_manifest(const Path& folder);
 
-/// Reads and checks these alone.
+/// Reads and checks only the attachments.
 Attachments read_checkpoint_attachments(const Path& folder);
 
-/// Whether the folder has a manifest, sound or not.
+/// Whether the folder has a manifest, valid or not.
 bool is_checkpoint(const Path& folder);
 
 /// The checkpoints in a folder, oldest first. None if there is no such folder.
 std::vector<Path> list_checkpoints(const Path& checkpoints);
 
-/// By its name. Empty for any name that we would not have given, such as a user's "step-00000500.backup".
+/// The step in a checkpoint folder's name. Empty for a name that we would not write, such as "step-00000500.backup".
 std::optional<int64_t> step_of(const Path& folder);
 
 std::optional<Path> find_best_checkpoint(const Path& checkpoints);
 
-/// Leaves a file in the checkpoint that tells the reason, and spares it from pruning.
+/// Exempts a checkpoint from pruning, by leaving a file in it that gives the reason.
 void keep_for_good(const Path& folder, const std::string& reason);
 
-/// Also spares those that are kept for good, and those whose step is a multiple of `every_steps`, unless that is 0.
+/// Deletes all but the newest `count` checkpoints. Spares those marked by keep_for_good(), and those whose step is a
+/// multiple of `every_steps`, unless that is 0.
 void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps = 0);
 
 /// An open checkpoint whose checksums have been verified. It can still be read when its folder has been deleted.

@@ -7,15 +7,15 @@
 
 namespace lockstep {
 
-/// Keeps a second job out of a run folder. `flock` does that on one host, and is freed however its holder ends. Some
-/// filesystems keep it to one host or lack it, so the holder also rewrites the file every second, and a job that finds
-/// another's name there watches whether it still changes.
+/// Keeps a second job out of a run folder. `flock` does that on one host, and is released however its holder ends. Some
+/// filesystems lack it or limit it to one host, so the holder also rewrites the lock file every second as a heartbeat.
+/// A job that finds another job's name in the file checks whether the file still changes.
 class RunLock {
  public:
   /// Refuses a folder that a live job holds. Null, with errno set, for a folder that is missing or read-only.
   static std::unique_ptr<RunLock> take(const std::filesystem::path& folder, const std::string& host);
 
-  /// It changes every second while a job holds the folder, and is empty once that has left in good order.
+  /// The lock file's content, which changes every second while a job holds the folder, and is empty after a clean exit.
   static std::string heartbeat(const std::filesystem::path& folder);
 
   ~RunLock();

@@ -43,7 +43,7 @@ struct TrainConfig {
   std::optional<int64_t> loss_chunk;  ///< Empty: auto.
   bool bleu = false;
   bool shard_optimizer = false;
-  bool bf16_gradients = false;  ///< On the wire.
+  bool bf16_gradients = false;  ///< The ranks exchange gradients in bf16.
 };
 
 /// See cuda::Options. The CPU backend ignores it.
@@ -71,12 +71,12 @@ struct CheckpointConfig {
   bool async = false;
 };
 
-/// A top-level key of a config file, as it is written there.
+/// Reads one top-level key of a config file, unresolved.
 Setting section_setting(const Path& file, const std::string& key);
 
 struct Config;
 
-/// Gives the config of the model that `model.pretrained` names. It is also told the run's folder.
+/// Returns the config of the model that `model.pretrained` names. `output_dir` is the run's folder.
 using DescribeModel = std::function<Config(const Path& pretrained, const std::optional<Path>& output_dir)>;
 
 struct Config {
@@ -85,18 +85,18 @@ struct Config {
   static Config parse(const std::string& text, const Path& source, const std::vector<Setting>& settings = {},
                       const DescribeModel& describe = {});
   static Config load(const Path& file, const std::vector<Setting>& settings = {}, const DescribeModel& describe = {});
-  /// Reads a document and takes its paths as they are, so it touches no file and works on any rank.
+  /// Reads a document without expanding its paths, so it touches no file and works on any rank.
   static Config from_json(Json document, const std::vector<Setting>& settings = {});
   /// Reads what text() has written into a checkpoint, or sent to another rank.
   static Config from_text(const std::string& text, const std::vector<Setting>& settings = {});
 
   /// This config with other values for some keys, which are checked like any others.
   Config with(const std::vector<Setting>& settings) const { return from_json(*resolved, settings); }
-  /// Like with(), for settings that a user has typed: it expands their paths. `source` names the config in errors.
+  /// Like with(), but expands the paths in settings that a user has typed. `source` names the config in errors.
   Config with_users_settings(const std::vector<Setting>& settings, const Path& source) const;
   /// The resolved value of a dotted key. Null if the config has no such key.
   Json value(const std::string& key) const;
-  /// The resolved config as a file.
+  /// The resolved config as the text of a JSON file.
   std::string text() const { return resolved->dump(2) + "\n"; }
 
   const Family* family = nullptr;
@@ -113,19 +113,19 @@ struct Config {
   CudaConfig cuda;
   std::optional<Path> output_dir;
 
-  /// All of the above as JSON, with every default filled in and every path absolute. It is itself a valid config.
+  /// The whole config as JSON, with every default filled in and every path absolute. It is itself a valid config.
   std::shared_ptr<const Json> resolved;
   DeclaredKeys keys;
 };
 
-/// The run folder of a config that names none.
+/// The default run folder, for a config that has no `output_dir`.
 Path usual_output_dir(const Path& config_file);
 
 std::optional<Path> embedding_file_of(const Config& config);
 
 struct ConfigChange {
   std::string key;
-  std::string before;  ///< As a message shows it.
+  std::string before;  ///< Formatted for a message.
   std::string after;
   Key declaration;
 };

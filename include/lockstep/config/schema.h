@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-/// What can be told of configs in general. It is learned by watching the parser read a config of every type.
+/// The JSON Schema, the reference page and the commented examples. All are generated from the calls that read the keys.
 namespace lockstep {
 
 /// A JSON Schema, for editors.
@@ -12,7 +12,7 @@ std::string config_schema();
 /// Every key, as a page of Markdown.
 std::string config_reference();
 
-/// Of the shipped configs.
+/// The names of the shipped example configs.
 std::vector<std::string> example_names();
 
 /// A shipped config with a comment on each key, and a pointer to the file that holds config_schema().

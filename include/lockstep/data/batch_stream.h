@@ -19,8 +19,8 @@ struct Batch {
   SampleBuffer samples;
   std::vector<int64_t> positions;  ///< Each row's position in the stream of samples.
   std::int32_t real_rows = 0;
-  std::size_t length_bucket = 0;     ///< In training, the whole batch's, so that all ranks run the same program.
-  std::vector<std::string> damaged;  ///< Why each sample that is missing from it was left out.
+  std::size_t length_bucket = 0;  ///< In training, all ranks use the whole batch's bucket, and so run the same program.
+  std::vector<std::string> damaged;  ///< The error message of each damaged sample that was left out.
 };
 
 /// One rank's micro-batches, which a pool of threads reads ahead, sample by sample.
@@ -30,23 +30,23 @@ class BatchStream {
   BatchStream(const Dataset& dataset, const SampleLayout& layout, const BatchSplit& split, int64_t start,
               std::optional<std::uint64_t> seed, int threads = 1);
 
-  /// Valid until the next call. Throws what reading it threw, but for DamagedSample.
+  /// The next micro-batch, valid until the next call. Rethrows any error from reading it except DamagedSample.
   const Batch& next();
-  /// Likewise, but a sample that cannot be read becomes padding, and the first such error is kept in `failure`.
+  /// Like next(), but a sample that cannot be read becomes padding, and the first error is stored in `failure`.
   const Batch& next(std::exception_ptr& failure);
 
   static int64_t memory_bytes(const SampleLayout& layout, int64_t micro_batch_size);
 
  private:
-  /// One is in use, and one slow sample does not keep the threads from the micro-batch after its own.
+  /// One slot is in use and two are read ahead, so that one slow sample does not leave the threads idle.
   static constexpr int kSlots = 3;
 
   struct Slot {
     Batch batch;
     Rows rows;
     std::vector<int64_t> samples;
-    int64_t claimed = 0;  // Rows that a thread has taken,
-    int64_t done = 0;     // and has finished with.
+    int64_t claimed = 0;  // The rows that threads have started to read.
+    int64_t done = 0;     // The rows that threads have finished reading.
     std::vector<std::exception_ptr> errors;
   };
 
@@ -68,8 +68,8 @@ class BatchStream {
   std::condition_variable_any has_work_;
   std::condition_variable is_ready_;
   std::array<Slot, kSlots> slots_;     // Micro-batch i lies in slot i % kSlots.
-  int64_t index_ = 0;                  // Of the one that next() returns next.
-  std::vector<std::jthread> workers_;  // Last, so that they end before the rest goes.
+  int64_t index_ = 0;                  // The index of the micro-batch that next() will return.
+  std::vector<std::jthread> workers_;  // Declared last, so that the threads are joined first.
 };
 
 }  // namespace lockstep

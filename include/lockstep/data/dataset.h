@@ -29,7 +29,7 @@ struct SampleRng {
   RandomBits draw(std::uint64_t index) const { return random.draw(position, index); }
 };
 
-/// A sample whose bytes could be read but make no sense. That is so on every rank, and training can go on without it.
+/// Thrown for a sample that was read but cannot be decoded. Any rank would fail on it, so training can skip it.
 class DamagedSample : public Error {
  public:
   explicit DamagedSample(const std::string& message) : Error(ExitStatus::kRefused, message) {}
@@ -48,27 +48,27 @@ class Dataset {
 
   /// Fills every field of one sample.
   virtual void read(int64_t index, const Sample& sample) const = 0;
-  /// Fills a sample for training, which may change it at random.
+  /// Fills a sample for training, with any random augmentation.
   virtual void read_augmented(int64_t index, const SampleRng& /*rng*/, const Sample& sample) const {
     read(index, sample);
   }
 };
 
-/// A sentence to translate, and what a person made of it.
+/// A source sentence and its human reference translation.
 struct Reference {
   std::vector<Token> source;
   std::string translation;
 };
 
-/// What a source of images has found out.
+/// What loading an image data set has found out about it.
 struct ImageFacts {
   std::vector<std::string> class_names;  ///< Empty if the data has none.
-  bool classes_are_folders = false;      ///< A label is then a folder's place in a list, and is stored nowhere.
+  bool classes_are_folders = false;      ///< A label is then a folder's index in a list, and is not stored in the data.
   std::vector<double> pixel_mean;        ///< By channel, on a scale from 0 to 1.
   std::vector<double> pixel_deviation;
 };
 
-/// What a source of text has found out.
+/// What loading a text data set has found out about it.
 struct TextFacts {
   double tokens_per_sample = 0;       ///< The mean number of tokens that training predicts; 0 unless the data is text.
   int64_t added_tokens = 0;           ///< How many of the highest ids are tokens that were added to the tokenizer.
@@ -78,13 +78,14 @@ struct TextFacts {
   std::vector<Reference> references;  ///< The evaluation's sentences and their translations.
 };
 
-/// What has decided the automatic split besides data.eval_fraction, as counts by name. Checkpoints carry it.
+/// Named counts that, together with data.eval_fraction, determine the automatic training/evaluation split. They are
+/// saved in checkpoints.
 using SplitRules = std::map<std::string, int64_t>;
 
 /// How the automatic split differs from an earlier one, such as "now keeps 2 images with an identical one".
 std::string describe_split_change(const SplitRules& before, const SplitRules& now);
 
-/// The samples that a config's `data` stands for, and what is known of them.
+/// The data sets that a config's `data` section describes, and what is known about them.
 struct Data {
   /// The host's memory for decoding photos, while training and evaluation each read with this many threads.
   int64_t decoding_bytes(int64_t threads) const {
@@ -95,32 +96,32 @@ struct Data {
   std::shared_ptr<const Dataset> train;
   std::shared_ptr<const Dataset> eval;  ///< May be null.
   SampleLayout layout;
-  std::optional<SampleLayout>
-      other_eval_layout;  ///< If evaluation has its own layout. Neither has length buckets then.
-  int64_t classes = 0;    ///< All labels and tokens are below this number.
+  /// Set if evaluation has its own layout. Neither layout has length buckets then.
+  std::optional<SampleLayout> other_eval_layout;
+  int64_t classes = 0;  ///< All labels and tokens are below this number.
   ImageFacts images;
   TextFacts text;
-  std::vector<Setting> completions;  ///< Values for the keys that the config left to the source.
-  int64_t dropped_samples = 0;       ///< The samples that are blank or too long.
+  std::vector<Setting> completions;  ///< Values, found in the data, for keys that the config left unset.
+  int64_t dropped_samples = 0;       ///< The number of samples dropped as blank or too long.
   int64_t memory_bytes = 0;
-  Digest digest;  ///< The checksum of the files' contents, however they were compressed; or of their index.
+  Digest digest;  ///< The checksum of the files' uncompressed contents, or of their index.
   SplitRules split;
   std::string leak;  ///< A warning that some evaluated samples are also trained on, or empty.
 
-  bool reads_files = false;                         ///< Samples are read during the run, so reading one can fail.
-  std::optional<int64_t> workers;                   ///< The threads that read samples, if the config says.
-  std::optional<int64_t> max_damaged;               ///< Empty if no sample can turn out to be damaged.
-  std::vector<std::string> damaged;                 ///< The damaged samples that indexing has found and left out.
+  bool reads_files = false;            ///< Samples are read during the run, so reading one can fail.
+  std::optional<int64_t> workers;      ///< The number of loader threads, if the config sets it.
+  std::optional<int64_t> max_damaged;  ///< The most damaged samples allowed. Empty if no sample can be damaged.
+  std::vector<std::string> damaged;    ///< The damaged samples that indexing has found and left out.
   std::shared_ptr<DecodingMemory> decoding_memory;  ///< Null unless the samples are photos.
 };
 
-/// Image files as evaluation samples with no labels. One that cannot be read counts as
-/// damaged. Nothing in `preprocessing` is left unstated.
+/// Loads image files as unlabelled evaluation samples. An unreadable file counts as damaged. Every field of
+/// `preprocessing` must be set.
 Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocessing);
 /// Lines of text as evaluation samples, which are padded at their ends.
 Data load_listed_tokens(std::vector<std::vector<Token>> samples);
 
-/// Whether a name is that of a kind of image, which we may or may not read.
+/// Whether a file name has an image extension, even of a format that we cannot decode.
 bool is_image_name(std::string_view name);
 
 }  // namespace lockstep

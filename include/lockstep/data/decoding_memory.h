@@ -7,16 +7,16 @@
 
 namespace lockstep {
 
-/// Bounds the memory in which threads decode photos. Small ones are decoded by all threads at once, and large ones take
-/// turns.
+/// Limits the memory that threads use to decode photos. All threads decode small photos at once, and wait for each
+/// other with large ones.
 class DecodingMemory {
  public:
-  /// Tells of a photo, so that the bound covers it.
+  /// Registers a photo's sizes, so that bound() covers it.
   void expect(int64_t file_bytes, int64_t decoding_bytes);
-  /// For so many threads, on the photos that have been expected or decoded so far.
+  /// The most memory that `threads` threads need for the photos expected or decoded so far.
   int64_t bound(int64_t threads) const;
 
-  /// Waits until there is room to decode a photo, and holds that room while it exists.
+  /// Waits until there is memory to decode a photo, and reserves that memory until it is destroyed.
   class Room {
    public:
     Room(DecodingMemory& memory, int64_t file_bytes, int64_t decoding_bytes);
@@ -30,7 +30,7 @@ class DecodingMemory {
   };
 
  private:
-  /// A photo that needs more is decoded alone.
+  /// The budget that all threads share. A photo that needs more is decoded alone.
   static constexpr int64_t kSharedBytes = 512 * kMebibyte;
 
   mutable std::mutex mutex_;

@@ -14,8 +14,9 @@ int64_t sample_at(int64_t position, int64_t samples, std::uint64_t seed);
 
 class Dataset;
 
-/// The same for samples that differ in length. Fixed windows of that stream are sorted by length, and each window's
-/// batches are then shuffled. So a batch needs little padding, and the order is still a function of the position.
+/// The sample order for samples that differ in length. Fixed windows of sample_at()'s stream are sorted by length, and
+/// each window's batches are then shuffled. So a batch needs little padding, and the order is still a function of the
+/// position.
 class SortedOrder {
  public:
   SortedOrder(const Dataset& dataset, int64_t batch_size, std::uint64_t seed);
@@ -25,20 +26,20 @@ class SortedOrder {
  private:
   const Dataset& dataset_;
   int64_t batch_size_;
-  int64_t batches_;  // Of a window.
+  int64_t batches_;  // The number of batches in a window.
   std::uint64_t seed_;
   int64_t window_ = -1;
-  std::vector<std::pair<int64_t, int64_t>> sorted_;  // That window's lengths and samples.
+  std::vector<std::pair<int64_t, int64_t>> sorted_;  // The (length, sample) pairs of window `window_`.
 };
 
-/// Neighbouring positions of the stream.
+/// A range of consecutive positions in the stream of samples.
 struct Rows {
   int64_t first = 0;
   int64_t count = 0;
 };
 
 /// Assigns a batch's micro-batches to one rank. The batch is cut into micro-batches by position, whatever the number of
-/// ranks, and the ranks take whole ones in turn.
+/// ranks, and they are assigned to the ranks round-robin.
 struct BatchSplit {
   int64_t batch_size = 0;
   int64_t micro_batch_size = 0;

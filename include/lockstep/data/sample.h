@@ -40,12 +40,12 @@ struct SampleLayout {
   SampleLayout of_length_bucket(std::size_t bucket) const;
 
   std::vector<Field> fields;
-  /// For samples that differ in length, whose fields are all [T]: rising lengths below T, to which a batch of short
-  /// samples may be padded. These and T are the length buckets, and each has programs of its own.
+  /// The length buckets below T, in ascending order, for variable-length samples whose fields are all [T]. T itself is
+  /// the last bucket. A batch is padded to its bucket's length, and each bucket has its own programs.
   std::vector<int64_t> shorter_lengths;
 };
 
-/// Tokens and their labels, up to `longest` of each.
+/// A layout of tokens and their labels, with up to `longest` of each.
 SampleLayout layout_with_length_buckets(int64_t longest);
 
 class SampleBuffer;
@@ -76,7 +76,7 @@ class SampleBuffer {
   SampleBuffer() = default;
   SampleBuffer(SampleLayout layout, int64_t rows) { resize(std::move(layout), rows); }
 
-  /// Keeps the memory that it has.
+  /// Changes the layout and the number of rows, reusing the allocated memory.
   void resize(SampleLayout layout, int64_t rows);
   const SampleLayout& layout() const { return layout_; }
   Sample row(int64_t row) { return {*this, row}; }

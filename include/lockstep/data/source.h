@@ -17,10 +17,10 @@ class Keys;
 
 /// What rank 0 finds out about the data, and sends to the other ranks.
 struct DataIndex {
-  std::string train;  ///< Where the samples lie, serialized, for a source that has to search for them.
+  std::string train;  ///< The serialized locations of the samples, for a source that has to search for them.
   std::string eval;
   std::optional<TokenizerFiles> tokenizer;
-  int64_t evaluated_copies = 0;  ///< The evaluation's images that training has too. Only rank 0 knows.
+  int64_t evaluated_copies = 0;  ///< How many evaluation images are also in the training set. Set only on rank 0.
 };
 
 struct LoadLimits {
@@ -52,7 +52,7 @@ class DataSource {
 
   /// Null if the source has no `tokenizer` key.
   virtual const TokenizerChoice* tokenizer() const { return nullptr; }
-  /// Whether the ids of a run that has saved no tokenizer file are bytes.
+  /// Whether token ids are bytes in a run that has saved no tokenizer file.
   virtual bool has_byte_ids() const { return tokenizer() != nullptr && tokenizer()->bytes; }
   virtual bool has_reference_translations() const { return false; }
   /// Whether `lockstep eval` can do without the training data, and load `eval` in its place.
@@ -61,7 +61,7 @@ class DataSource {
 
 /// What the defaults of a source's keys may depend on.
 struct SourceContext {
-  const Model& model;  ///< Of one of the kinds that the source suits.
+  const Model& model;  ///< The model is of a kind that the source suits.
   bool fine_tunes = false;
 };
 
@@ -76,11 +76,12 @@ struct SourceType {
   }
   bool suits(ModelKind kind) const { return std::ranges::count(kinds, kind) > 0; }
 
-  const char* name = "";   ///< Its data.type.
-  const char* holds = "";  ///< For messages: "images", say.
+  const char* name = "";   ///< The value of data.type.
+  const char* holds = "";  ///< What the data consists of, for messages, such as "images".
   std::vector<ModelKind> kinds;
   std::shared_ptr<const DataSource> (*read)(Keys& keys, const SourceContext& context) = nullptr;
-  /// For `lockstep eval MODEL PATH` and `lockstep init --data`. Null if the source reads no files.
+  /// Recognizes this source's files, for `lockstep eval MODEL PATH` and `lockstep init --data`. Null if the source
+  /// reads no files.
   Match (*match)(const Path& path) = nullptr;
   bool has_both_splits = false;  ///< One `path` holds the training and the test data, in place of `train` and `eval`.
 };

@@ -3,7 +3,7 @@
 #include "lockstep/data/dataset.h"
 #include "lockstep/image/image.h"
 
-/// Which part of an image a model sees. The preprocessing has its size stated.
+/// Chooses the part of an image that a model sees. The preprocessing's size must be set.
 namespace lockstep {
 
 struct Augmentation {
@@ -14,16 +14,16 @@ struct Augmentation {
   int64_t padding = 0;
 };
 
-/// What a source of images makes of each.
+/// How an image source preprocesses and augments each image.
 struct ImagePipeline {
   Preprocessing preprocessing;
   Augmentation augmentation;
 };
 
-/// For evaluation and prediction.
+/// The deterministic view, for evaluation and prediction.
 image::View central_view(image::Size image, const Preprocessing& preprocessing);
 
-/// For training.
+/// The randomly augmented view, for training.
 image::View random_view(image::Size image, const ImagePipeline& pipeline, const SampleRng& rng);
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// Runs a plan, which must outlive it. For a model that translates, a sequence begins with its source.
+/// Runs a DecodingPlan, which must outlive the decoder. For a translator, a sequence begins with its source.
 class Decoder final : public Continuer {
  public:
   using ReadWeight = std::function<std::vector<float>(const State& weight)>;
@@ -22,7 +22,7 @@ class Decoder final : public Continuer {
 
  private:
   struct Place {
-    std::int32_t sequence = -1;  // Padding.
+    std::int32_t sequence = -1;  // -1 marks padding.
     std::int32_t place = 0;
   };
 

@@ -11,11 +11,11 @@ struct DecodingOptions {
   int64_t sequences = 1;
   int64_t capacity = 1;  ///< The most tokens of a sequence.
   DType precision = DType::kF32;
-  int64_t source_capacity = 0;  ///< The same for what a model that translates is given.
-  std::uint64_t seed = 0;       ///< The run's, which decides how hashed attention hashes.
+  int64_t source_capacity = 0;  ///< The most tokens of a translator's source.
+  std::uint64_t seed = 0;       ///< The run's seed, which determines the hashes of hashed attention.
 };
 
-/// The i32 states through which a pass learns where its tokens stand. See nn::Decoding.
+/// The names of the i32 states that give a pass each token's sequence and position. See nn::Decoding.
 struct PlaceStates {
   std::string sequences;
   std::string places;
@@ -26,12 +26,12 @@ inline const std::string kDecodedTokens = "decoding.tokens";
 inline const PlaceStates kOwnPlaces{"decoding.sequences", "decoding.places", "decoding.owners"};
 inline const PlaceStates kSourcePlaces{"source.sequences", "source.places", "source.owners"};
 
-/// A model's programs for generating, each for a fixed number of tokens. Which of them a token goes through depends on
-/// its own prompt alone, and so do its bits.
+/// A model's programs for generating, each for a fixed number of tokens. The program that a token goes through, and so
+/// its exact result, depends only on its own prompt.
 struct DecodingPlan {
   struct Pass {
     int64_t rows = 0;
-    int64_t least_tokens = 0;  ///< For fewer, another pass is faster.
+    int64_t least_tokens = 0;  ///< With fewer tokens, another pass is faster.
     Program program;
   };
 
@@ -44,9 +44,9 @@ struct DecodingPlan {
   DecodingOptions options;
   int64_t vocabulary = 0;
   StateTable states;
-  std::vector<Pass>
-      prefills;  ///< They only fill the caches: from a part of a prompt, or a whole source. Shortest first.
-  Pass step;     ///< A token of each sequence. Its result is their logits.
+  /// Passes that only fill the caches, from part of a prompt or from a whole source. Shortest first.
+  std::vector<Pass> prefills;
+  Pass step;  ///< Takes one token of each sequence, and returns their logits.
   int64_t arena_bytes = 0;
 };
 

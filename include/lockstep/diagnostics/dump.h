@@ -9,7 +9,7 @@
 /// The activations and gradients of --dump. Its globs are matched as those of model.freeze are.
 namespace lockstep {
 
-/// Refuses a glob that chooses nothing, and a job whose gradients no rank has whole.
+/// Refuses a glob that matches nothing, and a sharded job, in which no rank has the whole gradients.
 void check_dump(const JobPlan& plan, const Config& config);
 
 /// Collective. Takes a step, and has rank 0 write what the plan's globs choose. The activations are those of its last

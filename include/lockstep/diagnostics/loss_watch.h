@@ -8,8 +8,8 @@
 
 namespace lockstep {
 
-/// Notices a loss that has left its range upwards and stays there. The range is that of the 50 losses in a row whose
-/// highest was lowest, so that a slow climb does not carry it along.
+/// Detects a loss spike: the loss rises above its usual range and stays there. The usual range is that of the 50
+/// consecutive losses with the lowest maximum, so that a slow climb does not raise it.
 class LossWatch {
  public:
   struct Spike {
@@ -18,9 +18,9 @@ class LossWatch {
     double loss;
   };
 
-  /// Tells of each spike once, and then learns the range anew.
+  /// Reports each spike once, and then learns the usual range again.
   std::optional<Spike> observe(int64_t step, double loss);
-  /// The last loss was too high, but may be one bad batch's.
+  /// Whether the last loss was too high, but may still be due to one bad batch.
   bool is_in_doubt() const { return highs_in_a_row_ > 0; }
 
  private:

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Where the time of some steps goes, launch by launch.
+/// A profile of a few steps, by kernel launch.
 class Profile {
  public:
   static constexpr int64_t kSteps = 3;
@@ -13,7 +13,7 @@ class Profile {
 
   explicit Profile(const Cluster& cluster) : cluster_(cluster) {}
 
-  /// Collective. It trains as Replica::step() does, but a device waits after each program.
+  /// Collective. Trains as Replica::step() does, but waits for the device after each program.
   void time_step(Replica& replica, double learning_rate);
 
   /// Collective. Logs rank 0's tables, and writes a trace of all ranks in the Trace Event Format, which Perfetto opens.
@@ -24,7 +24,7 @@ class Profile {
 
  private:
   struct Step {
-    double start;  // The same on all ranks, whatever their clocks say.
+    double start;  // Equal on all ranks, even if their clocks differ.
     std::vector<LaunchTime> times;
   };
 

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// How fast the steps between two records have gone, and what has held them up.
+/// Measures the throughput between two log records, and the time spent waiting.
 class RateMeter {
  public:
   RateMeter(const Machine& machine, const Task& task) : machine_(machine), task_(task) {}
@@ -18,7 +18,7 @@ class RateMeter {
   /// Collective. The rates since the last call.
   Record take(Replica& replica);
 
-  /// Once in a launch: that the ranks have mostly waited for their data.
+  /// Returns a warning, at most once in a launch, if a rank spends much of its time waiting for data.
   std::optional<std::string> take_warning() { return std::exchange(warning_, {}); }
 
  private:
@@ -27,7 +27,7 @@ class RateMeter {
   int64_t steps_ = 0;
   double seconds_ = 0;
   int records_in_want_ = 0;
-  double seconds_in_want_ = 0;  // In a row.
+  double seconds_in_want_ = 0;  // Time lost waiting for data, over consecutive records.
   bool has_warned_ = false;
   std::optional<std::string> warning_;
 };

@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// Finds a rank that is slower than the others all the time. Steps take all ranks equally long, so it compares the
-/// parts that they do not spend waiting.
+/// Finds a rank that is consistently slower than the others. A step takes equally long on all ranks, so this compares
+/// the time that they do not spend waiting.
 class StragglerWatch {
  public:
   explicit StragglerWatch(const Cluster& cluster) : cluster_(cluster) {}

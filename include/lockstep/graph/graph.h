@@ -28,12 +28,12 @@ struct Node {
   bool has_kernel() const;
 };
 
-/// Neighbouring nodes of a forward pass whose results the backward pass computes again, in place of keeping them.
+/// Consecutive nodes of a forward pass whose results the backward pass recomputes instead of keeping.
 struct Segment {
   enum class Kind : std::uint8_t {
-    kRecomputable,  ///< Only if the job asks for it.
+    kRecomputable,  ///< Recomputed only if the job asks for it.
     kRecomputed,
-    kReversible,  ///< Its last node is a Slice that adds to a stream, and the stream before it is rebuilt too.
+    kReversible,  ///< The last node is a Slice that adds to a residual stream, whose earlier value is rebuilt too.
   };
 
   Kind kind;
@@ -45,7 +45,8 @@ struct Segment {
 struct Graph {
   std::vector<Node> nodes;
   int value_count = 0;
-  /// By value id: the offset in the persistent block at which its node is to write it. Such a node is never pruned.
+  /// Maps a value id to the offset in the persistent block at which its node must write it. Such a node is never
+  /// pruned.
   std::map<int, int64_t> homes;
 
   /// Checks the inputs' types, appends a node and returns its outputs.

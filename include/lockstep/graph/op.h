@@ -36,8 +36,8 @@ class InputTypes {
 struct Alias {
   enum class Kind : std::uint8_t {
     kView,          ///< The same bytes under another type. The op has no kernel.
-    kUpdate,        ///< The kernel always changes the input where it lies; the output is its new version.
-    kMayOverwrite,  ///< The kernel is right either way, so the planner reuses the input if it dies here.
+    kUpdate,        ///< The kernel always changes the input in place; the output is its new version.
+    kMayOverwrite,  ///< The kernel works in place or not, so the planner reuses the input if it dies here.
   };
   Kind kind;
   int output;
@@ -73,7 +73,7 @@ class Op {
   /// Returns false if the op has no gradient rule.
   bool differentiate(Backward& backward) const { return self_->differentiate(backward); }
 
-  /// The attributes if this op is a T, else null. It goes by name, so it also works across shared libraries.
+  /// The attributes if this op is a T, else null. Ops are compared by name, so this works across shared libraries.
   template <class T>
   const T* as() const {
     return name() == T::kName ? &static_cast<const Holder<T>&>(*self_).attributes : nullptr;

@@ -11,7 +11,7 @@ namespace lockstep {
 /// Decides whether each parameter trains, and how it is stored. Models declare parameters, and never see the policy.
 class ParameterPolicy {
  public:
-  /// Every parameter trains but those that the globs choose.
+  /// Every parameter trains, except those that match the `frozen` globs.
   explicit ParameterPolicy(std::vector<std::string> frozen = {}) : frozen_(std::move(frozen)) {}
   static ParameterPolicy for_inference() { return ParameterPolicy({"*"}); }
 

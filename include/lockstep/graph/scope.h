@@ -35,16 +35,16 @@ struct LayerMetric {
 
 /// Where batch norm takes its statistics from in training.
 struct NormGroup {
-  bool frozen = false;  ///< From its running averages.
-  int ranks = 1;        ///< Else from one micro-batch of each of so many ranks,
-  int rank = 0;         ///< of which this is one.
+  bool frozen = false;  ///< Use the running averages.
+  int ranks = 1;        ///< Otherwise, use one micro-batch from each of this many ranks.
+  int rank = 0;         ///< This rank's index in the group.
 };
 
 /// One graph under construction, with what its layers need to know and what they leave behind.
 struct Builder {
   StateTable& states;
   bool training = false;
-  DType precision = DType::kF32;  ///< Of activations and working weights.
+  DType precision = DType::kF32;  ///< The type of activations and working weights.
   std::uint64_t seed = 0;
   ParameterPolicy policy = ParameterPolicy();
   int64_t loss_chunk = 0;     ///< The most tokens whose logits may exist at once; 0 is all.
@@ -57,7 +57,7 @@ struct Builder {
   std::vector<StepSum> step_sums;
   std::vector<Value> losses;  ///< See Scope::add_loss().
   std::vector<LayerMetric> metrics;
-  std::string needs_two_rows;  ///< The first layer, if any, that learns nothing from a group of one sample.
+  std::string needs_two_rows;  ///< The first layer, if any, that cannot train on a batch norm group of one sample.
 };
 
 /// A place in a model, such as "stage2.block0". Its path names nodes, parameters and random streams.
@@ -92,7 +92,7 @@ class Scope {
   /// A tensor that the host writes before a program runs, or reads after it.
   Value transfer(const std::string& name, const TensorType& type) const { return state({.name = name, .type = type}); }
 
-  /// The start of such a tensor, where programs for several shapes share it.
+  /// The first elements of a transfer tensor, for programs of several shapes that share it.
   Value transfer_part(const std::string& name, const TensorType& whole, const Shape& part) const {
     return emit(StateRef{builder_->states.declare({.name = name, .type = whole}).offset, {whole.dtype, part}});
   }

@@ -32,7 +32,7 @@ enum class StateKind : std::uint8_t {
   kWorking,    ///< A parameter rounded to the precision of the activations.
   kSum,        ///< A gradient, loss or statistic, summed over the micro-batches and ranks of a step.
   kOptimizer,
-  kCache,     ///< What decoding keeps of the tokens so far.
+  kCache,     ///< The key/value cache of decoding.
   kTransfer,  ///< Written or read by the host: the batch, the learning rate, results.
 };
 
@@ -43,10 +43,11 @@ constexpr bool is_matrix(Role role) { return role == Role::kWeight || role == Ro
 
 /// What loading a pretrained model, and exporting, must know of a parameter.
 struct Traits {
-  bool is_head = false;         ///< It maps to the outputs, so fine-tuning starts it afresh if it does not fit.
-  bool is_adapter = false;      ///< It is added to a pretrained model, and starts afresh if that lacks it.
-  bool has_token_rows = false;  ///< It has a row for each token, and grows with the vocabulary.
-  /// The rows of the layers that it joins, such as queries, keys and values. Empty: even parts, if any.
+  bool is_head = false;         ///< Maps to the outputs, so fine-tuning reinitializes it if it does not fit.
+  bool is_adapter = false;      ///< Is added to a pretrained model, and is initialized if that model lacks it.
+  bool has_token_rows = false;  ///< Has a row for each token, and grows with the vocabulary.
+  /// The row counts of the layers that the parameter concatenates, such as queries, keys and values. Empty: equal
+  /// parts, if any.
   std::vector<int64_t> parts;
 };
 
@@ -60,12 +61,12 @@ struct State {
   Role role = Role::kWeight;
   bool trainable = false;
   Traits traits;
-  std::string part_of;      ///< If it is one rank's share of a sharded tensor,
-  int64_t part_offset = 0;  ///< from this byte on.
-  int64_t offset = 0;       ///< In the persistent block; the table sets it.
+  std::string part_of;      ///< The sharded tensor of which this state is one rank's shard, if any.
+  int64_t part_offset = 0;  ///< The shard's byte offset in that tensor.
+  int64_t offset = 0;       ///< The offset in the persistent block, which StateTable sets.
 
   TensorType logical_type() const { return {type.dtype, logical_shape}; }
-  /// Whether a saved model has it.
+  /// Whether the state is part of a saved model.
   bool is_of_model() const { return kind == StateKind::kParameter || kind == StateKind::kStatistic; }
 };
 
@@ -74,7 +75,7 @@ class StateTable {
  public:
   /// Adds a state, or returns the one of that name, which must have the same type. References stay valid.
   const State& declare(State state);
-  /// Null if there is none.
+  /// The state of this name, or null if there is none.
   const State* find(const std::string& name) const;
   const State& at(const std::string& name) const;
 
@@ -84,7 +85,7 @@ class StateTable {
   /// The bytes of the states of one kind, with their alignment.
   int64_t bytes_of(StateKind kind) const;
 
-  /// The tensors that are spread over the ranks, whole.
+  /// The full types of the tensors that are sharded across the ranks, by name.
   std::map<std::string, TensorType> sharded;
 
  private:

@@ -9,7 +9,7 @@
 
 namespace lockstep::hub {
 
-/// A model, whose tensors have our names.
+/// A model to export. Its tensors have Lockstep's names.
 struct Export {
   const Config& config;
   std::vector<State> tensors;
@@ -20,7 +20,7 @@ struct Export {
 
 struct ExportOptions {
   DType dtype = DType::kF32;
-  int64_t shard_bytes = 0;  ///< A file is larger only where one tensor is.
+  int64_t shard_bytes = 0;  ///< The largest file size, unless a single tensor is larger.
 };
 
 /// Writes a folder that transformers loads, whole or not at all. Refuses a model that transformers has no class for,

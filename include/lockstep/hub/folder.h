@@ -16,27 +16,27 @@ class Shards;
 /// Whether the folder has a config.json of transformers or of timm.
 bool is_model_folder(const Path& folder);
 
-/// Whether any weights have been downloaded into it.
+/// Whether any weights have been downloaded into the folder.
 bool has_weights(const Path& folder);
 
-/// ModelFolder::config(), which needs no weights.
+/// Returns what ModelFolder::config() would, without needing the weights.
 Config read_config(const Path& folder);
 
 /// Offers a folder's tensors under our names, and in our order of axes.
 class ModelFolder {
  public:
-  /// Refuses, by file and key, a model that ours cannot compute.
+  /// Refuses a model that Lockstep cannot compute, naming the file and the key.
   explicit ModelFolder(const Path& folder);
 
   /// The model, with its preprocessing and labels, in a config whose data is fake.
   const Config& config() const { return config_; }
-  /// As they are in the file.
+  /// The tensors' names and types as they are in the files.
   const TensorTypes& tensors() const;
   std::vector<float> read_floats(const std::string& name_in_file) const;
 
-  /// What is wrong with each tensor that is missing, of another shape, or not wanted: by our name, if it has one.
+  /// Describes each tensor that is missing, has the wrong shape or is not wanted. Keyed by our name, if it has one.
   std::map<std::string, std::string> differences(const std::vector<State>& wanted) const;
-  /// One that has no difference.
+  /// Reads a tensor for which differences() reports nothing.
   std::vector<float> read(const State& wanted) const;
 
  private:

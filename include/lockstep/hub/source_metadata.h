@@ -9,27 +9,27 @@
 
 namespace lockstep::hub {
 
-/// What a folder from the hub says that training does not use, and that an export must give back: its special tokens,
-/// its dropouts, the type of its weights and its generation_config.json. Checkpoints carry it as small files.
+/// The parts of a Hugging Face folder that training does not use but an export must restore: special tokens, dropout
+/// rates, the weights' type and generation_config.json. Checkpoints carry them as small files.
 class SourceMetadata {
  public:
   using Files = std::map<std::string, std::string>;
 
   SourceMetadata() = default;
-  /// Of a folder that has these tensors.
+  /// Reads the metadata of a folder that has these tensors.
   SourceMetadata(const std::filesystem::path& folder, const TensorTypes& tensors);
-  /// Takes its own files from among a checkpoint's.
+  /// Picks the metadata files out of a checkpoint's attachments.
   explicit SourceMetadata(const Files& attachments);
 
   static bool has_file(const std::string& name);
   const Files& files() const { return files_; }
 
-  /// For a model that is given another tokenizer.
+  /// Drops the special tokens, for a model that is given another tokenizer.
   void forget_tokens();
   std::set<Token> stop_tokens() const;
   /// The type of the source's weights, or f32 if there was no source.
   DType dtype() const;
-  /// Puts it back into the small files of an export.
+  /// Writes the metadata back into the small files of an export.
   void restore(Files& exported) const;
 
  private:

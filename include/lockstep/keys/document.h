@@ -13,19 +13,19 @@ namespace lockstep {
 /// Refuses a file too large to be a config.
 std::string read_config_file(const Path& file);
 
-/// Where each dotted key's value begins in a document's text.
+/// The offset in a document's text at which each dotted key's value begins.
 struct Places {
   std::string_view text;
   std::map<std::string, std::size_t> offsets;
 };
 
-/// JSON with comments. Refuses a repeated key, and nesting or numbers of keys that no config needs.
+/// Parses JSON with comments. Refuses a repeated key, and deeper nesting or more keys than any config needs.
 Json parse_document(const std::string& text, Places* places = nullptr);
 
-/// Sets the key, making its sections as needed, and removes a key that says the same thing in another way.
+/// Sets a key, creating its sections as needed. Removes its alternative, as train.epochs is for train.steps.
 void apply(const Setting& setting, Json& document);
 
-/// A value as it may stand in a message: on one line, and cut short.
+/// Formats a value for a message: on one line, and truncated.
 std::string quote(const Json& value);
 
 }  // namespace lockstep

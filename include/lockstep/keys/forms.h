@@ -25,7 +25,7 @@ struct RealRange {
 constexpr RealRange kFraction{.max = 1, .below_max = true};
 constexpr RealRange kPositive{.above_min = true};
 
-/// The forms that a key's value may take, each a JSON Schema whose title says the same for people.
+/// The forms that a key's value may take. Each is a JSON Schema, whose title describes the form in words.
 namespace form {
 
 Json null();

@@ -7,19 +7,19 @@
 
 namespace lockstep {
 
-/// What a change of a key means for a run that resumes, from the mildest to the gravest.
+/// What changing a key means for a resumed run, from the least to the most severe.
 enum class Effect : std::uint8_t {
   kNone,        ///< No result depends on the key: a time limit, say.
-  kCourse,      ///< The same experiment goes on in another way: its length, schedule, intervals or hardware.
+  kCourse,      ///< The same experiment continues with another length, schedule, interval or hardware.
   kExperiment,  ///< The run becomes another experiment, on the same data.
   kData,        ///< The losses and the evaluation no longer measure the same thing.
 };
 
 /// What a key of `model` takes from the pretrained model.
 enum class Inheritance : std::uint8_t {
-  kDefault,  ///< Its default.
+  kDefault,  ///< The pretrained model's value is the key's default.
   kNothing,
-  kValue,  ///< Its value, which must not be changed: no tensor's shape would show the mistake.
+  kValue,  ///< The value is inherited and must not be changed, since no tensor's shape would reveal the mistake.
 };
 
 /// The one declaration of a config key: {"layers", "The number of blocks"}. The texts are Markdown, and their links
@@ -37,7 +37,7 @@ struct Key {
     inheritance = own;
     return std::move(*this);
   }
-  /// A trained model may be evaluated or exported with another value.
+  /// Marks a key that may be changed when a trained model is evaluated or exported.
   Key free_after_training() && {
     is_free_after_training = true;
     return std::move(*this);

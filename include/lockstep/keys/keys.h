@@ -9,13 +9,13 @@
 
 namespace lockstep {
 
-/// How a whole document is read.
+/// Options for reading a whole document.
 struct Reading {
   bool expand_paths = false;         ///< Resolves paths against the environment and the filesystem.
-  const Places* places = nullptr;    ///< For errors.
-  DeclaredKeys* declared = nullptr;  ///< Gains each key that is read.
-  /// For the catalog: gains an object for each key, with its "forms", and its "default" or "required". Then no key is
-  /// required, and every optional section is read.
+  const Places* places = nullptr;    ///< Gives errors their line and column.
+  DeclaredKeys* declared = nullptr;  ///< Collects each key that is read.
+  /// Set when building the key catalog. Collects an object for each key, with its "forms", and its "default" or
+  /// "required". While it is set, no key is required and every optional section is read.
   Json* uses = nullptr;
 };
 
@@ -36,7 +36,7 @@ class Keys {
     return result;
   }
 
-  /// Likewise, but empty if the key is missing or null.
+  /// Like section(), but returns nothing if the key is missing or null.
   template <class Read>
   auto optional_section(const Key& key, const Read& read) -> std::optional<decltype(read(*this))> {
     accept(key, {form::object(), form::null()});
@@ -53,9 +53,9 @@ class Keys {
   double real(const Key& declared, double fallback, RealRange range = {});
   std::optional<double> optional_real(const Key& declared, RealRange range = {});
   std::vector<double> reals(const Key& declared, std::vector<double> fallback, RealRange range);
-  /// Exactly as many as the fallback has.
+  /// Reads a list of exactly as many integers as `fallback` has.
   std::vector<int64_t> integers(const Key& declared, std::vector<int64_t> fallback, IntegerRange range = {});
-  /// A height and a width, or one number for both. Empty if it is missing.
+  /// Reads a height and a width, or one number for both. Empty if the key is missing.
   std::vector<int64_t> image_size(const Key& declared);
   std::string text(const Key& declared, const std::string& fallback);
   /// Whether the value is this word, in any letter case. If it is not, another call may read the key.
@@ -67,7 +67,7 @@ class Keys {
   std::optional<bool> flag_or_auto(const Key& declared);
   /// The index of the chosen name, in any letter case. Without a fallback the key is required.
   int choice(const Key& declared, const std::vector<std::string>& names, std::optional<int> fallback = {});
-  /// The value that stands beside the chosen name.
+  /// Returns the value that `options` pairs with the chosen name.
   template <class T>
   T choice_of(const Key& declared, const std::vector<std::pair<std::string, T>>& options, T fallback) {
     std::vector<std::string> names;
@@ -92,27 +92,28 @@ class Keys {
   /// The indices of the chosen names: one name, or a list of them that may repeat.
   std::vector<int> sequence(const Key& declared, const std::vector<std::string>& names,
                             const std::vector<std::string>& fallback);
-  /// Which of `names` are chosen: by one name or a list of them, by true for the `usual` ones, or by false or "none".
+  /// Returns a flag for each of `names`. The key may be a name, a list of names, true (which chooses the `usual` ones),
+  /// or false or "none".
   std::vector<bool> choices(const Key& declared, const std::vector<std::string>& names,
                             const std::vector<std::string>& usual, bool usual_by_default);
   /// Empty if the value is null, or missing with no fallback.
   std::optional<Path> path(const Key& declared, const std::optional<Path>& fallback = {});
   /// One path or pattern, or a list of them.
   std::vector<Path> paths(const Key& declared);
-  /// Likewise, with a group for each entry of the list, which may be a list itself.
+  /// Like paths(), but returns a group of paths for each entry of the list. An entry may itself be a list.
   std::vector<std::vector<Path>> path_groups(const Key& declared);
 
-  /// From here on, null under this key means 0, that is "off".
+  /// Makes later reads of this key treat null as 0, which means "off".
   void null_is_zero(const std::string& key);
   bool has(const std::string& key) const { return object_.contains(key) && !object_[key].is_null(); }
   bool has_object(const std::string& key) const { return has(key) && object_[key].is_object(); }
-  /// Refuses a missing key, and points out one that is spelled much like it.
+  /// Refuses the config if the key is missing, and points out a key with a similar spelling.
   void require(const std::string& key, const std::string& hint) const;
   void refuse_both(const std::string& one, const std::string& other) const;
-  /// "optimizer.learning_rate"
+  /// The key's full dotted name, such as "optimizer.learning_rate".
   std::string name(const std::string& key) const { return prefix_ + key; }
 
-  /// The name, after its place in the text if it has one.
+  /// The key's full name, preceded by its line and column if they are known.
   std::string placed_name(const std::string& key) const;
 
   bool is_for_catalog() const { return reading_.uses != nullptr; }
@@ -120,14 +121,14 @@ class Keys {
   const Json& resolved() const { return resolved_; }
 
  private:
-  /// Notes the forms that a key may take, and its default unless an earlier call has given one. Returns its name.
+  /// Records the forms that a key may take, and its default unless an earlier call gave one. Returns the key's name.
   const std::string& accept(const Key& key, const std::vector<Json>& forms, const Json& fallback = Json()) const;
   const Json& object_at(const std::string& key) const;
   [[noreturn]] void refuse_value(const std::string& key, const std::string& expectation, const Json& value) const;
   int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;
   double to_real(const std::string& key, const Json& value, RealRange range) const;
   int to_choice(const std::string& key, const Json& value, const std::vector<std::string>& names) const;
-  /// For one path or pattern, or a list of them. `listed` counts the paths of the key so far.
+  /// Converts one path or pattern, or a list of them. `listed` counts the key's paths so far.
   std::vector<Path> to_paths(const std::string& key, const Json& value, std::size_t& listed) const;
   std::string to_text(const std::string& key, const Json& value) const;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/// All that a family's file needs.
+/// The headers that a model family's source file needs.
 
 #include "lockstep/core/error.h"
 #include "lockstep/model/hub_form.h"

@@ -10,7 +10,8 @@
 
 namespace lockstep {
 
-/// How a library on Hugging Face's hub describes a family. This one table serves both import and export.
+/// Maps a family's config keys and tensor names to those of a Hugging Face library. One table serves both import and
+/// export. "Ours" is Lockstep's side, and "theirs" is the library's.
 struct HubForm {
   using Json = nlohmann::json;
 
@@ -20,7 +21,7 @@ struct HubForm {
   struct KeyPair {
     const char* ours;
     const char* theirs;
-    Json their_default;  ///< Null: ours is the same.
+    Json their_default;  ///< Null if both sides have the same default.
   };
 
   /// A key of config.json that may have only these values. The first is their default, and is what an export writes.
@@ -29,8 +30,9 @@ struct HubForm {
     std::vector<Json> values;
   };
 
-  /// Our name of a parameter or of a layer, and theirs. # stands for a number. Braces list the tensors that are joined
-  /// into one of ours. Within a layer, `gain` is their `weight`, and a convolution's channels come before its rows.
+  /// Our name and their name for a parameter or a layer. # stands for a number. Braces list their tensors that are
+  /// concatenated into one of ours. Within a layer, our `gain` is their `weight`, and their convolution weights are
+  /// channels-first.
   struct TensorPair {
     enum class Layout : std::uint8_t { kSame, kTransposed, kWithBatchAxis };
     std::string ours;
@@ -40,26 +42,27 @@ struct HubForm {
 
   Library library = Library::kTransformers;
   const char* model_type = "";    ///< For timm, a regular expression for its `architecture`.
-  const char* architecture = "";  ///< transformers' class.
+  const char* architecture = "";  ///< The name of the model's class in transformers.
   std::vector<KeyPair> keys;
-  std::vector<KeyPair> exported_keys;  ///< These are not imported.
+  std::vector<KeyPair> exported_keys;  ///< Keys that are exported but not imported.
   std::vector<Requirement> required;
   std::vector<TensorPair> tensors;
-  std::vector<std::string> unused_tensors;  ///< Parts of the names of those that have no say in the outputs.
-  const char* usual_processor = "";         ///< The class of an image processor whose file names none.
+  std::vector<std::string> unused_tensors;  ///< Substrings of the names of tensors that do not affect the outputs.
+  const char* usual_processor = "";         ///< The image processor's class, if its file names none.
 
-  /// Optional, for what the table cannot say. Each refuses what the other side cannot express. `model` is our section.
+  /// Optional hooks for what the table cannot express. Each refuses what the other side does not support. `model` is
+  /// our config's `model` section.
   std::function<void(Json& config)> normalize;  ///< Runs before the table is read.
   std::function<void(const Json& config, Json& model)> import_more;
   std::function<void(const Json& model, Json& config)> export_more;
 
-  /// For a form other than the family's first. These keys of an imported config.json, model_type among them, are kept
-  /// through training, and `restore` turns an export back into this form with them.
+  /// Only for a form other than the family's first. These keys of an imported config.json, including model_type, are
+  /// kept through training, and `restore` uses them to turn an export back into this form.
   std::vector<const char*> kept_keys;
   std::function<void(const Json& kept, Json& config)> restore;
 };
 
-/// As in Python, null stands for the default too.
+/// The key's value, or `fallback` if it is missing or null.
 HubForm::Json value_of(const HubForm::Json& object, const char* key, const HubForm::Json& fallback);
 
 /// Refuses any value of the key but its default, `supported`.
@@ -73,7 +76,7 @@ struct DecoderDefaults {
   HubForm::Json head_width;  ///< Null: the width divided by the heads.
 };
 
-/// What those decoders have in common: RMSNorm, grouped queries and SwiGLU, under the same keys and tensor names.
+/// The form that rotary decoders share: RMSNorm, grouped queries and SwiGLU, with common keys and tensor names.
 HubForm rotary_decoder_form(const char* model_type, const char* architecture, const DecoderDefaults& defaults);
 
 }  // namespace lockstep

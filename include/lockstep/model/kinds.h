@@ -5,12 +5,12 @@
 #include "lockstep/model/preprocessing.h"
 #include "lockstep/nn/tokens.h"
 
-/// The kinds of model. Each reads the keys that all of its families have. An empty optional or list is one that the
-/// data will tell, and no forward pass runs before it has.
+/// The kinds of model. Each kind reads the keys that all of its families share. An empty optional or list is filled in
+/// from the data before any forward pass is built.
 namespace lockstep {
 
-/// The most chunks into which a layer or the loss is cut. Each has nodes of its own, and planning takes longer than
-/// their number grows.
+/// The most chunks into which a layer or the loss is cut. Each chunk has its own nodes, and planning time grows faster
+/// than linearly with their number.
 constexpr int64_t kMostChunks = 1024;
 
 class ImageClassifier : public Model {
@@ -21,12 +21,12 @@ class ImageClassifier : public Model {
 
   /// Normalized images [N, H, W, C] -> logits [N, classes]
   virtual Value forward(const Scope& scope, Value images) const = 0;
-  /// If so, small images are by default not enlarged for it.
+  /// Whether the model takes small images as they are. If so, they are not enlarged by default.
   virtual bool is_for_small_images() const { return false; }
 
-  /// forward() on images u8[N, H, W, C].
+  /// Normalizes images u8[N, H, W, C] and calls forward().
   Value classify(const Scope& scope, Value images) const;
-  /// A class that has no name goes by its number.
+  /// The class's name, or its number if it has no name.
   std::string name_of(int64_t label) const {
     return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
   }
@@ -41,7 +41,7 @@ class ImageClassifier : public Model {
   std::vector<double> pixel_deviation;
 };
 
-/// What decoders and translators share.
+/// The base class of text decoders and translators.
 class TextModel : public Model {
  public:
   TextModel(Keys& keys, int64_t usual_context);
@@ -100,7 +100,7 @@ class GraphSearcher : public Model {
     Value features;  ///< [N, nodes, kNodeFeatures]
     Value edges;     ///< f32[N, nodes, nodes]: 1 between neighbours, and from a node to itself.
   };
-  /// Where a search stands, as logits or one-hot rows.
+  /// The state of a search, as logits or one-hot rows.
   struct Hints {
     Value reached;  ///< [N, nodes, 2]
     Value parents;  ///< [N, nodes, nodes]
@@ -108,7 +108,7 @@ class GraphSearcher : public Model {
 
   explicit GraphSearcher(Keys& keys);
 
-  /// Every call has the same weights, and a call after the search is over must change nothing.
+  /// One step of the search. All steps share weights, and a step after the search has ended must change nothing.
   virtual Hints step(const Scope& scope, const Graph& graph, const Hints& hints) const = 0;
 
   void declare_parameters(const Scope& scope) const final;

@@ -26,10 +26,10 @@ struct Family {
             [](Keys& keys) -> std::shared_ptr<const Model> { return std::make_shared<Class>(keys); }, hub_forms};
   }
 
-  const char* name;  ///< Its model.type.
+  const char* name;  ///< The value of model.type.
   ModelKind kind;
   std::shared_ptr<const Model> (*read)(Keys& keys);
-  /// Null, or its forms on Hugging Face's hub. An export has the first.
+  /// Returns the family's Hugging Face forms, of which exports use the first. Null if there are none.
   std::vector<HubForm> (*hub_forms)();
 };
 
@@ -40,7 +40,7 @@ struct TrainingDefaults {
   double adam_learning_rate = 1e-3;
   double adam_beta2 = 0.999;
   double clip_norm = 1;
-  double rate_divisor = 1;  ///< Of each optimizer's usual learning rate.
+  double rate_divisor = 1;  ///< Divides each optimizer's default learning rate.
   std::vector<std::string> freeze;
 };
 
@@ -50,7 +50,7 @@ class Model {
  public:
   virtual ~Model() = default;
 
-  /// Null if it is of another kind.
+  /// This model as a `Kind`, or null if it is of another kind.
   template <class Kind>
   const Kind* as() const {
     return dynamic_cast<const Kind*>(this);
@@ -59,7 +59,7 @@ class Model {
   virtual TrainingDefaults training_defaults(bool fine_tunes) const;
   virtual BatchNormMode batch_norm() const { return BatchNormMode::kLocal; }
 
-  /// Builds a forward pass on the smallest input, for the parameters that it declares.
+  /// Declares the parameters, by building a forward pass on the smallest input.
   virtual void declare_parameters(const Scope& scope) const = 0;
 };
 

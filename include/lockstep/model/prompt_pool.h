@@ -7,7 +7,8 @@ namespace lockstep {
 class Keys;
 
 /// Learning to Prompt (Wang et al. 2022): a pool of learned prompts, each with a key, for a frozen Transformer. Each
-/// sample chooses its own prompts: a vote of the batch would depend on the ranks, and in evaluation give the task away.
+/// sample chooses its own prompts, because a vote across the batch would depend on the number of ranks, and would leak
+/// the task in evaluation.
 class PromptPool {
  public:
   explicit PromptPool(Keys& keys);

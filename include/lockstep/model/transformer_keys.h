@@ -20,10 +20,10 @@ nn::TransformerSize read_transformer_size(Keys& keys, const UsualSize& usual = {
 
 double read_attention_dropout(Keys& keys);
 std::optional<int64_t> read_sliding_window(Keys& keys);
-/// Whether the output layer is the token table.
+/// Reads whether the output layer shares its weights with the token embedding.
 bool read_tying(Keys& keys);
 
-/// Heads that may be grouped, and whose width suits rotary positions.
+/// Reads the attention heads, which may be grouped. Their width must suit rotary positions.
 nn::Heads read_rotary_heads(Keys& keys, const nn::TransformerSize& size);
 nn::Rope read_rope(Keys& keys, double usual_base);
 
@@ -33,7 +33,7 @@ struct UsualSublayers {
   int64_t feed_forward_chunk = 0;
 };
 
-/// The choices of a model for long sequences.
+/// The attention and feed-forward options of a model for long sequences.
 struct SublayerOptions {
   /// A layer's self-attention, with its heads, chunk and hashing. The family adds what depends on the tokens.
   nn::Attention attention_in(int64_t layer) const { return attention[layer % attention.size()]; }

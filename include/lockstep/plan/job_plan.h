@@ -14,7 +14,7 @@
 
 namespace lockstep {
 
-/// The sums of a step's loss and of the samples or tokens that it is over.
+/// The names of the states that sum a step's loss, and its count of samples or tokens.
 inline const std::string kStepLoss = "step.loss";
 inline const std::string kStepCount = "step.count";
 
@@ -27,16 +27,16 @@ struct PlanOptions {
   Purpose purpose = Purpose::kTraining;
   int ranks = 1;
   int rank = 0;
-  int ranks_on_host = 1;  ///< These ranks share their host's memory evenly, and so the cost of rank 0's snapshot.
+  int ranks_on_host = 1;  ///< The ranks that share a host's memory evenly, including the cost of rank 0's snapshot.
   int loader_threads = 1;
-  int64_t unforeseen_bytes = 0;  ///< What loading the data has left in the host's memory, beyond its own count.
+  int64_t unforeseen_bytes = 0;  ///< Host memory that loading the data has used beyond Data::memory_bytes.
   int64_t micro_batch_size = 1;
   DType precision = DType::kF32;
   int64_t loss_chunk = 0;  ///< See Builder.
   bool recompute = false;
-  std::string layer;              ///< If given, `evaluate` has this layer's output as its one result, and no metrics.
+  std::string layer;              ///< If set, `evaluate` returns only this layer's output, and no metrics.
   bool debug = false;             ///< The programs are to run op by op. See Executor::load_checked().
-  std::vector<std::string> dump;  ///< Globs of the layers whose outputs and gradients are to be results of training.
+  std::vector<std::string> dump;  ///< Globs of the layers whose outputs and gradients the training programs return.
 
   bool operator==(const PlanOptions&) const = default;
 };
@@ -51,8 +51,8 @@ struct LayerOutput {
 /// The programs for micro-batches of one shape.
 struct LengthBucketPrograms {
   Program accumulate;               ///< A micro-batch's forward and backward pass, added to the step's sums.
-  Program accumulate_and_reduce;    ///< For a rank's last micro-batch, which also starts the all-reduces.
-  Program evaluate;                 ///< Its results are the count, then the sums of the metrics.
+  Program accumulate_and_reduce;    ///< Runs a rank's last micro-batch, and also starts the all-reduces.
+  Program evaluate;                 ///< Returns the count, then the sums of the metrics.
   std::vector<std::string> dumped;  ///< The names of the results of `accumulate_and_reduce`.
 };
 
@@ -61,10 +61,10 @@ struct JobPlan {
   PlanOptions options;
   StateTable states;
 
-  std::vector<LengthBucketPrograms> length_buckets;  ///< Most data has one.
+  std::vector<LengthBucketPrograms> length_buckets;  ///< Most data has only one length bucket.
   Program update;                                    ///< The only program that changes the model or the optimizer.
   Program round_weights;                             ///< Sets the working weights once the masters are loaded.
-  std::optional<DecodingPlan> decoding;              ///< For BLEU.
+  std::optional<DecodingPlan> decoding;              ///< The programs that translate, for BLEU.
 
   std::vector<std::string> metric_names;       ///< The metrics of evaluation, of which the loss is the first.
   std::vector<std::string> step_metric_names;  ///< The metrics of training, without the loss.
@@ -73,7 +73,7 @@ struct JobPlan {
   NormGroup norm_group;
   std::string needs_two_rows;  ///< See Builder.
   int64_t arena_bytes = 0;
-  std::vector<MemoryItem> memory;  ///< Of one rank, by category.
+  std::vector<MemoryItem> memory;  ///< One rank's memory, by category.
 
   /// The most samples whose statistics batch norm takes together.
   int64_t norm_group_size() const { return options.micro_batch_size * norm_group.ranks; }

@@ -17,7 +17,7 @@ struct Work {
   int64_t launches = 0;
   double flops = 0;
   std::map<std::string, int64_t> bytes_by_op;
-  int64_t product_bytes = 0;  ///< The bytes that the ops with flops move, which no fusion could save.
+  int64_t product_bytes = 0;  ///< The bytes moved by ops that have flops, which no fusion could save.
   std::vector<Exchange> exchanges;
 };
 

@@ -11,10 +11,10 @@
 /// Values from within a model that a user has asked to see.
 namespace lockstep {
 
-/// The last value that a layer, or one within it, computes. Refuses a name that is no layer's.
+/// The last value that a layer or one of its sublayers computes. Refuses an unknown layer name.
 Value output_of_layer(const Graph& graph, const std::string& layer);
 
-/// How the names of dumped tensors begin.
+/// The prefixes of the names of dumped tensors.
 constexpr std::string_view kDumpedActivation = "activation/";
 
 /// The outputs of the layers that --dump chooses, and their gradients.

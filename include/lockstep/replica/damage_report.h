@@ -15,13 +15,13 @@ class DamageReport {
  public:
   DamageReport(const Cluster& cluster, const Data& data);
 
-  /// Collective. Takes those that this rank has met, and warns of each that is new to the job.
+  /// Collective. Shares the damaged samples that this rank has found, and warns of each that is new to the job.
   void share(const std::vector<std::string>& met);
   void note_evaluation(const Record& metrics) { nothing_evaluated_ = metrics.number("samples") == 0; }
 
   int64_t count() const { return std::ssize(known_); }
   bool is_too_much() const { return nothing_evaluated_ || (budget_ && count() > *budget_); }
-  /// All ranks throw together.
+  /// Refuses the job if too many samples are damaged. All ranks throw together.
   void refuse_too_much() const;
 
  private:

@@ -12,10 +12,10 @@ std::optional<Record> evaluate_model(
     const Machine& machine, const Task& task, Replica& replica, int64_t phase, History& history,
     const std::function<bool()>& must_stop = [] { return false; });
 
-/// The checkpoint's history, unless `config` has other phases.
+/// The checkpoint's history, or an empty one if `config` has different phases.
 History history_for(const Config& config, const Manifest& manifest);
 
-/// Whether the loss is. The perplexity of a large loss overflows, and says no more than the loss does.
+/// Whether the loss is finite. Perplexity is not checked, since it overflows for a large but finite loss.
 bool has_finite_loss(const Record& metrics);
 
 }  // namespace lockstep

@@ -15,16 +15,17 @@ namespace lockstep {
 /// They lie in a temporary file on rank 0's host. Values that bf16 holds exactly, as a bf16 model's are, take no room.
 class FrozenOriginals {
  public:
-  /// Takes a run of a weight's elements as it is loaded. A run from element 0 on forgets the weight's earlier ones.
+  /// Stores a range of a weight's elements as it is loaded. A range from element 0 discards the weight's earlier
+  /// ranges.
   void keep(const State& weight, int64_t first, std::span<const float> values);
-  /// Puts the originals back into a run of elements that has been read from the device.
+  /// Puts the f32 originals back into a range of elements that has been read from the device.
   void restore(const std::string& weight, int64_t first, std::span<float> values) const;
 
  private:
   struct Run {
     int64_t first = 0;
     int64_t count = 0;
-    int64_t offset = 0;  // In the file.
+    int64_t offset = 0;  // The offset in the temporary file.
   };
 
   std::optional<File> file_;

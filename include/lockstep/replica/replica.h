@@ -14,7 +14,7 @@
 
 namespace lockstep {
 
-/// What the device knows of the last step. It is the same on all ranks.
+/// The last step's results, read from the device. They are the same on all ranks.
 struct StepOutcome {
   double loss = 0;
   double gradient_norm = 0;  ///< Before clipping.
@@ -34,7 +34,7 @@ struct ReplicaOptions {
 /// One rank's copy of the model, with its programs loaded. All ranks make the same calls in the same order.
 class Replica {
  public:
-  /// Allocates, but leaves the weights to weights.h. The arguments must outlive the replica.
+  /// Allocates the memory. The functions of weights.h fill in the weights. The arguments must outlive the replica.
   Replica(const Task& task, const JobPlan& plan, Backend& backend, const Cluster& cluster,
           const ReplicaOptions& options = {});
 
@@ -42,7 +42,7 @@ class Replica {
   Executor& executor() { return executor_; }
   /// Empty unless this rank saves checkpoints. Set it before the weights are loaded.
   std::optional<FrozenOriginals>& frozen_originals() { return frozen_originals_; }
-  /// Call it after writing the master weights.
+  /// Updates the working copies. Call it after writing the master weights.
   void round_weights() { round_weights_->run(); }
 
   /// The position in the phase's stream of samples at which the next step begins.
@@ -64,13 +64,13 @@ class Replica {
   /// The effort of this rank's steps since the last call.
   Effort take_effort() { return std::exchange(effort_, {}); }
 
-  /// This call and the next wait for the device.
+  /// last_step() and last_metrics() wait for the device.
   StepOutcome last_step();
   /// The last step's metrics, without its loss.
   MetricSums last_metrics();
 
-  /// The sums over every evaluation sample of a phase, each counted once. Empty if `must_stop`, which all ranks call
-  /// between their micro-batches and which must give all the same answer, says so.
+  /// Sums the metrics over every evaluation sample of a phase, each counted once. Returns nothing if `must_stop`
+  /// returns true. All ranks call `must_stop` between micro-batches, and must get the same answer.
   std::optional<MetricSums> evaluate(
       int64_t phase = 0, const std::function<bool()>& must_stop = [] { return false; });
 
@@ -96,11 +96,11 @@ class Replica {
   };
 
   std::unique_ptr<Executable> load(const Program& program);
-  /// Collective where the data reads files. Other data does not fail, and spares the ranks that meeting.
+  /// Throws on all ranks if any has a failure. Collective only for data that reads files: other data cannot fail.
   void share_failure(const std::exception_ptr& failure) const;
   BatchSplit split_of(int64_t batch_size) const;
   void send(const std::string& name, std::span<const std::byte> bytes);
-  /// Returns the batch.
+  /// Copies a micro-batch to the device, and returns `batch`.
   const Batch& upload(const Batch& batch);
 
   const Task& task_;

@@ -4,7 +4,7 @@
 #include "lockstep/replica/replica.h"
 #include "lockstep/saved/saved_model.h"
 
-/// Moves a replica's weights and optimizer state in and out. Whatever comes in is made or read by rank 0 and broadcast,
+/// Loads and saves a replica's weights and optimizer state. Rank 0 initializes or reads the values and broadcasts them,
 /// so the replicas start out identical, and no other rank needs to see the file.
 namespace lockstep {
 
@@ -15,22 +15,22 @@ void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t 
 void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* model,
                   const std::set<std::string>& afresh, std::uint64_t seed);
 
-/// The weights of a new run: those of model.embedding_file and model.pretrained, or else initial ones. Both calls are
-/// collective.
+/// The starting weights of a new run: from model.embedding_file and model.pretrained, or else newly initialized. The
+/// constructor and load() are collective.
 class FirstWeights {
  public:
-  /// Refuses a pretrained model that does not fit the plan, but for its head.
+  /// Refuses a pretrained model that does not match the plan. Only its head may differ.
   FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster);
   void load(Replica& replica) const;
-  /// The pretrained model's, for a run that has this tokenizer. It is not collective, and only rank 0 gets any.
+  /// The pretrained model's metadata, for a run with this tokenizer. Not collective; empty except on rank 0.
   hub::SourceMetadata source_metadata(const TokenizerFiles& tokenizer) const;
 
  private:
   const Config& config_;
   const Cluster& cluster_;
-  std::optional<SavedModel> pretrained_;  // On rank 0.
+  std::optional<SavedModel> pretrained_;  // Only on rank 0.
   std::set<std::string> afresh_;
-  std::vector<float> embeddings_;  // Likewise, and only if there is a file.
+  std::vector<float> embeddings_;  // Only on rank 0, and only with model.embedding_file.
 };
 
 /// Refuses what FirstWeights would, and reads no weights. A pretrained model needs only its config.json.
@@ -43,8 +43,8 @@ void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint*
 /// A frozen weight may be stored in bf16 alone. All ranks have that copy, and only rank 0 has the original.
 enum class FrozenWeights : std::uint8_t { kOriginal, kAsStored };
 
-/// The contents are valid while the replica lives. Of a sharded tensor it reads this rank's shares, and leaves the rest
-/// of a piece alone.
+/// The replica's tensors for a checkpoint, valid while the replica lives. Reading a sharded tensor fills in only this
+/// rank's shards, and leaves the rest of the piece unchanged.
 CheckpointContents checkpoint_contents(Replica& replica, FrozenWeights frozen = FrozenWeights::kOriginal);
 
 }  // namespace lockstep

@@ -20,24 +20,25 @@ constexpr const char* kReport = "report.html";
 constexpr const char* kSummary = "summary.json";
 constexpr const char* kSuperseded = "superseded.jsonl";
 
-/// In a `checkpoints` that is a link: a link back to the run folder.
+/// If `checkpoints` is a symlink, this link inside it points back to the run folder.
 constexpr const char* kOwner = ".owner";
 
-/// Whether a run has written to it.
+/// Whether a run has written to the folder.
 bool is_run_folder(const Path& folder);
 
-/// Whether it is a checkpoint, or a Hugging Face folder.
+/// Whether the folder is a checkpoint or a Hugging Face folder.
 bool holds_model(const Path& folder);
 
-/// Refuses, as the `setting`, a folder to write to that holds a model, or that lies among a run's checkpoints.
+/// Refuses an output folder that holds a model or lies among a run's checkpoints. `setting` names it in the error.
 void refuse_a_models_place(const std::string& setting, const Path& folder);
 
-/// Oldest first.
+/// The run's checkpoints, oldest first.
 std::vector<Path> checkpoints_of(const Path& run_folder);
 
 std::optional<Path> newest_checkpoint(const Path& run_folder);
 
-/// What `read` gives for the newest checkpoint in which it meets no damage. It is for resuming to report the others.
+/// Returns `read`'s result for the newest undamaged checkpoint. Damaged ones are skipped silently, since resuming
+/// reports them.
 template <typename Read>
 std::invoke_result_t<Read, const Path&> read_newest_sound(const Path& run_folder, Read read) {
   for (std::vector<Path> folders = checkpoints_of(run_folder); !folders.empty(); folders.pop_back()) {
@@ -63,12 +64,12 @@ RunOnRecord read_run(const Path& run_folder);
 /// What a run was started from.
 struct Origin {
   std::optional<Path> config;
-  std::optional<Path> checkpoint;  ///< That of --from.
-  std::string checksum;            ///< Of that checkpoint's manifest, which tells it from others wherever it lies.
+  std::optional<Path> checkpoint;  ///< The checkpoint given by --from.
+  std::string checksum;  ///< The checksum of that checkpoint's manifest, which identifies it even if it is moved.
 };
 
 Origin read_origin(const Path& run_folder);
-/// For origin.json. The paths are relative to the run folder, so that they hold when the whole project is copied.
+/// Formats origin.json. The paths are relative to the run folder, so they stay valid if the project is copied.
 std::string format_origin(const Origin& origin, const Path& run_folder);
 
 }  // namespace lockstep

@@ -19,19 +19,19 @@ class SavedModel {
 
   const Path& folder() const { return folder_; }
   const Config& config() const { return config_; }
-  /// The values that the model was trained with and that its config does not state. A checkpoint from before
+  /// The values that the model was trained with but its config does not state. A checkpoint that lacks
   /// model.white_level scaled 16-bit images by their full range.
   std::vector<Setting> implied_settings() const;
-  /// One of these two is null.
+  /// Exactly one of checkpoint() and hub_folder() is null.
   const Checkpoint* checkpoint() const { return checkpoint_ ? &*checkpoint_ : nullptr; }
   const hub::ModelFolder* hub_folder() const { return hub_ ? &*hub_ : nullptr; }
 
   hub::SourceMetadata source_metadata() const;
 
-  /// Refuses, naming the tensors, another architecture. Returns those of the head, and of adapters that this model
-  /// lacks, if they differ and may.
+  /// Refuses a different architecture, naming the tensors. Returns the tensors to initialize afresh: the head and any
+  /// new adapters, if they differ and `head` allows it.
   std::set<std::string> check(const StateTable& wanted, Head head) const;
-  /// A tensor that has passed the check. A table of tokens is grown to its shape.
+  /// Reads a tensor that has passed check(). A tensor with a row for each token is grown to the wanted vocabulary.
   std::vector<float> read(const State& wanted) const;
 
  private:
@@ -46,7 +46,7 @@ bool is_from_hub(const Path& model);
 /// The parameters and running statistics.
 TensorTypes model_tensors(const StateTable& states);
 
-/// The states that a model declares. Its config must leave nothing to the data.
+/// The states that a model declares. Its config must be complete, with no value left for the data to fill in.
 StateTable states_of(const Model& model);
 
 /// SavedModel::check() for a folder that has no weights, but a `config`.

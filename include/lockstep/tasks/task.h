@@ -16,10 +16,10 @@ using Terms = std::vector<Value>;
 
 struct Metric {
   std::string name;
-  Terms sum;  ///< With more than one element, it is reported as a list.
+  Terms sum;  ///< A sum with several elements is reported as a list.
 };
 
-/// The loop divides each sum by the total of `count`.
+/// The sums that a forward pass produces. The training loop divides each by the total of `count`.
 struct Objective {
   Terms loss;
   Terms count;
@@ -32,7 +32,7 @@ using BatchFields = std::map<std::string, Value>;
 /// Adds the model and its loss for a micro-batch.
 using ObjectiveFunction = std::function<Objective(const Scope& scope, const BatchFields& batch)>;
 
-/// A stretch of a run with data of its own. The optimizer and the schedule start anew with it, and it ends with an
+/// A part of a run with its own data. The optimizer and the schedule restart with each phase, and each ends with an
 /// evaluation of all phases so far.
 struct Phase {
   std::shared_ptr<const Dataset> train;
@@ -44,14 +44,14 @@ using History = std::vector<std::vector<double>>;
 
 /// A model joined to its data, loss and metrics: all that the training loop knows of either.
 struct Task {
-  Config config;  ///< With all that the data could tell filled in.
+  Config config;  ///< Includes the values filled in from the data.
   Data data;
   Schedule schedule;
   ObjectiveFunction objective;
-  TokenizerFiles tokenizer;   ///< For the checkpoints to carry.
+  TokenizerFiles tokenizer;   ///< Saved in checkpoints.
   std::vector<Phase> phases;  ///< Empty where the run is one phase, on all of the data.
 
-  /// Gives the metrics from the sums of each phase so far. It gets the earlier phases' history, and may add a row.
+  /// Computes the metrics from the sums of each phase so far. `history` has the earlier phases, and may gain a row.
   std::function<Record(std::span<const MetricSums> sums, History& history)> summarize;
 
   const Dataset& train_data(int64_t phase) const { return *(phases.empty() ? data.train : phases[phase].train); }
@@ -60,12 +60,12 @@ struct Task {
 
 /// Loads the data, and refuses a model that does not suit it.
 Task make_task(const Config& config, DataIndex index, const LoadLimits& limits);
-/// For one process, and data that needs no tokenizer from elsewhere.
+/// A shorthand for a single process, and data that needs no external tokenizer.
 inline Task make_task(const Config& config, int64_t memory_limit) {
   return make_task(config, config.data->index(), {memory_limit});
 }
 
-/// A saved model's config with other evaluation samples. It cannot be trained.
+/// Makes a task that runs a saved model on the given evaluation samples. The task cannot be trained.
 Task make_inference_task(const Config& config, Data samples);
 
 }  // namespace lockstep

@@ -20,25 +20,25 @@ enum class ResumePolicy : std::uint8_t {
 /// What the command line says about where to start.
 struct ResumeOptions {
   ResumePolicy policy = ResumePolicy::kIfUnchanged;
-  Origin origin;  ///< It has no config if the command names the run folder's own.
+  Origin origin;  ///< `origin.config` is empty if the command names the run folder's own config.
 };
 
 /// Where a run starts. All ranks know the first part; only rank 0 knows the rest.
 struct StartingPoint {
   int64_t steps_done = 0;
   int64_t data_position = 0;
-  EarlierChoices choices;  ///< Those that still apply.
-  bool branches = false;   ///< The checkpoint is another run's.
-  bool is_done = false;    ///< The run has got as far as this launch would, and has said so.
+  EarlierChoices choices;  ///< The earlier choices that still apply.
+  bool branches = false;   ///< The checkpoint belongs to another run.
+  bool is_done = false;    ///< The run has already reached this launch's last step, and written its summary.
 
   std::unique_ptr<Checkpoint> checkpoint;
   Origin origin;
   bool extends_completed_run = false;
-  bool has_other_rates =
-      false;  ///< The learning rates are not those that the checkpoint's job would have gone on with.
-  bool has_other_losses = false;  ///< They cannot be compared with those on record.
-  std::vector<Path> damaged;      ///< Newer than the checkpoint.
-  std::unique_ptr<RunLock> lock;  ///< If the folder exists.
+  /// The learning rates differ from those with which the checkpoint's job would have continued.
+  bool has_other_rates = false;
+  bool has_other_losses = false;  ///< New losses cannot be compared with the recorded ones.
+  std::vector<Path> damaged;      ///< Damaged checkpoints that are newer than the chosen one.
+  std::unique_ptr<RunLock> lock;  ///< Held if the run folder exists.
 };
 
 /// Collective. Rank 0 looks into the run folder, changing nothing but its lock, and tells the others. The launch is to
@@ -46,7 +46,7 @@ struct StartingPoint {
 StartingPoint find_starting_point(const Cluster& cluster, const Task& task, const ResumeOptions& options,
                                   int64_t last_step);
 
-/// The checkpoint that a launch will start from, as far as the small files tell. Empty for one that starts at step 0.
+/// The checkpoint that a launch will start from, judged without reading weights. Empty if it starts at step 0.
 std::optional<Path> checkpoint_to_start_from(const std::optional<Path>& run_folder, const ResumeOptions& options);
 
 }  // namespace lockstep

@@ -15,33 +15,33 @@ class RunFolder {
  public:
   struct Launch {
     int64_t steps_done = 0;
-    bool is_new_run = false;  ///< The files in its way are first moved into a subfolder.
+    bool is_new_run = false;  ///< Files that the run would overwrite are first moved into a subfolder.
     Origin origin;
     std::vector<Path> damaged;  ///< Checkpoints to set aside.
     std::string host;
   };
 
-  /// Makes the folder ready, and refuses one that cannot be written. It takes the folder's lock, unless it is given it.
+  /// Prepares the folder, and refuses one that cannot be written. Takes the folder's lock if `lock` is null.
   RunFolder(const Config& config, const Record& memory_plan, Launch launch, std::unique_ptr<RunLock> lock);
 
   const Path& path() const { return folder_; }
-  /// False once it has been moved, removed or emptied.
+  /// False once the folder has been moved, removed or emptied.
   bool is_in_place() const;
-  /// Goes on where the folder has been moved to, or makes it anew, and warns. No save may be under way.
+  /// Follows the folder to where it was moved, or creates it again, and warns. No save may be in progress.
   void find_again(int64_t step);
 
   MetricsLog& metrics() { return *metrics_; }
-  /// To the metrics and to TensorBoard.
+  /// Appends a record to the metrics log and to TensorBoard's events.
   void append(const Record& record);
-  /// These two may run on another thread.
+  /// save() and prune() may run on another thread.
   void save(const Manifest& manifest, const CheckpointContents& contents) const;
   void prune(int64_t keep, int64_t keep_every_steps) const;
   void save_best(const Manifest& manifest, const CheckpointContents& contents) const;
-  /// Empty if there is no sound one.
+  /// The best checkpoint's manifest. Empty if it is missing or damaged.
   std::optional<Manifest> best() const;
-  /// So that the next evaluation is the best, whatever its value.
+  /// Sets the best checkpoint aside, so that the next evaluation becomes the best whatever its value.
   void set_best_aside() const;
-  /// And, first, the report.
+  /// Writes the HTML report, and then the summary.
   void write_summary(const Record& summary) const;
 
  private:
@@ -54,7 +54,7 @@ class RunFolder {
   std::string memory_plan_;
   Launch launch_;
   std::unique_ptr<RunLock> lock_;
-  std::optional<File> anchor_;       // The open folder, by which it is found when it has been moved.
+  std::optional<File> anchor_;       // The open folder, through which it is found after a move.
   std::optional<Path> linked_disk_;  // Where `checkpoints` leads, if it is a link.
   std::optional<MetricsLog> metrics_;
   std::optional<EventLog> events_;

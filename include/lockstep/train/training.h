@@ -17,12 +17,12 @@ struct TrainingOptions {
   std::optional<Path> trace;   ///< Profile a few steps, and write their trace here.
   bool debug = false;          ///< See PlanOptions.
   std::vector<std::string> dump;
-  std::optional<int64_t> dump_step;  ///< By default the launch's first.
+  std::optional<int64_t> dump_step;  ///< By default, the launch's first step.
 };
 
 struct TrainingResult {
   std::string summary;       ///< As JSON. Only rank 0 has it.
-  bool interrupted = false;  ///< By a signal or the time limit.
+  bool interrupted = false;  ///< Stopped by a signal or the time limit.
 };
 
 /// Collective. Trains, or goes on training.

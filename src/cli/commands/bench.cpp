@@ -30,7 +30,8 @@ double median_of_sorted(const std::vector<double>& values) {
   return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
 }
 
-/// The seconds between the ends of steady steps. As in training, the host is a step ahead of a device that lets it be.
+/// Returns the time between the ends of consecutive steps after the warm-up. As in training, the host runs one step
+/// ahead of an asynchronous device.
 std::vector<double> time_steps(Replica& replica, Backend& backend, const Schedule& schedule, int64_t steps) {
   std::vector<double> seconds;
   Stopwatch stopwatch;
@@ -128,7 +129,7 @@ class BenchCommand final : public Command {
 
     const std::vector<double> seconds = time_steps(*replica, machine.backend, task.schedule, arguments_.steps);
     const StepOutcome outcome = replica->last_step();
-    // A skipped step has no update, and would flatter the time.
+    // A skipped step has no update, and would make the timing look too good.
     const bool skipped = outcome.updates < kUntimedSteps + arguments_.steps;
     const OwnMemory own_memory = machine.backend.own_memory();
 
@@ -155,7 +156,7 @@ class BenchCommand final : public Command {
       if (arguments_.profile.is_on)
         extras.add(profile_steps(arguments_, cluster, *replica, task.schedule.learning_rate(outcome.updates)));
     } catch (const Error&) {
-      if (cluster.is_root()) print_result(result.add("extras", extras.nested()).json());  // The timing still holds.
+      if (cluster.is_root()) print_result(result.add("extras", extras.nested()).json());  // The timing is still valid.
       throw;
     }
     result.add("extras", extras.nested());

@@ -8,7 +8,7 @@
 namespace lockstep::cli {
 namespace {
 
-/// Empty if a trace may be written there.
+/// Why a trace cannot be written to this path, or an empty string if it can.
 std::string fault_of_trace_path(const std::string& path) {
   if (path.empty() || std::filesystem::is_directory(path)) return "name a file, such as trace.json";
   if (!is_directory(std::filesystem::absolute(path).parent_path())) return "its folder does not exist";

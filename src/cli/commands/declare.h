@@ -18,8 +18,8 @@ CLI::Validator from_one_to(int64_t most = std::numeric_limits<int64_t>::max());
 CLI::Validator number_within(double least, double most);
 CLI::Validator one_of(std::vector<std::string> names);
 
-/// An optional text. Newer versions of CLI11 would take an empty one, as from an unset shell variable, for a missing
-/// option.
+/// Adds an optional text option that may be empty. Newer versions of CLI11 would treat an empty value, as from an unset
+/// shell variable, as a missing option.
 CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& value,
                       const std::string& description);
 

@@ -70,7 +70,7 @@ void check_arguments(const DoctorArguments& arguments) {
       refuse("--cases {} matches no case; their names start like convolution/, and --list prints them", prefix);
     }
   }
-  // Any other could fail a healthy device, as the tolerances are those of these very models and of full f32.
+  // Other keys could make a healthy device fail, since the tolerances assume these exact models and full f32.
   static constexpr std::array kKeys{"cuda.deterministic", "cuda.autotune",  "cuda.graphs",
                                     "cuda.attention",     "cuda.self_test", "train.timeout_seconds"};
   for (const std::string& assignment : arguments.compute.assignments) {
@@ -139,7 +139,7 @@ bool check_ops(const DoctorArguments& arguments, const Machine& machine, DType p
                                       to_string(precision))});
 }
 
-/// Collective. Each that a job can use, and the usual one at a size that shows the links' speed.
+/// Collective. Checks each collective that a job can use, and the f32 all-reduce at a size that shows the links' speed.
 bool check_collectives(const Machine& machine) {
   using enum ops::Collective;
   bool passed = report(machine.cluster, check_collective(machine, kAllReduce, DType::kF32, 64 * kMebibyte));

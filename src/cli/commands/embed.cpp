@@ -44,7 +44,7 @@ void embed_images(const EmbedArguments& arguments, const Cluster& cluster, const
   });
 }
 
-/// No token sees the padding after it, so a line's rows are the first of its sample.
+/// No token attends to the padding after it, so a line's embeddings are the first rows of its sample's output.
 void embed_text(const EmbedArguments& arguments, const Cluster& cluster, const SavedModel& model,
                 const Config& config) {
   const auto& language_model = *config.model->as<TextModel>();

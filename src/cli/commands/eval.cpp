@@ -35,7 +35,7 @@ void refuse_unclear_labels(const Config& config, const Data& data) {
       model->classes.value(), data.classes);
 }
 
-/// What is held out now must be what the run held out, unless the user has named other data.
+/// Refuses a held-out set that differs from the run's, unless the user has named other data.
 void refuse_another_split(const SavedModel& model, const Task& task) {
   const Manifest& manifest = model.checkpoint()->manifest();
   for (const ConfigChange& change : config_changes(model.config(), task.config)) {

@@ -52,7 +52,7 @@ Strategy strategy_of(const GenerateArguments& wanted, bool translates) {
   return {sampling, {beams, wanted.length_penalty}};
 }
 
-/// A prompt's random numbers follow from its text, not from its place. Only a repeated one gets new ones.
+/// A prompt's random numbers depend on its text, not on its position. Each repeat of a prompt gets new ones.
 std::vector<Prompt> make_prompts(const std::vector<TextLine>& lines, const GenerateArguments& wanted,
                                  const TextModel& model) {
   std::vector<Prompt> prompts;
@@ -60,7 +60,7 @@ std::vector<Prompt> make_prompts(const std::vector<TextLine>& lines, const Gener
   for (const auto& [text, tokens] : lines) {
     Prompt prompt =
         model.translates() ? translation_prompt(tokens, model.max_context) : Prompt{tokens, kUsualNewTokens};
-    // The last new token is never fed back, so it needs no place.
+    // The last new token is never fed back, so it needs no position in the context.
     const int64_t room = model.max_context - (model.translates() ? 0 : std::ssize(tokens) - 1);
     prompt.max_new_tokens = std::min(wanted.max_tokens.value_or(prompt.max_new_tokens), room);
     prompt.random = random_stream(wanted.seed, fmt::format("{} {}", repeats[text]++, text));
@@ -69,7 +69,7 @@ std::vector<Prompt> make_prompts(const std::vector<TextLine>& lines, const Gener
   return prompts;
 }
 
-/// With as many prompts at once as fit.
+/// Plans decoding with as many prompts at once as fit in memory.
 DecodingPlan plan_for(const std::vector<Prompt>& prompts, int64_t beams, const Config& config, const Machine& machine) {
   const auto& model = *config.model->as<TextModel>();
   DecodingOptions options{.precision = choose_precision(config.train, machine.backend), .seed = config.train.seed};
@@ -154,7 +154,7 @@ class GenerateCommand final : public Command {
       const std::span group = std::span(prompts).subspan(first, std::min(batch, std::ssize(prompts) - first));
       const EmitTokens emit = [&](int64_t index, std::span<const Token> tokens, bool is_last) {
         if (translates && trimmed(lines[first + index].text).empty())
-          tokens = {};  // No model has learned a blank line.
+          tokens = {};  // A blank line translates to a blank line.
         transcript.add(first + index, tokens, is_last);
         new_tokens += std::ssize(tokens);
         const bool lacks_room =

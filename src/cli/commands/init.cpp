@@ -21,7 +21,7 @@ struct InitArguments {
 constexpr const char* kSchemaFile = "lockstep.schema.json";
 constexpr const char* kUsualExample = "fashion_mnist";
 
-// Each has the fields {schema}, {type}, {key} and {path}.
+// Each starter template has the placeholders {schema}, {type}, {key} and {path}.
 constexpr const char* kImageStarter =
 #include <starter_images.txt.inc>
     ;
@@ -31,7 +31,7 @@ constexpr const char* kTextStarter =
 #include "cli/commands/declare.h"
     ;
 
-/// A config, with advice in its comments, for the data at a path. What is not surely anything else counts as text.
+/// A commented starter config for the data at a path. Data that is not recognized for certain is treated as text.
 std::string starter_for(const std::string& path, const std::string& schema) {
   const SourceType* type = source_type_of(path);
   if (type == nullptr) type = source_type_of(path, ModelKind::kTextDecoder);

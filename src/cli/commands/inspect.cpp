@@ -23,7 +23,7 @@ std::string facts_of(const Checkpoint& checkpoint) {
   return facts;
 }
 
-/// The mean and the standard deviation, as two cells.
+/// The mean and the standard deviation, as two table cells.
 std::vector<std::string> moments_of(const std::vector<float>& values) {
   const auto count = static_cast<double>(values.size());
   const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;

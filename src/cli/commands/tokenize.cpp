@@ -23,7 +23,7 @@ struct TokenizeArguments {
   std::optional<int> threads;
 };
 
-/// Makes the folders that lead to it. A folder stands for `usual_name` within it.
+/// Returns the output path, and creates its parent folders. If `output` is a folder, the file is `usual_name` in it.
 Path prepare_output(const std::string& output, const char* usual_name) {
   std::error_code shown_when_written;
   Path target = std::filesystem::absolute(output);
@@ -43,7 +43,7 @@ Record write_tokens(const TokenizeArguments& arguments, const Corpus& corpus, in
   if (is_present(target) && !(std::filesystem::is_regular_file(target) && TokenFile::has_header(File::open(target)))) {
     refuse("--output {} exists, and only a token file is overwritten; name another", target.string());
   }
-  // Fewer new shards would mix with the old ones.
+  // If there are fewer new shards than old ones, the leftover old ones would mix with them.
   if (is_present(shard_name(target, 0))) {
     refuse("{} exists; remove the old shards, or name another --output", shard_name(target, 0).string());
   }
@@ -62,7 +62,7 @@ Record write_tokens(const TokenizeArguments& arguments, const Corpus& corpus, in
     files.push_back(written.size() == 1 ? target : shard_name(target, files.size()));
     commit_rename(shard.path(), files.back());
   }
-  if (written.size() > 1) std::filesystem::remove(target);  // That of an earlier run.
+  if (written.size() > 1) std::filesystem::remove(target);  // Remove an earlier run's unsharded file.
   return {{"files", Record::list(files)},
           {"documents", size.documents},
           {"bytes", size.bytes},

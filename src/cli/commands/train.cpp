@@ -33,7 +33,7 @@ ResumeOptions resume_options(const TrainArguments& arguments) {
   if (arguments.resume) options.policy = ResumePolicy::kEvenIfChanged;
   if (arguments.fresh) options.policy = ResumePolicy::kNever;
   if (arguments.from) options.origin.checkpoint = *arguments.from;
-  // The name of a pipe would tell a later launch nothing.
+  // Only a regular file is recorded as the config: a pipe's name would mean nothing to a later launch.
   std::error_code unknown;
   if (!run_named_by(arguments.config) && std::filesystem::is_regular_file(arguments.config, unknown)) {
     options.origin.config = arguments.config;
@@ -47,7 +47,7 @@ Config config_to_train(const TrainArguments& arguments) {
   return read_config(arguments.config, settings, resume_options(arguments));
 }
 
-/// Collective. oneDNN's sums depend on its threads, so a reproducible run keeps to those that it began with.
+/// Collective. oneDNN's sums depend on the thread count, so a reproducible run keeps the count that it began with.
 std::optional<int> threads_to_reuse(const Config& config, const ResumeOptions& resume, const Cluster& cluster) {
   if (!config.train.reproducible) return {};
   int64_t threads = 0;
@@ -59,7 +59,7 @@ std::optional<int> threads_to_reuse(const Config& config, const ResumeOptions& r
   return threads > 0 ? std::optional(static_cast<int>(threads)) : std::nullopt;
 }
 
-/// The run folder has the summary too, so a reader that has gone is no failure. A full disk is one.
+/// Prints the summary. A closed pipe is not an error, since the run folder has the summary too, but a full disk is.
 void print_summary(const TrainingResult& result) {
   const int error = log::pass_on(STDOUT_FILENO, result.summary + "\n");
   if (error == 0 || error == EPIPE || error == EIO || error == EBADF || result.interrupted) return;
@@ -118,7 +118,7 @@ class TrainCommand final : public Command {
                             .dump_step = arguments_.dump_step};
     if (arguments_.profile.is_on) options.trace = arguments_.profile.trace_path(config.output_dir.value_or(""));
     cluster.on_root([&] { options.resume = resume_options(arguments_); });
-    if (arguments_.fresh) options.resume.policy = ResumePolicy::kNever;  // The other ranks need to know no more.
+    if (arguments_.fresh) options.resume.policy = ResumePolicy::kNever;  // The other ranks need only this policy.
 
     const LocalMachine machine(arguments_.compute, config, cluster,
                                {.on_all_cards = true,

@@ -17,7 +17,7 @@ struct CifarLayout {
   int classes = 0;
   CifarEdition edition = CifarEdition::kBinary;
   std::string archive;
-  std::string folder;  ///< That the archive unpacks to.
+  std::string folder;  ///< The folder that the archive unpacks to.
   std::vector<std::string> train;
   std::string test;
   std::string names;
@@ -66,7 +66,7 @@ class CifarFiles {
     return std::ranges::any_of(layout.train, [&](const std::string& name) { return has(name); });
   }
 
-  /// Calls use(content), and puts the file's name to what that refuses.
+  /// Calls use(content), and adds the file's name to any refusal from it.
   void take(const std::string& name, const std::function<void(std::string_view)>& use) {
     if (is_folder_) reserve(File::open(place_ / name).size());
     const std::string content =
@@ -84,7 +84,7 @@ class CifarFiles {
     return std::filesystem::is_regular_file(path, missing);
   }
 
-  /// A file's bytes and its images are in memory side by side.
+  /// Budgets twice a file's size, since its bytes and its images are in memory together.
   void reserve(int64_t bytes) {
     if (bytes <= memory_limit_ / 2 - bytes_) {
       bytes_ += bytes;
@@ -101,7 +101,8 @@ class CifarFiles {
   std::map<std::string, std::string> packed_;
 };
 
-/// The path itself, or the folder or else the archive within it. The editions of a set have the same images.
+/// Finds the data set: the path itself, or a folder or else an archive within it. The binary and Python editions have
+/// the same images, so either will do.
 Path find_cifar(const Path& path) {
   if (std::error_code missing; std::filesystem::is_regular_file(path, missing)) return path;
   std::map<int, Path> by_classes;

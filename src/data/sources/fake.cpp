@@ -1,4 +1,4 @@
-// Made-up samples that a model can learn. Each is a pure function of its split and index.
+// Synthetic samples that a model can learn. Each is a pure function of its split and index.
 
 #include <cstring>
 
@@ -98,8 +98,8 @@ class FakeTokens final : public Dataset {
   RandomStream rule_;
 };
 
-/// Random tokens, which a model has to give back: once more after a 0 that stands before each copy, which is the
-/// Reformer paper's duplication task; or as a translation that has them in reverse. There, 0 ends a sentence.
+/// Random tokens that a model must reproduce. For a decoder this is the Reformer paper's duplication task: two copies,
+/// each preceded by a 0. For a translator the target is the source reversed, and 0 ends a sentence.
 class FakeCopies final : public Dataset {
  public:
   FakeCopies(const FakeTokensConfig& config, int64_t size, std::string_view split)

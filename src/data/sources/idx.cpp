@@ -47,7 +47,7 @@ Path find_file(const Path& folder, const std::vector<std::string>& splits, const
   }
   if (error) refuse("cannot read the folder {}: {}; check the path", folder.string(), error.message());
 
-  // A file may lie beside its own archive. Any other pair could be two data sets.
+  // A file may lie beside its own .gz. Any other two matches could be different data sets.
   std::ranges::sort(matches);
   for (const Path& match : matches) {
     if (match != matches.front() && match != matches.front().string() + ".gz") {
@@ -58,7 +58,7 @@ Path find_file(const Path& folder, const std::vector<std::string>& splits, const
   return matches.empty() ? Path() : matches.front();
 }
 
-/// Empty if the split is optional and has no file at all.
+/// Loads one split. Empty if the split is optional and has no files.
 LabelledPixels load_split(const Path& folder, const std::vector<std::string>& splits, bool required,
                           int64_t memory_limit) {
   const Path images = find_file(folder, splits, "images");

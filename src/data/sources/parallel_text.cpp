@@ -16,7 +16,7 @@
 namespace lockstep::sources::parallel_text {
 namespace {
 
-/// With no targets, each line of a source file has both sides.
+/// The files of one split. If `targets` is empty, each line of a source file has both sentences.
 struct PairFiles {
   std::vector<Path> sources;
   std::vector<Path> targets;
@@ -27,7 +27,7 @@ struct ParallelTextConfig {
   PairFiles eval;
   double eval_fraction = 0;
   int64_t context = 0;
-  int64_t vocabulary = 0;               ///< The most pieces of a tokenizer that has to be trained.
+  int64_t vocabulary = 0;               ///< The largest vocabulary of a newly trained tokenizer.
   std::string source_field = "source";  ///< A record's key or column.
   std::string target_field = "target";
 };
@@ -68,7 +68,7 @@ struct EncodedPair {
   std::vector<Token> target;
 };
 
-/// The next pairs, of a few megabytes in all. Empty at the end.
+/// Reads and tokenizes the next few megabytes of pairs. Empty at the end of the input.
 std::vector<EncodedPair> encode_some(PairReader& reader, const Tokenizer& tokenizer, int threads) {
   std::vector<EncodedPair> pairs;
   for (std::size_t bytes = 0; bytes < 4 * kMebibyte;) {
@@ -91,7 +91,8 @@ std::vector<EncodedPair> encode_some(PairReader& reader, const Tokenizer& tokeni
   return pairs;
 }
 
-/// It goes by the source, so that no evaluated sentence is trained on with another translation.
+/// The split depends only on the source sentence, so an evaluated sentence is never trained on with another
+/// translation.
 bool is_held_out(const std::string& source, double fraction) {
   return unit_interval(random_stream(0, "held out").draw(0, crc32_of(source)).word[0]) < fraction;
 }
@@ -100,7 +101,7 @@ bool is_quoted(const std::string& text) { return text.size() > 1 && text.front()
 
 bool is_escaped_cell(const std::string& text) { return is_quoted(text) && text.find(R"("")", 1) != std::string::npos; }
 
-/// Gathers the tokens of both splits in one stream, in files that have no name.
+/// Collects the tokens of both splits into one stream, in unnamed temporary files.
 class PairCollector {
  public:
   PairCollector(const ParallelTextConfig& config, const Tokenizer& tokenizer, Data& data)
@@ -199,7 +200,7 @@ class PairCollector {
     data_.text.references.push_back({std::move(pair.source), std::move(pair.text.target)});
   }
 
-  /// All of the training pairs come before the first that is evaluated.
+  /// Counts the evaluation sources that also occur in training. All training pairs must be noted first.
   void note_source(const std::string& source, bool evaluated) {
     const std::size_t hash = std::hash<std::string>{}(source);
     if (!evaluated) return trained_sources_.push_back(hash);

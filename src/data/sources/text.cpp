@@ -21,7 +21,7 @@ class Text final : public TokenStreamSource {
                 .describing_files(),
             "text")) {}
 
-  /// The tokens go into files that have no name, so that not even a killed job leaves them behind.
+  /// The tokens go into unnamed temporary files, so that not even a killed job leaves them behind.
   Data load(DataIndex index, const LoadLimits& limits) const override {
     const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(index.tokenizer.value_or(TokenizerFiles{}));
     const int64_t vocabulary = tokenizer->vocabulary();
