@@ -183,7 +183,7 @@ std::optional<Path> find_best_checkpoint(const Path& checkpoints) {
   return {};
 }
 
-void keep_for_good(const Path& folder, const std::string& reason) {
+void exempt_from_pruning(const Path& folder, const std::string& reason) {
   replace_file(folder / kKeepFile, reason + "\nIt is not pruned as long as this file is here.\n");
 }
 
@@ -193,7 +193,7 @@ void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t eve
     if (fs::exists(folders[index] / kKeepFile)) continue;
     // The checkpoint is marked, so that it survives a later launch without this setting.
     if (every_steps > 0 && step_of(folders[index]).value() % every_steps == 0) {
-      keep_for_good(folders[index], "Its step is a multiple of checkpoint.keep_every_steps.");
+      exempt_from_pruning(folders[index], "Its step is a multiple of checkpoint.keep_every_steps.");
     } else if (index < std::ssize(folders) - count) {
       delete_checkpoint(folders[index]);
     }

@@ -28,7 +28,7 @@ void for_each_group(std::span<const Suspect> sorted, const std::function<void(st
 }
 
 /// Returns the images that have a duplicate, sorted by key. With two catalogues, it must be in the other one.
-std::vector<Suspect> find_twins(const std::vector<const ImageCatalogue*>& catalogues) {
+std::vector<Suspect> find_identical(const std::vector<const ImageCatalogue*>& catalogues) {
   std::vector<Suspect> suspects;
   for (const ImageCatalogue* catalogue : catalogues) {
     for (int image = 0; image < catalogue->size(); ++image) suspects.push_back({0, catalogue, image});
@@ -78,7 +78,7 @@ std::vector<Suspect> find_twins(const std::vector<const ImageCatalogue*>& catalo
 void mark_copies(ImageCatalogue& images) {
   messages::ImageIndex& index = images.index();
   std::map<int, int> original_of;  // Sorted by image, since the keys' order depends on the standard library.
-  for_each_group(find_twins({&images}), [&](std::span<const Suspect> twins) {
+  for_each_group(find_identical({&images}), [&](std::span<const Suspect> twins) {
     const int original =
         std::ranges::min(twins, {}, [&](const Suspect& twin) { return index.identity(twin.image); }).image;
     for (const Suspect& twin : twins) {
@@ -92,7 +92,7 @@ void mark_copies(ImageCatalogue& images) {
 }
 
 int64_t count_copies(const ImageCatalogue& train, const ImageCatalogue& eval) {
-  return std::ranges::count(find_twins({&train, &eval}), &eval, &Suspect::catalogue);
+  return std::ranges::count(find_identical({&train, &eval}), &eval, &Suspect::catalogue);
 }
 
 }  // namespace lockstep

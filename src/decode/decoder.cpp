@@ -24,7 +24,7 @@ Decoder::Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& r
     std::vector<std::int32_t> owners;  // A source is never forked: each sequence owns its own.
     for (std::int32_t sequence = 0; sequence < plan.options.sequences; ++sequence)
       owners.insert(owners.end(), plan.options.source_capacity, sequence);
-    send(kSourcePlaces.owners, owners);
+    send(kSourcePositions.owners, owners);
   }
   backend.fence()();
 }
@@ -39,15 +39,16 @@ void Decoder::begin(int64_t sequence, std::span<const Token> tokens) {
     std::size_t pass = plan_.prefills.size() - 1;
     while (plan_.prefills[pass].least_tokens > std::ssize(tokens)) --pass;
     std::vector<Token> ids(plan_.prefills[pass].rows, kIdle);
-    std::vector<Place> rows(ids.size());
+    std::vector<Position> rows(ids.size());
     const std::size_t count = std::min(tokens.size(), rows.size());
     for (std::size_t row = 0; row < count; ++row) {
       ids[row] = tokens[row];
-      rows[row] = is_source ? Place{source_ends_[sequence].sequence, ++source_ends_[sequence].place} : append(sequence);
+      rows[row] =
+          is_source ? Position{source_ends_[sequence].sequence, ++source_ends_[sequence].position} : append(sequence);
     }
     send(kDecodedTokens, ids);
-    send(is_source ? kSourcePlaces : kOwnPlaces, rows);
-    if (!is_source) send(kOwnPlaces.owners, owners_);
+    send(is_source ? kSourcePositions : kOwnPositions, rows);
+    if (!is_source) send(kOwnPositions.owners, owners_);
     prefills_[pass]->run();
     tokens = tokens.subspan(count);
   }
@@ -57,7 +58,7 @@ void Decoder::fork(std::span<const int64_t> parents) {
   const int64_t capacity = plan_.options.capacity;
   const std::vector<std::int32_t> lengths = lengths_;
   const std::vector<std::int32_t> owners = owners_;
-  const std::vector<Place> source_ends = source_ends_;
+  const std::vector<Position> source_ends = source_ends_;
   for (int64_t sequence = 0; sequence < sequences(); ++sequence) {
     lengths_[sequence] = lengths[parents[sequence]];
     source_ends_[sequence] = source_ends[parents[sequence]];
@@ -66,17 +67,17 @@ void Decoder::fork(std::span<const int64_t> parents) {
 }
 
 void Decoder::step(std::span<const Token> tokens) {
-  std::vector<Place> rows(sequences());
-  std::vector<Place> sources(sequences());
+  std::vector<Position> rows(sequences());
+  std::vector<Position> sources(sequences());
   for (int64_t sequence = 0; sequence < sequences(); ++sequence) {
     if (tokens[sequence] == kIdle) continue;
     rows[sequence] = append(sequence);
     sources[sequence] = source_ends_[sequence];
   }
   send(kDecodedTokens, tokens);
-  send(kOwnPlaces, rows);
-  send(kOwnPlaces.owners, owners_);
-  if (plan_.translates()) send(kSourcePlaces, sources);
+  send(kOwnPositions, rows);
+  send(kOwnPositions.owners, owners_);
+  if (plan_.translates()) send(kSourcePositions, sources);
   step_->run();
 
   logits_ = executor_.read_floats(plan_.step.program, 0);
@@ -89,10 +90,10 @@ std::span<const float> Decoder::logits(int64_t sequence) const {
   return std::span(logits_).subspan(sequence * std::ssize(logits_) / sequences(), plan_.vocabulary);
 }
 
-Decoder::Place Decoder::append(int64_t sequence) {
-  const Place row{static_cast<std::int32_t>(sequence), lengths_[sequence]++};
-  if (row.place >= plan_.options.capacity) fail("a sequence has outgrown its cache of {} tokens", row.place);
-  owners_[sequence * plan_.options.capacity + row.place] = row.sequence;
+Decoder::Position Decoder::append(int64_t sequence) {
+  const Position row{static_cast<std::int32_t>(sequence), lengths_[sequence]++};
+  if (row.position >= plan_.options.capacity) fail("a sequence has outgrown its cache of {} tokens", row.position);
+  owners_[sequence * plan_.options.capacity + row.position] = row.sequence;
   return row;
 }
 
@@ -100,10 +101,11 @@ void Decoder::send(const std::string& name, std::span<const std::int32_t> values
   executor_.write(plan_.states.at(name), std::as_bytes(values));
 }
 
-void Decoder::send(const PlaceStates& names, std::span<const Place> rows) {
-  for (const auto& [name, member] : {std::pair{names.sequences, &Place::sequence}, {names.places, &Place::place}}) {
+void Decoder::send(const PositionStates& names, std::span<const Position> rows) {
+  for (const auto& [name, member] :
+       {std::pair{names.sequences, &Position::sequence}, {names.positions, &Position::position}}) {
     std::vector<std::int32_t> values;
-    for (const Place& row : rows) values.push_back(row.*member);
+    for (const Position& row : rows) values.push_back(row.*member);
     send(name, values);
   }
 }

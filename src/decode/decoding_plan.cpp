@@ -29,20 +29,20 @@ DecodingPlan::Pass plan_pass(DecodingPlan& plan, const TextModel& model, const T
     const int64_t most_rows = std::max({kLongPrefillRows, options.sequences, 2 * options.source_capacity});
     return scope.transfer_part(name, i32({most_rows}), {1, rows});
   };
-  const auto places = [&](const PlaceStates& names, int64_t capacity) {
-    return nn::Decoding{per_row(names.sequences), per_row(names.places),
+  const auto places = [&](const PositionStates& names, int64_t capacity) {
+    return nn::Decoding{per_row(names.sequences), per_row(names.positions),
                         scope.transfer(names.owners, i32({options.sequences, capacity}))};
   };
 
   const Value tokens = per_row(kDecodedTokens);
   std::vector<Value> results;
   if (kind == PassKind::kSource) {
-    model.as<Translator>()->remember_source(scope, tokens, places(kSourcePlaces, options.source_capacity));
+    model.as<Translator>()->remember_source(scope, tokens, places(kSourcePositions, options.source_capacity));
   } else {
-    const nn::Decoding own = places(kOwnPlaces, options.capacity);
+    const nn::Decoding own = places(kOwnPositions, options.capacity);
     const nn::Readout readout = plan.translates()
                                     ? model.as<Translator>()->continue_target(
-                                          scope, tokens, own, places(kSourcePlaces, options.source_capacity))
+                                          scope, tokens, own, places(kSourcePositions, options.source_capacity))
                                     : model.as<TextDecoder>()->forward(scope, {tokens, own});
     if (kind == PassKind::kStep) results = {readout.logits(scope)};
   }

@@ -22,9 +22,9 @@ Record RateMeter::take(Replica& replica) {
   }
 
   // Warn only after two records in a row, since the first record includes filling the pipeline.
-  records_in_want_ = waited > kWorrying ? records_in_want_ + 1 : 0;
-  seconds_in_want_ = waited > kWorrying ? seconds_in_want_ + waited * seconds : 0;
-  if (records_in_want_ >= 2 && seconds_in_want_ > kLeastSecondsLost && !std::exchange(has_warned_, true)) {
+  starved_records_ = waited > kWorrying ? starved_records_ + 1 : 0;
+  starved_seconds_ = waited > kWorrying ? starved_seconds_ + waited * seconds : 0;
+  if (starved_records_ >= 2 && starved_seconds_ > kLeastSecondsLost && !std::exchange(has_warned_, true)) {
     warning_ = fmt::format(
         "a rank waits for its data {:.0f}% of the time; raise data.workers, or give it more cores or a faster "
         "disk",

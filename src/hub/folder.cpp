@@ -48,7 +48,7 @@ Config read_config_and_form(const Path& folder, std::shared_ptr<const HubForm>& 
 bool is_tied(const Config& config) { return config.value("model.tie_embeddings") == true; }
 
 /// Whether a tensor that our model lacks can be ignored, because it does not affect the logits.
-bool is_idle(const std::string& name, const HubForm& form, const Config& config) {
+bool is_unused(const std::string& name, const HubForm& form, const Config& config) {
   const auto is_in_name = [&](const std::string& part) { return name.find(part) != std::string::npos; };
   return name.ends_with(kCounter) || std::ranges::any_of(form.unused_tensors, is_in_name) ||
          (name == foreign_name(nn::kOutputTable, form) && is_tied(config));
@@ -118,7 +118,7 @@ std::map<std::string, std::string> ModelFolder::differences(const std::vector<St
     }
   }
   for (const auto& [name, type] : unused) {
-    if (!is_idle(name, *form_, config_)) found[name] = fmt::format("{} is there, and has no place here", name);
+    if (!is_unused(name, *form_, config_)) found[name] = fmt::format("{} is there, and has no place here", name);
   }
   return found;
 }

@@ -15,7 +15,7 @@ Retention::Retention(const Schedule& schedule, RunFolder* folder, const Starting
     last = record;
   });
   if (start.extends_completed_run) {
-    keep_for_good(start.checkpoint->folder(), "The run was complete at this step, and was then extended.");
+    exempt_from_pruning(start.checkpoint->folder(), "The run was complete at this step, and was then extended.");
     log::info("the completed run's last checkpoint stays: {}", start.checkpoint->folder().string());
   }
   if (const int64_t next = start.steps_done + 1; last && start.has_other_rates && next <= schedule.total_steps()) {
@@ -42,7 +42,7 @@ void Retention::observe_loss(int64_t step, double loss) {
   for (const Path& checkpoint : checkpoints | std::views::reverse) {
     if (step_of(checkpoint) > spike->last_usual_step) continue;
     try {
-      keep_for_good(checkpoint, fmt::format("Soon after this step, {}.", finding));
+      exempt_from_pruning(checkpoint, fmt::format("Soon after this step, {}.", finding));
       kept = checkpoint;
     } catch (const Error&) {
       if (is_present(checkpoint)) throw;  // If it is gone, a background save has just pruned it.

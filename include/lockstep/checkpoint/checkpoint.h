@@ -87,10 +87,10 @@ std::optional<int64_t> step_of(const Path& folder);
 std::optional<Path> find_best_checkpoint(const Path& checkpoints);
 
 /// Exempts a checkpoint from pruning, by leaving a file in it that gives the reason.
-void keep_for_good(const Path& folder, const std::string& reason);
+void exempt_from_pruning(const Path& folder, const std::string& reason);
 
-/// Deletes all but the newest `count` checkpoints. Spares those marked by keep_for_good(), and those whose step is a
-/// multiple of `every_steps`, unless that is 0.
+/// Deletes all but the newest `count` checkpoints. Spares those marked by exempt_from_pruning(), and those whose step
+/// is a multiple of `every_steps`, unless that is 0.
 void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps = 0);
 
 /// An open checkpoint whose checksums have been verified. It can still be read when its folder has been deleted.

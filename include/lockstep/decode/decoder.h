@@ -21,22 +21,22 @@ class Decoder final : public Continuer {
   std::span<const float> logits(int64_t sequence) const override;
 
  private:
-  struct Place {
+  struct Position {
     std::int32_t sequence = -1;  // -1 marks padding.
-    std::int32_t place = 0;
+    std::int32_t position = 0;
   };
 
-  Place append(int64_t sequence);
+  Position append(int64_t sequence);
   void send(const std::string& name, std::span<const std::int32_t> values);
-  void send(const PlaceStates& names, std::span<const Place> rows);
+  void send(const PositionStates& names, std::span<const Position> rows);
 
   const DecodingPlan& plan_;
   Executor executor_;
   std::vector<std::unique_ptr<Executable>> prefills_;
   std::unique_ptr<Executable> step_;
   std::vector<std::int32_t> lengths_;
-  std::vector<std::int32_t> owners_;  // See ops::CachedAttention.
-  std::vector<Place> source_ends_;    // By sequence.
+  std::vector<std::int32_t> owners_;   // See ops::CachedAttention.
+  std::vector<Position> source_ends_;  // By sequence.
   std::vector<float> logits_;
 };
 

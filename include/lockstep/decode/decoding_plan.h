@@ -16,15 +16,15 @@ struct DecodingOptions {
 };
 
 /// The names of the i32 states that give a pass each token's sequence and position. See nn::Decoding.
-struct PlaceStates {
+struct PositionStates {
   std::string sequences;
-  std::string places;
+  std::string positions;
   std::string owners;
 };
 
 inline const std::string kDecodedTokens = "decoding.tokens";
-inline const PlaceStates kOwnPlaces{"decoding.sequences", "decoding.places", "decoding.owners"};
-inline const PlaceStates kSourcePlaces{"source.sequences", "source.places", "source.owners"};
+inline const PositionStates kOwnPositions{"decoding.sequences", "decoding.positions", "decoding.owners"};
+inline const PositionStates kSourcePositions{"source.sequences", "source.positions", "source.owners"};
 
 /// A model's programs for generating, each for a fixed number of tokens. The program that a token goes through, and so
 /// its exact result, depends only on its own prompt.

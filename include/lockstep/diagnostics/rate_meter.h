@@ -26,8 +26,8 @@ class RateMeter {
   const Task& task_;
   int64_t steps_ = 0;
   double seconds_ = 0;
-  int records_in_want_ = 0;
-  double seconds_in_want_ = 0;  // Time lost waiting for data, over consecutive records.
+  int starved_records_ = 0;
+  double starved_seconds_ = 0;  // Time lost waiting for data, over consecutive records.
   bool has_warned_ = false;
   std::optional<std::string> warning_;
 };
