@@ -12,9 +12,9 @@ target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::g
 add_custom_target(tests)
 function(lockstep_register_tests target)
   set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline BatchSplit DiskSpace Error File
-                 Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
+                 Mix Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
-  set(mostly_waiting Agreement Continual Debugging Errors Hosts Language Photos Planning Pretrained Records Saving Scaling Stopping Translation Watchdog Watching)
+  set(mostly_waiting Agreement Continual Debugging Errors Evaluation Replay Hosts Language Photos Planning Pretrained Records Saving Scaling Stopping Translation Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   # Where MPI is linked to UCX, as conda's is, its memory hooks delay the start of every process by 0.4 s.
   set(properties TIMEOUT 300 ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no ${ARGN})
@@ -54,9 +54,11 @@ lockstep_tests(train lockstep_train lockstep_backend_cpu ${CMAKE_DL_LIBS})
 lockstep_tests(e2e nlohmann_json::nlohmann_json)
 add_library(suspend_in_probe MODULE e2e/preload/suspend_in_probe.cpp)
 target_link_libraries(suspend_in_probe PRIVATE MPI::MPI_CXX)
+add_library(flip_bits MODULE e2e/preload/flip_bits.cpp)
+target_link_libraries(flip_bits PRIVATE DNNL::dnnl ${CMAKE_DL_LIBS})
 target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>" LOCKSTEP_CMAKE="${CMAKE_COMMAND}"
-                           LOCKSTEP_SUSPEND_IN_PROBE="$<TARGET_FILE:suspend_in_probe>")
-add_dependencies(e2e_tests lockstep suspend_in_probe)
+                           LOCKSTEP_SUSPEND_IN_PROBE="$<TARGET_FILE:suspend_in_probe>" LOCKSTEP_FLIP_BITS="$<TARGET_FILE:flip_bits>")
+add_dependencies(e2e_tests lockstep suspend_in_probe flip_bits)
 
 function(skip_cuda_tests reason)
   if(TARGET lockstep_cuda)

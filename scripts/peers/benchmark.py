@@ -2,8 +2,9 @@
 
 These workloads run only when they are named, and write under TMPDIR. Against other libraries: `fashion` and `translate`
 (whole examples), `images` (decoding and augmenting), `generate`, `tokenize` and `reformer`. Lockstep alone: `index` (a
-folder of ImageNet's size), `overheads` (starting, saving, memory over time), `sharing` (two jobs on the same cores),
-`cluster` (32 ranks; a slow link, as root) and `projection` (for H100s, from the plan).
+folder of ImageNet's size), `overheads` (starting, saving, memory over time), `goodput` (useful time with failures),
+`sharing` (two jobs on the same cores), `cluster` (32 ranks; a slow link, as root) and `projection` (for H100s, from the
+plan).
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from cluster_bench import print_many_ranks, print_overlap
 from fashion_bench import print_fashion
+from goodput_bench import print_goodput
 from image_bench import print_image_rates
 from index_bench import print_index_costs
 from overhead_bench import print_overheads
@@ -39,6 +41,7 @@ OTHER_WORKLOADS: dict[str, Callable[[argparse.Namespace], None]] = {
     "tokenize": print_tokenizing_rates,
     "reformer": lambda options: print_reformer(options.precision, options),
     "index": lambda options: print_index_costs(options.files, options.rounds),
+    "goodput": lambda _: print_goodput(),
     "overheads": lambda _: print_overheads(),
     "sharing": lambda options: print_sharing(options.rounds),
     "cluster": print_cluster,

@@ -77,6 +77,11 @@ ManifestFile parse_manifest(Json json) {
   if (json.contains("loss_chunk")) manifest.loss_chunk = count_at(json, "loss_chunk", 0);
   manifest.samples = json.value("samples", manifest.samples);
   manifest.split = json.value("split_rules", manifest.split);
+  if (json.contains("plateau")) {
+    const Json& plateau = object_at(json, "plateau");
+    manifest.plateau = {count_at(plateau, "last_step", 1), plateau.at("best").get<double>(),
+                        count_at(plateau, "evaluations", 0)};
+  }
   manifest.platform = json.value("platform", "");
   manifest.history = json.value("history", manifest.history);
   manifest.metrics = json.value("metrics", manifest.metrics);
@@ -101,6 +106,9 @@ std::string format_manifest(const ManifestFile& content) {
   if (!manifest.samples.empty()) json["samples"] = manifest.samples;
   if (!manifest.split.empty()) json["split_rules"] = manifest.split;
   if (manifest.loss_chunk > 0) json["loss_chunk"] = manifest.loss_chunk;
+  if (const auto& [last_step, best, evaluations] = manifest.plateau; last_step > 0) {
+    json["plateau"] = {{"last_step", last_step}, {"best", best}, {"evaluations", evaluations}};
+  }
   json["threads"] = manifest.threads;
   json["platform"] = manifest.platform;
   if (!manifest.metrics.empty()) json["metrics"] = manifest.metrics;

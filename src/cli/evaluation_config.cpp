@@ -44,6 +44,12 @@ Config evaluation_config(const EvaluationRequest& request, const SavedModel& mod
   const Config& saved = model.config();
   std::vector<Setting> settings = model.implied_settings();
   if (!request.paths.empty()) std::ranges::move(data_of_paths(request.paths, saved), std::back_inserter(settings));
+  if (!request.choices.empty()) {
+    if (saved.family->kind != ModelKind::kTextDecoder)
+      refuse("--choices needs a language model, and this is a {}", saved.family->name);
+    settings.push_back(
+        {"data", {{"type", "text"}, {"train", request.choices}, {"eval", {{"choices", request.choices}}}}});
+  }
   if (!request.config.empty()) settings.push_back(section_setting(request.config, "data"));
   std::ranges::move(for_model_and_data(request.settings, saved), std::back_inserter(settings));
   refuse_unasked_fake_data(model, settings);
@@ -52,7 +58,8 @@ Config evaluation_config(const EvaluationRequest& request, const SavedModel& mod
 
   const TokenizerChoice* choice = config.data->tokenizer();
   const bool names_tokenizer = std::ranges::count(settings, "data.tokenizer", &Setting::key) > 0;
-  if (!request.paths.empty() && choice != nullptr && choice->is_needed && !names_tokenizer && !tokenizer_of(model)) {
+  if ((!request.paths.empty() || !request.choices.empty()) && choice != nullptr && choice->is_needed &&
+      !names_tokenizer && !tokenizer_of(model)) {
     refuse("{} holds no tokenizer; name one with --set data.tokenizer=PATH", model.folder().string());
   }
   // A shorter model.context must not shrink the model, so max_context keeps the trained length.
@@ -60,7 +67,7 @@ Config evaluation_config(const EvaluationRequest& request, const SavedModel& mod
     const int64_t trained = saved.model->as<TextModel>()->max_context;
     if (text->max_context < trained) config = config.with({{"model.max_context", trained}});
   }
-  return config.data->can_evaluate_alone() ? config.with({{"data.train", config.value("data.eval")}}) : config;
+  return config;
 }
 
 }  // namespace lockstep::cli

@@ -19,7 +19,7 @@ class Inference {
             Data samples, const std::string& layer);
 
   /// The shape of the layer's output for one sample.
-  Shape shape() const { return plan_.length_buckets.back().evaluate.results.front().shape().without_front(); }
+  Shape shape() const { return plan_.evaluate.back().results.front().shape().without_front(); }
 
   /// Calls `use` for each readable sample, in order. Then refuses the unreadable ones, by name.
   void run(const std::function<void(int64_t sample, std::span<const float> output)>& use);

@@ -103,6 +103,15 @@ double cpu_quota(const fs::path& root) {
   return cores;
 }
 
+std::string cpu_model() {
+  std::ifstream lines("/proc/cpuinfo");
+  std::string model;
+  for (std::string line; std::getline(lines, line) && !line.empty();) {
+    if (line.starts_with("model") || line.starts_with("cache size") || line.starts_with("CPU part")) model += line;
+  }
+  return model;
+}
+
 std::string usable_cores() {
   const cpu_set_t mask = affinity_mask();
   std::string cores(CPU_SETSIZE, '0');

@@ -71,7 +71,10 @@ Config read_document(Json document, Places places, const std::vector<Setting>& s
 /// Appends the changes at and below `key`.
 void find_changes(const std::string& key, const Json& before, const Json& after, const DeclaredKeys& declared,
                   std::vector<ConfigChange>& changes) {
-  if (!before.is_object() || !after.is_object()) {
+  const auto has_declared_keys = [&](const Json& value) {
+    return value.is_object() && (key.empty() || value.empty() || declared.contains(key + "." + value.begin().key()));
+  };
+  if (!has_declared_keys(before) || !has_declared_keys(after)) {
     if (before != after) changes.push_back({key, quote(before), quote(after), declared.at(key)});
     return;
   }

@@ -3,8 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "lockstep/core/error.h"
+#include "lockstep/core/units.h"
 #include "lockstep/models/families.h"
 
 namespace lockstep {
@@ -55,13 +57,21 @@ std::shared_ptr<const DataSource> read_data(Keys& in, Config& config) {
 TrainConfig read_train(Keys& in, const Config& config) {
   using Precision = TrainConfig::Precision;
   TrainConfig train;
-  train.steps = in.optional_integer(
-      {"steps", "The length of the run. `--set` of one replaces the other", "this or `epochs` is required"},
-      {.max = kMaxSteps});
-  train.epochs = in.optional_real(
-      {"epochs", "The length as passes over the data, rounded up to whole steps", "this or `steps` is required"},
-      kPositive);
-  in.refuse_both("steps", "epochs");
+  train.steps = in.optional_integer({"steps", "The length of the run. `--set` of one length replaces the others",
+                                     "this, `epochs` or `tokens` is required"},
+                                    {.max = kMaxSteps});
+  train.epochs = in.optional_real({"epochs", "The length as passes over the data, rounded up to whole steps",
+                                   "this, `steps` or `tokens` is required"},
+                                  kPositive);
+  train.tokens =
+      in.optional_integer({"tokens", "For text: the length as tokens that are predicted, rounded up to whole steps",
+                           "this, `steps` or `epochs` is required"},
+                          {.max = int64_t{1} << 60});
+  for (const auto& [one, other] : {std::pair{"steps", "epochs"}, {"steps", "tokens"}, {"epochs", "tokens"}})
+    in.refuse_both(one, other);
+  if (train.tokens && config.model->as<TextModel>() == nullptr) {
+    refuse("{} is for models of text; state train.steps or train.epochs", in.placed_name("tokens"));
+  }
   train.batch_size = in.integer(Key("batch_size", "The samples in a step, over all ranks",
                                     "128 images, or 32 with `pretrained`; 16 for text; 64 pairs; 32 graphs")
                                     .with(Effect::kExperiment),
@@ -98,10 +108,25 @@ TrainConfig read_train(Keys& in, const Config& config) {
   if (train.label_smoothing > 0 && config.family->kind == ModelKind::kGraphSearcher) {
     refuse("{} would reward parents that are not neighbours; leave it out", in.name("label_smoothing"));
   }
-  train.log_every = in.integer({"log_every", "The steps between `train` records"}, 10);
+  train.log_every = in.integer_or_auto(
+      Key("log_every", "The steps between `train` records. `auto` is 10, and fewer in a run of under 100 steps")
+          .with(Effect::kNone));
   in.null_is_zero("eval_every");
-  train.eval_every =
-      in.integer({"eval_every", "The steps between evaluations. 0: only after the last"}, 1000, {.min = 0});
+  train.eval_every = in.integer(
+      {"eval_every", "The steps between evaluations. 0: only after the last", "1000; 0 with `eval_every_epochs`"},
+      in.has("eval_every_epochs") ? 0 : 1000, {.min = 0});
+  train.eval_every_epochs =
+      in.optional_real({"eval_every_epochs", "The epochs between evaluations, in place of `eval_every`"}, kPositive);
+  if (train.eval_every > 0) in.refuse_both("eval_every", "eval_every_epochs");
+  train.patience = in.optional_integer({"patience",
+                                        "[Early stopping](evaluation.md#early-stopping): the evaluations with no new "
+                                        "`checkpoint.best` after which the run is complete"});
+  in.null_is_zero("verify_every");
+  train.verify_every = in.integer_or_auto(
+      Key("verify_every",
+          "The steps between [checks of the devices' arithmetic](faults.md#steps-that-check-themselves). 0: never")
+          .with(Effect::kNone),
+      {.min = 0});
   train.timeout_seconds =
       in.real(Key("timeout_seconds",
                   "How long a rank may make no progress before [the watchdog](faults.md#the-watchdog) ends the job")
@@ -156,15 +181,17 @@ ContinualConfig read_continual(Keys& in, const Config& config) {
 }
 
 BestConfig read_best(Keys& in) {
-  const std::vector<std::string> metrics{"loss", "accuracy", "bleu"};
-  const std::string& metric =
-      metrics[in.choice({"metric", "The field of the `eval` records that decides"}, metrics, 0)];
-  return {metric,
-          in.choice({"mode", "Whether the lowest or the highest value is the best", "`min` for the loss, else `max`"},
-                    {"min", "max"}, metric == "loss" ? 0 : 1) == 1};
+  constexpr std::array kLowerIsBetter{"loss", "perplexity", "bits_per_byte", "forgetting"};
+  BestConfig best{in_lower_case(in.text({"metric", "The field of the `eval` records that decides"}, "loss")),
+                  in.text({"set", "The [named set](evaluation.md#named-sets) whose records decide", "the first"}, "")};
+  best.highest = in.choice_of({"mode", "Whether the lowest or the highest value is the best",
+                               "`min` for `loss`, `perplexity`, `bits_per_byte` and `forgetting`; else `max`"},
+                              {{"min", false}, {"max", true}}, std::ranges::count(kLowerIsBetter, best.metric) == 0);
+  return best;
 }
 
-CheckpointConfig read_checkpoint(Keys& in) {
+CheckpointConfig read_checkpoint(Keys& in, const TrainConfig& train) {
+  if (train.patience) in.default_section("best");
   in.null_is_zero("every_steps");
   in.null_is_zero("every_minutes");
   in.null_is_zero("keep_every_steps");
@@ -176,7 +203,8 @@ CheckpointConfig read_checkpoint(Keys& in) {
               0, {.min = 0}),
           .best = in.optional_section({"best",
                                        "Saves the best evaluated model as `checkpoints/best`, which [the run folder "
-                                       "then stands for](checkpoints.md#which-checkpoints-stay)"},
+                                       "then stands for](checkpoints.md#which-checkpoints-stay)",
+                                       "none; the lowest loss with `train.patience`"},
                                       read_best),
           .async = in.flag({"async", "Copies the tensors to the host's memory, and writes them while training goes on"},
                            false)};
@@ -235,12 +263,14 @@ Config read_definitions(Keys& root, const Path& default_output_dir) {
                                  [&](Keys& in) { return read_schedule(in, config.optimizer.rule->learning_rate); });
   config.checkpoint = root.section(
       {"checkpoint", "[When to save](checkpoints.md). The last step is always logged, evaluated and saved"},
-      read_checkpoint);
+      [&](Keys& in) { return read_checkpoint(in, config.train); });
   if (config.checkpoint.best && config.checkpoint.best->metric == "bleu" && !config.train.bleu) {
     refuse(R"(checkpoint.best.metric is "bleu", which is not measured; set train.bleu to true)");
   }
   config.cuda =
       root.section({"cuda", "Settings of [the CUDA backend](cuda.md). The CPU backend ignores them"}, read_cuda);
+  if (config.train.patience && config.continual)
+    refuse("train.patience would end the run within a task of `continual`; remove one");
   config.output_dir =
       root.path(Key("output_dir", "The path of the [run folder](checkpoints.md), or `null` to train and write nothing",
                     "`runs/` and the config's name")
@@ -248,7 +278,8 @@ Config read_definitions(Keys& root, const Path& default_output_dir) {
                 default_output_dir);
   root.finish();
   // Checked last, so that a misspelt key is reported as a misspelling.
-  if (!config.train.steps && !config.train.epochs) refuse("one of train.steps and train.epochs is required");
+  if (!config.train.steps && !config.train.epochs && !config.train.tokens)
+    refuse("one of train.steps, train.epochs and train.tokens is required");
   return config;
 }
 

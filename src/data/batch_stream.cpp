@@ -46,7 +46,7 @@ int64_t BatchStream::memory_bytes(const SampleLayout& layout, int64_t micro_batc
 
 int64_t BatchStream::sample_of(int64_t position) {
   if (sorted_order_) return sorted_order_->at(position);
-  return seed_ ? sample_at(position, dataset_.size(), *seed_) : position % dataset_.size();
+  return seed_ ? dataset_.sample_at_position(position, *seed_) : position % dataset_.size();
 }
 
 void BatchStream::assign(int64_t index) {

@@ -9,6 +9,7 @@
 #include "data/image_survey.h"
 #include "data/images.h"
 #include "data/labels.h"
+#include "data/mixture.h"
 #include "data/source_keys.h"
 #include "data/splits.h"
 #include "lockstep/core/log.h"
@@ -23,12 +24,12 @@ constexpr int64_t kUsualImageSide = 224;
 
 class IndexedImages final : public ImageDataset {
  public:
-  /// Selects the images whose entry in `marks` equals `wanted`.
-  IndexedImages(std::shared_ptr<const ImageCatalogue> catalogue, const std::vector<bool>& marks, bool wanted,
+  /// Takes the images for which `is_wanted` holds.
+  IndexedImages(std::shared_ptr<const ImageCatalogue> catalogue, const std::function<bool(int)>& is_wanted,
                 const ImagePipeline& pipeline, std::shared_ptr<DecodingMemory> memory)
       : ImageDataset(pipeline), catalogue_(std::move(catalogue)), memory_(std::move(memory)) {
-    for (int image = 0; image < std::ssize(marks); ++image) {
-      if (marks[image] == wanted) images_.push_back(image);
+    for (int image = 0; image < catalogue_->size(); ++image) {
+      if (is_wanted(image)) images_.push_back(image);
     }
   }
 
@@ -102,10 +103,27 @@ std::vector<Path> sources_in_use(const std::vector<Path>& stated, const ImageInd
   return sources;
 }
 
-std::shared_ptr<ImageCatalogue> open_catalogue(ImageCatalogue::Format format, const std::vector<Path>& stated,
-                                               std::string serialised, Data& data) {
+/// For each source that an index has in use, the number of the group that names it.
+std::vector<std::size_t> groups_of_sources(const std::vector<FileGroup>& groups, const ImageIndex& index = {}) {
+  std::vector<std::size_t> group_of;
+  std::uint32_t source = 0;
+  for (std::size_t group = 0; group < groups.size(); ++group) {
+    for (const std::uint32_t end = source + groups[group].paths.size(); source < end; ++source) {
+      if (!std::ranges::binary_search(index.unused_sources(), source)) group_of.push_back(group);
+    }
+  }
+  return group_of;
+}
+
+/// Frees the text, which is large for millions of images.
+ImageIndex parse_index(std::string&& serialised) {
   ImageIndex index;
-  if (!index.ParseFromString(serialised)) fail("the index of {} did not arrive whole", stated.front().string());
+  if (!index.ParseFromString(std::exchange(serialised, {}))) fail("the index of the images did not arrive whole");
+  return index;
+}
+
+std::shared_ptr<ImageCatalogue> open_catalogue(ImageCatalogue::Format format, const std::vector<Path>& stated,
+                                               ImageIndex index, Data& data) {
   std::vector<Path> sources = sources_in_use(stated, index);
   index.clear_unused_sources();
   data.damaged.insert(data.damaged.end(), index.damaged().begin(), index.damaged().end());
@@ -113,7 +131,7 @@ std::shared_ptr<ImageCatalogue> open_catalogue(ImageCatalogue::Format format, co
   index.clear_damaged();
   const bool counts_from_zero = index.counts_from_zero();  // Not hashed: data.first_label already reflects it.
   index.clear_counts_from_zero();
-  serialised = index.SerializeAsString();
+  const std::string serialised = index.SerializeAsString();
   index.set_counts_from_zero(counts_from_zero);
   data.digest.add(std::as_bytes(std::span(serialised)));
   constexpr int64_t kBytesPerImage = 64;  // An image's index entries, in arrays grown by doubling.
@@ -152,10 +170,8 @@ ImagePipeline fit_pipeline(const ImageFilesConfig& config, const ImageSurvey& su
 ImageFileSource::ImageFileSource(Keys& keys, const SourceContext& context, ImageFilesConfig::Format format,
                                  const char* what_to_name) {
   const ImageClassifier& model = *context.model.as<ImageClassifier>();
-  keys.require("train", what_to_name);
+  files_ = SplitFiles(keys, {what_to_name});
   config_ = {.format = format,
-             .train = keys.paths(train_key()),
-             .eval = keys.paths(eval_key()),
              .eval_fraction = read_eval_fraction(keys, 0.1),
              .pipeline = read_pipeline(keys, model, "random_resized_crop", /*augment_by_default=*/true),
              .class_names = model.class_names,
@@ -180,18 +196,24 @@ ImageFileSource::ImageFileSource(Keys& keys, const SourceContext& context, Image
 }
 
 bool ImageFileSource::can_evaluate_alone() const {
-  return !config_.eval.empty() && !std::ranges::all_of(config_.train, is_present);
+  return !files_.eval.empty() && !std::ranges::all_of(paths_of(files_.train), is_present);
 }
 
-ImageFilesConfig ImageFileSource::with_patterns_expanded() const {
+SplitFiles ImageFileSource::files_for(const DataIndex& index) const {
+  SplitFiles files = files_;
+  if (index.skips_training) files.train = {{.paths = paths_of(files.eval)}};
+  return files.with_patterns_expanded();
+}
+
+ImageFilesConfig ImageFileSource::config_for(const SplitFiles& files) const {
   ImageFilesConfig config = config_;
-  config.train = expand_patterns(config.train);
-  config.eval = expand_patterns(config.eval);
+  config.train = paths_of(files.train);
+  config.eval = paths_of(files.eval);
   return config;
 }
 
-DataIndex ImageFileSource::index() const {
-  const ImageFilesConfig config = with_patterns_expanded();
+void ImageFileSource::search(DataIndex& index) const {
+  const ImageFilesConfig config = config_for(files_for(index));
   const std::vector<bool> kept = kept_for_training(config.train, config.eval);
   ImageIndex unused;
   for (std::uint32_t source = 0; source < kept.size(); ++source) {
@@ -201,7 +223,6 @@ DataIndex ImageFileSource::index() const {
   ImageCatalogue train(config.format, sources,
                        at_place("data.train", [&] { return make_image_index(config, sources, config.eval); }));
   train.index().MergeFrom(unused);
-  DataIndex index;
   if (config.eval == config.train) {
     index.evaluated_copies = train.size();
   } else if (!config.eval.empty()) {
@@ -213,15 +234,21 @@ DataIndex ImageFileSource::index() const {
     mark_copies(train);
   }
   index.train = train.index().SerializeAsString();
-  return index;
 }
 
 Data ImageFileSource::load(DataIndex index, const LoadLimits& /*limits*/) const {
-  const ImageFilesConfig config = with_patterns_expanded();
-  Data data{.reads_files = true, .workers = config.workers, .decoding_memory = std::make_shared<DecodingMemory>()};
-  const auto train = open_catalogue(config.format, config.train, std::move(index.train), data);
-  const auto own_eval =
-      index.eval.empty() ? nullptr : open_catalogue(config.format, config.eval, std::move(index.eval), data);
+  const SplitFiles files = files_for(index);
+  const ImageFilesConfig config = config_for(files);
+  Data data{.skips_training = index.skips_training,
+            .reads_files = true,
+            .workers = config.workers,
+            .decoding_memory = std::make_shared<DecodingMemory>()};
+  ImageIndex of_train = parse_index(std::move(index.train));
+  const std::vector<std::size_t> train_groups = groups_of_sources(files.train, of_train);
+  const auto train = open_catalogue(config.format, config.train, std::move(of_train), data);
+  const auto own_eval = index.eval.empty()
+                            ? nullptr
+                            : open_catalogue(config.format, config.eval, parse_index(std::move(index.eval)), data);
   settle_labels(config, train->index(), own_eval ? &own_eval->index() : nullptr, data);
 
   const ImageSurvey survey = survey_images(
@@ -239,19 +266,40 @@ Data ImageFileSource::load(DataIndex index, const LoadLimits& /*limits*/) const 
     data.split[kIdenticalImages] = copies;
     log::info("the split of data.train {}", describe_split(data.split));
   }
-  data.train = std::make_unique<IndexedImages>(train, held, false, pipeline, data.decoding_memory);
+  const auto select = [&](const std::shared_ptr<ImageCatalogue>& from, const std::function<bool(int)>& is_wanted) {
+    return std::make_shared<IndexedImages>(from, is_wanted, pipeline, data.decoding_memory);
+  };
+  if (files.is_mix()) {
+    std::vector<MixPart> parts;
+    for (const FileGroup& entry : files.train) {
+      const auto is_in_entry = [&](int image) {
+        return !held[image] && train_groups[train->index().source(image)] == parts.size();
+      };
+      parts.push_back({entry.describe(), entry.weight.value(), select(train, is_in_entry)});
+    }
+    train_on_mix(std::move(parts), data);
+  } else {
+    data.train = select(train, [&](int image) { return !held[image]; });
+  }
   if (!config.eval.empty()) {
     const auto& eval = own_eval ? own_eval : train;
-    data.eval =
-        std::make_unique<IndexedImages>(eval, std::vector(eval->size(), true), true, pipeline, data.decoding_memory);
+    const std::vector<std::size_t> eval_groups = groups_of_sources(files.eval);
+    for (const FileGroup& set : files.eval) {
+      const auto is_in_set = [&](int image) {
+        return eval_groups[eval->index().source(image)] == data.eval_sets.size();
+      };
+      data.eval_sets.push_back({set.name, select(eval, is_in_set)});
+      if (data.eval_sets.back().samples->size() == 0)
+        refuse("data.eval: {} has no image; check the path", set.describe());
+    }
     data.leak = describe_leak(index.evaluated_copies, eval->size(), "image");
   } else if (std::ranges::count(held, true) > 0) {
-    data.eval = std::make_unique<IndexedImages>(train, held, true, pipeline, data.decoding_memory);
+    data.eval_sets = only_set(select(train, [&](int image) { return held[image]; }));
   } else if (config.eval_fraction > 0) {
     log::warn("no class has two different images, so none is held out for evaluation");
   }
   warn_of_flat_images(*data.train, data.layout, std::ssize(survey.sizes));
-  const int64_t images = data.train->size() + (data.eval ? data.eval->size() : 0);
+  const int64_t images = data.train->size() + data.eval_samples();
   data.max_damaged = config.max_damaged.value_or(std::max(std::min<int64_t>(10, images / 2), images / 100));
   return data;
 }
@@ -261,7 +309,7 @@ Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocess
   const ImagePipeline pipeline =
       complete_pipeline({preprocessing}, {kUsualImageSide, kUsualImageSide, 3}, /*usual_crop_fraction=*/1, data);
   require_grey_or_rgb(data.layout.type_of(field::kImage).shape.back());
-  data.eval = std::make_unique<ListedImages>(std::move(files), pipeline);
+  data.eval_sets = only_set(std::make_unique<ListedImages>(std::move(files), pipeline));
   return data;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/split_files.h"
 #include "lockstep/data/source.h"
 #include "lockstep/data/views.h"
 
@@ -33,16 +34,22 @@ class ImageFileSource : public DataSource {
   /// `what_to_name` says what `train` must be, for the message if it is missing.
   ImageFileSource(Keys& keys, const SourceContext& context, ImageFilesConfig::Format format, const char* what_to_name);
 
-  DataIndex index() const final;
   Data load(DataIndex index, const LoadLimits& limits) const final;
+
+ protected:
+  void search(DataIndex& index) const final;
   /// The training set may determine the evaluation's labels, so it is skipped only if its files are not available.
   bool can_evaluate_alone() const override;
 
- protected:
   ImageFilesConfig config_;
 
  private:
-  ImageFilesConfig with_patterns_expanded() const;
+  /// The files to read, with their patterns expanded. Without the training files, the evaluated ones take their place.
+  SplitFiles files_for(const DataIndex& index) const;
+  /// `config_` with the paths of those files.
+  ImageFilesConfig config_for(const SplitFiles& files) const;
+
+  SplitFiles files_;
 };
 
 }  // namespace lockstep

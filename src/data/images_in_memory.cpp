@@ -111,7 +111,8 @@ Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeli
   data.leak = describe_leak(count_identical(train, eval), std::ssize(eval.labels), "image");
   data.train = std::make_unique<ImagesInMemory>(std::move(train), complete, resamples);
   warn_of_flat_images(*data.train, data.layout, data.train->size());
-  if (!eval.labels.empty()) data.eval = std::make_unique<ImagesInMemory>(std::move(eval), complete, resamples);
+  if (!eval.labels.empty())
+    data.eval_sets = only_set(std::make_unique<ImagesInMemory>(std::move(eval), complete, resamples));
   return data;
 }
 

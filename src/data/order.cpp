@@ -43,7 +43,7 @@ int64_t SortedOrder::at(int64_t position) {
   if (std::exchange(window_, position / size) != position / size) {
     sorted_.resize(size);
     for (int64_t index = 0; index < size; ++index) {
-      const int64_t sample = sample_at(window_ * size + index, dataset_.size(), seed_);
+      const int64_t sample = dataset_.sample_at_position(window_ * size + index, seed_);
       sorted_[index] = {dataset_.length(sample), sample};
     }
     std::ranges::stable_sort(sorted_, {}, [](const auto& entry) { return entry.first; });

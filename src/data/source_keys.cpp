@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lockstep/core/error.h"
-#include "lockstep/keys/paths.h"
 
 namespace lockstep {
 
@@ -14,15 +13,6 @@ SampleCounts read_sample_counts(Keys& keys, int64_t usual_train) {
           keys.integer({"eval_samples", "The number of made-up samples that are evaluated. 0: no evaluation"}, 256,
                        {.min = 0, .max = kMaxSamples})};
 }
-
-Key train_key() {
-  return Key("train",
-             "The training data: files, folders or patterns. For text, each entry of the list is [a "
-             "source](language-models.md#evaluation)")
-      .locating_data();
-}
-
-Key eval_key() { return Key("eval", "The evaluation data, in the same form as `train`").locating_data(); }
 
 Key vocabulary_key() {
   return {"vocabulary",
@@ -77,12 +67,6 @@ TokenizerChoice read_tokenizer(Keys& keys, bool bytes_by_default) {
                       .locating_data();
   if (keys.is_word(key, "bytes", bytes_by_default)) return {.bytes = true};
   return {.path = keys.path(key)};
-}
-
-std::vector<Path> expand_patterns(const std::vector<Path>& paths) {
-  std::vector<Path> files;
-  for (const Path& path : paths) std::ranges::move(files_matching(path), std::back_inserter(files));
-  return files;
 }
 
 }  // namespace lockstep

@@ -17,8 +17,6 @@ struct SampleCounts {
 };
 SampleCounts read_sample_counts(Keys& keys, int64_t usual_train);
 
-Key train_key();
-Key eval_key();
 Key vocabulary_key();
 Key image_size_key();
 
@@ -29,8 +27,5 @@ Path read_folder(Keys& keys, const std::string& content);
 ImagePipeline read_pipeline(Keys& keys, const ImageClassifier& model, const std::string& usual_crop,
                             bool augment_by_default);
 TokenizerChoice read_tokenizer(Keys& keys, bool bytes_by_default);
-
-/// Expands the patterns that a resolved config has kept because they match very many files.
-std::vector<Path> expand_patterns(const std::vector<Path>& paths);
 
 }  // namespace lockstep

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <map>
 
+#include "data/mixture.h"
+#include "data/multiple_choice.h"
 #include "data/source_keys.h"
 #include "data/splits.h"
 #include "lockstep/core/log.h"
@@ -32,6 +34,7 @@ class TokenWindows final : public Dataset {
   }
 
   int64_t size() const override { return windows_before_.back(); }
+  int64_t length(int64_t /*index*/) const override { return context_; }
 
   void read(int64_t index, const Sample& sample) const override {
     const auto place = std::ranges::upper_bound(windows_before_, index) - windows_before_.begin() - 1;
@@ -88,21 +91,22 @@ class TokenWindows final : public Dataset {
 /// An entry of data.train.
 struct TextSource {
   std::string name;
+  std::optional<double> weight;
   std::size_t files = 0;
   Stretch tokens;
   int64_t held_out = 0;  ///< How many of its last tokens are held out for evaluation.
 };
 
 /// Lists each source's files, except the evaluated ones, and appends them to `files`.
-std::vector<TextSource> list_sources(const TokenStreamConfig& config, const std::vector<Path>& evaluated,
+std::vector<TextSource> list_sources(const std::vector<FileGroup>& entries, const std::vector<Path>& evaluated,
                                      std::vector<Path>& files) {
   std::vector<TextSource> sources;
   std::vector<Path> all;
   std::vector<std::size_t> source_of;
-  for (const std::vector<Path>& paths : config.train) {
-    std::ranges::move(list_files(paths), std::back_inserter(all));
+  for (const FileGroup& entry : entries) {
+    std::ranges::move(list_files(entry.paths), std::back_inserter(all));
     source_of.resize(all.size(), sources.size());
-    sources.push_back({paths.front().string() + (paths.size() > 1 ? " to " + paths.back().filename().string() : "")});
+    sources.push_back({entry.describe(), entry.weight});
   }
   const std::vector<bool> kept = kept_for_training(all, evaluated);
   for (std::size_t index = 0; index < all.size(); ++index) {
@@ -110,7 +114,7 @@ std::vector<TextSource> list_sources(const TokenStreamConfig& config, const std:
     files.push_back(std::move(all[index]));
     ++sources[source_of[index]].files;
   }
-  std::erase_if(sources, [](const TextSource& source) { return source.files == 0; });
+  std::erase_if(sources, [](const TextSource& source) { return source.files == 0 && !source.weight; });
   return sources;
 }
 
@@ -185,12 +189,98 @@ std::shared_ptr<OpenedFiles> open_stream(const std::vector<Path>& files, const O
   return opened;
 }
 
-std::string describe_copies(const TokenWindows& train, const TokenWindows& eval, const char* document) {
-  const std::vector<std::uint64_t> trained = train.whole_documents();
-  const std::vector<std::uint64_t> evaluated = eval.whole_documents();
-  const auto is_trained = [&](std::uint64_t hash) { return std::ranges::binary_search(trained, hash); };
-  return describe_leak(std::ranges::count_if(evaluated, is_trained), std::ssize(evaluated), document);
+/// The parts of `stretches` that lie within `bounds` and have a token to predict.
+std::vector<Stretch> clip_stretches(const std::vector<Stretch>& stretches, const Stretch& bounds) {
+  std::vector<Stretch> within;
+  for (const Stretch& stretch : stretches) {
+    const Stretch part{std::max(stretch.first, bounds.first), std::min(stretch.end, bounds.end)};
+    if (part.size() >= 2) within.push_back(part);
+  }
+  return within;
 }
+
+/// Cuts the files of both splits into the samples of `data`.
+class StreamCutter {
+ public:
+  StreamCutter(const OpenStream& open, const Tokenizer* tokenizer, int64_t context, Data& data)
+      : open_(open), tokenizer_(tokenizer), context_(context), data_(data) {}
+
+  /// Holds out a share of each source. `evaluated_files` are left out.
+  void add_training(const SplitFiles& files, const std::vector<Path>& evaluated_files, double eval_fraction) {
+    std::vector<TextSource> sources =
+        at_place("data.train", [&] { return list_sources(files.train, evaluated_files, train_files_); });
+    train_ = at_place("data.train", [&] { return open_stream(train_files_, open_, data_.digest); });
+    split_sources(sources, train_->documents, eval_fraction);
+    log_sources(sources);
+
+    std::vector<Stretch> held_out;
+    for (const TextSource& source : sources) {
+      if (source.held_out == 0) continue;
+      held_out.push_back({source.tokens.end - source.held_out, source.tokens.end});
+      if (sources.size() > 1) data_.digest.add(std::as_bytes(std::span(&held_out.back(), 1)));
+    }
+    if (sources.size() > 1 && !held_out.empty()) data_.split[kSplitSources] = std::ssize(sources);
+    const std::vector<Stretch> trained = trained_stretches(train_->documents, held_out);
+    if (const int64_t copied = train_->stream.size() - tokens_in(trained) - tokens_in(held_out); copied > 0) {
+      data_.split[kCopiedTokens] = copied;
+      log::info("the split of data.train {}", describe_split(data_.split));
+    }
+    const auto windows_within = [&](const Stretch& bounds) {
+      return std::make_shared<TokenWindows>(train_, clip_stretches(trained, bounds), context_);
+    };
+    const auto all = windows_within({0, train_->stream.size()});
+    if (all->size() == 0)
+      refuse("all of data.train is held out, or a copy of that; list each file once, or set data.eval");
+    if (eval_fraction > 0 && held_out.empty()) {
+      refuse(
+          "data.eval_fraction ({}) leaves fewer than 2 of the {} tokens of {} on one side; change it, or set it to 0",
+          eval_fraction, sources.front().tokens.size(), sources.front().name);
+    }
+    trained_documents_ = all->whole_documents();
+    data_.train = all;
+    if (files.is_mix()) {
+      std::vector<MixPart> parts;
+      parts.reserve(sources.size());
+      for (const TextSource& source : sources)
+        parts.push_back({source.name, source.weight.value(), windows_within(source.tokens)});
+      train_on_mix(std::move(parts), data_);
+    }
+    if (!held_out.empty()) add_set("", train_, std::move(held_out));
+  }
+
+  void add_evaluation(const std::string& name, const std::vector<Path>& files) {
+    const std::shared_ptr<OpenedFiles> opened =
+        files == train_files_ ? train_ : open_stream(files, open_, data_.digest);
+    add_set(name, opened, {{0, opened->stream.size()}});
+    if (opened != train_) opened->documents = std::vector<DocumentMark>();  // To free the memory.
+  }
+
+  /// `document` is what messages call one document.
+  void finish(const char* document) {
+    data_.leak = describe_leak(copies_, evaluated_documents_, document);
+    if (train_) train_->documents = std::vector<DocumentMark>();
+  }
+
+ private:
+  void add_set(const std::string& name, const std::shared_ptr<OpenedFiles>& opened, std::vector<Stretch> stretches) {
+    const auto windows = std::make_shared<TokenWindows>(opened, std::move(stretches), context_);
+    data_.eval_sets.push_back({name, windows, tokenizer_ != nullptr ? windows->text_bytes(*tokenizer_) : 0});
+    for (const std::uint64_t hash : windows->whole_documents()) {
+      ++evaluated_documents_;
+      copies_ += std::ranges::binary_search(trained_documents_, hash) ? 1 : 0;
+    }
+  }
+
+  const OpenStream& open_;
+  const Tokenizer* tokenizer_;
+  int64_t context_;
+  Data& data_;
+  std::vector<Path> train_files_;
+  std::shared_ptr<OpenedFiles> train_;
+  std::vector<std::uint64_t> trained_documents_;  // Their hashes, sorted.
+  int64_t evaluated_documents_ = 0;
+  int64_t copies_ = 0;
+};
 
 class ListedTokens final : public Dataset {
  public:
@@ -225,71 +315,48 @@ void TokenStream::read(int64_t first, std::span<Token> tokens) const {
 }
 
 TokenStreamSource::TokenStreamSource(Keys& keys, const SourceContext& context, double usual_eval_fraction,
-                                     bool bytes_by_default) {
-  keys.require("train", "a file, a folder, a pattern or a list of them");
-  config_ = {keys.path_groups(train_key()), keys.paths(eval_key()), read_eval_fraction(keys, usual_eval_fraction),
-             context.model.as<TextModel>()->context};
+                                     bool bytes_by_default)
+    : files_(keys, {.what_to_name = "a file, a folder, a pattern or a list of them",
+                    .keeps_entries = true,
+                    .has_questions = true}),
+      eval_fraction_(read_eval_fraction(keys, usual_eval_fraction)),
+      context_(context.model.as<TextModel>()->context) {
   tokenizer_ = read_tokenizer(keys, bytes_by_default);
 }
 
-Data TokenStreamSource::cut_into_samples(int64_t vocabulary, const Tokenizer* tokenizer, const OpenStream& open,
-                                         const char* document) const {
-  TokenStreamConfig config = config_;
-  for (std::vector<Path>& paths : config.train) paths = expand_patterns(paths);
-  config.eval = expand_patterns(config.eval);
-  Data data{.layout = SampleLayout::of_tokens(config.context),
+Data TokenStreamSource::cut_into_samples(const DataIndex& index, int64_t vocabulary, const Tokenizer* tokenizer,
+                                         const OpenStream& open, const char* document) const {
+  SplitFiles files = files_;
+  if (index.skips_training) files.train.clear();
+  files = files.with_patterns_expanded();
+  for (FileGroup& set : files.eval) set.paths = at_place("data.eval", [&] { return list_files(set.paths); });
+  Data data{.skips_training = index.skips_training,
+            .layout = SampleLayout::of_tokens(context_),
             .classes = vocabulary,
-            .text = {.tokens_per_sample = static_cast<double>(config.context)},
+            .text = {.tokens_per_sample = static_cast<double>(context_)},
             .reads_files = true};
-  const std::vector<Path> eval_files = at_place("data.eval", [&] { return list_files(config.eval); });
-  std::vector<Path> train_files;
-  std::vector<TextSource> sources =
-      at_place("data.train", [&] { return list_sources(config, eval_files, train_files); });
-  const auto train = at_place("data.train", [&] { return open_stream(train_files, open, data.digest); });
-  split_sources(sources, train->documents, config.eval.empty() ? config.eval_fraction : 0);
-  log_sources(sources);
 
-  std::vector<Stretch> evaluated;
-  for (const TextSource& source : sources) {
-    if (source.held_out == 0) continue;
-    evaluated.push_back({source.tokens.end - source.held_out, source.tokens.end});
-    if (sources.size() > 1) data.digest.add(std::as_bytes(std::span(&evaluated.back(), 1)));
+  StreamCutter cutter(open, tokenizer, context_, data);
+  if (!index.skips_training) cutter.add_training(files, paths_of(files.eval), eval_fraction_);
+  for (const FileGroup& set : files.eval) {
+    at_place("data.eval", [&] {
+      if (!set.holds_questions) return cutter.add_evaluation(set.name, set.paths);
+      if (tokenizer == nullptr)
+        refuse("questions need a tokenizer; set data.tokenizer to the one that made the tokens");
+      data.eval_sets.emplace_back(load_questions(set.paths, *tokenizer, context_, data)).name = set.name;
+      data.other_eval_layout = layout_with_length_buckets(context_);
+    });
   }
-  if (sources.size() > 1 && !evaluated.empty()) data.split[kSplitSources] = std::ssize(sources);
-  std::vector<Stretch> trained = trained_stretches(train->documents, evaluated);
-  if (const int64_t copied = train->stream.size() - tokens_in(trained) - tokens_in(evaluated); copied > 0) {
-    data.split[kCopiedTokens] = copied;
-    log::info("the split of data.train {}", describe_split(data.split));
-  }
-  std::erase_if(trained, [](const Stretch& stretch) { return stretch.size() < 2; });
-  if (trained.empty())
-    refuse("all of data.train is held out, or a copy of that; list each file once, or set data.eval");
-
-  std::shared_ptr<OpenedFiles> eval = train;
-  if (!config.eval.empty()) {
-    if (eval_files != train_files)
-      eval = at_place("data.eval", [&] { return open_stream(eval_files, open, data.digest); });
-    evaluated = {{0, eval->stream.size()}};
-  } else if (config.eval_fraction > 0 && evaluated.empty()) {
-    refuse("data.eval_fraction ({}) leaves fewer than 2 of the {} tokens of {} on one side; change it, or set it to 0",
-           config.eval_fraction, sources.front().tokens.size(), sources.front().name);
-  }
-  const auto train_windows = std::make_shared<TokenWindows>(train, std::move(trained), config.context);
-  data.train = train_windows;
-  if (!evaluated.empty()) {
-    const auto eval_windows = std::make_shared<TokenWindows>(eval, std::move(evaluated), config.context);
-    if (tokenizer != nullptr) data.text.eval_text_bytes = eval_windows->text_bytes(*tokenizer);
-    data.leak = describe_copies(*train_windows, *eval_windows, document);
-    data.eval = eval_windows;
-  }
-  for (const auto& files : {train, eval}) files->documents = std::vector<DocumentMark>();  // To free the memory.
+  cutter.finish(document);
+  if (index.skips_training) data.train = data.eval_sets.front().samples;
   return data;
 }
 
 Data load_listed_tokens(std::vector<std::vector<Token>> samples) {
   int64_t longest = 1;
   for (const std::vector<Token>& sample : samples) longest = std::max(longest, std::ssize(sample));
-  return {.eval = std::make_unique<ListedTokens>(std::move(samples)), .layout = layout_with_length_buckets(longest)};
+  return {.eval_sets = only_set(std::make_unique<ListedTokens>(std::move(samples))),
+          .layout = layout_with_length_buckets(longest)};
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/split_files.h"
 #include "lockstep/data/source.h"
 #include "lockstep/text/corpus.h"
 #include "lockstep/text/token_file.h"
@@ -28,29 +29,26 @@ struct OpenedFiles {
 /// Opens the files under `train` or `eval`, and adds what it has read to the digest.
 using OpenStream = std::function<OpenedFiles(const std::vector<Path>& files, Digest& digest)>;
 
-struct TokenStreamConfig {
-  std::vector<std::vector<Path>> train;  ///< The files of each entry of data.train.
-  std::vector<Path> eval;
-  double eval_fraction = 0;
-  int64_t context = 0;
-};
-
 /// The base class of sources whose files form one stream of tokens, which is cut into samples.
 class TokenStreamSource : public DataSource {
  public:
   TokenStreamSource(Keys& keys, const SourceContext& context, double usual_eval_fraction, bool bytes_by_default);
 
   const TokenizerChoice* tokenizer() const final { return &tokenizer_; }
-  bool can_evaluate_alone() const final { return !config_.eval.empty(); }
 
  protected:
+  bool can_evaluate_alone() const final { return !files_.eval.empty(); }
   /// Holds out a share of each source, and cuts the streams into samples. `tokenizer` may be null. `document` is what
   /// messages call one document.
-  Data cut_into_samples(int64_t vocabulary, const Tokenizer* tokenizer, const OpenStream& open,
+  Data cut_into_samples(const DataIndex& index, int64_t vocabulary, const Tokenizer* tokenizer, const OpenStream& open,
                         const char* document) const;
 
-  TokenStreamConfig config_;
   TokenizerChoice tokenizer_;
+
+ private:
+  SplitFiles files_;
+  double eval_fraction_;
+  int64_t context_;
 };
 
 }  // namespace lockstep

@@ -25,7 +25,10 @@ constexpr int kMaxValues = 200'000;  // Enough for the class names of any data s
 constexpr std::size_t kMaxKeyBytes = 1000;
 
 /// Keys that say the same thing in two ways. Setting one on the command line replaces the other.
-constexpr std::array<std::array<std::string_view, 2>, 3> kAlternatives{{
+constexpr std::array<std::array<std::string_view, 2>, 6> kAlternatives{{
+    {"train.steps", "train.tokens"},
+    {"train.epochs", "train.tokens"},
+    {"train.eval_every", "train.eval_every_epochs"},
     {"train.steps", "train.epochs"},
     {"schedule.warmup_steps", "schedule.warmup_epochs"},
     {"data.eval", "data.eval_fraction"},

@@ -66,9 +66,9 @@ std::optional<int64_t> Keys::optional_integer(const Key& declared, IntegerRange 
   return {};
 }
 
-std::optional<int64_t> Keys::integer_or_auto(const Key& declared) {
-  const std::string& key = accept(declared, {form::integer({}), form::words({"auto"})}, "auto");
-  if (has(key) && object_[key].is_number()) return integer(declared, 0);
+std::optional<int64_t> Keys::integer_or_auto(const Key& declared, IntegerRange range) {
+  const std::string& key = accept(declared, {form::integer(range), form::words({"auto"})}, "auto");
+  if (has(key) && object_[key].is_number()) return integer(declared, 0, range);
   if (!is_word(declared, "auto", /*by_default=*/true)) refuse_value(key, R"(a whole number or "auto")", object_[key]);
   return {};
 }
@@ -207,37 +207,36 @@ std::vector<Path> Keys::paths(const Key& declared) {
   const std::string& key = accept(declared, {form::path(), form::list(form::path()), form::null()});
   resolved_[key] = nullptr;
   if (!has(key)) return {};
-  std::size_t listed = 0;
-  return record(key, to_paths(key, object_[key], listed));
+  listed_ = 0;
+  return record(key, paths_within(key, object_[key]));
 }
 
-std::vector<std::vector<Path>> Keys::path_groups(const Key& declared) {
-  const std::string& key =
-      accept(declared, {form::path(), form::list(form::path()), form::list(form::path_or_paths()), form::null()});
-  resolved_[key] = nullptr;
-  if (!has(key)) return {};
-  if (object_[key].is_array() && object_[key].empty()) refuse_value(key, "at least one path", object_[key]);
-  std::vector<std::vector<Path>> groups;
-  std::size_t listed = 0;
-  for (const Json& entry : as_list(object_[key])) {
-    const std::vector<Path>& group = groups.emplace_back(to_paths(key, entry, listed));
-    resolved_[key].push_back(group.size() == 1 ? Json(group.front()) : Json(group));
-  }
-  return groups;
+void Keys::structured(const Key& declared, const std::vector<Json>& forms,
+                      const std::function<Json(const Json&)>& read) {
+  const std::string& key = accept(declared, forms);
+  listed_ = 0;
+  resolved_[key] = read(object_.value(key, Json()));
 }
 
-std::vector<Path> Keys::to_paths(const std::string& key, const Json& value, std::size_t& listed) const {
-  if (value.is_array() && value.empty()) refuse_value(key, "at least one path", value);
+Json Keys::object_within(const std::string& place, const Json& value, const std::function<void(Keys&)>& read) const {
+  Keys inner(value, name(place) + ".", {.expand_paths = reading_.expand_paths, .places = reading_.places});
+  read(inner);
+  inner.finish();
+  return std::move(inner.resolved_);
+}
+
+std::vector<Path> Keys::paths_within(const std::string& place, const Json& value) {
+  if (value.is_array() && value.empty()) refuse_value(place, "at least one path", value);
   std::vector<Path> paths;
   for (const Json& entry : as_list(value)) {
-    const std::string text = to_text(key, entry);
+    const std::string text = to_text(place, entry);
     std::vector<Path> matches{text};
-    if (reading_.expand_paths) matches = at_place(name(key), [&] { return expand_pattern(text); });
+    if (reading_.expand_paths) matches = at_place(name(place), [&] { return expand_pattern(text); });
     // A pattern with very many matches is stored unexpanded, because every checkpoint carries the resolved config and
     // every rank parses it many times.
     constexpr std::size_t kMostListed = 10'000;
-    if (matches.size() > 1 && listed + matches.size() > kMostListed) matches = {absolute_pattern(text)};
-    listed += matches.size();
+    if (matches.size() > 1 && listed_ + matches.size() > kMostListed) matches = {absolute_pattern(text)};
+    listed_ += matches.size();
     paths.insert(paths.end(), matches.begin(), matches.end());
   }
   return paths;

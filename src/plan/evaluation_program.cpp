@@ -22,10 +22,13 @@ void plan_evaluation(const Planner& job, std::size_t length_bucket) {
     results.push_back(total(metric.sum));
     plan.metric_names.push_back(metric.name);
   }
+  if (std::ranges::any_of(job.task.data.eval_sets, [](const EvaluationSet& set) { return !set.questions.empty(); })) {
+    results.insert(results.end(), objective.row_losses.begin(), objective.row_losses.end());
+  }
   if (!plan.options.layer.empty()) results = {output_of_layer(evaluation.graph, plan.options.layer)};
   prune(evaluation.graph, results);
   fuse(evaluation.graph, results);
-  plan.length_buckets[length_bucket].evaluate = plan_memory(std::move(evaluation.graph), job.target, results);
+  plan.evaluate[length_bucket] = plan_memory(std::move(evaluation.graph), job.target, results);
 }
 
 }  // namespace lockstep

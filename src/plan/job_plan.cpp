@@ -44,7 +44,8 @@ Program plan_weight_rounding(const Planner& job) {
 std::vector<const Program*> JobPlan::programs() const {
   std::vector all{&update, &round_weights};
   for (const LengthBucketPrograms& bucket : length_buckets)
-    all.insert(all.end(), {&bucket.accumulate, &bucket.accumulate_and_reduce, &bucket.evaluate});
+    all.insert(all.end(), {&bucket.accumulate, &bucket.accumulate_and_reduce, &bucket.replay});
+  for (const Program& program : evaluate) all.push_back(&program);
   return all;
 }
 
@@ -57,14 +58,14 @@ Graphs JobPlan::graphs() const {
 JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options) {
   JobPlan plan{.options = options, .norm_group = choose_norm_group(task.config, options)};
   const Planner job{task, target, plan};
-  plan.length_buckets.resize(task.data.layout.length_buckets());
-  // The longest length bucket is planned first, and lays out the step's sums for all buckets.
+  if (options.purpose == Purpose::kTraining) plan.length_buckets.resize(task.data.layout.length_buckets());
+  if (!task.data.eval_sets.empty()) plan.evaluate.resize(task.data.eval_layout().length_buckets());
+  // The longest length bucket comes first, and lays out the sums for all.
   std::optional<GradientExchange> exchange;
-  for (std::size_t bucket = plan.length_buckets.size(); bucket-- > 0;) {
-    if (options.purpose == Purpose::kTraining) plan_training(job, bucket, exchange);
-    if (task.data.eval) plan_evaluation(job, bucket);
-  }
-  if (task.config.train.bleu && !task.data.text.references.empty()) plan.decoding = plan_translation(job);
+  for (std::size_t bucket = plan.length_buckets.size(); bucket-- > 0;) plan_training(job, bucket, exchange);
+  for (std::size_t bucket = plan.evaluate.size(); bucket-- > 0;) plan_evaluation(job, bucket);
+  if (task.config.train.bleu && !task.data.eval_sets.empty() && options.layer.empty())
+    plan.decoding = plan_translation(job);
   plan.round_weights = plan_weight_rounding(job);
 
   for (const Program* program : plan.programs()) {

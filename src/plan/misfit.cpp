@@ -47,7 +47,8 @@ struct ChangedJob {
 
   /// Changes the context. Fake tokens give the new shapes, so that the data need not be read again.
   void set_context(int64_t tokens) {
-    const Json fake{{"type", "fake"}, {"vocabulary", task.data.classes}, {"eval_samples", task.data.eval ? 1 : 0}};
+    const Json fake{
+        {"type", "fake"}, {"vocabulary", task.data.classes}, {"eval_samples", task.data.eval_sets.empty() ? 0 : 1}};
     const int64_t data_bytes = task.data.memory_bytes;
     task =
         make_task(task.config.with({{"data", fake}, {"model.context", tokens}}), std::numeric_limits<int64_t>::max());

@@ -109,13 +109,18 @@ void plan_training(const Planner& job, std::size_t length_bucket, std::optional<
       train.reproducible ? accumulate_in_fixed_point(step.graph, job.plan.states, std::move(summands.sums),
                                                      ceil_div(train.batch_size, options.micro_batch_size))
                          : accumulate(step.graph, job.plan.states, std::move(summands.sums), !accumulates);
-  if (!exchange) exchange = plan_update(job, sums, summands.parameters, step.step_sums);
+  if (!exchange) {
+    for (const State* sum : sums) job.plan.summed_states.push_back(sum->name);
+    exchange = plan_update(job, sums, summands.parameters, step.step_sums);
+  }
 
   LengthBucketPrograms& programs = job.plan.length_buckets[length_bucket];
   const std::vector<Value> results = dumped.list(programs.dumped);
   prune(step.graph, results);
   fuse(step.graph, results);
   if (accumulates) programs.accumulate = plan_memory(step.graph, job.target);
+  if (!accumulates && options.ranks > 1 && train.verify_every != 0)
+    programs.replay = plan_memory(step.graph, job.target);
   if (options.ranks > 1) reduce_buckets(step.graph, *exchange);
   programs.accumulate_and_reduce = plan_memory(std::move(step.graph), job.target, results);
 }

@@ -12,10 +12,9 @@ namespace {
 
 /// Groups of sentences go to the ranks round-robin, and are translated as `lockstep generate` does by default.
 std::optional<double> measure_bleu(const Machine& machine, const Task& task, Replica& replica,
-                                   const std::function<bool()>& must_stop) {
+                                   const std::vector<Reference>& references, const std::function<bool()>& must_stop) {
   const Cluster& cluster = machine.cluster;
   const DecodingPlan& plan = replica.plan().decoding.value();
-  const std::vector<Reference>& references = task.data.text.references;
   const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(task.tokenizer);
   const int64_t context = task.config.model->as<TextModel>()->max_context;
 
@@ -50,19 +49,45 @@ std::optional<double> measure_bleu(const Machine& machine, const Task& task, Rep
 
 }  // namespace
 
-std::optional<Record> evaluate_model(const Machine& machine, const Task& task, Replica& replica, int64_t phase,
-                                     History& history, const std::function<bool()>& must_stop) {
-  std::vector<MetricSums> sums;
-  while (std::ssize(sums) <= phase) {
-    std::optional<MetricSums> more = replica.evaluate(std::ssize(sums), must_stop);
-    if (!more) return {};
-    sums.push_back(std::move(*more));
+std::optional<std::vector<Record>> evaluate_model(const Machine& machine, const Task& task, Replica& replica,
+                                                  int64_t phase, History& history,
+                                                  const std::function<bool()>& must_stop) {
+  std::vector<Record> of_sets;
+  for (const EvaluationSet& set : task.data.eval_sets) {
+    std::vector<MetricSums> sums;
+    while (std::ssize(sums) <= phase) {
+      std::optional<MetricSums> more = replica.evaluate(set, std::ssize(sums), must_stop);
+      if (!more) return {};
+      sums.push_back(std::move(*more));
+    }
+    history.resize(phase);
+    Record& metrics = of_sets.emplace_back(task.summarize(set, sums, history));
+    if (!replica.plan().decoding || !has_finite_loss(metrics)) continue;
+    const std::optional<double> bleu = measure_bleu(machine, task, replica, set.references, must_stop);
+    if (!bleu) return {};
+    metrics.add("bleu", *bleu);
   }
-  history.resize(phase);
-  Record metrics = task.summarize(sums, history);
-  if (!replica.plan().decoding || !has_finite_loss(metrics)) return metrics;
-  const std::optional<double> bleu = measure_bleu(machine, task, replica, must_stop);
-  return bleu ? std::optional(metrics.add("bleu", *bleu)) : std::nullopt;
+  return of_sets;
+}
+
+std::vector<std::string> metric_names_of(const Task& task, const JobPlan& plan, const EvaluationSet& set) {
+  MetricSums zeros{.count = 1, .sample_losses = std::vector<double>(set.questions.empty() ? 0 : set.samples->size())};
+  for (const std::string& name : plan.metric_names) {
+    const Value& result = plan.evaluate.front().results[1 + zeros.metrics.size()];
+    zeros.metrics.emplace_back(name, std::vector<double>(result.shape().elements()));
+  }
+  History history;
+  std::vector<std::string> names;
+  for (const auto& field : task.summarize(set, std::span(&zeros, 1), history).numbers()) names.push_back(field.first);
+  std::erase_if(names, [](const std::string& name) { return name == "samples" || name == "tokens" || name == "task"; });
+  if (plan.decoding) names.emplace_back("bleu");
+  return names;
+}
+
+Record evaluation_record(int64_t step, const EvaluationSet& set, const Record& metrics) {
+  Record record{{"step", step}, {"split", "eval"}};
+  if (!set.name.empty()) record.add("set", set.name);
+  return record.add(metrics);
 }
 
 bool has_finite_loss(const Record& metrics) { return std::isfinite(metrics.number("loss")); }

@@ -47,14 +47,15 @@ int64_t most_bytes_of_a_rank(const JobPlan& plan, const Config& config, const Ta
 }
 
 Task load_task(const Machine& machine, const Config& config,
-               const std::function<std::optional<TokenizerFiles>(const Config&)>& tokenizer) {
+               const std::function<std::optional<TokenizerFiles>(const Config&)>& tokenizer, Purpose purpose) {
   const Cluster& cluster = machine.cluster;
   const activity::Phase phase("loading the data");
   DataIndex files;
   cluster.on_root([&] {
-    files = config.data->index();
+    files = config.data->index(purpose == Purpose::kEvaluation);
     files.tokenizer = tokenizer(config);
   });
+  files.skips_training = cluster.broadcast_flag(files.skips_training);
   files.tokenizer = broadcast(cluster, files.tokenizer);
   for (std::string* split : {&files.train, &files.eval}) *split = cluster.broadcast(std::move(*split));
   Task task;
@@ -64,7 +65,7 @@ Task load_task(const Machine& machine, const Config& config,
   const Data& data = task.data;
   const std::string index =
       fmt::format("{} training and {} evaluation samples of {} with checksum {:08x}", data.train->size(),
-                  data.eval ? data.eval->size() : 0, to_string(data.layout.fields.front().type), data.digest.crc32);
+                  data.eval_samples(), to_string(data.layout.fields.front().type), data.digest.crc32);
   const std::string remedy = "copy the same files to every host";
   cluster.require_alike({{"the files under `data`", index}}, remedy);
   // The data fills in keys such as model.classes.

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "lockstep/compile/step_sums.h"
+#include "lockstep/core/activity.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/nn/batch.h"
 #include "lockstep/ops/update.h"
@@ -22,9 +23,10 @@ Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const 
       update_(load(plan.update)),
       round_weights_(executor_.load(plan.round_weights)) {
   for (const LengthBucketPrograms& bucket : plan.length_buckets) {
-    length_buckets_.push_back({load(bucket.accumulate), load(bucket.accumulate_and_reduce), load(bucket.evaluate),
+    length_buckets_.push_back({load(bucket.accumulate), load(bucket.accumulate_and_reduce),
                                work_of(bucket.accumulate_and_reduce, backend).flops});
   }
+  for (const Program& program : plan.evaluate) evaluate_.push_back(load(program));
 }
 
 void Replica::begin_next_phase() {
@@ -110,15 +112,17 @@ std::optional<std::string> Replica::find_non_finite_layer() {
   return {};
 }
 
-std::optional<MetricSums> Replica::evaluate(int64_t phase, const std::function<bool()>& must_stop) {
-  const BatchSplit split = split_of(task_.eval_data(phase).size());
-  BatchStream batches(task_.eval_data(phase), task_.data.eval_layout(), split, 0, std::nullopt, loader_threads_);
+std::optional<MetricSums> Replica::evaluate(const EvaluationSet& set, int64_t phase,
+                                            const std::function<bool()>& must_stop) {
+  const BatchSplit split = split_of(task_.eval_data(set, phase).size());
+  BatchStream batches(task_.eval_data(set, phase), task_.data.eval_layout(), split, 0, std::nullopt, loader_threads_);
   MetricSums sums;
   for (const std::string& name : plan_.metric_names) {
-    const Value& result = plan_.length_buckets.front().evaluate.results[1 + sums.metrics.size()];
+    const Value& result = plan_.evaluate.front().results[1 + sums.metrics.size()];
     sums.metrics.emplace_back(name, std::vector<double>(result.shape().elements()));
   }
 
+  if (!set.questions.empty()) sums.sample_losses.resize(set.samples->size());
   const int64_t most_micro_batches = cluster_.max(split.micro_batches());
   for (int64_t index = 0; index < most_micro_batches; ++index) {
     if (must_stop()) return {};
@@ -127,28 +131,79 @@ std::optional<MetricSums> Replica::evaluate(int64_t phase, const std::function<b
     share_failure(failure);
     if (next == nullptr) continue;
     const Batch& batch = upload(*next);
-    const Program& program = plan_.length_buckets[batch.length_bucket].evaluate;
-    length_buckets_[batch.length_bucket].evaluate->run();
+    const Program& program = plan_.evaluate[batch.length_bucket];
+    evaluate_[batch.length_bucket]->run();
     MetricSums more{static_cast<double>(batch.real_rows), executor_.read_floats(program, 0).front()};
-    for (std::size_t index = 1; index < program.results.size(); ++index) {
+    for (std::size_t index = 1; index <= plan_.metric_names.size(); ++index) {
       const std::vector<float> values = executor_.read_floats(program, index);
       more.metrics.emplace_back("", std::vector<double>(values.begin(), values.end()));
     }
     sums.add(more);
+    if (!set.questions.empty()) add_sample_losses(program, batch, sums.sample_losses);
   }
 
   for (double* total : {&sums.samples, &sums.count}) cluster_.sum(std::span(total, 1));
   for (auto& metric : sums.metrics) cluster_.sum(metric.second);
+  if (!set.questions.empty()) cluster_.sum(sums.sample_losses);
   return sums;
 }
 
+void Replica::add_sample_losses(const Program& program, const Batch& batch, std::vector<double>& losses) {
+  const int64_t length = batch.samples.layout().type_of(field::kLabels).shape.elements();
+  int64_t token = 0;
+  for (std::size_t result = 1 + plan_.metric_names.size(); result < program.results.size(); ++result) {
+    // A row of padding has a loss of 0, and the position of a real row.
+    for (const float loss : executor_.read_floats(program, result)) losses[batch.positions[token++ / length]] += loss;
+  }
+}
+
+Replica::Replay Replica::replay(int64_t index) {
+  const TrainConfig& config = task_.config.train;
+  const int64_t micro_batch_size = plan_.options.micro_batch_size;
+  // With a rank for each micro-batch, the first that rank `index` reads is the wanted one.
+  const auto count = static_cast<int>(ceil_div(config.batch_size, micro_batch_size));
+  const BatchSplit split{config.batch_size, micro_batch_size, count, static_cast<int>(index % count)};
+  BatchStream batches(task_.train_data(phase_), task_.data.layout, split, data_position_, config.seed, loader_threads_);
+  const Batch& batch = upload(batches.next());
+  Digest inputs;
+  for (const Field& field : batch.samples.layout().fields) inputs.add(batch.samples.all<std::byte>(field.name));
+
+  const LengthBucketPrograms& programs = plan_.length_buckets[batch.length_bucket];
+  std::unique_ptr<Executable>& loaded = length_buckets_[batch.length_bucket].replay;
+  if (!loaded) {
+    const auto is_planned = [](const Program& program) { return !program.graph.nodes.empty(); };
+    loaded = executor_.load_alone(is_planned(programs.replay)       ? programs.replay
+                                  : is_planned(programs.accumulate) ? programs.accumulate
+                                                                    : programs.accumulate_and_reduce);
+  }
+  send(nn::kStepPosition, std::as_bytes(std::span(&data_position_, 1)));
+  if (config.reproducible) executor_.write_scalar<int64_t>(plan_.states.at(kSumsOverflow), 0);
+  executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), 1);
+  loaded->run();
+
+  Digest gradients;
+  std::vector<std::byte> piece;
+  for (const std::string& name : plan_.summed_states) {
+    const State& state = plan_.states.at(name);
+    const int64_t bytes = state.logical_type().bytes();
+    for (int64_t offset = 0; offset < bytes; offset += 4 * kMebibyte) {
+      piece.resize(std::min(4 * kMebibyte, bytes - offset));
+      executor_.read(state, piece, offset / size_of(state.type.dtype));
+      gradients.add(piece);
+      activity::pulse();
+    }
+  }
+  return {inputs.crc32, gradients.crc32};
+}
+
 void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& use) {
-  const BatchSplit split = split_of(task_.data.eval->size());
-  BatchStream batches(*task_.data.eval, task_.data.layout, split, 0, std::nullopt, loader_threads_);
+  const Dataset& samples = *task_.data.eval_sets.front().samples;
+  const BatchSplit split = split_of(samples.size());
+  BatchStream batches(samples, task_.data.layout, split, 0, std::nullopt, loader_threads_);
   for (int64_t index = 0; index < split.micro_batches(); ++index) {
     const Batch& batch = upload(batches.next());
-    length_buckets_[batch.length_bucket].evaluate->run();
-    const std::vector<float> outputs = executor_.read_floats(plan_.length_buckets[batch.length_bucket].evaluate, 0);
+    evaluate_[batch.length_bucket]->run();
+    const std::vector<float> outputs = executor_.read_floats(plan_.evaluate[batch.length_bucket], 0);
     const int64_t width = std::ssize(outputs) / plan_.options.micro_batch_size;
     for (int64_t row = 0; row < batch.real_rows; ++row)
       use(batch.positions[row], std::span(outputs).subspan(row * width, width));

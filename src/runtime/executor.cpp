@@ -7,6 +7,7 @@
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
 #include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/reduction.h"
 
 namespace lockstep {
 namespace {
@@ -91,6 +92,16 @@ std::unique_ptr<Executable> Executor::load(const Program& program) {
   for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
     if (program.graph.nodes[index].has_kernel()) launches.push_back(launch_of(program, index));
     for (const Region& region : dying[index]) launches.push_back(poison(region));
+  }
+  return backend_.load(std::move(launches));
+}
+
+std::unique_ptr<Executable> Executor::load_alone(const Program& program) {
+  std::vector<Launch> launches;
+  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
+    const Node& node = program.graph.nodes[index];
+    if (node.has_kernel() && !is_one_of<ops::AllReduceStart, ops::AllReduceWait>(node.op))
+      launches.push_back(launch_of(program, index));
   }
   return backend_.load(std::move(launches));
 }

@@ -52,7 +52,7 @@ std::vector<std::unique_ptr<const Dataset>> split(const char* what, const Datase
 
 /// Row i of the history has the accuracy on each of the tasks up to i, after training on that one. It is empty
 /// if the model was not trained on these tasks.
-Record summarize_tasks(std::span<const MetricSums> tasks, History& history) {
+Record summarize_tasks(const EvaluationSet& /*set*/, std::span<const MetricSums> tasks, History& history) {
   MetricSums all = tasks.front();
   for (const MetricSums& task : tasks.subspan(1)) all.add(task);
 
@@ -93,8 +93,11 @@ void split_by_class(Task& task, const ContinualConfig& config, int64_t classes) 
   if (config.tasks > classes)
     refuse("continual.tasks is {}, but there are only {} classes; lower it", config.tasks, classes);
   Data& data = task.data;
+  if (!data.mix.empty() || data.eval_sets.size() > 1)
+    refuse("continual needs data.train without weights, and one set in data.eval");
   auto train = split("training", data.train.get(), config.tasks, classes, config.samples_per_class);
-  auto eval = split("evaluation", data.eval.get(), config.tasks, classes, config.eval_samples_per_class);
+  auto eval = split("evaluation", data.eval_sets.empty() ? nullptr : data.eval_sets.front().samples.get(), config.tasks,
+                    classes, config.eval_samples_per_class);
   for (int64_t index = 0; index < config.tasks; ++index)
     task.phases.push_back({std::move(train[index]), std::move(eval[index])});
   task.summarize = summarize_tasks;

@@ -37,6 +37,7 @@ CrossEntropy loss_over(int64_t classes, const Scope& scope, const Config& config
 void add_cross_entropy(Objective& objective, const Scope& scope, const CrossEntropy& op, Value logits, Value labels) {
   const auto outputs = (scope / "loss").emit_all(op, logits, labels);
   objective.loss.push_back((scope / "loss").emit(ops::SumRows{}, outputs[CrossEntropy::kLoss]));
+  objective.row_losses.push_back(outputs[CrossEntropy::kLoss]);
   objective.count.push_back(outputs[CrossEntropy::kCount]);
   if (objective.metrics.empty()) objective.metrics.push_back({"accuracy"});
   objective.metrics.front().sum.push_back(outputs[CrossEntropy::kCorrect]);

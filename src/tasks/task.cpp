@@ -4,7 +4,10 @@
 #include <numbers>
 
 #include "lockstep/core/error.h"
+#include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
 #include "tasks/continual.h"
+#include "tasks/multiple_choice.h"
 #include "tasks/task_kinds.h"
 
 namespace lockstep {
@@ -24,20 +27,39 @@ TaskKind task_kind_of(const Config& config) {
   fail("{} is of no kind that has a task", config.family->name);
 }
 
-/// `text_bytes` is the length of the text that the evaluation predicts, or 0 if it is unknown.
-Record summarize_plainly(bool is_text, int64_t text_bytes, std::span<const MetricSums> of_phase, History& /*history*/) {
+Record summarize_plainly(bool is_text, const EvaluationSet& set, std::span<const MetricSums> of_phase,
+                         History& /*history*/) {
   const MetricSums& sums = of_phase.front();
+  if (!set.questions.empty()) return score_questions(set.questions, sums.sample_losses);
   Record metrics = sums.record();
   const double loss = metrics.number("loss");
   if (is_text) metrics.add("perplexity", std::exp(loss));
-  if (text_bytes > 0)
-    metrics.add("bits_per_byte", loss * sums.count / std::numbers::ln2 / static_cast<double>(text_bytes));
+  if (set.text_bytes > 0)
+    metrics.add("bits_per_byte", loss * sums.count / std::numbers::ln2 / static_cast<double>(set.text_bytes));
   metrics.add("samples", static_cast<int64_t>(sums.samples));
   if (is_text) metrics.add("tokens", static_cast<int64_t>(sums.count));
   return metrics;
 }
 
+RunLength length_of(const TrainConfig& train, const Data& data) {
+  if (!train.tokens) return {train.steps, train.epochs, train.batch_size};
+  const double steps = std::ceil(static_cast<double>(*train.tokens) /
+                                 (static_cast<double>(train.batch_size) * data.text.tokens_per_sample));
+  if (steps > kMaxSteps)
+    refuse("train.tokens comes to more than {} steps; lower it, or raise train.batch_size", format_count(kMaxSteps));
+  return {.steps = static_cast<int64_t>(steps), .batch_size = train.batch_size};
+}
+
 }  // namespace
+
+void log_mix(const Task& task) {
+  const double samples =
+      static_cast<double>(task.schedule.total_steps()) * static_cast<double>(task.config.train.batch_size);
+  for (const auto& [name, share, part] : task.data.mix) {
+    log::info("{}: {:.3g}% of the mix; its {} will be repeated {:.2f} times", name, 100 * share,
+              count_of(part->size(), "sample"), share * samples / static_cast<double>(part->size()));
+  }
+}
 
 Setting enough_classes(const std::string& key, std::optional<int64_t> stated, int64_t needed) {
   if (stated && *stated < needed)
@@ -53,16 +75,15 @@ Task make_task(const Config& config, DataIndex index, const LoadLimits& limits) 
   completions.insert(completions.end(), task.data.completions.begin(), task.data.completions.end());
   task.config = config.with(completions);
 
-  task.summarize =
-      std::bind_front(summarize_plainly, task.data.text.tokens_per_sample > 0, task.data.text.eval_text_bytes);
+  task.summarize = std::bind_front(summarize_plainly, task.data.text.tokens_per_sample > 0);
   if (config.continual)
     split_by_class(task, *config.continual, task.config.model->as<ImageClassifier>()->classes.value());
 
   std::vector<int64_t> samples;
   for (int64_t phase = 0; phase == 0 || phase < std::ssize(task.phases); ++phase)
     samples.push_back(task.train_data(phase).size());
-  const RunLength length{config.train.steps, config.train.epochs, config.train.batch_size};
-  task.schedule = Schedule(config.schedule, config.optimizer.rule->learning_rate, length, samples);
+  task.schedule =
+      Schedule(config.schedule, config.optimizer.rule->learning_rate, length_of(config.train, task.data), samples);
   if (!config.schedule.warmup_epochs)
     task.config = task.config.with({{"schedule.warmup_steps", task.schedule.warmup_steps()}});
   task.objective = kind.objective(task.config, task.data);

@@ -17,7 +17,7 @@ Effect effect_of_new_path(const std::optional<Path>& before, const std::optional
 
 }  // namespace
 
-std::vector<int64_t> sample_counts(const Data& data) { return {data.train->size(), data.eval ? data.eval->size() : 0}; }
+std::vector<int64_t> sample_counts(const Data& data) { return {data.train->size(), data.eval_samples()}; }
 
 std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
   const Config saved = Config::from_text(manifest.config);

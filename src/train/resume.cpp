@@ -9,6 +9,7 @@
 #include "lockstep/core/log.h"
 #include "lockstep/formats/checksum.h"
 #include "lockstep/report/record.h"
+#include "train/best_metric.h"
 #include "train/changes.h"
 
 namespace lockstep {
@@ -25,7 +26,9 @@ std::string list_from(Effect least, const std::vector<Change>& changes) {
   return fmt::format("{}", fmt::join(texts, "; "));
 }
 
-bool sets_the_length(const Change& change) { return change.key == "train.steps" || change.key == "train.epochs"; }
+bool sets_the_length(const Change& change) {
+  return change.key == "train.steps" || change.key == "train.epochs" || change.key == "train.tokens";
+}
 
 /// Refuses a `checkpoints` symlink that belongs to another run. `cp -r` copies a symlink as it is, and the copied run
 /// would then write and prune the original's checkpoints.
@@ -68,8 +71,10 @@ void refuse_changes_without_effect(std::vector<Change> changes, const StartingPo
   refuse(
       "{}, but the run in {} is already at step {}, and has no step left for that to act on. Choose another folder "
       "with "
-      "--output, pass --fresh to start anew, or let it take more steps",
-      texts, task.config.output_dir.value().string(), step);
+      "--output, pass --fresh to start anew, or {}",
+      texts, task.config.output_dir.value().string(), step,
+      step < task.schedule.total_steps() && task.config.train.patience ? "raise train.patience"
+                                                                       : "let it take more steps");
 }
 
 /// Refuses changes that cannot continue from the checkpoint, and records in `start` what the others require.
@@ -77,7 +82,10 @@ void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, 
   const Manifest& manifest = start.checkpoint->manifest();
   const std::string folder = start.checkpoint->folder();
   const std::vector<Change> changes = at_place(folder, [&] { return changes_since(manifest, task); });
-  const int64_t total_steps = task.schedule.total_steps();
+  // A run that has stopped early is complete at that step.
+  const bool stopped_early = !start.branches && is_out_of_patience(plateau_for(task, manifest), task.config.train);
+  const int64_t total_steps = stopped_early ? manifest.step : task.schedule.total_steps();
+  last_step = std::min(last_step, total_steps);
   if (start.branches) {
     if (manifest.step >= last_step) {
       refuse("--from {} is of step {}, and this job ends at step {}; let it take more steps", folder, manifest.step,

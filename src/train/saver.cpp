@@ -6,34 +6,25 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/formats/checksum.h"
 #include "lockstep/replica/weights.h"
+#include "train/best_metric.h"
 #include "train/changes.h"
 
 namespace lockstep {
-namespace {
 
-bool measures_the_same(const Manifest& best, const Task& task) {
-  return best.metrics.contains(task.config.checkpoint.best.value().metric) &&
-         std::ranges::none_of(changes_since(best, task), [](const Change& change) {
-           return change.effect == Effect::kData || change.key == "model.context" ||
-                  change.key.starts_with("checkpoint.best.");
-         });
-}
-
-}  // namespace
-
-Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history,
+Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, const Plateau& plateau,
              const hub::SourceMetadata& metadata, RunFolder* folder)
     : machine_(machine),
       cluster_(machine.cluster),
       task_(task),
       replica_(replica),
       history_(history),
+      plateau_(plateau),
       metadata_(metadata),
       folder_(folder),
       snapshot_(cluster_, replica.plan().states.sharded) {
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
     const std::optional<Manifest> saved = folder_->best();
-    if (saved && measures_the_same(*saved, task)) {
+    if (saved && saved->metrics.contains(best->metric) && measures_the_same(*saved, task)) {
       best_ = {saved->step, saved->metrics.at(best->metric)};
     } else {
       folder_->set_best_aside();
@@ -121,8 +112,7 @@ void Saver::keep_if_best(int64_t step, const Record& metrics) {
   const double value = metrics.number(best->metric);
   // Each task of a continual run enlarges the evaluation set, so the best value resets with each phase.
   const bool starts_over = best_ && task_.schedule.phase_of(best_->step) != task_.schedule.phase_of(step);
-  const bool is_better = !best_ || starts_over || (best->highest ? value > best_->value : value < best_->value);
-  if (!cluster_.broadcast_flag(is_better)) return;
+  if (!cluster_.broadcast_flag(!best_ || starts_over || is_better(*best, value, best_->value))) return;
 
   const activity::Phase phase("saving");
   if (!replica_.plan().states.sharded.empty()) finish();  // A background save may still be reading the snapshot.
@@ -206,7 +196,8 @@ Manifest Saver::manifest(int64_t step) const {
           .history = history_,
           .loss_chunk = replica_.plan().options.loss_chunk,
           .samples = sample_counts(task_.data),
-          .split = task_.data.split};
+          .split = task_.data.split,
+          .plateau = plateau_};
 }
 
 }  // namespace lockstep

@@ -13,7 +13,7 @@ namespace lockstep {
 class Saver {
  public:
   /// `folder` is null except on rank 0.
-  Saver(const Machine& machine, const Task& task, Replica& replica, const History& history,
+  Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, const Plateau& plateau,
         const hub::SourceMetadata& metadata, RunFolder* folder);
 
   /// Whether a timed save is due, by this rank's clock.
@@ -54,6 +54,7 @@ class Saver {
   const Task& task_;
   Replica& replica_;
   const History& history_;
+  const Plateau& plateau_;
   const hub::SourceMetadata& metadata_;
   RunFolder* folder_;
   Stopwatch since_save_;

@@ -9,6 +9,7 @@
 #include "lockstep/diagnostics/dump.h"
 #include "lockstep/diagnostics/profile.h"
 #include "lockstep/diagnostics/rate_meter.h"
+#include "lockstep/diagnostics/replay_check.h"
 #include "lockstep/diagnostics/straggler_watch.h"
 #include "lockstep/replica/damage_report.h"
 #include "lockstep/replica/evaluation.h"
@@ -16,8 +17,10 @@
 #include "lockstep/report/progress.h"
 #include "lockstep/saved/tokenizers.h"
 #include "lockstep/train/run_folder.h"
+#include "train/best_metric.h"
 #include "train/closing_line.h"
 #include "train/folder_checks.h"
+#include "train/intervals.h"
 #include "train/retention.h"
 #include "train/saver.h"
 #include "train/stop_rules.h"
@@ -27,16 +30,6 @@ namespace {
 
 /// After this many steps in a row with a loss or gradient that is not finite, the run has diverged.
 constexpr int64_t kMaxSkipsInARow = 5;
-
-bool is_due(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
-
-/// The steps between evaluations. With checkpoint.best a short run evaluates several times, to have a choice.
-int64_t evaluation_interval(const Task& task) {
-  constexpr int64_t kEvaluationsOfAShortRun = 5;
-  const int64_t steps = task.schedule.total_steps();
-  const int64_t stated = task.config.train.eval_every;
-  return task.config.checkpoint.best && stated >= steps ? ceil_div(steps, kEvaluationsOfAShortRun) : stated;
-}
 
 /// Thrown when training diverges. All ranks see the same numbers, so all throw together. The weights are not saved.
 class Divergence : public SharedError {
@@ -71,6 +64,9 @@ class TrainingRun {
     // Every check that can refuse the job comes before anything of value in the run folder is changed.
     damage_.refuse_too_much();
     cluster_.on_root([&] { check_before_start(start); });
+    if (task_.config.checkpoint.best) cluster_.together([&] { deciding_set_ = deciding_set(task_, plan_); });
+    replay_check_.emplace(machine_, task_, plan_, step_);
+    log_mix(task_);
     std::optional<FirstWeights> first_weights;
     if (step_ == 0) first_weights.emplace(task_.config, plan_, cluster_);
     cluster_.on_root([&] {
@@ -88,7 +84,11 @@ class TrainingRun {
       log::info("resuming from step {}", step_);
       restore_weights(*replica_, cluster_, start.checkpoint.get());
       replica_->seek(schedule_.phase_of(step_), start.data_position);
-      if (start.checkpoint) history_ = history_for(task_.config, start.checkpoint->manifest());
+      cluster_.on_root([&] {
+        history_ = history_for(task_.config, start.checkpoint->manifest());
+        if (!start.branches) plateau_ = plateau_for(task_, start.checkpoint->manifest());
+      });
+      cluster_.broadcast(std::as_writable_bytes(std::span(&plateau_, 1)));
     }
   }
 
@@ -96,6 +96,9 @@ class TrainingRun {
     try {
       loop();
     } catch (const Divergence& error) {
+      record_failure(error);
+      throw;
+    } catch (const WrongArithmetic& error) {
       record_failure(error);
       throw;
     } catch (const SharedError& error) {
@@ -125,9 +128,6 @@ class TrainingRun {
  private:
   void check_before_start(const StartingPoint& start) const {
     const Config& config = task_.config;
-    if (config.checkpoint.best && !task_.data.eval) {
-      refuse("checkpoint.best needs evaluation samples, and `data` has none");
-    }
     if (const int64_t phases = schedule_.phase_of(schedule_.total_steps()) + 1; phases < std::ssize(task_.phases)) {
       log::warn("train.steps reaches only {} of the {} tasks; raise it to train on all", phases, task_.phases.size());
     }
@@ -167,7 +167,7 @@ class TrainingRun {
     });
     if (path) check_visibility(cluster_, *path);
     cluster_.together([&] {
-      saver_.emplace(machine_, task_, *replica_, history_, metadata_, folder());
+      saver_.emplace(machine_, task_, *replica_, history_, plateau_, metadata_, folder());
       retention_.emplace(schedule_, folder(), start);
     });
   }
@@ -178,23 +178,27 @@ class TrainingRun {
     cluster_.together([&] { stop_rules_.begin(folder()); });
     if (must_save_first_) saver_->save(step_, /*prune=*/false);
     // An evaluation may be due if the previous launch was interrupted in it, or the run was shortened to end here.
-    if (step_ > 0 && evaluation_is_due()) {
+    if (step_ > 0 && evaluation_is_due(task_, step_)) {
       const bool recorded = cluster_.broadcast_flag(folder_ && folder_->metrics().evaluated_at_last_step());
       const bool lacks_row =
           !task_.phases.empty() && schedule_.ends_phase(step_) && std::ssize(history_) <= schedule_.phase_of(step_);
-      if (!recorded || cluster_.broadcast_flag(lacks_row)) evaluate(recorded);
+      const bool is_uncounted = task_.config.train.patience && plateau_.last_step < step_;
+      if (!recorded || is_uncounted || cluster_.broadcast_flag(lacks_row)) evaluate(recorded);
     }
-    while (step_ < last_step_ && request_ < StopRequest::kInterrupt) take_step();
+    if (step_ == 0 && task_.config.pretrained && task_.phases.empty() && !task_.data.eval_sets.empty())
+      evaluate_pretrained();
+    while (step_ < last_step_ && !stops_early() && request_ < StopRequest::kInterrupt) take_step();
     saver_->finish();
     damage_.refuse_too_much();  // Checked only after the steps so far are saved.
   }
 
   void take_step() {
     const Config& config = task_.config;
-    const Stopwatch step_time;
-    const double waited_before = activity::seconds_waited();
     activity::set_step(step_ + 1);
     if (schedule_.phase_of(step_ + 1) > schedule_.phase_of(step_)) replica_->begin_next_phase();
+    replay_check_->check_if_due(*replica_, step_ + 1, seconds_of_steps_);
+    const Stopwatch step_time;
+    const double waited_before = activity::seconds_waited();
     at_place(fmt::format("step {}", step_ + 1), [&] { compute_step(step_ + 1); });
     progress_->advance(++step_);
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->micro_batches());
@@ -203,22 +207,23 @@ class TrainingRun {
     agree_on_request(damage_.is_too_much() ? StopRequest::kInterrupt
                      : saver_->is_due()    ? StopRequest::kSave
                                            : StopRequest::kGoOn);
-    const bool logs = step_ == schedule_.total_steps() || is_due(step_, config.train.log_every);
+    const bool logs = record_is_due(task_, step_);
     const bool saves = request_ >= StopRequest::kSave || step_ == last_step_ ||
                        is_due(step_, config.checkpoint.every_steps) ||
                        is_due(step_, config.checkpoint.keep_every_steps);
     const std::optional outcome =
-        logs || evaluation_is_due() || saves ? std::optional(replica_->last_step()) : std::nullopt;
+        logs || evaluation_is_due(task_, step_) || saves ? std::optional(replica_->last_step()) : std::nullopt;
     meter_.add_step(step_time.seconds());
+    seconds_of_steps_ += step_time.seconds();
     if (!outcome) return;
 
     if (logs) log_step(*outcome);
     check_divergence(*outcome);
     cluster_.on_root([&] { retention_->observe_loss(step_, outcome->loss); });
-    if (evaluation_is_due()) evaluate();
+    if (evaluation_is_due(task_, step_)) evaluate();
     // Weights whose loss is not finite must not push the good checkpoints out.
     const bool sound = outcome->skips_in_a_row == 0;
-    const bool ends = step_ == last_step_ || request_ >= StopRequest::kInterrupt;
+    const bool ends = step_ == last_step_ || stops_early() || request_ >= StopRequest::kInterrupt;
     if (config.output_dir && (ends || (saves && sound)))
       saver_->save(step_, /*prune=*/sound && retention_->allows_pruning());
   }
@@ -242,12 +247,8 @@ class TrainingRun {
     request_ = static_cast<StopRequest>(cluster_.max(static_cast<int64_t>(mine)));
   }
 
-  bool evaluation_is_due() const {
-    return task_.data.eval && (step_ >= schedule_.total_steps() || schedule_.ends_phase(step_) ||
-                               is_due(step_, evaluation_interval(task_)));
-  }
-
-  bool is_complete() const { return step_ >= schedule_.total_steps() && !owes_evaluation_; }
+  bool stops_early() const { return is_out_of_patience(plateau_, task_.config.train); }
+  bool is_complete() const { return (step_ >= schedule_.total_steps() || stops_early()) && !owes_evaluation_; }
   const char* status() const { return is_complete() ? "completed" : "stopped"; }
   RunFolder* folder() { return folder_ ? &*folder_ : nullptr; }
 
@@ -310,28 +311,61 @@ class TrainingRun {
     throw Divergence(step_, evidence);
   }
 
-  void evaluate(bool already_recorded = false) {
+  /// Evaluates every set. Returns nothing if the job has to stop first.
+  std::optional<std::vector<Record>> measure(History& history) {
     const activity::Phase phase("evaluating");
-    History history = history_;
-    const std::optional<Record> metrics =
+    std::optional<std::vector<Record>> metrics =
         evaluate_model(machine_, task_, *replica_, schedule_.phase_of(step_), history, [&] {
           agree_on_request(request_);
           return request_ >= StopRequest::kInterrupt;
         });
     damage_.share(replica_->take_damaged());
     if (metrics) damage_.note_evaluation(*metrics);
-    if (damage_.is_too_much()) request_ = std::max(request_, StopRequest::kInterrupt);
-    owes_evaluation_ = !metrics || damage_.is_too_much();
-    if (owes_evaluation_) return;
+    if (!damage_.is_too_much()) return metrics;
+    request_ = std::max(request_, StopRequest::kInterrupt);
+    return {};
+  }
+
+  void record_evaluation(const std::vector<Record>& metrics) {
+    for (std::size_t index = 0; index < metrics.size(); ++index) {
+      const EvaluationSet& set = task_.data.eval_sets[index];
+      const Record record = evaluation_record(step_, set, metrics[index]);
+      append(record);
+      if (index == 0) last_evaluation_ = record.nested();
+      log::info("step {}/{}  eval{}  {}", step_, schedule_.total_steps(), set.name.empty() ? "" : " " + set.name,
+                metrics[index].text());
+    }
+  }
+
+  /// Records what the model scores before it is trained. That is no candidate for the best, as no checkpoint holds it.
+  void evaluate_pretrained() {
+    History none;
+    if (const auto metrics = measure(none)) record_evaluation(*metrics);
+  }
+
+  void evaluate(bool already_recorded = false) {
+    History history = history_;
+    const std::optional<std::vector<Record>> metrics = measure(history);
+    owes_evaluation_ = !metrics;
+    if (!metrics) return;
     if (schedule_.ends_phase(step_)) history_ = std::move(history);
+    const bool is_finite = std::ranges::all_of(*metrics, has_finite_loss);
+    if (is_finite && task_.config.checkpoint.best && plateau_.last_step < step_)
+      count_towards_patience((*metrics)[deciding_set_]);
     if (already_recorded) return;
-    // Save the best before writing the record, which tells a later launch that this step is finished.
-    if (has_finite_loss(*metrics)) saver_->keep_if_best(step_, *metrics);
-    const Record record = evaluation_record(step_, *metrics);
-    append(record);
-    last_evaluation_ = record.nested();
-    log::info("step {}/{}  eval  {}", step_, schedule_.total_steps(), metrics->text());
-    if (!has_finite_loss(*metrics)) throw Divergence(step_, "the evaluation loss is not finite");
+    // The best is saved before the records, which tell a later launch that nothing is left to do at this step.
+    if (is_finite) saver_->keep_if_best(step_, (*metrics)[deciding_set_]);
+    record_evaluation(*metrics);
+    if (!is_finite) throw Divergence(step_, "the evaluation loss is not finite");
+    if (stops_early())
+      log::info("stopping early, after {} with no new best", count_of(plateau_.evaluations, "evaluation"));
+  }
+
+  void count_towards_patience(const Record& metrics) {
+    const BestConfig& best = task_.config.checkpoint.best.value();
+    // A perplexity can overflow, and a manifest holds only finite numbers.
+    const double value = std::min(metrics.number(best.metric), std::numeric_limits<double>::max());
+    plateau_ = after_evaluation(plateau_, best, step_, value);
   }
 
   void append(const Record& record) {
@@ -339,6 +373,12 @@ class TrainingRun {
       if (folder_) folder_->append(record);
       saver_->poll();
     });
+  }
+
+  Record best_record(const Saver::Best& best) const {
+    Record record{{"step", best.step}};
+    if (const std::string& set = task_.data.eval_sets[deciding_set_].name; !set.empty()) record.add("set", set);
+    return record.add(task_.config.checkpoint.best->metric, best.value);
   }
 
   Record summary(const std::string& status) const {
@@ -353,8 +393,7 @@ class TrainingRun {
             {"parameters", plan_.parameter_count()},
             {"loss", last_loss_ ? Record::Field(*last_loss_) : null},
             {"eval", last_evaluation_.value_or(null)},
-            {"best",
-             best ? Record{{"step", best->step}, {task_.config.checkpoint.best->metric, best->value}}.nested() : null},
+            {"best", best ? best_record(*best).nested() : null},
             {"damaged_samples", damage_.count()},
             {"dropped_samples", task_.data.dropped_samples},
             {"wall_time", since_start_.seconds()},
@@ -381,6 +420,10 @@ class TrainingRun {
   std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
   History history_;                  // Complete only on rank 0, which writes the records.
   hub::SourceMetadata metadata_;     // On rank 0.
+  Plateau plateau_;
+  std::size_t deciding_set_ = 0;
+  std::optional<ReplayCheck> replay_check_;
+  double seconds_of_steps_ = 0;
   std::optional<Saver> saver_;
   std::optional<Retention> retention_;
   std::optional<Progress> progress_;
@@ -428,10 +471,6 @@ TrainingResult train(const Machine& machine, const Config& config, const Trainin
     return {summary};
   }
   return TrainingRun(machine, task, std::move(start), last_step, options).run();
-}
-
-Record evaluation_record(int64_t step, const Record& metrics) {
-  return Record{{"step", step}, {"split", "eval"}}.add(metrics);
 }
 
 }  // namespace lockstep

@@ -34,6 +34,10 @@ TEST(Config, DefaultsFollowTheModel) {
 TEST(Config, TheResolvedConfigIsAConfigThatResolvesToItself) {
   for (const Config& config :
        {parse(kResNet), parse(kText), parse(kText, {{"data.eval", "b"}, {"output_dir", nullptr}}),
+        parse(kText, {parse_setting(R"(data.train=[{"path": ["a", "b"], "weight": 2}, {"path": "c", "weight": 1}])"),
+                      parse_setting(R"(data.eval={"web": "d", "quiz": {"choices": "e"}})"),
+                      {"train.patience", 2},
+                      {"train.eval_every_epochs", 1}}),
         parse(kResNet, {{"schedule.type", "step"}, {"optimizer.type", "adam"}})}) {
     EXPECT_EQ(parse(config.text()).text(), config.text());
     EXPECT_EQ(Config::from_text(config.text()).text(), config.text());
@@ -71,7 +75,15 @@ TEST(Config, RefusesAWrongValueByKey) {
       {"train.steps=0", "train.steps must be a whole number from 1 to"},
       {"train.steps=1.5", "got 1.5"},
       {"train.steps=18446744073709551615", "train.steps must be"},
-      {"train.steps=null", "one of train.steps and train.epochs is required"},
+      {"train.steps=null", "one of train.steps, train.epochs and train.tokens is required"},
+      {"train.tokens=1000", "train.tokens is for models of text"},
+      {R"(data={"type": "tar", "train": [{"path": "a", "weight": 1}, "b"]})", "entries with and without a weight"},
+      {R"(data={"type": "tar", "train": [{"path": "a", "wieght": 1}]})",
+       "data.train.wieght is not a setting; did you mean weight?"},
+      {R"(data={"type": "tar", "train": [{"path": "a", "weight": 0}]})", "data.train.weight must be a number above 0"},
+      {R"(data={"type": "tar", "train": "a", "eval": {"a/b": "b"}})", "has a set called \"a/b\""},
+      {R"(data={"type": "tar", "train": "a", "eval": {"q": {"choices": "b"}}})",
+       "data.eval.q.choices is for a language model"},
       {R"(train={"step": 3})", "train.step is not a setting; did you mean steps?"},
       {R"(train={"steps": 3, "epochs": 1})", "train.steps and train.epochs are both given"},
       {R"(train.batch_size="32")", "remove the quotes"},
@@ -132,7 +144,8 @@ TEST(Config, ExpandsPathsAndPatterns) {
   setenv("LOCKSTEP_TEST_NAME", "c[1]", 1);
   const Config config =
       parse(kText, {{"data.train", Json::parse(R"(["~/*.txt", "${HOME}/./${LOCKSTEP_TEST_NAME}.md"])")}});
-  EXPECT_EQ(config.value("data.train"), Json::array({Json::array({scratch / "a.txt", scratch / "b.txt"}), scratch / "c[1].md"}));
+  EXPECT_EQ(config.value("data.train"),
+            Json::array({Json::array({scratch / "a.txt", scratch / "b.txt"}), scratch / "c[1].md"}));
   EXPECT_THAT(refusal_of([] { parse(kText, {{"data.train", "~/*.csv"}}); }), HasSubstr("data.train: no file matches"));
 }
 

@@ -21,6 +21,18 @@ TEST_F(PlantedFault, AnIndexOffByOneFailsTheOpCases) { expect_wrong_ops("index_o
 
 TEST_F(PlantedFault, ATransposedOperandFailsTheOpCases) { expect_wrong_ops("transposed_operand", "linear/"); }
 
+TEST_F(PlantedFault, ACardThatFlipsABitNowAndThenIsNamed) {
+  // The result with 72 rows is that of the queries, keys and values.
+  const Words job = transformer_job("f32") + Words{"--device", "cuda"} +
+                    set({"model.layers=1", "model.width=24", "model.heads=1", "model.context=8", "train.batch_size=3",
+                         "train.micro_batch_size=1", "train.steps=12", "train.verify_every=1", "cuda.self_test=false",
+                         "output_dir=null"});
+  EXPECT_EQ(run_ranks({{}, {}, {}}, job).result()["status"], "completed");
+  EXPECT_THAT(run_ranks({{}, {}, {"GPUSIM_FLIPPING_ROWS=72"}}, job).error(1),
+              AllOf(HasSubstr("rank 2 ("), HasSubstr("computes wrongly"), Not(HasSubstr(" or rank"))));
+  EXPECT_THAT(run(rank() + job + set({"cuda.deterministic=false"})).error(), HasSubstr("needs results that repeat"));
+}
+
 TEST_F(PlantedFault, AWrongKernelRefusesTheJobsThatUseItBeforeStepOne) {
   module = "dropped_barrier";
   for (int start = 0; start < 2; ++start) {

@@ -157,7 +157,7 @@ TEST_F(ImageData, AnEvaluationFolderKeepsTheLabelsByName) {
   scratch.write("test/cat/a.png", png_bytes(9, 9, 0));
   const std::string keys = folder + R"(, "eval": "@/test")";
   const Data data = load(keys);
-  EXPECT_THAT(labels_of(*data.eval, data.layout), ElementsAre(2));
+  EXPECT_THAT(labels_of(*data.eval_sets.at(0).samples, data.layout), ElementsAre(2));
   const Data named = load(keys, {{"model.class_names", Json::parse(R"(["cat", "dog", "bee", "ant"])")}});
   EXPECT_THAT(labels_of(*named.train, named.layout), ElementsAre(3, 2, 0));
   const Data recased = load(keys, {{"model.class_names", Json::parse(R"(["Cat", "BEE", "Ant"])")}});
@@ -171,8 +171,8 @@ TEST_F(ImageData, AShareOfEachClassIsHeldOutAndStaysSoAsImagesAreAdded) {
   for (const int per_class : {20, 21}) {
     write_image_folder(scratch, "set", pictures(per_class));
     const Data data = load(folder, {{"data.eval_fraction", 0.2}, {"train.seed", per_class}});
-    EXPECT_THAT(labels_of(*data.eval, data.layout), ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2));
-    const std::vector<LabelledImage> held = samples_of(*data.eval, data.layout);
+    EXPECT_THAT(labels_of(*data.eval_sets.at(0).samples, data.layout), ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2));
+    const std::vector<LabelledImage> held = samples_of(*data.eval_sets.at(0).samples, data.layout);
     const std::vector<LabelledImage> trained = samples_of(*data.train, data.layout);
     EXPECT_EQ(held.size() + trained.size(), 3 * per_class);
     for (const LabelledImage& sample : held) EXPECT_THAT(trained, Not(testing::Contains(sample)));
@@ -330,8 +330,8 @@ TEST_F(ImageData, IdenticalImagesFallOnOneSideOfTheSplit) {
     const Data data = load(keys, {{"data.eval_fraction", 0.3}});
     std::set<std::vector<std::byte>> trained;
     for (const LabelledImage& sample : samples_of(*data.train, data.layout)) trained.insert(sample.second);
-    EXPECT_GT(data.eval->size(), 15);
-    for (const LabelledImage& sample : samples_of(*data.eval, data.layout))
+    EXPECT_GT(data.eval_sets.at(0).samples->size(), 15);
+    for (const LabelledImage& sample : samples_of(*data.eval_sets.at(0).samples, data.layout))
       EXPECT_FALSE(trained.contains(sample.second)) << keys;
     EXPECT_EQ(describe_split_change({}, data.split), "now keeps 60 images with an identical one");
   }

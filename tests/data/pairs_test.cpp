@@ -1,9 +1,9 @@
 
 #include <set>
 
+#include "data/load.h"
 #include "lockstep/data/batch_stream.h"
 #include "support/files.h"
-#include "data/load.h"
 
 namespace lockstep::test {
 namespace {
@@ -32,7 +32,8 @@ class PairData : public testing::Test {
       const auto text = [](const std::vector<Token>& side) {
         return std::string(side.begin(), std::ranges::find(side, 0));
       };
-      texts.push_back(text(values_in<Token>(sample, field::kTokens)) + ">" + text(values_in<Token>(sample, field::kLabels)));
+      texts.push_back(text(values_in<Token>(sample, field::kTokens)) + ">" +
+                      text(values_in<Token>(sample, field::kLabels)));
     }
     return texts;
   }
@@ -105,13 +106,13 @@ TEST_F(PairData, FilesThatDoNotPairUpAreRefused) {
 
 TEST_F(PairData, TheHeldOutShareIsNotTrainedOn) {
   const Data data = load({{many_pairs()}}, 0.1);
-  EXPECT_NEAR(data.eval->size(), 100, 40);
-  EXPECT_EQ(std::ssize(data.text.references), data.eval->size());
+  EXPECT_NEAR(data.eval_sets.at(0).samples->size(), 100, 40);
+  EXPECT_EQ(std::ssize(data.eval_sets.at(0).references), data.eval_sets.at(0).samples->size());
   std::set<std::string> all;
-  for (const Dataset* split : {data.train.get(), data.eval.get()})
+  for (const Dataset* split : {data.train.get(), data.eval_sets.at(0).samples.get()})
     std::ranges::copy(texts_of(*split), std::inserter(all, all.end()));
   EXPECT_EQ(all.size(), 1000);
-  EXPECT_EQ(data.train->size() + data.eval->size(), 1000);
+  EXPECT_EQ(data.train->size() + data.eval_sets.at(0).samples->size(), 1000);
 }
 
 TEST_F(PairData, AWindowHasEachSampleOnceInBatchesOfOneLength) {

@@ -1,7 +1,7 @@
 #include "lockstep/data/search_graphs.h"
 
-#include "support/files.h"
 #include "data/load.h"
+#include "support/files.h"
 
 namespace lockstep::test {
 namespace {
@@ -76,8 +76,9 @@ TEST(SearchGraphs, AnswersAndHintsFollowFromTheShortestPathsWithTiesToTheLowestN
   EXPECT_EQ(sizes.begin()->first, 4);
 
   double density = 0;
-  for (int64_t index = 0; index < data.eval->size(); ++index) {
-    const SearchedGraph sample(data.eval_layout(), [&](const Sample& row) { data.eval->read(index, row); });
+  for (int64_t index = 0; index < data.eval_sets.at(0).samples->size(); ++index) {
+    const SearchedGraph sample(data.eval_layout(),
+                               [&](const Sample& row) { data.eval_sets.at(0).samples->read(index, row); });
     sample.check();
     EXPECT_EQ(sample.nodes, 64);
     EXPECT_EQ(sample.at(field::kFeatures, 48, 0), 0.75);

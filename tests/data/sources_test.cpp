@@ -1,6 +1,6 @@
+#include "data/load.h"
 #include "lockstep/data/dataset.h"
 #include "support/files.h"
-#include "data/load.h"
 
 namespace lockstep::test {
 namespace {
@@ -15,7 +15,7 @@ TEST(IdxData, TellsShapeClassesAndPixelStatistics) {
   scratch.write("train-labels-idx1-ubyte.gz", idx_bytes({4}, 4));
   const Data data = load_idx(scratch.path());
   EXPECT_EQ(data.train->size(), 4);
-  EXPECT_EQ(data.eval, nullptr);
+  EXPECT_TRUE(data.eval_sets.empty());
   EXPECT_EQ(data.layout.type_of(field::kImage), (TensorType{DType::kU8, {8, 8, 1}}));
   EXPECT_EQ(data.classes, 4);
   EXPECT_THAT(data.images.pixel_mean, ElementsAre(0.5));
@@ -39,8 +39,7 @@ TEST(IdxData, RefusesFilesThatDoNotBelongTogether) {
   EXPECT_THAT(refusal_after("train-images-idx3-ubyte", idx_bytes({5}, 3)), HasSubstr("must hold images"));
   EXPECT_THAT(refusal_after("t10k-images-idx3-ubyte", idx_bytes({4, 5, 5}, 3)), HasSubstr("must be alike"));
   EXPECT_THAT(refusal_after("other-train-images-idx3-ubyte", "x"), HasSubstr("both look like"));
-  EXPECT_THAT(refusal_of([] { load_idx("/no/such"); }),
-              HasSubstr("data.path: cannot read the folder /no/such"));
+  EXPECT_THAT(refusal_of([] { load_idx("/no/such"); }), HasSubstr("data.path: cannot read the folder /no/such"));
 }
 
 }  // namespace

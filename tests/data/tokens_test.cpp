@@ -2,9 +2,9 @@
 
 #include <fstream>
 
+#include "data/load.h"
 #include "lockstep/data/dataset.h"
 #include "support/files.h"
-#include "data/load.h"
 
 namespace lockstep::test {
 namespace {
@@ -66,8 +66,8 @@ TEST_F(TextData, PredictsEveryTokenOnceAndHoldsOutTheEnd) {
   scratch.write("2.gz", "fg\xC3\xA9jkl");
   const Data data = load(R"("type": "text", "train": "@", "eval_fraction": 0.25)");
   EXPECT_THAT(windows(*data.train), ElementsAre("abc>bcd", "d|f>|fg", "g\xC3_>\xC3\xA9_"));
-  EXPECT_THAT(windows(*data.eval), ElementsAre("jk_>kl_"));
-  EXPECT_EQ(data.text.eval_text_bytes, 2);
+  EXPECT_THAT(windows(*data.eval_sets.at(0).samples), ElementsAre("jk_>kl_"));
+  EXPECT_EQ(data.eval_sets.at(0).text_bytes, 2);
 }
 
 TEST_F(TextData, EachSourceGivesItsOwnShareAndAPatternIsOneSource) {
@@ -79,7 +79,7 @@ TEST_F(TextData, EachSourceGivesItsOwnShareAndAPatternIsOneSource) {
   const Data data = load(R"("type": "text", "train": ["@/a?", "@/b", "@/c"], "eval_fraction": 0.25)");
   EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("a1 to a2: 2 files, 8 tokens, the last 2 held out"));
   EXPECT_THAT(windows(*data.train), ElementsAre("abc>bc|", "|d_>de_", "|AB>ABC", "CD_>DE_", "|__>z__"));
-  EXPECT_THAT(windows(*data.eval), ElementsAre("f__>g__", "F__>G__"));
+  EXPECT_THAT(windows(*data.eval_sets.at(0).samples), ElementsAre("f__>g__", "F__>G__"));
   EXPECT_EQ(describe_split_change({}, data.split), "now holds out a share of each of 3 sources");
   const Data joined = load(R"("type": "text", "train": [["@/a?", "@/b"]], "eval_fraction": 0.25)");
   EXPECT_THAT(windows(*joined.eval), ElementsAre("DEF>EFG"));
@@ -90,7 +90,7 @@ TEST_F(TextData, WhatIsHeldOutOfAFileIsNotTrainedOnThroughAnotherSource) {
   scratch.write("set/a", "abcdefgh");
   scratch.write("set/b", "ABCDEFG");
   const Data data = load(R"("type": "text", "train": ["@/set", "@/set/a"], "eval_fraction": 0.2)");
-  EXPECT_THAT(windows(*data.eval), ElementsAre("EF_>FG_", "g__>h__"));
+  EXPECT_THAT(windows(*data.eval_sets.at(0).samples), ElementsAre("EF_>FG_", "g__>h__"));
   EXPECT_THAT(windows(*data.train), ElementsAre("abc>bcd", "de_>ef_", "|AB>ABC", "C__>D__", "|ab>abc", "cde>def"));
   EXPECT_THAT(describe_split_change({}, data.split), HasSubstr("leaves out 2 tokens"));
 }

@@ -11,6 +11,7 @@
 ///   GPUSIM_THREAD_ORDER        Of a kernel's threads and blocks: forward, reversed or shuffled, which is the default.
 ///   GPUSIM_HALTED              While this is 1, the device takes work and runs none.
 ///   GPUSIM_HANGING_GRAPH       The graph launch of this number, from 1, begins with a kernel that never ends.
+///   GPUSIM_FLIPPING_ROWS       Every tenth of cuBLASLt's results with so many rows gets one bit flipped.
 ///   GPUSIM_TRACE               A folder, in which a file for each device lists what that device is asked to do.
 ///   GPUSIM_NCCL_FROZEN_RANK    This rank freezes when its device reaches a collective of over 256 elements.
 ///   GPUSIM_NCCL_FAILING_RANK   This rank's collectives end in an asynchronous error.

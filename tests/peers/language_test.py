@@ -89,6 +89,29 @@ def test_token_ids(name, tmp_path, report):
     report(f"the same {len(theirs):,} ids")
 
 
+def test_multiple_choice(tmp_path, report):
+    """Each question is 20 words of the Jargon File. Its wrong choices continue other questions, and differ in length."""
+    model, tokenizer = load(MODELS / NAMES[0])
+    words, items = JARGON[300_000:].split(), 200
+    endings = [" ".join(words[100 * item + 20 :][: 2 + item % 7]) for item in range(items)]
+    records, plain, normalized = [], 0, 0
+    for item in range(items):
+        question, answer = " ".join(words[100 * item :][:20]), item % 4
+        choices = [endings[(item + 37 * (choice - answer)) % items] for choice in range(4)]
+        records.append(json.dumps({"ctx": question, "endings": choices, "label": answer}))
+        start, losses = tokenizer(question).input_ids, []
+        for choice in choices:
+            ids = torch.tensor([start + tokenizer(" " + choice).input_ids])
+            logits = model(ids[:, :-1], logits_to_keep=ids.shape[1] - len(start)).logits[0]
+            losses.append(torch.nn.functional.cross_entropy(logits, ids[0, len(start) :], reduction="none"))
+        plain += np.argmin([each.sum() for each in losses]) == answer
+        normalized += np.argmin([each.mean() for each in losses]) == answer
+    file = write_lines(tmp_path / "questions.jsonl", records)
+    (ours,) = lockstep("eval", MODELS / NAMES[0], "--choices", file, "--precision", "f32")
+    report(f"accuracy {ours['accuracy']}, normalized {ours['normalized_accuracy']}")
+    assert (ours["accuracy"], ours["normalized_accuracy"], ours["samples"]) == (plain / items, normalized / items, items)
+
+
 def test_fine_tuning(tmp_path, report):
     """Each batch is the whole text, so both see the same samples, in whatever order."""
     folder, steps, rows, context = MODELS / NAMES[0], 10, 4, 64

@@ -25,7 +25,8 @@ Gradients first_gradients(Started& job) {
   job.steps(1, 0);
   Gradients gradients;
   for (const State& state : job.plan.states) {
-    if (state.kind == StateKind::kSum && state.name != step_metric_name("accuracy")) gradients[state.name] = values_of(job.rank, state);
+    if (state.kind == StateKind::kSum && state.name != step_metric_name("accuracy"))
+      gradients[state.name] = values_of(job.rank, state);
   }
   return gradients;
 }
@@ -101,7 +102,7 @@ TEST(Chunks, OfTheLossAreComputedOnceAndTheLogitsNeverWhole) {
       std::ranges::count_if(nodes, [](const Node& node) { return node.path == "head" && node.op.name() == "linear"; }),
       12);
   EXPECT_LT(job.plan.arena_bytes, f32({3, 40, 6400}).bytes() / 2);
-  const MetricSums sums = job.rank.evaluate().value();
+  const MetricSums sums = job.rank.evaluate(job.task.data.eval_sets.front()).value();
   EXPECT_EQ(sums.count, 120);
   EXPECT_NEAR(sums.means("loss").front(), std::log(6400), 0.05);
 }

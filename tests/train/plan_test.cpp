@@ -34,7 +34,7 @@ TEST(Plan, OnlyTheUpdateWritesTheModelAndTheOptimizer) {
     const Job job(shipped(name, {{"train.precision", "bf16"}, {"train.micro_batch_size", 5}}));
     int writes = 0;
     const LengthBucketPrograms& programs = job.plan.length_buckets.front();
-    for (const Program* program : {&programs.accumulate, &programs.accumulate_and_reduce, &programs.evaluate}) {
+    for (const Program* program : {&programs.accumulate, &programs.accumulate_and_reduce, &job.plan.evaluate.front()}) {
       for (const Node& node : program->graph.nodes) {
         for (const Value& output : node.outputs) {
           if (!output || !node.has_kernel() || program->values[output.id].block != Block::kPersistent) continue;

@@ -90,7 +90,7 @@ TEST(Step, LeavesThePaddedVocabularyAtZero) {
 TEST(Step, DropsOutInTrainingAndNotInEvaluation) {
   const auto outcome = [](const std::string& key) {
     Started job(shipped("smoke_transformer", {{"model.dropout", 0}, {key, 0.5}}));
-    const auto evaluation = job.rank.evaluate().value().metrics;
+    const auto evaluation = job.rank.evaluate(job.task.data.eval_sets.front()).value().metrics;
     job.steps(1, 0);
     return std::pair(evaluation, job.rank.last_step().gradient_norm);
   };
@@ -115,14 +115,17 @@ TEST(Step, InBf16FollowsF32) {
 
 TEST(Step, ReportsTheAccuracyOfAllItsMicroBatches) {
   // With a rate of 0 and no dropout, a step over all of the samples scores them as an evaluation does.
-  Started job(shipped("smoke_transformer", {{"model.dropout", 0}, {"data.samples", 12}, {"train.batch_size", 12},
-                                            {"train.micro_batch_size", 5}, {"train.loss_chunk", 50}}),
-              [](Task& task) { task.data.eval = task.data.train; });
+  Started job(shipped("smoke_transformer", {{"model.dropout", 0},
+                                            {"data.samples", 12},
+                                            {"train.batch_size", 12},
+                                            {"train.micro_batch_size", 5},
+                                            {"train.loss_chunk", 50}}),
+              [](Task& task) { task.data.eval_sets = only_set(task.data.train); });
   job.steps(30, 0.01);
   job.steps(1, 0);
   const double accuracy = job.rank.last_metrics().record().number("accuracy");
   EXPECT_GT(accuracy, 0.1);
-  EXPECT_DOUBLE_EQ(accuracy, job.rank.evaluate().value().record().number("accuracy"));
+  EXPECT_DOUBLE_EQ(accuracy, job.rank.evaluate(job.task.data.eval_sets.front()).value().record().number("accuracy"));
 }
 
 TEST(Step, KeepsNoMasterOfAFrozenWeight) {

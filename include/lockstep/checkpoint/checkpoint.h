@@ -21,6 +21,13 @@ constexpr const char* kBestCheckpoint = "best";
 constexpr const char* kManifestFile = "manifest.json";
 constexpr const char* kModelFile = "model.safetensors";
 
+/// How a run's evaluations have gone since its best, for early stopping.
+struct Plateau {
+  int64_t last_step = 0;  ///< The step of the last evaluation, or 0 if there has been none.
+  double best = 0;
+  int64_t evaluations = 0;  ///< How many evaluations since the best have not been better.
+};
+
 /// A checkpoint's metadata: the run's progress and settings when it was saved.
 struct Manifest {
   int64_t step = 0;
@@ -37,6 +44,7 @@ struct Manifest {
   int64_t loss_chunk = 0;                    ///< 0 if there was none, or it is not known.
   std::vector<int64_t> samples;              ///< The training and evaluation sample counts. Empty if unknown.
   std::map<std::string, int64_t> split;      ///< The data's SplitRules.
+  Plateau plateau;
 };
 
 /// Small files saved with the weights, such as a tokenizer's, by name.

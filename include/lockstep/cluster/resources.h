@@ -10,6 +10,8 @@
 namespace lockstep {
 
 std::string host_name();
+/// The processor's name and cache, as /proc/cpuinfo has them.
+std::string cpu_model();
 
 /// The affinity mask as a string of fixed length, with '1' for each usable physical core. Hardware threads of one core
 /// count once, because they share its vector units.

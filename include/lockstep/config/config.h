@@ -28,14 +28,18 @@ struct TrainConfig {
   enum class Precision : std::uint8_t { kAuto, kF32, kBF16 };
   std::optional<int64_t> steps;
   std::optional<double> epochs;
+  std::optional<int64_t> tokens;
   int64_t batch_size = 0;
   std::optional<int64_t> micro_batch_size;  ///< Empty: auto.
   Precision precision = Precision::kAuto;
   std::uint64_t seed = 0;
   double label_smoothing = 0;
-  double average = 0;  ///< The decay of the weights' moving average; 0: none.
-  int64_t log_every = 0;
-  int64_t eval_every = 0;  ///< 0: only after the last step.
+  double average = 0;                ///< The decay of the weights' moving average; 0: none.
+  std::optional<int64_t> log_every;  ///< Empty: auto.
+  int64_t eval_every = 0;            ///< 0: only after the last step.
+  std::optional<double> eval_every_epochs;
+  std::optional<int64_t> patience;
+  std::optional<int64_t> verify_every;  ///< Empty: auto. 0: never.
   double timeout_seconds = 0;
   std::optional<double> time_limit_minutes;
   bool reproducible = false;
@@ -59,6 +63,7 @@ struct CudaConfig {
 
 struct BestConfig {
   std::string metric;
+  std::string set;  ///< Empty: the first evaluation set.
   bool highest = false;
 };
 

@@ -13,6 +13,7 @@
 #include "lockstep/core/path.h"
 #include "lockstep/core/random.h"
 #include "lockstep/data/decoding_memory.h"
+#include "lockstep/data/order.h"
 #include "lockstep/data/sample.h"
 #include "lockstep/formats/checksum.h"
 #include "lockstep/keys/setting.h"
@@ -40,6 +41,10 @@ class Dataset {
  public:
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
+  /// The sample at a position of the endless stream that training reads. By default it goes through shuffled epochs.
+  virtual int64_t sample_at_position(int64_t position, std::uint64_t seed) const {
+    return sample_at(position, size(), seed);
+  }
   /// The tokens that a sample needs, in a data set whose samples differ in length.
   virtual int64_t length(int64_t /*index*/) const { return 0; }
 
@@ -60,6 +65,36 @@ struct Reference {
   std::string translation;
 };
 
+/// A multiple-choice question. Each of its choices is one sample of an evaluation set.
+struct ScoredQuestion {
+  struct Choice {
+    int64_t sample = 0;
+    int64_t tokens = 0;  ///< The tokens that the sample's loss is over.
+  };
+
+  std::vector<Choice> choices;
+  std::size_t answer = 0;
+};
+
+/// Samples that are evaluated together, and give one record.
+struct EvaluationSet {
+  std::string name;  ///< Empty unless data.eval names its sets.
+  std::shared_ptr<const Dataset> samples;
+  int64_t text_bytes = 0;                 ///< The length of the text that the set predicts, or 0 if it is unknown.
+  std::vector<Reference> references;      ///< For BLEU, if the samples are translations.
+  std::vector<ScoredQuestion> questions;  ///< If the samples are the choices of questions.
+};
+
+/// One unnamed set, or no set if `samples` is null.
+std::vector<EvaluationSet> only_set(std::shared_ptr<const Dataset> samples);
+
+/// An entry of data.train that has a weight.
+struct MixPart {
+  std::string name;
+  double weight = 0;
+  std::shared_ptr<const Dataset> samples;
+};
+
 /// What loading an image data set has found out about it.
 struct ImageFacts {
   std::vector<std::string> class_names;  ///< Empty if the data has none.
@@ -70,12 +105,10 @@ struct ImageFacts {
 
 /// What loading a text data set has found out about it.
 struct TextFacts {
-  double tokens_per_sample = 0;       ///< The mean number of tokens that training predicts; 0 unless the data is text.
-  int64_t added_tokens = 0;           ///< How many of the highest ids are tokens that were added to the tokenizer.
-  int64_t highest_token = 0;          ///< The highest id in the data, if tokens were added.
-  int64_t eval_text_bytes = 0;        ///< The length of the text that the evaluation predicts, or 0 if it is unknown.
-  Token start_token = 0;              ///< The token with which every translation starts.
-  std::vector<Reference> references;  ///< The evaluation's sentences and their translations.
+  double tokens_per_sample = 0;  ///< The mean number of tokens that training predicts; 0 unless the data is text.
+  int64_t added_tokens = 0;      ///< How many of the highest ids are tokens that were added to the tokenizer.
+  int64_t highest_token = 0;     ///< The highest id in the data, if tokens were added.
+  Token start_token = 0;         ///< The token with which every translation starts.
 };
 
 /// Named counts that, together with data.eval_fraction, determine the automatic training/evaluation split. They are
@@ -89,14 +122,18 @@ std::string describe_split_change(const SplitRules& before, const SplitRules& no
 struct Data {
   /// The host's memory for decoding photos, while training and evaluation each read with this many threads.
   int64_t decoding_bytes(int64_t threads) const {
-    return decoding_memory ? decoding_memory->bound((eval ? 2 : 1) * threads) : 0;
+    return decoding_memory ? decoding_memory->bound((eval_sets.empty() ? 1 : 2) * threads) : 0;
   }
+  /// The samples in all evaluation sets.
+  int64_t eval_samples() const;
   const SampleLayout& eval_layout() const { return other_eval_layout ? *other_eval_layout : layout; }
 
   std::shared_ptr<const Dataset> train;
-  std::shared_ptr<const Dataset> eval;  ///< May be null.
+  std::vector<MixPart> mix;  ///< The parts of `train`, if the config gives them weights.
+  std::vector<EvaluationSet> eval_sets;
+  bool skips_training = false;  ///< The training files were not read, and `train` only stands in for them.
   SampleLayout layout;
-  /// Set if evaluation has its own layout. Neither layout has length buckets then.
+  /// Set if evaluation has its own layout.
   std::optional<SampleLayout> other_eval_layout;
   int64_t classes = 0;  ///< All labels and tokens are below this number.
   ImageFacts images;

@@ -17,6 +17,7 @@ class Keys;
 
 /// What rank 0 finds out about the data, and sends to the other ranks.
 struct DataIndex {
+  bool skips_training = false;
   std::string train;  ///< The serialized locations of the samples, for a source that has to search for them.
   std::string eval;
   std::optional<TokenizerFiles> tokenizer;
@@ -45,8 +46,13 @@ class DataSource {
  public:
   virtual ~DataSource() = default;
 
-  /// Searches the files, on rank 0 alone. The caller adds the tokenizer.
-  virtual DataIndex index() const { return {}; }
+  /// Runs on rank 0 alone, and searches the files. The caller adds the tokenizer. With `for_evaluation`, the training
+  /// files are left out if the evaluation can do without them.
+  DataIndex index(bool for_evaluation = false) const {
+    DataIndex index{.skips_training = for_evaluation && can_evaluate_alone()};
+    search(index);
+    return index;
+  }
   /// Runs on every rank. Refuses missing or damaged files by key and name, and files that need too much memory.
   virtual Data load(DataIndex index, const LoadLimits& limits) const = 0;
 
@@ -55,8 +61,11 @@ class DataSource {
   /// Whether token ids are bytes in a run that has saved no tokenizer file.
   virtual bool has_byte_ids() const { return tokenizer() != nullptr && tokenizer()->bytes; }
   virtual bool has_reference_translations() const { return false; }
-  /// Whether `lockstep eval` can do without the training data, and load `eval` in its place.
+
+ protected:
   virtual bool can_evaluate_alone() const { return false; }
+  /// Fills in where the samples lie, for a source that has to search for them.
+  virtual void search(DataIndex& /*index*/) const {}
 };
 
 /// What the defaults of a source's keys may depend on.

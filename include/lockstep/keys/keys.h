@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,7 +50,7 @@ class Keys {
   int64_t integer(const Key& declared, int64_t fallback, IntegerRange range = {});
   std::optional<int64_t> optional_integer(const Key& declared, IntegerRange range = {});
   /// Empty for "auto", which is also the default.
-  std::optional<int64_t> integer_or_auto(const Key& declared);
+  std::optional<int64_t> integer_or_auto(const Key& declared, IntegerRange range = {});
   double real(const Key& declared, double fallback, RealRange range = {});
   std::optional<double> optional_real(const Key& declared, RealRange range = {});
   std::vector<double> reals(const Key& declared, std::vector<double> fallback, RealRange range);
@@ -100,13 +101,21 @@ class Keys {
   std::optional<Path> path(const Key& declared, const std::optional<Path>& fallback = {});
   /// One path or pattern, or a list of them.
   std::vector<Path> paths(const Key& declared);
-  /// Like paths(), but returns a group of paths for each entry of the list. An entry may itself be a list.
-  std::vector<std::vector<Path>> path_groups(const Key& declared);
+  /// Declares a key whose value has a structure of its own. `read` gets the value, which is null if the key is missing,
+  /// and returns its resolved form. It may call paths_within() and object_within().
+  void structured(const Key& declared, const std::vector<Json>& forms, const std::function<Json(const Json&)>& read);
+  /// Reads one path or pattern, or a list of them, at `place` within this section.
+  std::vector<Path> paths_within(const std::string& place, const Json& value);
+  /// Reads an object at `place` within this section, whose keys are not declared. Returns its resolved form.
+  Json object_within(const std::string& place, const Json& value, const std::function<void(Keys&)>& read) const;
 
   /// Makes later reads of this key treat null as 0, which means "off".
   void null_is_zero(const std::string& key);
+  /// Turns an optional section on, with its defaults, if it is missing or null.
+  void default_section(const std::string& key) {
+    if (!has(key)) object_[key] = Json::object();
+  }
   bool has(const std::string& key) const { return object_.contains(key) && !object_[key].is_null(); }
-  bool has_object(const std::string& key) const { return has(key) && object_[key].is_object(); }
   /// Refuses the config if the key is missing, and points out a key with a similar spelling.
   void require(const std::string& key, const std::string& hint) const;
   void refuse_both(const std::string& one, const std::string& other) const;
@@ -128,8 +137,6 @@ class Keys {
   int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;
   double to_real(const std::string& key, const Json& value, RealRange range) const;
   int to_choice(const std::string& key, const Json& value, const std::vector<std::string>& names) const;
-  /// Converts one path or pattern, or a list of them. `listed` counts the key's paths so far.
-  std::vector<Path> to_paths(const std::string& key, const Json& value, std::size_t& listed) const;
   std::string to_text(const std::string& key, const Json& value) const;
 
   template <class T>
@@ -143,6 +150,7 @@ class Keys {
   Reading reading_;
   Effect effect_;
   Json resolved_ = Json::object();
+  std::size_t listed_ = 0;  // The paths that the current key has so far.
 };
 
 }  // namespace lockstep

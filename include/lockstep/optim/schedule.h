@@ -39,6 +39,9 @@ class Schedule {
   int64_t warmup_steps() const { return warmup_steps_; }
   /// Steps count from 1, and phases from 0. A step beyond the last is in the last phase.
   int64_t phase_of(int64_t step) const;
+  int64_t step_in_phase(int64_t step) const {
+    return phase_of(step) > 0 ? step - phase_ends_[phase_of(step) - 1] : step;
+  }
   bool ends_phase(int64_t step) const { return phase_ends_[phase_of(step)] == step; }
 
   /// Each phase follows the whole schedule.

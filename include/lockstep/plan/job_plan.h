@@ -50,9 +50,9 @@ struct LayerOutput {
 
 /// The programs for micro-batches of one shape.
 struct LengthBucketPrograms {
-  Program accumulate;               ///< A micro-batch's forward and backward pass, added to the step's sums.
-  Program accumulate_and_reduce;    ///< Runs a rank's last micro-batch, and also starts the all-reduces.
-  Program evaluate;                 ///< Returns the count, then the sums of the metrics.
+  Program accumulate;             ///< A micro-batch's forward and backward pass, added to the step's sums.
+  Program accumulate_and_reduce;  ///< Runs a rank's last micro-batch, and also starts the all-reduces.
+  Program replay;  ///< Planned if neither program above can run without the other ranks. See Replica::replay().
   std::vector<std::string> dumped;  ///< The names of the results of `accumulate_and_reduce`.
 };
 
@@ -62,12 +62,16 @@ struct JobPlan {
   StateTable states;
 
   std::vector<LengthBucketPrograms> length_buckets;  ///< Most data has only one length bucket.
-  Program update;                                    ///< The only program that changes the model or the optimizer.
-  Program round_weights;                             ///< Sets the working weights once the masters are loaded.
-  std::optional<DecodingPlan> decoding;              ///< The programs that translate, for BLEU.
+  /// By the evaluation's length buckets. The results are the count, the sums of the metrics, and then, if a set has
+  /// questions, the losses of the rows.
+  std::vector<Program> evaluate;
+  Program update;                        ///< The only program that changes the model or the optimizer.
+  Program round_weights;                 ///< Sets the working weights once the masters are loaded.
+  std::optional<DecodingPlan> decoding;  ///< The programs that translate, for BLEU.
 
   std::vector<std::string> metric_names;       ///< The metrics of evaluation, of which the loss is the first.
   std::vector<std::string> step_metric_names;  ///< The metrics of training, without the loss.
+  std::vector<std::string> summed_states;      ///< The states to which a micro-batch adds.
 
   std::vector<LayerOutput> layers;
   NormGroup norm_group;

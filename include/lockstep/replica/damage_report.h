@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <vector>
@@ -17,7 +18,10 @@ class DamageReport {
 
   /// Collective. Shares the damaged samples that this rank has found, and warns of each that is new to the job.
   void share(const std::vector<std::string>& met);
-  void note_evaluation(const Record& metrics) { nothing_evaluated_ = metrics.number("samples") == 0; }
+  void note_evaluation(const std::vector<Record>& of_sets) {
+    nothing_evaluated_ =
+        std::ranges::any_of(of_sets, [](const Record& metrics) { return metrics.number("samples") == 0; });
+  }
 
   int64_t count() const { return std::ssize(known_); }
   bool is_too_much() const { return nothing_evaluated_ || (budget_ && count() > *budget_); }

@@ -6,11 +6,18 @@
 
 namespace lockstep {
 
-/// Collective. The task's metrics over the phases up to `phase`, and BLEU where the plan has programs to translate
-/// with. `history` is cut to the earlier phases, and the task may add a row. See Replica::evaluate() for `must_stop`.
-std::optional<Record> evaluate_model(
+/// Collective. The task's metrics for each evaluation set, over the phases up to `phase`, and BLEU where the plan has
+/// programs to translate with. `history` is cut to the earlier phases, and the task may add a row. See
+/// Replica::evaluate() for `must_stop`.
+std::optional<std::vector<Record>> evaluate_model(
     const Machine& machine, const Task& task, Replica& replica, int64_t phase, History& history,
     const std::function<bool()>& must_stop = [] { return false; });
+
+/// The names of the numbers that evaluate_model() gives for a set.
+std::vector<std::string> metric_names_of(const Task& task, const JobPlan& plan, const EvaluationSet& set);
+
+/// An `eval` record.
+Record evaluation_record(int64_t step, const EvaluationSet& set, const Record& metrics);
 
 /// The checkpoint's history, or an empty one if `config` has different phases.
 History history_for(const Config& config, const Manifest& manifest);

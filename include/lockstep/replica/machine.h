@@ -34,7 +34,8 @@ int64_t most_bytes_of_a_rank(const JobPlan& plan, const Config& config, const Ta
 /// @{
 /// Rank 0 alone calls `tokenizer`.
 Task load_task(const Machine& machine, const Config& config,
-               const std::function<std::optional<TokenizerFiles>(const Config&)>& tokenizer = find_tokenizer);
+               const std::function<std::optional<TokenizerFiles>(const Config&)>& tokenizer = find_tokenizer,
+               Purpose purpose = Purpose::kTraining);
 
 /// Plans the job, filling in the `options` that depend on the machine. Refuses a job that does not fit.
 JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions options, const EarlierChoices& earlier = {});

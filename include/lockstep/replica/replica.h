@@ -69,10 +69,10 @@ class Replica {
   /// The last step's metrics, without its loss.
   MetricSums last_metrics();
 
-  /// Sums the metrics over every evaluation sample of a phase, each counted once. Returns nothing if `must_stop`
+  /// Sums the metrics over the samples of a set in one phase, each counted once. Returns nothing if `must_stop`
   /// returns true. All ranks call `must_stop` between micro-batches, and must get the same answer.
   std::optional<MetricSums> evaluate(
-      int64_t phase = 0, const std::function<bool()>& must_stop = [] { return false; });
+      const EvaluationSet& set, int64_t phase = 0, const std::function<bool()>& must_stop = [] { return false; });
 
   /// Gives the output of the plan's layer for each evaluation sample, in order. For a job of one rank.
   void infer(const std::function<void(int64_t sample, std::span<const float> output)>& use);
@@ -84,6 +84,15 @@ class Replica {
   /// finite. It changes no weight, and involves no other rank.
   std::optional<std::string> find_non_finite_layer();
 
+  /// Checksums of a micro-batch and of its gradients.
+  struct Replay {
+    std::uint32_t inputs = 0;
+    std::uint32_t gradients = 0;
+  };
+  /// Computes the gradients of the next step's `index`th micro-batch, whichever rank's it is. It changes no weight, and
+  /// involves no other rank. It overwrites what last_step() reads.
+  Replay replay(int64_t index);
+
   /// The micro-batches that this rank computes in a step.
   int64_t micro_batches() const { return split_of(task_.config.train.batch_size).micro_batches(); }
 
@@ -91,8 +100,8 @@ class Replica {
   struct LoadedPrograms {
     std::unique_ptr<Executable> accumulate;
     std::unique_ptr<Executable> accumulate_and_reduce;
-    std::unique_ptr<Executable> evaluate;
     double flops;
+    std::unique_ptr<Executable> replay;  // Loaded when it is first needed.
   };
 
   std::unique_ptr<Executable> load(const Program& program);
@@ -102,6 +111,8 @@ class Replica {
   void send(const std::string& name, std::span<const std::byte> bytes);
   /// Copies a micro-batch to the device, and returns `batch`.
   const Batch& upload(const Batch& batch);
+  /// Adds the losses of the tokens that an evaluation program has just computed to their samples' sums.
+  void add_sample_losses(const Program& program, const Batch& batch, std::vector<double>& losses);
 
   const Task& task_;
   const JobPlan& plan_;
@@ -109,6 +120,7 @@ class Replica {
   int loader_threads_;
   Executor executor_;
   std::vector<LoadedPrograms> length_buckets_;
+  std::vector<std::unique_ptr<Executable>> evaluate_;
   std::unique_ptr<Executable> update_;
   std::unique_ptr<Executable> round_weights_;
   int64_t phase_ = 0;

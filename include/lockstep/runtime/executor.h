@@ -19,6 +19,8 @@ class Executor {
 
   /// The executable must not outlive this executor.
   std::unique_ptr<Executable> load(const Program& program);
+  /// Like load(), but leaves out the collectives, so that the program involves no other rank.
+  std::unique_ptr<Executable> load_alone(const Program& program);
 
   /// Like load(), but the executable waits after each op, and fails at the first fault or non-finite result.
   std::unique_ptr<Executable> load_checked(const Program& program);

@@ -21,6 +21,7 @@ struct MetricSums {
   double samples = 0;
   double count = 0;
   std::vector<std::pair<std::string, std::vector<double>>> metrics;  ///< The loss comes first.
+  std::vector<double> sample_losses;  ///< Each sample's summed loss, for a set of questions only.
 };
 
 }  // namespace lockstep

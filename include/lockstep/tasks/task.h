@@ -24,6 +24,7 @@ struct Objective {
   Terms loss;
   Terms count;
   std::vector<Metric> metrics;
+  std::vector<Value> row_losses;  ///< In a row, these give the loss of each label of the micro-batch.
 };
 
 /// A micro-batch in a graph: each of its fields by name, with the rows as the first axis.
@@ -52,10 +53,12 @@ struct Task {
   std::vector<Phase> phases;  ///< Empty where the run is one phase, on all of the data.
 
   /// Computes the metrics from the sums of each phase so far. `history` has the earlier phases, and may gain a row.
-  std::function<Record(std::span<const MetricSums> sums, History& history)> summarize;
+  std::function<Record(const EvaluationSet& set, std::span<const MetricSums> sums, History& history)> summarize;
 
   const Dataset& train_data(int64_t phase) const { return *(phases.empty() ? data.train : phases[phase].train); }
-  const Dataset& eval_data(int64_t phase) const { return *(phases.empty() ? data.eval : phases[phase].eval); }
+  const Dataset& eval_data(const EvaluationSet& set, int64_t phase) const {
+    return *(phases.empty() ? set.samples : phases[phase].eval);
+  }
 };
 
 /// Loads the data, and refuses a model that does not suit it.
@@ -67,5 +70,8 @@ inline Task make_task(const Config& config, int64_t memory_limit) {
 
 /// Makes a task that runs a saved model on the given evaluation samples. The task cannot be trained.
 Task make_inference_task(const Config& config, Data samples);
+
+/// Logs how much of each part of a mix the run will go through.
+void log_mix(const Task& task);
 
 }  // namespace lockstep

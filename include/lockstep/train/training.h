@@ -28,7 +28,4 @@ struct TrainingResult {
 /// Collective. Trains, or goes on training.
 TrainingResult train(const Machine& machine, const Config& config, const TrainingOptions& options);
 
-/// An `eval` record.
-Record evaluation_record(int64_t step, const Record& metrics);
-
 }  // namespace lockstep

@@ -10,7 +10,6 @@
 #include "lockstep/replica/evaluation.h"
 #include "lockstep/replica/weights.h"
 #include "lockstep/saved/tokenizers.h"
-#include "lockstep/train/training.h"
 
 namespace lockstep::cli {
 namespace {
@@ -19,6 +18,7 @@ struct EvalArguments {
   std::string model;
   std::vector<std::string> paths;
   std::string config;
+  std::vector<std::string> choices;
   ComputeOptions compute;
   LaunchOptions launch;
   bool watch = false;
@@ -56,21 +56,25 @@ void refuse_another_split(const SavedModel& model, const Task& task) {
 /// Collective. Only rank 0 has the model.
 void evaluate(const EvalArguments& arguments, const Cluster& cluster, const SavedModel* model) {
   const Config config = share_config(cluster, [&] {
-    EvaluationRequest request{arguments.paths, arguments.config, arguments.compute.settings()};
+    EvaluationRequest request{arguments.paths, arguments.config, arguments.choices, arguments.compute.settings()};
     if (arguments.bleu) request.settings.push_back({"train.bleu", true});
     return evaluation_config(request, *model);
   });
   const LocalMachine local(arguments.compute, config, cluster, {.on_all_cards = true});
   const Machine& machine = local.get();
-  const Task task = load_task(machine, config, [&](const Config& /*the same*/) -> std::optional<TokenizerFiles> {
-    if (config.data->tokenizer() == nullptr) return {};
-    const std::optional<TokenizerFiles> own = tokenizer_of(*model);
-    return own ? own : find_tokenizer(config);
-  });
+  const Task task = load_task(
+      machine, config,
+      [&](const Config& /*the same*/) -> std::optional<TokenizerFiles> {
+        if (config.data->tokenizer() == nullptr) return {};
+        const std::optional<TokenizerFiles> own = tokenizer_of(*model);
+        return own ? own : find_tokenizer(config);
+      },
+      Purpose::kEvaluation);
   cluster.on_root([&] {
-    if (!task.data.eval) refuse("`data` has no evaluation samples; name some, as in `lockstep eval MODEL PATH`");
+    if (task.data.eval_sets.empty())
+      refuse("`data` has no evaluation samples; name some, as in `lockstep eval MODEL PATH`");
     refuse_unclear_labels(config, task.data);
-    if (model->checkpoint() != nullptr) refuse_another_split(*model, task);
+    if (model->checkpoint() != nullptr && !task.data.skips_training) refuse_another_split(*model, task);
   });
   const JobPlan plan = plan_to_fit(machine, task, {Purpose::kEvaluation});
   cluster.on_root([&] { model->check(plan.states, SavedModel::Head::kMustFit); });
@@ -85,13 +89,14 @@ void evaluate(const EvalArguments& arguments, const Cluster& cluster, const Save
   const int64_t step = cluster.max(manifest.step);
   const int64_t last_phase = task.schedule.phase_of(step > 0 ? step : task.schedule.total_steps());
   History history = history_for(config, manifest);
-  const Record metrics = evaluate_model(machine, task, *replica, last_phase, history).value();
+  const std::vector<Record> metrics = evaluate_model(machine, task, *replica, last_phase, history).value();
   damage.share(replica->take_damaged());
   damage.note_evaluation(metrics);
   damage.refuse_too_much();
   cluster.on_root([&] {
-    print_result(evaluation_record(manifest.step, metrics).json());
-    if (!has_finite_loss(metrics))
+    for (std::size_t set = 0; set < metrics.size(); ++set)
+      print_result(evaluation_record(manifest.step, task.data.eval_sets[set], metrics[set]).json());
+    if (!std::ranges::all_of(metrics, has_finite_loss))
       fail("the loss of {} is not finite; its training diverged", model->folder().string());
   });
 }
@@ -106,6 +111,11 @@ class EvalCommand final : public Command {
     command.add_flag("--bleu", arguments_.bleu, "Also translate the evaluation pairs, and report BLEU");
     command.add_option("--config", arguments_.config, "Evaluate on this config's data")
         ->excludes(command.add_option("PATH", arguments_.paths, "Evaluate on all of these files or folders"));
+    command.add_option("--choices", arguments_.choices, "Answer the multiple-choice questions in this file of records")
+        ->type_name("FILE")
+        ->allow_extra_args(false)
+        ->excludes("PATH")
+        ->excludes("--config");
     add_options(command, arguments_.launch);
   }
 

@@ -197,6 +197,7 @@ class PlanCommand final : public Command {
       if (!checkpoint) check_first_weights(task.config, plan);
       print_result(arguments_.json ? as_json(plan, task, *target, free_bytes)
                                    : as_tables(plan, task, *target, free_bytes));
+      log_mix(task);
       if (!task.data.leak.empty()) log::warning_line(task.data.leak);
       if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);
     });

@@ -129,7 +129,7 @@ class BreadthFirstSearch final : public DataSource {
     const auto train = std::make_shared<SearchGraphs>(counts_.train, train_);
     const auto eval = std::make_shared<SearchGraphs>(counts_.eval, eval_);
     return {.train = train,
-            .eval = counts_.eval > 0 ? eval : nullptr,
+            .eval_sets = only_set(counts_.eval > 0 ? eval : nullptr),
             .layout = train->layout(),
             .other_eval_layout = eval->layout()};
   }

@@ -147,12 +147,13 @@ class FakeImageSource final : public DataSource {
   }
 
   Data load(DataIndex /*index*/, const LoadLimits& /*limits*/) const override {
-    return {.train = std::make_unique<FakeImages>(config_, counts_.train, "train"),
-            .eval = counts_.eval > 0 ? std::make_unique<FakeImages>(config_, counts_.eval, "eval") : nullptr,
-            .layout = SampleLayout::of_image({config_.image_size, config_.image_size, config_.channels}),
-            .classes = config_.classes,
-            .images = {.pixel_mean = std::vector(config_.channels, 0.5),
-                       .pixel_deviation = std::vector(config_.channels, 0.2)}};
+    return {
+        .train = std::make_unique<FakeImages>(config_, counts_.train, "train"),
+        .eval_sets = only_set(counts_.eval > 0 ? std::make_unique<FakeImages>(config_, counts_.eval, "eval") : nullptr),
+        .layout = SampleLayout::of_image({config_.image_size, config_.image_size, config_.channels}),
+        .classes = config_.classes,
+        .images = {.pixel_mean = std::vector(config_.channels, 0.5),
+                   .pixel_deviation = std::vector(config_.channels, 0.2)}};
   }
 
  private:
@@ -179,7 +180,7 @@ class FakeTokenSource final : public DataSource {
     const bool reverses = config_.rule == Rule::kReverse;
     const auto context = static_cast<double>(config_.context);
     return {.train = make_split(counts_.train, "train"),
-            .eval = make_split(counts_.eval, "eval"),
+            .eval_sets = only_set(make_split(counts_.eval, "eval")),
             .layout = reverses ? layout_with_length_buckets(config_.context) : SampleLayout::of_tokens(config_.context),
             .classes = config_.vocabulary,
             .text = {.tokens_per_sample = reverses ? (context + 1) / 2 : context}};

@@ -2,10 +2,13 @@
 // that ends it.
 
 #include <cstring>
+#include <deque>
 #include <future>
 #include <numeric>
 
+#include "data/mixture.h"
 #include "data/source_keys.h"
+#include "data/split_files.h"
 #include "data/splits.h"
 #include "data/token_stream.h"
 #include "lockstep/core/log.h"
@@ -16,15 +19,8 @@
 namespace lockstep::sources::parallel_text {
 namespace {
 
-/// The files of one split. If `targets` is empty, each line of a source file has both sentences.
-struct PairFiles {
-  std::vector<Path> sources;
-  std::vector<Path> targets;
-};
-
 struct ParallelTextConfig {
-  PairFiles train;
-  PairFiles eval;
+  SplitFiles files;
   double eval_fraction = 0;
   int64_t context = 0;
   int64_t vocabulary = 0;               ///< The largest vocabulary of a newly trained tokenizer.
@@ -113,9 +109,63 @@ class PairCollector {
                   stream_->append({shard, tokenizer_.vocabulary()});
                 }) {}
 
-  void read(const char* key, const PairFiles& files, double eval_fraction, int threads) {
-    for (const auto* paths : {&files.sources, &files.targets}) std::ranges::for_each(*paths, require_plain_file);
-    PairReader reader(files.sources, files.targets, {config_.source_field, config_.target_field});
+  void add_training(const FileGroup& entry, int threads) {
+    entries_.push_back({entry.name, entry.weight});
+    if (!entry.paths.empty())
+      at_place("data.train", [&] { read("data.train", entry, config_.eval_fraction, threads); });
+  }
+
+  /// Call it after all of the training pairs have been added.
+  void add_evaluation(const FileGroup& set, int threads) {
+    at_place("data.eval", [&] { read(set.name.empty() ? "data.eval" : "data.eval." + set.name, set, 1, threads); });
+    end_set(set.name);
+  }
+
+  void finish(bool is_mix) {
+    end_set("");
+    shards_.close();
+    data_.layout = layout_with_length_buckets(longest_);
+    data_.leak = describe_leak(copies_, data_.eval_samples(), "sentence");
+    if (data_.skips_training) {
+      data_.train = data_.eval_sets.front().samples;
+      data_.text.tokens_per_sample = 1;  // Evaluation asks only whether the samples are text.
+      return;
+    }
+    std::vector<MixPart> parts;
+    std::vector<PairPlace> all;
+    for (const Entry& entry : entries_) {
+      if (is_mix)
+        parts.push_back({entry.name, entry.weight.value(), std::make_shared<TokenPairs>(stream_, entry.pairs)});
+      if (!is_mix) all.insert(all.end(), entry.pairs.begin(), entry.pairs.end());
+    }
+    if (is_mix) {
+      train_on_mix(std::move(parts), data_);
+      for (std::size_t part = 0; part < entries_.size(); ++part)
+        data_.text.tokens_per_sample += data_.mix[part].weight * mean_target(entries_[part].pairs);
+      return;
+    }
+    if (all.empty()) refuse("data.eval_fraction ({}) leaves no pair to train on; lower it", config_.eval_fraction);
+    data_.text.tokens_per_sample = mean_target(all);
+    data_.train = std::make_shared<TokenPairs>(stream_, std::move(all));
+  }
+
+ private:
+  /// An entry of data.train.
+  struct Entry {
+    std::string name;
+    std::optional<double> weight;
+    std::vector<PairPlace> pairs;
+  };
+
+  static double mean_target(const std::vector<PairPlace>& pairs) {
+    double mean = 0;
+    for (const PairPlace& pair : pairs) mean += pair.target / static_cast<double>(pairs.size());
+    return mean;
+  }
+
+  void read(const std::string& key, const FileGroup& files, double eval_fraction, int threads) {
+    for (const auto* paths : {&files.paths, &files.targets}) std::ranges::for_each(*paths, require_plain_file);
+    PairReader reader(files.paths, files.targets, {config_.source_field, config_.target_field});
     int64_t kept = 0;
     int64_t blank = 0;
     int64_t too_long = 0;
@@ -138,7 +188,7 @@ class PairCollector {
     }
     const std::string dropped = fmt::format("{} with a blank side and {} with more than the {} tokens of model.context",
                                             format_count(blank), format_count(too_long), config_.context);
-    if (kept == 0) refuse("{} holds no pair that can be used, but {}", files.sources.front().string(), dropped);
+    if (kept == 0) refuse("{} holds no pair that can be used, but {}", files.paths.front().string(), dropped);
     const int64_t evaluated = std::ssize(eval_) - evaluated_before;
     log::info(
         "{} has {}{}{}", key, count_of(kept, "pair"),
@@ -157,35 +207,23 @@ class PairCollector {
     data_.dropped_samples += blank + too_long;
   }
 
-  void train_on_evaluated() {
-    train_ = eval_;
-    copies_ = std::ssize(eval_);
-  }
-
-  void finish() {
-    shards_.close();
-    if (train_.empty()) refuse("data.eval_fraction ({}) leaves no pair to train on; lower it", config_.eval_fraction);
-    data_.leak = describe_leak(copies_, std::ssize(eval_), "sentence");
-    int64_t longest = 1;
-    for (const auto* pairs : {&train_, &eval_}) {
-      for (const PairPlace& pair : *pairs) longest = std::max(longest, pair.length());
-    }
-    data_.layout = layout_with_length_buckets(longest);
-    for (const PairPlace& pair : train_)
-      data_.text.tokens_per_sample += pair.target / static_cast<double>(train_.size());
-    data_.memory_bytes += (std::ssize(train_) + std::ssize(eval_)) * int64_t{sizeof(PairPlace)};
-    data_.train = std::make_unique<TokenPairs>(stream_, std::move(train_));
+  /// Makes a set of the evaluated pairs so far, if there are any.
+  void end_set(const std::string& name) {
+    if (eval_.empty()) return;
     std::ranges::stable_sort(eval_, {}, &PairPlace::length);  // So that a micro-batch has little padding.
-    if (!eval_.empty()) data_.eval = std::make_unique<TokenPairs>(stream_, std::move(eval_));
+    data_.eval_sets.push_back({.name = name,
+                               .samples = std::make_shared<TokenPairs>(stream_, std::exchange(eval_, {})),
+                               .references = std::exchange(references_, {})});
   }
 
- private:
   void add(EncodedPair pair, double eval_fraction) {
     const bool evaluated = is_held_out(pair.text.source, eval_fraction);
-    if (!config_.eval.sources.empty()) note_source(pair.text.source, evaluated);
-    (evaluated ? eval_ : train_)
+    if (!config_.files.eval.empty()) note_source(pair.text.source, evaluated);
+    (evaluated ? eval_ : entries_.back().pairs)
         .push_back(
             {tokens_, static_cast<std::int32_t>(pair.source.size()), static_cast<std::int32_t>(pair.target.size())});
+    longest_ = std::max({longest_, std::ssize(pair.source), std::ssize(pair.target)});
+    data_.memory_bytes += int64_t{sizeof(PairPlace)};
     for (const std::span<const Token> tokens : {std::span(pair.source), std::span(pair.target)}) {
       data_.digest.add(std::as_bytes(tokens));
       try {
@@ -197,14 +235,14 @@ class PairCollector {
     }
     if (!evaluated) return;
     data_.memory_bytes += std::ssize(std::as_bytes(std::span(pair.source))) + std::ssize(pair.text.target);
-    data_.text.references.push_back({std::move(pair.source), std::move(pair.text.target)});
+    references_.push_back({std::move(pair.source), std::move(pair.text.target)});
   }
 
   /// Counts the evaluation sources that also occur in training. All training pairs must be noted first.
   void note_source(const std::string& source, bool evaluated) {
     const std::size_t hash = std::hash<std::string>{}(source);
     if (!evaluated) return trained_sources_.push_back(hash);
-    if (eval_.empty()) std::ranges::sort(trained_sources_);
+    if (eval_.empty() && data_.eval_sets.empty()) std::ranges::sort(trained_sources_);
     copies_ += std::ranges::binary_search(trained_sources_, hash) ? 1 : 0;
   }
 
@@ -214,79 +252,64 @@ class PairCollector {
   std::shared_ptr<TokenStream> stream_ = std::make_shared<TokenStream>();
   TokenShards shards_;
   int64_t tokens_ = 0;
-  std::vector<PairPlace> train_;
-  std::vector<PairPlace> eval_;
+  std::vector<Entry> entries_;
+  std::vector<PairPlace> eval_;  // This and the references belong to the set that is being read.
+  std::vector<Reference> references_;
+  int64_t longest_ = 1;
   std::vector<std::size_t> trained_sources_;
   int64_t copies_ = 0;
 };
 
-PairFiles files_to_train_on(const ParallelTextConfig& config) {
-  const std::vector<bool> kept = kept_for_training(config.train.sources, config.eval.sources);
-  PairFiles files;
-  for (std::size_t index = 0; index < kept.size(); ++index) {
-    if (!kept[index]) continue;
-    files.sources.push_back(config.train.sources[index]);
-    if (!config.train.targets.empty()) files.targets.push_back(config.train.targets[index]);
+/// The entries of data.train, named for messages, without the files that are evaluated.
+std::vector<FileGroup> entries_to_train_on(const SplitFiles& files) {
+  const std::vector<bool> kept = kept_for_training(paths_of(files.train), paths_of(files.eval));
+  auto is_kept = kept.begin();
+  std::vector<FileGroup> entries;
+  for (const FileGroup& stated : files.train) {
+    FileGroup& entry = entries.emplace_back(FileGroup{.weight = stated.weight, .name = stated.describe()});
+    for (std::size_t index = 0; index < stated.paths.size(); ++index) {
+      if (!*is_kept++) continue;
+      entry.paths.push_back(stated.paths[index]);
+      if (!stated.targets.empty()) entry.targets.push_back(stated.targets[index]);
+    }
   }
-  return files;
-}
-
-ParallelTextConfig with_patterns_expanded(ParallelTextConfig config) {
-  for (PairFiles* files : {&config.train, &config.eval}) {
-    *files = {expand_patterns(files->sources), expand_patterns(files->targets)};
-    if (files->targets.empty() || files->targets.size() == files->sources.size()) continue;
-    refuse("`data` names {} sources and {} targets; they must be as many", files->sources.size(),
-           files->targets.size());
-  }
-  return config;
+  return entries;
 }
 
 /// Trains on both sides of the training pairs. The same text gives the same tokenizer.
-TokenizerFiles train_tokenizer(const ParallelTextConfig& stated) {
-  ParallelTextConfig config = with_patterns_expanded(stated);
-  config.train = files_to_train_on(config);
+TokenizerFiles train_tokenizer(const ParallelTextConfig& config) {
+  const std::vector<FileGroup> entries = entries_to_train_on(config.files.with_patterns_expanded());
   return at_place("data.train", [&] {
-    for (const auto* paths : {&config.train.sources, &config.train.targets})
-      std::ranges::for_each(*paths, require_plain_file);
-    PairReader reader(config.train.sources, config.train.targets, {config.source_field, config.target_field});
+    std::deque<PairReader> readers;
+    for (const FileGroup& entry : entries) {
+      for (const auto* paths : {&entry.paths, &entry.targets}) std::ranges::for_each(*paths, require_plain_file);
+      if (!entry.paths.empty())
+        readers.emplace_back(entry.paths, entry.targets, PairFields{config.source_field, config.target_field});
+    }
     log::info("training a vocabulary of up to {} on data.train", count_of(config.vocabulary, "piece"));
     const auto next_lines = [&](std::string& lines) {
-      std::optional<SentencePair> pair = reader.next();
-      while (pair && (pair->source.empty() || pair->target.empty())) pair = reader.next();
-      if (pair) lines = pair->source + "\n" + pair->target;
-      return pair.has_value();
+      for (; !readers.empty(); readers.pop_front()) {
+        while (const std::optional<SentencePair> pair = readers.front().next()) {
+          if (pair->source.empty() || pair->target.empty()) continue;
+          lines = pair->source + "\n" + pair->target;
+          return true;
+        }
+      }
+      return false;
     };
     return TokenizerFiles{
         {kPiecesFile, train_vocabulary(next_lines, config.vocabulary, /*at_most=*/true, /*threads=*/1)}};
   });
 }
 
-PairFiles read_pair_files(Keys& keys, const Key& key) {
-  if (keys.is_for_catalog())
-    keys.paths(key);
-  else if (!keys.has_object(key.name))
-    return {keys.paths(key)};
-  return keys.section(key, [](Keys& sides) {
-    sides.require("source", "a file with a sentence on each line");
-    sides.require("target", "a file with their translations");
-    PairFiles files{sides.paths(Key("source", "Files with a sentence on each line").locating_data()),
-                    sides.paths(Key("target", "Files with their translations").locating_data())};
-    if (files.sources.size() != files.targets.size()) {
-      refuse("{} and {} must name as many files as each other, got {} and {}", sides.name("source"),
-             sides.name("target"), files.sources.size(), files.targets.size());
-    }
-    return files;
-  });
-}
-
 class ParallelText final : public DataSource {
  public:
   ParallelText(Keys& keys, const SourceContext& context) {
-    keys.require(
-        "train",
-        R"({"source": FILE, "target": FILE}, a file of records, or one with a tab between the two on each line)");
-    config_ = {read_pair_files(keys, train_key()), read_pair_files(keys, eval_key()), read_eval_fraction(keys, 0.05),
-               context.model.as<TextModel>()->context};
+    const FileForms forms{
+        .what_to_name =
+            R"({"source": FILE, "target": FILE}, a file of records, or one with a tab between the two on each line)",
+        .has_pairs = true};
+    config_ = {SplitFiles(keys, forms), read_eval_fraction(keys, 0.05), context.model.as<TextModel>()->context};
     tokenizer_ = read_tokenizer(keys, /*bytes_by_default=*/false);
     config_.vocabulary = keys.integer(vocabulary_key(), 8000, {.min = 2, .max = 1'000'000});
     config_.source_field = keys.text(
@@ -297,28 +320,30 @@ class ParallelText final : public DataSource {
   }
 
   Data load(DataIndex index, const LoadLimits& limits) const override {
-    const ParallelTextConfig config = with_patterns_expanded(config_);
+    SplitFiles files = config_.files;
+    if (index.skips_training) files.train.clear();
+    files = files.with_patterns_expanded();
     const std::shared_ptr<const Tokenizer> tokenizer =
         Tokenizer::make(index.tokenizer ? *index.tokenizer : tokenizer_.train());
-    Data data{
-        .classes = tokenizer->vocabulary(), .text = {.start_token = end_of_sentence(*tokenizer)}, .reads_files = true};
-    PairCollector collector(config, *tokenizer, data);
-    const bool same_files = config.train.sources == config.eval.sources && config.train.targets == config.eval.targets;
-    if (!same_files)
-      at_place("data.train",
-               [&] { collector.read("data.train", files_to_train_on(config), config.eval_fraction, limits.threads); });
-    if (!config.eval.sources.empty())
-      at_place("data.eval", [&] { collector.read("data.eval", config.eval, 1, limits.threads); });
-    if (same_files) collector.train_on_evaluated();
-    collector.finish();
+    Data data{.skips_training = index.skips_training,
+              .classes = tokenizer->vocabulary(),
+              .text = {.start_token = end_of_sentence(*tokenizer)},
+              .reads_files = true};
+    PairCollector collector(config_, *tokenizer, data);
+    if (!index.skips_training) {
+      for (const FileGroup& entry : entries_to_train_on(files)) collector.add_training(entry, limits.threads);
+    }
+    for (const FileGroup& set : files.eval) collector.add_evaluation(set, limits.threads);
+    collector.finish(config_.files.is_mix());
     return data;
   }
 
   const TokenizerChoice* tokenizer() const override { return &tokenizer_; }
   bool has_reference_translations() const override { return true; }
-  bool can_evaluate_alone() const override { return !config_.eval.sources.empty(); }
 
  private:
+  bool can_evaluate_alone() const override { return !config_.files.eval.empty(); }
+
   ParallelTextConfig config_;
   TokenizerChoice tokenizer_;
 };

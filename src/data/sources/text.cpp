@@ -47,9 +47,9 @@ class Text final : public TokenStreamSource {
       shards.close();
       return opened;
     };
-    Data data = cut_into_samples(vocabulary, tokenizer.get(), open, "document");
+    Data data = cut_into_samples(index, vocabulary, tokenizer.get(), open, "document");
     data.text.added_tokens = tokenizer->tokens_added();
-    data.text.highest_token = highest;
+    data.text.highest_token = std::max<int64_t>(data.text.highest_token, highest);
     return data;
   }
 

@@ -60,7 +60,7 @@ class TokenFiles final : public TokenStreamSource {
       }
       return opened;
     };
-    Data data = cut_into_samples(vocabulary, tokenizer.get(), open, "token file");
+    Data data = cut_into_samples(index, vocabulary, tokenizer.get(), open, "token file");
     data.text.added_tokens = tokenizer && !vocabulary_ ? tokenizer->tokens_added() : 0;
     data.text.highest_token = vocabulary - 1;  // An upper bound, as not all tokens have been read.
     return data;

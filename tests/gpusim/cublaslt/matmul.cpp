@@ -102,6 +102,10 @@ void compute(const Problem& problem, const Algorithm& algorithm, const Arguments
       store(d.format, arguments.d, column * d.leading_dimension + row, sum + bias[row]);
     }
   }
+  static int products = 0;
+  if (d.rows == number_setting("GPUSIM_FLIPPING_ROWS", 0) && ++products % 10 == 0) {
+    static_cast<std::byte*>(arguments.d)[(d.rows - 1) * size_of(d.format) + 1] ^= std::byte{16};
+  }
   scribble(arguments.workspace, algorithm.workspace_bytes);
 }
 
