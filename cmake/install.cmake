@@ -5,6 +5,7 @@ if(TARGET lockstep_cuda)
   install(TARGETS lockstep_cuda LIBRARY DESTINATION lib/lockstep OPTIONAL)  # `scripts/build --cpu` leaves it unbuilt.
 endif()
 install(DIRECTORY configs scripts/slurm DESTINATION share/lockstep)
+install(DIRECTORY scripts/hooks DESTINATION share/lockstep USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/lockstep)
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/lockstep)
 

@@ -11,10 +11,10 @@ target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::g
 # the processors that scripts/test gives CTest, unless its suite has one thread or mostly waits.
 add_custom_target(tests)
 function(lockstep_register_tests target)
-  set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline BatchSplit DiskSpace Error File
-                 Mix Idx IdxData Image ImageData Order Random Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
+  set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline BatchSplit DiskSpace Error EventLog File
+                 Mix Idx IdxData Image ImageData MetricsLog Order Random Ranking Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
-  set(mostly_waiting Agreement Continual Debugging Errors Evaluation Replay Hosts Language Photos Planning Pretrained Records Saving Scaling Stopping Translation Watchdog Watching)
+  set(mostly_waiting Agreement Continual Debugging Errors Evaluation Replay Hooking HookQueues Hosts Language Photos Planning Pretrained Records Saving Scaling Stopping Translation Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   # Where MPI is linked to UCX, as conda's is, its memory hooks delay the start of every process by 0.4 s.
   set(properties TIMEOUT 300 ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no ${ARGN})
@@ -49,6 +49,8 @@ lockstep_tests(text lockstep_text LibArchive::LibArchive)
 lockstep_tests(data lockstep_config test_readers)
 lockstep_tests(decode lockstep_decode lockstep_config lockstep_backend_cpu)
 lockstep_tests(checkpoint lockstep_checkpoint)
+lockstep_tests(hooks lockstep_hooks)
+lockstep_tests(report lockstep_report)
 add_subdirectory(readers)
 lockstep_tests(train lockstep_train lockstep_backend_cpu ${CMAKE_DL_LIBS})
 lockstep_tests(e2e nlohmann_json::nlohmann_json)

@@ -116,8 +116,10 @@ std::optional<int64_t> step_of(const Path& folder) {
   return name == folder_name(step) ? std::optional(step) : std::nullopt;
 }
 
-void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
-  write_checkpoint(checkpoints / folder_name(manifest.step), manifest, contents);
+Path save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
+  Path folder = checkpoints / folder_name(manifest.step);
+  write_checkpoint(folder, manifest, contents);
+  return folder;
 }
 
 // Shared filesystems cannot swap two folders atomically, so the old best is moved aside first.
@@ -187,17 +189,22 @@ void exempt_from_pruning(const Path& folder, const std::string& reason) {
   replace_file(folder / kKeepFile, reason + "\nIt is not pruned as long as this file is here.\n");
 }
 
-void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps) {
+void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps,
+                             const std::function<bool(const Path& folder)>& defer) {
   const std::vector<Path> folders = list_checkpoints(checkpoints);
   for (int64_t index = 0; index < std::ssize(folders); ++index) {
     if (fs::exists(folders[index] / kKeepFile)) continue;
     // The checkpoint is marked, so that it survives a later launch without this setting.
     if (every_steps > 0 && step_of(folders[index]).value() % every_steps == 0) {
       exempt_from_pruning(folders[index], "Its step is a multiple of checkpoint.keep_every_steps.");
-    } else if (index < std::ssize(folders) - count) {
+    } else if (index < std::ssize(folders) - count && !(defer && defer(folders[index]))) {
       delete_checkpoint(folders[index]);
     }
   }
+}
+
+void prune_checkpoint(const Path& folder) {
+  if (!fs::exists(folder / kKeepFile)) delete_checkpoint(folder);
 }
 
 Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)) {

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "lockstep/formats/tfrecord.h"
+#include "report/metrics_lines.h"
 
 namespace lockstep {
 namespace {
@@ -45,10 +46,11 @@ EventLog::EventLog(const std::filesystem::path& folder, int64_t last_step)
 
 void EventLog::append(const Record& record) {
   messages::Event event = event_at(static_cast<int64_t>(record.number("step")));
+  const std::string prefix = series_of(nlohmann::json::parse(record.json())) + "/";
   for (const auto& [key, number] : record.numbers()) {
     if (key == "step") continue;
     auto* scalar = event.mutable_summary()->add_value();
-    scalar->set_tag(record.word("split") + "/" + key);
+    scalar->set_tag(prefix + key);
     scalar->set_simple_value(static_cast<float>(number));
   }
   file_.write(tfrecord_of(event.SerializeAsString()));

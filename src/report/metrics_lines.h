@@ -22,4 +22,15 @@ void for_each_metrics_line(const std::filesystem::path& path, const Use& use) {
   }
 }
 
+/// The name of a record's evaluation set. Empty if it has none.
+inline std::string set_of(const nlohmann::json& record) {
+  return record.contains("set") && record["set"].is_string() ? record["set"].get<std::string>() : "";
+}
+
+/// The series that a record belongs to: "train", "eval", or "eval/SET" for a named set.
+inline std::string series_of(const nlohmann::json& record) {
+  const std::string set = set_of(record);
+  return record["split"].get<std::string>() + (set.empty() ? "" : "/" + set);
+}
+
 }  // namespace lockstep

@@ -11,15 +11,17 @@ MetricsLog::MetricsLog(const std::filesystem::path& path, int64_t last_step, con
   replace_file(path, [&](File& kept) {
     if (!std::filesystem::exists(path)) return;
     std::optional<File> later;
+    std::optional<int64_t> evaluated_step;
     for_each_metrics_line(path, [&](const std::string& line, const nlohmann::json& record) {
-      if (record["step"] > last_step) {
+      const int64_t step = record["step"];
+      if (step > last_step || last_step == 0) {
         if (!later) later.emplace(File::append_to(superseded));
         return later->write(line + "\n");
       }
       kept.write(line + "\n");
-      if (record["split"] != "eval") return;
+      if (record["split"] != "eval" || std::exchange(evaluated_step, step) == step) return;
       earlier_evaluation_ = {line};
-      evaluated_at_last_step_ = record["step"] == last_step;
+      evaluated_at_last_step_ = step == last_step;
     });
     if (later) later->finish();
   });
@@ -57,6 +59,13 @@ void MetricsLog::replay(const std::function<void(const Training&)>& use) const {
   for_each_metrics_line(file_->through_descriptor(), [&](const std::string& /*line*/, const nlohmann::json& record) {
     const auto has = [&](const char* key) { return record.contains(key) && record[key].is_number(); };
     if (has("loss") && has("learning_rate")) use({record["step"], record["loss"], record["learning_rate"]});
+  });
+}
+
+void MetricsLog::replay_evaluations(
+    const std::function<void(int64_t step, const std::string& set, const std::string& json_line)>& use) const {
+  for_each_metrics_line(file_->through_descriptor(), [&](const std::string& line, const nlohmann::json& record) {
+    if (record["split"] == "eval") use(record["step"], set_of(record), line);
   });
 }
 

@@ -8,6 +8,7 @@
 
 #include "lockstep/core/activity.h"
 #include "lockstep/core/integer.h"
+#include "report/comparison.h"
 #include "report/metrics_lines.h"
 
 namespace lockstep {
@@ -49,19 +50,39 @@ class Curve {
   double records_per_point_ = 1;
 };
 
-/// By metric, then by split.
+/// By metric, then by series.
 nlohmann::json curves_in(const std::filesystem::path& metrics) {
   std::map<std::pair<std::string, std::string>, Curve> curves;
   for_each_metrics_line(metrics, [&](const std::string& /*line*/, const nlohmann::json& record) {
+    const std::string series = series_of(record);
     for (const auto& field : record.items()) {
       if (field.key() == "step" || !field.value().is_number()) continue;
-      curves[{field.key(), record["split"]}].add(record["step"], field.value());
+      curves[{field.key(), series}].add(record["step"], field.value());
     }
     activity::pulse();
   });
   nlohmann::json all = nlohmann::json::object();
   for (const auto& [name, curve] : curves) all[name.first][name.second] = curve.points();
   return all;
+}
+
+nlohmann::json comparison_for_the_page(const Comparison& table) {
+  nlohmann::json rows = nlohmann::json::array();
+  for (const Comparison::Row& row : table.rows) rows.push_back({{"run", row.run}, {"cells", row.cells}});
+  return {{"metric", table.criterion.name},
+          {"highest", table.criterion.highest},
+          {"columns", table.columns},
+          {"config_keys", table.config_keys},
+          {"rows", rows}};
+}
+
+/// With no "<" in it, nothing that users have written can end the element that holds it.
+std::string embeddable(const nlohmann::json& data) {
+  std::string embedded;
+  for (const char byte : data.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)) {
+    embedded += byte == '<' ? std::string_view("\\u003c") : std::string_view(&byte, 1);
+  }
+  return embedded;
 }
 
 }  // namespace
@@ -75,16 +96,16 @@ std::string report_page(const std::vector<RunOnRecord>& runs) {
                     {"summary", run.summary},
                     {"memory", run.memory}});
   }
-  // With no "<" in it, nothing that users have written can end the element that holds it.
-  std::string embedded;
-  for (const char byte : data.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)) {
-    embedded += byte == '<' ? std::string_view("\\u003c") : std::string_view(&byte, 1);
-  }
-  constexpr std::string_view kSlot = "RUNS_AS_JSON";
   std::string page =
 #include <page.html.inc>
       ;
-  return page.replace(page.find(kSlot), kSlot.size(), embedded);
+  const auto fill = [&](std::string_view slot, const nlohmann::json& value) {
+    page.replace(page.find(slot), slot.size(), embeddable(value));
+  };
+  // The later slot is filled first, so that no search passes over users' text.
+  fill("COMPARISON_AS_JSON", comparison_for_the_page(compare_runs(runs)));
+  fill("RUNS_AS_JSON", data);
+  return page;
 }
 
 }  // namespace lockstep

@@ -42,19 +42,29 @@ std::size_t columns_of(const std::string& terminal) {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
+/// Shortens a line to `width` by dropping its last fields, which two spaces set apart.
+std::string whole_fields(const std::string& line, std::size_t width) {
+  if (line.size() <= width) return line;
+  const std::size_t gap = line.rfind("  ", width);
+  return line.substr(0, gap != std::string::npos ? gap : std::min<std::size_t>(width, kBarWidth + 2));
+}
+
 }  // namespace
 
 Progress::Progress(int64_t steps_done, int64_t total_steps, bool launched)
     : first_step_(steps_done), total_steps_(total_steps), step_(steps_done), terminal_(find_terminal(launched)) {}
 
-void Progress::advance(int64_t step) {
+void Progress::advance(int64_t step, double epochs) {
   step_ = step;
+  epochs_ = epochs;
   if (step == first_step_ + 1 || step == total_steps_ || since_drawn_.seconds() >= kSecondsBetweenDraws) draw();
 }
 
 void Progress::report(const Record& figures) {
   figures_ = figures.text();
-  if (terminal_.empty()) log::info("step {}/{}  {}  {}", step_, total_steps_, figures_, time_left());
+  if (terminal_.empty()) {
+    log::info("step {}/{}  {}  epoch {:.2f}  {}", step_, total_steps_, figures_, epochs_, time_left());
+  }
   draw();
 }
 
@@ -68,9 +78,9 @@ std::string Progress::time_left() const {
 void Progress::draw() {
   if (terminal_.empty()) return;
   const int64_t filled = std::min(kBarWidth, step_ * kBarWidth / total_steps_);
-  std::string bar = fmt::format("[{:-<{}}] {}/{}  {}  {}", std::string(filled, '#'), kBarWidth, step_, total_steps_,
-                                time_left(), figures_);
-  bar = bar.substr(0, columns_of(terminal_) - 1);
+  std::string bar = fmt::format("[{:-<{}}] {}/{}  epoch {:.2f}  {}  {}", std::string(filled, '#'), kBarWidth, step_,
+                                total_steps_, epochs_, time_left(), figures_);
+  bar = whole_fields(bar, columns_of(terminal_) - 1);
   if (wants_colour()) bar = "\x1b[32m" + bar.insert(std::min(bar.size(), bar.find("  ")), "\x1b[0m");
   log::passing_line(bar);  // A whole line, since a launcher may hold back part of one.
   since_drawn_.restart();

@@ -29,7 +29,8 @@ void set_checkpoints_aside(const Path& checkpoints, const Path& aside) {
 /// Moves aside exactly the files that a new run would overwrite, whether an old run's or the user's. The checkpoints
 /// move last, so that the old run can be resumed until then.
 void set_aside(const Path& folder) {
-  std::vector<const char*> names{kSummary, kReport, kMemory, kEvents, kConfig, kOrigin, kSuperseded, kMetrics};
+  std::vector<const char*> names{kSummary, kReport,     kMemory,    kEvents, kConfig,
+                                 kOrigin,  kSuperseded, kHookState, kMetrics};
   std::erase_if(names, [&](const char* name) { return !fs::exists(folder / name); });
   const bool has_checkpoints = newest_checkpoint(folder) || find_best_checkpoint(folder / kCheckpoints);
   if (names.empty() && !has_checkpoints) return;
@@ -57,12 +58,14 @@ bool is_false_start(const Path& folder, const std::string& config) {
 
 }  // namespace
 
-RunFolder::RunFolder(const Config& config, const Record& memory_plan, Launch launch, std::unique_ptr<RunLock> lock)
+RunFolder::RunFolder(const Config& config, const Record& memory_plan, Launch launch, std::unique_ptr<RunLock> lock,
+                     Hooks& hooks)
     : folder_(config.output_dir.value()),
       config_(config.text()),
       memory_plan_(memory_plan.json() + "\n"),
       launch_(std::move(launch)),
-      lock_(std::move(lock)) {
+      lock_(std::move(lock)),
+      hooks_(hooks) {
   make_and_lock();
   try {
     for (const Path& checkpoint : launch_.damaged) {
@@ -135,6 +138,7 @@ void RunFolder::find_again(int64_t step) {
   write_descriptions();
   metrics_->move_to(folder_ / kMetrics);
   events_.emplace(folder_ / kEvents, step);
+  hooks_.set_run_folder(folder_);
   log::warn("the run folder {} has been {}; the run goes on, and is saved in {}", before.string(),
             moved ? "moved" : "removed", folder_.string());
 }
@@ -146,12 +150,13 @@ void RunFolder::append(const Record& record) {
 
 void RunFolder::save(const Manifest& manifest, const CheckpointContents& contents) const {
   lock_->check_still_held();
-  save_checkpoint(folder_ / kCheckpoints, manifest, contents);
+  hooks_.on_checkpoint(manifest.step, save_checkpoint(folder_ / kCheckpoints, manifest, contents));
 }
 
 void RunFolder::save_best(const Manifest& manifest, const CheckpointContents& contents) const {
   lock_->check_still_held();
   save_best_checkpoint(folder_ / kCheckpoints, manifest, contents);
+  hooks_.on_checkpoint(manifest.step, folder_ / kCheckpoints / kBestCheckpoint);
 }
 
 std::optional<Manifest> RunFolder::best() const {
@@ -174,7 +179,8 @@ void RunFolder::set_best_aside() const {
 
 void RunFolder::prune(int64_t keep, int64_t keep_every_steps) const {
   try {
-    keep_newest_checkpoints(folder_ / kCheckpoints, keep, keep_every_steps);
+    keep_newest_checkpoints(folder_ / kCheckpoints, keep, keep_every_steps,
+                            std::bind_front(&Hooks::defer_pruning, &hooks_));
   } catch (const std::exception& error) {
     log::warn("an old checkpoint could not be deleted: {}", error.what());  // No reason to stop training.
   }

@@ -59,6 +59,7 @@ class TrainingRun {
         step_(start.steps_done),
         must_save_first_(start.branches && task.config.output_dir),
         launch_options_(options.launch_options),
+        hooks_(options.hooks),
         trace_(options.trace),
         dump_step_(options.dump.empty() ? 0 : options.dump_step.value_or(step_ + 1)) {
     // Every check that can refuse the job comes before anything of value in the run folder is changed.
@@ -162,7 +163,7 @@ class TrainingRun {
     cluster_.on_root([&] {
       if (!path) return;
       const RunFolder::Launch launch{step_, step_ == 0 || start.branches, start.origin, start.damaged, cluster_.host()};
-      folder_.emplace(task_.config, memory_record(plan_.memory), launch, std::move(start.lock));
+      folder_.emplace(task_.config, memory_record(plan_.memory), launch, std::move(start.lock), hooks_);
       last_evaluation_ = folder_->metrics().earlier_evaluation();
     });
     if (path) check_visibility(cluster_, *path);
@@ -175,6 +176,7 @@ class TrainingRun {
   void loop() {
     const activity::Phase phase("training");
     progress_.emplace(step_, schedule_.total_steps(), Cluster::launched());
+    hooks_.start();
     cluster_.together([&] { stop_rules_.begin(folder()); });
     if (must_save_first_) saver_->save(step_, /*prune=*/false);
     // An evaluation may be due if the previous launch was interrupted in it, or the run was shortened to end here.
@@ -200,7 +202,8 @@ class TrainingRun {
     const Stopwatch step_time;
     const double waited_before = activity::seconds_waited();
     at_place(fmt::format("step {}", step_ + 1), [&] { compute_step(step_ + 1); });
-    progress_->advance(++step_);
+    ++step_;
+    progress_->advance(step_, epochs_done());
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->micro_batches());
 
     damage_.share(replica_->take_damaged());
@@ -245,6 +248,11 @@ class TrainingRun {
   void agree_on_request(StopRequest least) {
     const StopRequest mine = std::max(least, stop_rules_.request(saver_->expected_seconds()));
     request_ = static_cast<StopRequest>(cluster_.max(static_cast<int64_t>(mine)));
+  }
+
+  double epochs_done() const {
+    const int64_t samples = task_.train_data(schedule_.phase_of(step_)).size();
+    return static_cast<double>(replica_->data_position()) / static_cast<double>(samples);
   }
 
   bool stops_early() const { return is_out_of_patience(plateau_, task_.config.train); }
@@ -371,6 +379,7 @@ class TrainingRun {
   void append(const Record& record) {
     cluster_.on_root([&] {
       if (folder_) folder_->append(record);
+      hooks_.on_record(record);
       saver_->poll();
     });
   }
@@ -403,7 +412,9 @@ class TrainingRun {
   void record_failure(const std::exception& cause) const {
     const activity::Phase phase("writing the report and the summary");
     try {
-      if (folder_ && folder_->is_in_place()) folder_->write_summary(summary("failed").add("error", cause.what()));
+      const Record failure = summary("failed").add("error", cause.what());
+      hooks_.offer_summary(failure.json());
+      if (folder_ && folder_->is_in_place()) folder_->write_summary(failure);
     } catch (const std::exception&) {
       // Ignored: this disk may have caused the original failure, which is the one that the user needs to see.
     }
@@ -438,6 +449,7 @@ class TrainingRun {
   int64_t decoding_bytes_ = task_.data.decoding_bytes(plan_.options.loader_threads);
   RateMeter meter_{machine_, task_};
   const std::string launch_options_;
+  Hooks& hooks_;
   const std::optional<Path> trace_;
   const int64_t dump_step_;  // 0: none.
   // The first steps touch their memory for the first time, so a launch that is long enough profiles later ones.

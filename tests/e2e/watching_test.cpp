@@ -40,6 +40,22 @@ TEST_F(Watching, ATerminalGetsABarInColourUnlessThatIsRefused) {
               AllOf(HasSubstr("[##########] 20/20"), Not(testing::ContainsRegex("\x1b\\[[0-9]*m"))));
 }
 
+TEST_F(Watching, ANarrowTerminalShowsTheEpochAndOnlyWholeFields) {
+  for (const int columns : {60, 80}) {
+    const std::string train = R"("$LOCKSTEP" train "$CONFIG" --threads 1 --set output_dir=null --set train.steps=6 )"
+                              "--set data.image_size=6 --set data.samples=32 --set train.batch_size=8";
+    const std::string out =
+        run({"env", "NO_COLOR=1", "TERM=xterm", "LOCKSTEP=" + program(), "CONFIG=" + config("smoke_resnet"), "script",
+             "--quiet", "/dev/null", "--command", "stty cols " + std::to_string(columns) + "; " + train})
+            .out;
+    const std::size_t start = out.rfind("[##########]");
+    ASSERT_NE(start, std::string::npos) << out;
+    const std::string bar = out.substr(start, out.find('\r', start) - start);
+    EXPECT_LT(std::ssize(bar), columns);
+    EXPECT_THAT(bar, testing::MatchesRegex(R"(.* 6/6  epoch 1\.50  0s left  loss [0-9.]+(  [a-zA-Z/]+ [-+e0-9.]+)*)"));
+  }
+}
+
 TEST_F(Watching, TheClosingLineGivesACommandThatAShellRuns) {
   const std::string err = lockstep(job("./-it's $HOME") + Words{"--stop-after", "2"}).err;
   const std::string opening = "next: lockstep ";
@@ -75,6 +91,12 @@ TEST_F(Watching, AReportOverlaysRunsAndKeepsNamesAsText) {
   EXPECT_EQ(runs[1]["name"], odd);
   EXPECT_THAT(runs[1]["config"].get<std::string>(), HasSubstr("</script>"));
   EXPECT_GT(Json::parse(runs[1]["memory"].get<std::string>())["activations"], 0);
+
+  scratch.write("runs.csv", "an older table");
+  lockstep({"report", odd, "run", "--output", "runs.csv"}).result();
+  EXPECT_THAT(read_file(scratch / "runs.csv"),
+              AllOf(HasSubstr(",step,model.class_names,"), HasSubstr("\r\n1,run,completed,"),
+                    HasSubstr("\r\n,\"<script>alert(1)<!--\"\"&\",stopped,")));
 
   EXPECT_THAT(lockstep({"report", "nowhere", "--output", "x.html"}).error(), HasSubstr("nowhere is not a run folder"));
   EXPECT_THAT(lockstep({"report", odd, "--output", "run"}).error(), HasSubstr("--output run exists"));

@@ -33,6 +33,12 @@ def test_tensorboard_has_each_point_once_after_a_resume(tmp_path):
         assert points == [(each["step"], pytest.approx(each[key])) for each in records if each["split"] == split]
 
 
+def in_a_browser(page):
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={page.parent / 'profile'}", *offline]
+    return subprocess.run([*browser, "--dump-dom", page.as_uri()], capture_output=True, text=True, check=True).stdout
+
+
 def test_a_browser_draws_the_report_and_runs_none_of_the_names(tmp_path):
     attack = "<img src=x onerror=document.body.remove()>"
     runs = [train(tmp_path / "plain", CONFIG), train(tmp_path / "odd", CONFIG, "--set", "train.seed=1")]
@@ -41,14 +47,42 @@ def test_a_browser_draws_the_report_and_runs_none_of_the_names(tmp_path):
     page = tmp_path / "page.html"
     subprocess.run([PROGRAM, "report", *runs, "--output", page], check=True)
 
-    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path / 'profile'}", *offline]
-    shown = subprocess.run([*browser, "--dump-dom", page.as_uri()], capture_output=True, text=True, check=True).stdout
+    shown = in_a_browser(page)
     loss_chart = re.search(r"<figcaption>loss<.*?</svg>", shown)[0]
     assert [len(points.split()) for points in re.findall(r'points="([^"]*)"', loss_chart)] == [3, 12, 3, 12]
     assert "<img" not in shown
     assert "&lt;/script&gt;&lt;img" in shown
     assert "<td>activations</td>" in shown
+
+
+def test_the_page_ranks_the_runs_and_leads_with_each_sets_quality(tmp_path):
+    for name, accuracies in {"worse": [0.25, 0.5, 0.375], "better": [0.25, 0.75, 0.5]}.items():
+        run = tmp_path / name
+        run.mkdir()
+        records = [{"step": 1, "split": "train", "loss": 3, "learning_rate": 0.1}]
+        for step, accuracy in enumerate(accuracies):
+            records.append({"step": step, "split": "eval", "set": "web", "loss": 2})
+            records.append({"step": step, "split": "eval", "set": "quiz", "accuracy": accuracy, "samples": 8})
+        (run / "metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+        best = {"set": "quiz", "metric": "accuracy", "mode": "max"}
+        (run / "config.json").write_text(json.dumps({"seed": len(name), "checkpoint": {"best": best}}))
+        (run / "summary.json").write_text(json.dumps({"status": "completed"}))
+    subprocess.run([PROGRAM, "report", "worse", "better", "--output", "page.html"], cwd=tmp_path, check=True)
+
+    shown = in_a_browser(tmp_path / "page.html")
+    rows = re.findall("<tr>.*?</tr>", re.search('id="ranking">.*?</table>', shown)[0])
+    assert [re.findall(r"<t[hd][^>]*>([^<]*)", row)[:8] for row in rows] == [
+        ["rank", "run", "status", "eval/quiz/accuracy", "eval step", "best step", "step", "seed"],
+        ["1", "better", "completed", "75", "1", "1", "2", "6"],
+        ["2", "worse", "completed", "50", "1", "1", "2", "5"],
+    ]
+    assert re.findall("<figcaption>(.*?)<small>(.*?)<", shown) == [
+        ("loss", "nats"),
+        ("loss on web", "nats"),
+        ("accuracy on quiz", "%"),
+        ("learning rate", ""),
+    ]
+    assert shown.count("<title>The best step of better: 1<") == 2
 
 
 def test_the_schema_takes_what_the_parser_takes(tmp_path):

@@ -58,8 +58,9 @@ struct CheckpointContents {
   Attachments attachments;
 };
 
-/// Writes a checkpoint into the folder `checkpoints`. It appears whole and durable, or not at all.
-void save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
+/// Writes a checkpoint into the folder `checkpoints`, and returns its path. It appears whole and durable, or not at
+/// all.
+Path save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
 
 /// Like save_checkpoint(), but writes checkpoints/best, replacing the previous one.
 void save_best_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
@@ -98,8 +99,12 @@ std::optional<Path> find_best_checkpoint(const Path& checkpoints);
 void exempt_from_pruning(const Path& folder, const std::string& reason);
 
 /// Deletes all but the newest `count` checkpoints. Spares those marked by exempt_from_pruning(), and those whose step
-/// is a multiple of `every_steps`, unless that is 0.
-void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps = 0);
+/// is a multiple of `every_steps`, unless that is 0. Also leaves those for which `defer` returns true.
+void keep_newest_checkpoints(const Path& checkpoints, int64_t count, int64_t every_steps = 0,
+                             const std::function<bool(const Path& folder)>& defer = {});
+
+/// Deletes a checkpoint, unless exempt_from_pruning() has marked it.
+void prune_checkpoint(const Path& folder);
 
 /// An open checkpoint whose checksums have been verified. It can still be read when its folder has been deleted.
 class Checkpoint {

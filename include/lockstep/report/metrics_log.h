@@ -14,7 +14,7 @@ namespace lockstep {
 class MetricsLog {
  public:
   /// The records after `last_step`, which a resumed run is about to make again, move to the end of the file
-  /// `superseded`. A line that a crash tore is dropped.
+  /// `superseded`. With a `last_step` of 0 all records do. A line that a crash tore is dropped.
   MetricsLog(const std::filesystem::path& path, int64_t last_step, const std::filesystem::path& superseded);
 
   void append(const Record& record);
@@ -32,8 +32,11 @@ class MetricsLog {
   };
   /// Calls `use` for each record of training so far that has a finite loss.
   void replay(const std::function<void(const Training&)>& use) const;
+  /// Calls `use` for each record of evaluation so far. `set` is empty for a record that names none.
+  void replay_evaluations(
+      const std::function<void(int64_t step, const std::string& set, const std::string& json_line)>& use) const;
 
-  /// The newest evaluation among the records that were kept.
+  /// The first record of the newest evaluated step, among the records that were kept.
   const std::optional<Record::Json>& earlier_evaluation() const { return earlier_evaluation_; }
   bool evaluated_at_last_step() const { return evaluated_at_last_step_; }
 

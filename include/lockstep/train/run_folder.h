@@ -4,6 +4,7 @@
 
 #include "lockstep/checkpoint/run_lock.h"
 #include "lockstep/config/config.h"
+#include "lockstep/hooks/hooks.h"
 #include "lockstep/report/event_log.h"
 #include "lockstep/report/metrics_log.h"
 #include "lockstep/saved/run_files.h"
@@ -22,7 +23,9 @@ class RunFolder {
   };
 
   /// Prepares the folder, and refuses one that cannot be written. Takes the folder's lock if `lock` is null.
-  RunFolder(const Config& config, const Record& memory_plan, Launch launch, std::unique_ptr<RunLock> lock);
+  /// `hooks` is told of each checkpoint.
+  RunFolder(const Config& config, const Record& memory_plan, Launch launch, std::unique_ptr<RunLock> lock,
+            Hooks& hooks);
 
   const Path& path() const { return folder_; }
   /// False once the folder has been moved, removed or emptied.
@@ -54,6 +57,7 @@ class RunFolder {
   std::string memory_plan_;
   Launch launch_;
   std::unique_ptr<RunLock> lock_;
+  Hooks& hooks_;
   std::optional<File> anchor_;       // The open folder, through which it is found after a move.
   std::optional<Path> linked_disk_;  // Where `checkpoints` leads, if it is a link.
   std::optional<MetricsLog> metrics_;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/hooks/hooks.h"
 #include "lockstep/replica/machine.h"
 #include "lockstep/report/record.h"
 #include "lockstep/train/resume.h"
@@ -18,6 +19,7 @@ struct TrainingOptions {
   bool debug = false;          ///< See PlanOptions.
   std::vector<std::string> dump;
   std::optional<int64_t> dump_step;  ///< By default, the launch's first step.
+  Hooks& hooks;                      ///< Training starts and feeds them, and the caller finishes them.
 };
 
 struct TrainingResult {

@@ -1,5 +1,7 @@
 #include "cli/commands/declare.h"
 #include "cli/setup.h"
+#include "lockstep/core/units.h"
+#include "lockstep/report/comparison_csv.h"
 #include "lockstep/saved/run_files.h"
 
 namespace lockstep::cli {
@@ -14,20 +16,24 @@ class ReportCommand final : public Command {
  public:
   explicit ReportCommand(CLI::App& command) {
     command.add_option("RUN", arguments_.files, "Run folders")->required();
-    command.add_option("--output", arguments_.output_file, "The page to write")->type_name("FILE")->required();
+    command
+        .add_option("--output", arguments_.output_file, "The page to write, or with a name in .csv the table of runs")
+        ->type_name("FILE")
+        ->required();
   }
 
   ExitStatus run(const Invocation& invocation) const override {
     const Cluster& cluster = invocation.cluster;
     cluster.on_root([&] {
       const Path target = arguments_.output_file;
-      require_replaceable(target, ".html");
+      const bool is_csv = in_lower_case(target.extension()) == ".csv";
+      require_replaceable(target, is_csv ? ".csv" : ".html");
       std::vector<RunOnRecord> runs;
       runs.reserve(arguments_.files.size());
       for (const std::string& folder : arguments_.files) runs.push_back(read_run(folder));
       std::error_code shown_by_the_next_call;
       create_directories(target.parent_path(), shown_by_the_next_call);
-      replace_file(target, report_page(runs));
+      replace_file(target, is_csv ? comparison_csv(runs) : report_page(runs));
       print_result(Record{{"output", target.string()}, {"runs", std::ssize(runs)}}.json());
     });
     return ExitStatus::kDone;
@@ -41,7 +47,7 @@ class ReportCommand final : public Command {
 
 CommandType report_command() {
   return {.name = "report",
-          .description = "Draw runs' curves on one HTML page",
+          .description = "Rank runs and draw their curves, on one HTML page or as CSV",
           .declare = CommandType::make<ReportCommand>};
 }
 

@@ -7,6 +7,7 @@
 #include "cli/launch.h"
 #include "cli/setup.h"
 #include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
 #include "lockstep/train/training.h"
 
 namespace lockstep::cli {
@@ -26,6 +27,7 @@ struct TrainArguments {
   bool fresh = false;
   std::optional<std::string> from;
   int restarts = 0;
+  HookOptions hooks;
 };
 
 ResumeOptions resume_options(const TrainArguments& arguments) {
@@ -66,6 +68,32 @@ void print_summary(const TrainingResult& result) {
   fail("cannot write to standard output: {}", std::strerror(error));
 }
 
+void add_hooks(CLI::App& command, HookOptions& hooks) {
+  const auto add = [&](const char* name, std::optional<std::string>& text, const char* description) {
+    add_text(command, name, text, description)->type_name("CMD")->check([](const std::string& value) -> std::string {
+      return value.empty() ? "the command is empty; give a shell command, or leave the option out" : "";
+    });
+  };
+  add("--on-record", hooks.on_record, "A shell command that is started once, and reads each record as a line");
+  add("--on-checkpoint", hooks.on_checkpoint, "A shell command for each checkpoint, which reads its step and path");
+  add("--on-end", hooks.on_end, "A shell command that reads the summary");
+  command.add_option("--hook-timeout", hooks.timeout_seconds, "How long to wait for those commands at the end: 30")
+      ->type_name("SECONDS")
+      ->check(number_within(0, 1e6));
+}
+
+/// The options that a later launch should repeat, as shell words.
+std::string options_to_repeat(const TrainArguments& arguments) {
+  const HookOptions& hooks = arguments.hooks;
+  std::string text = arguments.launch.text();
+  if (hooks.on_record) text += " --on-record " + shell_word(*hooks.on_record);
+  if (hooks.on_checkpoint) text += " --on-checkpoint " + shell_word(*hooks.on_checkpoint);
+  if (hooks.on_end) text += " --on-end " + shell_word(*hooks.on_end);
+  if (hooks.timeout_seconds != HookOptions{}.timeout_seconds)
+    text += fmt::format(" --hook-timeout {}", hooks.timeout_seconds);
+  return text;
+}
+
 class TrainCommand final : public Command {
  public:
   explicit TrainCommand(CLI::App& command) {
@@ -96,6 +124,7 @@ class TrainCommand final : public Command {
         .add_option("--restarts", arguments_.restarts, "Start a failed job again from its last checkpoint, this often")
         ->check(CLI::Range(0, 1'000'000).description(""))
         ->needs("--ranks");
+    add_hooks(command, arguments_.hooks);
   }
 
   ExitStatus run(const Invocation& invocation) const override {
@@ -109,13 +138,42 @@ class TrainCommand final : public Command {
             launch_if_needed(invocation, arguments_.launch, arguments_.compute, /*outlives_readers=*/true))
       return *status;
 
+    // The hooks outlive the run, so that the run folder and the device are free for the command of --on-end.
+    Hooks hooks(cluster.is_root() ? arguments_.hooks : HookOptions{});
+    TrainingResult result;
+    try {
+      result = train_here(invocation, hooks);
+      hooks.offer_summary(result.summary);
+      cluster.on_root([&] { print_summary(result); });
+    } catch (const std::exception& exception) {
+      // A run that failed in its loop has offered a whole summary already.
+      if (const Error error = as_error(exception); error.status() == ExitStatus::kFailed) {
+        hooks.offer_summary(Record{{"status", "failed"}, {"error", error.what()}}.json());
+      }
+      hooks.finish();
+      throw;
+    }
+    cluster.on_root([&] { hooks.finish(); });
+    return result.interrupted ? ExitStatus::kInterrupted : ExitStatus::kDone;
+  }
+
+ private:
+  /// Trains as one rank of the job.
+  TrainingResult train_here(const Invocation& invocation, Hooks& hooks) const {
+    const Cluster& cluster = invocation.cluster;
     const Config config = share_config(cluster, [&] { return config_to_train(arguments_); });
+    if (config.output_dir) {
+      hooks.set_run_folder(*config.output_dir);
+    } else if (arguments_.hooks.on_checkpoint) {
+      log::warn("--on-checkpoint will not run, as output_dir is null; to save checkpoints, pass --output");
+    }
     TrainingOptions options{.stop_after = arguments_.stop_after,
                             .since_launch = invocation.since_launch,
-                            .launch_options = arguments_.launch.text(),
+                            .launch_options = options_to_repeat(arguments_),
                             .debug = arguments_.debug,
                             .dump = arguments_.dump,
-                            .dump_step = arguments_.dump_step};
+                            .dump_step = arguments_.dump_step,
+                            .hooks = hooks};
     if (arguments_.profile.is_on) options.trace = arguments_.profile.trace_path(config.output_dir.value_or(""));
     cluster.on_root([&] { options.resume = resume_options(arguments_); });
     if (arguments_.fresh) options.resume.policy = ResumePolicy::kNever;  // The other ranks need only this policy.
@@ -124,12 +182,9 @@ class TrainCommand final : public Command {
                                {.on_all_cards = true,
                                 .op_by_op = arguments_.debug,
                                 .earlier_threads = threads_to_reuse(config, options.resume, cluster)});
-    const TrainingResult result = train(machine.get(), config, options);
-    cluster.on_root([&] { print_summary(result); });
-    return result.interrupted ? ExitStatus::kInterrupted : ExitStatus::kDone;
+    return train(machine.get(), config, options);
   }
 
- private:
   TrainArguments arguments_;
 };
 
