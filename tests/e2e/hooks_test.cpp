@@ -109,7 +109,8 @@ TEST_F(Hooking, ASignalEndsTheWaitForHooks) {
 
 TEST_F(Hooking, AFailedRunWithNoFolderGivesItsSummaryAndARefusedOneNone) {
   const Words train{"train", "c.json", "--threads", "1", "--on-end", "cat >>end", "--on-checkpoint", "true"};
-  const Outcome failed = lockstep(train + set({"output_dir=null", "optimizer.learning_rate=1e9", "optimizer.weight_decay=1"}));
+  const Outcome failed =
+      lockstep(train + set({"output_dir=null", "optimizer.learning_rate=1e9", "optimizer.weight_decay=1"}));
   EXPECT_THAT(failed.error(1), HasSubstr("diverged"));
   EXPECT_THAT(failed.err, HasSubstr("warning: --on-checkpoint will not run"));
   lockstep(train + set({"train.stepz=1"})).error();
