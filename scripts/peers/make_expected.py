@@ -3,7 +3,9 @@
 Both sides make the weights and the batch from `numbers`, so only results are stored: the loss of each step on
 that batch, the first step's gradients, and how far the steps moved each tensor. Of a tensor with more elements
 than its case keeps, evenly spaced ones are stored. The last element stored is always the whole tensor's norm.
-A frozen parameter has no gradient. Arguments name the cases to make; by default all.
+A frozen parameter has no gradient. With train.average, the averages' moves are stored too. Muon follows its formula,
+and the losses under torch.optim.Muon, which rounds to bf16, are stored beside.
+Arguments name the cases to make; by default all.
 """
 
 import math
@@ -13,12 +15,15 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import save_file
+from timm.utils import ModelEmaV3
 from torch import Tensor, nn
 from torch.nn import functional
 
 from graph_transformer import GraphTransformer
 from llama import Llama
 from models import Config, freeze, make_model, make_optimizer, read_config, train_step
+from modern_gpt import ModernGpt
+from optimizers import Grouped
 from prompted_vit import PromptedVit
 from reformer import Reformer, our_name
 from seq2seq import Seq2Seq
@@ -42,6 +47,12 @@ ELEMENTS_KEPT = {
     "seq2seq_reversible": 32,
     "reformer": 1 << 20,
     "reformer_rounds": 32,
+    "modern_gpt": 256,
+    "gpt_lamb": 64,
+    "vit_groups": 64,
+    "resnet8_average": 32,
+    "llama_muon": 256,
+    "resnet8_muon": 32,
 }
 
 
@@ -121,22 +132,36 @@ def peer_of(config: Config) -> nn.Module:
     settings, data = config["model"], config["data"]
     if settings["type"] == "graph_transformer":
         return GraphTransformer(config)
-    if peer := {"llama": Llama, "qwen2": Llama, "qwen3": Llama, "reformer": Reformer, "seq2seq": Seq2Seq}.get(
-        settings["type"]
-    ):
+    rotary = {"llama": Llama, "qwen2": Llama, "qwen3": Llama, "modern_gpt": ModernGpt}
+    if peer := {**rotary, "reformer": Reformer, "seq2seq": Seq2Seq}.get(settings["type"]):
         return peer(settings, data["vocabulary"])
     if "prompts" in settings:
         return PromptedVit(config)
     return Vit(settings, data) if settings["type"] == "vit" else make_model(config)
 
 
-def expected_values(config: Config, elements_kept: int) -> dict[str, Tensor]:
+def starting_model(config: Config) -> nn.Module:
     model = peer_of(config).double()
     freeze(model, config["model"].get("freeze", []))
     for name, tensor in state_of(model).items():
         tensor.copy_(initial_value(name, tensor.shape).float())
+    return model
+
+
+def losses_under_torch_muon(config: Config) -> Tensor:
+    model = starting_model(config)
+    optimizer = Grouped(model, config, torch.optim.Muon)
+    steps = range(config["train"]["steps"])
+    return torch.tensor([train_step(model, optimizer, config, make_batch(config)) for _ in steps])
+
+
+def expected_values(config: Config, elements_kept: int) -> dict[str, Tensor]:
+    model = starting_model(config)
     start = {name: tensor.clone() for name, tensor in state_of(model).items()}
-    optimizer = make_optimizer(model, config["optimizer"])
+    settings = config["optimizer"]
+    is_plain = settings["type"] not in ("lamb", "muon") and not {"groups", "layer_decay"} & settings.keys()
+    average = ModelEmaV3(model, config["train"]["average"]) if "average" in config["train"] else None
+    optimizer = make_optimizer(model, settings) if is_plain else Grouped(model, config)
     results: dict[str, Tensor] = {}
 
     def keep(name: str, tensor: Tensor) -> None:
@@ -152,12 +177,17 @@ def expected_values(config: Config, elements_kept: int) -> dict[str, Tensor]:
             assert parameter.grad is not None
             keep("gradient/" + lockstep_name(name), lockstep_layout(parameter.grad))
 
-    losses = [
-        train_step(model, optimizer, config, make_batch(config), before_clipping=keep_first_gradients)
-        for _ in range(config["train"]["steps"])
-    ]
+    losses = []
+    for step in range(1, config["train"]["steps"] + 1):
+        losses.append(train_step(model, optimizer, config, make_batch(config), before_clipping=keep_first_gradients))
+        if average:
+            average.update(model, step)
     for name, tensor in state_of(model).items():
         keep("change/" + name, tensor - start[name])
+    for name, tensor in state_of(average.module).items() if average else ():
+        keep("average/" + name, tensor - start[name])
+    if settings["type"] == "muon":
+        results["torch_muon_losses"] = losses_under_torch_muon(config)
     return {**results, "losses": torch.tensor(losses), "elements_kept": torch.tensor([elements_kept])}
 
 

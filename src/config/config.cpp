@@ -71,6 +71,13 @@ Config read_document(Json document, Places places, const std::vector<Setting>& s
 /// Appends the changes at and below `key`.
 void find_changes(const std::string& key, const Json& before, const Json& after, const DeclaredKeys& declared,
                   std::vector<ConfigChange>& changes) {
+  // The objects of a list have their keys declared by index. See Keys::variants().
+  const auto inner_key = declared.lower_bound(key + "[");
+  if (inner_key != declared.end() && inner_key->first.starts_with(key + "[") && before.size() == after.size()) {
+    for (std::size_t index = 0; index < before.size(); ++index)
+      find_changes(fmt::format("{}[{}]", key, index), before[index], after[index], declared, changes);
+    return;
+  }
   const auto has_declared_keys = [&](const Json& value) {
     return value.is_object() && (key.empty() || value.empty() || declared.contains(key + "." + value.begin().key()));
   };

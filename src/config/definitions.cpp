@@ -108,6 +108,11 @@ TrainConfig read_train(Keys& in, const Config& config) {
   if (train.label_smoothing > 0 && config.family->kind == ModelKind::kGraphSearcher) {
     refuse("{} would reward parents that are not neighbours; leave it out", in.name("label_smoothing"));
   }
+  in.null_is_zero("average");
+  train.average = in.real({"average",
+                           "The decay of [the weights' moving average](optimizers.md#an-average-of-the-weights), which "
+                           "evaluation and export then use. 0: none"},
+                          0, kFraction);
   train.log_every = in.integer_or_auto(
       Key("log_every", "The steps between `train` records. `auto` is 10, and fewer in a run of under 100 steps")
           .with(Effect::kNone));
@@ -148,10 +153,11 @@ TrainConfig read_train(Keys& in, const Config& config) {
     refuse("{} needs a number for {}, since \"auto\" depends on the ranks", in.name("reproducible"),
            in.name("micro_batch_size"));
   }
-  train.shard_optimizer = in.flag({"shard_optimizer",
-                                   "ZeRO stage 1: each rank [keeps a share of the optimizer's "
-                                   "state](clusters.md#less-memory-and-less-traffic). Not with Adafactor"},
-                                  false);
+  train.shard_optimizer =
+      in.flag({"shard_optimizer",
+               "ZeRO stage 1: each rank [keeps a share of the optimizer's "
+               "state](clusters.md#less-memory-and-less-traffic). Not with Adafactor, LAMB or Muon"},
+              false);
   train.bf16_gradients =
       in.choice({"gradient_precision",
                  "The type in which gradients [travel between the ranks](clusters.md#less-memory-and-less-traffic). "
@@ -249,18 +255,14 @@ Config read_definitions(Keys& root, const Path& default_output_dir) {
           .with(Effect::kData),
       [&](Keys& in) { return read_continual(in, config); });
   config.optimizer = root.section(
-      Key("optimizer", "[The rule](configuration.md#optimizers) that changes the weights").with(Effect::kExperiment),
-      [&](Keys& in) {
+      Key("optimizer", "[The rule](optimizers.md) that changes the weights").with(Effect::kExperiment), [&](Keys& in) {
         return read_optimizer(in, {defaults_of(config), config.train.batch_size});
       });
-  if (config.train.shard_optimizer && !config.optimizer.rule->is_elementwise()) {
-    refuse(R"(train.shard_optimizer cannot combine with optimizer.type "{}", which needs whole tensors; turn it off)",
-           config.optimizer.type->name);
-  }
+  if (config.train.shard_optimizer) require_elementwise_rules(config.optimizer);
   config.schedule = root.section({"schedule",
                                   "The learning rate rises in a straight line to its peak, which it reaches at the "
                                   "last warm-up step, and then follows `type`"},
-                                 [&](Keys& in) { return read_schedule(in, config.optimizer.rule->learning_rate); });
+                                 [&](Keys& in) { return read_schedule(in, config.optimizer.peak_learning_rate()); });
   config.checkpoint = root.section(
       {"checkpoint", "[When to save](checkpoints.md). The last step is always logged, evaluated and saved"},
       [&](Keys& in) { return read_checkpoint(in, config.train); });

@@ -27,6 +27,17 @@ Json keys_of_type(const Catalog& catalog, const std::string& section, const std:
   return rule;
 }
 
+/// The schema of an object that varies a section: the section's keys but for the `list` of variants, and its `own`.
+Json schema_of_variant(Json section, const std::string& list, const Json& own) {
+  section["properties"].erase(list);
+  for (const auto& key : own["properties"].items()) {
+    section["properties"][key.key()] = key.value();
+    section["required"].push_back(key.key());
+    for (Json& rule : section["allOf"]) rule["then"]["propertyNames"]["enum"].push_back(key.key());
+  }
+  return section;
+}
+
 Json schema_of_section(const Catalog& catalog, const std::string& section) {
   Json schema{{"type", "object"}, {"additionalProperties", false}};
   for (const KeyEntry& entry : catalog) {
@@ -45,6 +56,11 @@ Json schema_of_section(const Catalog& catalog, const std::string& section) {
     property.update(forms.size() == 1 ? forms.front() : Json{{"anyOf", forms}});
     if (entry.last_part() != "type") continue;
     for (const Json& type : forms.front()["enum"]) schema["allOf"].push_back(keys_of_type(catalog, section, type));
+  }
+  for (const KeyEntry& entry : catalog) {
+    if (entry.parent() != section || entry.forms.front() != form::list(form::object())) continue;
+    const Json variant = schema_of_variant(schema, entry.last_part(), schema_of_section(catalog, entry.key));
+    schema["properties"][entry.last_part()]["anyOf"][0]["items"] = variant;
   }
   return schema;
 }

@@ -34,4 +34,9 @@ const State& StateTable::at(const std::string& name) const {
   return *state;
 }
 
+const State& StateTable::evaluated(const std::string& name) const {
+  const State* average = find(average_name(name));
+  return average != nullptr ? *average : at(name);
+}
+
 }  // namespace lockstep

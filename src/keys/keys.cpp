@@ -54,6 +54,35 @@ Json as_list(const Json& value) { return value.is_array() ? value : Json::array(
 Keys::Keys(const Json& object, std::string prefix, const Reading& reading, Effect effect)
     : object_(object), prefix_(std::move(prefix)), reading_(reading), effect_(effect) {}
 
+void Keys::for_each_variant(const Key& key, const std::function<void(Keys&)>& read) {
+  accept(key, {form::list(form::object()), form::null()});
+  const Effect effect = key.effect.value_or(effect_);
+  if (is_for_catalog()) {
+    Keys inner(Json::object(), name(key.name) + ".", reading_, effect);
+    read(inner);
+  }
+  const Json list = has(key.name) ? object_[key.name] : Json::array();
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_object))) {
+    refuse_value(key.name, "a list of objects, [{ }, { }]", list);
+  }
+  Json all = Json::array();
+  for (const Json& object : list) {
+    Keys inner(object, fmt::format("{}[{}].", name(key.name), all.size()), reading_, effect);
+    read(inner);
+    inner.finish();
+    Json stated = Json::object();
+    for (const std::string& own : keys_of(object)) stated[own] = inner.resolved_[own];
+    all.push_back(stated);
+  }
+  resolved_[key.name] = all;
+}
+
+void Keys::inherit(const Json& values) {
+  for (const auto& item : values.items()) {
+    if (!object_.contains(item.key())) object_[item.key()] = item.value();
+  }
+}
+
 int64_t Keys::integer(const Key& declared, int64_t fallback, IntegerRange range) {
   const std::string& key = accept(declared, {form::integer(range)}, fallback);
   return record(key, object_.contains(key) ? to_integer(key, object_[key], range) : fallback);

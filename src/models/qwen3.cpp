@@ -12,7 +12,7 @@ class Qwen3 final : public RotaryDecoder {
  private:
   Value queries_keys_values(const Scope& scope, Value x) const override {
     const Value qkv = nn::project_qkv(scope, x, heads(), nn::Bias::kWithout);
-    return nn::normalize_queries_and_keys(scope, qkv, heads(), size().norm_epsilon);
+    return nn::normalize_queries_and_keys(scope, qkv, heads(), {nn::rms_norm, size().norm_epsilon});
   }
 };
 

@@ -118,7 +118,8 @@ class ResNet final : public ImageClassifier {
       for (int index = 0; index < architecture_.blocks_per_stage[stage]; ++index) {
         const Scope place = scope / ("stage" + std::to_string(stage + 1)) / ("block" + std::to_string(index));
         const Block options{width, stage > 0 && index == 0 ? 2 : 1, last_gain};
-        place.segment(Segment::Kind::kRecomputable, [&] { x = architecture_.block(place, x, options); });
+        place.block(
+            [&] { place.segment(Segment::Kind::kRecomputable, [&] { x = architecture_.block(place, x, options); }); });
       }
     }
 

@@ -73,8 +73,11 @@ Value batch_norm(const Scope& scope, Value x, const BatchNorm& options) {
   const auto is_frozen = [&](const char* name) { return !scope.builder().policy.trains((scope / name).path()); };
   const NormGroup& group = scope.builder().norm_group;
   if (!scope.training() || group.frozen || (is_frozen("gain") && is_frozen("bias"))) {
-    const Value mean = scope.read(*running_mean);
-    const Value variance = scope.read(*running_variance);
+    const auto read = [&](const State& state) {
+      return scope.read(scope.training() ? state : scope.builder().states.evaluated(state.name));
+    };
+    const Value mean = read(*running_mean);
+    const Value variance = read(*running_variance);
     return scope.emit(ops::BatchNormInference{.relu = relu}, x, gain, bias, mean, variance, options.residual);
   }
 
@@ -105,6 +108,11 @@ Value rms_norm(const Scope& scope, Value x, double epsilon) {
   return scope.emit(ops::LayerNorm{.epsilon = static_cast<float>(epsilon), .centres = false}, x, gain);
 }
 
+Value gainless_rms_norm(const Scope& scope, Value x, double epsilon) {
+  const Value ones = scope.emit(ops::Fill{{x.shape().back()}, 1});
+  return scope.emit(ops::LayerNorm{.epsilon = static_cast<float>(epsilon), .centres = false}, x, ones);
+}
+
 Value dropout(const Scope& scope, Value x, double rate, int64_t first_token) {
   if (!scope.training() || rate == 0) return x;
   const ops::Dropout op{static_cast<float>(rate), scope.random(), first_token * x.shape().back()};
@@ -112,10 +120,8 @@ Value dropout(const Scope& scope, Value x, double rate, int64_t first_token) {
 }
 
 Value to_unit_rms(const Scope& scope, Value x, int64_t length, double epsilon) {
-  const Value ones = scope.emit(ops::Fill{{length}, 1});
   const Value runs = scope.emit(ops::Reshape{{x.shape().elements() / length, length}}, x);
-  const ops::LayerNorm norm{.epsilon = static_cast<float>(epsilon), .centres = false};
-  return scope.emit(ops::Reshape{x.shape()}, scope.emit(norm, runs, ones));
+  return scope.emit(ops::Reshape{x.shape()}, gainless_rms_norm(scope, runs, epsilon));
 }
 
 }  // namespace lockstep::nn

@@ -1,6 +1,20 @@
 #include "lockstep/nn/parameter.h"
 
+#include "lockstep/nn/slicing.h"
+
 namespace lockstep::nn {
+namespace {
+
+Value read_parameter(const Scope& scope, const State& master, DType dtype) {
+  const State& source = scope.training() ? master : scope.builder().states.evaluated(master.name);
+  if (dtype == source.type.dtype) return scope.read(source);
+  // An average has no working copy, since evaluation is rare and the rounding is quick.
+  if (source.kind == StateKind::kAverage) return cast(scope, scope.read(source), dtype);
+  return scope.state(
+      {.name = working_name(master.name), .kind = StateKind::kWorking, .type = {dtype, master.type.shape}});
+}
+
+}  // namespace
 
 Value parameter(const Scope& scope, const Parameter& parameter) {
   Builder& builder = scope.builder();
@@ -13,15 +27,13 @@ Value parameter(const Scope& scope, const Parameter& parameter) {
                                                 .init = parameter.init,
                                                 .role = parameter.role,
                                                 .trainable = builder.policy.trains(scope.path()),
-                                                .traits = parameter.traits});
+                                                .traits = parameter.traits,
+                                                .depth = builder.depth});
   for (const ParameterUse& use : builder.parameters) {
     if (use.master == &master) return use.value;
   }
 
-  const Value value =
-      used == master.type.dtype
-          ? scope.read(master)
-          : scope.state({.name = working_name(master.name), .kind = StateKind::kWorking, .type = {used, stored}});
+  const Value value = read_parameter(scope, master, used);
   builder.parameters.push_back({&master, value});
   return value;
 }

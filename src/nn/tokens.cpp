@@ -12,11 +12,11 @@
 namespace lockstep::nn {
 namespace {
 
-Value table_of_tokens(const Scope& scope, Role role, int64_t vocabulary, int64_t width) {
+Value table_of_tokens(const Scope& scope, Role role, int64_t vocabulary, int64_t width, Init init) {
   constexpr int64_t kVocabularyMultiple = 64;
   return parameter(scope, {.role = role,
                            .shape = {vocabulary, width},
-                           .init = Init::normal(kDeviation),
+                           .init = init,
                            .storage_shape = Shape{round_up(vocabulary, kVocabularyMultiple), width},
                            .traits = {.is_head = role == Role::kWeight, .has_token_rows = true}});
 }
@@ -34,11 +34,11 @@ Value Tokens::positions(const Scope& scope) const {
 }
 
 Value token_table(const Scope& model, int64_t vocabulary, int64_t width) {
-  return table_of_tokens(model / kTokenTable, Role::kEmbedding, vocabulary, width);
+  return table_of_tokens(model / kTokenTable, Role::kEmbedding, vocabulary, width, Init::normal(kDeviation));
 }
 
-Value output_table(const Scope& model, int64_t vocabulary, int64_t width) {
-  return table_of_tokens(model / kOutputTable, Role::kWeight, vocabulary, width);
+Value output_table(const Scope& model, int64_t vocabulary, int64_t width, Init init) {
+  return table_of_tokens(model / kOutputTable, Role::kWeight, vocabulary, width, init);
 }
 
 Value embed(const Scope& scope, Value ids, Value table, Value addend) {

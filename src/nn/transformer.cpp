@@ -6,13 +6,25 @@
 #include "lockstep/ops/views.h"
 
 namespace lockstep::nn {
+namespace {
+
+Value activate(const Scope& scope, Value x, FeedForward::Activation activation) {
+  using enum FeedForward::Activation;
+  if (activation == kSwiGlu) return scope.emit(ops::SwiGlu{}, x);
+  if (activation == kSquaredRelu) return scope.emit(ops::SquaredRelu{}, x);
+  return scope.emit(ops::Gelu{activation == kExactGelu}, x);
+}
+
+}  // namespace
 
 void add_block(const Scope& block, ResidualStream& stream, const Norm& norm,
                std::initializer_list<Sublayer> sublayers) {
-  for (const Sublayer& sublayer : sublayers) {
-    const auto branch = [&](const Scope& scope, Value x) { return sublayer.branch(scope, norm(scope / "norm", x)); };
-    stream.add(block / sublayer.name, branch, sublayer.chunk);
-  }
+  block.block([&] {
+    for (const Sublayer& sublayer : sublayers) {
+      const auto branch = [&](const Scope& scope, Value x) { return sublayer.branch(scope, norm(scope / "norm", x)); };
+      stream.add(block / sublayer.name, branch, sublayer.chunk);
+    }
+  });
 }
 
 Value project_qkv(const Scope& scope, Value x, const Heads& heads, Bias bias) {
@@ -22,13 +34,13 @@ Value project_qkv(const Scope& scope, Value x, const Heads& heads, Bias bias) {
                 {queries + 2 * keys, Init::normal(kDeviation), bias == Bias::kWith, {.parts = {queries, keys, keys}}});
 }
 
-Value normalize_queries_and_keys(const Scope& scope, Value qkv, const Heads& heads, double epsilon) {
+Value normalize_queries_and_keys(const Scope& scope, Value qkv, const Heads& heads, const Norm& norm) {
   const int64_t count = heads.queries + 2 * heads.keys;
   const Value by_head = scope.emit(ops::Reshape{{qkv.shape().rows(), count, heads.width}}, qkv);
   const int64_t first_value = heads.queries + heads.keys;
   Value joined = pad(scope, slice(scope, by_head, first_value, heads.keys), first_value, count);
-  const auto normalize = [&](const Scope& norm, int64_t first, int64_t length) {
-    const Value normalized = rms_norm(norm, slice(norm, by_head, first, length), epsilon);
+  const auto normalize = [&](const Scope& at, int64_t first, int64_t length) {
+    const Value normalized = norm(at, slice(at, by_head, first, length));
     joined = add_at(scope, joined, first, normalized);
   };
   normalize(scope / "query_norm", 0, heads.queries);
@@ -62,10 +74,12 @@ Value attention_branch(const Scope& scope, const Qkv& qkv, const Attention& opti
 }
 
 Value FeedForward::operator()(const Scope& scope, Value x) const {
-  const bool gated = activation == Activation::kSwiGlu;
-  x = linear(scope / "expand", x, {.outputs = gated ? 2 * hidden : hidden, .init = init, .bias = output.bias});
-  x = gated ? (scope / "activation").emit(ops::SwiGlu{}, x)
-            : (scope / "activation").emit(ops::Gelu{activation == Activation::kExactGelu}, x);
+  Linear expand{.outputs = hidden, .init = init, .bias = output.bias};
+  if (activation == Activation::kSwiGlu) {
+    expand.outputs = 2 * hidden;
+    expand.traits.parts = {hidden, hidden};
+  }
+  x = activate(scope / "activation", linear(scope / "expand", x, expand), activation);
   return linear(scope / "output", x, output);
 }
 

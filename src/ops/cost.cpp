@@ -31,13 +31,14 @@ struct CostOf {
   int64_t one_pass() const { return total_bytes(in) + total_bytes(out); }
 
   Cost operator()(
-      const OneOf<Fill, Add, Gelu, GeluGrad, SwiGlu, SwiGluGrad, ReluGrad, Dropout, NormalizeImages, SwapAxes,
-                  ColumnSum, MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNormMoments,
-                  MergeMoments, BatchNormApply, ShareGradSums, InvertVariance, BatchNormGradSums, BatchNormGradInput,
-                  BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Iota, CountTokens,
-                  ShiftTokens, GridPositions, RandomNormal, HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad,
-                  ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, SumRows,
-                  SumRowsGrad, AccumulateFixed, PrepareUpdate, Sgd, Adam, Adafactor, RunningAverage,
+      const OneOf<Fill, Add, Gelu, GeluGrad, SwiGlu, SwiGluGrad, SquaredRelu, SquaredReluGrad, SoftCap, SoftCapGrad,
+                  ReluGrad, Dropout, NormalizeImages, SwapAxes, ColumnSum, MaxPool, MaxPoolGrad, GlobalAveragePool,
+                  GlobalAveragePoolGrad, BatchNormMoments, MergeMoments, BatchNormApply, ShareGradSums, InvertVariance,
+                  BatchNormGradSums, BatchNormGradInput, BatchNormInference, LayerNorm, LayerNormGradInput,
+                  LayerNormGradParameters, Iota, CountTokens, ShiftTokens, GridPositions, RandomNormal, HashTokens,
+                  SortByBucket, RotaryAngles, Rotary, RotaryGrad, ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad,
+                  CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad, AccumulateFixed, PrepareUpdate, Sgd, Adam,
+                  Adafactor, AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage,
                   BlockNorms> auto& /*op*/) const {
     return {.bytes = one_pass()};
   }

@@ -37,6 +37,22 @@ Types SwiGluGrad::infer(const InputTypes& in) const {
   return {in.expect(kX, "the input", {dy.dtype, dy.shape.with_back(2 * dy.shape.back())})};
 }
 
+Types SquaredRelu::infer(const InputTypes& in) const { return {in.floating(kX, "the input")}; }
+
+void SquaredRelu::differentiate(Backward& backward) const {
+  backward.contribute(kX, backward.emit(SquaredReluGrad{}, backward.gradient(kY), backward.input(kX)));
+}
+
+Types SquaredReluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kX])}; }
+
+Types SoftCap::infer(const InputTypes& in) const { return {in.floating(kX, "the input")}; }
+
+void SoftCap::differentiate(Backward& backward) const {
+  backward.contribute(kX, backward.emit(SoftCapGrad{cap}, backward.gradient(kY), backward.input(kX)));
+}
+
+Types SoftCapGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kX])}; }
+
 Types ReluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kY])}; }
 
 Types Dropout::infer(const InputTypes& in) const {

@@ -30,8 +30,7 @@ Value gather_block_norms(const Scope& scope, const StateRef& gradients, const Sh
 }
 
 /// Updates the elements of a parameter whose gradients lie in `share`.
-void update_share(const Scope& scope, const OptimizerConfig& config, const State& parameter, const StateRef& share,
-                  const StepValues& step) {
+void update_share(const Scope& scope, const State& parameter, const StateRef& share, StepUpdate& step) {
   StateTable& states = scope.builder().states;
   const State& gradient = states.at(gradient_name(parameter.name));
   const int64_t begin = std::max<int64_t>(0, share.offset - gradient.offset);
@@ -47,14 +46,14 @@ void update_share(const Scope& scope, const OptimizerConfig& config, const State
                         .part_of = name,
                         .part_offset = begin});
   };
-  apply_rule(scope, config, parameter, {part_of(parameter), {}, part_of(gradient), slot}, step);
+  step.apply_rule(parameter, {part_of(parameter), {}, part_of(gradient), slot});
   const Value target = part_of(gradient);
   (scope / parameter.name).emit(ops::CopyInto{}, target, part_of(parameter));
 }
 
 /// So that a rank that holds no part of a tensor still knows of it.
-void declare_whole_slots(const Scope& scope, const OptimizerConfig& config, const State& parameter) {
-  for (const std::string& slot : config.rule->slots()) {
+void declare_whole_slots(const Scope& scope, const UpdateRule& rule, const State& parameter) {
+  for (const std::string& slot : rule.slots()) {
     scope.builder().states.sharded[(scope / parameter.name / slot).path()] = parameter.logical_type();
   }
 }
@@ -67,14 +66,14 @@ Value add_sharded_update(const Scope& scope, const OptimizerConfig& config, std:
   const Scope exchange = scope / "all_reduce";
   const Value norm_terms =
       sharding.has_all_sums ? scope.emit(totals.gradients) : gather_block_norms(exchange, totals.gradients, sharding);
-  const StepValues step = prepare_update(scope, config, norm_terms, totals);
+  StepUpdate step(scope, config, parameters, norm_terms, totals);
   for (const State* parameter : parameters) {
-    declare_whole_slots(scope, config, *parameter);
+    declare_whole_slots(scope, step.rule_of(*parameter), *parameter);
     const State& gradient = states.at(gradient_name(parameter->name));
     // From the bucket in which the gradient begins.
     for (auto bucket = std::ranges::upper_bound(sharding.buckets, gradient.offset, {}, &StateRef::offset) - 1;
          bucket != sharding.buckets.end() && bucket->offset < gradient.offset + gradient.type.bytes(); ++bucket) {
-      update_share(scope, config, *parameter, share_of(*bucket, sharding), step);
+      update_share(scope, *parameter, share_of(*bucket, sharding), step);
     }
   }
 
@@ -90,7 +89,7 @@ Value add_sharded_update(const Scope& scope, const OptimizerConfig& config, std:
       if (copy != nullptr) (scope / parameter->name).emit(ops::CopyInto{}, scope.read(*copy), gathered);
     }
   }
-  return step.control;
+  return step.control();
 }
 
 }  // namespace lockstep

@@ -52,6 +52,7 @@ std::vector<const Program*> JobPlan::programs() const {
 Graphs JobPlan::graphs() const {
   Graphs all = decoding ? decoding->graphs() : Graphs{};
   for (const Program* program : programs()) all.push_back(&program->graph);
+  all.push_back(&updates_of_other_ranks);
   return all;
 }
 

@@ -18,7 +18,7 @@ std::vector<MemoryItem> itemize_memory(const Planner& job) {
   return {{"parameters", plan.states.bytes_of(StateKind::kParameter) + plan.states.bytes_of(StateKind::kStatistic)},
           {"working_weights", plan.states.bytes_of(StateKind::kWorking)},
           {"gradients", plan.states.bytes_of(StateKind::kSum)},
-          {"optimizer", plan.states.bytes_of(StateKind::kOptimizer)},
+          {"optimizer", plan.states.bytes_of(StateKind::kOptimizer) + plan.states.bytes_of(StateKind::kAverage)},
           {"activations", plan.arena_bytes},
           {"decoding", plan.decoding ? plan.decoding->memory_bytes() : 0},
           {"data", on_host + plan.states.bytes_of(StateKind::kTransfer)},
@@ -48,7 +48,7 @@ int64_t JobPlan::snapshot_bytes(const Config& config) const {
 int64_t JobPlan::checkpoint_bytes() const {
   int64_t bytes = 0;
   for (const State& state : states) {
-    if (state.is_of_model()) bytes += f32(state.logical_shape).bytes();
+    if (state.is_of_model() || state.kind == StateKind::kAverage) bytes += f32(state.logical_shape).bytes();
     if (state.kind == StateKind::kOptimizer && state.part_of.empty()) bytes += state.logical_type().bytes();
   }
   return bytes + sharded_bytes();

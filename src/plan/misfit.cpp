@@ -119,6 +119,7 @@ std::vector<Alternatives> changes_to_try(const JobPlan& plan, const Config& conf
     offer(!(train.reproducible && variant.key == "cuda.deterministic"),
           {{variant.key + " to " + variant.value, [variant](ChangedJob& job) { job.target = variant.target.get(); }}});
   }
+  offer(trains && train.average > 0, setting("train.average", 0));
   offer(trains, shorter_contexts(config));
   for (const RuleType& type : all_rule_types()) {
     const auto take_it = [&type](ChangedJob& job) { job.set("optimizer", Json{{"type", type.name}}); };

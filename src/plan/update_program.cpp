@@ -56,11 +56,13 @@ GradientExchange plan_update(const Planner& job, std::span<const State* const> s
   const Scope scope(update);
   const auto total = [&](const std::string& name) { return scope.read(states.at(name)); };
   const StepTotals totals{gradients, total(kStepLoss), total(kStepCount)};
+  const UpdateRanks ranks{job.plan.options.ranks, job.plan.options.rank, job.plan.updates_of_other_ranks};
   const Value control = sharding ? add_sharded_update(scope, config.optimizer, parameters, totals, *sharding)
-                                 : add_update(scope, config.optimizer, parameters, totals);
+                                 : add_update(scope, config.optimizer, parameters, totals, ranks);
   for (const StepSum& sum : layer_sums) {
     if (sum.apply) sum.apply(scope / sum.name, total(sum.name), control);
   }
+  if (config.train.average > 0) add_averaging(scope, config.train.average, parameters, control);
   job.plan.update = plan_memory(std::move(update.graph), job.target);
   return choose_buckets(config.train, sums, parameters.size(), sharding);
 }

@@ -22,7 +22,7 @@ std::optional<double> measure_bleu(const Machine& machine, const Task& task, Rep
   cluster.together([&] {
     decoder.emplace(plan, machine.backend, [&](const State& weight) {
       std::vector<float> weights(weight.logical_shape.elements());
-      replica.executor().read_floats(replica.plan().states.at(weight.name), weights);
+      replica.executor().read_floats(replica.plan().states.evaluated(weight.name), weights);
       return weights;
     });
   });

@@ -1,8 +1,13 @@
 #include "lockstep/replica/weights.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
+#include "lockstep/ops/update.h"
+#include "lockstep/optim/optimizer.h"
 #include "lockstep/saved/tokenizers.h"
 #include "replica/initial_values.h"
 
@@ -13,12 +18,81 @@ constexpr int64_t kFloatBytes = sizeof(float);
 
 using Source = std::function<void(const std::string& name, int64_t offset, std::span<std::byte> piece)>;
 
+/// The parameter to which a tensor of the optimizer belongs, such as "head.weight" for "head.weight.moment1".
+std::string owner_of(const std::string& tensor) { return tensor.substr(0, tensor.rfind('.')); }
+
+bool is_start(const std::string& tensor) { return tensor == start_name(owner_of(tensor)); }
+
+/// The optimizer's state and the averages.
 TensorTypes optimizer_tensors(const JobPlan& plan) {
   TensorTypes tensors = plan.states.sharded;
   for (const State& state : plan.states) {
-    if (state.kind == StateKind::kOptimizer && state.part_of.empty()) tensors[state.name] = state.logical_type();
+    const bool is_kept = state.kind == StateKind::kOptimizer || state.kind == StateKind::kAverage;
+    if (is_kept && state.part_of.empty()) tensors[state.name] = state.logical_type();
   }
   return tensors;
+}
+
+/// What a checkpoint holds of optimizer_tensors(). A start of 0 goes without saying.
+TensorTypes optimizer_tensors_to_save(Replica& replica) {
+  TensorTypes tensors = optimizer_tensors(replica.plan());
+  std::erase_if(tensors, [&](const auto& tensor) {
+    return is_start(tensor.first) &&
+           replica.executor().read_scalar<int64_t>(replica.plan().states.at(tensor.first)) == 0;
+  });
+  return tensors;
+}
+
+/// Collective. The tensors of `wanted` that the checkpoint has, in the same type.
+TensorTypes found_in(const Checkpoint* checkpoint, const TensorTypes& wanted, const Cluster& cluster) {
+  std::vector<std::uint8_t> is_there(wanted.size());
+  if (cluster.is_root()) {
+    const TensorTypes& saved = checkpoint->optimizer().tensors();
+    std::ranges::transform(wanted, is_there.begin(), [&](const auto& tensor) {
+      return saved.contains(tensor.first) && saved.at(tensor.first) == tensor.second;
+    });
+  }
+  cluster.broadcast(std::as_writable_bytes(std::span(is_there)));
+  TensorTypes found;
+  std::size_t index = 0;
+  for (const auto& tensor : wanted) {
+    if (is_there[index++] != 0) found.insert(tensor);
+  }
+  return found;
+}
+
+/// Describes some tensors for the log, such as "5 tensors (a, b, c, ...)".
+std::string name_a_few(const std::set<std::string>& names) {
+  constexpr int64_t kMostNamed = 3;
+  const int64_t named = std::min(kMostNamed, std::ssize(names));
+  return fmt::format("{} ({}{})", count_of(std::ssize(names), "tensor"),
+                     fmt::join(names.begin(), std::next(names.begin(), named), ", "),
+                     named < std::ssize(names) ? ", ..." : "");
+}
+
+/// Makes the `missing` state count its steps from now on, as Adam's bias correction needs, and says what starts afresh.
+/// A missing average already is a copy of its weight.
+void start_afresh(Replica& replica, const TensorTypes& missing) {
+  const StateTable& states = replica.plan().states;
+  std::set<std::string> without_state;
+  std::set<std::string> without_average;
+  for (const auto& tensor : missing) {
+    const std::string owner = owner_of(tensor.first);
+    if (is_start(tensor.first) || states.find(owner) == nullptr || owner == tensor.first) continue;
+    (tensor.first == average_name(owner) ? without_average : without_state).insert(owner);
+  }
+  const auto updates =
+      replica.executor().read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kUpdates);
+  for (const std::string& parameter : without_state) {
+    if (const State* start = states.find(start_name(parameter))) replica.executor().write_scalar(*start, updates);
+  }
+  if (!without_state.empty()) {
+    log::warn("the checkpoint lacks this optimizer's state for {}, so that state starts afresh",
+              name_a_few(without_state));
+  }
+  if (!without_average.empty()) {
+    log::info("the checkpoint has no average of {}, so that average starts afresh", name_a_few(without_average));
+  }
 }
 
 /// For each part that this rank holds of a tensor's piece, calls copy(state, the part's bytes within the piece, the
@@ -199,16 +273,15 @@ void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint*
   distribute(replica, cluster, model_tensors(replica.plan().states), from(&Checkpoint::model));
   replica.round_weights();
 
-  const TensorTypes optimizer = optimizer_tensors(replica.plan());
-  if (cluster.broadcast_flag(cluster.is_root() && checkpoint->optimizer().tensors() == optimizer)) {
-    distribute(replica, cluster, optimizer, from(&Checkpoint::optimizer));
-  } else if (!optimizer.empty()) {
-    log::warn("the checkpoint holds the state of another kind of optimizer, so this one starts afresh");
-  }
+  TensorTypes wanted = optimizer_tensors(replica.plan());
+  const TensorTypes found = found_in(checkpoint, wanted, cluster);
+  distribute(replica, cluster, found, from(&Checkpoint::optimizer));
+  std::erase_if(wanted, [&](const auto& tensor) { return found.contains(tensor.first); });
+  start_afresh(replica, wanted);
 }
 
 CheckpointContents checkpoint_contents(Replica& replica, FrozenWeights frozen) {
-  return {model_tensors(replica.plan().states), optimizer_tensors(replica.plan()),
+  return {model_tensors(replica.plan().states), optimizer_tensors_to_save(replica),
           [&replica, frozen](const std::string& name, int64_t offset, std::span<std::byte> piece) {
             if (const State* weight = replica.plan().states.find(name); weight != nullptr && weight->is_of_model()) {
               const std::span floats(reinterpret_cast<float*>(piece.data()), piece.size() / kFloatBytes);

@@ -62,11 +62,4 @@ void MetricsLog::replay(const std::function<void(const Training&)>& use) const {
   });
 }
 
-void MetricsLog::replay_evaluations(
-    const std::function<void(int64_t step, const std::string& set, const std::string& json_line)>& use) const {
-  for_each_metrics_line(file_->through_descriptor(), [&](const std::string& line, const nlohmann::json& record) {
-    if (record["split"] == "eval") use(record["step"], set_of(record), line);
-  });
-}
-
 }  // namespace lockstep

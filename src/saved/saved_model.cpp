@@ -75,6 +75,15 @@ std::set<std::string> check_but_for_head(Differences differences, const Path& fo
   return afresh;
 }
 
+std::vector<float> read_for_evaluation(const Checkpoint& checkpoint, const std::string& name) {
+  const std::string average = average_name(name);
+  if (!checkpoint.optimizer().tensors().contains(average)) return checkpoint.model().read_floats(name);
+  if (checkpoint.optimizer().tensors().at(average) != checkpoint.model().tensors().at(name)) {
+    refuse("{}: {} and {} differ in type; use another checkpoint", checkpoint.folder().string(), name, average);
+  }
+  return checkpoint.optimizer().read_floats(average);
+}
+
 }  // namespace
 
 bool is_from_hub(const Path& model) { return !is_checkpoint(model) && hub::is_model_folder(model); }
@@ -112,7 +121,7 @@ std::set<std::string> SavedModel::check(const StateTable& wanted, Head head) con
 
 std::vector<float> SavedModel::read(const State& wanted) const {
   const State saved = wanted.traits.has_token_rows ? before_growth(wanted, config_) : wanted;
-  std::vector<float> values = hub_ ? hub_->read(saved) : checkpoint_->model().read_floats(wanted.name);
+  std::vector<float> values = hub_ ? hub_->read(saved) : read_for_evaluation(*checkpoint_, wanted.name);
   const Shape& stored = saved.logical_shape;
   const Shape& shape = wanted.logical_shape;
   if (stored == shape) return values;

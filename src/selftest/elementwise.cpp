@@ -39,6 +39,20 @@ void swiglu(Call& call) {
   }
 }
 
+void squared_relu(Call& call) {
+  Reals& y = call.out[ops::SquaredRelu::kY];
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    const Real x = call.in[ops::SquaredRelu::kX][i];
+    if (x.value > 0) y[i] = x * x;
+  }
+}
+
+void soft_cap(Call& call) {
+  const double cap = call.op<ops::SoftCap>().cap;
+  Reals& y = call.out[ops::SoftCap::kY];
+  for (std::size_t i = 0; i < y.size(); ++i) y[i] = cap * tanh(call.in[ops::SoftCap::kX][i] / cap);
+}
+
 void dropout(Call& call) {
   const auto& op = call.op<Dropout>();
   Reals& y = call.out[Dropout::kY];
@@ -80,16 +94,20 @@ auto gelu_case(const Shape& shape, const Filler& filler, Gelu op = {}) {
   };
 }
 
-auto swiglu_case(const Shape& shape, const Filler& filler) {
+/// For an op with one input and one output.
+auto function_case(const Op& op, const Shape& shape, const Filler& filler) {
   return [=](Example& example) {
-    example.seed("y", example.emit(Op(ops::SwiGlu{}), {example.variable("x", example.working(shape), filler)}));
+    example.seed("y", example.emit(op, {example.variable("x", example.working(shape), filler)}));
   };
 }
 
+auto swiglu_case(const Shape& shape, const Filler& filler) { return function_case(Op(ops::SwiGlu{}), shape, filler); }
+
 /// With no backward pass to keep x for, the kernel may overwrite it.
-void gelu_forward_case(Example& example) {
-  const Value x = example.input("x", example.working({5, 77}));
-  example.output("y", example.emit(Op(Gelu{}), {x}));
+auto forward_case(const Op& op) {
+  return [=](Example& example) {
+    example.output("y", example.emit(op, {example.input("x", example.working({5, 77}))}));
+  };
 }
 
 auto dropout_case(const Shape& shape, float rate, bool residual = false, int64_t first = 0) {
@@ -119,6 +137,8 @@ void add_elementwise(Table& table) {
   table.define(Add::kName, add_terms);
   table.define(Gelu::kName, gelu);
   table.define(ops::SwiGlu::kName, swiglu);
+  table.define(ops::SquaredRelu::kName, squared_relu);
+  table.define(ops::SoftCap::kName, soft_cap);
   table.define(Dropout::kName, dropout);
   table.define(NormalizeImages::kName, normalize_images);
 
@@ -135,7 +155,16 @@ void add_elementwise(Table& table) {
   table.add("gelu/exact", gelu_case({3, 1103}, normal(0, 2), {.exact = true}));
   table.add("gelu/exact_aligned", gelu_case({3, 1080}, normal(), {.exact = true}));
   table.add("gelu/exact_saturated", gelu_case({13}, cycle({-1e4, -14, -9.5, 0, 1e-20, 5, 14}), {.exact = true}));
-  table.add("gelu/forward_only", gelu_forward_case);
+  table.add("gelu/forward_only", forward_case(Op(Gelu{})));
+  const Op squared(ops::SquaredRelu{});
+  table.add("squared_relu/large", function_case(squared, {3, 6007}, normal(0, 2)));
+  table.add("squared_relu/aligned", function_case(squared, {3, 1080}, normal()));
+  table.add("squared_relu/forward_only", forward_case(squared));
+  const Op capped(ops::SoftCap{15});
+  table.add("soft_cap/large", function_case(capped, {3, 6007}, normal(0, 10)));
+  table.add("soft_cap/aligned_near_zero", function_case(capped, {3, 1080}, normal(0, 1e-3)));
+  table.add("soft_cap/saturated", function_case(capped, {9}, cycle({-1e5, -700, -40, -3, 0, 2.9, 40, 700, 1e5})));
+  table.add("soft_cap/forward_only", forward_case(capped));
   table.add("swiglu/one", swiglu_case({2}, normal()));
   table.add("swiglu/large", swiglu_case({3, 19, 2 * 301}, normal(0, 2)));
   table.add("swiglu/aligned", swiglu_case({37, 2 * 136}, normal(0, 2)));

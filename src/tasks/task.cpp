@@ -83,7 +83,7 @@ Task make_task(const Config& config, DataIndex index, const LoadLimits& limits) 
   for (int64_t phase = 0; phase == 0 || phase < std::ssize(task.phases); ++phase)
     samples.push_back(task.train_data(phase).size());
   task.schedule =
-      Schedule(config.schedule, config.optimizer.rule->learning_rate, length_of(config.train, task.data), samples);
+      Schedule(config.schedule, config.optimizer.peak_learning_rate(), length_of(config.train, task.data), samples);
   if (!config.schedule.warmup_epochs)
     task.config = task.config.with({{"schedule.warmup_steps", task.schedule.warmup_steps()}});
   task.objective = kind.objective(task.config, task.data);

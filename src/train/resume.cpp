@@ -111,8 +111,9 @@ void weigh_changes(StartingPoint& start, const Task& task, ResumePolicy policy, 
   }
   for (const Change& change : changes) {
     log::info_line(change.text);
-    start.has_other_rates |=
-        sets_the_length(change) || change.key.starts_with("schedule") || change.key == "optimizer.learning_rate";
+    start.has_other_rates |= sets_the_length(change) || change.key.starts_with("schedule") ||
+                             change.key.ends_with("learning_rate") || change.key == "optimizer.groups" ||
+                             change.key.ends_with("layer_decay");
     start.has_other_losses |= change.effect == Effect::kData || change.key == "train.label_smoothing";
   }
 }

@@ -22,6 +22,16 @@ TEST(Schema, HasTheParsersRangesAndChoices) {
   EXPECT_THAT(sections["checkpoint"]["properties"]["keep"]["description"], HasSubstr("Default: 3."));
 }
 
+TEST(Schema, AGroupHasTheOptimizersKeysAndNeedsAMatch) {
+  auto optimizer = nlohmann::json::parse(config_schema())["properties"]["optimizer"]["properties"];
+  auto group = optimizer["groups"]["anyOf"][0]["items"];
+  EXPECT_EQ(group["required"].dump(), R"(["match"])");
+  EXPECT_THAT(group["allOf"][0]["then"]["propertyNames"].dump(), HasSubstr("match"));
+  optimizer.erase("groups");
+  group["properties"].erase("match");
+  EXPECT_EQ(group["properties"], optimizer);
+}
+
 TEST(Schema, EachCommentedExampleSaysWhatItsConfigSays) {
   const auto parse = [](const std::string& text) { return nlohmann::json::parse(text, nullptr, true, true); };
   ASSERT_EQ(example_names().size(), names_in(source_path("configs")).size());

@@ -99,6 +99,24 @@ TEST_F(CudaTraining, AQwen3MatchesTheCpu) {
   EXPECT_TRUE(agree("cuda", "cpu"));
 }
 
+TEST_F(CudaTraining, AModernGptWithMuonLambAndAnAverageMatchesTheCpuAndRecordsEveryRanksEngines) {
+  const Words job =
+      transformer_job() +
+      set({R"(model={"type": "modern_gpt", "layers": 1, "heads": 1, "width": 16, "feed_forward": 24, "context": 8})",
+           R"(optimizer.groups=[{"match": "*.attention.output", "type": "lamb"}])", "train.average=0.5"});
+  for (const std::string device : {"cpu", "cuda"}) train(job, device, device);
+  EXPECT_TRUE(agree("cuda", "cpu"));
+
+  run(rank() + job + Words{"--device", "cuda", "--output", "alone"}).result();
+  const auto problems_of = [&](const std::string& folder) {
+    const Json engines = Json::parse(read_file(newest_checkpoint(folder) / "manifest.json")).at("engines");
+    Words names;
+    for (const auto& engine : engines.items()) names.push_back(engine.key());
+    return names;
+  };
+  EXPECT_THAT(problems_of("cuda"), AllOf(Not(IsEmpty()), testing::ContainerEq(problems_of("alone"))));
+}
+
 TEST_F(CudaTraining, ALlamaMatchesTheCpuAndGeneratesTheSameText) {
   const Words job = transformer_job() + set({"model.type=llama", "model.kv_heads=1", "model.layers=1",
                                              "model.max_context=64", "data.vocabulary=256"});

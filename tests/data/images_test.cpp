@@ -283,7 +283,7 @@ TEST_F(ImageData, BothCifarsComeOutChannelsLastWithTheirNames) {
   const Data ten = load(R"("type": "cifar", "path": "@/ten")");
   EXPECT_THAT(labels_of(*ten.train, ten.layout), ElementsAre(7, 1));
   EXPECT_EQ(ten.images.class_names.at(0), "z");
-  const std::vector<std::byte> pixels = samples_of(*ten.eval, ten.layout)[0].second;
+  const std::vector<std::byte> pixels = samples_of(*ten.eval_sets.at(0).samples, ten.layout)[0].second;
   EXPECT_THAT(std::vector(&pixels[3 * (32 * 5 + 9)], &pixels[3 * (32 * 5 + 10)]),
               ElementsAre(std::byte{9}, std::byte{5}, std::byte{3}));
 

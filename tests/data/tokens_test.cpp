@@ -82,7 +82,7 @@ TEST_F(TextData, EachSourceGivesItsOwnShareAndAPatternIsOneSource) {
   EXPECT_THAT(windows(*data.eval_sets.at(0).samples), ElementsAre("f__>g__", "F__>G__"));
   EXPECT_EQ(describe_split_change({}, data.split), "now holds out a share of each of 3 sources");
   const Data joined = load(R"("type": "text", "train": [["@/a?", "@/b"]], "eval_fraction": 0.25)");
-  EXPECT_THAT(windows(*joined.eval), ElementsAre("DEF>EFG"));
+  EXPECT_THAT(windows(*joined.eval_sets.at(0).samples), ElementsAre("DEF>EFG"));
   EXPECT_TRUE(joined.split.empty());
 }
 

@@ -4,8 +4,8 @@
 
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/cluster/cluster.h"
-#include "support/files.h"
 #include "lockstep/config/config.h"
+#include "support/files.h"
 
 namespace lockstep::test {
 namespace {
@@ -122,11 +122,11 @@ TEST_P(CachedDecoding, GivesAPromptTheSameBitsBesideAnyOthers) {
 INSTANTIATE_TEST_SUITE_P(
     Models, CachedDecoding,
     testing::Values(R"("type": "gpt")", R"("type": "llama", "kv_heads": 2, "tie_embeddings": false)",
-                    R"("type": "llama", "kv_heads": 2, "sliding_window": 7)",
+                    R"("type": "llama", "kv_heads": 2, "sliding_window": 7)", R"("type": "modern_gpt", "logit_cap": 1)",
                     // Within its first chunk, hashed attention decodes exactly too.
                     R"("type": "reformer", "local_chunk": 6, "hashed_chunk": 200, "feed_forward_chunk": 16)"),
     [](const auto& info) {
-      return info.index == 0 ? "gpt" : info.index == 1 ? "llama" : info.index == 2 ? "llama_with_window" : "reformer";
+      return std::array{"gpt", "llama", "llama_with_window", "modern_gpt", "reformer"}.at(info.index);
     });
 
 class CachedTranslation : public CachedDecoding {};

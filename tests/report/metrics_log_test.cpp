@@ -18,12 +18,6 @@ TEST(MetricsLog, AResumeFindsTheFirstSetOfTheNewestEvaluation) {
   const MetricsLog log(scratch / "metrics.jsonl", 2, scratch / "superseded.jsonl");
   EXPECT_EQ(field_of(log.earlier_evaluation().value().text, "loss"), "4");
   EXPECT_TRUE(log.evaluated_at_last_step());
-
-  std::vector<std::string> replayed;
-  log.replay_evaluations([&](int64_t step, const std::string& set, const std::string& line) {
-    replayed.push_back(std::to_string(step) + " " + set + " " + field_of(line, "loss"));
-  });
-  EXPECT_THAT(replayed, ElementsAre("0  9", "2 web 4", "2 code 3"));
 }
 
 TEST(MetricsLog, ANewRunKeepsNoRecordOfStepZero) {

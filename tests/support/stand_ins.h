@@ -13,7 +13,7 @@ inline std::vector<std::string> stand_ins(const std::string& config) {
   if (config == "cifar10") return {fake};
   // Debian's example data, which only root can install.
   if (config == "fashion_mnist" && !std::filesystem::exists("/usr/share/datasets/fashion-mnist")) return {fake};
-  const bool reads_jargon = config == "text_bytes" || config == "llama_small" || config == "reformer_small";
+  const bool reads_jargon = config.starts_with("text_") || config == "llama_small" || config == "reformer_small";
   if (reads_jargon && !std::filesystem::exists("/usr/share/doc/jargon-text/jargon.txt.gz")) return {fake};
   if (config == "resnet50_imagenet") return {photos};
   if (config == "finetune_resnet") return {photos, R"(model={"type": "resnet", "depth": 18})"};
@@ -27,7 +27,7 @@ inline std::vector<std::string> stand_ins(const std::string& config) {
     return {R"(data={"type": "fake", "vocabulary": 4000})", "model.context=16", "train.bleu=false",
             "checkpoint.best=null"};
   }
-  if (config == "gpt2_fineweb") return {tokens};
+  if (config == "gpt2_fineweb" || config == "gpt2_speedrun") return {tokens};
   if (config == "finetune_text") return {tokens, R"(model={"type": "gpt", "heads": 12, "width": 768, "context": 256})"};
   return {};
 }

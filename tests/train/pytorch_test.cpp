@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "lockstep/data/search_graphs.h"
 #include "lockstep/formats/safetensors.h"
 #include "lockstep/optim/optimizer.h"
 #include "train/rig.h"
-#include "lockstep/data/search_graphs.h"
 
 namespace lockstep::test {
 namespace {
@@ -83,7 +83,9 @@ class ScriptBatch final : public Dataset {
 
   int64_t size() const override { return task_.config.train.batch_size; }
 
-  int64_t length(int64_t /*index*/) const override { return task_.data.layout.type_of(field::kLabels).shape.elements(); }
+  int64_t length(int64_t /*index*/) const override {
+    return task_.data.layout.type_of(field::kLabels).shape.elements();
+  }
 
   void read(int64_t index, const Sample& sample) const override {
     const Field& first = task_.data.layout.fields.front();
@@ -119,6 +121,8 @@ class ScriptBatch final : public Dataset {
 constexpr double kLossTolerance = 1e-5;
 constexpr double kTensorTolerance = 1e-4;
 
+constexpr const char* kTorchMuonLosses = "torch_muon_losses";
+
 class Expected {
  public:
   explicit Expected(const Path& file) : tensors_(read_f32_tensors(file)) {
@@ -132,6 +136,7 @@ class Expected {
     return values;
   }
 
+  bool has(const std::string& name) const { return tensors_.contains(name); }
   bool all_taken() const { return tensors_.empty(); }
 
   /// `slack` is an error that f32 storage explains.
@@ -170,19 +175,26 @@ std::vector<float> gradient_of(Replica& replica, const State& parameter) {
   return gradient;
 }
 
-void expect_agreement(const std::string& name) {
-  const Path stem = source_path("tests/data/pytorch") / name;
-  Expected expected(stem.string() + ".safetensors");
-  Job job(Config::load(stem.string() + ".json", {{"train.precision", "f32"}}));
+std::string file_of_case(const std::string& name) { return source_path("tests/data/pytorch") / name; }
+
+/// Gives the job the script's batch, and the replica the script's weights, which it returns.
+std::map<std::string, std::vector<float>> start_as_the_script(Job& job, Replica& replica) {
   job.task.data.train = std::make_unique<ScriptBatch>(job.task);
   job.task.phases.clear();
-  Replica replica = job.replica();
   auto start = model_of(replica);
   for (auto& [tensor, values] : start) {
     values = initial_value(job.plan.states.at(tensor));
     replica.executor().write(job.plan.states.at(tensor), std::as_bytes(std::span(values)));
   }
   replica.round_weights();
+  return start;
+}
+
+void expect_agreement(const std::string& name) {
+  Expected expected(file_of_case(name + ".safetensors"));
+  Job job(Config::load(file_of_case(name + ".json"), {{"train.precision", "f32"}}));
+  Replica replica = job.replica();
+  const auto start = start_as_the_script(job, replica);
 
   const std::vector<float> losses = expected.take("losses");
   const double learning_rate = job.task.config.optimizer.rule->learning_rate;
@@ -194,12 +206,19 @@ void expect_agreement(const std::string& name) {
       expected.compare("gradient/" + state.name, gradient_of(replica, state));
     }
   }
-  for (auto& [tensor, values] : model_of(replica)) {
-    const float largest = std::abs(std::ranges::max(values, {}, [](float value) { return std::abs(value); }));
-    std::ranges::transform(values, start[tensor], values.begin(), std::minus{});
-    // Each of the five steps rounds the stored weight by half a unit in the last place.
-    expected.compare("change/" + tensor, values, 5 * 0x1p-24 * largest);
+  for (const auto& [tensor, first_values] : start) {
+    const auto compare_move = [&, &tensor = tensor, &first_values = first_values](const char* kind,
+                                                                                  const State& state) {
+      std::vector<float> values = values_of(replica, state);
+      const float largest = std::abs(std::ranges::max(values, {}, [](float value) { return std::abs(value); }));
+      std::ranges::transform(values, first_values, values.begin(), std::minus{});
+      // Each of the five steps rounds the stored weight by half a unit in the last place.
+      expected.compare(kind + tensor, values, 5 * 0x1p-24 * largest);
+    };
+    compare_move("change/", job.plan.states.at(tensor));
+    if (const State* average = job.plan.states.find(average_name(tensor))) compare_move("average/", *average);
   }
+  if (expected.has(kTorchMuonLosses)) expected.take(kTorchMuonLosses);
   EXPECT_TRUE(expected.all_taken());
 }
 
@@ -229,6 +248,27 @@ TEST(PyTorch, ReversibleSeq2SeqWithLocalAndHashedAttentionAndAdafactor) { expect
 TEST(PyTorch, ReformerWithOneRoundInChunks) { expect_agreement("reformer"); }
 TEST(PyTorch, ReformerWithThreeRounds) { expect_agreement("reformer_rounds"); }
 TEST(PyTorch, LlamaWithOneKeyAndTiedEmbeddings) { expect_agreement("llama_tied"); }
+TEST(PyTorch, ModernGptWithCappedLogitsInChunks) { expect_agreement("modern_gpt"); }
+
+TEST(PyTorch, GptWithTimmsLamb) { expect_agreement("gpt_lamb"); }
+TEST(PyTorch, VitWithGroupsAndTimmsLayerDecayAndAverage) { expect_agreement("vit_groups"); }
+TEST(PyTorch, ResNet8WithTimmsLayerDecayAndAverage) { expect_agreement("resnet8_average"); }
+TEST(PyTorch, LlamaWithMuonsFormula) { expect_agreement("llama_muon"); }
+TEST(PyTorch, ResNet8WithMuonsFormula) { expect_agreement("resnet8_muon"); }
+
+TEST(PyTorch, MuonsLossesAreWithinAHundredthOfTorchsInBothPrecisions) {
+  const std::vector<float> losses = Expected(file_of_case("llama_muon.safetensors")).take(kTorchMuonLosses);
+  ASSERT_LT(losses.back(), 0.95 * losses.front());
+  for (const char* precision : {"f32", "bf16"}) {
+    Job job(Config::load(file_of_case("llama_muon.json"), {{"train.precision", precision}}));
+    Replica replica = job.replica();
+    start_as_the_script(job, replica);
+    for (const float loss : losses) {
+      replica.step(job.task.config.optimizer.peak_learning_rate());
+      EXPECT_NEAR(replica.last_step().loss, loss, 0.01 * loss) << precision;
+    }
+  }
+}
 
 }  // namespace
 }  // namespace lockstep::test

@@ -27,6 +27,25 @@ KERNEL_FN V silu_slope(V x) {
   return gate + x * gate * (1.0F - gate);
 }
 
+/// Near zero the form with exp() would cancel its own digits, so a series serves there.
+template <class Math, class V>
+KERNEL_FN V hyperbolic_tangent(V x) {
+  const V square = x * x;
+  const V series = x + x * square * (-1.0F / 3 + square * (2.0F / 15 - square * (17.0F / 315)));
+  return square < 0.04F ? series : 2.0F * sigmoid<Math>(2.0F * x) - 1.0F;
+}
+
+template <class Math, class V>
+KERNEL_FN V soft_cap(V x, float cap) {
+  return cap * hyperbolic_tangent<Math>(x * (1 / cap));
+}
+
+template <class Math, class V>
+KERNEL_FN V soft_cap_slope(V x, float cap) {
+  const V gate = sigmoid<Math>(x * (2 / cap));
+  return 4.0F * gate * (1.0F - gate);
+}
+
 // (1 + tanh(u)) / 2 is sigmoid(2 u), which needs one exp(). These are the coefficients of 2 u.
 constexpr float kGeluLinear = 1.5957691216057308F;
 constexpr float kGeluCubic = kGeluLinear * 0.044715F;

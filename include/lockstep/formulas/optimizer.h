@@ -34,6 +34,12 @@ KERNEL_FN double integer_power(double base, int64_t exponent) {
   return power;
 }
 
+/// The number of this update, from 1, for state that began after `start` updates. `start` may be null.
+template <class Op>
+KERNEL_FN int64_t step_number(const int64_t* counters, const int64_t* start) {
+  return counters[Op::kUpdates] - (start != nullptr ? *start : 0);
+}
+
 struct SgdStep {
   float learning_rate;
   float gradient_factor;
@@ -81,6 +87,74 @@ class AdamStep {
   float step_size_;
   float correction2_;
   float epsilon_;
+};
+
+/// See ops::AdamDirection. An Adam step with a rate of -1 adds its direction to what it is given.
+template <class Math>
+class AdamDirectionStep {
+ public:
+  template <class Options>
+  KERNEL_FN AdamDirectionStep(const Options& options, float gradient_factor, int64_t step)
+      : adam_(options.adam, -1, gradient_factor, step), weight_decay_(options.weight_decay) {}
+
+  template <class V>
+  KERNEL_FN V operator()(V weight, V& moment1, V& moment2, V summed_gradient) const {
+    V direction = weight * weight_decay_;
+    adam_(direction, moment1, moment2, summed_gradient);
+    return direction;
+  }
+
+ private:
+  AdamStep<Math> adam_;
+  float weight_decay_;
+};
+
+/// See ops::MomentumDirection.
+struct MomentumStep {
+  float gradient_factor;
+  float momentum;
+  bool nesterov;
+
+  template <class V>
+  KERNEL_FN V operator()(V& mean, V summed_gradient) const {
+    const V share = summed_gradient * gradient_factor * (1 - momentum);
+    mean = mean * momentum + share;
+    return nesterov ? mean * momentum + share : mean;
+  }
+};
+
+/// See ops::Descend.
+class DescentStep {
+ public:
+  KERNEL_FN DescentStep(float learning_rate, float weight_decay, const float* weight_norm, const float* direction_norm)
+      : shrink_(1 - learning_rate * weight_decay),
+        size_(weight_norm != nullptr && *weight_norm > 0 && *direction_norm > 0
+                  ? learning_rate * (*weight_norm / *direction_norm)
+                  : learning_rate) {}
+
+  template <class V>
+  KERNEL_FN V operator()(V weight, V direction) const {
+    return weight * shrink_ - direction * size_;
+  }
+
+ private:
+  float shrink_;
+  float size_;
+};
+
+/// See ops::MovingAverage.
+class AverageStep {
+ public:
+  KERNEL_FN AverageStep(float rate, const float* begun) : rate_(rate), copies_(begun != nullptr && *begun == 0) {}
+
+  template <class V>
+  KERNEL_FN V operator()(V average, V x) const {
+    return copies_ ? x : average + (x - average) * rate_;
+  }
+
+ private:
+  float rate_;
+  bool copies_;
 };
 
 /// A weight's direction is its gradient / sqrt(row's moment * column's moment / the mean of the rows' moments).

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -57,7 +58,9 @@ struct Builder {
   std::vector<StepSum> step_sums;
   std::vector<Value> losses;  ///< See Scope::add_loss().
   std::vector<LayerMetric> metrics;
-  std::string needs_two_rows;  ///< The first layer, if any, that cannot train on a batch norm group of one sample.
+  std::set<std::string> blocks;  ///< The paths of the blocks so far. See Scope::block().
+  int depth = 0;                 ///< The State::depth of a parameter that is declared now.
+  std::string needs_two_rows;    ///< The first layer, if any, that cannot train on a batch norm group of one sample.
 };
 
 /// A place in a model, such as "stage2.block0". Its path names nodes, parameters and random streams.
@@ -107,6 +110,14 @@ class Scope {
     const auto begin = static_cast<int>(builder_->graph.nodes.size());
     build();
     builder_->segments.push_back({kind, begin, static_cast<int>(builder_->graph.nodes.size())});
+  }
+
+  /// Makes this scope the model's next block, for optimizer.layer_decay. `build` declares the block's parameters.
+  void block(const std::function<void()>& build) const {
+    builder_->blocks.insert(path_);
+    builder_->depth = static_cast<int>(builder_->blocks.size());
+    build();
+    ++builder_->depth;
   }
 
  private:

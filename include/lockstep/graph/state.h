@@ -32,6 +32,7 @@ enum class StateKind : std::uint8_t {
   kWorking,    ///< A parameter rounded to the precision of the activations.
   kSum,        ///< A gradient, loss or statistic, summed over the micro-batches and ranks of a step.
   kOptimizer,
+  kAverage,   ///< The moving average of a parameter or a statistic.
   kCache,     ///< The key/value cache of decoding.
   kTransfer,  ///< Written or read by the host: the batch, the learning rate, results.
 };
@@ -41,7 +42,7 @@ enum class Role : std::uint8_t { kWeight, kEmbedding, kGain, kBias };
 
 constexpr bool is_matrix(Role role) { return role == Role::kWeight || role == Role::kEmbedding; }
 
-/// What loading a pretrained model, and exporting, must know of a parameter.
+/// What loading a pretrained model, exporting and the optimizer must know of a parameter.
 struct Traits {
   bool is_head = false;         ///< Maps to the outputs, so fine-tuning reinitializes it if it does not fit.
   bool is_adapter = false;      ///< Is added to a pretrained model, and is initialized if that model lacks it.
@@ -61,6 +62,7 @@ struct State {
   Role role = Role::kWeight;
   bool trainable = false;
   Traits traits;
+  int depth = 0;            ///< 0 before the model's first block, b in block b (from 1), and b + 1 after it.
   std::string part_of;      ///< The sharded tensor of which this state is one rank's shard, if any.
   int64_t part_offset = 0;  ///< The shard's byte offset in that tensor.
   int64_t offset = 0;       ///< The offset in the persistent block, which StateTable sets.
@@ -78,6 +80,8 @@ class StateTable {
   /// The state of this name, or null if there is none.
   const State* find(const std::string& name) const;
   const State& at(const std::string& name) const;
+  /// The state that evaluation reads for a parameter or a statistic: its moving average if it has one, or else itself.
+  const State& evaluated(const std::string& name) const;
 
   auto begin() const { return states_.begin(); }
   auto end() const { return states_.end(); }
@@ -96,6 +100,8 @@ class StateTable {
 
 /// The name of a parameter's kWorking copy.
 inline std::string working_name(const std::string& parameter) { return parameter + ".working"; }
+/// The name of a parameter's or a statistic's kAverage.
+inline std::string average_name(const std::string& tensor) { return tensor + ".average"; }
 
 /// Persistent bytes as they are at this point of the schedule. It may span several neighbouring states.
 struct StateRef {

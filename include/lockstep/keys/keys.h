@@ -47,6 +47,18 @@ class Keys {
     return {};
   }
 
+  /// Reads each object of the list under `key` with read(Keys&), and finishes it. Such an object varies this section:
+  /// it may restate this section's keys, beside its own, and resolved() keeps only those that it states. For the
+  /// catalog, `read` is called once, and must then read only the object's own keys.
+  template <class Read>
+  auto variants(const Key& key, const Read& read) {
+    std::vector<decltype(read(*this))> results;
+    for_each_variant(key, [&](Keys& inner) { results.push_back(read(inner)); });
+    return results;
+  }
+  /// Makes later reads take each key that is not stated from `values`.
+  void inherit(const Json& values);
+
   int64_t integer(const Key& declared, int64_t fallback, IntegerRange range = {});
   std::optional<int64_t> optional_integer(const Key& declared, IntegerRange range = {});
   /// Empty for "auto", which is also the default.
@@ -132,6 +144,7 @@ class Keys {
  private:
   /// Records the forms that a key may take, and its default unless an earlier call gave one. Returns the key's name.
   const std::string& accept(const Key& key, const std::vector<Json>& forms, const Json& fallback = Json()) const;
+  void for_each_variant(const Key& key, const std::function<void(Keys&)>& read);
   const Json& object_at(const std::string& key) const;
   [[noreturn]] void refuse_value(const std::string& key, const std::string& expectation, const Json& value) const;
   int64_t to_integer(const std::string& key, const Json& value, IntegerRange range) const;

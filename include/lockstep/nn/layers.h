@@ -52,6 +52,8 @@ Value batch_norm(const Scope& scope, Value x, const BatchNorm& options);
 Value layer_norm(const Scope& scope, Value x, double epsilon);
 /// A layer norm that neither centres nor has a bias.
 Value rms_norm(const Scope& scope, Value x, double epsilon);
+/// rms_norm() without any parameter.
+Value gainless_rms_norm(const Scope& scope, Value x, double epsilon);
 
 /// x [N, ...], which may hold the tokens from `first_token` on. Dropout does nothing in evaluation.
 Value dropout(const Scope& scope, Value x, double rate, int64_t first_token = 0);

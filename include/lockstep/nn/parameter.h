@@ -16,7 +16,8 @@ struct Parameter {
 };
 
 /// The parameter named by the scope's path. Weights and embeddings come in the precision of the activations, gains and
-/// biases in f32. To share a parameter, use the value again or ask for the same path.
+/// biases in f32. To share a parameter, use the value again or ask for the same path. Outside training it is the
+/// moving average, if the job keeps one.
 Value parameter(const Scope& scope, const Parameter& parameter);
 
 }  // namespace lockstep::nn

@@ -24,7 +24,7 @@ struct Tokens {
 /// The token embeddings, [vocabulary, width] with rows of padding. `model` is the outermost scope.
 Value token_table(const Scope& model, int64_t vocabulary, int64_t width);
 /// The weight of an output layer that is not tied to the token table, in the same shape.
-Value output_table(const Scope& model, int64_t vocabulary, int64_t width);
+Value output_table(const Scope& model, int64_t vocabulary, int64_t width, Init init = Init::normal(kDeviation));
 
 /// ids i32[N, T] -> their rows of the table, [N, T, width], added to the optional `addend`.
 Value embed(const Scope& scope, Value ids, Value table, Value addend = {});

@@ -16,7 +16,7 @@ struct TransformerSize {
   double norm_epsilon = 0;
 };
 
-/// layer_norm() or rms_norm(), with its epsilon.
+/// A function such as layer_norm() or rms_norm(), with its epsilon.
 struct Norm {
   Value operator()(const Scope& scope, Value x) const { return function(scope, x, epsilon); }
 
@@ -41,8 +41,8 @@ enum class Bias : std::uint8_t { kWithout, kWith };
 /// One linear layer for Qkv::packed(): x -> [N, T, (query heads + 2 key heads) x width].
 Value project_qkv(const Scope& scope, Value x, const Heads& heads, Bias bias);
 
-/// Applies RMSNorm to each head of the queries and of the keys in project_qkv()'s output, with one gain for all heads.
-Value normalize_queries_and_keys(const Scope& scope, Value qkv, const Heads& heads, double epsilon);
+/// Applies a norm to each head of the queries and of the keys in project_qkv()'s output. All heads share its gain.
+Value normalize_queries_and_keys(const Scope& scope, Value qkv, const Heads& heads, const Norm& norm);
 
 /// A linear layer without a bias, for the queries, the keys or the values alone: x -> [N, T, heads x width].
 Value project_heads(const Scope& scope, Value x, int64_t heads, int64_t width);
@@ -59,7 +59,7 @@ Value attention_branch(const Scope& scope, const Qkv& qkv, const Attention& opti
 
 struct FeedForward {
   /// SwiGLU (Shazeer 2020) has a gate for each hidden unit.
-  enum class Activation : std::uint8_t { kTanhGelu, kExactGelu, kSwiGlu };
+  enum class Activation : std::uint8_t { kTanhGelu, kExactGelu, kSwiGlu, kSquaredRelu };
 
   /// Two linear layers with the activation between them.
   Value operator()(const Scope& scope, Value x) const;

@@ -27,14 +27,16 @@ struct OpList {};
 /// Every op that has a kernel. Backends build their tables from it, so a missing kernel fails the build, and a test
 /// checks that the table of cases runs each one.
 using AllOps =
-    OpList<Fill, Add, Gelu, GeluGrad, SwiGlu, SwiGluGrad, ReluGrad, Dropout, NormalizeImages, SwapAxes, Slice, Linear,
-           LinearGradInput, LinearGradWeight, ColumnSum, Convolution, ConvolutionGradInput, ConvolutionGradWeight,
-           MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad, BatchNorm, BatchNormMoments, MergeMoments,
-           BatchNormApply, ShareGradSums, InvertVariance, BatchNormGradSums, BatchNormGradInput, BatchNormInference,
-           LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding, EmbeddingGrad, Iota, CountTokens,
-           ShiftTokens, GridPositions, Attention, AttentionGrad, RandomNormal, HashTokens, SortByBucket, RotaryAngles,
-           Rotary, RotaryGrad, WriteCache, CachedAttention, LinearByRows, ArgMax, TopK, TopKGrad, KeepGroup, Point,
-           PointGrad, CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad, Accumulate, AccumulateFixed, FromFixed,
-           AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor, RunningAverage, CopyInto, BlockNorms>;
+    OpList<Fill, Add, Gelu, GeluGrad, SwiGlu, SwiGluGrad, SquaredRelu, SquaredReluGrad, SoftCap, SoftCapGrad, ReluGrad,
+           Dropout, NormalizeImages, SwapAxes, Slice, Linear, LinearGradInput, LinearGradWeight, ColumnSum, Convolution,
+           ConvolutionGradInput, ConvolutionGradWeight, MaxPool, MaxPoolGrad, GlobalAveragePool, GlobalAveragePoolGrad,
+           BatchNorm, BatchNormMoments, MergeMoments, BatchNormApply, ShareGradSums, InvertVariance, BatchNormGradSums,
+           BatchNormGradInput, BatchNormInference, LayerNorm, LayerNormGradInput, LayerNormGradParameters, Embedding,
+           EmbeddingGrad, Iota, CountTokens, ShiftTokens, GridPositions, Attention, AttentionGrad, RandomNormal,
+           HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad, WriteCache, CachedAttention, LinearByRows,
+           ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad,
+           Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor,
+           AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage, CopyInto,
+           BlockNorms>;
 
 }  // namespace lockstep::ops

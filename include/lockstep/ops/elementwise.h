@@ -72,6 +72,50 @@ struct SwiGluGrad {
   Types infer(const InputTypes& in) const;
 };
 
+/// max(x, 0)^2 (So et al. 2021).
+struct SquaredRelu {
+  static constexpr std::string_view kName = "squared_relu";
+  enum Input { kX, kInputs };
+  enum Output { kY };
+  static constexpr std::array kAliases{may_overwrite(kY, kX)};
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+struct SquaredReluGrad {
+  static constexpr std::string_view kName = "squared_relu_grad";
+  enum Input { kDy, kX, kInputs };
+  enum Output { kDx };
+  static constexpr std::array kAliases{may_overwrite(kDx, kDy)};
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// cap * tanh(x / cap), which is near x while that is small, and never beyond the cap.
+struct SoftCap {
+  static constexpr std::string_view kName = "soft_cap";
+  enum Input { kX, kInputs };
+  enum Output { kY };
+  static constexpr std::array kAliases{may_overwrite(kY, kX)};
+
+  float cap = 1;
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+struct SoftCapGrad {
+  static constexpr std::string_view kName = "soft_cap_grad";
+  enum Input { kDy, kX, kInputs };
+  enum Output { kDx };
+  static constexpr std::array kAliases{may_overwrite(kDx, kDy)};
+
+  float cap = 1;
+
+  Types infer(const InputTypes& in) const;
+};
+
 /// dy where y is positive, and zero elsewhere.
 struct ReluGrad {
   static constexpr std::string_view kName = "relu_grad";

@@ -5,7 +5,7 @@
 #include "lockstep/graph/op.h"
 
 /// The ops that change a model. They give the same bits for any thread count or vector width, so that replicas stay
-/// identical, and the optimizers and RunningAverage do nothing in a skipped step.
+/// identical, and in a skipped step they change neither the model nor the optimizer's state.
 namespace lockstep::ops {
 
 /// Decides on the device how a step's summed gradients are applied.
@@ -42,10 +42,11 @@ struct Sgd {
   Types infer(const InputTypes& in) const;
 };
 
-/// PyTorch's Adam, or its AdamW if the decay is decoupled. The step number is counters[kUpdates].
+/// PyTorch's Adam, or its AdamW if the decay is decoupled. The step number is counters[kUpdates], less the optional
+/// `start` i64[1], which counts the updates that were made before the moments began.
 struct Adam {
   static constexpr std::string_view kName = "adam";
-  enum Input { kWeight, kWorking, kGradient, kLearningRate, kControl, kCounters, kMoment1, kMoment2, kInputs };
+  enum Input { kWeight, kWorking, kGradient, kLearningRate, kControl, kCounters, kMoment1, kMoment2, kStart, kInputs };
   enum Output { kNewWeight, kNewWorking, kNewMoment1, kNewMoment2 };
   static constexpr std::array kAliases{updates(kNewWeight, kWeight), updates(kNewWorking, kWorking),
                                        updates(kNewMoment1, kMoment1), updates(kNewMoment2, kMoment2)};
@@ -62,15 +63,101 @@ struct Adam {
 /// Adafactor (Shazeer and Stern 2018) with no momentum, as transformers has it when given a learning rate: the step is
 /// relative to the weight's root mean square. The weight counts as a matrix with a row for each of `row_moments` and a
 /// column for each of `column_moments`, and what follows those is padding. With one row, nothing is factored.
+/// `start` is as in Adam.
 struct Adafactor {
   static constexpr std::string_view kName = "adafactor";
-  enum Input { kWeight, kWorking, kGradient, kLearningRate, kControl, kCounters, kRowMoments, kColumnMoments, kInputs };
+  enum Input {
+    kWeight,
+    kWorking,
+    kGradient,
+    kLearningRate,
+    kControl,
+    kCounters,
+    kRowMoments,
+    kColumnMoments,
+    kStart,
+    kInputs
+  };
   enum Output { kNewWeight, kNewWorking, kNewRowMoments, kNewColumnMoments };
   static constexpr std::array kAliases{updates(kNewWeight, kWeight), updates(kNewWorking, kWorking),
                                        updates(kNewRowMoments, kRowMoments),
                                        updates(kNewColumnMoments, kColumnMoments)};
 
   float weight_decay = 0;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// Moves the moments as `adam` does, and leaves the weight alone. The direction is Adam's step for a rate of 1, plus
+/// weight_decay * weight, and zero in a skipped step. `adam` has no decay of its own.
+struct AdamDirection {
+  static constexpr std::string_view kName = "adam_direction";
+  enum Input { kWeight, kGradient, kControl, kCounters, kMoment1, kMoment2, kStart, kInputs };
+  enum Output { kDirection, kNewMoment1, kNewMoment2 };
+  static constexpr std::array kAliases{updates(kNewMoment1, kMoment1), updates(kNewMoment2, kMoment2)};
+
+  Adam adam;
+  float weight_decay = 0;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// mean = momentum * mean + (1 - momentum) * gradient. The direction is that mean, or with `nesterov` the result of
+/// the same formula once more. It is zero in a skipped step.
+struct MomentumDirection {
+  static constexpr std::string_view kName = "momentum_direction";
+  enum Input { kGradient, kControl, kMean, kInputs };
+  enum Output { kDirection, kNewMean };
+  static constexpr std::array kAliases{updates(kNewMean, kMean)};
+
+  float momentum = 0;
+  bool nesterov = false;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// weight = weight * (1 - rate * weight_decay) - rate * ratio * direction, where the direction is f32 or bf16. The
+/// ratio is weight_norm / direction_norm, f32[1] each, and 1 if they are left out or either is zero.
+struct Descend {
+  static constexpr std::string_view kName = "descend";
+  enum Input { kWeight, kWorking, kDirection, kLearningRate, kControl, kWeightNorm, kDirectionNorm, kInputs };
+  enum Output { kNewWeight, kNewWorking };
+  static constexpr std::array kAliases{updates(kNewWeight, kWeight), updates(kNewWorking, kWorking)};
+
+  float weight_decay = 0;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// x f32 -> f32[1]: the root of the sum of its squares.
+struct Norm {
+  static constexpr std::string_view kName = "norm";
+  enum Input { kX, kInputs };
+  enum Output { kNorm };
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// x f32 -> x / max(divisor, least) in `dtype`, where the divisor is f32[1].
+struct Divide {
+  static constexpr std::string_view kName = "divide";
+  enum Input { kX, kDivisor, kInputs };
+  enum Output { kY };
+
+  float least = 0;
+  DType dtype = DType::kF32;
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// Moves `average` a share `rate` of the way to x, both f32. While the optional f32[1] `begun` is 0, it copies x.
+struct MovingAverage {
+  static constexpr std::string_view kName = "moving_average";
+  enum Input { kAverage, kX, kControl, kBegun, kInputs };
+  enum Output { kNewAverage };
+  static constexpr std::array kAliases{updates(kNewAverage, kAverage)};
+
+  float rate = 1;
 
   Types infer(const InputTypes& in) const;
 };

@@ -24,10 +24,17 @@ struct StepTotals {
   Value count;
 };
 
+/// The ranks among which the costly parts of an update are divided. See DividedWork.
+struct UpdateRanks {
+  int count = 1;
+  int rank = 0;
+  Graph& work_of_others;  ///< Gets the nodes that only other ranks run.
+};
+
 /// Adds the nodes that clip the gradients and update `parameters`, and declares the optimizer's state.
 /// Returns the step's control values.
 Value add_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
-                 const StepTotals& totals);
+                 const StepTotals& totals, const UpdateRanks& ranks);
 
 /// Each rank has the sums of an even share of each bucket of the gradients, a whole number of ops::BlockNorms' blocks.
 struct Sharding {
@@ -43,7 +50,12 @@ struct Sharding {
 Value add_sharded_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
                          const StepTotals& totals, const Sharding& sharding);
 
-/// Adds the nodes that set every working weight from its master, for after the masters have been loaded.
+/// Adds the nodes that move the averages of `parameters` and of all running statistics, after those have been updated.
+/// The first update copies them.
+void add_averaging(const Scope& scope, double decay, std::span<const State* const> parameters, Value control);
+
+/// Adds the nodes that set every working weight and every average from its master, for after the masters have been
+/// loaded.
 void add_weight_rounding(const Scope& scope);
 
 }  // namespace lockstep

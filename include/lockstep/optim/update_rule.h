@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,19 @@
 
 namespace lockstep {
 
+/// The state behind ParameterUpdate::start(). It is 0 unless a resumed run has given the parameter a new state.
+inline std::string start_name(const std::string& parameter) { return parameter + ".start"; }
+
+/// A costly part of a parameter's update. One rank computes it, and sends the result to the others.
+struct DividedWork {
+  Scope scope;
+  double cost = 0;  ///< In any unit that all of a job's work shares.
+  /// Every rank runs `prepare` and `finish`. Between them one rank runs `compute`, which may use only its arguments.
+  std::function<Value()> prepare;
+  std::function<Value(const Scope& scope, Value prepared)> compute;
+  std::function<void(Value computed)> finish;
+};
+
 /// The values that one parameter's update reads. With a sharded optimizer they cover only a run of its elements.
 struct ParameterUpdate {
   /// Adds an optimizer's op. All such ops begin with the same five inputs, and `more` follow them.
@@ -17,6 +32,9 @@ struct ParameterUpdate {
   void emit(const T& op, const More&... more) const {
     scope.emit(op, weight, working, gradient, learning_rate, control, more...);
   }
+
+  /// i64[1]: the updates that were made before this parameter's state began, for a rule that counts its steps.
+  Value start() const { return scope.read(scope.builder().states.at(start_name(parameter.name))); }
 
   Scope scope;  ///< Named after the parameter.
   const State& parameter;
@@ -27,7 +45,8 @@ struct ParameterUpdate {
   Value learning_rate;
   Value control;  ///< This and the counters come from ops::PrepareUpdate.
   Value counters;
-  float weight_decay = 0;  ///< 0 for gains and biases.
+  float weight_decay = 0;
+  std::vector<DividedWork>* divided_work = nullptr;  ///< Only a rule that is not elementwise may add to it.
 };
 
 /// What the defaults of a rule's keys may depend on.
@@ -45,18 +64,35 @@ class UpdateRule {
     double weight_decay = 0;
   };
 
+  /// The rule for the parameters that this one does not suit.
+  struct Fallback {
+    const char* name;
+    std::shared_ptr<const UpdateRule> rule;
+  };
+
   UpdateRule(Keys& keys, const Usual& usual);
+  UpdateRule(double learning_rate, double weight_decay) : learning_rate(learning_rate), weight_decay(weight_decay) {}
   virtual ~UpdateRule() = default;
 
   /// The names of the states that have an f32 for each of a parameter's elements, such as Adam's moments.
   virtual std::vector<std::string> slots() const = 0;
   /// False if the rule needs a whole tensor at once. Then its state cannot be sharded.
   virtual bool is_elementwise() const { return true; }
+  /// Whether the rule's ops take ParameterUpdate::start().
+  virtual bool counts_steps() const { return false; }
+  /// A rule that does not suit every parameter has a `fallback`.
+  virtual bool suits(const State& /*parameter*/) const { return true; }
+  virtual double usual_clip_norm(const TrainingDefaults& defaults) const { return defaults.clip_norm; }
   virtual void apply(const ParameterUpdate& update) const = 0;
 
   double learning_rate;  ///< The schedule's peak.
   double weight_decay;
+  std::optional<Fallback> fallback;
 };
+
+/// The keys that several rules have.
+double read_momentum(Keys& keys, double usual);
+bool read_nesterov(Keys& keys, bool usual);
 
 /// What a file in src/optim/rules defines, as `RuleType type()` in a namespace that is named after the file.
 struct RuleType {

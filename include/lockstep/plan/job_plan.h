@@ -65,9 +65,12 @@ struct JobPlan {
   /// By the evaluation's length buckets. The results are the count, the sums of the metrics, and then, if a set has
   /// questions, the losses of the rows.
   std::vector<Program> evaluate;
-  Program update;                        ///< The only program that changes the model or the optimizer.
-  Program round_weights;                 ///< Sets the working weights once the masters are loaded.
-  std::optional<DecodingPlan> decoding;  ///< The programs that translate, for BLEU.
+  Program update;                                    ///< The only program that changes the model or the optimizer.
+  Program round_weights;                             ///< Sets the working weights and averages from the masters.
+  std::optional<DecodingPlan> decoding;              ///< The programs that translate, for BLEU.
+  /// The parts of the update that only other ranks compute. They never run here, but rank 0 chooses and records the
+  /// engines for all ranks.
+  Graph updates_of_other_ranks;
 
   std::vector<std::string> metric_names;       ///< The metrics of evaluation, of which the loss is the first.
   std::vector<std::string> step_metric_names;  ///< The metrics of training, without the loss.
@@ -82,7 +85,7 @@ struct JobPlan {
   /// The most samples whose statistics batch norm takes together.
   int64_t norm_group_size() const { return options.micro_batch_size * norm_group.ranks; }
   std::vector<const Program*> programs() const;
-  /// The graphs of the programs, and of decoding.
+  /// The graphs of the programs, of decoding, and of the other ranks' updates.
   Graphs graphs() const;
   int64_t total_memory_bytes() const { return total_bytes(memory); }
   /// The size of the tensors that are saved.

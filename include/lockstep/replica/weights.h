@@ -36,8 +36,8 @@ class FirstWeights {
 /// Refuses what FirstWeights would, and reads no weights. A pretrained model needs only its config.json.
 void check_first_weights(const Config& config, const JobPlan& plan);
 
-/// Collective; `checkpoint` is null except on rank 0. The state of another kind of optimizer is left out, with a
-/// warning.
+/// Collective; `checkpoint` is null except on rank 0. The optimizer's state and the averages are matched by name. What
+/// the checkpoint lacks starts afresh, and the log names it.
 void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint);
 
 /// A frozen weight may be stored in bf16 alone. All ranks have that copy, and only rank 0 has the original.

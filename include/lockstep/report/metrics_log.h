@@ -32,9 +32,6 @@ class MetricsLog {
   };
   /// Calls `use` for each record of training so far that has a finite loss.
   void replay(const std::function<void(const Training&)>& use) const;
-  /// Calls `use` for each record of evaluation so far. `set` is empty for a record that names none.
-  void replay_evaluations(
-      const std::function<void(int64_t step, const std::string& set, const std::string& json_line)>& use) const;
 
   /// The first record of the newest evaluated step, among the records that were kept.
   const std::optional<Record::Json>& earlier_evaluation() const { return earlier_evaluation_; }

@@ -31,7 +31,8 @@ class SavedModel {
   /// Refuses a different architecture, naming the tensors. Returns the tensors to initialize afresh: the head and any
   /// new adapters, if they differ and `head` allows it.
   std::set<std::string> check(const StateTable& wanted, Head head) const;
-  /// Reads a tensor that has passed check(). A tensor with a row for each token is grown to the wanted vocabulary.
+  /// Reads a tensor that has passed check(), or its moving average if the checkpoint has one. A tensor with a row for
+  /// each token is grown to the wanted vocabulary.
   std::vector<float> read(const State& wanted) const;
 
  private:

@@ -117,20 +117,21 @@ struct SimdWorkspace {
     return 2 * shape(ops::Adafactor::kRowMoments).elements() * int64_t{sizeof(double)};
   }
 
-  /// Each block's part of the gradient norm.
-  int64_t operator()(const ops::PrepareUpdate& /*op*/) const {
-    return ceil_div(shape(ops::PrepareUpdate::kGradients).elements(), kBlockElements) * int64_t{sizeof(double)};
+  /// Each block's part of the norm of the first input.
+  int64_t operator()(const OneOf<ops::PrepareUpdate, ops::Norm> auto& /*op*/) const {
+    return ceil_div(shape(0).elements(), kBlockElements) * int64_t{sizeof(double)};
   }
 
   /// The kernels that need no workspace.
-  template <
-      OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad, ops::ReluGrad,
-            ops::Dropout, ops::NormalizeImages, ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad,
-            ops::GlobalAveragePool, ops::GlobalAveragePoolGrad, ops::LayerNorm, ops::LayerNormGradInput, ops::Embedding,
-            ops::EmbeddingGrad, ops::Iota, ops::RandomNormal, ops::RotaryAngles, ops::Rotary, ops::RotaryGrad,
-            ops::WriteCache, ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows, ops::AccumulateFixed,
-            ops::FromFixed, ops::Sgd, ops::Adam, ops::RunningAverage, ops::CopyInto, ops::BlockNorms>
-          T>
+  template <OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad,
+                  ops::SquaredRelu, ops::SquaredReluGrad, ops::SoftCap, ops::SoftCapGrad, ops::ReluGrad, ops::Dropout,
+                  ops::NormalizeImages, ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad,
+                  ops::GlobalAveragePool, ops::GlobalAveragePoolGrad, ops::LayerNorm, ops::LayerNormGradInput,
+                  ops::Embedding, ops::EmbeddingGrad, ops::Iota, ops::RandomNormal, ops::RotaryAngles, ops::Rotary,
+                  ops::RotaryGrad, ops::WriteCache, ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows,
+                  ops::AccumulateFixed, ops::FromFixed, ops::Sgd, ops::Adam, ops::AdamDirection, ops::MomentumDirection,
+                  ops::Descend, ops::Divide, ops::MovingAverage, ops::RunningAverage, ops::CopyInto, ops::BlockNorms>
+                T>
   int64_t operator()(const T& /*op*/) const {
     return 0;
   }

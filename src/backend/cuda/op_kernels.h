@@ -70,8 +70,10 @@ struct NeedsOf {
   /// Whether each row is correct.
   KernelNeeds operator()(const ops::CrossEntropy& /*op*/) const { return {out[ops::CrossEntropy::kLoss].bytes()}; }
 
-  /// Each block's part of the gradient norm.
-  KernelNeeds operator()(const ops::PrepareUpdate& /*op*/) const { return {kNormBlocks * int64_t{sizeof(double)}}; }
+  /// Each block's part of the norm.
+  KernelNeeds operator()(const OneOf<ops::PrepareUpdate, ops::Norm> auto& /*op*/) const {
+    return {kNormBlocks * int64_t{sizeof(double)}};
+  }
 
   /// The columns' moments, the rows' moments and the step each read the gradient, and the last two read the weights.
   KernelNeeds operator()(const ops::Adafactor& /*op*/) const {
@@ -81,15 +83,16 @@ struct NeedsOf {
   }
 
   /// The kernels that need no workspace and make one pass, and the collectives, which work in place.
-  template <
-      OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad, ops::ReluGrad,
-            ops::Dropout, ops::NormalizeImages, ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad,
-            ops::GlobalAveragePool, ops::GlobalAveragePoolGrad, ops::BatchNormApply, ops::BatchNormGradInput,
-            ops::LayerNorm, ops::LayerNormGradInput, ops::Embedding, ops::Iota, ops::RandomNormal, ops::HashTokens,
-            ops::SortByBucket, ops::RotaryAngles, ops::Rotary, ops::RotaryGrad, ops::WriteCache, ops::LinearByRows,
-            ops::CrossEntropyGrad, ops::SumRows, ops::AccumulateFixed, ops::FromFixed, ops::Sgd, ops::Adam,
-            ops::RunningAverage, ops::CopyInto, ops::BlockNorms, ops::AllReduceStart, ops::AllReduceWait>
-          T>
+  template <OneOf<
+      ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad, ops::SquaredRelu,
+      ops::SquaredReluGrad, ops::SoftCap, ops::SoftCapGrad, ops::ReluGrad, ops::Dropout, ops::NormalizeImages,
+      ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad, ops::GlobalAveragePool, ops::GlobalAveragePoolGrad,
+      ops::BatchNormApply, ops::BatchNormGradInput, ops::LayerNorm, ops::LayerNormGradInput, ops::Embedding, ops::Iota,
+      ops::RandomNormal, ops::HashTokens, ops::SortByBucket, ops::RotaryAngles, ops::Rotary, ops::RotaryGrad,
+      ops::WriteCache, ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows, ops::AccumulateFixed, ops::FromFixed,
+      ops::Sgd, ops::Adam, ops::AdamDirection, ops::MomentumDirection, ops::Descend, ops::Divide, ops::MovingAverage,
+      ops::RunningAverage, ops::CopyInto, ops::BlockNorms, ops::AllReduceStart, ops::AllReduceWait>
+                T>
   KernelNeeds operator()(const T& /*op*/) const {
     return {};
   }

@@ -7,6 +7,7 @@
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
+#include "lockstep/optim/groups.h"
 #include "lockstep/plan/memory_fitting.h"
 #include "lockstep/plan/step_work.h"
 #include "lockstep/replica/weights.h"
@@ -36,19 +37,39 @@ std::string memory_table(const char* title, const std::vector<MemoryItem>& items
   return format_table(memory, 1);
 }
 
+/// The cells "Group", "Rule", "Rate" and "Decay", which are empty for a frozen parameter.
+std::vector<std::string> rule_cells(const ParameterRules& rules, const State& parameter) {
+  if (!parameter.trainable) return std::vector<std::string>(4);
+  const ParameterRule& rule = rules.at(parameter.name);
+  return {rule.group ? std::to_string(*rule.group) : "-", rule.name, fmt::format("{:.3g}", rule.learning_rate),
+          fmt::format("{:.3g}", rule.weight_decay)};
+}
+
+Record rule_record(const ParameterRules& rules, const State& parameter) {
+  const Record::Json null{"null"};
+  if (!parameter.trainable) return {{"group", null}, {"rule", null}, {"learning_rate", null}, {"weight_decay", null}};
+  const ParameterRule& rule = rules.at(parameter.name);
+  return {{"group", rule.group ? Record::Field(*rule.group) : null},
+          {"rule", rule.name},
+          {"learning_rate", rule.learning_rate},
+          {"weight_decay", rule.weight_decay}};
+}
+
 std::string as_tables(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
   Table layers{{"Layer", "Op", "Output"}};
   for (const LayerOutput& layer : plan.layers) layers.push_back({layer.path, layer.op, to_string(layer.type)});
 
-  Table parameters{{"Parameter", "Shape", "Count", "Size"}};
+  const ParameterRules rules = assign_rules(task.config.optimizer, plan.states);
+  Table parameters{{"Parameter", "Shape", "Count", "Size", "Group", "Rule", "Rate", "Decay"}};
   int64_t bytes = 0;
   for (const State& state : plan.states) {
     if (state.kind != StateKind::kParameter) continue;
     parameters.push_back({state.name + (state.trainable ? "" : " (frozen)"), to_string(state.logical_shape),
                           format_count(state.logical_shape.elements()), format_bytes(state.logical_type().bytes())});
+    std::ranges::move(rule_cells(rules, state), std::back_inserter(parameters.back()));
     bytes += state.logical_type().bytes();
   }
-  parameters.push_back({"total", "", format_count(plan.parameter_count()), format_bytes(bytes)});
+  parameters.push_back({"total", "", format_count(plan.parameter_count()), format_bytes(bytes), "", "", "", ""});
 
   return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {} of {}, in {}{}", format_table(layers, 2),
                      format_table(parameters, 2), memory_table("Memory for each rank", plan.memory, target, free_bytes),
@@ -80,6 +101,7 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
   for (const LayerOutput& layer : plan.layers) {
     layers.push_back({{"name", layer.path}, {"op", layer.op}, {"shape", list(layer.type.shape)}});
   }
+  const ParameterRules rules = assign_rules(task.config.optimizer, plan.states);
   std::vector<Record> tensors;
   for (const State& state : plan.states) {
     if (state.kind != StateKind::kParameter) continue;
@@ -87,6 +109,7 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                        {"shape", list(state.logical_shape)},
                        {"count", state.logical_shape.elements()},
                        {"trainable", state.trainable}});
+    tensors.back().add(rule_record(rules, state));
   }
 
   return Record{{"parameters", plan.parameter_count()},

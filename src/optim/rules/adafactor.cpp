@@ -13,6 +13,7 @@ class Adafactor final : public UpdateRule {
 
   std::vector<std::string> slots() const override { return {}; }
   bool is_elementwise() const override { return false; }
+  bool counts_steps() const override { return true; }
 
   void apply(const ParameterUpdate& update) const override {
     const auto moments = [&](const char* name, int64_t count) {
@@ -23,7 +24,7 @@ class Adafactor final : public UpdateRule {
     const int64_t rows = shape.rank() > 1 ? shape[0] : 1;
     const Value of_rows = moments("row_moments", rows);
     const Value of_columns = moments("column_moments", shape.elements() / rows);
-    update.emit(ops::Adafactor{update.weight_decay}, update.counters, of_rows, of_columns);
+    update.emit(ops::Adafactor{update.weight_decay}, update.counters, of_rows, of_columns, update.start());
   }
 };
 

@@ -15,8 +15,8 @@ class Sgd final : public UpdateRule {
       : UpdateRule(keys, {static_cast<double>(std::min<int64_t>(context.batch_size, 128)) /
                               (1280 * context.defaults.rate_divisor),
                           "0.1, and less in proportion below a batch of 128", 5e-4}),
-        momentum_(keys.real({"momentum", "The share of the velocity that each step keeps"}, 0.9, kFraction)),
-        nesterov_(keys.flag({"nesterov", "Whether the momentum is Nesterov's"}, false)) {
+        momentum_(read_momentum(keys, 0.9)),
+        nesterov_(read_nesterov(keys, false)) {
     if (nesterov_ && momentum_ == 0) refuse("{} needs {} above 0", keys.name("nesterov"), keys.name("momentum"));
   }
 

@@ -5,7 +5,33 @@
 namespace lockstep::cpu {
 
 using ops::Accumulate, ops::Add, ops::Dropout, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad,
-    ops::SwiGlu, ops::SwiGluGrad;
+    ops::SoftCap, ops::SoftCapGrad, ops::SquaredRelu, ops::SquaredReluGrad, ops::SwiGlu, ops::SwiGluGrad;
+
+namespace {
+
+/// y = function(x), for an op with those two slots.
+template <class Self, class Function>
+void apply_function(const Launch& launch, Function function) {
+  with_element_type(launch.inputs[Self::kX], [&]<class T>(T) {
+    const T* x = launch.in<T>(Self::kX);
+    T* y = launch.out<T>(Self::kY);
+    parallel_packs(launch.inputs[Self::kX].elements(), [=](auto pack) { pack.store(y, function(pack.load(x))); });
+  });
+}
+
+/// dx = dy * slope(x), for an op with those three slots.
+template <class Self, class Slope>
+void apply_slope(const Launch& launch, Slope slope) {
+  with_element_type(launch.inputs[Self::kX], [&]<class T>(T) {
+    const T* dy = launch.in<T>(Self::kDy);
+    const T* x = launch.in<T>(Self::kX);
+    T* dx = launch.out<T>(Self::kDx);
+    parallel_packs(launch.inputs[Self::kX].elements(),
+                   [=](auto pack) { pack.store(dx, pack.load(dy) * slope(pack.load(x))); });
+  });
+}
+
+}  // namespace
 
 template <>
 void run<kIsa>(const Fill& op, const Launch& launch) {
@@ -39,28 +65,34 @@ void run<kIsa>(const Accumulate& /*op*/, const Launch& launch) {
 
 template <>
 void run<kIsa>(const Gelu& op, const Launch& launch) {
-  with_element_type(launch.inputs[Gelu::kX], [&]<class T>(T) {
-    const T* x = launch.in<T>(Gelu::kX);
-    T* y = launch.out<T>(Gelu::kY);
-    parallel_packs(launch.inputs[Gelu::kX].elements(), [=](auto pack) {
-      const Vec value = pack.load(x);
-      pack.store(y, op.exact ? formulas::exact_gelu<Math>(value) : formulas::gelu<Math>(value));
-    });
-  });
+  apply_function<Gelu>(launch,
+                       [=](Vec x) { return op.exact ? formulas::exact_gelu<Math>(x) : formulas::gelu<Math>(x); });
 }
 
 template <>
 void run<kIsa>(const GeluGrad& op, const Launch& launch) {
-  with_element_type(launch.inputs[GeluGrad::kX], [&]<class T>(T) {
-    const T* dy = launch.in<T>(GeluGrad::kDy);
-    const T* x = launch.in<T>(GeluGrad::kX);
-    T* dx = launch.out<T>(GeluGrad::kDx);
-    parallel_packs(launch.inputs[GeluGrad::kX].elements(), [=](auto pack) {
-      const Vec value = pack.load(x);
-      const Vec slope = op.exact ? formulas::exact_gelu_slope<Math>(value) : formulas::gelu_slope<Math>(value);
-      pack.store(dx, pack.load(dy) * slope);
-    });
-  });
+  apply_slope<GeluGrad>(
+      launch, [=](Vec x) { return op.exact ? formulas::exact_gelu_slope<Math>(x) : formulas::gelu_slope<Math>(x); });
+}
+
+template <>
+void run<kIsa>(const SquaredRelu& /*op*/, const Launch& launch) {
+  apply_function<SquaredRelu>(launch, [](Vec x) { return formulas::relu(x) * formulas::relu(x); });
+}
+
+template <>
+void run<kIsa>(const SquaredReluGrad& /*op*/, const Launch& launch) {
+  apply_slope<SquaredReluGrad>(launch, [](Vec x) { return 2.0F * formulas::relu(x); });
+}
+
+template <>
+void run<kIsa>(const SoftCap& op, const Launch& launch) {
+  apply_function<SoftCap>(launch, [=](Vec x) { return formulas::soft_cap<Math>(x, op.cap); });
+}
+
+template <>
+void run<kIsa>(const SoftCapGrad& op, const Launch& launch) {
+  apply_slope<SoftCapGrad>(launch, [=](Vec x) { return formulas::soft_cap_slope<Math>(x, op.cap); });
 }
 
 template <>

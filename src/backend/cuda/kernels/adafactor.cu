@@ -16,12 +16,15 @@ struct Factored {
   __device__ float gradient(int64_t row, int64_t column) const {
     return gradients[row * columns + column] * control[PrepareUpdate::kGradientFactor];
   }
-  __device__ AdafactorStep step() const { return AdafactorStep(counters[PrepareUpdate::kUpdates]); }
+  __device__ AdafactorStep step() const {
+    return AdafactorStep(formulas::step_number<PrepareUpdate>(counters, earlier_updates));
+  }
 
   int64_t rows;
   int64_t columns;
   const float* control;
   const int64_t* counters;
+  const int64_t* earlier_updates;
   const float* gradients;
   float* weights;
   float* row_moments;
@@ -111,6 +114,7 @@ void enqueue(const Adafactor& op, const Launch& launch, cudaStream_t stream) {
                         shape[1],
                         launch.in<float>(Self::kControl),
                         launch.in<int64_t>(Self::kCounters),
+                        launch.in<int64_t>(Self::kStart),
                         launch.in<float>(Self::kGradient),
                         launch.out<float>(Self::kNewWeight),
                         launch.out<float>(Self::kNewRowMoments),

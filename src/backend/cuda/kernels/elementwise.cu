@@ -3,8 +3,8 @@
 
 namespace lockstep::cuda {
 
-using ops::Accumulate, ops::Add, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad, ops::SwiGlu,
-    ops::SwiGluGrad;
+using ops::Accumulate, ops::Add, ops::Fill, ops::Gelu, ops::GeluGrad, ops::NormalizeImages, ops::ReluGrad, ops::SoftCap,
+    ops::SoftCapGrad, ops::SquaredRelu, ops::SquaredReluGrad, ops::SwiGlu, ops::SwiGluGrad;
 
 namespace {
 
@@ -52,6 +52,28 @@ KERNEL gelu_grad(int64_t elements, const T* dy, const T* x, T* dx) {
   map<T, N>(elements, dy, x, dx, [](float gradient, float value) {
     return gradient * (kExact ? formulas::exact_gelu_slope<Math>(value) : formulas::gelu_slope<Math>(value));
   });
+}
+
+template <class T, int N>
+KERNEL squared_relu(int64_t elements, const T* x, T* y) {
+  map<T, N>(elements, x, nullptr, y,
+            [](float value, float /*none*/) { return formulas::relu(value) * formulas::relu(value); });
+}
+
+template <class T, int N>
+KERNEL squared_relu_grad(int64_t elements, const T* dy, const T* x, T* dx) {
+  map<T, N>(elements, dy, x, dx, [](float gradient, float value) { return gradient * 2 * formulas::relu(value); });
+}
+
+template <class T, int N>
+KERNEL soft_cap(int64_t elements, float cap, const T* x, T* y) {
+  map<T, N>(elements, x, nullptr, y, [=](float value, float /*none*/) { return formulas::soft_cap<Math>(value, cap); });
+}
+
+template <class T, int N>
+KERNEL soft_cap_grad(int64_t elements, float cap, const T* dy, const T* x, T* dx) {
+  map<T, N>(elements, dy, x, dx,
+            [=](float gradient, float value) { return gradient * formulas::soft_cap_slope<Math>(value, cap); });
 }
 
 /// Where the gate for element `at` of y lies in x. Its value is `width` further on.
@@ -160,6 +182,42 @@ void enqueue(const GeluGrad& op, const Launch& launch, cudaStream_t stream) {
   with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
     start(op.exact ? gelu_grad<T, N, true> : gelu_grad<T, N, false>, grid_for_packs(x.elements() / N), stream,
           x.elements(), launch.in<T>(GeluGrad::kDy), launch.in<T>(GeluGrad::kX), launch.out<T>(GeluGrad::kDx));
+  });
+}
+
+template <>
+void enqueue(const SquaredRelu& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[SquaredRelu::kX];
+  with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(squared_relu<T, N>, grid_for_packs(x.elements() / N), stream, x.elements(), launch.in<T>(SquaredRelu::kX),
+          launch.out<T>(SquaredRelu::kY));
+  });
+}
+
+template <>
+void enqueue(const SquaredReluGrad& /*op*/, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[SquaredReluGrad::kX];
+  with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(squared_relu_grad<T, N>, grid_for_packs(x.elements() / N), stream, x.elements(),
+          launch.in<T>(SquaredReluGrad::kDy), launch.in<T>(SquaredReluGrad::kX), launch.out<T>(SquaredReluGrad::kDx));
+  });
+}
+
+template <>
+void enqueue(const SoftCap& op, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[SoftCap::kX];
+  with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(soft_cap<T, N>, grid_for_packs(x.elements() / N), stream, x.elements(), op.cap, launch.in<T>(SoftCap::kX),
+          launch.out<T>(SoftCap::kY));
+  });
+}
+
+template <>
+void enqueue(const SoftCapGrad& op, const Launch& launch, cudaStream_t stream) {
+  const Tensor& x = launch.inputs[SoftCapGrad::kX];
+  with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
+    start(soft_cap_grad<T, N>, grid_for_packs(x.elements() / N), stream, x.elements(), op.cap,
+          launch.in<T>(SoftCapGrad::kDy), launch.in<T>(SoftCapGrad::kX), launch.out<T>(SoftCapGrad::kDx));
   });
 }
 
