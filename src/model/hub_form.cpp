@@ -33,7 +33,7 @@ void export_rope(const HubForm::Json& model, HubForm::Json& config) {
 void export_rotary_decoder(const HubForm::Json& model, HubForm::Json& config) {
   if (!model.at("sliding_window").is_null()) {
     refuse(
-        "of the models with a sliding_window only a llama can be exported, as a Mistral; a checkpoint's "
+        "a model of this family cannot be exported with a sliding_window; a checkpoint's "
         "model.safetensors holds the weights");
   }
   export_rope(model, config);

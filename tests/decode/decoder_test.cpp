@@ -126,7 +126,7 @@ INSTANTIATE_TEST_SUITE_P(
                     // Within its first chunk, hashed attention decodes exactly too.
                     R"("type": "reformer", "local_chunk": 6, "hashed_chunk": 200, "feed_forward_chunk": 16)"),
     [](const auto& info) {
-      return std::array{"gpt", "llama", "llama_with_window", "modern_gpt", "reformer"}.at(info.index);
+      return std::vector<std::string>({"gpt", "llama", "llama_with_window", "modern_gpt", "reformer"}).at(info.index);
     });
 
 class CachedTranslation : public CachedDecoding {};
