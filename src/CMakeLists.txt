@@ -100,7 +100,7 @@ lockstep_module(backend/cuda USES portable cluster PRIVATE ${CMAKE_DL_LIBS})
 lockstep_module(formats USES core PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB LibArchive::LibArchive PkgConfig::ISAL)
 lockstep_messages(formats example)
 # Each has a loop over all of a model's weights or gradients.
-set_source_files_properties(formats/checksum.cpp cluster/bf16_sum.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(formats/checksum.cpp cluster/bf16_sum.cpp cluster/ring.cpp PROPERTIES COMPILE_OPTIONS -O3)
 lockstep_module(image USES core PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::EXIF PkgConfig::WEBP)
 # A fused multiply-add could round a filter's weights differently from one CPU to another.
 target_compile_options(lockstep_image PRIVATE -ffp-contract=off -ftree-vectorize)

@@ -14,7 +14,7 @@ function(lockstep_register_tests target)
   set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline BatchSplit DiskSpace Error EventLog File
                  Mix Idx IdxData Image ImageData MetricsLog Order Random Ranking Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
-  set(mostly_waiting Agreement Continual Debugging Errors Evaluation Replay Hooking HookQueues Hosts Language Optimizers Photos Planning Pretrained Records Saving Scaling Stopping Translation Watchdog Watching)
+  set(mostly_waiting Agreement Continual Debugging Errors Evaluation Replay Hooking HookQueues Hosts Language Optimizers Photos Planning Pretrained Records Saving Scaling ShardedSaving Shards Stopping Translation Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   # Where MPI is linked to UCX, as conda's is, its memory hooks delay the start of every process by 0.4 s.
   set(properties TIMEOUT 300 ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no ${ARGN})
@@ -58,9 +58,12 @@ add_library(suspend_in_probe MODULE e2e/preload/suspend_in_probe.cpp)
 target_link_libraries(suspend_in_probe PRIVATE MPI::MPI_CXX)
 add_library(flip_bits MODULE e2e/preload/flip_bits.cpp)
 target_link_libraries(flip_bits PRIVATE DNNL::dnnl ${CMAKE_DL_LIBS})
+add_library(fail_in_save MODULE e2e/preload/fail_in_save.cpp)
+target_link_libraries(fail_in_save PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(e2e_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>" LOCKSTEP_CMAKE="${CMAKE_COMMAND}"
-                           LOCKSTEP_SUSPEND_IN_PROBE="$<TARGET_FILE:suspend_in_probe>" LOCKSTEP_FLIP_BITS="$<TARGET_FILE:flip_bits>")
-add_dependencies(e2e_tests lockstep suspend_in_probe flip_bits)
+                           LOCKSTEP_SUSPEND_IN_PROBE="$<TARGET_FILE:suspend_in_probe>" LOCKSTEP_FLIP_BITS="$<TARGET_FILE:flip_bits>"
+                           LOCKSTEP_FAIL_IN_SAVE="$<TARGET_FILE:fail_in_save>")
+add_dependencies(e2e_tests lockstep suspend_in_probe flip_bits fail_in_save)
 
 function(skip_cuda_tests reason)
   if(TARGET lockstep_cuda)

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import bench, bundle, doctor, large, models, peer, ranks, summary, training
+from . import bench, bundle, doctor, large, models, peer, ranks, sharded, summary, training
 from .host import ROOT, Host
 from .stage import Skipped, Stage, interrupted
 
@@ -27,6 +27,7 @@ STAGES = {
     "training": (150, "Fashion-MNIST on one rank and the Jargon File on two, with the default settings"),
     "models": (150, "every kind of model against the CPU; generating, repeating and resuming"),
     "ranks": (120, "every collective, and each way in which two ranks exchange gradients"),
+    "sharded": (150, "weights sharded over the cards, against whole ones: the losses, a resume and the speed"),
     "large": (90, "tensors of more than 2^31 elements"),
     "bench": (120, "ResNet-50 and GPT-2, with each op's time"),
     "sanitizer": (180, "compute-sanitizer over our kernels"),
@@ -71,6 +72,7 @@ def run_stage(stage: Stage, host: Host, options: argparse.Namespace, earlier: di
         "training": training.run,
         "models": models.run,
         "ranks": ranks.run,
+        "sharded": sharded.run,
         "large": large.run,
         "bench": bench.run,
         "sanitizer": partial(doctor.sanitize, cases=options.cases),

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from .host import Host
 from .runs import Job, Run, compare_bytes, compare_losses
@@ -58,12 +59,18 @@ def job_of(stage: Stage, host: Host, kind: str) -> Job:
     return Job(stage, host, config, (*FEW_STEPS, *settings))
 
 
+def copy_until(stage: Stage, run: Run, checkpoints: int) -> Path:
+    """Copies a run's folder with only its first checkpoints."""
+    copy = stage.new_folder() / "run"
+    later = shutil.ignore_patterns(*(checkpoint.name for checkpoint in run.checkpoints()[checkpoints:]))
+    shutil.copytree(run.folder, copy, ignore=later)
+    return copy
+
+
 def resume(job: Job, settings: list[str], ranks: int = 1) -> str:
     """Autotuning may choose other engines in each fresh run, so a copy of the run is resumed from its first step."""
     whole = job.train([*settings, "checkpoint.every_steps=1"], ranks)
-    copy = job.stage.new_folder() / "run"
-    later = shutil.ignore_patterns(*(checkpoint.name for checkpoint in whole.checkpoints()[1:]))
-    shutil.copytree(whole.folder, copy, ignore=later)
+    copy = copy_until(job.stage, whole, checkpoints=1)
     return compare_bytes(job.train(settings, ranks, copy), whole, "the unbroken run")
 
 

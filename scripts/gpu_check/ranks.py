@@ -4,7 +4,7 @@ from functools import cache, partial
 
 from .host import Host
 from .models import job_of, resume
-from .runs import MPIRUN, compare_bytes, compare_losses, on_ranks
+from .runs import compare_bytes, compare_losses, mpirun, on_ranks
 from .stage import Retriable, Skipped, Stage
 
 # Together these settings all-reduce f32 and bf16, reduce-scatter both, and all-gather.
@@ -36,7 +36,7 @@ def run(stage: Stage, host: Host) -> None:
     def refusal() -> str:
         if host.device != "cuda":
             raise Skipped("ranks may share a CPU")
-        command = [*MPIRUN, *host.lockstep("doctor", "--cases", "collectives/")]
+        command = [*mpirun(2), *host.lockstep("doctor", "--cases", "collectives/")]
         return stage.run(command, host.shared_environment(1)).expect(2).complaint()
 
     checks: dict[str, Retriable] = {

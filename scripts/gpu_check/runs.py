@@ -1,4 +1,4 @@
-"""Training runs on one rank or two, and how two runs are compared."""
+"""Training runs on one rank or several, and how two runs are compared."""
 
 import json
 from collections.abc import Iterable
@@ -9,7 +9,6 @@ from typing import Any
 from .host import ROOT, Host
 from .stage import Failed, Process, Stage
 
-MPIRUN = ["mpirun", "-np", "2", "--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
 # NCCL lets ranks share a card only if it takes them for different hosts. Open MPI 5 crashes on a command for each rank.
 AS_OWN_HOST = ["sh", "-c", 'export NCCL_HOSTID="host-$OMPI_COMM_WORLD_RANK"; exec "$@"', "sh"]
 OVER_LOOPBACK = {
@@ -28,13 +27,17 @@ OVER_LOOPBACK = {
 BF16_TOLERANCE = 2**-7
 
 
+def mpirun(ranks: int) -> list[str]:
+    return ["mpirun", "-np", str(ranks), "--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
+
+
 def on_ranks(stage: Stage, host: Host, command: list[str | Path], ranks: int) -> Process:
-    """Runs a command on one or two ranks, each with its own card if the host has two."""
+    """Runs a command on so many ranks, each with its own card unless the host has only one."""
     if ranks == 1:
         return stage.run([*command, "--ranks", "1"], host.shared_environment(1)).expect()
     if len(host.cards) == 1:
-        return stage.run([*MPIRUN, *AS_OWN_HOST, *command], host.shared_environment(1) | OVER_LOOPBACK).expect()
-    return stage.run([*MPIRUN, *command], host.shared_environment(2)).expect()
+        return stage.run([*mpirun(ranks), *AS_OWN_HOST, *command], host.shared_environment(1) | OVER_LOOPBACK).expect()
+    return stage.run([*mpirun(ranks), *command], host.shared_environment(ranks)).expect()
 
 
 @dataclass(frozen=True)

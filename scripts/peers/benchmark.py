@@ -5,6 +5,9 @@ These workloads run only when they are named, and write under TMPDIR. Against ot
 folder of ImageNet's size), `overheads` (starting, saving, memory over time), `goodput` (useful time with failures),
 `sharing` (two jobs on the same cores), `cluster` (32 ranks; a slow link, as root) and `projection` (for H100s, from the
 plan).
+
+`sharding` measures sharded weights on the CPU, in the last precision and by default in 2 rounds of 1 step. Its parts
+are `sharding-memory` (4 ranks against one), `sharding-speed` (against FSDP) and `sharding-link` (a slow link, as root).
 """
 
 import argparse
@@ -23,6 +26,7 @@ from overhead_bench import print_overheads
 from programs import LOCKSTEP, ROOT, run, run_json
 from projection import print_projection
 from sequence_bench import print_reformer, print_translation
+from sharding_bench import SHARDING_WORKLOADS
 from sharing_bench import print_sharing
 from step_bench import WORKLOADS, print_step_times
 from text_bench import print_generation_rates, print_tokenizing_rates
@@ -45,6 +49,7 @@ OTHER_WORKLOADS: dict[str, Callable[[argparse.Namespace], None]] = {
     "overheads": lambda _: print_overheads(),
     "sharing": lambda options: print_sharing(options.rounds),
     "cluster": print_cluster,
+    **SHARDING_WORKLOADS,
     "projection": lambda _: print_projection(),
 }
 
@@ -65,6 +70,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--images", type=int, default=2048, help="JPEGs in a turn of `images` (default: 2048)")
     parser.add_argument("--files", type=int, default=1_300_000, help="files in `index` (default: 1300000)")
     options = parser.parse_args()
+    if options.workload and all(name in SHARDING_WORKLOADS for name in options.workload):
+        parser.set_defaults(rounds=2, steps=1)  # A step of that model can take over ten seconds.
+        options = parser.parse_args()
     if min(options.rounds, options.steps, options.ranks, options.cores) < 1 or min(options.images, options.files) < 10:
         parser.error("counts must be at least 1, and --images and --files at least 10")
     options.mode = options.mode or ["eager", "compiled"]

@@ -32,7 +32,9 @@ def measure_costs() -> Costs:
         # After a failure, the checkpoint is not in the memory of the host that takes over.
         for file in Path(folder).glob("checkpoints/*/*.safetensors"):
             subprocess.run(["dd", f"if={file}", "iflag=nocache", "count=0", "status=none"], check=True)
-        resumed = gaps_between(logged_steps("gpt2_fake.json", [*job, f"train.steps={5 * every + 2}"], "--output", folder))
+        resumed = gaps_between(
+            logged_steps("gpt2_fake.json", [*job, f"train.steps={5 * every + 2}"], "--output", folder)
+        )
         config = json.loads((Path(folder) / "config.json").read_text())
     step = statistics.median(gaps)
     return Costs(

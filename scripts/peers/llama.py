@@ -19,23 +19,40 @@ PARTS = {
 }
 
 
+def transformers_model(model: Config, vocabulary: int) -> nn.Module:
+    config = AutoConfig.for_model(
+        model["type"],
+        vocab_size=vocabulary,
+        hidden_size=model["width"],
+        intermediate_size=model["feed_forward"],
+        num_hidden_layers=model["layers"],
+        num_attention_heads=model["heads"],
+        num_key_value_heads=model["kv_heads"],
+        head_dim=model.get("head_width", model["width"] // model["heads"]),
+        rms_norm_eps=model.get("norm_epsilon", 1e-5),
+        rope_parameters={"rope_type": "default", "rope_theta": model.get("rope_base", 1e4)},
+        tie_word_embeddings=model["tie_embeddings"],
+    )
+    made: nn.Module = AutoModelForCausalLM.from_config(config)
+    return made
+
+
+class LlamaForSpeed(nn.Module):
+    """transformers' model with its own parameters, as its users train it."""
+
+    def __init__(self, model: Config, vocabulary: int) -> None:
+        super().__init__()
+        self.peer = transformers_model(model, vocabulary)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        logits: Tensor = self.peer(tokens, use_cache=False).logits
+        return logits
+
+
 class Llama(nn.Module):
     def __init__(self, model: Config, vocabulary: int) -> None:
         super().__init__()
-        config = AutoConfig.for_model(
-            model["type"],
-            vocab_size=vocabulary,
-            hidden_size=model["width"],
-            intermediate_size=model["feed_forward"],
-            num_hidden_layers=model["layers"],
-            num_attention_heads=model["heads"],
-            num_key_value_heads=model["kv_heads"],
-            head_dim=model.get("head_width", model["width"] // model["heads"]),
-            rms_norm_eps=model.get("norm_epsilon", 1e-5),
-            rope_parameters={"rope_type": "default", "rope_theta": model.get("rope_base", 1e4)},
-            tie_word_embeddings=model["tie_embeddings"],
-        )
-        self.peer = [AutoModelForCausalLM.from_config(config)]  # The list keeps its parameters from being registered.
+        self.peer = [transformers_model(model, vocabulary)]  # The list keeps its parameters from being registered.
         self.theirs = dict(self.peer[0].named_parameters())
         layers = {"tokens": ["model.embed_tokens"], "final_norm": ["model.norm"], "head": ["lm_head"]}
         for layer in range(model["layers"]):

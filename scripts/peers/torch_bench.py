@@ -36,11 +36,26 @@ def random_batch(config: Config) -> tuple[Tensor, Tensor]:
 def model_of(config: Config) -> nn.Module:
     if config["model"]["type"] == "vit":
         return VitForSpeed(config["model"], config["data"])
+    if config["model"]["type"] == "llama":
+        from llama import LlamaForSpeed  # Only here, since transformers adds to the peak memory.
+
+        return LlamaForSpeed(config["model"], config["data"]["vocabulary"])
     if config["model"]["type"] != "reformer":
         return make_model(config)
     from reformer import Reformer  # Only here, since transformers adds to the peak memory.
 
     return Reformer(config["model"], config["data"]["vocabulary"], own_rotations=True)
+
+
+def shard(model: nn.Module, options: argparse.Namespace) -> None:
+    """Applies FSDP to each block, and then to the rest. As in Lockstep, the gradients are summed in f32."""
+    from torch.distributed import device_mesh, fsdp  # Only here, since they add to the peak memory.
+
+    mesh = device_mesh.init_device_mesh(options.device, (options.ranks,))
+    policy = fsdp.MixedPrecisionPolicy(torch.bfloat16 if options.precision == "bf16" else None, torch.float32)
+    blocks = [block for part in model.modules() if isinstance(part, nn.ModuleList) for block in part]
+    for part in [*blocks, model]:
+        fsdp.fully_shard(part, mesh=mesh, mp_policy=policy)
 
 
 def peak_memory_bytes() -> int:
@@ -52,7 +67,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("config", type=Path)
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument("--precision", choices=["f32", "bf16"], required=True)
-    parser.add_argument("--mode", choices=["eager", "compiled"], required=True)
+    parser.add_argument("--mode", choices=["eager", "compiled", "fsdp"], required=True)
     for number in ("--threads", "--rank", "--ranks"):
         parser.add_argument(number, type=int, required=True)
     parser.add_argument("--meet", help="a file through which the ranks find each other", required=True)
@@ -77,7 +92,10 @@ def main() -> None:
         torch.distributed.init_process_group(
             backend, f"file://{options.meet}", rank=options.rank, world_size=options.ranks
         )
-        model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+        if options.mode == "fsdp":
+            shard(model, options)
+        else:
+            model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     optimizer = make_optimizer(model, config["optimizer"])
     compute_loss = torch.compile(loss_of, dynamic=False) if options.mode == "compiled" else loss_of
 

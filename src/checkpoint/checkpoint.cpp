@@ -12,7 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kOptimizerFile = "optimizer.safetensors";
 constexpr const char* kKeepFile = "KEEP";
 constexpr const char* kDisplacedBest = "best.previous";
 constexpr std::string_view kStepPrefix = "step-";
@@ -82,31 +81,6 @@ void delete_checkpoint(const Path& folder) {
   fs::remove_all(doomed);
 }
 
-/// If `displaced` is given, an existing `target` is moved there.
-void write_checkpoint(const Path& target, const Manifest& manifest, const CheckpointContents& contents,
-                      const Path& displaced = {}) {
-  const Path temporary = temporary_name(target);
-  try {
-    fs::create_directories(temporary);
-    ManifestFile content{manifest};
-    content.files[kModelFile] = write_tensors(temporary / kModelFile, contents.model, contents);
-    content.files[kOptimizerFile] = write_tensors(temporary / kOptimizerFile, contents.optimizer, contents);
-    for (const auto& [name, text] : contents.attachments) {
-      write_text(temporary / name, text);
-      content.files[name].add(std::as_bytes(std::span(text)));
-    }
-    write_text(temporary / kManifestFile, format_manifest(content));
-    sync_folder(temporary);
-    if (!displaced.empty() && fs::exists(target)) commit_rename(target, displaced);
-    commit_rename(temporary, target);
-  } catch (const std::exception& error) {
-    std::error_code ignored;
-    fs::remove_all(temporary, ignored);
-    fail("cannot save {}: {}. Earlier checkpoints are whole; mend the cause and start the same command again",
-         target.string(), error.what());
-  }
-}
-
 }  // namespace
 
 std::optional<int64_t> step_of(const Path& folder) {
@@ -116,21 +90,52 @@ std::optional<int64_t> step_of(const Path& folder) {
   return name == folder_name(step) ? std::optional(step) : std::nullopt;
 }
 
-Path save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
-  Path folder = checkpoints / folder_name(manifest.step);
-  write_checkpoint(folder, manifest, contents);
-  return folder;
+CheckpointDraft::CheckpointDraft(const Path& checkpoints, Manifest manifest, Kind kind)
+    : manifest_(std::move(manifest)),
+      kind_(kind),
+      target_(checkpoints / (kind == Kind::kBest ? kBestCheckpoint : folder_name(manifest_.step))),
+      temporary_(target_) {
+  if (kind == Kind::kBest && fs::exists(checkpoints / kDisplacedBest)) delete_checkpoint(checkpoints / kDisplacedBest);
+  attempt([&] { fs::create_directories(folder()); });
+}
+
+Path CheckpointDraft::write(const CheckpointContents& contents) const {
+  std::map<std::string, Digest> files;
+  attempt([&] {
+    files[kModelFile] = write_tensors(folder() / kModelFile, contents.model, contents);
+    files[kOptimizerFile] = write_tensors(folder() / kOptimizerFile, contents.optimizer, contents);
+  });
+  return commit(files, contents.attachments);
 }
 
 // Shared filesystems cannot swap two folders atomically, so the old best is moved aside first.
-void save_best_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents) {
-  const Path displaced = checkpoints / kDisplacedBest;
-  if (fs::exists(displaced)) delete_checkpoint(displaced);
-  write_checkpoint(checkpoints / kBestCheckpoint, manifest, contents, displaced);
+Path CheckpointDraft::commit(const std::map<std::string, Digest>& tensor_files, const Attachments& attachments) const {
+  const Path displaced = target_.parent_path() / kDisplacedBest;
+  attempt([&] {
+    ManifestFile content{manifest_, tensor_files};
+    for (const auto& [name, text] : attachments) {
+      write_text(folder() / name, text);
+      content.files[name].add(std::as_bytes(std::span(text)));
+    }
+    write_text(folder() / kManifestFile, format_manifest(content));
+    sync_folder(folder());
+    if (kind_ == Kind::kBest && fs::exists(target_)) commit_rename(target_, displaced);
+    commit_rename(folder(), target_);
+  });
   try {
-    if (fs::exists(displaced)) delete_checkpoint(displaced);
+    if (kind_ == Kind::kBest && fs::exists(displaced)) delete_checkpoint(displaced);
   } catch (const std::exception& error) {
     log::warn("the best checkpoint before this one could not be deleted: {}", error.what());
+  }
+  return target_;
+}
+
+void CheckpointDraft::attempt(const std::function<void()>& action) const {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    fail("cannot save {}: {}. Earlier checkpoints are whole; mend the cause and start the same command again",
+         target_.string(), error.what());
   }
 }
 

@@ -75,6 +75,8 @@ ManifestFile parse_manifest(Json json) {
   if (json.contains("data_crc32")) manifest.data_checksum = count_at<std::uint32_t>(json, "data_crc32", 0);
   if (json.contains("threads")) manifest.threads = count_at<int>(json, "threads", 0);
   if (json.contains("loss_chunk")) manifest.loss_chunk = count_at(json, "loss_chunk", 0);
+  if (json.contains("shard_ranks")) manifest.shard_ranks = count_at<int>(json, "shard_ranks", 1);
+  manifest.shard_weights = json.value("shard_weights", false);
   manifest.samples = json.value("samples", manifest.samples);
   manifest.split = json.value("split_rules", manifest.split);
   if (json.contains("plateau")) {
@@ -109,6 +111,8 @@ std::string format_manifest(const ManifestFile& content) {
   if (const auto& [last_step, best, evaluations] = manifest.plateau; last_step > 0) {
     json["plateau"] = {{"last_step", last_step}, {"best", best}, {"evaluations", evaluations}};
   }
+  if (manifest.shard_ranks > 0) json["shard_ranks"] = manifest.shard_ranks;
+  if (manifest.shard_weights) json["shard_weights"] = true;
   json["threads"] = manifest.threads;
   json["platform"] = manifest.platform;
   if (!manifest.metrics.empty()) json["metrics"] = manifest.metrics;

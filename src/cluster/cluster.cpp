@@ -8,10 +8,10 @@
 #include <optional>
 #include <set>
 #include <sstream>
-#include <thread>
 
 #include "cluster/bf16_sum.h"
 #include "cluster/leave.h"
+#include "cluster/ring.h"
 #include "cluster/watchdog.h"
 #include "lockstep/cluster/launcher.h"
 #include "lockstep/cluster/mpi_versions.h"
@@ -32,14 +32,6 @@ void in_messages(std::span<T> values, const Send& send) {
   }
 }
 
-/// Polls a request with short sleeps. MPI_Wait only yields, so it rarely gets a core while the backward pass keeps them
-/// busy, and the network sits idle. A thread that wakes from sleep does get a core.
-void wait_in_naps(MPI_Request& request) {
-  for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), done == 0;) {
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
-}
-
 template <class T>
 void sum_over_ranks(std::span<T> values, bool across_hosts, MPI_Datatype type, MPI_Op op = MPI_SUM) {
   constexpr std::size_t kBytesWorthANap = 256 * 1024;
@@ -54,14 +46,10 @@ void sum_over_ranks(std::span<T> values, bool across_hosts, MPI_Datatype type, M
   });
 }
 
-/// Reduce-scatters through a buffer, because MPI_IN_PLACE would put the shard at the start and clobber the rest.
 template <class T>
-void sum_share(std::span<T> values, int ranks, int rank, MPI_Datatype type, MPI_Op op) {
-  thread_local std::vector<T> share;
-  share.resize(values.size() / ranks);
-  const activity::Waiting waiting;
-  MPI_Reduce_scatter_block(values.data(), share.data(), static_cast<int>(share.size()), type, op, MPI_COMM_WORLD);
-  std::ranges::copy(share, values.subspan(rank * share.size()).begin());
+void sum_over_ring(std::span<T> values, const Ring& ring) {
+  ring.sum_own_share(values);
+  ring.gather_shares(values);
 }
 
 }  // namespace
@@ -167,8 +155,14 @@ bool Cluster::broadcast_flag(bool flag) const {
   return flag;
 }
 
-void Cluster::sum(std::span<float> values) const {
+void Cluster::sum(std::span<float> values, RankGroup group) const {
+  if (group.among(size_).size < size_) return sum_over_ring(values, ring_of(group));
   if (size_ > 1) sum_over_ranks(values, has_other_hosts(), MPI_FLOAT);
+}
+
+void Cluster::sum(std::span<BFloat16> values, RankGroup group) const {
+  if (group.among(size_).size < size_) return sum_over_ring(values, ring_of(group));
+  if (size_ > 1) sum_over_ranks(values, has_other_hosts(), MPI_UINT16_T, bf16_sum());
 }
 
 void Cluster::sum(std::span<double> values) const {
@@ -179,22 +173,25 @@ void Cluster::sum(std::span<int64_t> values) const {
   if (size_ > 1) sum_over_ranks(values, has_other_hosts(), MPI_INT64_T);
 }
 
-void Cluster::sum(std::span<BFloat16> values) const {
-  if (size_ > 1) sum_over_ranks(values, has_other_hosts(), MPI_UINT16_T, bf16_sum());
+void Cluster::sum_own_share(std::span<float> values, RankGroup group) const { ring_of(group).sum_own_share(values); }
+
+void Cluster::sum_own_share(std::span<BFloat16> values, RankGroup group) const { ring_of(group).sum_own_share(values); }
+
+void Cluster::gather_shares(std::span<std::byte> bytes, RankGroup group) const { ring_of(group).gather_shares(bytes); }
+
+Ring Cluster::ring_of(RankGroup group) const {
+  group = group.among(size_);
+  bool across_hosts = false;
+  for (int index = 0; index < group.size; ++index) across_hosts |= hosts_[group.member(index, rank_)] != host();
+  return {group, rank_, across_hosts};
 }
 
-void Cluster::sum_own_share(std::span<float> values) const {
-  if (size_ > 1) sum_share(values, size_, rank_, MPI_FLOAT, MPI_SUM);
-}
-
-void Cluster::sum_own_share(std::span<BFloat16> values) const {
-  if (size_ > 1) sum_share(values, size_, rank_, MPI_UINT16_T, bf16_sum());
-}
-
-void Cluster::gather_shares(std::span<float> values) const {
-  const activity::Waiting waiting;
-  const auto share = static_cast<int>(values.size() / size_);
-  if (size_ > 1) MPI_Allgather(MPI_IN_PLACE, 0, MPI_FLOAT, values.data(), share, MPI_FLOAT, MPI_COMM_WORLD);
+void Cluster::send_to_root(std::span<std::byte> bytes, int from) const {
+  constexpr int kTag = 1;  // A ring's messages have tag 0.
+  in_messages(bytes, [&](std::byte* data, int count) {
+    if (rank_ == from) MPI_Send(data, count, MPI_BYTE, 0, kTag, MPI_COMM_WORLD);
+    if (is_root()) MPI_Recv(data, count, MPI_BYTE, from, kTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  });
 }
 
 int64_t Cluster::min(int64_t value) const {

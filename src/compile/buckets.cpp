@@ -64,31 +64,23 @@ void reduce_buckets(Graph& graph, std::span<const GradientBucket> buckets) {
     after_node[complete_at].push_back(bucket);
   }
 
-  const auto add = [&](const auto& op, std::vector<Value> inputs = {}) {
-    return graph.add("all_reduce", Op(op), std::move(inputs)).front();
-  };
+  const Emitter emit{graph, "all_reduce"};
   const auto read = [&](const StateRef& span) {
-    return add(StateRef{span.offset, {span.type.dtype, span.type.shape.prepended(1)}});
+    return emit(StateRef{span.offset, {span.type.dtype, span.type.shape.prepended(1)}});
   };
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   std::vector<Value> sent;
-  std::size_t arrived = 0;
-  const auto wait_for_all_sent = [&] {
-    for (; arrived < sent.size(); ++arrived) sent[arrived] = add(ops::AllReduceWait{}, {sent[arrived]});
-  };
   for (std::size_t index = 0; index < nodes.size(); ++index) {
-    // Collectives end in the order of their starts, so a layer's own would wait for these anyway.
-    if (nodes[index].op.as<ops::AllReduceWait>() != nullptr) wait_for_all_sent();
     graph.nodes.push_back(std::move(nodes[index]));
-    for (const auto& [span, collective, in_bf16] : after_node[index]) {
+    for (const auto& [span, group, in_bf16] : after_node[index]) {
       Value bucket = read(span);
-      if (in_bf16) bucket = add(ops::Slice{0, span.type.shape.elements(), DType::kBF16}, {bucket});
-      sent.push_back(add(ops::AllReduceStart{collective}, {bucket}));
+      if (in_bf16) bucket = emit(ops::Slice{0, span.type.shape.elements(), DType::kBF16}, bucket);
+      sent.push_back(emit(ops::AllReduceStart{.group = group}, bucket));
     }
   }
-  wait_for_all_sent();
+  for (Value& bucket : sent) bucket = emit(ops::AllReduceWait{}, bucket);
   for (std::size_t index = 0; index < buckets.size(); ++index) {
-    if (buckets[index].in_bf16) add(ops::CopyInto{}, {read(buckets[index].span), sent[index]});
+    if (buckets[index].in_bf16) emit(ops::CopyInto{}, read(buckets[index].span), sent[index]);
   }
 }
 

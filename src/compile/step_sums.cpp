@@ -124,7 +124,7 @@ std::vector<const State*> add_float_sums(Graph& graph, StateTable& states, std::
 StateRef span_of(std::span<const State* const> states) {
   const DType dtype = states.front()->type.dtype;
   const int64_t begin = states.front()->offset;
-  const int64_t end = states.back()->offset + states.back()->type.bytes();
+  const int64_t end = states.back()->offset + states.back()->stored_type().bytes();
   return {begin, {dtype, {(end - begin) / size_of(dtype)}}};
 }
 

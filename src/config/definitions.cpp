@@ -95,7 +95,7 @@ TrainConfig read_train(Keys& in, const Config& config) {
   train.precision = in.choice_of(
       {"precision",
        "The type of the activations and of the weights that multiply them. `auto` is `bf16` where every "
-       "rank's device multiplies it in hardware"},
+       "rank's device multiplies it in hardware, or `state_precision` is `bf16`"},
       {{"auto", Precision::kAuto}, {"f32", Precision::kF32}, {"bf16", Precision::kBF16}}, Precision::kAuto);
   train.seed =
       in.integer(Key("seed", "The seed of the initial weights, the order of the data, augmentation and dropout")
@@ -153,11 +153,31 @@ TrainConfig read_train(Keys& in, const Config& config) {
     refuse("{} needs a number for {}, since \"auto\" depends on the ranks", in.name("reproducible"),
            in.name("micro_batch_size"));
   }
-  train.shard_optimizer =
-      in.flag({"shard_optimizer",
-               "ZeRO stage 1: each rank [keeps a share of the optimizer's "
-               "state](clusters.md#less-memory-and-less-traffic). Not with Adafactor, LAMB or Muon"},
-              false);
+  // Sharding changes no more than the rounding, so it is no reason to refuse a finished run's command.
+  train.shard_optimizer = in.flag_or_auto(Key("shard_optimizer",
+                                              "Each rank [keeps a share](sharding.md) of the masters, the gradient "
+                                              "sums and the optimizer's state. `auto`: if "
+                                              "the job would not fit. `false` also turns `shard_weights: auto` off")
+                                              .with(Effect::kNone));
+  train.shard_weights = in.flag_or_auto(Key("shard_weights",
+                                            "ZeRO-3 or FSDP: each rank [keeps a share](sharding.md) of the working "
+                                            "weights too, whatever `shard_optimizer` "
+                                            "says. `auto`: if the job would not fit otherwise")
+                                            .with(Effect::kNone));
+  train.shard_ranks = in.integer_or_auto(
+      Key("shard_ranks",
+          "The most ranks that [share one copy](sharding.md#across-hosts) of a sharded model. `auto`: those of as few "
+          "hosts as the memory needs")
+          .with(Effect::kNone));
+  train.bf16_state =
+      in.choice({"state_precision",
+                 "The type of the matrices' masters, gradient sums and optimizer state. `bf16` [halves their "
+                 "memory](sharding.md#state-in-bf16), and does not go with `reproducible`"},
+                {"f32", "bf16"}, 0) == 1;
+  if (train.reproducible && train.bf16_state) {
+    refuse(R"({} "bf16" rounds each rank's sum, and so cannot combine with {}; turn one off)",
+           in.name("state_precision"), in.name("reproducible"));
+  }
   train.bf16_gradients =
       in.choice({"gradient_precision",
                  "The type in which gradients [travel between the ranks](clusters.md#less-memory-and-less-traffic). "
@@ -258,7 +278,6 @@ Config read_definitions(Keys& root, const Path& default_output_dir) {
       Key("optimizer", "[The rule](optimizers.md) that changes the weights").with(Effect::kExperiment), [&](Keys& in) {
         return read_optimizer(in, {defaults_of(config), config.train.batch_size});
       });
-  if (config.train.shard_optimizer) require_elementwise_rules(config.optimizer);
   config.schedule = root.section({"schedule",
                                   "The learning rate rises in a straight line to its peak, which it reaches at the "
                                   "last warm-up step, and then follows `type`"},

@@ -49,6 +49,14 @@ int64_t BatchStream::sample_of(int64_t position) {
   return seed_ ? dataset_.sample_at_position(position, *seed_) : position % dataset_.size();
 }
 
+// Ranks whose programs communicate must run the same program. In training they always do, and in evaluation if the
+// weights are sharded.
+Rows BatchStream::rows_of_one_length(int64_t index) const {
+  if (seed_) return {start_ + index / split_.micro_batches() * split_.batch_size, split_.batch_size};
+  if (!split_.equal_counts) return split_.rows(start_, index);
+  return BatchSplit{split_.batch_size, split_.micro_batch_size * split_.ranks}.rows(start_, index);
+}
+
 void BatchStream::assign(int64_t index) {
   Slot& slot = slots_[index % kSlots];
   slot.rows = split_.rows(start_, index);
@@ -58,8 +66,7 @@ void BatchStream::assign(int64_t index) {
   for (int64_t row = 0; row < slot.rows.count; ++row) slot.samples[row] = sample_of(slot.rows.first + row);
   if (layout_.length_buckets() == 1) return;
 
-  const Rows alike =
-      seed_ ? Rows{start_ + index / split_.micro_batches() * split_.batch_size, split_.batch_size} : slot.rows;
+  const Rows alike = rows_of_one_length(index);
   int64_t longest = 0;
   for (int64_t row = 0; row < alike.count; ++row)
     longest = std::max(longest, dataset_.length(sample_of(alike.first + row)));

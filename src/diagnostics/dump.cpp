@@ -8,6 +8,7 @@
 #include "lockstep/formats/safetensors.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/plan/taps.h"
+#include "lockstep/replica/weights.h"
 
 namespace lockstep {
 namespace {
@@ -23,9 +24,8 @@ std::vector<const State*> parameters_to_dump(const JobPlan& plan, const std::vec
 
 }  // namespace
 
-void check_dump(const JobPlan& plan, const Config& config) {
+void check_dump(const JobPlan& plan) {
   for (const std::string& glob : plan.options.dump) {
-    if (config.train.shard_optimizer) refuse("--dump needs whole gradients; set train.shard_optimizer to false");
     const std::vector alone{glob.substr(glob.starts_with('!') ? 1 : 0)};
     const auto is_named = [&](const LayerOutput& layer) {
       return layer.path != "loss" && is_chosen(alone, layer.path);
@@ -48,15 +48,15 @@ void step_and_dump(Replica& replica, double learning_rate, const Cluster& cluste
     }
   });
 
+  for (const State* parameter : parameters_to_dump(plan, plan.options.dump)) {
+    const std::string name = "gradient/" + parameter->name;
+    State gradient = plan.states.at(gradient_name(parameter->name));
+    gradient.logical_shape = parameter->logical_shape;
+    std::vector<float> values = read_whole(replica, cluster, gradient);
+    types[name] = f32(gradient.logical_shape);
+    if (cluster.is_root()) tensors[name] = std::move(values);
+  }
   cluster.on_root([&] {
-    for (const State* parameter : parameters_to_dump(plan, plan.options.dump)) {
-      const std::string name = "gradient/" + parameter->name;
-      State gradient = plan.states.at(gradient_name(parameter->name));
-      gradient.logical_shape = parameter->logical_shape;
-      types[name] = gradient.logical_type();
-      tensors[name].resize(gradient.logical_shape.elements());
-      executor.read(gradient, std::as_writable_bytes(std::span(tensors[name])));
-    }
     const auto count = executor.read_scalar<float>(plan.states.at(kStepCount));
     replace_file(file, [&](File& written) {
       written.write(safetensors_header(types));

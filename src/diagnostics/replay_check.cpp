@@ -60,8 +60,7 @@ void ReplayCheck::check_if_due(Replica& replica, int64_t step, double seconds_of
 }
 
 std::vector<Replica::Replay> ReplayCheck::replay_on_all(Replica& replica, int64_t micro_batch) const {
-  Replica::Replay own;
-  cluster_.together([&] { own = replica.replay(micro_batch); });
+  const Replica::Replay own = replica.replay(micro_batch);
   std::vector<int64_t> checksums(2 * static_cast<std::size_t>(cluster_.size()));
   const auto pair_of = [&](int rank) { return std::span(checksums).subspan(2 * static_cast<std::size_t>(rank), 2); };
   std::ranges::copy(std::array{own.inputs, own.gradients}, pair_of(cluster_.rank()).begin());

@@ -1,6 +1,7 @@
 #include "lockstep/formats/checksum.h"
 
 #include <isa-l/crc.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <bit>
@@ -23,6 +24,11 @@ void Digest::add(std::span<const std::byte> more) {
     activity::pulse();
   }
   bytes += std::ssize(more);
+}
+
+void Digest::add(const Digest& more) {
+  crc32 = static_cast<std::uint32_t>(crc32_combine(crc32, more.crc32, more.bytes));
+  bytes += more.bytes;
 }
 
 std::uint32_t crc32_of(std::string_view bytes) {

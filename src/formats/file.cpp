@@ -30,6 +30,8 @@ File File::create(const fs::path& path) { return {path, O_WRONLY | O_CREAT | O_T
 
 File File::append_to(const fs::path& path) { return {path, O_WRONLY | O_CREAT | O_APPEND}; }
 
+File File::overwrite(const fs::path& path) { return {path, O_WRONLY}; }
+
 File File::anonymous() {
   std::error_code error;
   const fs::path folder = fs::temp_directory_path(error);
@@ -105,8 +107,12 @@ void File::write(std::span<const std::byte> source) {
   }
 }
 
-void File::rewind() {
-  if (lseek(descriptor_, 0, SEEK_SET) != 0) report_errno();
+void File::seek(int64_t offset) {
+  if (lseek(descriptor_, offset, SEEK_SET) != offset) report_errno();
+}
+
+void File::resize(int64_t bytes) {
+  if (ftruncate(descriptor_, bytes) != 0) report_errno();
 }
 
 void File::sync() {

@@ -9,7 +9,7 @@ namespace lockstep {
 
 bool Node::has_kernel() const {
   const auto is_view = [](const Alias& alias) { return alias.kind == Alias::Kind::kView; };
-  return op.as<StateRef>() == nullptr && std::ranges::none_of(op.aliases(), is_view);
+  return !is_one_of<StateRef, ShardedRef>(op) && std::ranges::none_of(op.aliases(), is_view);
 }
 
 std::vector<Value> Graph::add(const std::string& path, const Op& op, std::vector<Value> inputs) {

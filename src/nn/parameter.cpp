@@ -7,6 +7,7 @@ namespace {
 
 Value read_parameter(const Scope& scope, const State& master, DType dtype) {
   const State& source = scope.training() ? master : scope.builder().states.evaluated(master.name);
+  if (source.is_sharded()) return scope.emit(ShardedRef{&source, dtype});
   if (dtype == source.type.dtype) return scope.read(source);
   // An average has no working copy, since evaluation is rare and the rounding is quick.
   if (source.kind == StateKind::kAverage) return cast(scope, scope.read(source), dtype);
@@ -19,7 +20,8 @@ Value read_parameter(const Scope& scope, const State& master, DType dtype) {
 Value parameter(const Scope& scope, const Parameter& parameter) {
   Builder& builder = scope.builder();
   const Shape stored = parameter.storage_shape.value_or(parameter.shape);
-  const DType used = is_matrix(parameter.role) && !parameter.in_f32 ? scope.precision() : DType::kF32;
+  const bool is_large = is_matrix(parameter.role) && !parameter.in_f32;
+  const DType used = is_large ? scope.precision() : DType::kF32;
   const State& master = builder.states.declare({.name = scope.path(),
                                                 .kind = StateKind::kParameter,
                                                 .type = {builder.policy.stored_type(scope.path(), used), stored},
@@ -28,7 +30,8 @@ Value parameter(const Scope& scope, const Parameter& parameter) {
                                                 .role = parameter.role,
                                                 .trainable = builder.policy.trains(scope.path()),
                                                 .traits = parameter.traits,
-                                                .depth = builder.depth});
+                                                .depth = builder.depth,
+                                                .share = is_large ? builder.policy.share_of(scope.path()) : Share{}});
   for (const ParameterUse& use : builder.parameters) {
     if (use.master == &master) return use.value;
   }

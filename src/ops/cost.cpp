@@ -69,7 +69,10 @@ struct CostOf {
   Cost operator()(const EmbeddingGrad& /*op*/) const {
     return {.bytes = in[EmbeddingGrad::kAddend].present() ? in[0].bytes() + 2 * f32(in[0].shape).bytes() : one_pass()};
   }
-  Cost operator()(const Slice& /*op*/) const {
+  Cost operator()(const Slice& op) const {
+    if (!op.pads) return {.bytes = in[0].bytes() + size_of(out[0].dtype) * in[0].shape.elements()};
+    if (!in[Slice::kAddend].present() && out[0].shape[1] < in[0].shape[1])
+      return {.bytes = out[0].bytes() + size_of(in[0].dtype) * out[0].shape.elements()};
     const bool adds_to_a_part = in[Slice::kAddend].present() && out[0].shape[1] > in[0].shape[1];
     return {.bytes = adds_to_a_part ? in[0].bytes() + 2 * size_of(out[0].dtype) * in[0].shape.elements() : one_pass()};
   }
@@ -81,7 +84,7 @@ struct CostOf {
   Cost operator()(const Accumulate& /*op*/) const {
     return {.bytes = in[Accumulate::kTerm].present() ? one_pass() : 0};
   }
-  Cost operator()(const OneOf<CopyInto, FromFixed> auto& /*op*/) const {
+  Cost operator()(const OneOf<CopyInto, RoundInto, FromFixed> auto& /*op*/) const {
     return {.bytes = in[1].bytes() + out[0].bytes()};
   }
   Cost operator()(const OneOf<AllReduceStart, AllReduceWait> auto& /*op*/) const { return {}; }

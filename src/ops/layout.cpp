@@ -36,7 +36,7 @@ SliceLayout::SliceLayout(const Slice& op, const Shape& x, bool over_addend)
     : x_size(x.elements() / x[0]),
       y_size(x_size / x[1] * op.length),
       shift(x_size / x[1] * op.first),
-      begin(over_addend ? std::clamp<int64_t>(-shift, 0, y_size) : 0),
-      end(over_addend ? std::clamp(x_size - shift, begin, y_size) : y_size) {}
+      begin(over_addend || !op.pads ? std::clamp<int64_t>(-shift, 0, y_size) : 0),
+      end(over_addend || !op.pads ? std::clamp(x_size - shift, begin, y_size) : y_size) {}
 
 }  // namespace lockstep::ops

@@ -110,10 +110,15 @@ Types CopyInto::infer(const InputTypes& in) const {
                     {in.floating(kTarget, "the target").dtype, in.floating(kSource, "the source").shape})};
 }
 
+Types RoundInto::infer(const InputTypes& in) const {
+  in.expect(kPosition, "the position", i64(in[kPosition].shape));
+  in.allow(kRestart, "the restart flag", i32({1}));
+  const Shape& shape = in.expect(kSource, "the source", f32(in[kSource].shape)).shape;
+  return {in.expect(kTarget, "the target", {DType::kBF16, shape})};
+}
+
 Types BlockNorms::infer(const InputTypes& in) const {
-  const int64_t blocks = ceil_div(in[kX].shape.elements(), kBlock);
-  in.expect(kX, "the input", f32({blocks * kBlock}));
-  return {f32({1, blocks})};
+  return {f32({1, ceil_div(in.floating(kX, "the input").shape.elements(), kBlock)})};
 }
 
 }  // namespace lockstep::ops

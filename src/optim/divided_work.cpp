@@ -38,7 +38,7 @@ struct DividedResult {
 // The work is dealt out in rounds, in which each rank gets one piece. The pieces are sorted by cost, so those of a
 // round take about equally long, and the ranks take them in reverse every other round. An all-reduce then spreads each
 // result, exactly, since the other ranks add zeros. It runs beside the next round, so that the results of at most two
-// rounds exist at once.
+// rounds exist at once. A sharded model leaves no room for that, and spreads one result at a time.
 void add_divided_work(std::vector<DividedWork> work, const UpdateRanks& ranks) {
   if (ranks.count == 1) {
     for (const DividedWork& piece : work) piece.finish(piece.compute(piece.scope, piece.prepare()));
@@ -48,22 +48,25 @@ void add_divided_work(std::vector<DividedWork> work, const UpdateRanks& ranks) {
   std::vector<DividedResult> sent;
   const auto finish_sent = [&] {
     for (DividedResult& result : sent) result.value = result.work->scope.emit(ops::AllReduceWait{}, result.value);
-    for (const DividedResult& result : sent) result.work->finish(result.value);
+    for (const DividedResult& result : std::exchange(sent, {})) result.work->finish(result.value);
   };
   for (int64_t first = 0; first < std::ssize(work); first += ranks.count) {
     const bool is_reversed = first / ranks.count % 2 == 1;
     const int64_t own = first + (is_reversed ? ranks.count - 1 - ranks.rank : ranks.rank);
-    std::vector<DividedResult> round;
-    for (int64_t index = first; index < std::min(first + ranks.count, std::ssize(work)); ++index) {
-      const DividedWork& piece = work[index];
-      const Value prepared = piece.prepare();
-      round.push_back({&piece, index == own
-                                   ? piece.compute(piece.scope, prepared)
-                                   : zeros_of(piece.scope, rehearse(piece, prepared.type, ranks.work_of_others))});
-    }
+    const int64_t end = std::min(first + ranks.count, std::ssize(work));
+    // Preparing may need all ranks, so none computes before the whole round is prepared.
+    std::vector<Value> prepared;
+    for (int64_t index = first; index < end; ++index) prepared.push_back(work[index].prepare());
+    const Value computed = own < end ? work[own].compute(work[own].scope, prepared[own - first]) : Value{};
     finish_sent();
-    for (DividedResult& result : round) result.value = result.work->scope.emit(ops::AllReduceStart{}, result.value);
-    sent = std::move(round);
+    for (int64_t index = first; index < end; ++index) {
+      const DividedWork& piece = work[index];
+      const Value result =
+          index == own ? computed
+                       : zeros_of(piece.scope, rehearse(piece, prepared[index - first].type, ranks.work_of_others));
+      sent.push_back({&piece, piece.scope.emit(ops::AllReduceStart{}, result)});
+      if (piece.scope.builder().policy.sharding.is_on()) finish_sent();
+    }
   }
   finish_sent();
 }

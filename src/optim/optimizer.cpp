@@ -1,26 +1,25 @@
 #include "lockstep/optim/optimizer.h"
 
+#include "lockstep/nn/slicing.h"
 #include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/shares.h"
 #include "lockstep/ops/update.h"
 #include "optim/update.h"
 
 namespace lockstep {
+
+Value gather_gradient_norms(const Scope& scope, const std::optional<StateRef>& whole, const StateRef& matrices,
+                            const Share& share) {
+  const Emitter emit = (scope / "update").emitter();
+  Value norms = ops::flatten(emit, emit(ops::Norm{}, emit(ops::BlockNorms{}, emit(matrices))));
+  if (share.count > 1) norms = ops::gather(emit, norms, share, f32({1, share.count}));
+  return whole ? nn::join_tokens(scope / "update", norms, emit(ops::BlockNorms{}, emit(*whole))) : norms;
+}
+
 Value add_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
                  const StepTotals& totals, const UpdateRanks& ranks) {
-  const StateTable& states = scope.builder().states;
-  StepUpdate step(scope, config, parameters, scope.emit(totals.gradients), totals);
-  for (const State* parameter : parameters) {
-    const State* working = states.find(working_name(parameter->name));
-    const auto slot = [&](const std::string& name) {
-      return scope.state({.name = name,
-                          .kind = StateKind::kOptimizer,
-                          .type = parameter->type,
-                          .logical_shape = parameter->logical_shape});
-    };
-    const Updated whole{scope.read(*parameter), working != nullptr ? scope.read(*working) : Value{},
-                        scope.read(states.at(gradient_name(parameter->name))), slot};
-    step.apply_rule(*parameter, whole);
-  }
+  StepUpdate step(scope, config, parameters, totals);
+  for (const State* parameter : parameters) step.update(*parameter);
   add_divided_work(step.divided_work(), ranks);
   return step.control();
 }
@@ -34,10 +33,11 @@ void add_averaging(const Scope& scope, double decay, std::span<const State* cons
   for (const State* tensor : averaged) {
     const Value average = scope.state({.name = average_name(tensor->name),
                                        .kind = StateKind::kAverage,
-                                       .type = tensor->type,
-                                       .logical_shape = tensor->logical_shape});
-    (scope / tensor->name)
-        .emit(ops::MovingAverage{static_cast<float>(1 - decay)}, average, scope.read(*tensor), control, begun);
+                                       .type = f32(tensor->type.shape),
+                                       .logical_shape = tensor->logical_shape,
+                                       .share = tensor->share});
+    const Scope at = scope / tensor->name;
+    at.emit(ops::MovingAverage{static_cast<float>(1 - decay)}, average, widened(at, at.read(*tensor)), control, begun);
   }
   // The flag moves all the way to 1, unless the step is skipped.
   const Scope flag = scope / "average";

@@ -64,15 +64,4 @@ OptimizerConfig read_optimizer(Keys& keys, const RuleContext& context) {
   return optimizer;
 }
 
-void require_elementwise_rules(const OptimizerConfig& config) {
-  const auto require = [](const std::string& section, const OptimizerSettings& settings) {
-    if (settings.rule->is_elementwise()) return;
-    refuse(R"(train.shard_optimizer cannot combine with {}.type "{}", which needs whole tensors; turn it off)", section,
-           settings.type->name);
-  };
-  require("optimizer", config);
-  for (std::size_t index = 0; index < config.groups.size(); ++index)
-    require(fmt::format("optimizer.groups[{}]", index), config.groups[index].settings);
-}
-
 }  // namespace lockstep

@@ -5,27 +5,20 @@
 #include "lockstep/optim/groups.h"
 #include "lockstep/optim/optimizer.h"
 
-/// What the whole and the sharded update share.
 namespace lockstep {
 
-/// A parameter, or a run of its elements.
-struct Updated {
-  Value weight;
-  Value working;  ///< Optional.
-  Value gradient;
-  /// Declares and reads a state of the optimizer that has a number for each element.
-  std::function<Value(const std::string& name)> slot;
-};
+/// x in f32.
+Value widened(const Scope& scope, Value x);
 
 /// One step's update under construction.
 class StepUpdate {
  public:
-  /// Adds the nodes that clip the gradients, or skip the step. `gradients` may be any tensor with their norm.
+  /// Adds the nodes that clip the gradients, or skip the step.
   StepUpdate(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
-             Value gradients, const StepTotals& totals);
+             const StepTotals& totals);
 
-  const UpdateRule& rule_of(const State& parameter) const { return *rules_.at(parameter.name).rule; }
-  void apply_rule(const State& parameter, const Updated& updated);
+  /// Declares the state of the parameter's rule, and adds the nodes that apply the rule.
+  void update(const State& parameter);
 
   /// ops::PrepareUpdate's.
   Value control() const { return control_; }
@@ -33,6 +26,8 @@ class StepUpdate {
   const std::vector<DividedWork>& divided_work() const { return divided_work_; }
 
  private:
+  /// The sum of the parameter's gradient, laid out like the parameter.
+  const State& gradient_of(const State& parameter) const;
   /// The step's rate for a parameter whose rate is `peak` at the schedule's peak.
   Value learning_rate_for(double peak);
 

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "lockstep/compile/gather_weights.h"
 #include "lockstep/compile/simplify.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/plan/taps.h"
@@ -28,6 +29,7 @@ void plan_evaluation(const Planner& job, std::size_t length_bucket) {
   if (!plan.options.layer.empty()) results = {output_of_layer(evaluation.graph, plan.options.layer)};
   prune(evaluation.graph, results);
   fuse(evaluation.graph, results);
+  gather_weights(evaluation.graph, plan.states, Gathering::kIntoArena);
   plan.evaluate[length_bucket] = plan_memory(std::move(evaluation.graph), job.target, results);
 }
 

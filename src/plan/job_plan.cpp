@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/core/error.h"
 #include "lockstep/decode/translation.h"
 #include "lockstep/optim/optimizer.h"
 #include "plan/planner.h"
@@ -44,7 +45,8 @@ Program plan_weight_rounding(const Planner& job) {
 std::vector<const Program*> JobPlan::programs() const {
   std::vector all{&update, &round_weights};
   for (const LengthBucketPrograms& bucket : length_buckets)
-    all.insert(all.end(), {&bucket.accumulate, &bucket.accumulate_and_reduce, &bucket.replay});
+    all.insert(all.end(),
+               {&bucket.accumulate, &bucket.accumulate_and_reduce, &bucket.gather_and_accumulate, &bucket.replay});
   for (const Program& program : evaluate) all.push_back(&program);
   return all;
 }
@@ -57,6 +59,9 @@ Graphs JobPlan::graphs() const {
 }
 
 JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& options) {
+  if (task.config.train.bf16_state && options.purpose == Purpose::kTraining && options.precision != DType::kBF16) {
+    refuse(R"(train.state_precision "bf16" keeps no weights in f32, so train.precision must be "bf16" or "auto")");
+  }
   JobPlan plan{.options = options, .norm_group = choose_norm_group(task.config, options)};
   const Planner job{task, target, plan};
   if (options.purpose == Purpose::kTraining) plan.length_buckets.resize(task.data.layout.length_buckets());

@@ -14,7 +14,11 @@ std::vector<MemoryItem> itemize_memory(const Planner& job) {
   const int64_t on_host =
       target.has_own_memory() ? 0 : task.data.memory_bytes + plan.options.unforeseen_bytes + reading;
   const int64_t snapshot =
-      target.has_own_memory() ? 0 : ceil_div(plan.snapshot_bytes(task.config), plan.options.ranks_on_host);
+      target.has_own_memory() ? 0 : ceil_div(plan.host_snapshot_bytes(task.config), plan.options.ranks_on_host);
+  // The groups of a hybrid sharding are connected after the free memory has been measured.
+  constexpr int64_t kBuffersOfAGroup = 512 * kMebibyte;
+  const bool is_hybrid = plan.options.sharding.is_on() && plan.options.sharding.ranks < plan.options.ranks;
+  const int64_t groups = is_hybrid && target.has_own_memory() ? 2 * kBuffersOfAGroup : 0;
   return {{"parameters", plan.states.bytes_of(StateKind::kParameter) + plan.states.bytes_of(StateKind::kStatistic)},
           {"working_weights", plan.states.bytes_of(StateKind::kWorking)},
           {"gradients", plan.states.bytes_of(StateKind::kSum)},
@@ -22,7 +26,7 @@ std::vector<MemoryItem> itemize_memory(const Planner& job) {
           {"activations", plan.arena_bytes},
           {"decoding", plan.decoding ? plan.decoding->memory_bytes() : 0},
           {"data", on_host + plan.states.bytes_of(StateKind::kTransfer)},
-          {"reserve", target.reserve_bytes() + snapshot}};
+          {"reserve", target.reserve_bytes() + snapshot + groups}};
 }
 
 Record memory_record(const std::vector<MemoryItem>& items) {
@@ -42,21 +46,17 @@ int64_t JobPlan::parameter_count(bool trainable_only) const {
 }
 
 int64_t JobPlan::snapshot_bytes(const Config& config) const {
-  return !config.output_dir ? 0 : config.checkpoint.async ? checkpoint_bytes() : sharded_bytes();
+  if (!config.output_dir || !config.checkpoint.async) return 0;
+  int64_t bytes = 0;
+  for (const State& state : states) {
+    if (state.is_saved()) bytes += state.elements_of_share(0).end * size_of(state.saved_type().dtype);
+  }
+  return bytes;
 }
 
 int64_t JobPlan::checkpoint_bytes() const {
   int64_t bytes = 0;
-  for (const State& state : states) {
-    if (state.is_of_model() || state.kind == StateKind::kAverage) bytes += f32(state.logical_shape).bytes();
-    if (state.kind == StateKind::kOptimizer && state.part_of.empty()) bytes += state.logical_type().bytes();
-  }
-  return bytes + sharded_bytes();
-}
-
-int64_t JobPlan::sharded_bytes() const {
-  int64_t bytes = 0;
-  for (const auto& tensor : states.sharded) bytes += tensor.second.bytes();
+  for (const State& state : states) bytes += state.is_saved() ? state.saved_type().bytes() : 0;
   return bytes;
 }
 

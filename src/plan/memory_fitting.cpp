@@ -1,5 +1,7 @@
 #include "lockstep/plan/memory_fitting.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace lockstep {
@@ -62,31 +64,83 @@ std::vector<Saving> savings_to_try(const Task& task, const Target& target, Purpo
   return savings;
 }
 
+/// The sizes of the group that shares one copy, smallest first: the ranks of one host, of two, and so on.
+std::vector<int> group_sizes(const TrainConfig& train, const PlanOptions& options) {
+  std::vector<int> sizes;
+  for (int size = 2; size <= std::min<int64_t>(options.ranks, train.shard_ranks.value_or(options.ranks)); ++size) {
+    if (options.ranks % size != 0) continue;
+    if (train.shard_ranks) sizes.clear();
+    if (train.shard_ranks || size % options.ranks_on_host == 0 || size == options.ranks) sizes.push_back(size);
+  }
+  return sizes;
+}
+
+/// The shardings that the config allows, in the order of their traffic. There is at least one.
+std::vector<Sharding> shardings_to_try(const TrainConfig& train, const PlanOptions& options) {
+  using enum Sharding::Level;
+  const bool must_shard_weights = train.shard_weights == true;
+  const bool may_shard_optimizer = options.purpose == Purpose::kTraining && train.shard_optimizer != false;
+  std::vector<Sharding> shardings;
+  const auto offer = [&](Sharding::Level level) {
+    for (const int size : group_sizes(train, options)) shardings.push_back({level, size});
+  };
+  if (!must_shard_weights && !(may_shard_optimizer && train.shard_optimizer == true)) shardings.emplace_back();
+  if (!must_shard_weights && may_shard_optimizer) offer(kOptimizer);
+  if (train.shard_weights.value_or(train.shard_optimizer != false)) offer(kWeights);
+  if (shardings.empty()) shardings.emplace_back();
+  return shardings;
+}
+
+/// Tries each saving with each of `shardings`.
+JobPlan plan_first_that_fits(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes,
+                             const EarlierChoices& earlier, std::vector<Sharding> shardings) {
+  const TrainConfig& train = task.config.train;
+  const std::optional<int64_t> size = train.micro_batch_size ? train.micro_batch_size : earlier.micro_batch_size;
+  options.micro_batch_size = std::min(size.value_or(1), train.batch_size);
+  JobPlan plan;
+  const auto state_fits = [&] { return plan.total_memory_bytes() - plan.arena_bytes <= memory_bytes; };
+  const std::vector<Saving> savings = savings_to_try(task, target, options.purpose, earlier);
+  for (const auto& [loss_chunk, recompute] : savings) {
+    options.loss_chunk = loss_chunk;
+    options.recompute = recompute;
+    for (const Sharding& sharding : std::vector(shardings)) {
+      options.sharding = sharding;
+      plan = size ? plan_job(task, target, options)
+                  : plan_largest(task, target, options, memory_bytes, ceil_div(train.batch_size, options.ranks));
+      if (plan.total_memory_bytes() <= memory_bytes) return plan;
+      // If the persistent state alone is too large, no other saving can help this sharding.
+      if (!state_fits() && sharding != shardings.back()) std::erase(shardings, sharding);
+    }
+    if (!state_fits() && shardings.size() == 1 && recompute == savings.back().recompute) break;
+  }
+  return plan;
+}
+
 }  // namespace
 
 DType choose_precision(const TrainConfig& config, const Target& target) {
   using Precision = TrainConfig::Precision;
-  const bool bf16 = config.precision == Precision::kAuto ? target.prefers_bf16() : config.precision == Precision::kBF16;
+  const bool bf16 = config.precision == Precision::kAuto ? config.bf16_state || target.prefers_bf16()
+                                                         : config.precision == Precision::kBF16;
   return bf16 ? DType::kBF16 : DType::kF32;
 }
 
 JobPlan plan_within(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes,
                     const EarlierChoices& earlier) {
-  const TrainConfig& train = task.config.train;
-  const std::optional<int64_t> size = train.micro_batch_size ? train.micro_batch_size : earlier.micro_batch_size;
-  options.micro_batch_size = std::min(size.value_or(1), train.batch_size);
-  JobPlan plan;
-  const std::vector<Saving> savings = savings_to_try(task, target, options.purpose, earlier);
-  for (const auto& [loss_chunk, recompute] : savings) {
-    options.loss_chunk = loss_chunk;
-    options.recompute = recompute;
-    plan = size ? plan_job(task, target, options)
-                : plan_largest(task, target, options, memory_bytes, ceil_div(train.batch_size, options.ranks));
-    if (plan.total_memory_bytes() <= memory_bytes) break;
-    // If the persistent state alone is too large, no smaller loss chunk can help.
-    if (plan.total_memory_bytes() - plan.arena_bytes > memory_bytes && recompute == savings.back().recompute) break;
+  const std::vector<Sharding> shardings = shardings_to_try(task.config.train, options);
+  if (shardings.size() > 1 && std::ranges::count(shardings, earlier.sharding) > 0) {
+    JobPlan plan = plan_first_that_fits(task, target, options, memory_bytes, earlier, {*earlier.sharding});
+    if (plan.total_memory_bytes() <= memory_bytes) return plan;
   }
-  return plan;
+  return plan_first_that_fits(task, target, std::move(options), memory_bytes, earlier, shardings);
+}
+
+std::string describe_sharding(const PlanOptions& options) {
+  const auto [level, ranks] = options.sharding;
+  if (level == Sharding::Level::kNone) return "";
+  return fmt::format("the {} sharded over {} ranks{}",
+                     level == Sharding::Level::kWeights ? "weights are" : "optimizer is", ranks,
+                     ranks < options.ranks ? fmt::format(", in {} replicas", options.ranks / ranks) : "");
 }
 
 JobPlan plan_leanest(const Task& task, const Target& target, PlanOptions options) {
@@ -94,6 +148,7 @@ JobPlan plan_leanest(const Task& task, const Target& target, PlanOptions options
   const Saving saving = savings_to_try(task, target, options.purpose, {}).back();
   options.loss_chunk = saving.loss_chunk;
   options.recompute = saving.recompute;
+  options.sharding = shardings_to_try(train, options).back();
   if (!train.micro_batch_size) return plan_largest(task, target, options, /*memory_bytes=*/0, /*share=*/1);
   options.micro_batch_size = std::min(*train.micro_batch_size, train.batch_size);
   return plan_job(task, target, options);

@@ -20,7 +20,7 @@ std::string largest_tensors(const JobPlan& plan) {
   const auto meet = [&](const std::string& name, const TensorType& type) {
     if (type.bytes() > by_name[name].bytes()) by_name[name] = type;
   };
-  for (const State& state : plan.states) meet(state.name, state.type);
+  for (const State& state : plan.states) meet(state.name, state.stored_type());
   for (const Program* program : plan.programs()) {
     for (const Node& node : program->graph.nodes) {
       for (const Value& output : node.outputs) {
@@ -42,7 +42,7 @@ std::string largest_tensors(const JobPlan& plan) {
 struct ChangedJob {
   void set(const std::string& key, const Json& value) {
     task.config = task.config.with({{key, value}});
-    if (key == "train.precision") options.precision = choose_precision(task.config.train, *target);
+    if (key.ends_with("precision")) options.precision = choose_precision(task.config.train, *target);
   }
 
   /// Changes the context. Fake tokens give the new shapes, so that the data need not be read again.
@@ -73,12 +73,15 @@ Alternatives setting(const std::string& key, const Json& value) {
   return {{key + " to " + shown, [=](ChangedJob& job) { job.set(key, value); }}};
 }
 
+/// On a CPU, more ranks might only share the same memory.
+int most_ranks_to_suggest(int ranks, const Target& target) { return std::max(ranks, target.has_own_memory() ? 64 : 0); }
+
 Alternatives sharding(int ranks, int most_ranks) {
   Alternatives choice;
   for (int more = std::max(2, ranks); more <= most_ranks; more *= 2) {
-    choice.push_back({"train.shard_optimizer to true" + (more > ranks ? fmt::format(", on {} ranks", more) : ""),
-                      [more](ChangedJob& job) {
-                        job.set("train.shard_optimizer", true);
+    choice.push_back({"train.shard_weights to true" + (more > ranks ? fmt::format(", on {} ranks", more) : ""),
+                      [=](ChangedJob& job) {
+                        job.set("train.shard_weights", true);
                         job.options.ranks = more;
                       }});
   }
@@ -110,8 +113,8 @@ std::vector<Alternatives> changes_to_try(const JobPlan& plan, const Config& conf
   offer(config.checkpoint.async, setting("checkpoint.async", false));
   offer(train.bf16_gradients, setting("train.gradient_precision", "f32"));
   offer(train.bleu, setting("train.bleu", false));
-  // On a CPU, more ranks might only share the same memory.
-  offer(trains, sharding(plan.options.ranks, std::max(plan.options.ranks, target.has_own_memory() ? 64 : 0)));
+  offer(train.shard_ranks.has_value(), setting("train.shard_ranks", "auto"));
+  offer(trains, sharding(plan.options.ranks, most_ranks_to_suggest(plan.options.ranks, target)));
   offer(train.reproducible, setting("train.reproducible", false));
   offer(plan.options.precision == DType::kF32, setting("train.precision", "bf16"));
   for (const Target::Variant& variant : target.leaner_variants()) {
@@ -119,6 +122,7 @@ std::vector<Alternatives> changes_to_try(const JobPlan& plan, const Config& conf
     offer(!(train.reproducible && variant.key == "cuda.deterministic"),
           {{variant.key + " to " + variant.value, [variant](ChangedJob& job) { job.target = variant.target.get(); }}});
   }
+  offer(trains && !train.bf16_state, setting("train.state_precision", "bf16"));
   offer(trains && train.average > 0, setting("train.average", 0));
   offer(trains, shorter_contexts(config));
   for (const RuleType& type : all_rule_types()) {
@@ -206,9 +210,9 @@ class RemedySearch {
 std::string find_remedy(const JobPlan& plan, const Task& task, const Target& target, int64_t memory_bytes) {
   std::string hopeless = fmt::format("no setting makes it fit, so use a smaller model, smaller samples or {}",
                                      target.has_own_memory() ? "a card with more memory" : "fewer ranks on each host");
-  // Whatever the settings, a weight that trains has a master and a gradient in f32, and any other takes 2 bytes.
-  const int64_t trained = plan.parameter_count(/*trainable_only=*/true);
-  if (8 * trained + 2 * (plan.parameter_count() - trained) > memory_bytes) return hopeless;
+  // Whatever the settings, a weight that trains and its gradient take 2 bytes each, and any other weight 2 bytes.
+  const int64_t least_bytes = 2 * (plan.parameter_count() + plan.parameter_count(/*trainable_only=*/true));
+  if (least_bytes / most_ranks_to_suggest(plan.options.ranks, target) > memory_bytes) return hopeless;
 
   const RemedySearch search(plan, task, target, memory_bytes);
   std::vector<std::string> settings = search.alone();

@@ -8,12 +8,15 @@ namespace lockstep {
 
 Builder Planner::builder(bool training) const {
   const PlanOptions& options = plan.options;
+  ParameterPolicy policy{.frozen = task.config.freeze, .keeps_masters = !task.config.train.bf16_state};
+  if (options.purpose != Purpose::kTraining) policy = ParameterPolicy::for_inference();
+  policy.sharding = options.sharding;
+  policy.rank = options.rank;
   return {.states = plan.states,
           .training = training,
           .precision = options.precision,
           .seed = task.config.train.seed,
-          .policy = options.purpose == Purpose::kTraining ? ParameterPolicy(task.config.freeze)
-                                                          : ParameterPolicy::for_inference(),
+          .policy = std::move(policy),
           .loss_chunk = options.loss_chunk,
           .whole_layers = !options.layer.empty(),
           .norm_group = plan.norm_group};

@@ -19,15 +19,23 @@ struct Planner {
   JobPlan& plan;
 };
 
-/// The gradient buckets that the ranks exchange, in the order in which the backward pass completes them.
-using GradientExchange = std::vector<GradientBucket>;
+/// The states in which a step sums, in two runs that are each contiguous in memory.
+struct SumLayout {
+  std::vector<const State*> whole;     ///< Every rank has all of these. They end with the gradients that are not below.
+  std::vector<const State*> matrices;  ///< The gradients that are sharded or in bf16. See scatter_gradients().
+};
 
-/// Plans the program that changes the model. `sums` are the step's sums as they lie in memory, and end with the
-/// gradients of `parameters`.
-GradientExchange plan_update(const Planner& job, std::span<const State* const> sums,
-                             std::span<const State* const> parameters, std::span<const StepSum> layer_sums);
+/// The gradient buckets of each run of a SumLayout, in the order in which the backward pass completes them.
+struct GradientExchange {
+  std::vector<GradientBucket> whole;
+  std::vector<GradientBucket> matrices;
+};
 
-/// Plans a length bucket's two programs for training. The first call also lays out the step's sums and plans the
+/// Plans the program that changes `parameters`, each of which has a gradient among the `sums`.
+GradientExchange plan_update(const Planner& job, const SumLayout& sums, std::span<const State* const> parameters,
+                             std::span<const StepSum> layer_sums);
+
+/// Plans a length bucket's programs for training. The first call also lays out the step's sums and plans the
 /// update, and leaves in `exchange` how the ranks add up those sums.
 void plan_training(const Planner& job, std::size_t length_bucket, std::optional<GradientExchange>& exchange);
 

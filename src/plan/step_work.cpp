@@ -5,6 +5,21 @@
 #include "lockstep/ops/reduction.h"
 
 namespace lockstep {
+namespace {
+
+void count_exchange(const ops::AllReduceStart& op, int64_t bytes, Work& work) {
+  if (op.group.size > 0 && op.collective == ops::Collective::kAllGather) {
+    work.gathered_bytes += bytes;
+  } else if (op.collective == ops::Collective::kReduceScatter) {
+    work.scattered_bytes += bytes;
+  } else if (op.group.stride > 1) {
+    work.cross_replica_bytes += bytes;
+  } else {
+    work.exchanges.push_back({bytes, work.flops});
+  }
+}
+
+}  // namespace
 
 void Work::append(const Work& more, int64_t times) {
   for (const auto& [bytes, flops_before] : more.exchanges) exchanges.push_back({bytes, flops + flops_before});
@@ -12,14 +27,17 @@ void Work::append(const Work& more, int64_t times) {
   flops += static_cast<double>(times) * more.flops;
   for (const auto& [op, bytes] : more.bytes_by_op) bytes_by_op[op] += times * bytes;
   product_bytes += times * more.product_bytes;
+  gathered_bytes += times * more.gathered_bytes;
+  scattered_bytes += times * more.scattered_bytes;
+  cross_replica_bytes += times * more.cross_replica_bytes;
 }
 
 Work work_of(const Program& program, const Target& target) {
   Work work;
   for (const Node& node : program.graph.nodes) {
     if (!node.has_kernel() || node.op.as<ops::AllReduceWait>() != nullptr) continue;
-    if (node.op.as<ops::AllReduceStart>() != nullptr)
-      work.exchanges.push_back({node.inputs[0].type.bytes(), work.flops});
+    if (const auto* start = node.op.as<ops::AllReduceStart>())
+      count_exchange(*start, node.inputs[0].type.bytes(), work);
     const ops::Cost cost = target.cost_of(node.op, types_of(node.inputs), types_of(node.outputs));
     ++work.launches;
     work.flops += cost.flops;
@@ -31,9 +49,12 @@ Work work_of(const Program& program, const Target& target) {
 
 Work work_of_step(const JobPlan& plan, const Target& target, int64_t batch_size) {
   Work work;
-  work.append(work_of(plan.length_buckets.back().accumulate, target),
-              BatchSplit{batch_size, plan.options.micro_batch_size, plan.options.ranks}.micro_batches() - 1);
-  work.append(work_of(plan.length_buckets.back().accumulate_and_reduce, target));
+  const LengthBucketPrograms& programs = plan.length_buckets.back();
+  const int64_t early = BatchSplit{batch_size, plan.options.micro_batch_size, plan.options.ranks}.micro_batches() - 1;
+  work.append(work_of(programs.gather_and_accumulate, target));
+  work.append(work_of(programs.accumulate, target),
+              programs.gather_and_accumulate.graph.nodes.empty() ? early : early - 1);
+  work.append(work_of(programs.accumulate_and_reduce, target));
   work.append(work_of(plan.update, target));
   return work;
 }

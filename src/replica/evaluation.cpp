@@ -1,9 +1,11 @@
 #include "lockstep/replica/evaluation.h"
 
 #include <cmath>
+#include <map>
 
 #include "lockstep/decode/decoder.h"
 #include "lockstep/decode/translation.h"
+#include "lockstep/replica/weights.h"
 #include "lockstep/text/bleu.h"
 #include "lockstep/text/sentence_pairs.h"
 
@@ -18,12 +20,20 @@ std::optional<double> measure_bleu(const Machine& machine, const Task& task, Rep
   const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(task.tokenizer);
   const int64_t context = task.config.model->as<TextModel>()->max_context;
 
+  // Every rank translates with the whole model. Its shares are gathered first, since `together` must not communicate.
+  const auto source_of = [&](const State& weight) -> const State& {
+    return replica.plan().states.evaluated(weight.name);
+  };
+  std::map<std::string, std::vector<float>> gathered;
+  for (const State& weight : plan.states) {
+    if (weight.kind == StateKind::kParameter && source_of(weight).is_sharded())
+      gathered[weight.name] = read_whole(replica, cluster, source_of(weight));
+  }
   std::optional<Decoder> decoder;
   cluster.together([&] {
     decoder.emplace(plan, machine.backend, [&](const State& weight) {
-      std::vector<float> weights(weight.logical_shape.elements());
-      replica.executor().read_floats(replica.plan().states.evaluated(weight.name), weights);
-      return weights;
+      return gathered.contains(weight.name) ? std::move(gathered.at(weight.name))
+                                            : read_whole(replica, cluster, source_of(weight));
     });
   });
 

@@ -8,8 +8,8 @@
 namespace lockstep {
 
 void FrozenOriginals::keep(const State& weight, int64_t first, std::span<const float> values) {
-  if (weight.type.dtype == DType::kF32) return;
-  if (first == 0) runs_.erase(weight.name);
+  if (weight.type.dtype == DType::kF32 || weight.trainable) return;
+  if (first == weight.own_elements().begin) runs_.erase(weight.name);
   if (std::ranges::all_of(values, [](float value) { return to_float(to_bfloat16(value)) == value; })) return;
   try {
     if (!file_) file_.emplace(File::anonymous());

@@ -42,8 +42,9 @@ int loader_threads(const Data& data, const Target& target, int threads) {
 }
 
 int64_t most_bytes_of_a_rank(const JobPlan& plan, const Config& config, const Target& target) {
-  const int64_t snapshot = target.has_own_memory() ? 0 : plan.snapshot_bytes(config);
-  return plan.total_memory_bytes() - ceil_div(snapshot, plan.options.ranks_on_host) + snapshot;
+  if (target.has_own_memory()) return plan.total_memory_bytes();
+  return plan.total_memory_bytes() - ceil_div(plan.host_snapshot_bytes(config), plan.options.ranks_on_host) +
+         plan.snapshot_bytes(config);
 }
 
 Task load_task(const Machine& machine, const Config& config,
@@ -91,6 +92,8 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
   options.micro_batch_size = cluster.min(plan.options.micro_batch_size);
   options.loss_chunk = cluster.min(plan.options.loss_chunk);
   options.recompute = cluster.max(plan.options.recompute ? 1 : 0) == 1;
+  options.sharding = {static_cast<Sharding::Level>(cluster.max(static_cast<int64_t>(plan.options.sharding.level))),
+                      static_cast<int>(cluster.max(plan.options.sharding.ranks))};
 
   cluster.together([&] {
     if (options != plan.options) plan = plan_job(task, target, options);
@@ -115,6 +118,9 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
   const int64_t most_bytes = cluster.max(std::max(so_far, most_bytes_of_a_rank(plan, task.config, machine.backend)));
   machine.prove_kernels(plan.graphs());
   const activity::Phase phase("preparing the kernels");
+  const Sharding& sharding = plan.options.sharding;
+  if (sharding.is_on() && sharding.ranks < cluster.size())
+    machine.backend.connect({sharding.share_of(0).group(), sharding.replicas(cluster.size())});
   const ReplicaOptions options{plan.options.loader_threads};
   std::unique_ptr<Replica> replica;
   const auto allocate = [&] {
@@ -130,6 +136,7 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
   cluster.together(allocate);
   log::info("{} on {}: {}, {}", count_of(cluster.size(), "rank"), count_of(cluster.host_count(), "host"),
             machine.backend.description(), to_string(plan.options.precision));
+  if (sharding.is_on()) log::info_line(describe_sharding(plan.options));
   if (plan.options.recompute && !task.config.train.recompute)
     log::info("recomputing activations, so that the job fits");
   if (plan.norm_group.ranks > 1) {

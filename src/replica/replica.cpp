@@ -24,6 +24,7 @@ Replica::Replica(const Task& task, const JobPlan& plan, Backend& backend, const 
       round_weights_(executor_.load(plan.round_weights)) {
   for (const LengthBucketPrograms& bucket : plan.length_buckets) {
     length_buckets_.push_back({load(bucket.accumulate), load(bucket.accumulate_and_reduce),
+                               load(bucket.gather_and_accumulate),
                                work_of(bucket.accumulate_and_reduce, backend).flops});
   }
   for (const Program& program : plan.evaluate) evaluate_.push_back(load(program));
@@ -33,11 +34,11 @@ void Replica::begin_next_phase() {
   seek(phase_ + 1, 0);
   const std::vector<std::byte> zeros(kMebibyte);
   for (const State& state : plan_.states) {
-    const int64_t bytes = state.kind == StateKind::kOptimizer ? state.logical_type().bytes() : 0;
-    for (int64_t offset = 0; offset < bytes; offset += kMebibyte) {
-      executor_.write(state, std::span(zeros).first(std::min(kMebibyte, bytes - offset)),
-                      offset / size_of(state.type.dtype));
-    }
+    if (state.kind != StateKind::kOptimizer) continue;
+    const int64_t element_bytes = size_of(state.type.dtype);
+    const ElementRange own = state.own_elements();
+    for (int64_t first = own.begin; first < own.end; first += kMebibyte / element_bytes)
+      executor_.write(state, std::span(zeros).first(std::min(kMebibyte, (own.end - first) * element_bytes)), first);
   }
 }
 
@@ -70,7 +71,9 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times,
     const LoadedPrograms& bucket = length_buckets_[upload(batch).length_bucket];
     effort_ = {effort_.flops + bucket.flops, effort_.seconds_for_data + waited};
     executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), index == 0 ? 1 : 0);
-    run(index + 1 < split.micro_batches() ? *bucket.accumulate : *bucket.accumulate_and_reduce);
+    const bool gathers = index == 0 && plan_.options.sharding.level == Sharding::Level::kOptimizer;
+    Executable& early = gathers ? *bucket.gather_and_accumulate : *bucket.accumulate;
+    run(index + 1 < split.micro_batches() ? early : *bucket.accumulate_and_reduce);
     if (before_update && index + 1 == split.micro_batches()) before_update(plan_.length_buckets[batch.length_bucket]);
   }
   share_failure(failure);
@@ -105,9 +108,17 @@ std::optional<std::string> Replica::find_non_finite_layer() {
   BatchStream batches(task_.train_data(phase_), task_.data.layout, split, data_position_ - config.batch_size,
                       config.seed);
   executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), 1);
-  for (int64_t index = 0; index < split.micro_batches(); ++index) {
-    const LengthBucketPrograms& programs = plan_.length_buckets[upload(batches.next()).length_bucket];
-    if (auto layer = executor_.find_non_finite(programs.accumulate_and_reduce)) return layer;
+  const int64_t most_micro_batches = cluster_.max(split.micro_batches());
+  for (int64_t index = 0; index < most_micro_batches; ++index) {
+    const Batch* batch = nullptr;
+    cluster_.together([&] {
+      if (index < split.micro_batches()) batch = &upload(batches.next());
+    });
+    std::optional<std::string> own;
+    if (batch != nullptr) own = executor_.find_non_finite(plan_.length_buckets[batch->length_bucket].replayed());
+    for (const std::string& layer : cluster_.gather(own.value_or(""))) {
+      if (!layer.empty()) return layer;
+    }
   }
   return {};
 }
@@ -152,8 +163,9 @@ void Replica::add_sample_losses(const Program& program, const Batch& batch, std:
   const int64_t length = batch.samples.layout().type_of(field::kLabels).shape.elements();
   int64_t token = 0;
   for (std::size_t result = 1 + plan_.metric_names.size(); result < program.results.size(); ++result) {
-    // A row of padding has a loss of 0, and the position of a real row.
-    for (const float loss : executor_.read_floats(program, result)) losses[batch.positions[token++ / length]] += loss;
+    for (const float loss : executor_.read_floats(program, result)) {
+      if (const int64_t row = token++ / length; row < batch.real_rows) losses[batch.positions[row]] += loss;
+    }
   }
 }
 
@@ -164,23 +176,23 @@ Replica::Replay Replica::replay(int64_t index) {
   const auto count = static_cast<int>(ceil_div(config.batch_size, micro_batch_size));
   const BatchSplit split{config.batch_size, micro_batch_size, count, static_cast<int>(index % count)};
   BatchStream batches(task_.train_data(phase_), task_.data.layout, split, data_position_, config.seed, loader_threads_);
-  const Batch& batch = upload(batches.next());
   Digest inputs;
-  for (const Field& field : batch.samples.layout().fields) inputs.add(batch.samples.all<std::byte>(field.name));
-
-  const LengthBucketPrograms& programs = plan_.length_buckets[batch.length_bucket];
-  std::unique_ptr<Executable>& loaded = length_buckets_[batch.length_bucket].replay;
-  if (!loaded) {
-    const auto is_planned = [](const Program& program) { return !program.graph.nodes.empty(); };
-    loaded = executor_.load_alone(is_planned(programs.replay)       ? programs.replay
-                                  : is_planned(programs.accumulate) ? programs.accumulate
-                                                                    : programs.accumulate_and_reduce);
-  }
+  std::size_t length_bucket = 0;
+  cluster_.together([&] {
+    const Batch& batch = upload(batches.next());
+    for (const Field& field : batch.samples.layout().fields) inputs.add(batch.samples.all<std::byte>(field.name));
+    length_bucket = batch.length_bucket;
+    std::unique_ptr<Executable>& loaded = length_buckets_[length_bucket].replay;
+    if (!loaded) loaded = executor_.load(plan_.length_buckets[length_bucket].replayed());
+  });
   send(nn::kStepPosition, std::as_bytes(std::span(&data_position_, 1)));
   if (config.reproducible) executor_.write_scalar<int64_t>(plan_.states.at(kSumsOverflow), 0);
   executor_.write_scalar<std::int32_t>(plan_.states.at(kRestartSums), 1);
-  loaded->run();
+  length_buckets_[length_bucket].replay->run();
+  return {inputs.crc32, checksum_of_gradients(plan_.length_buckets[length_bucket].replayed())};
+}
 
+std::uint32_t Replica::checksum_of_gradients(const Program& replayed) {
   Digest gradients;
   std::vector<std::byte> piece;
   for (const std::string& name : plan_.summed_states) {
@@ -193,7 +205,11 @@ Replica::Replay Replica::replay(int64_t index) {
       activity::pulse();
     }
   }
-  return {inputs.crc32, gradients.crc32};
+  for (std::size_t result = 0; result < replayed.results.size(); ++result) {
+    const std::vector<float> values = executor_.read_floats(replayed, result);
+    gradients.add(std::as_bytes(std::span(values)));
+  }
+  return gradients.crc32;
 }
 
 void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& use) {
@@ -222,7 +238,8 @@ void Replica::share_failure(const std::exception_ptr& failure) const {
 }
 
 BatchSplit Replica::split_of(int64_t batch_size) const {
-  return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank(), plan_.norm_group.ranks > 1};
+  const bool communicates = plan_.norm_group.ranks > 1 || plan_.options.sharding.is_on();
+  return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank(), communicates};
 }
 
 void Replica::send(const std::string& name, std::span<const std::byte> bytes) {

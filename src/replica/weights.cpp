@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 
+#include "lockstep/core/activity.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/ops/update.h"
@@ -25,10 +27,9 @@ bool is_start(const std::string& tensor) { return tensor == start_name(owner_of(
 
 /// The optimizer's state and the averages.
 TensorTypes optimizer_tensors(const JobPlan& plan) {
-  TensorTypes tensors = plan.states.sharded;
+  TensorTypes tensors;
   for (const State& state : plan.states) {
-    const bool is_kept = state.kind == StateKind::kOptimizer || state.kind == StateKind::kAverage;
-    if (is_kept && state.part_of.empty()) tensors[state.name] = state.logical_type();
+    if (state.is_saved() && !state.is_of_model()) tensors[state.name] = state.saved_type();
   }
   return tensors;
 }
@@ -95,42 +96,31 @@ void start_afresh(Replica& replica, const TensorTypes& missing) {
   }
 }
 
-/// For each part that this rank holds of a tensor's piece, calls copy(state, the part's bytes within the piece, the
-/// part's first element in the state). The piece starts at byte `offset` of the tensor.
-template <class Copy>
-void for_each_own_part(const StateTable& states, const std::string& name, int64_t offset, std::span<std::byte> piece,
-                       const Copy& copy) {
-  if (const State* whole = states.find(name)) return copy(*whole, piece, offset / size_of(whole->type.dtype));
-  for (const State& state : states) {
-    const int64_t begin = std::max(offset, state.part_offset);
-    const int64_t end = std::min(offset + std::ssize(piece), state.part_offset + state.type.bytes());
-    if (state.part_of != name || begin >= end) continue;
-    copy(state, piece.subspan(begin - offset, end - begin), (begin - state.part_offset) / size_of(state.type.dtype));
-  }
+/// Writes those of a tensor's saved bytes, from `offset` on, that lie in this rank's share.
+void keep_own_part(Replica& replica, const State& state, int64_t offset, std::span<const float> piece) {
+  if (!is_floating(state.type.dtype))
+    return replica.executor().write(state, std::as_bytes(piece), offset / size_of(state.type.dtype));
+  const int64_t first = offset / kFloatBytes;
+  const int64_t begin = std::max(first, state.own_elements().begin);
+  const int64_t end = std::min(first + std::ssize(piece), state.own_elements().end);
+  if (begin >= end) return;
+  const std::span<const float> values = piece.subspan(begin - first, end - begin);
+  replica.executor().write_floats(state, values, begin);
+  // Only rank 0 saves a tensor that is not sharded.
+  const bool saves = replica.frozen_originals() && (state.is_sharded() || replica.plan().options.rank == 0);
+  if (saves && state.is_of_model()) replica.frozen_originals()->keep(state, begin, values);
 }
 
-/// Rank 0 gets each piece from `source`, and all ranks write it.
+/// Rank 0 gets each piece from `source`, and the ranks that hold it write it.
 void distribute(Replica& replica, const Cluster& cluster, const TensorTypes& tensors, const Source& source) {
   std::vector<float> buffer(kPieceBytes / kFloatBytes);
   for (const auto& [name, type] : tensors) {
-    const State* weight = replica.plan().states.find(name);
-    if (weight != nullptr && !weight->is_of_model()) weight = nullptr;
+    const State& state = replica.plan().states.at(name);
     for (int64_t offset = 0; offset < type.bytes(); offset += kPieceBytes) {
-      const auto floats = std::span(buffer).first(std::min(kPieceBytes, type.bytes() - offset) / kFloatBytes);
-      const auto piece = std::as_writable_bytes(floats);
-      cluster.on_root([&, &name = name] {
-        source(name, offset, piece);
-        if (weight != nullptr && replica.frozen_originals())
-          replica.frozen_originals()->keep(*weight, offset / kFloatBytes, floats);
-      });
-      cluster.broadcast(piece);
-      if (weight != nullptr) {
-        replica.executor().write_floats(*weight, floats, offset / kFloatBytes);
-        continue;
-      }
-      for_each_own_part(replica.plan().states, name, offset, piece, [&](const State& state, auto part, int64_t first) {
-        replica.executor().write(state, part, first);
-      });
+      const auto piece = std::span(buffer).first(std::min(kPieceBytes, type.bytes() - offset) / kFloatBytes);
+      cluster.on_root([&] { source(state.name, offset, std::as_writable_bytes(piece)); });
+      cluster.broadcast(std::as_writable_bytes(piece));
+      cluster.together([&] { keep_own_part(replica, state, offset, piece); });
     }
   }
 }
@@ -173,10 +163,27 @@ std::string find_table(const Path& path, const Shape& shape) {
 }  // namespace
 
 void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t seed) {
-  distribute(replica, cluster, model_tensors(replica.plan().states),
-             [&](const std::string& name, int64_t offset, auto piece) {
-               fill_initial(seed, replica.plan().states.at(name), offset, piece);
-             });
+  const StateTable& states = replica.plan().states;
+  // A share that no other rank holds is drawn by its holder, so that all ranks work at once. Replicas do not draw their
+  // own, since hosts may differ in how they round a logarithm.
+  TensorTypes replicated = model_tensors(states);
+  TensorTypes unique;
+  for (const State& state : states) {
+    if (state.is_of_model() && state.is_sharded() && state.share.count == cluster.size())
+      unique.insert(replicated.extract(state.name));
+  }
+  cluster.together([&] {
+    std::vector<float> buffer;
+    for (const Piece& piece : pieces_saved_by(cluster.rank(), unique, states)) {
+      buffer.resize(piece.bytes / kFloatBytes);
+      fill_initial(seed, states.at(piece.tensor), piece.offset, std::as_writable_bytes(std::span(buffer)));
+      keep_own_part(replica, states.at(piece.tensor), piece.offset, buffer);
+      activity::pulse();
+    }
+  });
+  distribute(replica, cluster, replicated, [&](const std::string& name, int64_t offset, auto piece) {
+    fill_initial(seed, states.at(name), offset, piece);
+  });
   replica.round_weights();
 }
 
@@ -280,20 +287,44 @@ void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint*
   start_afresh(replica, wanted);
 }
 
-CheckpointContents checkpoint_contents(Replica& replica, FrozenWeights frozen) {
+CheckpointContents checkpoint_contents(Replica& replica) {
   return {model_tensors(replica.plan().states), optimizer_tensors_to_save(replica),
-          [&replica, frozen](const std::string& name, int64_t offset, std::span<std::byte> piece) {
-            if (const State* weight = replica.plan().states.find(name); weight != nullptr && weight->is_of_model()) {
-              const std::span floats(reinterpret_cast<float*>(piece.data()), piece.size() / kFloatBytes);
-              replica.executor().read_floats(*weight, floats, offset / kFloatBytes);
-              if (frozen == FrozenWeights::kOriginal && replica.frozen_originals())
-                replica.frozen_originals()->restore(name, offset / kFloatBytes, floats);
-              return;
-            }
-            for_each_own_part(
-                replica.plan().states, name, offset, piece,
-                [&](const State& state, auto part, int64_t first) { replica.executor().read(state, part, first); });
+          [&replica](const std::string& name, int64_t offset, std::span<std::byte> piece) {
+            const State& state = replica.plan().states.at(name);
+            if (!is_floating(state.type.dtype))
+              return replica.executor().read(state, piece, offset / size_of(state.type.dtype));
+            const std::span floats(reinterpret_cast<float*>(piece.data()), piece.size() / kFloatBytes);
+            replica.executor().read_floats(state, floats, offset / kFloatBytes);
+            if (replica.frozen_originals()) replica.frozen_originals()->restore(name, offset / kFloatBytes, floats);
           }};
+}
+
+std::vector<Piece> pieces_saved_by(int rank, const TensorTypes& tensors, const StateTable& states) {
+  std::vector<Piece> pieces;
+  for (const auto& [name, type] : tensors) {
+    const State& state = states.at(name);
+    if (rank >= state.share.count) continue;
+    const ElementRange share = state.elements_of_share(rank);
+    const int64_t end = share.end * size_of(type.dtype);
+    for (int64_t offset = share.begin * size_of(type.dtype); offset < end; offset += kPieceBytes)
+      pieces.push_back({name, offset, std::min(kPieceBytes, end - offset)});
+  }
+  return pieces;
+}
+
+std::vector<Piece> pieces_saved_by(int rank, const CheckpointContents& contents, const StateTable& states) {
+  std::vector<Piece> pieces = pieces_saved_by(rank, contents.model, states);
+  std::ranges::move(pieces_saved_by(rank, contents.optimizer, states), std::back_inserter(pieces));
+  return pieces;
+}
+
+std::vector<float> read_whole(Replica& replica, const Cluster& cluster, const State& state) {
+  std::vector<float> values(state.share.count * state.stored_type().shape.elements());
+  const ElementRange own = state.own_elements();
+  replica.executor().read_floats(state, std::span(values).subspan(own.begin, own.end - own.begin), own.begin);
+  if (state.is_sharded()) cluster.gather_shares(std::as_writable_bytes(std::span(values)), state.share.group());
+  values.resize(state.logical_shape.elements());
+  return values;
 }
 
 }  // namespace lockstep

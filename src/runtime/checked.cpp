@@ -7,13 +7,12 @@
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/ops/layout.h"
 #include "lockstep/ops/reduction.h"
 #include "lockstep/runtime/executor.h"
 
 namespace lockstep {
 namespace {
-
-bool communicates(const Op& op) { return is_one_of<ops::AllReduceStart, ops::AllReduceWait>(op); }
 
 std::string name_of(const Launch& launch) { return fmt::format("{} ({})", launch.path, launch.op.name()); }
 
@@ -22,22 +21,8 @@ std::string name_of(const Launch& launch) { return fmt::format("{} ({})", launch
 class Executor::CheckedExecutable final : public Executable {
  public:
   CheckedExecutable(Executor& executor, const Program& program) : executor_(executor) {
-    const auto add = [&](const Launch& launch) { ops_.emplace_back(launch, executor.backend_.load({launch})); };
-    // Each all-reduce's start is delayed until its wait, since a check that failed in between would free its memory.
-    std::deque<Launch> starts;
-    for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
-      if (!program.graph.nodes[index].has_kernel()) continue;
-      const Launch launch = executor.launch_of(program, index);
-      if (is_one_of<ops::AllReduceStart>(launch.op)) {
-        starts.push_back(launch);
-        continue;
-      }
-      if (is_one_of<ops::AllReduceWait>(launch.op)) {
-        add(starts.front());
-        starts.pop_front();
-      }
-      add(launch);
-    }
+    for (const std::vector<Launch>& group : executor.separate_launches(program))
+      ops_.emplace_back(group.back(), executor.backend_.load(group));
   }
 
   void run() override { run_timed(); }
@@ -48,7 +33,7 @@ class Executor::CheckedExecutable final : public Executable {
       const Stopwatch stopwatch;
       alone->run();
       times.push_back(LaunchTime::of(launch, stopwatch.seconds()));
-      if (communicates(launch.op) || executor_.has_finite_results(launch)) continue;
+      if (executor_.has_finite_results(launch)) continue;
       fail(
           "{} is the first to give a value that is not finite; lower optimizer.learning_rate, or look at the layers "
           "before it with --dump in place of --debug",
@@ -67,15 +52,34 @@ std::unique_ptr<Executable> Executor::load_checked(const Program& program) {
 }
 
 std::optional<std::string> Executor::find_non_finite(const Program& program) {
-  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
-    const Node& node = program.graph.nodes[index];
-    if (!node.has_kernel() || communicates(node.op)) continue;
-    const Launch launch = launch_of(program, index);
-    const std::unique_ptr<Executable> alone = backend_.load({launch});
+  std::optional<std::string> found;
+  for (const std::vector<Launch>& group : separate_launches(program)) {
+    if (found && group.size() == 1) continue;
+    const std::unique_ptr<Executable> alone = backend_.load(group);
     alone->run();
-    if (!has_finite_results(launch)) return name_of(launch);
+    backend_.fence()();
+    if (!found && !has_finite_results(group.back())) found = name_of(group.back());
   }
-  return {};
+  return found;
+}
+
+// Each collective's start is delayed until its wait, since a check that failed in between would free its memory.
+std::vector<std::vector<Launch>> Executor::separate_launches(const Program& program) const {
+  std::vector<std::vector<Launch>> groups;
+  std::deque<Launch> starts;
+  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
+    if (!program.graph.nodes[index].has_kernel()) continue;
+    const Launch launch = launch_of(program, index);
+    if (is_one_of<ops::AllReduceStart>(launch.op)) {
+      starts.push_back(launch);
+    } else if (is_one_of<ops::AllReduceWait>(launch.op)) {
+      groups.push_back({starts.front(), launch});
+      starts.pop_front();
+    } else {
+      groups.push_back({launch});
+    }
+  }
+  return groups;
 }
 
 bool Executor::is_finite(const Tensor& tensor) {
@@ -93,6 +97,9 @@ bool Executor::is_finite(const Tensor& tensor) {
 }
 
 bool Executor::has_finite_results(const Launch& launch) {
+  // A collective's result may be another rank's fault, and a slice that does not pad leaves old bytes in its output.
+  const auto* slice = launch.op.as<ops::Slice>();
+  if (is_one_of<ops::AllReduceWait>(launch.op) || (slice != nullptr && !slice->pads)) return true;
   return std::ranges::all_of(launch.outputs, [&](const Tensor& output) { return is_finite(output); });
 }
 

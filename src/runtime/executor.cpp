@@ -7,7 +7,6 @@
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
 #include "lockstep/ops/elementwise.h"
-#include "lockstep/ops/reduction.h"
 
 namespace lockstep {
 namespace {
@@ -20,9 +19,11 @@ void for_each_piece(const State& state, int64_t first, int64_t bytes, const Copy
   const Shape& stored = state.type.shape;
   const int64_t element_bytes = size_of(state.type.dtype);
   const int64_t end = first + bytes / element_bytes;
-  if (first < 0 || end > logical.elements() || bytes % element_bytes != 0) {
+  const ElementRange own = state.own_elements();
+  if (first < own.begin || end > own.end || bytes % element_bytes != 0) {
     fail("{} is {} and has no {} bytes from element {}", state.name, to_string(state.logical_type()), bytes, first);
   }
+  if (state.is_sharded()) return copy(state.offset + (first - own.begin) * element_bytes, 0, bytes);
 
   int64_t contiguous = 1;
   for (int axis = logical.rank() - 1; axis >= 0; --axis) {
@@ -92,16 +93,6 @@ std::unique_ptr<Executable> Executor::load(const Program& program) {
   for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
     if (program.graph.nodes[index].has_kernel()) launches.push_back(launch_of(program, index));
     for (const Region& region : dying[index]) launches.push_back(poison(region));
-  }
-  return backend_.load(std::move(launches));
-}
-
-std::unique_ptr<Executable> Executor::load_alone(const Program& program) {
-  std::vector<Launch> launches;
-  for (std::size_t index = 0; index < program.graph.nodes.size(); ++index) {
-    const Node& node = program.graph.nodes[index];
-    if (node.has_kernel() && !is_one_of<ops::AllReduceStart, ops::AllReduceWait>(node.op))
-      launches.push_back(launch_of(program, index));
   }
   return backend_.load(std::move(launches));
 }

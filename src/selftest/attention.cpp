@@ -32,18 +32,7 @@ int roundings_of(const AttentionCase& attention) {
 }
 
 void add(Table& table, const char* name, AttentionCase attention, Tolerance tolerance = {}) {
-  if (tolerance.inner_roundings == 0) tolerance.inner_roundings = roundings_of(attention);
-  // cuDNN also rounds the weights and the scores' gradients, to multiply them on tensor cores.
-  if (attention.depth % 8 == 0 && attention.options.chunk == 0 && !attention.has_edges) tolerance.cuda_roundings = 2;
-  attention.options.random = random_stream(1, "attention");
-  table.add(name, attention, tolerance);
-  if (attention.options.dropout == 0) return;
-  // Each backend draws its own mask, so the reference takes the backend's, once that has been checked.
-  table.cases.back().adapt = [attention](References& references, Backend& backend, DType precision) {
-    const std::vector<bool> kept = attention.recover_mask(backend, precision);
-    attention.check_drop_rate(kept, references);
-    references[Attention::kName] = [kept](Call& call) { reference_attention(call, kept); };
-  };
+  table.cases.push_back(case_of(name, std::move(attention), tolerance));
 }
 
 void add_plain_attention(Table& table) {
@@ -115,6 +104,22 @@ void add_sparse_attention(Table& table) {
 }
 
 }  // namespace
+
+Case case_of(std::string name, AttentionCase attention, Tolerance tolerance) {
+  if (tolerance.inner_roundings == 0) tolerance.inner_roundings = roundings_of(attention);
+  // cuDNN also rounds the weights and the scores' gradients, to multiply them on tensor cores.
+  if (attention.depth % 8 == 0 && attention.options.chunk == 0 && !attention.has_edges) tolerance.cuda_roundings = 2;
+  attention.options.random = random_stream(1, "attention");
+  Case made{.name = std::move(name), .build = attention, .tolerance = tolerance};
+  if (attention.options.dropout == 0) return made;
+  // Each backend draws its own mask, so the reference takes the backend's, once that has been checked.
+  made.adapt = [attention](References& references, Backend& backend, DType precision) {
+    const std::vector<bool> kept = attention.recover_mask(backend, precision);
+    attention.check_drop_rate(kept, references);
+    references[Attention::kName] = [kept](Call& call) { reference_attention(call, kept); };
+  };
+  return made;
+}
 
 void add_attention(Table& table) {
   table.define(Attention::kName, [](Call& call) { reference_attention(call, {}); });

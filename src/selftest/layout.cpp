@@ -69,6 +69,14 @@ auto slice_off_stream_case(int64_t width) {
   };
 }
 
+/// As a share is placed for an all-gather. Only the written part may be read.
+void slice_unpadded_case(Example& example) {
+  const Value share = example.input("share", f32({1, 4104}));
+  const Value placed =
+      example.emit(Op(Slice{.first = -4104, .length = 12312, .dtype = example.precision(), .pads = false}), {share});
+  example.output("y", example.emit(Op(Slice{4104, 4104}), {placed}));
+}
+
 }  // namespace
 
 void add_layout(Table& table) {
@@ -84,6 +92,7 @@ void add_layout(Table& table) {
   table.add("slice/long", unary_case(Op(Slice{1, 3}), {2, 3, 6007}));
   table.add("slice/off_stream", slice_off_stream_case(19));
   table.add("slice/off_stream_aligned", slice_off_stream_case(40));
+  table.add("slice/unpadded", slice_unpadded_case);
   table.add("slice/onto", slice_onto_case);
   table.add("slice/join", join_case(21));
   table.add("slice/join_aligned", join_case(264));

@@ -1,7 +1,9 @@
 #include "lockstep/ops/reduction.h"
 
+#include <cmath>
 #include <optional>
 
+#include "lockstep/ops/update.h"
 #include "selftest/families.h"
 
 namespace lockstep::selftest {
@@ -52,6 +54,37 @@ auto fixed_point_case(int64_t size, double restart, const Filler& terms) {
   };
 }
 
+/// Picks one of the two bf16 numbers around each exact value.
+void round_into(Call& call) {
+  using Self = ops::RoundInto;
+  const auto& op = call.op<Self>();
+  const bool adds = call.has(Self::kRestart) && call.integer(Self::kRestart) == 0;
+  Reals& target = call.out[Self::kNewTarget];
+  for (int64_t i = 0; i < std::ssize(target); ++i) {
+    const double exact =
+        static_cast<float>(call.in[Self::kSource][i].value + (adds ? call.in[Self::kTarget][i].value : 0));
+    target[i] = exact;
+    if (!std::isfinite(exact) || exact == 0) continue;
+    const RandomBits bits = op.random.draw(call.integer(Self::kPosition), (op.first + i) / 8);
+    const std::uint32_t word = bits.word[i % 8 / 2];
+    const std::uint32_t number = i % 2 == 0 ? word % 65536 : word / 65536;
+    const double spacing = std::ldexp(1.0, std::ilogb(exact) - 7);
+    target[i] = std::copysign(std::floor(std::abs(exact) / spacing + number / 65536.0) * spacing, exact);
+  }
+}
+
+/// The result is widened, because the comparison allows a bf16 tensor one rounding, and that is what is being tested.
+auto round_into_case(int64_t size, std::optional<double> restart, const Filler& sources = normal()) {
+  return [=](Example& example) {
+    const Value target = example.input("target", {DType::kBF16, {size}});
+    const Value source = example.input("source", f32({size}), sources);
+    const Value position = example.input("position", i64({2}), cycle({77, 78}));
+    const Value flag = restart ? example.input("restart", i32({1}), cycle({*restart})) : Value{};
+    const Value rounded = example.emit(Op(ops::RoundInto{{12345}, 4096}), {target, source, position, flag});
+    example.output("target", example.emit(Op(ops::CopyInto{}), {example.input("wide", f32({size})), rounded}));
+  };
+}
+
 void sum_over_one_rank(Call& call) { call.out[0] = call.in[0]; }
 
 auto accumulate_case(const Shape& shape, std::optional<double> restart, const Filler& old_total = normal()) {
@@ -86,6 +119,7 @@ void add_reduction(Table& table) {
   table.define(Accumulate::kName, accumulate);
   table.define(AccumulateFixed::kName, accumulate_fixed);
   table.define(FromFixed::kName, from_fixed);
+  table.define(ops::RoundInto::kName, round_into);
   table.define(AllReduceStart::kName, sum_over_one_rank);
   table.define(AllReduceWait::kName, sum_over_one_rank);
 
@@ -101,6 +135,10 @@ void add_reduction(Table& table) {
             fixed_point_case(7, 1, cycle({0x1p-33, -0x1p-33, 0x3p-33, 0x1p-34, -0x3p-34, 0, 999})), kOneRounding);
   table.add("fixed_point/too_large", fixed_point_case(37, 0, cycle({1, 2, -1000})));
   table.add("fixed_point/not_finite", fixed_point_case(37, 1, cycle({1, kNaN, kInfinity})));
+  table.add("round_into/large", round_into_case(33013, {}), {.arithmetic = 0});
+  table.add("round_into/continue", round_into_case(1037, 0), {.arithmetic = 0});
+  table.add("round_into/restart", round_into_case(37, 1), {.arithmetic = 0});
+  table.add("round_into/exact", round_into_case(37, {}, cycle({0, 1, -0.375, kNaN, kInfinity})), {.arithmetic = 0});
   table.add_communicating("all_reduce/two_buckets", two_buckets_case, {.arithmetic = 0});
 }
 

@@ -374,9 +374,10 @@ auto copy_case(DType dtype, int64_t size) {
   };
 }
 
-void block_norms_case(Example& example) {
-  example.output("norms",
-                 example.emit(Op(ops::BlockNorms{}), {example.input("x", f32({9 * ops::BlockNorms::kBlock}))}));
+auto block_norms_case(int64_t size) {
+  return [=](Example& example) {
+    example.output("norms", example.emit(Op(ops::BlockNorms{}), {example.input("x", example.working({size}))}));
+  };
 }
 
 }  // namespace
@@ -450,7 +451,8 @@ void add_update(Table& table) {
   add("update/running_average", running_average_case(531, 24));
   add("update/running_average_weight_0", running_average_case(19, 0));
   add("update/running_average_skips", running_average_case(19, 24, {.loss = kNaN}));
-  add("update/block_norms", block_norms_case);
+  add("update/block_norms", block_norms_case(9 * ops::BlockNorms::kBlock));
+  add("update/block_norms_short_end", block_norms_case(ops::BlockNorms::kBlock + 37));
   table.add("update/copy_into_bf16", copy_case(DType::kBF16, 33013), {.arithmetic = 0});
   table.add("update/copy_into_f32", copy_case(DType::kF32, 1032), {.arithmetic = 0});
 }

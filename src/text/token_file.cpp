@@ -127,7 +127,7 @@ File TokenFileWriter::close() {
   header.stamp_mark = kStampMark;
   header.vocabulary = static_cast<std::int32_t>(stamp_.vocabulary);
   header.checksum = stamp_.checksum;
-  file_.rewind();
+  file_.seek(0);
   file_.write(std::as_bytes(std::span(&header, 1)));
   return std::move(file_);
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "lockstep/core/log.h"
 #include "lockstep/formats/checksum.h"
@@ -199,8 +200,8 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
                                   int64_t last_step) {
   const Config& config = task.config;
   StartingPoint start;
-  std::array<int64_t, 4> numbers{};
-  auto& [steps_done, data_position, micro_batch_size, loss_chunk] = numbers;
+  std::array<int64_t, 6> numbers{};
+  auto& [steps_done, data_position, micro_batch_size, loss_chunk, shard_ranks, shard_weights] = numbers;
   cluster.on_root([&] {
     if (config.output_dir) {
       refuse_a_models_place("output_dir", *config.output_dir);
@@ -217,8 +218,17 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
     const bool same_choice = !saved.train.micro_batch_size && !config.train.micro_batch_size &&
                              manifest.ranks == cluster.size() && saved.train.batch_size == config.train.batch_size;
     const bool same_chunk = !saved.train.loss_chunk && !config.train.loss_chunk && manifest.ranks == cluster.size();
-    numbers = {manifest.step, manifest.data_position, same_choice ? manifest.micro_batch_size : 0,
-               same_chunk ? manifest.loss_chunk : 0};
+    const auto keys_of_sharding = [](const TrainConfig& train) {
+      return std::tuple(train.shard_optimizer, train.shard_weights, train.shard_ranks);
+    };
+    const bool same_sharding =
+        keys_of_sharding(saved.train) == keys_of_sharding(config.train) && manifest.ranks == cluster.size();
+    numbers = {manifest.step,
+               manifest.data_position,
+               same_choice ? manifest.micro_batch_size : 0,
+               same_chunk ? manifest.loss_chunk : 0,
+               same_sharding ? manifest.shard_ranks : 0,
+               manifest.shard_weights ? 1 : 0};
   });
   cluster.broadcast(std::as_writable_bytes(std::span(numbers)));
 
@@ -226,6 +236,13 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
   start.data_position = data_position;
   if (micro_batch_size > 0) start.choices.micro_batch_size = micro_batch_size;
   if (loss_chunk > 0) start.choices.loss_chunk = loss_chunk;
+  if (shard_ranks > 0) {
+    using enum Sharding::Level;
+    start.choices.sharding = {shard_ranks == 1     ? kNone
+                              : shard_weights == 1 ? kWeights
+                                                   : kOptimizer,
+                              static_cast<int>(shard_ranks)};
+  }
   start.branches = cluster.broadcast_flag(start.branches);
   start.is_done = cluster.broadcast_flag(start.is_done);
   return start;

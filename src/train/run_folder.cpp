@@ -148,15 +148,14 @@ void RunFolder::append(const Record& record) {
   events_->append(record);
 }
 
-void RunFolder::save(const Manifest& manifest, const CheckpointContents& contents) const {
+std::unique_ptr<CheckpointDraft> RunFolder::begin_checkpoint(Manifest manifest, CheckpointDraft::Kind kind) const {
   lock_->check_still_held();
-  hooks_.on_checkpoint(manifest.step, save_checkpoint(folder_ / kCheckpoints, manifest, contents));
+  return std::make_unique<CheckpointDraft>(folder_ / kCheckpoints, std::move(manifest), kind);
 }
 
-void RunFolder::save_best(const Manifest& manifest, const CheckpointContents& contents) const {
+void RunFolder::finish_checkpoint(const CheckpointDraft& draft, const std::function<Path()>& commit) const {
   lock_->check_still_held();
-  save_best_checkpoint(folder_ / kCheckpoints, manifest, contents);
-  hooks_.on_checkpoint(manifest.step, folder_ / kCheckpoints / kBestCheckpoint);
+  hooks_.on_checkpoint(draft.step(), commit());
 }
 
 std::optional<Manifest> RunFolder::best() const {

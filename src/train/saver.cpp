@@ -1,15 +1,26 @@
 #include "train/saver.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "lockstep/core/activity.h"
-#include "lockstep/formats/checksum.h"
 #include "lockstep/replica/weights.h"
 #include "train/best_metric.h"
 #include "train/changes.h"
+#include "train/replica_check.h"
 
 namespace lockstep {
+namespace {
+
+bool succeeds(const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const SharedError&) {
+    return false;  // Report the original failure, not this one.
+  }
+}
+
+}  // namespace
 
 Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, const Plateau& plateau,
              const hub::SourceMetadata& metadata, RunFolder* folder)
@@ -20,8 +31,7 @@ Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const H
       history_(history),
       plateau_(plateau),
       metadata_(metadata),
-      folder_(folder),
-      snapshot_(cluster_, replica.plan().states.sharded) {
+      folder_(folder) {
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
     const std::optional<Manifest> saved = folder_->best();
     if (saved && saved->metrics.contains(best->metric) && measures_the_same(*saved, task)) {
@@ -30,7 +40,7 @@ Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const H
       folder_->set_best_aside();
     }
   }
-  if (task.config.checkpoint.async && folder_ != nullptr) snapshot_.prepare(checkpoint_contents(replica_));
+  if (task.config.checkpoint.async && task.config.output_dir) snapshot_.prepare(own_pieces(contents()));
 }
 
 bool Saver::is_due() const {
@@ -43,49 +53,66 @@ double Saver::expected_seconds() const {
   if (folder_ == nullptr) return 0;
   const double one =
       slowest_seconds_ ? 2 * *slowest_seconds_ : static_cast<double>(replica_.plan().checkpoint_bytes()) / kSlowDisk;
-  return writing_.valid() ? 2 * one : one;
+  return writing_.valid() || sharded_save_ ? 2 * one : one;
 }
 
 void Saver::save(int64_t step, bool prune) {
   finish();
   const activity::Phase phase("saving");
-  const Stopwatch stopwatch;
-  check_replicas(step);
-  const CheckpointConfig& config = task_.config.checkpoint;
-  const CheckpointContents saved_contents = contents(/*all_copied=*/config.async);
-  const auto delete_old = [this, &config, prune] {
-    if (prune && folder_ != nullptr) folder_->prune(config.keep, config.keep_every_steps);
-  };
+  since_start_of_save_.restart();
+  prunes_ = prune;
+  check_replicas(replica_, cluster_, step);
   cluster_.on_root([&] {
     find_folder(step);
     folder_->metrics().sync();  // No checkpoint may be ahead of its log.
-    if (config.async) {
-      writing_ = std::async(std::launch::async, [=, this, saved = manifest(step)] {
-        folder_->save(saved, saved_contents);
-        delete_old();
-        return stopwatch.seconds();
-      });
-    } else {
-      folder_->save(manifest(step), saved_contents);
-    }
   });
-  if (!config.async) {
-    delete_old();
-    slowest_seconds_ = std::max(slowest_seconds_.value_or(0), stopwatch.seconds());
-  }
+  const bool in_background = task_.config.checkpoint.async;
+  write(manifest(step), CheckpointDraft::Kind::kStep, in_background);
+  if (!in_background) end_save();
   since_save_.restart();
 }
 
-bool Saver::rescue(int64_t step) {
-  const auto succeeds = [](const std::function<void()>& action) {
-    try {
-      action();
-      return true;
-    } catch (const SharedError&) {
-      return false;  // Report the original failure, not this one.
-    }
+void Saver::write(Manifest manifest, CheckpointDraft::Kind kind, bool in_background) {
+  CheckpointContents saved;
+  cluster_.together([&] {
+    saved = contents();
+    if (in_background) snapshot_.take(own_pieces(saved), saved);
+  });
+  if (is_sharded()) {
+    std::unique_ptr<CheckpointDraft> draft;
+    cluster_.on_root([&] { draft = folder_->begin_checkpoint(std::move(manifest), kind); });
+    auto save = std::make_unique<ShardedSave>(cluster_, replica_.plan().states, std::move(draft), std::move(saved),
+                                              in_background);
+    if (!in_background) return save->commit(folder_);
+    sharded_save_ = std::move(save);
+    return;
+  }
+  const auto write_alone = [this, manifest = std::move(manifest), kind, saved = std::move(saved)] {
+    const std::unique_ptr<CheckpointDraft> draft = folder_->begin_checkpoint(manifest, kind);
+    folder_->finish_checkpoint(*draft, [&] { return draft->write(saved); });
   };
-  succeeds([&] { finish(); });
+  if (!in_background) return cluster_.on_root(write_alone);
+  cluster_.on_root([&] {
+    writing_ = std::async(std::launch::async, [this, write_alone] {
+      write_alone();
+      delete_old();
+      return since_start_of_save_.seconds();
+    });
+  });
+}
+
+void Saver::delete_old() const {
+  const CheckpointConfig& config = task_.config.checkpoint;
+  if (prunes_ && folder_ != nullptr) folder_->prune(config.keep, config.keep_every_steps);
+}
+
+void Saver::end_save() {
+  delete_old();
+  slowest_seconds_ = std::max(slowest_seconds_.value_or(0), since_start_of_save_.seconds());
+}
+
+bool Saver::rescue(int64_t step) {
+  finish_after_failure();
   bool saved = false;
   return succeeds([&] {
     cluster_.on_root([&] {
@@ -115,16 +142,14 @@ void Saver::keep_if_best(int64_t step, const Record& metrics) {
   if (!cluster_.broadcast_flag(!best_ || starts_over || is_better(*best, value, best_->value))) return;
 
   const activity::Phase phase("saving");
-  if (!replica_.plan().states.sharded.empty()) finish();  // A background save may still be reading the snapshot.
-  check_replicas(step);
-  const CheckpointContents saved_contents = contents(/*all_copied=*/false);
+  check_replicas(replica_, cluster_, step);
   cluster_.on_root([&] {
     find_folder(step);
     if (starts_over) folder_->set_best_aside();
-    Manifest saved = manifest(step);
-    saved.metrics[best->metric] = value;
-    folder_->save_best(saved, saved_contents);
   });
+  Manifest saved = manifest(step);
+  saved.metrics[best->metric] = value;
+  write(std::move(saved), CheckpointDraft::Kind::kBest, /*in_background=*/false);
   best_ = {step, value};
 }
 
@@ -133,57 +158,41 @@ void Saver::poll() {
   slowest_seconds_ = std::max(slowest_seconds_.value_or(0), writing_.get());
 }
 
+void Saver::commit_if_written() {
+  if (sharded_save_ && sharded_save_->is_written()) finish();
+}
+
 void Saver::finish() {
   if (!task_.config.checkpoint.async) return;
   const activity::Phase phase("saving");
+  if (const std::unique_ptr<ShardedSave> save = std::move(sharded_save_)) {
+    save->commit(folder_);
+    end_save();
+  }
   cluster_.on_root([&] {
     if (writing_.valid()) writing_.wait();
     poll();
   });
 }
 
-void Saver::check_replicas(int64_t step) const {
-  const CheckpointContents contents = checkpoint_contents(replica_, FrozenWeights::kAsStored);
-  Digest digest;
-  cluster_.together([&] {
-    std::vector<float> buffer(kPieceBytes / sizeof(float));
-    for (const auto& [name, type] : contents.model) {
-      for (int64_t offset = 0; offset < type.bytes(); offset += kPieceBytes) {
-        const auto piece = std::span(buffer).first(std::min(kPieceBytes, type.bytes() - offset) / sizeof(float));
-        contents.read(name, offset, std::as_writable_bytes(piece));
-        if (cluster_.size() > 1) digest.add(std::as_bytes(piece));
-        activity::pulse();
-        if (all_finite(piece)) continue;
-        fail("step {}: training diverged: {} is not finite, and was not saved; lower optimizer.learning_rate", step,
-             name);
-      }
-    }
-  });
-
-  // Compare the ranks' checksums, and take the majority to be right.
-  const std::vector<std::string> digests = cluster_.gather(std::to_string(digest.crc32));
-  std::map<std::string, int> votes;
-  for (const std::string& each : digests) ++votes[each];
-  if (votes.size() == 1) return;
-  const auto odd = std::ranges::min_element(digests.rbegin(), digests.rend(), {},
-                                            [&](const std::string& each) { return votes[each]; });
-  throw SharedError(
-      ExitStatus::kFailed,
-      fmt::format("step {}: the weights of {} differ from the other ranks', and were not saved; run `lockstep "
-                  "doctor` there, then start the same command again",
-                  step, cluster_.describe(static_cast<int>(digests.rend() - odd) - 1)));
+void Saver::finish_after_failure() {
+  succeeds([&] { finish(); });
 }
 
-CheckpointContents Saver::contents(bool all_copied) {
+CheckpointContents Saver::contents() const {
   CheckpointContents all = checkpoint_contents(replica_);
   all.attachments = task_.tokenizer;
   all.attachments.insert(metadata_.files().begin(), metadata_.files().end());
-  all.read = snapshot_.take(all, all_copied);
   return all;
+}
+
+std::vector<Piece> Saver::own_pieces(const CheckpointContents& contents) const {
+  return pieces_saved_by(cluster_.rank(), contents, replica_.plan().states);
 }
 
 Manifest Saver::manifest(int64_t step) const {
   Backend& backend = machine_.backend;
+  const Sharding& sharding = replica_.plan().options.sharding;
   return {.step = step,
           .data_position = replica_.data_position(),
           .micro_batch_size = replica_.plan().options.micro_batch_size,
@@ -197,7 +206,9 @@ Manifest Saver::manifest(int64_t step) const {
           .loss_chunk = replica_.plan().options.loss_chunk,
           .samples = sample_counts(task_.data),
           .split = task_.data.split,
-          .plateau = plateau_};
+          .plateau = plateau_,
+          .shard_ranks = sharding.ranks,
+          .shard_weights = sharding.level == Sharding::Level::kWeights};
 }
 
 }  // namespace lockstep

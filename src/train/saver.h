@@ -5,6 +5,7 @@
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/replica/machine.h"
 #include "lockstep/train/run_folder.h"
+#include "train/sharded_save.h"
 #include "train/snapshot.h"
 
 namespace lockstep {
@@ -39,14 +40,22 @@ class Saver {
   void find_folder(int64_t step);
   /// Throws if a save in the background has failed.
   void poll();
+  /// Commits a sharded save that has been written in the background.
+  void commit_if_written();
   /// Waits for a save in the background.
   void finish();
+  /// Like finish(), for a job that has already failed. Never throws a SharedError.
+  void finish_after_failure();
 
  private:
-  /// Fails unless every replica has the same finite weights.
-  void check_replicas(int64_t step) const;
-  /// Collective. See Snapshot.
-  CheckpointContents contents(bool all_copied);
+  bool is_sharded() const { return replica_.plan().options.sharding.is_on(); }
+  /// Saves the model as it is now. In the background, a sharded save still has to be committed.
+  void write(Manifest manifest, CheckpointDraft::Kind kind, bool in_background);
+  void delete_old() const;
+  /// Prunes, and notes the time that the save has taken.
+  void end_save();
+  CheckpointContents contents() const;
+  std::vector<Piece> own_pieces(const CheckpointContents& contents) const;
   Manifest manifest(int64_t step) const;
 
   const Machine& machine_;
@@ -61,7 +70,11 @@ class Saver {
   std::optional<double> slowest_seconds_;
   std::optional<Best> best_;
   Snapshot snapshot_;
-  std::future<double> writing_;  // The background save, which returns its duration in seconds.
+  // The save that is in progress: when it began, whether it prunes, and its work if it is in the background.
+  Stopwatch since_start_of_save_;
+  bool prunes_ = false;
+  std::future<double> writing_;  // On rank 0, if nothing is sharded. Returns the save's duration in seconds.
+  std::unique_ptr<ShardedSave> sharded_save_;
 };
 
 }  // namespace lockstep

@@ -3,29 +3,21 @@
 #include <future>
 
 #include "lockstep/checkpoint/checkpoint.h"
-#include "lockstep/cluster/cluster.h"
 
 namespace lockstep {
 
-/// Copies of tensors in the memory of rank 0's host. They stay allocated, since touching new pages takes longer than
-/// copying.
+/// Copies of the pieces that a rank saves, in its host's memory. They stay allocated, since touching new pages takes
+/// longer than copying.
 class Snapshot {
  public:
-  Snapshot(const Cluster& cluster, const TensorTypes& sharded) : cluster_(cluster), sharded_(sharded) {}
+  /// Begins to allocate the copies on another thread, so that the first save is as quick as the rest.
+  void prepare(std::vector<Piece> pieces);
 
-  /// Begins to allocate all the copies on another thread, so that the first save is as quick as the rest.
-  void prepare(const CheckpointContents& contents);
-
-  /// Collective. Gathers the sharded tensors, and with `all` also copies the others, so that training can continue.
-  /// Returns a function with which rank 0 reads any of the tensors.
-  decltype(CheckpointContents::read) take(const CheckpointContents& contents, bool all);
+  /// Copies these pieces of `contents`, and makes it read them from the copies, so that training can continue.
+  void take(const std::vector<Piece>& pieces, CheckpointContents& contents);
 
  private:
-  void gather(const CheckpointContents& contents, const std::string& name, int64_t bytes);
-
-  const Cluster& cluster_;
-  const TensorTypes& sharded_;
-  std::map<std::string, std::vector<std::byte>> copies_;
+  std::map<Piece, std::vector<std::byte>> copies_;
   std::future<void> preparing_;
 };
 

@@ -77,7 +77,8 @@ class TrainingRun {
     replica_ = allocate_replica(machine, task_, plan_,
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
     const activity::Phase phase("loading the weights");
-    if (cluster_.is_root() && task_.config.output_dir) replica_->frozen_originals().emplace();
+    if (cluster_.rank() < plan_.options.sharding.ranks && task_.config.output_dir)
+      replica_->frozen_originals().emplace();
     // Load first, as the weights may lie in the folder that --fresh clears.
     if (first_weights) first_weights->load(*replica_);
     open_folder(start, options.resume.policy == ResumePolicy::kNever);
@@ -97,6 +98,7 @@ class TrainingRun {
     try {
       loop();
     } catch (const Divergence& error) {
+      saver_->finish_after_failure();
       record_failure(error);
       throw;
     } catch (const WrongArithmetic& error) {
@@ -133,7 +135,7 @@ class TrainingRun {
       log::warn("train.steps reaches only {} of the {} tasks; raise it to train on all", phases, task_.phases.size());
     }
     if (!task_.data.leak.empty()) log::warning_line(task_.data.leak);
-    check_dump(plan_, config);
+    check_dump(plan_);
     if (dump_step_ > 0 && (dump_step_ <= step_ || dump_step_ > last_step_)) {
       refuse("--dump-step must be one of this launch's steps, {} to {}, got {}", step_ + 1, last_step_, dump_step_);
     }
@@ -149,10 +151,10 @@ class TrainingRun {
     if (start.lock) reclaim_space(*config.output_dir);
     check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint,
                      /*resumes=*/step_ > 0 && !start.branches);
-    if (const int64_t bytes = plan_.snapshot_bytes(config);
+    if (const int64_t bytes = plan_.host_snapshot_bytes(config);
         bytes > (machine_.free_host_bytes - task_.data.memory_bytes) * cluster_.ranks_on_this_host()) {
-      refuse("saving with {} needs {} of the host's memory, which is not free; set it to false",
-             config.checkpoint.async ? "checkpoint.async" : "train.shard_optimizer", format_bytes(bytes));
+      refuse("saving with checkpoint.async needs {} of the host's memory, which is not free; set it to false",
+             format_bytes(bytes));
     }
   }
 
@@ -207,6 +209,7 @@ class TrainingRun {
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->micro_batches());
 
     damage_.share(replica_->take_damaged());
+    saver_->commit_if_written();
     agree_on_request(damage_.is_too_much() ? StopRequest::kInterrupt
                      : saver_->is_due()    ? StopRequest::kSave
                                            : StopRequest::kGoOn);
@@ -310,12 +313,7 @@ class TrainingRun {
     }
     std::string evidence =
         fmt::format("the loss or gradient has not been finite since step {}", step_ - outcome.skips_in_a_row + 1);
-    std::string mine;
-    cluster_.together([&] { mine = replica_->find_non_finite_layer().value_or(""); });
-    const std::vector<std::string> layers = cluster_.gather(mine);
-    if (const auto layer = std::ranges::find_if_not(layers, &std::string::empty); layer != layers.end()) {
-      evidence += ", first in " + *layer;
-    }
+    if (const auto layer = replica_->find_non_finite_layer()) evidence += ", first in " + *layer;
     throw Divergence(step_, evidence);
   }
 

@@ -21,7 +21,7 @@ Manifest at_step(int64_t step) { return {step, 8 * step, 4, 2, R"({"a":1})", {{"
 
 TEST(Checkpoint, ReadsBackWhatWasSavedInPieces) {
   const ScratchFolder scratch;
-  save_checkpoint(scratch.path(), at_step(500), contents(kPieceBytes + 1));
+  CheckpointDraft(scratch.path(), at_step(500)).write(contents(kPieceBytes + 1));
   const Checkpoint checkpoint(scratch / "step-00000500");
   EXPECT_THAT(names_in(checkpoint.folder()),
               ElementsAre("manifest.json", "model.safetensors", "optimizer.safetensors"));
@@ -35,20 +35,20 @@ TEST(Checkpoint, ReadsBackWhatWasSavedInPieces) {
 
 TEST(Checkpoint, IsNotVisibleUntilWholeAndAFailedSaveLeavesNothing) {
   const ScratchFolder scratch;
-  save_checkpoint(scratch.path(), at_step(1), contents());
+  CheckpointDraft(scratch.path(), at_step(1)).write(contents());
   CheckpointContents failing = contents();
   failing.read = [&](const std::string& name, int64_t /*offset*/, std::span<std::byte> /*piece*/) {
     EXPECT_EQ(list_checkpoints(scratch.path()).size(), 1);
     if (name == "moment") fail("the device is gone");
   };
-  EXPECT_THROW(save_checkpoint(scratch.path(), at_step(2), failing), Error);
+  EXPECT_THROW(CheckpointDraft(scratch.path(), at_step(2)).write(failing), Error);
   EXPECT_THAT(names_in(scratch.path()), ElementsAre("step-00000001"));
   EXPECT_EQ(Checkpoint(scratch / "step-00000001").manifest().step, 1);
 }
 
 TEST(Checkpoint, KeepsTheNewestByNumberAndNothingElseIsTouched) {
   const ScratchFolder scratch;
-  for (const int64_t step : {100000000, 5, 99999999}) save_checkpoint(scratch.path(), at_step(step), contents());
+  for (const int64_t step : {100000000, 5, 99999999}) CheckpointDraft(scratch.path(), at_step(step)).write(contents());
   scratch.write("step-00000001.backup/file", "a user's copy");
   keep_newest_checkpoints(scratch.path(), 1);
   EXPECT_THAT(names_in(scratch.path()), ElementsAre("step-00000001.backup", "step-100000000"));
@@ -56,7 +56,7 @@ TEST(Checkpoint, KeepsTheNewestByNumberAndNothingElseIsTouched) {
 
 TEST(Checkpoint, RefusesAnyFlippedBitOrEmptiedFileByName) {
   const ScratchFolder scratch;
-  save_checkpoint(scratch.path(), at_step(1), contents());
+  CheckpointDraft(scratch.path(), at_step(1)).write(contents());
   const Path folder = scratch / "step-00000001";
   for (const std::string& name : names_in(folder)) {
     const std::string whole = read_file(folder / name);

@@ -1,5 +1,6 @@
 #include "compile/workbench.h"
 #include "lockstep/compile/buckets.h"
+#include "lockstep/compile/collectives.h"
 #include "lockstep/compile/differentiate.h"
 #include "lockstep/compile/simplify.h"
 #include "lockstep/compile/step_sums.h"
@@ -203,6 +204,22 @@ class StepSums : public GraphTest {
 
   std::vector<const State*> sums;
 };
+
+TEST(Collectives, AWaitTakesTheWaitsForOlderOnesWithIt) {
+  Graph graph;
+  const auto start = [&](const char* path) {
+    return Emitter{graph, path}(ops::AllReduceStart{}, Emitter{graph, path}(ops::Fill{{1}, 0}));
+  };
+  const std::vector pending{start("a"), start("b"), start("c")};
+  Emitter{graph, "b"}(ops::AllReduceWait{}, pending[1]);
+  Emitter{graph, "work"}(ops::Fill{{1}, 0});
+  Emitter{graph, "c"}(ops::AllReduceWait{}, pending[2]);
+  Emitter{graph, "a"}(ops::AllReduceWait{}, pending[0]);
+  wait_in_order(graph);
+  Names order;
+  for (const Node& node : std::span(graph.nodes).subspan(6)) order.push_back(node.path);
+  EXPECT_EQ(order, (Names{"a", "b", "work", "c"}));
+}
 
 TEST_F(StepSums, LieInOrderOfCompletionAndTakeEachTermAtOnce) {
   Names order;

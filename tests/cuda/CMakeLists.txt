@@ -87,6 +87,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(cuda_tests ${sources} ../e2e/program.cpp)
 target_link_libraries(cuda_tests PRIVATE test_support lockstep_train lockstep_selftest lockstep_backend_cuda
                       nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(cuda_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 list(JOIN LOCKSTEP_NVCC_FLAGS " " nvcc_flags)
 target_compile_definitions(cuda_tests PRIVATE
                            LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>"

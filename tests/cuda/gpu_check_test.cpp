@@ -31,8 +31,8 @@ class GpuCheck : public Simulation {
     return checks;
   }
 
-  void expect_to_pass(const std::string& stage, std::size_t count) const {
-    const Outcome outcome = check({stage});
+  void expect_to_pass(const std::string& stage, std::size_t count, const Words& environment = {}) const {
+    const Outcome outcome = check({stage}, environment);
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     const auto checks = checks_of(stage);
     EXPECT_EQ(checks.size(), count);
@@ -90,6 +90,12 @@ TEST_F(GpuCheck, SaysWhichRetryHelps) {
 TEST_F(GpuCheck, EveryKindOfModelMatchesTheCpuRepeatsAndResumes) { expect_to_pass("models", 14); }
 
 TEST_F(GpuCheck, TwoRanksOnOneCardRunEveryCollective) { expect_to_pass("ranks", 8); }
+
+TEST_F(GpuCheck, WeightsShardedOverFourCardsMatchWholeOnesResumeAndAreTimed) {
+  expect_to_pass("sharded", 5, {"GPUSIM_DEVICES=4"});
+  EXPECT_THAT(checks_of("sharded")["timed"]["detail"].get<std::string>(),
+              testing::ContainsRegex("on 4 ranks, sharded: .* ms a step .*; whole: .* ms a step"));
+}
 
 // The simulated device is too small to run them.
 TEST_F(GpuCheck, ItsLargeJobsHaveTensorsPast2To31Elements) {

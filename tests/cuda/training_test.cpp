@@ -175,6 +175,39 @@ TEST_F(CudaTraining, AShardedOptimizerMatchesTheCpuAlsoWithBf16OnTheWire) {
   EXPECT_FALSE(agree("narrow", "cpu"));
 }
 
+TEST_F(CudaTraining, ShardedWeightsMatchTheCpuAndTheBytesOfWholeOnesWhileRanksChange) {
+  const Words job = transformer_job() + set({"model.layers=1", "model.context=8"});
+  const auto train_on = [&](int ranks, const Words& arguments) {
+    return run(mpirun() + Words{"-np", std::to_string(ranks)} + rank({"GPUSIM_DEVICES=4"}) + arguments +
+               Words{"--device", "cuda"})
+        .result();
+  };
+  const auto train_in_parts = [&](const Words& settings) {
+    const Words parts = job + settings + Words{"--output", "parts", "--stop-after"};
+    train_on(3, parts + Words{"1", "--fresh"} + set({"train.shard_weights=true"}));
+    train_on(4, parts + Words{"2"} + set({"train.shard_weights=true", "train.shard_ranks=2"}));
+    train_on(1, parts + Words{"3"});
+    train_on(2, parts + Words{"4"} + set({"train.shard_optimizer=true"}));
+  };
+  train(job, "cpu", "cpu");
+  train_in_parts({});
+  EXPECT_TRUE(agree("parts", "cpu"));
+
+  const Words reproducible =
+      set({"train.reproducible=true", R"(optimizer.groups=[{"match": "*.qkv", "type": "lamb"}])"});
+  train_on(1, job + reproducible + Words{"--output", "whole"});
+  train_in_parts(reproducible);
+  for (const char* file : {"model.safetensors", "optimizer.safetensors"})
+    EXPECT_TRUE(read_file(newest_checkpoint("parts") / file) == read_file(newest_checkpoint("whole") / file)) << file;
+}
+
+TEST_F(CudaTraining, ShardedStateInBf16FollowsTheCpuAndChecksItsSteps) {
+  const Words job = transformer_job("bf16") + set({"model.layers=1", "model.context=8", "train.shard_weights=true",
+                                                   "train.state_precision=bf16", "train.verify_every=2"});
+  for (const std::string device : {"cpu", "cuda"}) train(job, device, device);
+  EXPECT_TRUE(losses_agree("cuda", "cpu", 0x1p-8));
+}
+
 TEST_F(CudaTraining, Tf32AndBf16MoveTheLossesByLessThanTheirOwnRounding) {
   train(transformer_job(), "cpu", "cpu");
   train(transformer_job() + set({"cuda.tf32=true"}), "cuda", "tf32");

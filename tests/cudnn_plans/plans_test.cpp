@@ -35,9 +35,9 @@ bool any_builds(const Candidates& candidates) {
 /// The features of an attention problem for which cuDNN generates different code.
 std::string kernel_of(const AttentionLayout& layout, const Options& options) {
   const formulas::AttentionGeometry& geometry = layout.geometry;
-  return fmt::format("{} {} {} {} {} {} {} {}", layout.backward, layout.backward && options.deterministic,
+  return fmt::format("{} {} {} {} {} {} {} {} {}", layout.backward, layout.backward && options.deterministic,
                      geometry.causal, geometry.window > 0, geometry.group() > 1, layout.has(ops::Attention::kLengths),
-                     layout.options.dropout > 0, round_up(geometry.depth, 64));
+                     layout.options.dropout > 0, round_up(geometry.depth, 64), layout.piece.heads < geometry.heads);
 }
 
 struct AttentionProblem {
@@ -166,6 +166,28 @@ TEST_P(RealCudnn, PlansMistralsBackwardPassWithinItsWorkspace) {
   expect_attention_plan(op, inputs, kModes.back());
   expect_attention_built();
   EXPECT_THAT(obstacles, testing::IsEmpty());
+}
+
+TEST_P(RealCudnn, PlansThePiecesOfLargeDeterministicAttentionWithinTheirWorkspace) {
+  const auto expect_pieces = [&](const Op& op, const Shape& packed, bool padded) {
+    Types inputs(ops::AttentionGrad::kInputs);
+    inputs[ops::AttentionGrad::kQueries] = {DType::kBF16, packed};
+    if (padded) inputs[ops::AttentionGrad::kLengths] = i32({packed[0]});
+    const AttentionLayout layout(op, inputs, CardTarget(card, {}));
+    SCOPED_TRACE(fmt::format("{} {}", op.name(), layout.description()));
+    EXPECT_GT(layout.pieces(), 1);
+    EXPECT_TRUE(any_builds(suggest_cudnn(device, {}, layout)));
+  };
+  // Llama 3 8B and 70B.
+  for (const int heads : {32, 64}) {
+    expect_pieces(Op(ops::AttentionGrad{{.heads = heads, .kv_heads = 8, .causal = true}}),
+                  {1, 8192, (heads + 2 * 8) * 128}, /*padded=*/false);
+  }
+  // Dropout cuts the forward pass too, and with an odd length a piece's statistics are aligned only to a float.
+  const ops::AttentionOptions dropping{.heads = 15, .dropout = 0.125F};
+  for (const Op& op : {Op(ops::Attention{dropping}), Op(ops::AttentionGrad{dropping})}) {
+    expect_pieces(op, {2, 8191, 3 * 15 * 64}, /*padded=*/true);
+  }
 }
 
 TEST_P(RealCudnn, RejectsAWrongGraph) {

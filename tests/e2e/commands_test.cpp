@@ -53,7 +53,9 @@ TEST_F(Commands, PlansEveryShippedConfig) {
     int64_t sum = 0;
     for (const Json& bytes : plan["memory_bytes"]) sum += bytes.get<int64_t>();
     EXPECT_EQ(plan["memory_bytes"]["total"], sum / 2) << name;
-    EXPECT_GT(plan["memory_bytes"]["total"], 12 * plan["parameters"].get<int64_t>()) << name;
+    // The two ranks share the state of a model that is too large for one.
+    const int shares = plan.value("shard_optimizer", false) || plan.value("shard_weights", false) ? 2 : 1;
+    EXPECT_GT(plan["memory_bytes"]["total"], 12 * plan["parameters"].get<int64_t>() / shares) << name;
   }
   EXPECT_THAT(lockstep({"plan", config("resnet50_fake")}).out,
               AllOf(HasSubstr("25,557,032"), ::testing::ContainsRegex(R"(stem.conv.weight +\[64,7,7,3\] +9,408)")));

@@ -138,6 +138,16 @@ TEST_F(Hosts, ALocalFolderIsWarnedOfAndResumesOnlyWithItsHostFirst) {
   EXPECT_THAT(names_in(seen_from("beta", "local")), IsEmpty());
 }
 
+TEST_F(Hosts, EachWritesItsSharesToASharedFolderAndSendsThemToALocalOne) {
+  for (const std::string folder : {"run", "local/run"}) {
+    const Words sharded = job(folder) + set({"train.shard_weights=true"});
+    EXPECT_THAT(run(on_both("alpha", sharded + Words{"--stop-after", "3"})).err, HasSubstr("sharded over 2 ranks"));
+    EXPECT_EQ(run(on_both("alpha", sharded + set({"checkpoint.async=true"}))).result()["status"], "completed");
+    expect_the_bytes_of_one_process(folder);
+  }
+  EXPECT_THAT(names_in(seen_from("beta", "local")), IsEmpty());
+}
+
 TEST_F(Hosts, ASecondJobFromTheOtherHostIsRefusedEvenWhereFlockDoesNotReach) {
   const Words endless = job("run") + set({"train.steps=1e9"});
   const auto names_the_first = ContainsRegex("in use by another job .process [0-9]+ on alpha");

@@ -37,15 +37,6 @@ TEST_F(Optimizers, MuonLambAndTheAverageHaveTheSameBytesOnAnyRanksAndThroughARes
   }
 }
 
-TEST_F(Optimizers, GroupsAndTheAverageHaveTheSameBytesSharded) {
-  const Words settings{"train.steps=4", "train.reproducible=true", "train.micro_batch_size=2", "train.average=0.5",
-                       R"(optimizer={"layer_decay": 0.5, "groups": [{"match": "*.expand", "type": "sgd"}]})"};
-  const Words sharded = settings + Words{"train.shard_optimizer=true"};
-  lockstep(job(settings, "whole")).result();
-  lockstep(job(sharded, "parts"), 3).result();
-  EXPECT_EQ(state("parts"), state("whole"));
-}
-
 TEST_F(Optimizers, EvaluationAndExportUseTheAverageAndTrainingDoesNot) {
   const Words resnet = Words{"train", config("smoke_resnet"), "--threads", "1", "--precision", "bf16"} +
                        set({"data.image_size=6", "data.eval_samples=32", "train.steps=5"});
@@ -120,8 +111,6 @@ TEST_F(Optimizers, ThePlanShowsEachParametersRuleAndWrongGroupsAreRefused) {
            {R"({"match": "*"})", "optimizer.groups must be a list of objects"}}) {
     EXPECT_THAT(plan(groups).error(), HasSubstr(message));
   }
-  EXPECT_THAT(plan(group, set({"train.shard_optimizer=true"})).error(),
-              HasSubstr(R"(optimizer.groups[0].type "muon")"));
 }
 
 }  // namespace

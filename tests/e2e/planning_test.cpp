@@ -71,6 +71,25 @@ TEST_F(Planning, RecomputesBeforeItShrinksTheChunksOfTheLoss) {
   EXPECT_EQ(plan(job, "4090").result()["fits"], false);
 }
 
+TEST_F(Planning, TheShippedLlamasFitTheirCardsWithOneSequenceEach) {
+  const Json node = plan({config("llama3_8b"), "--ranks", "8"}, "h100").result();
+  EXPECT_EQ(node["parameters"], 8'030'261'248);
+  EXPECT_EQ(node["fits"], true);
+  EXPECT_EQ(node["recompute"], false);
+
+  const Json cluster = plan({config("llama3_70b"), "--ranks", "32"}, "h100").result();
+  EXPECT_EQ(cluster["parameters"], 70'553'706'496);
+  EXPECT_EQ(cluster["fits"], true);
+  EXPECT_EQ(cluster["shard_weights"], true);
+
+  const Words one_card = set({"model.context=2048", "train.batch_size=1"});
+  for (const auto& [name, card] : {std::pair{"llama3_8b", "h100"}, {"llama3_1b", "16GB"}}) {
+    const Words job = Words{config(name)} + one_card;
+    EXPECT_EQ(plan(job, card).result()["fits"], false) << name;
+    EXPECT_EQ(plan(job + set({"train.state_precision=bf16"}), card).result()["fits"], true) << name;
+  }
+}
+
 TEST_F(Planning, AJobThatDoesNotFitIsToldEachSettingThatMakesItFit) {
   const Words job =
       llama(2048, 8192, 4, 32) + set({"train.batch_size=2", "train.micro_batch_size=2", "train.recompute=false"});

@@ -8,13 +8,14 @@ namespace {
 class Replay : public SmallRun {
  protected:
   /// The faulty rank flips a bit of the queries, keys and values, which are f32[4, 16, 96], in one micro-batch of ten.
-  Outcome run_with_fault(int ranks, int faulty) const {
+  Outcome run_with_fault(int ranks, int faulty, const Words& settings = {}) const {
     const std::string script = "if [ $OMPI_COMM_WORLD_RANK = " + std::to_string(faulty) +
                                " ]; then export LD_PRELOAD=" LOCKSTEP_FLIP_BITS R"( FLIP_BYTES=24576; fi; exec "$@")";
     return run(mpirun() + Words{"-np", std::to_string(ranks), "sh", "-c", script, "sh", program()} +
-               job({"train.batch_size=" + std::to_string(4 * ranks), "train.precision=f32", "train.steps=100",
-                    "train.verify_every=5", "checkpoint.every_steps=3"},
-                   std::to_string(ranks)));
+               job(settings + Words{"train.batch_size=" + std::to_string(4 * ranks), "train.precision=f32",
+                                    "train.steps=100", "train.verify_every=5", "checkpoint.every_steps=3"},
+                   std::to_string(ranks)) +
+               Words{"--fresh"});
   }
 };
 
@@ -26,6 +27,8 @@ TEST_F(Replay, NamesARankThatFlipsABitAndSavesNothingMore) {
   EXPECT_EQ(saved("3").back(), (step - 1) / 3 * 3);
   EXPECT_THAT(run_with_fault(2, 1).error(1), AllOf(HasSubstr("rank 0 ("), HasSubstr(" or rank 1 (")));
   EXPECT_THAT(run_with_fault(1, 0).error(1), HasSubstr("computes wrongly"));
+  EXPECT_THAT(run_with_fault(3, 2, {"train.shard_weights=true"}).error(1),
+              testing::ContainsRegex(R"(: rank 2 \([^ ]+\) computes wrongly)"));
 }
 
 TEST_F(Replay, RaisesNoFalseAlarmAndChangesNothing) {

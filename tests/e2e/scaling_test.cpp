@@ -1,4 +1,4 @@
-// Sharding the optimizer, bf16 on the wire, and seeing where the time goes.
+// Gradients in bf16 on the wire, and seeing where the time goes.
 
 #include <set>
 
@@ -42,38 +42,12 @@ class Scaling : public Program {
   const Words sharded{"train.shard_optimizer=true"};
 };
 
-TEST_F(Scaling, AShardedOptimizerSavesWhatAWholeOneDoesAndResumesOnAnyRanks) {
-  train("whole", {}, 1).result();
-  train("parts", sharded, 3, {"--stop-after", "1"}).result();
-  train("parts", sharded + Words{"checkpoint.async=true"}, 2, {"--stop-after", "2"}).result();
-  train("parts", {}, 2, {"--stop-after", "3"}).result();
-  train("parts", sharded + Words{"train.micro_batch_size=1"}, 4).result();
-  EXPECT_LT(largest_difference("parts", "whole"), 5e-6);
-  EXPECT_LT(largest_difference("parts", "whole", "optimizer"), 5e-6);
-}
-
-TEST_F(Scaling, AShardedReproducibleRunHasTheSameBytesOnAnyRanks) {
-  const Words settings =
-      sharded + Words{"train.reproducible=true", "train.micro_batch_size=2", "optimizer.clip_norm=0.1"};
-  train("one", settings, 1).result();
-  train("three", settings, 3).result();
-  for (const char* file : {"model", "optimizer"}) EXPECT_TRUE(saved("three", file) == saved("one", file)) << file;
-}
-
 TEST_F(Scaling, AShardedResNetInBf16KeepsItsStatisticsAndWorkingWeights) {
   const Words job = Words{"train", config("smoke_resnet"), "--threads", "1", "--precision", "bf16"} +
                     set({"data.image_size=6", "train.steps=3"});
   lockstep(job + Words{"--output", "whole"}, 2).result();
   lockstep(job + Words{"--output", "parts"} + set(sharded), 2).result();
   EXPECT_TRUE(saved("parts", "model") == saved("whole", "model"));  // Two terms have one sum, and nothing is clipped.
-}
-
-TEST_F(Scaling, ShardingDividesTheOptimizersMemory) {
-  const auto bytes = [&](const Words& settings) -> double {
-    return lockstep(Words{"plan", config("gpt2_fake"), "--gpu", "h100", "--ranks", "8", "--json"} + set(settings))
-        .result()["memory_bytes"]["optimizer"];
-  };
-  EXPECT_NEAR(bytes(sharded) / bytes({}), 1. / 8, 1e-3);
 }
 
 TEST_F(Scaling, Bf16OnTheWireRoundsTheGradientsAndNotTheLoss) {
@@ -88,8 +62,6 @@ TEST_F(Scaling, Bf16OnTheWireRoundsTheGradientsAndNotTheLoss) {
 }
 
 TEST_F(Scaling, WhatCannotCombineIsRefusedByName) {
-  EXPECT_THAT(train("run", sharded + Words{R"(optimizer={"type": "adafactor"})"}, 1).error(),
-              AllOf(HasSubstr("train.shard_optimizer"), HasSubstr("adafactor")));
   EXPECT_THAT(
       train("run", {"train.gradient_precision=bf16", "train.reproducible=true", "train.micro_batch_size=2"}, 1).error(),
       AllOf(HasSubstr("train.gradient_precision"), HasSubstr("train.reproducible")));
@@ -103,14 +75,6 @@ TEST_F(Scaling, ATraceReplacesOnlyATrace) {
   traced("trace.json").result();
   traced("trace.json").result();
   EXPECT_THAT(train("run", {}, 1, {"--profile"}).err, HasSubstr("need a step to take"));
-}
-
-TEST_F(Scaling, ShardingLowersThePlannedMemory) {
-  const auto planned = [&](const char* sharding) {
-    const Words plan{"plan", config("smoke_transformer"), "--ranks", "4", "--json"};
-    return lockstep(plan + set({"model.width=512", sharding})).result()["memory_bytes"]["total"].get<int64_t>();
-  };
-  EXPECT_LT(planned("train.shard_optimizer=true"), planned("train.shard_optimizer=false"));
 }
 
 TEST_F(Scaling, AProfileHasTablesAndATraceOfAllRanksAndChangesNoWeight) {

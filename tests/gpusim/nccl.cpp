@@ -250,6 +250,19 @@ ncclResult_t ncclCommInitRank(ncclComm_t* result, int size, ncclUniqueId id, int
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* result, ncclConfig_t* /*config*/) {
+  if (comm->size == 1 || color < 0)
+    return refuse_call(ncclInvalidArgument, "only a split of all of several ranks is simulated");
+  auto part = std::make_unique<ncclComm>(ncclComm{.switch_order = comm->switch_order});
+  MPI_Comm_split(comm->peers, color, key, &part->peers);
+  MPI_Comm_rank(part->peers, &part->rank);
+  MPI_Comm_size(part->peers, &part->size);
+  if (const ncclResult_t error = number_setting("NCCL_RUNTIME_CONNECT", 1) == 0 ? connect(*part) : ncclSuccess)
+    return error;
+  *result = part.release();
+  return ncclSuccess;
+}
+
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   finish_all_tasks();
   if (comm->peers != MPI_COMM_NULL) MPI_Comm_free(&comm->peers);

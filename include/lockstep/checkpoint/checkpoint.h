@@ -9,6 +9,7 @@
 
 #include "lockstep/core/error.h"
 #include "lockstep/core/path.h"
+#include "lockstep/formats/checksum.h"
 #include "lockstep/formats/safetensors.h"
 
 /// Checkpoints on disk, in the format of docs/checkpoints.md. Only rank 0 calls these.
@@ -20,6 +21,7 @@ constexpr int64_t kPieceBytes = 4 * kMebibyte;
 constexpr const char* kBestCheckpoint = "best";
 constexpr const char* kManifestFile = "manifest.json";
 constexpr const char* kModelFile = "model.safetensors";
+constexpr const char* kOptimizerFile = "optimizer.safetensors";
 
 /// How a run's evaluations have gone since its best, for early stopping.
 struct Plateau {
@@ -45,10 +47,21 @@ struct Manifest {
   std::vector<int64_t> samples;              ///< The training and evaluation sample counts. Empty if unknown.
   std::map<std::string, int64_t> split;      ///< The data's SplitRules.
   Plateau plateau;
+  int shard_ranks = 0;  ///< The ranks that shared one copy of the model: 1 without sharding, and 0 if unknown.
+  bool shard_weights = false;
 };
 
 /// Small files saved with the weights, such as a tokenizer's, by name.
 using Attachments = std::map<std::string, std::string>;
+
+/// Some bytes of a tensor, at most kPieceBytes.
+struct Piece {
+  std::string tensor;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+
+  auto operator<=>(const Piece&) const = default;
+};
 
 struct CheckpointContents {
   TensorTypes model;
@@ -58,12 +71,34 @@ struct CheckpointContents {
   Attachments attachments;
 };
 
-/// Writes a checkpoint into the folder `checkpoints`, and returns its path. It appears whole and durable, or not at
-/// all.
-Path save_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
+/// A checkpoint that is being written, in a temporary folder. It appears whole and durable, or not at all.
+class CheckpointDraft {
+ public:
+  enum class Kind : std::uint8_t {
+    kStep,
+    kBest,  ///< checkpoints/best, which replaces the previous one.
+  };
 
-/// Like save_checkpoint(), but writes checkpoints/best, replacing the previous one.
-void save_best_checkpoint(const Path& checkpoints, const Manifest& manifest, const CheckpointContents& contents);
+  CheckpointDraft(const Path& checkpoints, Manifest manifest, Kind kind = Kind::kStep);
+
+  const Path& folder() const { return temporary_.path(); }
+  int64_t step() const { return manifest_.step; }
+
+  /// Writes the two files of tensors, and commits.
+  Path write(const CheckpointContents& contents) const;
+  /// Adds the attachments and the manifest to the `tensor_files` in folder(), which must be complete and synced. Then
+  /// renames the folder, and returns its new path.
+  Path commit(const std::map<std::string, Digest>& tensor_files, const Attachments& attachments) const;
+
+  /// Runs a part of the save, and words its error as this checkpoint's.
+  void attempt(const std::function<void()>& action) const;
+
+ private:
+  Manifest manifest_;
+  Kind kind_;
+  Path target_;
+  Temporary temporary_;
+};
 
 /// Deletes what a killed job was writing or deleting, and puts back a best checkpoint that it was replacing.
 void tidy_checkpoints(const Path& checkpoints);

@@ -11,9 +11,11 @@
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/integer.h"
+#include "lockstep/core/rank_group.h"
 
 namespace lockstep {
 
+class Ring;
 class Watchdog;
 
 /// An error that every rank throws at the same point, so that all ranks can shut down together.
@@ -55,15 +57,17 @@ class Cluster {
   std::string broadcast(std::string text, int from = 0) const;
   bool broadcast_flag(bool flag) const;
   /// All-reduces in place. Every rank gets the same bits.
-  void sum(std::span<float> values) const;
+  void sum(std::span<float> values, RankGroup group = {}) const;
+  void sum(std::span<BFloat16> values, RankGroup group = {}) const;
   void sum(std::span<double> values) const;
   void sum(std::span<int64_t> values) const;
-  void sum(std::span<BFloat16> values) const;
-  /// Reduce-scatter and all-gather, in place, with `values` split into one equal shard for each rank. sum_own_share()
-  /// sums only this rank's shard, and gather_shares() fills each shard from the rank that owns it.
-  void sum_own_share(std::span<float> values) const;
-  void sum_own_share(std::span<BFloat16> values) const;
-  void gather_shares(std::span<float> values) const;
+  /// Reduce-scatter and all-gather, in place, with the values split into one equal share for each rank of the group.
+  /// sum_own_share() sums only this rank's share, and gather_shares() fills each share from the rank that owns it.
+  void sum_own_share(std::span<float> values, RankGroup group = {}) const;
+  void sum_own_share(std::span<BFloat16> values, RankGroup group = {}) const;
+  void gather_shares(std::span<std::byte> bytes, RankGroup group = {}) const;
+  /// Copies the bytes of rank `from` to rank 0. Only those two ranks take part.
+  void send_to_root(std::span<std::byte> bytes, int from) const;
   int64_t min(int64_t value) const;
   int64_t max(int64_t value) const { return -min(-value); }
   /// All-gathers one string from each rank, in rank order.
@@ -85,6 +89,7 @@ class Cluster {
 
  private:
   bool has_other_hosts() const { return ranks_on_this_host() < size_; }
+  Ring ring_of(RankGroup group) const;
 
   void share_outcome(const std::function<void()>& action, bool name_rank) const;
 

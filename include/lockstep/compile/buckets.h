@@ -16,12 +16,12 @@ std::vector<StateRef> cut_into_buckets(const StateRef& whole, int64_t unit, int6
 
 struct GradientBucket {
   StateRef span;
-  ops::Collective collective = ops::Collective::kAllReduce;
+  RankGroup group;
   bool in_bf16 = false;  ///< Whether the bucket is sent in bf16.
 };
 
-/// Starts each bucket's collective, in order, after the last node that writes into it, and waits for all at the end.
-/// The buckets' offsets must rise.
+/// Starts each bucket's all-reduce, in order, after the last node that writes into it, and waits for all at the end.
+/// The buckets' offsets must rise. Run wait_in_order() afterwards.
 void reduce_buckets(Graph& graph, std::span<const GradientBucket> buckets);
 
 }  // namespace lockstep

@@ -46,8 +46,11 @@ struct TrainConfig {
   std::optional<bool> recompute;      ///< Empty: auto.
   std::optional<int64_t> loss_chunk;  ///< Empty: auto.
   bool bleu = false;
-  bool shard_optimizer = false;
-  bool bf16_gradients = false;  ///< The ranks exchange gradients in bf16.
+  std::optional<bool> shard_optimizer;  ///< Empty: auto.
+  std::optional<bool> shard_weights;    ///< Empty: auto.
+  std::optional<int64_t> shard_ranks;   ///< Empty: auto.
+  bool bf16_state = false;              ///< Matrices have no masters, and their sums and optimizer state are in bf16.
+  bool bf16_gradients = false;          ///< The ranks exchange gradients in bf16.
 };
 
 /// See cuda::Options. The CPU backend ignores it.

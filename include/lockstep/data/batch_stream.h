@@ -51,6 +51,8 @@ class BatchStream {
   };
 
   int64_t sample_of(int64_t position);
+  /// The rows whose longest sample decides the length bucket of this rank's `index`th micro-batch.
+  Rows rows_of_one_length(int64_t index) const;
   void assign(int64_t index);
   Slot* oldest_with_work();
   void work(const std::stop_token& stop);

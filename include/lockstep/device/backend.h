@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/core/rank_group.h"
 #include "lockstep/device/launch.h"
 #include "lockstep/graph/graph.h"
 
@@ -81,6 +82,9 @@ class Backend : public Target {
   virtual void upload(std::byte* destination, std::span<const std::byte> source) = 0;
   /// Waits for all earlier work.
   virtual void download(std::span<std::byte> destination, const std::byte* source) = 0;
+  /// Collective. Readies the groups of ranks in which programs will run collectives. All ranks together are always
+  /// ready.
+  virtual void connect(const std::vector<RankGroup>& /*groups*/) {}
   /// Chooses how the ops will be computed, which may take as much memory as the largest of them. So call it before
   /// the job's tensors are allocated; load() does it for the ops that have not been prepared.
   virtual void prepare(const Graphs& /*graphs*/) {}

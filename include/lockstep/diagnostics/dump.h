@@ -10,7 +10,7 @@
 namespace lockstep {
 
 /// Refuses a glob that matches nothing, and a sharded job, in which no rank has the whole gradients.
-void check_dump(const JobPlan& plan, const Config& config);
+void check_dump(const JobPlan& plan);
 
 /// Collective. Takes a step, and has rank 0 write what the plan's globs choose. The activations are those of its last
 /// micro-batch. The gradients are those of the step's mean loss, before clipping.

@@ -16,6 +16,8 @@ struct Digest {
   std::uint32_t crc32 = 0;
 
   void add(std::span<const std::byte> more);
+  /// Adds the bytes of which only this digest is known.
+  void add(const Digest& more);
   bool operator==(const Digest&) const = default;
 };
 

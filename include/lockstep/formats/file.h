@@ -19,6 +19,8 @@ class File {
   static File open(const std::filesystem::path& path);
   static File create(const std::filesystem::path& path);
   static File append_to(const std::filesystem::path& path);
+  /// Opens an existing file for writing, and keeps its content.
+  static File overwrite(const std::filesystem::path& path);
   /// Creates an unlinked temporary file in TMPDIR, open for reading and writing.
   static File anonymous();
 
@@ -50,8 +52,10 @@ class File {
 
   void write(std::span<const std::byte> source);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
-  /// The next write goes to the start.
-  void rewind();
+  /// The next write goes to this offset.
+  void seek(int64_t offset);
+  /// Sets the size. New bytes are zero, and take no room on most disks.
+  void resize(int64_t bytes);
   void sync();
   /// Syncs and closes. A full disk or quota may first show here.
   void finish();

@@ -56,4 +56,16 @@ struct Graph {
   std::vector<int> producers() const;
 };
 
+/// Appends nodes to a graph under one path, for passes, which have no Scope.
+struct Emitter {
+  /// Adds a node and returns its first output.
+  template <class T, class... Inputs>
+  Value operator()(T op, const Inputs&... inputs) const {
+    return graph.add(path, Op(std::move(op)), {inputs...}).front();
+  }
+
+  Graph& graph;
+  std::string path;
+};
+
 }  // namespace lockstep

@@ -47,7 +47,7 @@ struct Builder {
   bool training = false;
   DType precision = DType::kF32;  ///< The type of activations and working weights.
   std::uint64_t seed = 0;
-  ParameterPolicy policy = ParameterPolicy();
+  ParameterPolicy policy;
   int64_t loss_chunk = 0;     ///< The most tokens whose logits may exist at once; 0 is all.
   bool whole_layers = false;  ///< A layer's output is wanted, so none may run in chunks.
   NormGroup norm_group;
@@ -76,6 +76,8 @@ class Scope {
   DType precision() const { return builder_->precision; }
   RandomStream random() const { return random_stream(builder_->seed, path_); }
 
+  Emitter emitter() const { return {builder_->graph, path_}; }
+
   /// Adds a node and returns all of its outputs.
   template <class T, class... Inputs>
   std::vector<Value> emit_all(T op, const Inputs&... inputs) const {
@@ -88,8 +90,8 @@ class Scope {
     return emit_all(std::move(op), inputs...).front();
   }
 
-  /// The state as it is at this point of the schedule.
-  Value read(const State& state) const { return emit(StateRef{state.offset, state.type}); }
+  /// The state as it is at this point of the schedule; of a sharded state, this rank's share.
+  Value read(const State& state) const { return emit(StateRef{state.offset, state.stored_type()}); }
   /// Declares the state, if it is new, and reads it.
   Value state(State state) const { return read(builder_->states.declare(std::move(state))); }
   /// A tensor that the host writes before a program runs, or reads after it.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lockstep/graph/op.h"
+#include "lockstep/graph/sharding.h"
 
 namespace lockstep {
 
@@ -52,24 +53,38 @@ struct Traits {
   std::vector<int64_t> parts;
 };
 
+/// The elements from `begin` up to `end` of a flattened tensor.
+struct ElementRange {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
 /// A named tensor that outlives the programs that use it.
 struct State {
   std::string name;
   StateKind kind = StateKind::kTransfer;
-  TensorType type;  ///< As stored. Elements outside `logical_shape` are padding, and stay zero.
+  TensorType type;  ///< Of the whole tensor. Elements outside `logical_shape` are padding, and stay zero.
   Shape logical_shape = type.shape;
   Init init;
   Role role = Role::kWeight;
   bool trainable = false;
   Traits traits;
-  int depth = 0;            ///< 0 before the model's first block, b in block b (from 1), and b + 1 after it.
-  std::string part_of;      ///< The sharded tensor of which this state is one rank's shard, if any.
-  int64_t part_offset = 0;  ///< The shard's byte offset in that tensor.
-  int64_t offset = 0;       ///< The offset in the persistent block, which StateTable sets.
+  int depth = 0;       ///< 0 before the model's first block, b in block b (from 1), and b + 1 after it.
+  Share share;         ///< The part that this rank holds. A sharded tensor may be padded only along its first axis.
+  int64_t offset = 0;  ///< The offset in the persistent block, which StateTable sets.
 
   TensorType logical_type() const { return {type.dtype, logical_shape}; }
+  bool is_sharded() const { return share.count > 1; }
+  /// What lies in this rank's memory: `type`, or for a sharded state [1, the share's length], padded with zeros.
+  TensorType stored_type() const;
+  /// The logical elements that the holder of a share has. The last shares of a small tensor are empty.
+  ElementRange elements_of_share(int index) const;
+  ElementRange own_elements() const { return elements_of_share(share.index); }
   /// Whether the state is part of a saved model.
   bool is_of_model() const { return kind == StateKind::kParameter || kind == StateKind::kStatistic; }
+  /// Whether the state is part of a checkpoint, and its type there.
+  bool is_saved() const { return is_of_model() || kind == StateKind::kOptimizer || kind == StateKind::kAverage; }
+  TensorType saved_type() const { return is_floating(type.dtype) ? f32(logical_shape) : logical_type(); }
 };
 
 /// The layout of the persistent block, shared by all programs. States lie in the order in which they are declared.
@@ -88,9 +103,6 @@ class StateTable {
   int64_t bytes() const { return bytes_; }
   /// The bytes of the states of one kind, with their alignment.
   int64_t bytes_of(StateKind kind) const;
-
-  /// The full types of the tensors that are sharded across the ranks, by name.
-  std::map<std::string, TensorType> sharded;
 
  private:
   std::deque<State> states_;
@@ -112,6 +124,18 @@ struct StateRef {
   TensorType type;
 
   Types infer(const InputTypes& /*in*/) const { return {type}; }
+};
+
+/// Stands for the whole of a sharded weight, in the type that its layer computes with, until gather_weights() replaces
+/// it.
+struct ShardedRef {
+  static constexpr std::string_view kName = "sharded_state";
+  enum Input { kInputs };
+
+  const State* source = nullptr;
+  DType dtype = DType::kF32;
+
+  Types infer(const InputTypes& /*in*/) const { return {{dtype, source->type.shape}}; }
 };
 
 }  // namespace lockstep

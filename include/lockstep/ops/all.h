@@ -36,7 +36,7 @@ using AllOps =
            HashTokens, SortByBucket, RotaryAngles, Rotary, RotaryGrad, WriteCache, CachedAttention, LinearByRows,
            ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad,
            Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor,
-           AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage, CopyInto,
+           AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage, CopyInto, RoundInto,
            BlockNorms>;
 
 }  // namespace lockstep::ops

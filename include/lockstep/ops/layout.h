@@ -30,6 +30,7 @@ struct Slice {
   int64_t length = 0;
   DType dtype = DType::kAbsent;  ///< The result's type, if it differs from that of x.
   float factor = 1;
+  bool pads = true;  ///< If not, the tokens that x lacks are left unwritten, for a collective to fill.
 
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;

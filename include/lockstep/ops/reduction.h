@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "lockstep/core/rank_group.h"
 #include "lockstep/graph/op.h"
 
 /// Sums over the micro-batches and the ranks of a step.
@@ -43,11 +44,11 @@ struct FromFixed {
   Types infer(const InputTypes& in) const;
 };
 
-/// Reduce-scatter and all-gather, the two halves of an all-reduce, cut a gradient bucket into an equal share for each
-/// rank.
+/// Reduce-scatter and all-gather, the two halves of an all-reduce, cut a tensor into an equal share for each rank of
+/// a group.
 enum class Collective : std::uint8_t {
   kAllReduce,
-  kReduceScatter,  ///< Only the rank's own share gets its sum.
+  kReduceScatter,  ///< Only the rank's own share gets its sum, and the rest may change.
   kAllGather,      ///< Every rank gets each share from the rank that owns it.
 };
 
@@ -59,6 +60,7 @@ struct AllReduceStart {
   static constexpr std::array kAliases{updates(kPending, kBucket)};
 
   Collective collective = Collective::kAllReduce;
+  RankGroup group;
 
   Types infer(const InputTypes& in) const;
 };

@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "lockstep/core/random.h"
 #include "lockstep/graph/op.h"
+#include "lockstep/graph/sharding.h"
 
 /// The ops that change a model. They give the same bits for any thread count or vector width, so that replicas stay
 /// identical, and in a skipped step they change neither the model nor the optimizer's state.
@@ -185,10 +187,28 @@ struct CopyInto {
   Types infer(const InputTypes& in) const;
 };
 
-/// x f32[n * kBlock] -> f32[1, n]: the norm of each block.
+/// target = source, rounded stochastically from f32 to bf16: up or down, with the probabilities that make the mean
+/// exact. So updates that are smaller than a bf16 step still add up. With the optional i32[1] `restart`, and unless
+/// that is set, the target is added to the source first.
+///
+/// Element e takes 16 bits of the draw (position[0], (first + e) / 8), where `position` is i64.
+struct RoundInto {
+  static constexpr std::string_view kName = "round_into";
+  enum Input { kTarget, kSource, kPosition, kRestart, kInputs };
+  enum Output { kNewTarget };
+  static constexpr std::array kAliases{updates(kNewTarget, kTarget)};
+  static constexpr int64_t kElementsOfADraw = 8;
+
+  RandomStream random;
+  int64_t first = 0;  ///< The target's place in the tensor of which it is a part; a multiple of kElementsOfADraw.
+
+  Types infer(const InputTypes& in) const;
+};
+
+/// x f32 or bf16 -> f32[1, n]: the norm of each block of its elements. The last block may be short.
 struct BlockNorms {
   static constexpr std::string_view kName = "block_norms";
-  static constexpr int64_t kBlock = 4096;
+  static constexpr int64_t kBlock = Share::kBlock;
   enum Input { kX, kInputs };
   enum Output { kNorms };
 

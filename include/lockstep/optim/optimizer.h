@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -19,10 +20,15 @@ inline std::string gradient_name(const std::string& parameter) { return paramete
 
 /// What a step has summed over its micro-batches and ranks.
 struct StepTotals {
-  StateRef gradients;  ///< All of them as one tensor.
+  Value gradients;  ///< Any f32 tensor that has the norm of all gradients.
   Value loss;
   Value count;
 };
+
+/// Gives StepTotals::gradients where only some sums are `whole` and in f32. `matrices` spans the others, which are in
+/// bf16, or of which this rank has one `share`, or both.
+Value gather_gradient_norms(const Scope& scope, const std::optional<StateRef>& whole, const StateRef& matrices,
+                            const Share& share);
 
 /// The ranks among which the costly parts of an update are divided. See DividedWork.
 struct UpdateRanks {
@@ -35,20 +41,6 @@ struct UpdateRanks {
 /// Returns the step's control values.
 Value add_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
                  const StepTotals& totals, const UpdateRanks& ranks);
-
-/// Each rank has the sums of an even share of each bucket of the gradients, a whole number of ops::BlockNorms' blocks.
-struct Sharding {
-  std::vector<StateRef> buckets;
-  int ranks = 1;
-  int rank = 0;
-  bool has_all_sums =
-      false;  ///< Each rank has the other shares' sums too, and so takes the norm as it would unsharded.
-};
-
-/// The same, but a rank keeps the optimizer's state of its shares alone (ZeRO stage 1; Rajbhandari et al. 2020). It
-/// puts their new weights where their gradients were, and all ranks gather them from there.
-Value add_sharded_update(const Scope& scope, const OptimizerConfig& config, std::span<const State* const> parameters,
-                         const StepTotals& totals, const Sharding& sharding);
 
 /// Adds the nodes that move the averages of `parameters` and of all running statistics, after those have been updated.
 /// The first update copies them.

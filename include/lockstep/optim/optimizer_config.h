@@ -36,7 +36,4 @@ struct OptimizerConfig : OptimizerSettings {
 
 OptimizerConfig read_optimizer(Keys& keys, const RuleContext& context);
 
-/// Refuses the rules whose state train.shard_optimizer cannot divide.
-void require_elementwise_rules(const OptimizerConfig& config);
-
 }  // namespace lockstep

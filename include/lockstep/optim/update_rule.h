@@ -25,13 +25,37 @@ struct DividedWork {
   std::function<void(Value computed)> finish;
 };
 
-/// The values that one parameter's update reads. With a sharded optimizer they cover only a run of its elements.
+/// The values that one parameter's update reads. They cover the whole parameter, this rank's share of it, or for an
+/// elementwise rule any run of its elements. With train.state_precision they are bf16, so rules reach them only through
+/// the functions here.
 struct ParameterUpdate {
+  /// Adds an op, and returns its first output. The op sees the weight, the gradient and the slots in f32.
+  template <class T, class... Inputs>
+  Value emit_in_f32(const T& op, const Inputs&... inputs) const {
+    return add_in_f32(Op(op), {inputs...});
+  }
+
   /// Adds an optimizer's op. All such ops begin with the same five inputs, and `more` follow them.
   template <class T, class... More>
   void emit(const T& op, const More&... more) const {
-    scope.emit(op, weight, working, gradient, learning_rate, control, more...);
+    emit_in_f32(op, weight, working, gradient, learning_rate, control, more...);
   }
+
+  /// Like emit(), for an op that needs the whole weight and gradient. If they are sharded, every rank gathers them.
+  template <class T, class... More>
+  void emit_on_whole(const T& op, const More&... more) const {
+    if (!parameter.is_sharded()) return emit(op, more...);
+    const Value weights = whole(weight);
+    const Value gradients = whole(gradient);
+    set_weight(scope.emit(op, weights, Value{}, gradients, learning_rate, control, more...));
+  }
+
+  /// These convert between a value that is laid out like `weight`, and one with the whole parameter's shape.
+  Value whole(Value own) const;
+  Value own_share(Value whole) const;
+  /// f32[1]: the norm, over all shares, of a value that is laid out like `weight`. Its bits do not depend on the
+  /// sharding.
+  Value norm(Value own) const;
 
   /// i64[1]: the updates that were made before this parameter's state began, for a rule that counts its steps.
   Value start() const { return scope.read(scope.builder().states.at(start_name(parameter.name))); }
@@ -46,7 +70,13 @@ struct ParameterUpdate {
   Value control;  ///< This and the counters come from ops::PrepareUpdate.
   Value counters;
   float weight_decay = 0;
+  int64_t first_element = 0;                         ///< The place of `weight` in the flattened parameter.
   std::vector<DividedWork>* divided_work = nullptr;  ///< Only a rule that is not elementwise may add to it.
+
+ private:
+  Value add_in_f32(const Op& op, const std::vector<Value>& inputs) const;
+  void set_weight(Value whole) const;
+  void round_into(Value state, Value exact) const;
 };
 
 /// What the defaults of a rule's keys may depend on.
@@ -76,7 +106,7 @@ class UpdateRule {
 
   /// The names of the states that have an f32 for each of a parameter's elements, such as Adam's moments.
   virtual std::vector<std::string> slots() const = 0;
-  /// False if the rule needs a whole tensor at once. Then its state cannot be sharded.
+  /// False if an element's update depends on other elements.
   virtual bool is_elementwise() const { return true; }
   /// Whether the rule's ops take ParameterUpdate::start().
   virtual bool counts_steps() const { return false; }

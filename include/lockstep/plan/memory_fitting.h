@@ -15,13 +15,18 @@ DType choose_precision(const TrainConfig& config, const Target& target);
 struct EarlierChoices {
   std::optional<int64_t> micro_batch_size;
   std::optional<int64_t> loss_chunk;
+  std::optional<Sharding> sharding;
 };
 
 /// Plans the job, deciding what the config leaves to "auto". The micro-batch size divides the batch evenly among the
-/// ranks, in the fewest accumulation steps that fit. If even the smallest size does not fit, it tries recomputation,
-/// and then smaller loss chunks. If nothing fits, it returns the last plan tried.
+/// ranks, in the fewest accumulation steps that fit. If even the smallest size does not fit, it tries each sharding,
+/// then all of that again with recomputation, and then with smaller loss chunks. If nothing fits, it returns the last
+/// plan tried.
 JobPlan plan_within(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes,
                     const EarlierChoices& earlier = {});
+
+/// For the log, such as "the weights are sharded over 8 ranks, in 4 replicas". Empty if nothing is sharded.
+std::string describe_sharding(const PlanOptions& options);
 
 /// Plans the job with every memory saving that "auto" allows.
 JobPlan plan_leanest(const Task& task, const Target& target, PlanOptions options);

@@ -12,11 +12,12 @@
 namespace lockstep {
 
 /// Keeps the f32 values of frozen weights that the device stores only in bf16, so that a checkpoint has them unrounded.
-/// They lie in a temporary file on rank 0's host. Values that bf16 holds exactly, as a bf16 model's are, take no room.
+/// They lie in a temporary file on the host of the rank that saves them. Values that bf16 holds exactly, as a bf16
+/// model's are, take no room.
 class FrozenOriginals {
  public:
-  /// Stores a range of a weight's elements as it is loaded. A range from element 0 discards the weight's earlier
-  /// ranges.
+  /// Stores a range of a weight's elements as it is loaded. A range that starts this rank's share discards the weight's
+  /// earlier ranges.
   void keep(const State& weight, int64_t first, std::span<const float> values);
   /// Puts the f32 originals back into a range of elements that has been read from the device.
   void restore(const std::string& weight, int64_t first, std::span<float> values) const;

@@ -26,8 +26,8 @@ struct Machine {
 /// The number of data loader threads for a rank that has `threads` threads.
 int loader_threads(const Data& data, const Target& target, int threads);
 
-/// The memory that rank 0 needs, which is the most of any rank. Rank 0 holds the whole checkpoint snapshot, whereas the
-/// plan's total spreads it over the ranks of the host.
+/// The memory that rank 0 needs, which is the most of any rank. Rank 0 holds the largest checkpoint snapshot, whereas
+/// the plan's total spreads the snapshots over the ranks of the host.
 int64_t most_bytes_of_a_rank(const JobPlan& plan, const Config& config, const Target& target);
 
 /// The stages between a config and a replica. Each is collective, and a refusal on any rank reaches all.

@@ -31,7 +31,7 @@ struct ReplicaOptions {
   bool poison_dead_memory = false;  ///< See Executor.
 };
 
-/// One rank's copy of the model, with its programs loaded. All ranks make the same calls in the same order.
+/// One rank's copy or share of the model, with its programs loaded. All ranks make the same calls in the same order.
 class Replica {
  public:
   /// Allocates the memory. The functions of weights.h fill in the weights. The arguments must outlive the replica.
@@ -80,8 +80,8 @@ class Replica {
   /// What was wrong with each sample that this rank has left out since the last call.
   std::vector<std::string> take_damaged() { return std::exchange(damaged_, {}); }
 
-  /// Runs the last step's micro-batches again, op by op. Returns the first layer on this rank with a result that is not
-  /// finite. It changes no weight, and involves no other rank.
+  /// Runs the last step's micro-batches again, op by op. Returns the first layer with a result that is not finite, on
+  /// the lowest rank that has one. It changes no weight.
   std::optional<std::string> find_non_finite_layer();
 
   /// Checksums of a micro-batch and of its gradients.
@@ -90,7 +90,7 @@ class Replica {
     std::uint32_t gradients = 0;
   };
   /// Computes the gradients of the next step's `index`th micro-batch, whichever rank's it is. It changes no weight, and
-  /// involves no other rank. It overwrites what last_step() reads.
+  /// takes nothing from other ranks but their shares of the weights. It overwrites what last_step() reads.
   Replay replay(int64_t index);
 
   /// The micro-batches that this rank computes in a step.
@@ -100,6 +100,7 @@ class Replica {
   struct LoadedPrograms {
     std::unique_ptr<Executable> accumulate;
     std::unique_ptr<Executable> accumulate_and_reduce;
+    std::unique_ptr<Executable> gather_and_accumulate;
     double flops;
     std::unique_ptr<Executable> replay;  // Loaded when it is first needed.
   };
@@ -111,6 +112,8 @@ class Replica {
   void send(const std::string& name, std::span<const std::byte> bytes);
   /// Copies a micro-batch to the device, and returns `batch`.
   const Batch& upload(const Batch& batch);
+  /// The checksum of what a replayed program has summed, and of its results.
+  std::uint32_t checksum_of_gradients(const Program& replayed);
   /// Adds the losses of the tokens that an evaluation program has just computed to their samples' sums.
   void add_sample_losses(const Program& program, const Batch& batch, std::vector<double>& losses);
 

@@ -5,7 +5,7 @@
 #include "lockstep/saved/saved_model.h"
 
 /// Loads and saves a replica's weights and optimizer state. Rank 0 initializes or reads the values and broadcasts them,
-/// so the replicas start out identical, and no other rank needs to see the file.
+/// a piece at a time, so the replicas start out identical, and no other rank needs to see the file.
 namespace lockstep {
 
 /// Collective. Each tensor depends on the seed and its name alone.
@@ -40,11 +40,16 @@ void check_first_weights(const Config& config, const JobPlan& plan);
 /// the checkpoint lacks starts afresh, and the log names it.
 void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint);
 
-/// A frozen weight may be stored in bf16 alone. All ranks have that copy, and only rank 0 has the original.
-enum class FrozenWeights : std::uint8_t { kOriginal, kAsStored };
+/// The replica's tensors for a checkpoint, valid while the replica lives. Of a sharded tensor, only
+/// this rank's share can be read.
+CheckpointContents checkpoint_contents(Replica& replica);
 
-/// The replica's tensors for a checkpoint, valid while the replica lives. Reading a sharded tensor fills in only this
-/// rank's shards, and leaves the rest of the piece unchanged.
-CheckpointContents checkpoint_contents(Replica& replica, FrozenWeights frozen = FrozenWeights::kOriginal);
+/// The pieces of `tensors` that a rank writes to a checkpoint, in the order of their names. The ranks of the first
+/// replica write their shares, and rank 0 also all tensors that are not sharded.
+std::vector<Piece> pieces_saved_by(int rank, const TensorTypes& tensors, const StateTable& states);
+std::vector<Piece> pieces_saved_by(int rank, const CheckpointContents& contents, const StateTable& states);
+
+/// All logical elements of a state. Collective if the state is sharded.
+std::vector<float> read_whole(Replica& replica, const Cluster& cluster, const State& state);
 
 }  // namespace lockstep

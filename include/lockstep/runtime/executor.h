@@ -19,17 +19,16 @@ class Executor {
 
   /// The executable must not outlive this executor.
   std::unique_ptr<Executable> load(const Program& program);
-  /// Like load(), but leaves out the collectives, so that the program involves no other rank.
-  std::unique_ptr<Executable> load_alone(const Program& program);
 
   /// Like load(), but the executable waits after each op, and fails at the first fault or non-finite result.
   std::unique_ptr<Executable> load_checked(const Program& program);
 
-  /// Runs the program node by node, without its all-reduces, up to the first with a result that is not finite.
-  /// Returns that node's layer and op.
+  /// Runs the program op by op. Returns the layer and op of the first result that is not finite. It goes on to the end,
+  /// since other ranks may wait for this one's collectives.
   std::optional<std::string> find_non_finite(const Program& program);
 
-  /// These copy a range of the state's logical elements, starting at element `first`, and skip its padding.
+  /// These copy a range of the state's logical elements, starting at element `first`, and skip its padding. The range
+  /// must lie within State::own_elements().
   void write(const State& state, std::span<const std::byte> source, int64_t first = 0);
   void read(const State& state, std::span<std::byte> destination, int64_t first = 0);
 
@@ -60,6 +59,8 @@ class Executor {
 
   std::byte* address(const Region& region) const;
   Launch launch_of(const Program& program, std::size_t node_index) const;
+  /// The program's launches in groups that can run alone: one op, or a collective's start and its wait.
+  std::vector<std::vector<Launch>> separate_launches(const Program& program) const;
   bool is_finite(const Tensor& tensor);
   bool has_finite_results(const Launch& launch);
   Launch poison(const Region& region) const;

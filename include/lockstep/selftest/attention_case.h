@@ -4,7 +4,7 @@
 
 #include "lockstep/device/backend.h"
 #include "lockstep/ops/attention.h"
-#include "lockstep/selftest/reference.h"
+#include "lockstep/selftest/cases.h"
 
 namespace lockstep::selftest {
 
@@ -31,5 +31,8 @@ struct AttentionCase {
   /// whose attention must drop nothing, tell which weights there are.
   void check_drop_rate(const std::vector<bool>& kept, const References& keeping_all) const;
 };
+
+/// The case as the table has it: with the allowance for its roundings, and a reference that takes the backend's mask.
+Case case_of(std::string name, AttentionCase attention, Tolerance tolerance = {});
 
 }  // namespace lockstep::selftest

@@ -36,10 +36,11 @@ class RunFolder {
   MetricsLog& metrics() { return *metrics_; }
   /// Appends a record to the metrics log and to TensorBoard's events.
   void append(const Record& record);
-  /// save() and prune() may run on another thread.
-  void save(const Manifest& manifest, const CheckpointContents& contents) const;
+  /// begin_checkpoint(), finish_checkpoint() and prune() may run on another thread.
+  std::unique_ptr<CheckpointDraft> begin_checkpoint(Manifest manifest, CheckpointDraft::Kind kind) const;
+  /// Runs `commit`, which returns the checkpoint's path, if this job still holds the folder. Then tells the hooks.
+  void finish_checkpoint(const CheckpointDraft& draft, const std::function<Path()>& commit) const;
   void prune(int64_t keep, int64_t keep_every_steps) const;
-  void save_best(const Manifest& manifest, const CheckpointContents& contents) const;
   /// The best checkpoint's manifest. Empty if it is missing or damaged.
   std::optional<Manifest> best() const;
   /// Sets the best checkpoint aside, so that the next evaluation becomes the best whatever its value.

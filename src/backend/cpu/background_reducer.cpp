@@ -7,13 +7,15 @@ namespace lockstep::cpu {
 BackgroundReducer::BackgroundReducer(const Cluster& cluster)
     : cluster_(cluster), thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
-void BackgroundReducer::start(const Tensor& bucket, ops::Collective collective) {
-  std::packaged_task<void()> task([this, bucket, collective] {
+void BackgroundReducer::start(const Tensor& bucket, const ops::AllReduceStart& op) {
+  std::packaged_task<void()> task([this, bucket, op] {
     const auto elements = [&]<class T>(T) { return std::span(static_cast<T*>(bucket.data), bucket.elements()); };
     const auto sum = [&](auto values) {
-      collective == ops::Collective::kReduceScatter ? cluster_.sum_own_share(values) : cluster_.sum(values);
+      op.collective == ops::Collective::kReduceScatter ? cluster_.sum_own_share(values, op.group)
+                                                       : cluster_.sum(values, op.group);
     };
-    if (collective == ops::Collective::kAllGather) return cluster_.gather_shares(elements(float{}));
+    if (op.collective == ops::Collective::kAllGather)
+      return cluster_.gather_shares(std::span(static_cast<std::byte*>(bucket.data), bucket.type.bytes()), op.group);
     if (bucket.type.dtype == DType::kI64) return cluster_.sum(elements(int64_t{}));
     if (bucket.type.dtype == DType::kBF16) return sum(elements(BFloat16{}));
     sum(elements(float{}));

@@ -19,7 +19,7 @@ class BackgroundReducer {
   explicit BackgroundReducer(const Cluster& cluster);
 
   /// The caller must leave MPI alone until it has waited for every bucket that it started.
-  void start(const Tensor& bucket, ops::Collective collective);
+  void start(const Tensor& bucket, const ops::AllReduceStart& op);
   void wait_for_oldest();
 
  private:

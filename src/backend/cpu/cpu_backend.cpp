@@ -177,7 +177,7 @@ class CpuBackend final : public Backend {
   Kernel bind(const Launch& launch) {
     const T& op = *launch.op.as<T>();
     if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
-      return [this, op, &bucket = launch.outputs[T::kPending]] { reducer_.start(bucket, op.collective); };
+      return [this, op, &bucket = launch.outputs[T::kPending]] { reducer_.start(bucket, op); };
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this] { reducer_.wait_for_oldest(); };
     } else if constexpr (RunsOnOneDnn<T>) {

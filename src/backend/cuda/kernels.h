@@ -14,9 +14,10 @@ void enqueue_portable(const Launch& launch, cudaStream_t stream);
 /// does not cover becomes zero.
 void copy_corner(const Tensor& destination, const Tensor& source, cudaStream_t stream);
 
-/// Writes the two numbers from which cuDNN draws a dropout mask: a seed that depends on the first position, and 0.
-void seed_attention_dropout(RandomStream random, const int64_t* positions, int64_t* seed, int64_t* offset,
-                            cudaStream_t stream);
+/// Writes the two numbers from which cuDNN draws the dropout mask of one piece of attention: a seed that depends on the
+/// first position and on the piece's index, and 0.
+void seed_attention_dropout(RandomStream random, const int64_t* positions, int64_t piece, int64_t* seed,
+                            int64_t* offset, cudaStream_t stream);
 
 /// Turns attention's key `lengths` into cuDNN's two arrays of lengths. A softmax over no keys can give NaN there, so a
 /// query that sees no key counts as padding, and an empty sample keeps one query and one key.

@@ -56,6 +56,28 @@ std::string find_obstacle(const AttentionLayout& layout, const CardTarget& targe
   return options.attention == Options::Attention::kCudnn ? "" : find_known_fault(layout, target);
 }
 
+/// cuDNN's backward pass sums the queries' gradient in f32. To be deterministic it stores the scores' gradient instead.
+/// With grouped heads, it also stores each query head's gradients of the keys and values, in bf16.
+int64_t backward_bytes_of_a_head(const formulas::AttentionGeometry& geometry, bool deterministic) {
+  const int64_t queries = round_up(geometry.queries, 128);
+  const int64_t keys = round_up(geometry.keys, 128);
+  const int64_t depth = round_up(geometry.depth, 64);
+  return queries * (8 * (depth + 1) + (deterministic ? 2 * keys : 0)) + (geometry.group() > 1 ? 4 * keys * depth : 0);
+}
+
+/// The shape of the fewest pieces that have at most `most_heads` query heads each, counted over their samples. A group
+/// of heads is never cut, because its gradients of the keys and values are one sum.
+formulas::AttentionGeometry piece_within(const formulas::AttentionGeometry& whole, int64_t most_heads) {
+  const auto even_share = [](int64_t count, int64_t most) {
+    return ceil_div(count, ceil_div(count, std::max<int64_t>(1, most)));
+  };
+  formulas::AttentionGeometry piece = whole;
+  piece.samples = even_share(whole.samples, most_heads / whole.heads);
+  piece.kv_heads = even_share(whole.kv_heads, most_heads / whole.group());
+  piece.heads = piece.kv_heads * whole.group();
+  return piece;
+}
+
 }  // namespace
 
 LinearLayout::LinearLayout(const Types& inputs, const Types& outputs)
@@ -111,22 +133,33 @@ AttentionLayout::AttentionLayout(const Op& op, const Types& inputs, const CardTa
     : backward(op.as<ops::AttentionGrad>() != nullptr),
       options(options_of(op)),
       types(inputs.begin(), inputs.begin() + ops::Attention::kInputs),
-      geometry(geometry_of(options, inputs)) {
+      geometry(geometry_of(options, inputs)),
+      piece(geometry) {
   obstacle = find_obstacle(*this, target);
   if (!obstacle.empty()) return;
 
-  const int64_t lengths_bytes = aligned(types[ops::Attention::kLengths].bytes());
-  key_lengths_offset = kQueryLengthsOffset + lengths_bytes;
-  engine_offset = key_lengths_offset + lengths_bytes;
+  const bool deterministic = target.options().deterministic;
+  const int64_t bytes_of_a_head = backward_bytes_of_a_head(geometry, deterministic);
+  // cuDNN draws a dropout mask by the place within its problem, so with dropout both passes must be cut alike.
+  if (deterministic && (backward || options.dropout > 0)) {
+    piece = piece_within(geometry, target.options().attention_piece_bytes / bytes_of_a_head);
+  }
 
-  // The backward pass sums the queries' gradient in f32. To be deterministic it stores the scores' gradient instead.
-  // With grouped heads, it also stores each query head's gradients of the keys and values, in bf16.
-  const int64_t queries = round_up(geometry.queries, 128);
-  const int64_t keys = round_up(geometry.keys, 128);
-  const int64_t depth = round_up(geometry.depth, 64);
-  const int64_t bytes_of_a_head = queries * (8 * (depth + 1) + (target.options().deterministic ? 2 * keys : 0)) +
-                                  (geometry.group() > 1 ? 4 * keys * depth : 0);
-  engine_bytes = aligned(kLeastEngineBytes + (backward ? geometry.samples * geometry.heads * bytes_of_a_head : 0));
+  const int64_t lengths_bytes = has(ops::Attention::kLengths) ? aligned(i32({piece.samples}).bytes()) : 0;
+  key_lengths_offset = kQueryLengthsOffset + lengths_bytes;
+  header_bytes = key_lengths_offset + lengths_bytes;
+  engine_offset = pieces() * header_bytes;
+  engine_bytes = aligned(kLeastEngineBytes + (backward ? piece.samples * piece.heads * bytes_of_a_head : 0));
+}
+
+int64_t AttentionLayout::pieces() const {
+  return ceil_div(geometry.samples, piece.samples) * ceil_div(geometry.kv_heads, piece.kv_heads);
+}
+
+AttentionLayout::PieceStart AttentionLayout::start_of(int64_t index) const {
+  const int64_t across_heads = ceil_div(geometry.kv_heads, piece.kv_heads);
+  return {.sample = std::min(index / across_heads * piece.samples, geometry.samples - piece.samples),
+          .kv_head = std::min(index % across_heads * piece.kv_heads, geometry.kv_heads - piece.kv_heads)};
 }
 
 int64_t AttentionLayout::workspace_bytes() const {

@@ -82,17 +82,35 @@ struct ConvolutionLayout {
   int64_t engine_bytes = 0;
 };
 
-/// One pass of attention. For cuDNN, the workspace holds the seed and offset of dropout, the lengths of the queries and
-/// of the keys, and then the engine's own memory. Our own kernel keeps a float for each query there instead, and in the
-/// backward pass then each query head's gradients of grouped keys and values.
+/// One pass of attention. cuDNN computes it in pieces of one shape, each of which is either some whole samples or some
+/// groups of heads of one sample. Most problems are a single piece.
+///
+/// For cuDNN, the workspace holds a header for each piece, and then the engine's own memory, which the pieces use in
+/// turn. A header has the seed and offset of dropout, and the lengths of the queries and of the keys. Our own kernel
+/// keeps a float for each query in the workspace instead, and in the backward pass then each query head's gradients of
+/// grouped keys and values.
 struct AttentionLayout {
   static constexpr int64_t kQueryLengthsOffset = 256;
+
+  struct PieceStart {
+    int64_t sample = 0;
+    int64_t kv_head = 0;
+  };
 
   /// `op` is an Attention or its gradient.
   AttentionLayout(const Op& op, const Types& inputs, const CardTarget& target);
 
   bool has(ops::Attention::Input input) const { return types[input].present(); }
   DType dtype() const { return types[ops::Attention::kQueries].dtype; }
+  /// The elements between one token and the next, among the queries and among the keys or the values.
+  int64_t query_stride() const { return types[ops::Attention::kQueries].shape.back(); }
+  int64_t key_stride() const {
+    return has(ops::Attention::kKeys) ? types[ops::Attention::kKeys].shape.back() : query_stride();
+  }
+  int64_t pieces() const;
+  /// Where the pieces do not divide the samples or the heads, the last piece starts early, and overwrites some results
+  /// of the one before. So one engine serves all pieces.
+  PieceStart start_of(int64_t index) const;
   int64_t workspace_bytes() const;
   /// See KernelNeeds.
   int64_t extra_traffic() const;
@@ -103,8 +121,10 @@ struct AttentionLayout {
   ops::AttentionOptions options;
   Types types;  ///< The forward pass's inputs.
   formulas::AttentionGeometry geometry;
-  std::string obstacle;  ///< Why no version of cuDNN gets this pass. Empty if cuDNN may get it.
-  int64_t key_lengths_offset = 0;
+  formulas::AttentionGeometry piece;  ///< The problem that cuDNN's engine is given.
+  std::string obstacle;               ///< Why no version of cuDNN gets this pass. Empty if cuDNN may get it.
+  int64_t key_lengths_offset = 0;     ///< Within a header.
+  int64_t header_bytes = 0;
   int64_t engine_offset = 0;
   int64_t engine_bytes = 0;
 };

@@ -147,7 +147,8 @@ bool check_collectives(const Machine& machine) {
                                           {kAllReduce, DType::kI64},
                                           {kReduceScatter, DType::kF32},
                                           {kReduceScatter, DType::kBF16},
-                                          {kAllGather, DType::kF32}}) {
+                                          {kAllGather, DType::kF32},
+                                          {kAllGather, DType::kBF16}}) {
     passed &= report(machine.cluster, check_collective(machine, collective, dtype, 4 * kMebibyte));
   }
   return passed;

@@ -19,6 +19,8 @@
 namespace lockstep::cli {
 namespace {
 
+constexpr int kUsualCardsOnAHost = 8;
+
 struct PlanArguments {
   std::string config;
   ComputeOptions compute;
@@ -71,11 +73,12 @@ std::string as_tables(const JobPlan& plan, const Task& task, const Target& targe
   }
   parameters.push_back({"total", "", format_count(plan.parameter_count()), format_bytes(bytes), "", "", "", ""});
 
-  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {} of {}, in {}{}", format_table(layers, 2),
+  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {} of {}, in {}{}{}", format_table(layers, 2),
                      format_table(parameters, 2), memory_table("Memory for each rank", plan.memory, target, free_bytes),
                      count_of(task.schedule.total_steps(), "step"), count_of(task.config.train.batch_size, "sample"),
                      plan.options.micro_batch_size, count_of(plan.options.ranks, "rank"), target.description(),
-                     to_string(plan.options.precision), plan.options.recompute ? ", recomputing activations" : "");
+                     to_string(plan.options.precision), plan.options.recompute ? ", recomputing activations" : "",
+                     plan.options.sharding.is_on() ? "; " + describe_sharding(plan.options) : "");
 }
 
 Record work_record(const Work& work) {
@@ -112,6 +115,7 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
     tensors.back().add(rule_record(rules, state));
   }
 
+  const Work work = work_of_step(plan, target, task.config.train.batch_size);
   return Record{{"parameters", plan.parameter_count()},
                 {"trainable_parameters", plan.parameter_count(/*trainable_only=*/true)},
                 {"steps", task.schedule.total_steps()},
@@ -120,12 +124,18 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                 {"recompute", plan.options.recompute},
                 {"loss_chunk", plan.options.loss_chunk},
                 {"ranks", plan.options.ranks},
+                {"shard_optimizer", plan.options.sharding.is_on()},
+                {"shard_weights", plan.options.sharding.level == Sharding::Level::kWeights},
+                {"shard_ranks", plan.options.sharding.ranks},
+                {"gathered_bytes", work.gathered_bytes},
+                {"scattered_bytes", work.scattered_bytes},
+                {"cross_replica_bytes", work.cross_replica_bytes},
                 {"device", target.name()},
                 {"precision", to_string(plan.options.precision)},
                 {"memory_bytes", memory_record(plan.memory).nested()},
                 {"free_memory_bytes", free_bytes},
                 {"fits", plan.total_memory_bytes() <= free_bytes},
-                {"work", work_record(work_of_step(plan, target, task.config.train.batch_size)).nested()},
+                {"work", work_record(work).nested()},
                 {"tensors", Record::list(tensors)},
                 {"layers", Record::list(layers)}}
       .json();
@@ -212,7 +222,7 @@ class PlanCommand final : public Command {
         return print_result(describe_generating(task.config, *target, free_bytes, arguments_.json));
       const PlanOptions options{
           .ranks = ranks,
-          .ranks_on_host = ranks,
+          .ranks_on_host = target->has_own_memory() ? std::min(ranks, kUsualCardsOnAHost) : ranks,
           .loader_threads =
               loader_threads(task.data, *target, arguments_.compute.threads.value_or(std::max(1, threads / ranks))),
           .precision = choose_precision(config.train, *target)};

@@ -24,7 +24,7 @@ class Adafactor final : public UpdateRule {
     const int64_t rows = shape.rank() > 1 ? shape[0] : 1;
     const Value of_rows = moments("row_moments", rows);
     const Value of_columns = moments("column_moments", shape.elements() / rows);
-    update.emit(ops::Adafactor{update.weight_decay}, update.counters, of_rows, of_columns, update.start());
+    update.emit_on_whole(ops::Adafactor{update.weight_decay}, update.counters, of_rows, of_columns, update.start());
   }
 };
 

@@ -22,14 +22,13 @@ class Lamb final : public UpdateRule {
     if (update.weight_decay == 0)
       return update.emit(moments_, update.counters, update.slots[0], update.slots[1], start);
 
-    const Scope& scope = update.scope;
     const Value direction =
-        scope.emit(ops::AdamDirection{moments_, update.weight_decay}, update.weight, update.gradient, update.control,
-                   update.counters, update.slots[0], update.slots[1], start);
-    const Value weight_norm = scope.emit(ops::Norm{}, update.weight);
-    const Value direction_norm = scope.emit(ops::Norm{}, direction);
-    scope.emit(ops::Descend{}, update.weight, update.working, direction, update.learning_rate, update.control,
-               weight_norm, direction_norm);
+        update.emit_in_f32(ops::AdamDirection{moments_, update.weight_decay}, update.weight, update.gradient,
+                           update.control, update.counters, update.slots[0], update.slots[1], start);
+    const Value weight_norm = update.norm(update.weight);
+    const Value direction_norm = update.norm(direction);
+    update.emit_in_f32(ops::Descend{}, update.weight, update.working, direction, update.learning_rate, update.control,
+                       weight_norm, direction_norm);
   }
 
  private:

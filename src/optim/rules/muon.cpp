@@ -106,15 +106,16 @@ class Muon final : public UpdateRule {
     update.divided_work->push_back(
         {.scope = update.scope,
          .cost = cost_of_round(update.parameter),
-         .prepare = [update,
-                     op =
-                         momentum_] { return update.scope.emit(op, update.gradient, update.control, update.slots[0]); },
+         .prepare =
+             [update, op = momentum_] {
+               return update.whole(update.emit_in_f32(op, update.gradient, update.control, update.slots[0]));
+             },
          .compute = [parts = parts_of(update.parameter)](
                         const Scope& scope, Value direction) { return orthogonalize(scope, direction, parts); },
          .finish =
              [update](Value direction) {
-               update.scope.emit(ops::Descend{update.weight_decay}, update.weight, update.working, direction,
-                                 update.learning_rate, update.control);
+               update.emit_in_f32(ops::Descend{update.weight_decay}, update.weight, update.working,
+                                  update.own_share(direction), update.learning_rate, update.control);
              }});
   }
 

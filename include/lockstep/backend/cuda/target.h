@@ -29,6 +29,9 @@ struct Options {
   Attention attention = Attention::kAuto;
   double timeout_seconds = 300;
   int64_t staging_bytes = 64 * kMebibyte;  ///< The size of each of the two buffers between host and device.
+  /// cuDNN's deterministic backward pass of attention is cut into pieces whose workspace has at most this size, as far
+  /// as one group of heads of one sample allows.
+  int64_t attention_piece_bytes = 1024 * kMebibyte;
 };
 
 /// A kind of card by its name, such as "h100" or "RTX 4090", or by its memory, such as "24GB". Refuses anything else.

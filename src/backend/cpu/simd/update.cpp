@@ -277,12 +277,14 @@ void run<kIsa>(const CopyInto& /*op*/, const Launch& launch) {
 template <>
 void run<kIsa>(const ops::BlockNorms& /*op*/, const Launch& launch) {
   using Self = ops::BlockNorms;
-  const auto* x = launch.in<float>(Self::kX);
+  const int64_t elements = launch.inputs[Self::kX].elements();
   auto* norms = launch.out<float>(Self::kNorms);
-  parallel_rows(launch.outputs[Self::kNorms].elements(), Self::kBlock, [=](int64_t block) {
-    const double squares =
-        sum_of_squares(block * Self::kBlock, (block + 1) * Self::kBlock, [=](auto pack) { return pack.load(x); });
-    norms[block] = static_cast<float>(__builtin_sqrt(squares));
+  with_element_type(launch.inputs[Self::kX], [&]<class T>(T) {
+    const T* x = launch.in<T>(Self::kX);
+    parallel_blocks(elements, Self::kBlock, [=](int64_t begin, int64_t end) {
+      const double squares = sum_of_squares(begin, end, [=](auto pack) { return pack.load(x); });
+      norms[begin / Self::kBlock] = static_cast<float>(__builtin_sqrt(squares));
+    });
   });
 }
 

@@ -23,8 +23,9 @@ KERNEL dropout(DropoutRule rule, RandomStream random, int64_t elements, int64_t 
       });
 }
 
-__global__ void write_seed(RandomStream random, const int64_t* positions, int64_t* seed, int64_t* offset) {
-  const RandomBits bits = random.draw(positions[0], 0);
+__global__ void write_seed(RandomStream random, const int64_t* positions, int64_t piece, int64_t* seed,
+                           int64_t* offset) {
+  const RandomBits bits = random.draw(positions[0], piece);
   *seed = static_cast<int64_t>(std::uint64_t{bits.word[0]} << 31U ^ bits.word[1]);
   *offset = 0;
 }
@@ -42,9 +43,9 @@ void enqueue(const Dropout& op, const Launch& launch, cudaStream_t stream) {
   });
 }
 
-void seed_attention_dropout(RandomStream random, const int64_t* positions, int64_t* seed, int64_t* offset,
-                            cudaStream_t stream) {
-  start(write_seed, {.threads = 1}, stream, random, positions, seed, offset);
+void seed_attention_dropout(RandomStream random, const int64_t* positions, int64_t piece, int64_t* seed,
+                            int64_t* offset, cudaStream_t stream) {
+  start(write_seed, {.threads = 1}, stream, random, positions, piece, seed, offset);
 }
 
 }  // namespace lockstep::cuda

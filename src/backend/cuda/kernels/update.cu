@@ -23,18 +23,19 @@ KERNEL sum_squares(int64_t elements, const float* gradients, double* block_sums)
   if (threadIdx.x == 0) block_sums[blockIdx.x] = total;
 }
 
-/// A warp for each block of the elements.
-KERNEL block_norms(int64_t count, const float* x, float* norms) {
-  constexpr int kPack = kPackBytes / sizeof(float);
+/// A warp for each block of the elements. A lane takes every 32nd element, whatever the tensor's length, so that zeros
+/// after its end change no bit.
+template <class T>
+KERNEL block_norms(int64_t elements, const T* x, float* norms) {
+  constexpr int64_t kBlock = ops::BlockNorms::kBlock;
+  constexpr int kLoadsAtOnce = 16;
   const int64_t block = warp_in_grid();
-  if (block >= count) return;
+  const int64_t left = elements - block * kBlock;
+  if (left <= 0) return;
   float squares = 0;
-  in_batches<kBatch>(
-      packs_of_lane<kPack>(ops::BlockNorms::kBlock),
-      [&](int64_t at) { return load<kPack>(x + block * ops::BlockNorms::kBlock + at); },
-      [&](int64_t /*at*/, const Pack<float, kPack>& values) {
-        unrolled<kPack>([&](int i) { squares += values[i] * values[i]; });
-      });
+  in_batches<kLoadsAtOnce>(
+      packs_of_lane<1>(left < kBlock ? left : kBlock), [&](int64_t at) { return to_float(x[block * kBlock + at]); },
+      [&](int64_t /*at*/, float value) { squares += value * value; });
   squares = across_warp(squares);
   if (lane() == 0) norms[block] = sqrtf(squares);
 }
@@ -338,8 +339,11 @@ void enqueue(const CopyInto& /*op*/, const Launch& launch, cudaStream_t stream) 
 template <>
 void enqueue(const ops::BlockNorms& /*op*/, const Launch& launch, cudaStream_t stream) {
   using Self = ops::BlockNorms;
-  const int64_t count = launch.outputs[Self::kNorms].elements();
-  start(block_norms, grid_for_warps(count), stream, count, launch.in<float>(Self::kX), launch.out<float>(Self::kNorms));
+  const Tensor& x = launch.inputs[Self::kX];
+  with_element_type(x, [&]<class T>(T) {
+    start(block_norms<T>, grid_for_warps(launch.outputs[Self::kNorms].elements()), stream, x.elements(),
+          launch.in<T>(Self::kX), launch.out<float>(Self::kNorms));
+  });
 }
 
 }  // namespace lockstep::cuda

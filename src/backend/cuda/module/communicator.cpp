@@ -1,5 +1,6 @@
 #include "backend/cuda/module/communicator.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <future>
@@ -38,40 +39,67 @@ Communicator::Communicator(std::shared_ptr<const Ranks> ranks, double timeout_se
     ncclComm_t nccl = nullptr;
     ranks_->wait(
         [&] { check_nccl(ncclCommInitRank(&nccl, ranks_->size(), id, ranks_->rank()), "connecting the ranks"); });
-    nccl_.reset(nccl);
+    connections_.push_back({RankGroup{}.among(ranks_->size()), Handle<ncclComm_t, ncclCommDestroy>(nccl)});
   });
 }
 
 Communicator::~Communicator() {
   // An orderly shutdown of NCCL waits for the other ranks, which may never answer after an error.
-  if (std::uncaught_exceptions() > 0) std::ignore = nccl_.release();
-  with_deadline("disconnecting the ranks", [&] { ranks_->wait([&] { nccl_.reset(); }); });
+  for (; !connections_.empty(); connections_.pop_back()) {
+    auto& nccl = connections_.back().nccl;
+    if (std::uncaught_exceptions() > 0) std::ignore = nccl.release();
+    with_deadline("disconnecting the ranks", [&] { ranks_->wait([&] { nccl.reset(); }); });
+  }
 }
 
-void Communicator::start(const Tensor& bucket, ops::Collective collective, cudaStream_t compute) {
-  if (!nccl_) return;
+void Communicator::connect(RankGroup group) {
+  if (!has_peers() || nccl_of(group) != nullptr) return;
+  const int rank = ranks_->rank();
+  with_deadline("connecting the ranks", [&] {
+    ncclComm_t nccl = nullptr;
+    ranks_->wait([&] {
+      check_nccl(ncclCommSplit(nccl_of({}), /*color=*/group.member(0, rank), /*key=*/rank, &nccl, /*config=*/nullptr),
+                 "connecting a group of ranks");
+    });
+    connections_.push_back({group, Handle<ncclComm_t, ncclCommDestroy>(nccl)});
+  });
+}
+
+ncclComm_t Communicator::nccl_of(RankGroup group) const {
+  const auto found = std::ranges::find(connections_, group.among(ranks_->size()), &Connection::group);
+  return found == connections_.end() ? nullptr : found->nccl.get();
+}
+
+// The collectives of all groups go to one stream, in the same order on every rank, so they cannot deadlock.
+void Communicator::start(const Tensor& bucket, const ops::AllReduceStart& op, cudaStream_t compute) {
+  if (!has_peers()) return;
+  const RankGroup group = op.group.among(ranks_->size());
+  ncclComm_t nccl = nccl_of(group);
+  if (nccl == nullptr) fail("a group of {} ranks has not been connected", group.size);
+  signal(/*held_up=*/false, compute);
   order_after(stream_.get(), mark(compute));
   const DType dtype = bucket.type.dtype;
   const ncclDataType_t type = dtype == DType::kI64 ? ncclInt64 : dtype == DType::kBF16 ? ncclBfloat16 : ncclFloat32;
-  const int64_t share = bucket.elements() / ranks_->size();
-  void* own = static_cast<std::byte*>(bucket.data) + ranks_->rank() * share * size_of(dtype);
+  const int64_t share = bucket.elements() / group.size;
+  void* own = static_cast<std::byte*>(bucket.data) + group.index_of(ranks_->rank()) * share * size_of(dtype);
   const auto enqueue = [&] {
-    if (collective == ops::Collective::kAllGather)
-      return ncclAllGather(own, bucket.data, share, type, nccl_.get(), stream_.get());
-    if (collective == ops::Collective::kReduceScatter)
-      return ncclReduceScatter(bucket.data, own, share, type, ncclSum, nccl_.get(), stream_.get());
-    return ncclAllReduce(bucket.data, bucket.data, bucket.elements(), type, ncclSum, nccl_.get(), stream_.get());
+    if (op.collective == ops::Collective::kAllGather)
+      return ncclAllGather(own, bucket.data, share, type, nccl, stream_.get());
+    if (op.collective == ops::Collective::kReduceScatter)
+      return ncclReduceScatter(bucket.data, own, share, type, ncclSum, nccl, stream_.get());
+    return ncclAllReduce(bucket.data, bucket.data, bucket.elements(), type, ncclSum, nccl, stream_.get());
   };
   ranks_->wait([&] { check_nccl(enqueue(), "starting an all-reduce"); });
   sums_.push_back(mark(stream_.get()));
 }
 
 void Communicator::wait_for_oldest(cudaStream_t compute) {
-  if (!nccl_) return;
+  if (!has_peers()) return;
   signal(/*held_up=*/true, compute);
   order_after(compute, sums_.front());
   sums_.pop_front();
-  if (sums_.empty()) signal(/*held_up=*/false, compute);  // A program's waits stand together.
+  // Waits stand together, and either end a program or are followed by the next start.
+  if (sums_.empty()) signal(/*held_up=*/false, compute);
 }
 
 bool Communicator::holds_up_the_device() const {
@@ -86,10 +114,11 @@ void Communicator::signal(bool held_up, cudaStream_t compute) {
 }
 
 void Communicator::check_health() const {
-  if (!nccl_) return;
-  ncclResult_t health = ncclSuccess;
-  check_nccl(ncclCommGetAsyncError(nccl_.get(), &health), "asking for its errors");
-  check_nccl(health, "summing over the ranks");
+  for (const Connection& connection : connections_) {
+    ncclResult_t health = ncclSuccess;
+    check_nccl(ncclCommGetAsyncError(connection.nccl.get(), &health), "asking for its errors");
+    check_nccl(health, "summing over the ranks");
+  }
 }
 
 void Communicator::with_deadline(const char* what, const std::function<void()>& action) const {

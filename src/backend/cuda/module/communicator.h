@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <vector>
 
 #include "backend/cuda/module/handles.h"
 #include "lockstep/backend/cuda/module.h"
@@ -11,7 +12,7 @@
 
 namespace lockstep::cuda {
 
-/// Sums or gathers gradient buckets over the ranks through NCCL, on a stream of its own. With one rank it does nothing.
+/// Sums or gathers tensors over the ranks through NCCL, on a stream of its own. With one rank it does nothing.
 class Communicator {
  public:
   /// Collective.
@@ -27,8 +28,11 @@ class Communicator {
   double timeout_seconds() const { return timeout_seconds_; }
   double deadline_seconds() const { return timeout_seconds_ + 2; }
 
+  /// Collective. Makes NCCL's communicator for a group, unless there is one.
+  void connect(RankGroup group);
+
   /// Starts a collective after the work that is on `compute` now. It runs beside the work that follows.
-  void start(const Tensor& bucket, ops::Collective collective, cudaStream_t compute);
+  void start(const Tensor& bucket, const ops::AllReduceStart& op, cudaStream_t compute);
   /// Makes the later work on `compute` wait for the oldest collective that has been started.
   void wait_for_oldest(cudaStream_t compute);
   /// Whether the device has done its own work and stands at such a wait. Nothing else tells a card that waits for the
@@ -41,12 +45,19 @@ class Communicator {
   void with_deadline(const char* what, const std::function<void()>& action) const;
 
  private:
+  struct Connection {
+    RankGroup group;
+    Handle<ncclComm_t, ncclCommDestroy> nccl;
+  };
+
+  /// Null if the group is not connected.
+  ncclComm_t nccl_of(RankGroup group) const;
   void signal(bool held_up, cudaStream_t compute);
 
   std::shared_ptr<const Ranks> ranks_;
   double timeout_seconds_;
   Stream stream_;
-  Handle<ncclComm_t, ncclCommDestroy> nccl_;
+  std::vector<Connection> connections_;  // All ranks come first. Empty with one rank.
   std::deque<Event> sums_;
   DeviceBytes held_up_on_device_;
   PinnedBytes held_up_;

@@ -67,6 +67,10 @@ class CudaBackend final : public Backend {
     staging().download(destination, source);
   }
 
+  void connect(const std::vector<RankGroup>& groups) override {
+    for (const RankGroup& group : groups) communicator_.connect(group);
+  }
+
   void prepare(const Graphs& graphs) override {
     const auto unplaced = [](const std::vector<Value>& values) {
       std::vector<Tensor> tensors;
@@ -113,9 +117,7 @@ class CudaBackend final : public Backend {
   Kernel bind(const Launch& launch) {
     cudaStream_t stream = queue_->stream();
     if constexpr (std::is_same_v<T, ops::AllReduceStart>) {
-      return [this, &launch, stream] {
-        communicator_.start(launch.outputs[T::kPending], launch.op.as<T>()->collective, stream);
-      };
+      return [this, &launch, stream] { communicator_.start(launch.outputs[T::kPending], *launch.op.as<T>(), stream); };
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this, stream] { communicator_.wait_for_oldest(stream); };
     } else if constexpr (LinearOp<T>) {
@@ -141,7 +143,7 @@ class CudaBackend final : public Backend {
     communicator_.with_deadline("connecting the ranks", [&] {
       using enum ops::Collective;
       for (const ops::Collective collective : {kAllReduce, kReduceScatter, kAllGather}) {
-        communicator_.start({bucket.get(), type}, collective, queue_->stream());
+        communicator_.start({bucket.get(), type}, {collective}, queue_->stream());
         communicator_.wait_for_oldest(queue_->stream());
       }
       queue_->drain();

@@ -108,7 +108,7 @@ Attributes attending(const CudnnGraph& graph, const AttentionLayout& layout) {
   if (layout.geometry.window > 0) attributes.set_sliding_window_length(static_cast<int>(layout.geometry.window));
   if (layout.has(ops::Attention::kLengths)) {
     const auto lengths = [&](int operand) {
-      GraphTensor tensor = graph.input(operand, {layout.geometry.samples, 1, 1, 1}, {1, 1, 1, 1});
+      GraphTensor tensor = graph.input(operand, {layout.piece.samples, 1, 1, 1}, {1, 1, 1, 1});
       tensor->set_data_type(fe::DataType_t::INT32);
       return tensor;
     };
@@ -155,21 +155,22 @@ Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, cons
 }
 
 Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const AttentionLayout& layout) {
-  using ops::Attention;
   const CudnnGraph graph(device, layout.dtype());
-  const formulas::AttentionGeometry& geometry = layout.geometry;
+  const formulas::AttentionGeometry& geometry = layout.piece;
   // cuDNN names the axes N, heads, tokens, D. In memory, a token's heads lie side by side in a row of `width`.
   const auto strides = [&](int64_t tokens, int64_t width) -> Extents {
     return {tokens * width, geometry.depth, width, 1};
   };
-  const Shape& holds_keys = layout.types[layout.has(Attention::kKeys) ? Attention::kKeys : Attention::kQueries].shape;
   const Extents extents{geometry.samples, geometry.heads, geometry.queries, geometry.depth};
   const Extents kv_extents{geometry.samples, geometry.kv_heads, geometry.keys, geometry.depth};
-  const Extents in_q = strides(geometry.queries, layout.types[Attention::kQueries].shape.back());
-  const Extents in_kv = strides(geometry.keys, holds_keys.back());
-  const Extents in_y = strides(geometry.queries, geometry.heads * geometry.depth);
+  const Extents in_q = strides(geometry.queries, layout.query_stride());
+  const Extents in_kv = strides(geometry.keys, layout.key_stride());
+  const Extents in_y = strides(geometry.queries, layout.geometry.heads * geometry.depth);
   const Extents queries{geometry.samples, geometry.heads, geometry.queries, 1};
   const Extents in_statistics{geometry.heads * geometry.queries, geometry.queries, 1, 1};
+  // A piece's statistics start at some head's row, which is aligned to a pack only if the rows are whole packs.
+  const bool starts_at_a_pack = layout.pieces() == 1 || f32({geometry.queries}).bytes() % kPackBytes == 0;
+  const int64_t statistics_alignment = starts_at_a_pack ? kPackBytes : size_of(DType::kF32);
 
   const GraphTensor q = graph.input(kQ, extents, in_q);
   const GraphTensor k = graph.input(kK, kv_extents, in_kv);
@@ -179,12 +180,12 @@ Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, cons
         graph->sdpa(q, k, v, attending<fe::graph::SDPA_attributes>(graph, layout).set_generate_stats(true));
     CudnnGraph::output(o, kO, extents, in_y);
     CudnnGraph::output(statistics, kStatistics, queries, in_statistics);
-    statistics->set_data_type(fe::DataType_t::FLOAT);
+    statistics->set_data_type(fe::DataType_t::FLOAT).set_alignment(statistics_alignment);
   } else {
     const GraphTensor o = graph.input(kO, extents, in_y);
     const GraphTensor dy = graph.input(kDo, extents, in_y);
     const GraphTensor statistics = graph.input(kStatistics, queries, in_statistics);
-    statistics->set_data_type(fe::DataType_t::FLOAT);
+    statistics->set_data_type(fe::DataType_t::FLOAT).set_alignment(statistics_alignment);
     const auto [dq, dk, dv] = graph->sdpa_backward(q, k, v, o, dy, statistics,
                                                    attending<fe::graph::SDPA_backward_attributes>(graph, layout)
                                                        .set_deterministic_algorithm(options.deterministic));

@@ -38,6 +38,7 @@ enum AttentionOperand : std::uint8_t {
   kDv
 };
 
+/// Engines for one piece of the pass. They read and write it where it lies within the whole tensors.
 Candidates suggest_cudnn(const CudnnDevice& device, const Options& options, const AttentionLayout& layout);
 
 }  // namespace lockstep::cuda

@@ -31,21 +31,56 @@ std::string fault_of_version(const AttentionLayout& layout, const CardTarget& ta
   return {};
 }
 
+/// The operands of one piece, given those of the whole pass, which are also those of its first piece.
+Operands operands_of_piece(Operands operands, const AttentionLayout& layout, int64_t index) {
+  const auto advance = [&](std::initializer_list<AttentionOperand> which, int64_t bytes) {
+    for (const AttentionOperand operand : which) {
+      // The forward pass has no gradients.
+      if (operand < operands.tensors.size())
+        operands.tensors[operand] = static_cast<std::byte*>(operands.tensors[operand]) + bytes;
+    }
+  };
+  const formulas::AttentionGeometry& whole = layout.geometry;
+  const auto [sample, kv_head] = layout.start_of(index);
+  const int64_t head = kv_head * whole.group();
+  const int64_t element = size_of(layout.dtype());
+  advance({kQ, kDq}, (sample * whole.queries * layout.query_stride() + head * whole.depth) * element);
+  advance({kK, kV, kDk, kDv}, (sample * whole.keys * layout.key_stride() + kv_head * whole.depth) * element);
+  advance({kO, kDo}, (sample * whole.queries * whole.heads + head) * whole.depth * element);
+  advance({kStatistics}, (sample * whole.heads + head) * whole.queries * size_of(DType::kF32));
+  advance({kSeed, kOffset, kQueryLengths, kKeyLengths}, index * layout.header_bytes);
+  return operands;
+}
+
+/// Turns engines for one piece into engines for the whole pass, so that a trial checks and times all pieces.
+Candidates over_all_pieces(Candidates candidates, const AttentionLayout& layout) {
+  for (Candidate& candidate : candidates) {
+    candidate.build = [layout, build = candidate.build]() -> Engine {
+      const Engine engine = build();
+      if (!engine) return {};
+      return [layout, engine](const Operands& whole) {
+        for (int64_t index = 0; index < layout.pieces(); ++index) engine(operands_of_piece(whole, layout, index));
+      };
+    };
+  }
+  return candidates;
+}
+
 /// One launch on cuDNN: an engine's operands, and our own small kernels before and after the engine.
 class AttentionCall {
  public:
   AttentionCall(const Launch& launch, const AttentionLayout& layout, cudaStream_t stream)
-      : launch_(launch), options_(layout.options), geometry_(layout.geometry), stream_(stream) {
+      : launch_(launch), layout_(layout), stream_(stream) {
     const Tensor& y = layout.backward ? launch.inputs[Backward::kY] : launch.outputs[Forward::kY];
     const Tensor& statistics =
         layout.backward ? launch.inputs[Backward::kLogSumExp] : launch.outputs[Forward::kLogSumExp];
-    const Qkv<BFloat16> in = qkv_in<BFloat16>(launch.inputs, geometry_);
+    const Qkv<BFloat16> in = qkv_in<BFloat16>(launch.inputs, layout.geometry);
     operands_ = {{in.queries.data, in.keys.data, in.values.data, y.data, statistics.data, launch.workspace,
                   launch.workspace + kPackBytes, launch.workspace + AttentionLayout::kQueryLengthsOffset,
                   launch.workspace + layout.key_lengths_offset},
                  launch.workspace + layout.engine_offset};
     if (!layout.backward) return;
-    const Qkv<BFloat16> out = qkv_in<BFloat16>(launch.outputs, geometry_);
+    const Qkv<BFloat16> out = qkv_in<BFloat16>(launch.outputs, layout.geometry);
     operands_.tensors.insert(operands_.tensors.end(),
                              {launch.inputs[Backward::kDy].data, out.queries.data, out.keys.data, out.values.data});
   }
@@ -53,31 +88,29 @@ class AttentionCall {
   const Operands& operands() const { return operands_; }
 
   void prepare() const {
-    if (options_.dropout > 0) {
-      seed_attention_dropout(options_.random, launch_.in<int64_t>(Forward::kPositions), operand<int64_t>(kSeed),
-                             operand<int64_t>(kOffset), stream_);
-    }
-    if (lengths() != nullptr) {
-      write_attention_lengths(geometry_, lengths(), operand<std::int32_t>(kQueryLengths),
-                              operand<std::int32_t>(kKeyLengths), stream_);
+    for (int64_t index = 0; index < layout_.pieces(); ++index) {
+      const std::vector<void*> piece = operands_of_piece(operands_, layout_, index).tensors;
+      if (layout_.options.dropout > 0) {
+        seed_attention_dropout(layout_.options.random, launch_.in<int64_t>(Forward::kPositions), index,
+                               static_cast<int64_t*>(piece[kSeed]), static_cast<int64_t*>(piece[kOffset]), stream_);
+      }
+      if (lengths() != nullptr) {
+        write_attention_lengths(layout_.piece, lengths() + layout_.start_of(index).sample,
+                                static_cast<std::int32_t*>(piece[kQueryLengths]),
+                                static_cast<std::int32_t*>(piece[kKeyLengths]), stream_);
+      }
     }
   }
 
   void complete() const {
-    if (lengths() != nullptr) clear_attention_padding(geometry_, launch_, stream_);
+    if (lengths() != nullptr) clear_attention_padding(layout_.geometry, launch_, stream_);
   }
 
  private:
   const std::int32_t* lengths() const { return launch_.in<std::int32_t>(Forward::kLengths); }
 
-  template <class T>
-  T* operand(AttentionOperand which) const {
-    return static_cast<T*>(operands_.tensors[which]);
-  }
-
   Launch launch_;
-  ops::AttentionOptions options_;
-  formulas::AttentionGeometry geometry_;
+  AttentionLayout layout_;
   cudaStream_t stream_;
   Operands operands_;
 };
@@ -178,9 +211,10 @@ std::string FusedAttention::find_obstacle(const Launch& launch, const AttentionL
 }
 
 const Choice& FusedAttention::choose(const Launch& launch, const AttentionLayout& layout) {
+  const auto suggest = [&] { return over_all_pieces(suggest_cudnn(cudnn_, target_.options(), layout), layout); };
   return tuner_.choose({.op = std::string(launch.op.name()),
                         .name = fmt::format("{} {}", launch.op.name(), layout.description()),
-                        .suggesters = {[&] { return suggest_cudnn(cudnn_, target_.options(), layout); }},
+                        .suggesters = {suggest},
                         .set_up = [&](Trial& trial) { set_up_attention(trial, layout); }});
 }
 
