@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <map>
+#include <sstream>
+#include <utility>
 
 #include "config/catalog.h"
 #include "lockstep/config/schema.h"
@@ -14,9 +16,6 @@ namespace {
 const std::map<std::string, std::string>& shipped_configs() {
   static const std::map<std::string, std::string> by_name{
 #include <examples.inc>
-
-#include <sstream>
-#include <utility>
   };
   return by_name;
 }
@@ -46,10 +45,12 @@ std::string commented_members(const Json& object, const std::string& prefix, con
   for (const auto& item : object.items()) {
     const std::string key = prefix + item.key();
     const Json& value = item.value();
+    // An object may also be one value, as the named sets of data.eval are.
+    const bool is_section = value.is_object() && !value.empty() &&
+                            std::ranges::count(catalog, key + "." + value.begin().key(), &KeyEntry::key) > 0;
     const std::string text =
-        value.is_object() && !value.empty()
-            ? fmt::format("{{\n{}\n{}}}", commented_members(value, key + ".", indent + "  ", catalog), indent)
-            : value.dump();
+        is_section ? fmt::format("{{\n{}\n{}}}", commented_members(value, key + ".", indent + "  ", catalog), indent)
+                   : value.dump();
     const std::string comment = comment_on(*std::ranges::find(catalog, key, &KeyEntry::key), indent);
     members.push_back(fmt::format("{}\n{}\"{}\": {}", comment, indent, item.key(), text));
   }
@@ -65,9 +66,10 @@ std::vector<std::string> example_names() {
 }
 
 std::string commented_example(const std::string& name, const std::string& schema_file) {
+  static const std::vector<KeyEntry> catalog = catalog_of_keys();
   const std::string& text = shipped_configs().at(name);
   return fmt::format("{}{{\n  \"$schema\": {},\n\n{}\n}}\n", text.substr(0, text.find("\n{") + 1),
-                     Json(schema_file).dump(), commented_members(parse_document(text), "", "  ", catalog_of_keys()));
+                     Json(schema_file).dump(), commented_members(parse_document(text), "", "  ", catalog));
 }
 
 }  // namespace lockstep

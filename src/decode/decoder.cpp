@@ -8,25 +8,28 @@
 
 namespace lockstep {
 
-Decoder::Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& read)
+Decoder::Decoder(const DecodingPlan& plan, Backend& backend)
     : plan_(plan),
+      backend_(backend),
       executor_(backend, plan.states.bytes(), plan.arena_bytes),
       step_(executor_.load(plan.step.program)),
       lengths_(plan.options.sequences),
       owners_(plan.options.sequences * plan.options.capacity),
       source_ends_(plan.options.sequences) {
   for (const DecodingPlan::Pass& pass : plan.prefills) prefills_.push_back(executor_.load(pass.program));
-  for (const State& state : plan.states) {
-    if (state.kind != StateKind::kParameter) continue;
-    executor_.write_floats(state, read(state));
-  }
   if (plan.translates()) {
     std::vector<std::int32_t> owners;  // A source is never forked: each sequence owns its own.
     for (std::int32_t sequence = 0; sequence < plan.options.sequences; ++sequence)
       owners.insert(owners.end(), plan.options.source_capacity, sequence);
     send(kSourcePositions.owners, owners);
   }
-  backend.fence()();
+}
+
+void Decoder::load(const ReadWeight& read) {
+  for (const State& state : plan_.states) {
+    if (state.kind == StateKind::kParameter) executor_.write_floats(state, read(state));
+  }
+  backend_.fence()();
 }
 
 void Decoder::begin(int64_t sequence, std::span<const Token> tokens) {

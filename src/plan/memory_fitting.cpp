@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "lockstep/core/log.h"
+
 namespace lockstep {
 namespace {
 
@@ -141,6 +143,21 @@ std::string describe_sharding(const PlanOptions& options) {
   return fmt::format("the {} sharded over {} ranks{}",
                      level == Sharding::Level::kWeights ? "weights are" : "optimizer is", ranks,
                      ranks < options.ranks ? fmt::format(", in {} replicas", options.ranks / ranks) : "");
+}
+
+void log_savings(const Task& task, const Target& target, const PlanOptions& options) {
+  if (options.sharding.is_on()) log::info_line(describe_sharding(options));
+  if (options.recompute && !task.config.train.recompute) log::info("recomputing activations, so that the job fits");
+  if (options.loss_chunk < loss_chunks(task, target).front())
+    log::info("computing the loss in chunks of {} tokens, so that the job fits", options.loss_chunk);
+  warn_of_unmet_sharding(task.config.train, options);
+}
+
+void warn_of_unmet_sharding(const TrainConfig& train, const PlanOptions& options) {
+  const bool is_asked_for = train.shard_weights == true || train.shard_optimizer == true;
+  if (!is_asked_for || options.ranks == 1 || !train.shard_ranks || !group_sizes(train, options).empty()) return;
+  log::warn("nothing is sharded, as no number from 2 to train.shard_ranks ({}) divides the {} ranks; raise it",
+            *train.shard_ranks, options.ranks);
 }
 
 JobPlan plan_leanest(const Task& task, const Target& target, PlanOptions options) {

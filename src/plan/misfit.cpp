@@ -76,10 +76,14 @@ Alternatives setting(const std::string& key, const Json& value) {
 /// On a CPU, more ranks might only share the same memory.
 int most_ranks_to_suggest(int ranks, const Target& target) { return std::max(ranks, target.has_own_memory() ? 64 : 0); }
 
-Alternatives sharding(int ranks, int most_ranks) {
+Alternatives sharding(const TrainConfig& train, int ranks, int most_ranks) {
+  const bool is_allowed = train.shard_weights.value_or(train.shard_optimizer != false);
   Alternatives choice;
   for (int more = std::max(2, ranks); more <= most_ranks; more *= 2) {
-    choice.push_back({"train.shard_weights to true" + (more > ranks ? fmt::format(", on {} ranks", more) : ""),
+    if (is_allowed && more == ranks) continue;
+    choice.push_back({is_allowed
+                          ? fmt::format("--ranks to {}", more)
+                          : "train.shard_weights to true" + (more > ranks ? fmt::format(", on {} ranks", more) : ""),
                       [=](ChangedJob& job) {
                         job.set("train.shard_weights", true);
                         job.options.ranks = more;
@@ -114,7 +118,8 @@ std::vector<Alternatives> changes_to_try(const JobPlan& plan, const Config& conf
   offer(train.bf16_gradients, setting("train.gradient_precision", "f32"));
   offer(train.bleu, setting("train.bleu", false));
   offer(train.shard_ranks.has_value(), setting("train.shard_ranks", "auto"));
-  offer(trains, sharding(plan.options.ranks, most_ranks_to_suggest(plan.options.ranks, target)));
+  offer(plan.options.layer.empty(),
+        sharding(train, plan.options.ranks, most_ranks_to_suggest(plan.options.ranks, target)));
   offer(train.reproducible, setting("train.reproducible", false));
   offer(plan.options.precision == DType::kF32, setting("train.precision", "bf16"));
   for (const Target::Variant& variant : target.leaner_variants()) {

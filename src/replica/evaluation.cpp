@@ -1,7 +1,6 @@
 #include "lockstep/replica/evaluation.h"
 
 #include <cmath>
-#include <map>
 
 #include "lockstep/decode/decoder.h"
 #include "lockstep/decode/translation.h"
@@ -20,22 +19,11 @@ std::optional<double> measure_bleu(const Machine& machine, const Task& task, Rep
   const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::make(task.tokenizer);
   const int64_t context = task.config.model->as<TextModel>()->max_context;
 
-  // Every rank translates with the whole model. Its shares are gathered first, since `together` must not communicate.
-  const auto source_of = [&](const State& weight) -> const State& {
-    return replica.plan().states.evaluated(weight.name);
-  };
-  std::map<std::string, std::vector<float>> gathered;
-  for (const State& weight : plan.states) {
-    if (weight.kind == StateKind::kParameter && source_of(weight).is_sharded())
-      gathered[weight.name] = read_whole(replica, cluster, source_of(weight));
-  }
+  // Every rank translates with the whole model. Reading a sharded weight communicates, which `together` must not.
   std::optional<Decoder> decoder;
-  cluster.together([&] {
-    decoder.emplace(plan, machine.backend, [&](const State& weight) {
-      return gathered.contains(weight.name) ? std::move(gathered.at(weight.name))
-                                            : read_whole(replica, cluster, source_of(weight));
-    });
-  });
+  cluster.together([&] { decoder.emplace(plan, machine.backend); });
+  decoder->load(
+      [&](const State& weight) { return read_whole(replica, cluster, replica.plan().states.evaluated(weight.name)); });
 
   Bleu bleu;
   const int64_t group = plan.options.sequences / kTranslationSearch.beams;

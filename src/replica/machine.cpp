@@ -136,9 +136,7 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
   cluster.together(allocate);
   log::info("{} on {}: {}, {}", count_of(cluster.size(), "rank"), count_of(cluster.host_count(), "host"),
             machine.backend.description(), to_string(plan.options.precision));
-  if (sharding.is_on()) log::info_line(describe_sharding(plan.options));
-  if (plan.options.recompute && !task.config.train.recompute)
-    log::info("recomputing activations, so that the job fits");
+  log_savings(task, machine.backend, plan.options);
   if (plan.norm_group.ranks > 1) {
     log::info("batch norm is synchronized over the ranks, in groups of {}",
               std::min(plan.norm_group_size(), task.config.train.batch_size));

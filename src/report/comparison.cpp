@@ -11,7 +11,7 @@ namespace {
 
 using AllResults = std::vector<RunResults>;
 
-/// The criterion of checkpoint.best, if the runs that have one agree.
+/// The criterion of checkpoint.best, if the runs that have one agree, and most runs have its metric.
 std::optional<Criterion> shared_criterion(const AllResults& all) {
   std::optional<Criterion> shared;
   for (const RunResults& run : all) {
@@ -19,7 +19,8 @@ std::optional<Criterion> shared_criterion(const AllResults& all) {
     if (shared && shared != run.criterion) return {};
     shared = run.criterion;
   }
-  return shared;
+  const auto has_metric = [&](const RunResults& run) { return shared && run.figures.contains(shared->name); };
+  return 2 * std::ranges::count_if(all, has_metric) >= std::ssize(all) ? shared : std::nullopt;
 }
 
 /// The metric that the most runs have been evaluated by, and among those the most telling.

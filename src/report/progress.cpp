@@ -68,6 +68,16 @@ void Progress::report(const Record& figures) {
   draw();
 }
 
+void Progress::announce(const std::string& fields) const {
+  std::string line = fmt::format("step {}/{}  {}", step_, total_steps_, fields);
+  const std::size_t width = terminal_.empty() ? line.size() : columns_of(terminal_) - 1;
+  for (std::size_t gap = 0; line.size() > width && (gap = line.rfind("  ", width)) > 0 && gap < line.size();) {
+    log::info_line(line.substr(0, gap));
+    line.erase(0, gap);
+  }
+  log::info_line(line);
+}
+
 std::string Progress::time_left() const {
   const auto done = static_cast<double>(std::max<int64_t>(1, step_ - first_step_));
   return format_duration(since_start_.seconds() / done *

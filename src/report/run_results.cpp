@@ -91,7 +91,7 @@ RunResults::RunResults(const RunOnRecord& run) : settings(leaves_of(run.config))
 std::optional<int64_t> RunResults::best_step_by(const Criterion& metric) const {
   std::optional<int64_t> best;
   for (const auto& [at_step, values] : evaluations) {
-    if (!values.contains(metric.name)) continue;
+    if (at_step == 0 || !values.contains(metric.name)) continue;  // No checkpoint holds step 0.
     if (!best || metric.prefers(values.at(metric.name), evaluations.at(*best).at(metric.name))) best = at_step;
   }
   return best;

@@ -61,6 +61,17 @@ void log_mix(const Task& task) {
   }
 }
 
+void warn_of_misleading_scores(const Task& task) {
+  if (!task.data.leak.empty()) log::warning_line(task.data.leak);
+  const auto steps = static_cast<double>(task.schedule.total_steps());
+  const double first_share = task.config.train.average > 0 ? std::pow(task.config.train.average, steps - 1) : 0;
+  if (first_share < 0.05 || steps < 10) return;
+  log::warn(
+      "with train.average {}, the weights of step 1 will still be {:.0f}% of the average that is evaluated and "
+      "exported; for this run's length, set it to about {:.6g}",
+      task.config.train.average, 100 * first_share, 1 - 10 / (steps + 10));
+}
+
 Setting enough_classes(const std::string& key, std::optional<int64_t> stated, int64_t needed) {
   if (stated && *stated < needed)
     refuse("{} is {}, but the data has {}; raise it, or leave it out", key, *stated, needed);

@@ -1,6 +1,7 @@
 #include "train/saver.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lockstep/core/activity.h"
 #include "lockstep/replica/weights.h"
@@ -53,7 +54,7 @@ double Saver::expected_seconds() const {
   if (folder_ == nullptr) return 0;
   const double one =
       slowest_seconds_ ? 2 * *slowest_seconds_ : static_cast<double>(replica_.plan().checkpoint_bytes()) / kSlowDisk;
-  return writing_.valid() || sharded_save_ ? 2 * one : one;
+  return writing_.valid() || pending_ ? 2 * one : one;
 }
 
 void Saver::save(int64_t step, bool prune) {
@@ -79,12 +80,9 @@ void Saver::write(Manifest manifest, CheckpointDraft::Kind kind, bool in_backgro
     if (in_background) snapshot_.take(own_pieces(saved), saved);
   });
   if (is_sharded()) {
-    std::unique_ptr<CheckpointDraft> draft;
-    cluster_.on_root([&] { draft = folder_->begin_checkpoint(std::move(manifest), kind); });
-    auto save = std::make_unique<ShardedSave>(cluster_, replica_.plan().states, std::move(draft), std::move(saved),
-                                              in_background);
+    std::unique_ptr<ShardedSave> save = begin_sharded(manifest, saved, kind, in_background);
     if (!in_background) return save->commit(folder_);
-    sharded_save_ = std::move(save);
+    pending_ = {manifest, std::move(saved), manifest.step, std::move(save)};
     return;
   }
   const auto write_alone = [this, manifest = std::move(manifest), kind, saved = std::move(saved)] {
@@ -99,6 +97,28 @@ void Saver::write(Manifest manifest, CheckpointDraft::Kind kind, bool in_backgro
       return since_start_of_save_.seconds();
     });
   });
+}
+
+std::unique_ptr<ShardedSave> Saver::begin_sharded(Manifest manifest, CheckpointContents contents,
+                                                  CheckpointDraft::Kind kind, bool in_background) const {
+  std::unique_ptr<CheckpointDraft> draft;
+  cluster_.on_root([&] { draft = folder_->begin_checkpoint(std::move(manifest), kind); });
+  return std::make_unique<ShardedSave>(cluster_, replica_.plan().states, std::move(draft), std::move(contents),
+                                       in_background);
+}
+
+void Saver::commit_pending() {
+  PendingSave pending = std::exchange(pending_, std::nullopt).value();
+  if (pending.save->is_astray()) {
+    cluster_.together([&] { pending.save.reset(); });
+    cluster_.on_root([&] {
+      find_folder(pending.newest_step);
+      remove_temporaries(folder_->path() / kCheckpoints);
+    });
+    pending.save = begin_sharded(pending.manifest, pending.contents, CheckpointDraft::Kind::kStep, false);
+  }
+  pending.save->commit(folder_);
+  end_save();
 }
 
 void Saver::delete_old() const {
@@ -158,17 +178,16 @@ void Saver::poll() {
   slowest_seconds_ = std::max(slowest_seconds_.value_or(0), writing_.get());
 }
 
-void Saver::commit_if_written() {
-  if (sharded_save_ && sharded_save_->is_written()) finish();
+void Saver::commit_if_written(int64_t step) {
+  if (!pending_) return;
+  pending_->newest_step = step;
+  if (pending_->save->is_written()) finish();
 }
 
 void Saver::finish() {
   if (!task_.config.checkpoint.async) return;
   const activity::Phase phase("saving");
-  if (const std::unique_ptr<ShardedSave> save = std::move(sharded_save_)) {
-    save->commit(folder_);
-    end_save();
-  }
+  if (pending_) commit_pending();
   cluster_.on_root([&] {
     if (writing_.valid()) writing_.wait();
     poll();
@@ -208,7 +227,8 @@ Manifest Saver::manifest(int64_t step) const {
           .split = task_.data.split,
           .plateau = plateau_,
           .shard_ranks = sharding.ranks,
-          .shard_weights = sharding.level == Sharding::Level::kWeights};
+          .shard_weights = sharding.level == Sharding::Level::kWeights,
+          .recompute = replica_.plan().options.recompute};
 }
 
 }  // namespace lockstep

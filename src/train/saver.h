@@ -40,8 +40,8 @@ class Saver {
   void find_folder(int64_t step);
   /// Throws if a save in the background has failed.
   void poll();
-  /// Commits a sharded save that has been written in the background.
-  void commit_if_written();
+  /// Commits a sharded save that has been written in the background. Call it after each step.
+  void commit_if_written(int64_t step);
   /// Waits for a save in the background.
   void finish();
   /// Like finish(), for a job that has already failed. Never throws a SharedError.
@@ -51,6 +51,9 @@ class Saver {
   bool is_sharded() const { return replica_.plan().options.sharding.is_on(); }
   /// Saves the model as it is now. In the background, a sharded save still has to be committed.
   void write(Manifest manifest, CheckpointDraft::Kind kind, bool in_background);
+  std::unique_ptr<ShardedSave> begin_sharded(Manifest manifest, CheckpointContents contents, CheckpointDraft::Kind kind,
+                                             bool in_background) const;
+  void commit_pending();
   void delete_old() const;
   /// Prunes, and notes the time that the save has taken.
   void end_save();
@@ -74,7 +77,13 @@ class Saver {
   Stopwatch since_start_of_save_;
   bool prunes_ = false;
   std::future<double> writing_;  // On rank 0, if nothing is sharded. Returns the save's duration in seconds.
-  std::unique_ptr<ShardedSave> sharded_save_;
+  struct PendingSave {
+    Manifest manifest;
+    CheckpointContents contents;  // Reads from the snapshot.
+    int64_t newest_step = 0;      // The run has gone on to this step.
+    std::unique_ptr<ShardedSave> save;
+  };
+  std::optional<PendingSave> pending_;  // If the model is sharded.
 };
 
 }  // namespace lockstep

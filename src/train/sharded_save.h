@@ -21,6 +21,8 @@ class ShardedSave {
 
   /// Whether every rank has ended its writing, well or not.
   bool is_written() const;
+  /// Whether the files are no longer where they were begun, since the run folder has been moved or removed.
+  bool is_astray() const { return cluster_.broadcast_flag(draft_ && !is_present(folder_)); }
   /// Waits for all ranks, and commits. If any rank has failed, all throw. `folder` is null except on rank 0.
   void commit(const RunFolder* folder);
 

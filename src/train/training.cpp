@@ -123,6 +123,7 @@ class TrainingRun {
       if (folder_) folder_->write_summary(result);
       if (request_ == StopRequest::kStop) stop_rules_.remove_stop_file();
     });
+    warn_if_worse_than_pretrained();
     log::info("{} at step {} after {}{}{}", status(), step_, format_duration(since_start_.seconds()), name_the_best(),
               folder_ ? closing_line() : "");
     return {result.json(), request_ == StopRequest::kInterrupt && !is_complete()};
@@ -134,7 +135,7 @@ class TrainingRun {
     if (const int64_t phases = schedule_.phase_of(schedule_.total_steps()) + 1; phases < std::ssize(task_.phases)) {
       log::warn("train.steps reaches only {} of the {} tasks; raise it to train on all", phases, task_.phases.size());
     }
-    if (!task_.data.leak.empty()) log::warning_line(task_.data.leak);
+    warn_of_misleading_scores(task_);
     check_dump(plan_);
     if (dump_step_ > 0 && (dump_step_ <= step_ || dump_step_ > last_step_)) {
       refuse("--dump-step must be one of this launch's steps, {} to {}, got {}", step_ + 1, last_step_, dump_step_);
@@ -209,7 +210,7 @@ class TrainingRun {
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->micro_batches());
 
     damage_.share(replica_->take_damaged());
-    saver_->commit_if_written();
+    saver_->commit_if_written(step_);
     agree_on_request(damage_.is_too_much() ? StopRequest::kInterrupt
                      : saver_->is_due()    ? StopRequest::kSave
                                            : StopRequest::kGoOn);
@@ -338,15 +339,25 @@ class TrainingRun {
       const Record record = evaluation_record(step_, set, metrics[index]);
       append(record);
       if (index == 0) last_evaluation_ = record.nested();
-      log::info("step {}/{}  eval{}  {}", step_, schedule_.total_steps(), set.name.empty() ? "" : " " + set.name,
-                metrics[index].text());
+      progress_->announce(fmt::format("eval{}  {}", set.name.empty() ? "" : " " + set.name, metrics[index].text()));
     }
   }
 
   /// Records what the model scores before it is trained. That is no candidate for the best, as no checkpoint holds it.
   void evaluate_pretrained() {
     History none;
-    if (const auto metrics = measure(none)) record_evaluation(*metrics);
+    const std::optional<std::vector<Record>> metrics = measure(none);
+    if (!metrics) return;
+    record_evaluation(*metrics);
+    pretrained_loss_ = (*metrics)[deciding_set_].number("loss");
+  }
+
+  void warn_if_worse_than_pretrained() const {
+    if (!is_complete() || !pretrained_loss_ || final_loss_ <= pretrained_loss_) return;
+    log::warn(
+        "training has raised the held-out loss from the pretrained model's {:.4g} to {:.4g}; lower "
+        "optimizer.learning_rate, or train for fewer steps",
+        *pretrained_loss_, *final_loss_);
   }
 
   void evaluate(bool already_recorded = false) {
@@ -362,6 +373,7 @@ class TrainingRun {
     // The best is saved before the records, which tell a later launch that nothing is left to do at this step.
     if (is_finite) saver_->keep_if_best(step_, (*metrics)[deciding_set_]);
     record_evaluation(*metrics);
+    if (!saver_->best() || saver_->best()->step == step_) final_loss_ = (*metrics)[deciding_set_].number("loss");
     if (!is_finite) throw Divergence(step_, "the evaluation loss is not finite");
     if (stops_early())
       log::info("stopping early, after {} with no new best", count_of(plateau_.evaluations, "evaluation"));
@@ -454,6 +466,9 @@ class TrainingRun {
   const int64_t last_profiled_step_ = std::min(last_step_, step_ + 2 + Profile::kSteps);
   Profile profile_{cluster_};
   std::optional<double> last_loss_;
+  // The held-out losses of the model before training, and of the one that the run folder stands for.
+  std::optional<double> pretrained_loss_;
+  std::optional<double> final_loss_;
   std::optional<Record::Json> last_evaluation_;
 };
 

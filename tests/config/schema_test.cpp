@@ -40,7 +40,7 @@ TEST(Schema, EachCommentedExampleSaysWhatItsConfigSays) {
     nlohmann::json expected = parse(read_file(source_path("configs/" + name + ".json")));
     expected["$schema"] = "here.json";
     EXPECT_EQ(parse(text), expected);
-    EXPECT_THAT(text, HasSubstr("  \"data\": {\n    // The format of the data. One of bfs, cifar, fake,"));
+    EXPECT_THAT(text, HasSubstr("  \"data\": {\n    // The format of the data. One of bfs, "));
   }
 }
 

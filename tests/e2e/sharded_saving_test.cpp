@@ -1,5 +1,8 @@
 // A fault at each call of a save in which two ranks write.
 
+#include <algorithm>
+#include <thread>
+
 #include "e2e/small_run.h"
 
 namespace lockstep::test {
@@ -17,8 +20,9 @@ class ShardedSaving : public SmallRun {
   /// The table of tokens and the head have two shares each.
   static Words until(int step, const std::string& folder = "run", const Words& settings = {}) {
     return job(Words{R"(model={"type": "llama", "layers": 1, "heads": 1, "width": 16, "context": 4})",
-                     "data.vocabulary=300", "data.eval_samples=0", R"(optimizer={"type": "sgd", "momentum": 0})",
-                     "train.reproducible=true", "train.micro_batch_size=4", "train.shard_weights=true"} +
+                     "model.tie_embeddings=false", "data.vocabulary=300", "data.eval_samples=0",
+                     R"(optimizer={"type": "sgd", "momentum": 0})", "train.reproducible=true",
+                     "train.micro_batch_size=4", "train.shard_weights=true"} +
                    settings,
                folder) +
            Words{"--stop-after", std::to_string(step)};
@@ -55,6 +59,21 @@ TEST_F(ShardedSaving, AFullDiskAtAnyCallOfAnyRankIsReportedAndLosesNothing) {
   EXPECT_GT(disturb_each_call(0, /*kills=*/false), 15);
   EXPECT_EQ(disturb_each_call(1, /*kills=*/false), 4);
   EXPECT_EQ(disturb_each_call(1, /*kills=*/false, {"checkpoint.async=true"}), 4);
+}
+
+TEST_F(ShardedSaving, InTheBackgroundFollowsARunFolderThatMoves) {
+  // The save of step 1 is pending throughout step 2, which is long.
+  const Words settings{"checkpoint.async=true", "checkpoint.every_steps=1", "train.batch_size=8192"};
+  Process process = start(on_ranks(2) + until(2, "run", settings));
+  process.await("step 1/");
+  const auto has_files = [](const fs::path& folder) { return fs::exists(folder / "optimizer.safetensors"); };
+  while (is_running(process.id()) &&
+         std::ranges::none_of(fs::directory_iterator(scratch / "run/checkpoints"), has_files))
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  fs::rename(scratch / "run", scratch / "moved");
+  EXPECT_EQ(process.finish().result()["step"], 2);
+  EXPECT_THAT(names_in(scratch / "moved/checkpoints"), testing::ElementsAre("step-00000001", "step-00000002"));
 }
 
 }  // namespace

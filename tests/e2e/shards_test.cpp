@@ -72,7 +72,7 @@ TEST_F(Shards, HaveTheBytesOfAWholeModelWithEveryRuleWhenReproducible) {
                             "model.freeze=block0.attention",
                             R"(optimizer={"clip_norm": 0.1, "groups": [{"match": "*.expand", "type": "muon"},
                                 {"match": "*.qkv", "type": "lamb"}, {"match": "embedding", "type": "adafactor"},
-                                {"match": "block0.*.contract", "type": "sgd"}]})"};
+                                {"match": "block0.feed_forward.output", "type": "sgd"}]})"};
   train("whole", common, 1).result();
   train("parts", common + kWeights, 3, until(1)).result();
   train("parts", common + kOptimizer + kInPairs, 4, until(2)).result();
@@ -106,7 +106,7 @@ TEST_F(Shards, ServeEveryKindOfModel) {
 
 TEST_F(Shards, LoadAPretrainedFolderAndEvaluateASavedRun) {
   const Words common =
-      kReproducible + Words{"train.steps=2", "data.vocabulary=null",
+      kReproducible + Words{"train.steps=2", R"(data={"type": "fake", "samples": 64, "eval_samples": 5})",
                             R"(model={"pretrained": ")" + source_path("tests/data/hub/llama").string() + "\"}"};
   const double loss = train("whole", common, 1).result()["eval"]["loss"];
   train("parts", common + kWeights, 2).result();
@@ -158,8 +158,8 @@ TEST_F(Shards, CanBeDumpedAndDebuggedAndNameTheLayerThatDiverges) {
   train("debugged", kWeights, 2, {"--debug"}).result();
   EXPECT_EQ(state("debugged"), state("plain"));
 
-  // The first step blows up one layer's weights and no other's.
-  const Words blown{"optimizer.learning_rate=1e30", "optimizer.weight_decay=1e30", "train.steps=9",
+  // The first steps blow up one layer's weights and no other's.
+  const Words blown{"optimizer.learning_rate=1e9", "optimizer.weight_decay=1e9", "train.steps=9",
                     R"(model.freeze=["*", "!block1.*.expand.weight"])"};
   EXPECT_THAT(train("blown", kWeights + blown, 2).error(1),
               ContainsRegex("training diverged: .* first in block1.*expand"));

@@ -120,7 +120,9 @@ TEST(Average, IsTheWeightsAtFirstLeavesOutWhatIsFrozenAndOutlastsAPhase) {
   const Config plain = shipped("smoke_resnet", settings);
   Started raw(plain);
   Started job(plain.with({{"train.average", 0.75}}));
-  const auto loss_of = [](Started& of) { return of.rank.evaluate().value().metrics.front().second.front(); };
+  const auto loss_of = [](Started& of) {
+    return of.rank.evaluate(of.task.data.eval_sets.front()).value().metrics.front().second.front();
+  };
   EXPECT_EQ(loss_of(job), loss_of(raw));
   EXPECT_EQ(job.plan.states.find(average_name("stem.conv.weight")), nullptr);
   EXPECT_GT(job.plan.total_memory_bytes(), raw.plan.total_memory_bytes() + 4 * job.plan.parameter_count(true));

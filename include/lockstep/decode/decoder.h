@@ -11,7 +11,12 @@ class Decoder final : public Continuer {
  public:
   using ReadWeight = std::function<std::vector<float>(const State& weight)>;
 
-  Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& read);
+  /// Allocates the memory, and leaves the weights to load().
+  Decoder(const DecodingPlan& plan, Backend& backend);
+  Decoder(const DecodingPlan& plan, Backend& backend, const ReadWeight& read) : Decoder(plan, backend) { load(read); }
+
+  /// Reads and uploads one weight after another.
+  void load(const ReadWeight& read);
 
   int64_t sequences() const override { return plan_.options.sequences; }
   void begin(int64_t sequence, std::span<const Token> tokens) override;
@@ -31,6 +36,7 @@ class Decoder final : public Continuer {
   void send(const PositionStates& names, std::span<const Position> rows);
 
   const DecodingPlan& plan_;
+  Backend& backend_;
   Executor executor_;
   std::vector<std::unique_ptr<Executable>> prefills_;
   std::unique_ptr<Executable> step_;

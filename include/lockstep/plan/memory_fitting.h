@@ -28,6 +28,12 @@ JobPlan plan_within(const Task& task, const Target& target, PlanOptions options,
 /// For the log, such as "the weights are sharded over 8 ranks, in 4 replicas". Empty if nothing is sharded.
 std::string describe_sharding(const PlanOptions& options);
 
+/// Logs the savings that "auto" has chosen.
+void log_savings(const Task& task, const Target& target, const PlanOptions& options);
+
+/// Warns if the config asks for sharding, but train.shard_ranks allows no group among these ranks.
+void warn_of_unmet_sharding(const TrainConfig& train, const PlanOptions& options);
+
 /// Plans the job with every memory saving that "auto" allows.
 JobPlan plan_leanest(const Task& task, const Target& target, PlanOptions options);
 

@@ -17,6 +17,8 @@ class Progress {
   void advance(int64_t step, double epochs);
   /// The newest figures: a line of their own, or on a terminal the text beside the bar.
   void report(const Record& figures);
+  /// Logs the step and these fields, which two spaces set apart. A terminal gets as many lines as they need.
+  void announce(const std::string& fields) const;
 
  private:
   std::string time_left() const;

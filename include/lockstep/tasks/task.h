@@ -74,4 +74,7 @@ Task make_inference_task(const Config& config, Data samples);
 /// Logs how much of each part of a mix the run will go through.
 void log_mix(const Task& task);
 
+/// Warns of evaluated samples that are also trained on, and of an average that is too slow for the run.
+void warn_of_misleading_scores(const Task& task);
+
 }  // namespace lockstep

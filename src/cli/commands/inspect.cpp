@@ -19,6 +19,11 @@ std::string facts_of(const Checkpoint& checkpoint) {
   std::string facts = fmt::format("the checksums are right\nstep {}, after {}, saved by {}\n", manifest.step,
                                   count_of(manifest.data_position, "sample"), count_of(manifest.ranks, "rank"));
   if (!manifest.platform.empty()) facts += fmt::format("on {}\n", manifest.platform);
+  if (manifest.shard_ranks > 1) {
+    facts += fmt::format("with the {} sharded over {} ranks\n", manifest.shard_weights ? "weights" : "optimizer",
+                         manifest.shard_ranks);
+  }
+  if (manifest.recompute) facts += "recomputing activations\n";
   for (const auto& [metric, value] : manifest.metrics) facts += fmt::format("best {}: {}\n", metric, value);
   return facts;
 }

@@ -231,7 +231,8 @@ class PlanCommand final : public Command {
       print_result(arguments_.json ? as_json(plan, task, *target, free_bytes)
                                    : as_tables(plan, task, *target, free_bytes));
       log_mix(task);
-      if (!task.data.leak.empty()) log::warning_line(task.data.leak);
+      warn_of_misleading_scores(task);
+      warn_of_unmet_sharding(task.config.train, plan.options);
       if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);
     });
     return ExitStatus::kDone;
