@@ -72,6 +72,7 @@ endfunction()
 
 lockstep_module(core PUBLIC fmt::fmt)
 lockstep_module(keys USES core PUBLIC nlohmann_json::nlohmann_json)
+lockstep_module(jinja USES core PUBLIC nlohmann_json::nlohmann_json PRIVATE PkgConfig::ICU)
 file(GLOB configs CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/configs/*.json")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configs})
 foreach(config IN LISTS configs)

@@ -12,7 +12,7 @@ target_link_libraries(test_support PUBLIC lockstep_formats GTest::gmock GTest::g
 add_custom_target(tests)
 function(lockstep_register_tests target)
   set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline BatchSplit DiskSpace Error EventLog File
-                 Mix Idx IdxData Image ImageData MetricsLog Order Random Ranking Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
+                 Mix Idx IdxData Image ImageData Jinja MetricsLog Order Random Ranking Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
   set(mostly_waiting Agreement Continual Debugging Errors Evaluation Replay Hooking HookQueues Hosts Language Optimizers Photos Planning Pretrained Records Saving Scaling ShardedSaving Shards Stopping Translation Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
@@ -42,6 +42,7 @@ lockstep_tests(optim lockstep_config)
 lockstep_tests(cluster lockstep_cluster)
 lockstep_tests(cuda_host lockstep_backend_cuda)
 target_include_directories(cuda_host_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
+lockstep_tests(jinja lockstep_jinja)
 lockstep_tests(formats lockstep_formats)
 lockstep_tests(image lockstep_image)
 target_include_directories(image_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")  # To reach each instruction set.
