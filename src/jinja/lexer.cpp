@@ -202,8 +202,8 @@ std::string Lexer::take_escape() {
   if (static_cast<unsigned char>(letter) >= 0x80) return hex_escape(take_first(rest_).code);
   unsigned code = 0;
   const auto take_code = [&](std::size_t most_digits, int base) {
-    const char* last = rest_.data() + std::min(most_digits, rest_.size());
-    return take(std::from_chars(rest_.data(), last, code, base).ptr - rest_.data()).size();
+    const std::string_view digits = rest_.substr(0, most_digits);
+    return take(std::from_chars(digits.data(), digits.data() + digits.size(), code, base).ptr - digits.data()).size();
   };
   if (take_code(3, 8) > 0) return utf8_of(static_cast<int>(code));
   take(1);

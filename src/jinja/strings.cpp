@@ -1,5 +1,6 @@
 #include "jinja/strings.h"
 
+#include <unicode/bytestream.h>
 #include <unicode/casemap.h>
 #include <unicode/stringoptions.h>
 #include <unicode/uchar.h>
