@@ -1,5 +1,7 @@
 #include "readers/readers.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <array>
 #include <fstream>
@@ -12,6 +14,7 @@
 #include "lockstep/formats/tfrecord.h"
 #include "lockstep/hub/folder.h"
 #include "lockstep/image/image.h"
+#include "lockstep/jinja/template.h"
 #include "lockstep/text/token_file.h"
 #include "lockstep/text/tokenizer.h"
 #include "readers/writers.h"
@@ -473,6 +476,46 @@ Sample tokens_sample(Random& random) {
   return sample;
 }
 
+Items read_chat_template(const Path& path) {
+  static const jinja::Json variables = jinja::Json::parse(
+      R"({"messages":[{"role":"user","content":" \u00E9 a,b\n"},{"role":"assistant","calls":[{"n":1.5,"a":null}]}]})");
+  std::ifstream file(path, std::ios::binary);
+  const std::string source(std::istreambuf_iterator<char>(file), {});
+  try {
+    const jinja::Rendered rendered = jinja::Template(source, path.string()).render(variables, {.tm_mday = 1});
+    std::size_t last_end = 0;
+    for (const auto& [begin, end] : rendered.generated) {
+      require(last_end <= begin && begin <= end && end <= rendered.text.size(), "the generated ranges are in order");
+      last_end = end;
+    }
+    return rendered.text.empty() ? Items{} : Items{rendered.text};
+  } catch (const jinja::Rejection& rejection) {
+    return {rejection.what()};
+  }
+}
+
+Sample chat_template_sample(Random& random) {
+  // Each piece of a template, with the text that it gives.
+  constexpr auto kPieces = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"{% for m in messages if m.role %}{{ loop.index ~ m['role'][:1] }}{% else %}-{% endfor %}", "1u2a"},
+      {"{% generation %}{{ messages[0].content.strip().split(',')[::-1] | first | upper }}{% endgeneration %}", "B"},
+      {"{{ messages[-1].calls | tojson(sort_keys=true) }}", R"([{"a": null, "n": 1.5}])"},
+      {"{% macro f(a, b=2) %}{{ (a * b, {a: 7 // b}) }}{% endmacro %}{{ f('\\x41') }}", "('AA', {'A': 3})"},
+      {"{% set ns = namespace(x=1) %}{% set ns.x | trim %} a {% endset %}{{ ns.x if ns.x is string }}", "a"},
+      {"{{ messages | selectattr('role', 'eq', 'user') | map(attribute='role') | sort | join(', ') }}", "user"},
+      {"{#- a #} {%- raw %}{{{% endraw %}{{ strftime_now('%Y') | int + range(3) | sum }}", "{{1903"},
+  });
+  // With a block around everything, only the prefixes before the first tag are valid.
+  Sample sample{.bytes = "{% if true %}", .items = {""}, .valid_prefixes = {{0, 0}}, .other_files = {1}};
+  for (std::uint32_t left = between(random, 1, 3); left > 0; --left) {
+    const auto& [source, text] = kPieces[random() % kPieces.size()];
+    sample.bytes += source;
+    sample.items[0] += text;
+  }
+  sample.bytes += "{% endif %}";
+  return sample;
+}
+
 constexpr auto kReaders = std::to_array<Reader>({
     {"safetensors", "weights.safetensors", read_safetensors, safetensors_sample, seal_safetensors},
     {"tfrecord", "shard.tfrecord", read_tfrecords, tfrecord_sample, seal_tfrecords},
@@ -490,6 +533,7 @@ constexpr auto kReaders = std::to_array<Reader>({
     {"tokenizer", "tokenizer.json", read_tokenizer, tokenizer_sample, unchanged},
     {"sentencepiece", "tokenizer.model", read_tokenizer, sentencepiece_sample, unchanged},
     {"tokens", "shard.bin", read_tokens, tokens_sample, unchanged},
+    {"chat_template", "chat_template.jinja", read_chat_template, chat_template_sample, unchanged},
 });
 
 }  // namespace
