@@ -101,11 +101,12 @@ lockstep_module(backend/cuda USES portable cluster PRIVATE ${CMAKE_DL_LIBS})
 lockstep_module(formats USES core PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB LibArchive::LibArchive PkgConfig::ISAL)
 lockstep_messages(formats example)
 # Each has a loop over all of a model's weights or gradients.
-set_source_files_properties(formats/checksum.cpp cluster/bf16_sum.cpp cluster/ring.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(formats/checksum.cpp cluster/bf16_sum.cpp cluster/ring.cpp runtime/executor.cpp
+                            saved/merge_adapters.cpp PROPERTIES COMPILE_OPTIONS -O3)
 lockstep_module(image USES core PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::EXIF PkgConfig::WEBP)
 # A fused multiply-add could round a filter's weights differently from one CPU to another.
 target_compile_options(lockstep_image PRIVATE -ffp-contract=off -ftree-vectorize)
-lockstep_module(text USES formats PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::SENTENCEPIECE
+lockstep_module(text USES formats jinja PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::SENTENCEPIECE
                 PkgConfig::ICU Threads::Threads ${CMAKE_DL_LIBS})
 lockstep_messages(text piece_model)
 lockstep_module(data USES text image model PRIVATE Threads::Threads)
@@ -137,6 +138,7 @@ target_sources(lockstep_cli PRIVATE ${commands})
 set_target_properties(lockstep_cli PROPERTIES UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${commands} PROPERTIES UNITY_GROUP commands)
 set_source_files_properties(${command_support} PROPERTIES UNITY_GROUP support)
+lockstep_text(cli starter_chat.txt)
 lockstep_text(cli starter_images.txt)
 lockstep_text(cli starter_text.txt)
 target_compile_definitions(lockstep_cli PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")

@@ -30,6 +30,9 @@ DESCRIPTIONS = {
     "tokenizer_config.json",
     "vocab.json",
     "vocab.txt",
+    "modules.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
 }
 # The receipt file tells a later run which model a folder holds, and which files a complete download has.
 RECEIPT = ".fetched.json"
@@ -85,6 +88,9 @@ def fetch(name: str, folder: Path) -> None:
         for file in missing:
             hf_hub_download(name, file, revision=revision, local_dir=folder / STAGING)
         for file in missing:
+            if not (parent := (folder / file).parent).exists():
+                parent.mkdir()
+                undo.callback(remove_if_empty, parent)
             undo.callback((folder / file).unlink, missing_ok=True)
             (folder / STAGING / file).rename(folder / file)
         undo.pop_all()

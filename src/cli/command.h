@@ -49,6 +49,7 @@ CommandType eval_command();
 CommandType predict_command();
 CommandType embed_command();
 CommandType generate_command();
+CommandType chat_command();
 CommandType tokenize_command();
 CommandType export_command();
 CommandType inspect_command();
@@ -59,9 +60,9 @@ CommandType doctor_command();
 
 /// All commands, in the order in which the help lists them.
 inline std::vector<CommandType> all_commands() {
-  return {train_command(),  plan_command(),     bench_command(),    eval_command(),   predict_command(),
-          embed_command(),  generate_command(), tokenize_command(), export_command(), inspect_command(),
-          report_command(), init_command(),     schema_command(),   doctor_command()};
+  return {train_command(),   plan_command(),     bench_command(), eval_command(),     predict_command(),
+          embed_command(),   generate_command(), chat_command(),  tokenize_command(), export_command(),
+          inspect_command(), report_command(),   init_command(),  schema_command(),   doctor_command()};
 }
 
 struct CommandLine {

@@ -11,10 +11,10 @@ namespace {
 /// Returns settings that make the paths the evaluation set. No training set is read then.
 std::vector<Setting> data_of_paths(const std::vector<std::string>& paths, const Config& saved) {
   const ModelKind kind = saved.family->kind;
-  const SourceType* type = source_type_of(paths.front(), kind);
+  const SourceType* type = source_type_of(paths.front(), kind, saved.source_type);
   if (type == nullptr) refuse("a {} reads no files; leave them out", saved.family->name);
   for (const std::string& path : paths) {
-    if (source_type_of(path, kind) != type || (type->has_both_splits && path != paths.front()))
+    if (source_type_of(path, kind, saved.source_type) != type || (type->has_both_splits && path != paths.front()))
       refuse("{} and {} are data of two kinds; evaluate each alone", paths.front(), path);
   }
   Json data{{"type", type->name}};

@@ -12,9 +12,10 @@ namespace {
 Task task_for(const Config& config, Data samples) {
   constexpr int64_t kMostSamples = 32;
   constexpr int64_t kMostTokens = 2048;
-  const int64_t labels = samples.layout.type_of(field::kLabels).shape.elements();
+  const int64_t tokens =
+      config.model->as<TextModel>() != nullptr ? samples.layout.type_of(field::kTokens).shape.elements() : 1;
   const int64_t batch_size =
-      std::min(std::clamp<int64_t>(kMostTokens / labels, 1, kMostSamples), samples.eval_samples());
+      std::min(std::clamp<int64_t>(kMostTokens / tokens, 1, kMostSamples), samples.eval_samples());
   return make_inference_task(config.with({{"train.batch_size", batch_size}}), std::move(samples));
 }
 

@@ -21,6 +21,17 @@ struct ComputeOptions {
   std::optional<int> threads;
 };
 
+/// The options of the commands that write text.
+struct GeneratingOptions {
+  std::optional<int64_t> max_tokens;
+  std::optional<double> temperature;
+  int64_t top_k = 0;
+  double top_p = 1;
+  int64_t seed = 0;
+  bool json = false;
+  std::optional<std::string> tokenizer;
+};
+
 /// The options of the commands that can start their own ranks.
 struct LaunchOptions {
   /// The options as they would be typed again, each after a space.

@@ -33,7 +33,7 @@ Config read_config(const Path& config, std::vector<Setting> settings, const Resu
   return Config::load(run ? *run / kConfig : config, settings, describe_or_recall);
 }
 
-const SourceType* source_type_of(const Path& path, std::optional<ModelKind> kind) {
+const SourceType* source_type_of(const Path& path, std::optional<ModelKind> kind, const SourceType* preferred) {
   refuse_broken_link(path);
   if (!is_present(path)) refuse("there is no file or folder {}; check the path", path.string());
   const SourceType* possible = nullptr;
@@ -41,7 +41,8 @@ const SourceType* source_type_of(const Path& path, std::optional<ModelKind> kind
     if (type.match == nullptr || (kind && !type.suits(*kind))) continue;
     const SourceType::Match match = type.match(path);
     if (match == SourceType::Match::kCertain) return &type;
-    if (match == SourceType::Match::kPossible && kind) possible = &type;
+    if (match == SourceType::Match::kPossible && kind && (possible == nullptr || possible != preferred))
+      possible = &type;
   }
   return possible;
 }

@@ -21,8 +21,9 @@ Config read_config(const Path& config, std::vector<Setting> settings, const Resu
                    const std::function<Config(const Path&)>& describe = describe_pretrained);
 
 /// The source whose data a path most likely holds, among those that suit this kind of model, if one is given. Null if
-/// none is certain and no kind is given.
-const SourceType* source_type_of(const Path& path, std::optional<ModelKind> kind = {});
+/// none is certain and no kind is given. Among those that are only possible, `preferred` wins.
+const SourceType* source_type_of(const Path& path, std::optional<ModelKind> kind = {},
+                                 const SourceType* preferred = nullptr);
 
 /// Refuses an --output that is one of a model's files, or an existing file with another extension. The latter catches a
 /// shell glob after --output, which would make the first input the output.

@@ -1,8 +1,11 @@
 #include "lockstep/compile/simplify.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/quantized.h"
 
 namespace lockstep {
 namespace {
@@ -28,6 +31,19 @@ std::vector<int> count_readers(const Graph& graph, std::span<const Value> result
 }
 
 }  // namespace
+
+void unpack_at_each_use(Graph& graph) {
+  std::map<int, Node> unpacking;  // By the id of the weight.
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    if (is_one_of<ops::FromNf4>(node.op)) unpacking.emplace(node.outputs.front().id, node);
+    for (Value& input : node.inputs) {
+      const auto source = unpacking.find(input.id);
+      if (source != unpacking.end())
+        input = graph.add(source->second.path, source->second.op, source->second.inputs).front();
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+}
 
 void prune(Graph& graph, std::span<const Value> results) {
   std::vector<bool> needed(graph.value_count);

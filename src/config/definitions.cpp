@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "config/tuning_keys.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/units.h"
 #include "lockstep/models/families.h"
@@ -24,21 +25,25 @@ std::string families_of(const std::vector<ModelKind>& kinds) {
 }
 
 TrainingDefaults defaults_of(const Config& config) {
-  return config.model->training_defaults(config.pretrained.has_value());
+  // Adapters start from nothing, so they take the rates of a new model. Preferences need far lower rates than text.
+  TrainingDefaults defaults = config.model->training_defaults(config.pretrained.has_value());
+  if (config.model->policy.lora) defaults.rate_divisor = 1;
+  if (config.source_type->holds_preferences) defaults.rate_divisor *= 20;
+  return defaults;
 }
 
-/// Reads the `model` section into `config`. Returns the globs of model.freeze.
-std::vector<std::string> read_model(Keys& in, Config& config) {
+/// Reads the `model` section into `config`, and returns the model.
+std::shared_ptr<const Model> read_model(Keys& in, Config& config) {
   config.family =
       &in.entry_of(Key("type", "The model's family", "required, unless `pretrained`").inheriting(Inheritance::kValue),
                    all_families());
   config.pretrained = in.path(
-      {"pretrained", "[A model to start from](pretrained.md#fine-tuning), which supplies the other keys' defaults"});
-  config.model = config.family->read(in);
-  return in.texts(
-      Key("freeze", "Globs of the parameters that do not train", "none; with `prompts`, all but those and the head")
-          .inheriting(Inheritance::kNothing),
-      defaults_of(config).freeze);
+      Key("pretrained", "[A model to start from](pretrained.md#fine-tuning), which supplies the other keys' defaults")
+          .free_after_training());
+  const std::shared_ptr<Model> model = config.family->read(in);
+  config.model = model;
+  model->policy = read_parameter_policy(in, config);
+  return model;
 }
 
 /// Fills in the source's type, and returns the source. Refuses a source that does not suit the model.
@@ -69,13 +74,14 @@ TrainConfig read_train(Keys& in, const Config& config) {
                           {.max = int64_t{1} << 60});
   for (const auto& [one, other] : {std::pair{"steps", "epochs"}, {"steps", "tokens"}, {"epochs", "tokens"}})
     in.refuse_both(one, other);
-  if (train.tokens && config.model->as<TextModel>() == nullptr) {
-    refuse("{} is for models of text; state train.steps or train.epochs", in.placed_name("tokens"));
+  if (train.tokens && (config.model->as<TextModel>() == nullptr || config.model->as<Classifier>() != nullptr)) {
+    refuse("{} is for models of text that predict tokens; state train.steps or train.epochs", in.placed_name("tokens"));
   }
-  train.batch_size = in.integer(Key("batch_size", "The samples in a step, over all ranks",
-                                    "128 images, or 32 with `pretrained`; 16 for text; 64 pairs; 32 graphs")
-                                    .with(Effect::kExperiment),
-                                defaults_of(config).batch_size);
+  train.batch_size =
+      in.integer(Key("batch_size", "The samples in a step, over all ranks",
+                     "128 images, or 32 with `pretrained`; 16 for text; 32 labeled texts; 64 pairs; 32 graphs")
+                     .with(Effect::kExperiment),
+                 defaults_of(config).batch_size);
   train.micro_batch_size = in.integer_or_auto(
       {"micro_batch_size",
        "The samples that a rank computes at once, which are also a `local` batch norm's group. The rest of the batch "
@@ -107,6 +113,13 @@ TrainConfig read_train(Keys& in, const Config& config) {
               0, kFraction);
   if (train.label_smoothing > 0 && config.family->kind == ModelKind::kGraphSearcher) {
     refuse("{} would reward parents that are not neighbours; leave it out", in.name("label_smoothing"));
+  }
+  if (config.source_type->holds_preferences) {
+    train.dpo_beta = in.real(Key("dpo_beta",
+                                 "For `preferences`: the factor of [DPO's rewards](chat.md#preferences). A higher one "
+                                 "keeps the model nearer to its start")
+                                 .with(Effect::kExperiment),
+                             0.1, kPositive);
   }
   in.null_is_zero("average");
   train.average = in.real({"average",
@@ -260,7 +273,7 @@ Config read_definitions(Keys& root, const Path& default_output_dir) {
   root.require("model", "an object whose `type` is the model's family");
   root.require("data", R"(for example {"type": "fake"})");
   Config config;
-  config.freeze =
+  config.model =
       root.section(Key("model", "[The model to train](models.md): its family and its size, or a pretrained one")
                        .with(Effect::kExperiment),
                    [&](Keys& in) { return read_model(in, config); });

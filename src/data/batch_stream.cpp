@@ -9,7 +9,7 @@ namespace lockstep {
 BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, const BatchSplit& split, int64_t start,
                          std::optional<std::uint64_t> seed, int threads)
     : dataset_(dataset), layout_(layout), split_(split), start_(start), seed_(seed) {
-  if (seed && layout.length_buckets() > 1) sorted_order_.emplace(dataset, split.batch_size, *seed);
+  if (seed && layout.length_buckets() > 1) sorted_order_.emplace(dataset, layout, split.batch_size, *seed);
   for (int index = 0; index < kSlots; ++index) {
     Batch& batch = slots_[index].batch;
     batch.samples.resize(layout, split.micro_batch_size);
@@ -52,7 +52,7 @@ int64_t BatchStream::sample_of(int64_t position) {
 // Ranks whose programs communicate must run the same program. In training they always do, and in evaluation if the
 // weights are sharded.
 Rows BatchStream::rows_of_one_length(int64_t index) const {
-  if (seed_) return {start_ + index / split_.micro_batches() * split_.batch_size, split_.batch_size};
+  if (seed_) return split_.rows_padded_alike(start_, index);
   if (!split_.equal_counts) return split_.rows(start_, index);
   return BatchSplit{split_.batch_size, split_.micro_batch_size * split_.ranks}.rows(start_, index);
 }

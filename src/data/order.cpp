@@ -32,14 +32,14 @@ int64_t sample_at(int64_t position, int64_t samples, std::uint64_t seed) {
 }
 
 // A window is at most one epoch long. Otherwise sorting would fill a batch with copies of a few samples.
-SortedOrder::SortedOrder(const Dataset& dataset, int64_t batch_size, std::uint64_t seed)
+SortedOrder::SortedOrder(const Dataset& dataset, const SampleLayout& layout, int64_t batch_size, std::uint64_t seed)
     : dataset_(dataset),
       batch_size_(batch_size),
-      batches_(std::clamp<int64_t>(dataset.size() / batch_size, 1, 64)),
+      batches_(std::clamp<int64_t>(dataset.size() / batch_size, 1, layout.pads_tightly ? 1024 : 64)),
       seed_(seed) {}
 
 int64_t SortedOrder::at(int64_t position) {
-  const int64_t size = batches_ * batch_size_;
+  const int64_t size = window_size();
   if (std::exchange(window_, position / size) != position / size) {
     sorted_.resize(size);
     for (int64_t index = 0; index < size; ++index) {

@@ -34,8 +34,44 @@ std::size_t SampleLayout::length_bucket_for(int64_t length) const {
 SampleLayout SampleLayout::of_length_bucket(std::size_t bucket) const {
   SampleLayout layout{fields};
   if (bucket == shorter_lengths.size()) return layout;
-  for (Field& each : layout.fields) each.type.shape = {shorter_lengths[bucket]};
+  for (Field& each : layout.fields) {
+    if (each.type.shape.rank() == 1) each.type.shape = {shorter_lengths[bucket]};
+  }
   return layout;
+}
+
+// Each bucket has its own programs, which take time to plan. So neighbours are merged, the cheapest first.
+std::vector<int64_t> fit_length_buckets(std::vector<int64_t> lengths) {
+  constexpr double kMostPadding = 0.06;
+  struct Bucket {
+    int64_t length;
+    int64_t samples;
+  };
+  std::ranges::sort(lengths, std::greater{});
+  std::vector<Bucket> buckets;  // The longest first.
+  int64_t budget = 0;
+  for (const int64_t length : lengths) budget += length;
+  budget = static_cast<int64_t>(kMostPadding * static_cast<double>(budget));
+  for (const int64_t length : lengths) {
+    // Lengths within 1% start out together, which bounds the number of buckets.
+    if (buckets.empty() || 101 * length < 100 * buckets.back().length) buckets.push_back({length, 0});
+    ++buckets.back().samples;
+    budget -= buckets.back().length - length;
+  }
+  while (buckets.size() > 1) {
+    const auto cost = [&](std::size_t at) {
+      return (buckets[at - 1].length - buckets[at].length) * buckets[at].samples;
+    };
+    std::size_t cheapest = 1;
+    for (std::size_t at = 2; at < buckets.size(); ++at) cheapest = cost(at) < cost(cheapest) ? at : cheapest;
+    budget -= cost(cheapest);
+    if (budget < 0) break;
+    buckets[cheapest - 1].samples += buckets[cheapest].samples;
+    buckets.erase(buckets.begin() + static_cast<std::ptrdiff_t>(cheapest));
+  }
+  std::vector<int64_t> ascending(buckets.size());
+  std::ranges::transform(buckets, ascending.rbegin(), &Bucket::length);
+  return ascending;
 }
 
 SampleLayout layout_with_length_buckets(int64_t longest) {
@@ -45,6 +81,12 @@ SampleLayout layout_with_length_buckets(int64_t longest) {
     layout.shorter_lengths.push_back(power);
     if (power + power / 2 < longest) layout.shorter_lengths.push_back(power + power / 2);
   }
+  return layout;
+}
+
+SampleLayout layout_of_labeled_texts(int64_t longest) {
+  SampleLayout layout = layout_with_length_buckets(longest);
+  layout.fields[layout.index_of(field::kLabels)].type = i32({});
   return layout;
 }
 

@@ -28,7 +28,8 @@ Key image_size_key() {
 
 double read_eval_fraction(Keys& keys, double fallback) {
   const Key key("eval_fraction", "Without `eval`: the share of the training data that is held out. 0: no evaluation",
-                "0.1 of each class; the last 0.05 of each source of text; 0.05 of the pairs; 0 for `tokens`");
+                "0.1 of each class; the last 0.05 of each source of text; 0.05 of the pairs or conversations; 0.1 of "
+                "labeled texts; 0 for `tokens`");
   keys.refuse_both("eval", "eval_fraction");
   if (keys.has("eval")) return keys.optional_real(key, kFraction).value_or(0);
   keys.null_is_zero("eval_fraction");
@@ -61,9 +62,19 @@ ImagePipeline read_pipeline(Keys& keys, const ImageClassifier& model, const std:
   return pipeline;
 }
 
+std::string read_text_field(Keys& keys) {
+  return keys.text(Key("field",
+                       "The key or column of the text in [a file of records](data.md#files-of-records). With any other "
+                       "than `text`, every file must hold records; with `\"\"`, none does")
+                       .describing_files(),
+                   "text");
+}
+
+Key classes_key() { return {"classes", "The number of classes of made-up images or texts", "the model's, or 10"}; }
+
 TokenizerChoice read_tokenizer(Keys& keys, bool bytes_by_default) {
   const Key key = Key("tokenizer", "[How text becomes tokens](language-models.md#tokenizers)",
-                      "the pretrained model's; else `bytes` for `text`, and one that is trained for `parallel_text`")
+                      "the pretrained model's; else `bytes`, and for `parallel_text` one that is trained")
                       .locating_data();
   if (keys.is_word(key, "bytes", bytes_by_default)) return {.bytes = true};
   return {.path = keys.path(key)};

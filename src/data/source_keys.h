@@ -26,6 +26,8 @@ double read_eval_fraction(Keys& keys, double fallback);
 Path read_folder(Keys& keys, const std::string& content);
 ImagePipeline read_pipeline(Keys& keys, const ImageClassifier& model, const std::string& usual_crop,
                             bool augment_by_default);
+std::string read_text_field(Keys& keys);
+Key classes_key();
 TokenizerChoice read_tokenizer(Keys& keys, bool bytes_by_default);
 
 }  // namespace lockstep

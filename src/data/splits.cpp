@@ -55,4 +55,23 @@ std::vector<bool> kept_for_training(const std::vector<Path>& train, const std::v
   return kept;
 }
 
+std::vector<FileGroup> entries_to_train_on(const SplitFiles& files) {
+  const std::vector<bool> kept = kept_for_training(paths_of(files.train), paths_of(files.eval));
+  auto is_kept = kept.begin();
+  std::vector<FileGroup> entries;
+  for (const FileGroup& stated : files.train) {
+    FileGroup& entry = entries.emplace_back(FileGroup{.weight = stated.weight, .name = stated.describe()});
+    for (std::size_t index = 0; index < stated.paths.size(); ++index) {
+      if (!*is_kept++) continue;
+      entry.paths.push_back(stated.paths[index]);
+      if (!stated.targets.empty()) entry.targets.push_back(stated.targets[index]);
+    }
+  }
+  return entries;
+}
+
+bool is_held_out(const std::string& text, double fraction) {
+  return unit_interval(random_stream(0, "held out").draw(0, crc32_of(text)).word[0]) < fraction;
+}
+
 }  // namespace lockstep

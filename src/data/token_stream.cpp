@@ -300,6 +300,21 @@ class ListedTokens final : public Dataset {
 
 }  // namespace
 
+TokenSpool::TokenSpool(int64_t vocabulary)
+    : shards_({.vocabulary = vocabulary}, TokenFileWriter::kMaxTokens, File::anonymous,
+              [stream = stream_, vocabulary](const File& shard) {
+                stream->append({shard, vocabulary});
+              }) {}
+
+int64_t TokenSpool::append(std::span<const Token> tokens) {
+  try {
+    shards_.append(tokens);
+  } catch (const Error& error) {
+    refuse("{}; set TMPDIR to a folder with room for the tokens", error.what());
+  }
+  return std::exchange(size_, size_ + std::ssize(tokens));
+}
+
 void TokenStream::append(TokenFile file) {
   ends_.push_back(size() + file.size());
   files_.push_back(std::move(file));
@@ -352,11 +367,12 @@ Data TokenStreamSource::cut_into_samples(const DataIndex& index, int64_t vocabul
   return data;
 }
 
-Data load_listed_tokens(std::vector<std::vector<Token>> samples) {
+Data load_listed_tokens(std::vector<std::vector<Token>> samples, const TextModel& model) {
   int64_t longest = 1;
   for (const std::vector<Token>& sample : samples) longest = std::max(longest, std::ssize(sample));
   return {.eval_sets = only_set(std::make_unique<ListedTokens>(std::move(samples))),
-          .layout = layout_with_length_buckets(longest)};
+          .layout = model.as<Classifier>() != nullptr ? layout_of_labeled_texts(longest)
+                                                      : layout_with_length_buckets(longest)};
 }
 
 }  // namespace lockstep

@@ -3,7 +3,7 @@
 #include "data/split_files.h"
 #include "lockstep/data/source.h"
 #include "lockstep/text/corpus.h"
-#include "lockstep/text/token_file.h"
+#include "lockstep/text/token_shards.h"
 
 namespace lockstep {
 
@@ -18,6 +18,23 @@ class TokenStream {
  private:
   std::vector<TokenFile> files_;
   std::vector<int64_t> ends_;
+};
+
+/// Collects tokens in unnamed temporary files, so that not even a killed job leaves them behind.
+class TokenSpool {
+ public:
+  explicit TokenSpool(int64_t vocabulary);
+
+  /// Returns the place of the first token in the stream.
+  int64_t append(std::span<const Token> tokens);
+  /// The stream has all tokens only after this call.
+  void close() { shards_.close(); }
+  std::shared_ptr<const TokenStream> stream() const { return stream_; }
+
+ private:
+  std::shared_ptr<TokenStream> stream_ = std::make_shared<TokenStream>();
+  TokenShards shards_;
+  int64_t size_ = 0;
 };
 
 /// Some files as one stream, with a mark for each of their documents. A token file counts as one document.

@@ -32,10 +32,12 @@ void Decoder::load(const ReadWeight& read) {
   backend_.fence()();
 }
 
-void Decoder::begin(int64_t sequence, std::span<const Token> tokens) {
+void Decoder::begin(int64_t sequence, std::span<const Token> tokens) { continue_after(sequence, 0, tokens); }
+
+void Decoder::continue_after(int64_t sequence, int64_t kept, std::span<const Token> tokens) {
   const bool is_source = plan_.translates();
   if (is_source && std::ssize(tokens) > plan_.options.source_capacity) fail("a source is longer than its cache");
-  lengths_[sequence] = 0;
+  lengths_[sequence] = static_cast<std::int32_t>(kept);
   source_ends_[sequence] = {static_cast<std::int32_t>(sequence), -1};
 
   while (!tokens.empty()) {

@@ -23,7 +23,7 @@ DecodingPlan::Pass plan_pass(DecodingPlan& plan, const TextModel& model, const T
   Builder builder{.states = plan.states,
                   .precision = options.precision,
                   .seed = options.seed,
-                  .policy = ParameterPolicy::for_inference()};
+                  .policy = model.policy.for_inference()};
   const Scope scope(builder);
   const auto per_row = [&](const std::string& name) {
     const int64_t most_rows = std::max({kLongPrefillRows, options.sequences, 2 * options.source_capacity});

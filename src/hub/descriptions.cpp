@@ -57,7 +57,6 @@ void check_requirements(const HubForm& form, const Json& config) {
 void import_transformers_classifier(const Json& config, Json& model) {
   require(config, "problem_type", "single_label_classification");
   require(config, "is_causal", false);
-  model["channels"] = value_of(config, "num_channels", 3);
   // transformers writes no labels for its default, two classes that have no names.
   model["class_names"] = class_names(value_of(config, "id2label", Json::array()));
   model["classes"] =
@@ -83,8 +82,7 @@ void import_timm_classifier(const HubForm& form, const Json& config, Json& model
       class_names(value_of(config, "label_names", imagenet ? imagenet_class_names() : Json::array()));
 }
 
-void export_classifier(const ImageClassifier& classifier, Json& config) {
-  config["num_channels"] = classifier.preprocessing.channels.value();
+void export_classifier(const Classifier& classifier, Json& config) {
   for (int64_t label = 0; label < classifier.classes; ++label) {
     config["id2label"][std::to_string(label)] = classifier.name_of(label);
     config["label2id"][classifier.name_of(label)] = label;
@@ -116,6 +114,10 @@ Imported import_config(Json config) {
     import_timm_classifier(form, config, model);
   } else if (family->kind == ModelKind::kImageClassifier) {
     import_transformers_classifier(config, model);
+    model["channels"] = value_of(config, "num_channels", 3);
+  } else if (family->kind == ModelKind::kTextEncoder) {
+    import_transformers_classifier(config, model);
+    model["context"] = model["max_context"];
   } else if (family->kind == ModelKind::kTextDecoder) {
     require(config, "is_causal", true);
     model["context"] = std::min(model["max_context"], Json(kUsualContext));
@@ -147,7 +149,9 @@ Json export_config(const Config& config, const Tokenizer* tokenizer) {
     for (const HubForm::KeyPair& key : *keys) theirs[key.theirs] = model.at(key.ours);
   }
   if (form.export_more) form.export_more(model, theirs);
-  if (const auto* classifier = config.model->as<ImageClassifier>()) {
+  if (const auto* images = config.model->as<ImageClassifier>())
+    theirs["num_channels"] = images->preprocessing.channels.value();
+  if (const auto* classifier = config.model->as<Classifier>()) {
     export_classifier(*classifier, theirs);
   } else {
     export_special_tokens(tokenizer, theirs);

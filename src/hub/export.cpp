@@ -2,7 +2,7 @@
 
 #include "hub/descriptions.h"
 #include "hub/names.h"
-#include "hub/shards.h"
+#include "hub/peft.h"
 
 namespace lockstep::hub {
 namespace {
@@ -56,7 +56,8 @@ void require_exportable(const Config& config) { export_config(config, nullptr); 
 
 void export_model(const Path& folder, const Export& source, const ExportOptions& options) {
   namespace fs = std::filesystem;
-  const std::map<std::string, std::string> files = small_files(source, options.dtype);
+  std::map<std::string, std::string> files = small_files(source, options.dtype);
+  if (options.adapted_base) files.erase(kConfigFile);
   const Path target = (fs::weakly_canonical(fs::absolute(folder)) / "").parent_path();  // Drops a trailing slash.
   if (is_present(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
     refuse("{} exists and is not an empty folder; name a new one, or remove it", folder.string());
@@ -65,7 +66,8 @@ void export_model(const Path& folder, const Export& source, const ExportOptions&
   if (std::error_code error; !fs::create_directories(temporary.path(), error)) {
     refuse("cannot make {}: {}", folder.string(), error.message());
   }
-  write_weights(temporary.path(), source, options);
+  options.adapted_base ? write_peft_adapter(temporary.path(), source, *options.adapted_base, options.dtype)
+                       : write_weights(temporary.path(), source, options);
   for (const auto& [name, content] : files) replace_file(temporary.path() / name, content);
   commit_rename(temporary.path(), target);
 }

@@ -4,7 +4,8 @@
 
 #include "hub/descriptions.h"
 #include "hub/names.h"
-#include "hub/shards.h"
+#include "hub/peft.h"
+#include "hub/sentence_modules.h"
 #include "lockstep/core/log.h"
 
 namespace lockstep::hub {
@@ -28,6 +29,10 @@ Config read_config_and_form(const Path& folder, std::shared_ptr<const HubForm>& 
     form = std::make_shared<const HubForm>(std::move(imported.form));
     return config_of(model = std::move(imported.model));
   });
+  if (config.family->kind == ModelKind::kTextEncoder) {
+    read_sentence_modules(folder, model);
+    return at_place(folder.string(), [&] { return config_of(model); });
+  }
   if (form->library == HubForm::Library::kTimm || config.family->kind != ModelKind::kImageClassifier) return config;
   const auto with_preprocessor = [&](const Json& settings) {
     read_transformers_preprocessor(settings, form->usual_processor, model);
@@ -60,6 +65,9 @@ std::string name_in(const TensorTypes& tensors, const std::string& name, const H
   std::string bare = name.substr(name.find('.') + 1);
   if (tensors.contains(name)) return name;
   if (tensors.contains(bare)) return bare;
+  // Models that were converted from TensorFlow have its names for a norm's parameters.
+  const std::string older = name.substr(0, name.rfind('.')) + (name.ends_with(".bias") ? ".beta" : ".gamma");
+  if (tensors.contains(older)) return older;
   const std::string head = foreign_name(nn::kOutputTable, form);
   return name == foreign_name(nn::kTokenTable, form) && tensors.contains(head) ? head : name;
 }
@@ -74,7 +82,7 @@ bool has_own_head(const Shards& weights, const HubForm& form) {
 }  // namespace
 
 bool is_model_folder(const Path& folder) {
-  if (!is_present(folder / kConfigFile)) return false;
+  if (!is_present(folder / kConfigFile)) return is_present(folder / kAdapterConfigFile);
   // A run folder has a config.json too.
   return is_present(folder / kWeightsFile) || is_present(folder / kShardIndexFile) ||
          !is_present(folder / "checkpoints");
@@ -92,7 +100,10 @@ Config read_config(const Path& folder) {
 }
 
 ModelFolder::ModelFolder(const Path& folder)
-    : config_(read_config_and_form(folder, form_)), weights_(std::make_shared<const Shards>(folder)) {
+    : base_folder_(base_of_adapter(folder).value_or(folder)), config_(read_config_and_form(base_folder_, form_)) {
+  const auto weights = std::make_shared<Shards>(base_folder_);
+  if (base_folder_ != folder) config_ = add_peft_adapter(folder, config_, *form_, *weights);
+  weights_ = weights;
   if (is_tied(config_) && has_own_head(*weights_, *form_)) {
     config_ = config_.with({{"model.tie_embeddings", false}});
   }
@@ -107,6 +118,7 @@ std::vector<float> ModelFolder::read_floats(const std::string& name_in_file) con
 std::map<std::string, std::string> ModelFolder::differences(const std::vector<State>& wanted) const {
   std::map<std::string, std::string> found;
   TensorTypes unused = tensors();
+  const bool wants_adapters = std::ranges::any_of(wanted, [](const State& state) { return state.traits.has_adapters; });
   for (const State& state : wanted) {
     const std::string& ours = state.name;
     for (const ForeignTensor& part : foreign_tensors(state, *form_)) {
@@ -118,9 +130,16 @@ std::map<std::string, std::string> ModelFolder::differences(const std::vector<St
     }
   }
   for (const auto& [name, type] : unused) {
-    if (!is_unused(name, *form_, config_)) found[name] = fmt::format("{} is there, and has no place here", name);
+    const bool is_merged = !wants_adapters && (name.ends_with(kLoraA) || name.ends_with(kLoraB));
+    if (!is_merged && !is_unused(name, *form_, config_))
+      found[name] = fmt::format("{} is there, and has no place here", name);
   }
   return found;
+}
+
+bool ModelFolder::is_of_adapter(const State& tensor) const {
+  return std::ranges::any_of(foreign_tensors(tensor, *form_),
+                             [&](const ForeignTensor& part) { return weights_->is_overlaid(part.name); });
 }
 
 std::vector<float> ModelFolder::read(const State& wanted) const {

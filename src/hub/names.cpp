@@ -1,7 +1,5 @@
 #include "hub/names.h"
 
-#include <sstream>
-
 namespace lockstep::hub {
 namespace {
 
@@ -25,19 +23,15 @@ HubForm::TensorPair translate(const std::string& ours, const HubForm& form) {
 }
 
 std::vector<std::string> expand_braces(const std::string& name) {
-  const std::size_t open = name.find('{');
-  if (open == std::string::npos) return {name};
-  const std::size_t close = name.find('}');
-  std::vector<std::string> names;
-  std::istringstream choices(name.substr(open + 1, close - open - 1));
-  for (std::string choice; std::getline(choices, choice, ',');) {
-    names.push_back(name.substr(0, open).append(choice).append(name, close + 1));
-  }
+  std::vector<std::string> names = names_in_braces(name);
+  if (names.empty()) return {name};
+  for (std::string& each : names) each = name.substr(0, name.find('{')).append(each).append(name, name.find('}') + 1);
   return names;
 }
 
 bool is_transposed(const State& ours, const HubForm& form) {
-  return ours.logical_shape.rank() == 2 && translate(ours.name, form).layout == TensorLayout::kTransposed;
+  return ours.logical_shape.rank() == 2 && !ours.traits.low_rank &&
+         translate(ours.name, form).layout == TensorLayout::kTransposed;
 }
 
 Shape foreign_shape(const Shape& shape, TensorLayout layout) {
@@ -66,7 +60,15 @@ std::vector<float> transpose(const std::vector<float>& values, int64_t rows, int
 
 std::string foreign_name(const std::string& ours, const HubForm& form) { return translate(ours, form).theirs; }
 
+std::string adapted_module(const State& adapter, const HubForm& form) {
+  const Traits::LowRank& low_rank = adapter.traits.low_rank.value();
+  const std::string weight = expand_braces(foreign_name(low_rank.weight, form)).at(low_rank.part);
+  return weight.substr(0, weight.rfind('.'));
+}
+
 std::vector<ForeignTensor> foreign_tensors(const State& ours, const HubForm& form) {
+  if (const auto& low_rank = ours.traits.low_rank)
+    return {{adapted_module(ours, form) + (low_rank->is_a ? kLoraA : kLoraB), ours.logical_shape}};
   const HubForm::TensorPair row = translate(ours.name, form);
   const std::vector<std::string> names = expand_braces(row.theirs.empty() ? ours.name : row.theirs);
   const Shape& shape = ours.logical_shape;

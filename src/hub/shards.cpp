@@ -35,6 +35,19 @@ void Shards::add(const Path& file) {
   }
 }
 
+std::set<std::string> Shards::overlay(const Path& file, const std::function<std::string(std::string)>& rename) {
+  const auto reader = std::make_shared<const SafetensorsReader>(file);
+  std::set<std::string> names;
+  for (const auto& [stored, type] : reader->tensors()) {
+    const std::string& name = *names.insert(rename(stored)).first;
+    tensors_.erase(name.substr(name.find('.') + 1));  // A model without its head lacks the first part of each name.
+    tensors_[name] = type;
+    holders_[name] = reader;
+    stored_names_[name] = stored;
+  }
+  return names;
+}
+
 void write_shards(const Path& folder, const TensorTypes& tensors, int64_t shard_bytes,
                   const std::function<std::vector<std::byte>(const std::string&)>& bytes_of) {
   std::vector<TensorTypes> shards;

@@ -74,6 +74,17 @@ std::set<Token> SourceMetadata::stop_tokens() const {
   return tokens;
 }
 
+void SourceMetadata::add_stop_token(Token token) {
+  std::set<Token> tokens = stop_tokens();
+  if (files_.empty() || !tokens.insert(token).second) return;
+  for (auto& [name, content] : files_) {
+    Json settings = Json::parse(content);
+    settings["eos_token_id"] =
+        name == kGenerationFile || !files_.contains(kGenerationFile) ? Json(tokens) : Json(token);
+    content = settings.dump(2) + "\n";
+  }
+}
+
 DType SourceMetadata::dtype() const {
   const Json name = value_of(object_in(files_, kKeptKeysFile), "dtype", "");
   return name == to_string(DType::kBF16) ? DType::kBF16 : name == to_string(DType::kF16) ? DType::kF16 : DType::kF32;

@@ -1,33 +1,43 @@
 #include "lockstep/model/hub_form.h"
 
+#include <cmath>
+#include <map>
+#include <sstream>
+
 #include "lockstep/core/error.h"
 
 namespace lockstep {
 namespace {
 
-const std::vector<std::pair<const char*, const char*>> kRopeScalingKeys{
-    {"factor", "factor"},
-    {"low_turns", "low_freq_factor"},
-    {"high_turns", "high_freq_factor"},
-    {"original_context", "original_max_position_embeddings"}};
+/// Our keys of each type of scaling, with theirs.
+const std::map<std::string, std::vector<std::pair<const char*, const char*>>> kRopeScalingKeys{
+    {"llama3",
+     {{"factor", "factor"},
+      {"low_turns", "low_freq_factor"},
+      {"high_turns", "high_freq_factor"},
+      {"original_context", "original_max_position_embeddings"}}},
+    {"yarn",
+     {{"factor", "factor"},
+      {"low_turns", "beta_slow"},
+      {"high_turns", "beta_fast"},
+      {"original_context", "original_max_position_embeddings"},
+      {"attention_factor", "attention_factor"}}},
+    {"linear", {{"factor", "factor"}}}};
 
-/// Imports the RoPE settings. transformers 5 writes them under rope_parameters, but rope_scaling takes precedence.
-void import_rope(const HubForm::Json& config, HubForm::Json& model) {
-  const HubForm::Json scaling = value_of(config, "rope_scaling", HubForm::Json::object());
-  const HubForm::Json rope = scaling.empty() ? value_of(config, "rope_parameters", HubForm::Json::object()) : scaling;
-  for (const HubForm::Json& object : {config, rope}) require(object, "partial_rotary_factor", 1);
-  model["rope_base"] = value_of(rope, "rope_theta", value_of(config, "rope_theta", 10000));
-  const HubForm::Json type = value_of(rope, "rope_type", value_of(rope, "type", "default"));
-  if (type == "default") return;
-  if (type != "llama3") refuse(R"(rope_type is {:.100}, and only "default" and "llama3" are supported)", type.dump());
-  for (const auto& [ours, theirs] : kRopeScalingKeys) model["rope_scaling"][ours] = rope.at(theirs);
-}
-
-void export_rope(const HubForm::Json& model, HubForm::Json& config) {
-  config["rope_theta"] = model.at("rope_base");
-  if (model.at("rope_scaling").is_null()) return;
-  config["rope_scaling"]["rope_type"] = "llama3";
-  for (const auto& [ours, theirs] : kRopeScalingKeys) config["rope_scaling"][theirs] = model["rope_scaling"].at(ours);
+/// Fills in what transformers derives for YaRN.
+void complete_yarn(const HubForm::Json& max_context, HubForm::Json& rope) {
+  require(rope, "truncate", true);
+  const HubForm::Json original = value_of(rope, "original_max_position_embeddings", max_context);
+  const double factor = value_of(rope, "factor", max_context.get<double>() / original.get<double>());
+  const auto magnitude = [&](double scale) { return 1 + 0.1 * scale * std::log(std::max(factor, 1.0)); };
+  const double scale = value_of(rope, "mscale", 0);
+  const double of_all = value_of(rope, "mscale_all_dim", 0);
+  const double usual = scale != 0 && of_all != 0 ? magnitude(scale) / magnitude(of_all) : magnitude(1);
+  rope.update({{"factor", factor},
+               {"original_max_position_embeddings", original},
+               {"beta_slow", value_of(rope, "beta_slow", 1)},
+               {"beta_fast", value_of(rope, "beta_fast", 32)},
+               {"attention_factor", value_of(rope, "attention_factor", usual)}});
 }
 
 void export_rotary_decoder(const HubForm::Json& model, HubForm::Json& config) {
@@ -47,6 +57,14 @@ void refuse_windows(HubForm::Json& config) {
 
 }  // namespace
 
+std::vector<std::string> names_in_braces(const std::string& theirs) {
+  const std::size_t open = theirs.find('{');
+  std::vector<std::string> names;
+  std::istringstream list(open == std::string::npos ? "" : theirs.substr(open + 1, theirs.find('}') - open - 1));
+  for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+  return names;
+}
+
 HubForm::Json value_of(const HubForm::Json& object, const char* key, const HubForm::Json& fallback) {
   return object.contains(key) && !object[key].is_null() ? object[key] : fallback;
 }
@@ -55,6 +73,34 @@ void require(const HubForm::Json& object, const char* key, const HubForm::Json& 
   if (const HubForm::Json given = value_of(object, key, supported); given != supported) {
     refuse("{} is {:.100}, and only {} is supported", key, given.dump(), supported.dump());
   }
+}
+
+// transformers 5 writes the settings under rope_parameters, but rope_scaling takes precedence.
+void import_rope(const HubForm::Json& config, HubForm::Json& model) {
+  const HubForm::Json scaling = value_of(config, "rope_scaling", HubForm::Json::object());
+  HubForm::Json rope = scaling.empty() ? value_of(config, "rope_parameters", HubForm::Json::object()) : scaling;
+  for (const HubForm::Json& object : {config, rope}) require(object, "partial_rotary_factor", 1);
+  model["rope_base"] = value_of(rope, "rope_theta", value_of(config, "rope_theta", 10000));
+  const HubForm::Json type = value_of(rope, "rope_type", value_of(rope, "type", "default"));
+  if (type == "default") return;
+  if (!kRopeScalingKeys.contains(type))
+    refuse(R"(rope_type is {:.100}, and only "default", "llama3", "yarn" and "linear" are supported)", type.dump());
+  if (const HubForm::Json original = value_of(config, "original_max_position_embeddings", {}); !original.is_null())
+    rope["original_max_position_embeddings"] = original;
+  if (type == "yarn") complete_yarn(model.at("max_context"), rope);
+  model["rope_scaling"]["type"] = type;
+  for (const auto& [ours, theirs] : kRopeScalingKeys.at(type)) model["rope_scaling"][ours] = rope.at(theirs);
+}
+
+void export_rope(const HubForm::Json& model, HubForm::Json& config) {
+  config["rope_theta"] = model.at("rope_base");
+  const HubForm::Json& scaling = model.at("rope_scaling");
+  if (scaling.is_null()) return;
+  if (scaling.at("type") != "yarn" && scaling.at("attention_factor") != 1)
+    refuse(R"(transformers has model.rope_scaling.attention_factor only for the type "yarn")");
+  config["rope_scaling"]["rope_type"] = scaling.at("type");
+  for (const auto& [ours, theirs] : kRopeScalingKeys.at(scaling.at("type")))
+    config["rope_scaling"][theirs] = scaling.at(ours);
 }
 
 HubForm rotary_decoder_form(const char* model_type, const char* architecture, const DecoderDefaults& defaults) {

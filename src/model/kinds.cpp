@@ -3,6 +3,7 @@
 #include "lockstep/core/error.h"
 #include "lockstep/keys/keys.h"
 #include "lockstep/nn/layers.h"
+#include "lockstep/ops/views.h"
 
 namespace lockstep {
 namespace {
@@ -42,14 +43,29 @@ Preprocessing read_preprocessing(Keys& keys) {
 
 TrainingDefaults Model::training_defaults(bool fine_tunes) const { return {.rate_divisor = fine_tunes ? 10.0 : 1.0}; }
 
-ImageClassifier::ImageClassifier(Keys& keys)
+StateTable states_of(const Model& model) {
+  StateTable states;
+  Builder builder{.states = states, .policy = model.policy};
+  model.declare_parameters(Scope(builder));
+  return states;
+}
+
+Classifier::Classifier(Keys& keys)
     : classes(keys.optional_integer(
           Key("classes", "The number of classes, at least as many as the data has", "from the data")
               .inheriting(Inheritance::kNothing),
           {.min = 2})),
       class_names(keys.texts(Key("class_names", "The classes' names, in the order of their labels", "from the data")
                                  .inheriting(Inheritance::kNothing)
-                                 .free_after_training())),
+                                 .free_after_training())) {
+  if (classes && std::ssize(class_names) > *classes) {
+    refuse("{} has {} names, but {} is {}", keys.name("class_names"), class_names.size(), keys.name("classes"),
+           *classes);
+  }
+}
+
+ImageClassifier::ImageClassifier(Keys& keys)
+    : Classifier(keys),
       preprocessing(read_preprocessing(keys)),
       pixel_mean(keys.reals(Key("pixel_mean", "Subtracted from each channel, on a scale from 0 to 1",
                                 "ImageNet's for image files; else from the training images")
@@ -58,12 +74,7 @@ ImageClassifier::ImageClassifier(Keys& keys)
       pixel_deviation(keys.reals(
           Key("pixel_deviation", "The standard deviation by which each channel is then divided", "as `pixel_mean`")
               .free_after_training(),
-          {}, {.min = 1e-3, .max = 1})) {
-  if (classes && std::ssize(class_names) > *classes) {
-    refuse("{} has {} names, but {} is {}", keys.name("class_names"), class_names.size(), keys.name("classes"),
-           *classes);
-  }
-}
+          {}, {.min = 1e-3, .max = 1})) {}
 
 Value ImageClassifier::classify(const Scope& scope, Value images) const {
   return forward(scope, nn::normalize_images(scope / "input", images, pixel_mean, pixel_deviation));
@@ -115,6 +126,30 @@ TrainingDefaults TextModel::training_defaults(bool fine_tunes) const {
 }
 
 void TextDecoder::declare_parameters(const Scope& scope) const { forward(scope, {scope.transfer("ids", i32({1, 1}))}); }
+
+TextEncoder::TextEncoder(Keys& keys) : TextModel(keys, /*usual_context=*/128), Classifier(keys) {
+  const std::vector<std::string> poolings{"mean", "first", "last"};
+  pooling = poolings.at(
+      keys.choice(Key("pooling", "Which tokens' hidden states make a text's [embedding](text-encoders.md#embeddings)")
+                      .free_after_training(),
+                  poolings, 0));
+  has_unit_length = keys.flag(
+      Key("unit_length", "Whether that embedding is then scaled to a length of 1").free_after_training(), false);
+  if (context < 3) refuse("{} must be at least 3, for a token and the two around it", keys.name("context"));
+}
+
+Value TextEncoder::classify(const Scope& scope, Value ids) const {
+  const Value hidden = encode(scope, ids);
+  return read_out(scope, (scope / kHiddenLayer).emit(ops::Reshape{hidden.shape()}, hidden));
+}
+
+TrainingDefaults TextEncoder::training_defaults(bool fine_tunes) const {
+  TrainingDefaults defaults = TextModel::training_defaults(fine_tunes);
+  defaults.batch_size = 32;
+  return defaults;
+}
+
+void TextEncoder::declare_parameters(const Scope& scope) const { classify(scope, scope.transfer("ids", i32({1, 1}))); }
 
 TrainingDefaults Translator::training_defaults(bool fine_tunes) const {
   TrainingDefaults defaults = TextModel::training_defaults(fine_tunes);

@@ -1,6 +1,7 @@
 #include "lockstep/model/transformer_keys.h"
 
 #include <array>
+#include <cmath>
 
 #include "lockstep/core/error.h"
 #include "lockstep/model/kinds.h"
@@ -14,12 +15,22 @@ int64_t read_head_width(Keys& keys, const nn::TransformerSize& size) {
 }
 
 nn::Rope::Scaling read_rope_scaling(Keys& keys) {
+  using enum nn::Rope::Scaling::Type;
+  const auto type =
+      keys.choice_of({"type", "How the pairs between the two bounds are slowed. `linear` slows all in full"},
+                     {{"llama3", kLlama3}, {"yarn", kYarn}, {"linear", kLinear}}, kLlama3);
+  const double factor =
+      keys.real({"factor", "The factor by which slow pairs of elements are slowed further"}, 8, {.min = 1});
   const nn::Rope::Scaling scaling{
-      keys.real({"factor", "The factor by which slow pairs of elements are slowed further"}, 8, {.min = 1}),
+      type,
+      factor,
       keys.real({"low_turns", "A pair that turns less often than this within the original context is slowed in full"},
-                1),
-      keys.real({"high_turns", "A pair that turns more often than this is left alone"}, 4),
-      keys.integer({"original_context", "The context of the pre-training"}, 8192)};
+                1, {.above_min = type == kYarn}),
+      keys.real({"high_turns", "A pair that turns more often than this is left alone", "4; 32 for `yarn`"},
+                type == kYarn ? 32 : 4),
+      keys.integer({"original_context", "The context of the pre-training"}, 8192),
+      keys.real({"attention_factor", "Multiplies the queries and the keys", "1; 1 + 0.1 ln `factor` for `yarn`"},
+                type == kYarn ? 1 + 0.1 * std::log(factor) : 1, kPositive)};
   if (scaling.high_turns <= scaling.low_turns)
     refuse("{} must be above {}", keys.name("high_turns"), keys.name("low_turns"));
   return scaling;
@@ -100,7 +111,7 @@ nn::Rope read_rope(Keys& keys, double usual_base) {
       keys.real({"rope_base", "The base of the rotary position embeddings. `head_width` must be even, and at most 256"},
                 usual_base, {.min = 1, .max = 1e12}),
       keys.optional_section(
-          {"rope_scaling", "Stretches the rotary positions for a longer context, as transformers' `llama3` type does"},
+          {"rope_scaling", "Stretches the rotary positions for a longer context, as transformers does"},
           read_rope_scaling)};
 }
 

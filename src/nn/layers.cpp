@@ -5,6 +5,7 @@
 
 #include "lockstep/core/error.h"
 #include "lockstep/nn/batch.h"
+#include "lockstep/nn/lora.h"
 #include "lockstep/nn/parameter.h"
 #include "lockstep/ops/all.h"
 #include "lockstep/ops/views.h"
@@ -43,12 +44,16 @@ Value normalize_images(const Scope& scope, Value images, std::span<const double>
 }
 
 Value linear(const Scope& scope, Value x, const Linear& options) {
-  const auto declare = [&](const char* name, Role role, const Shape& shape, Init init) {
-    return parameter(scope / name, {.role = role, .shape = shape, .init = init, .traits = options.traits});
-  };
-  const Value weight = declare("weight", Role::kWeight, {options.outputs, x.shape().back()}, options.init);
-  const Value bias = options.bias ? declare("bias", Role::kBias, {options.outputs}, Init::zeros()) : Value{};
-  return scope.emit(ops::Linear{}, x, weight, bias);
+  const std::vector<AdaptedPart> adapted = adapted_parts(scope, options);
+  Parameter matrix{.shape = {options.outputs, x.shape().back()}, .init = options.init, .traits = options.traits};
+  matrix.traits.has_adapters = !adapted.empty();
+  matrix.may_be_quantized = scope.builder().is_in_block;
+  const Value weight = parameter(scope / "weight", matrix);
+  const Parameter biases{.role = Role::kBias, .shape = {options.outputs}, .traits = options.traits};
+  const Value bias = options.bias ? parameter(scope / "bias", biases) : Value{};
+  Value y = scope.emit(ops::Linear{}, x, weight, bias);
+  for (const AdaptedPart& part : adapted) y = add_low_rank(scope, part, x, y);
+  return y;
 }
 
 Value convolution(const Scope& scope, Value x, const Convolution& options) {

@@ -7,6 +7,10 @@ namespace lockstep::nn {
 
 Value cast(const Scope& scope, Value x, DType dtype) { return slice(scope, x, 0, x.shape()[1], dtype); }
 
+Value scale(const Scope& scope, Value x, double factor) {
+  return factor == 1 ? x : scope.emit(ops::Slice{.length = x.shape()[1], .factor = static_cast<float>(factor)}, x);
+}
+
 Value slice(const Scope& scope, Value x, int64_t first, int64_t length, DType dtype) {
   const bool changes_nothing = first == 0 && length == x.shape()[1] && (dtype == DType::kAbsent || dtype == x.dtype());
   return changes_nothing ? x : scope.emit(ops::Slice{first, length, dtype}, x);

@@ -10,7 +10,7 @@ namespace {
 
 Value activate(const Scope& scope, Value x, FeedForward::Activation activation) {
   using enum FeedForward::Activation;
-  if (activation == kSwiGlu) return scope.emit(ops::SwiGlu{}, x);
+  if (activation == kSwiGlu || activation == kGeGlu) return scope.emit(ops::SwiGlu{activation == kGeGlu}, x);
   if (activation == kSquaredRelu) return scope.emit(ops::SquaredRelu{}, x);
   return scope.emit(ops::Gelu{activation == kExactGelu}, x);
 }
@@ -75,7 +75,7 @@ Value attention_branch(const Scope& scope, const Qkv& qkv, const Attention& opti
 
 Value FeedForward::operator()(const Scope& scope, Value x) const {
   Linear expand{.outputs = hidden, .init = init, .bias = output.bias};
-  if (activation == Activation::kSwiGlu) {
+  if (activation == Activation::kSwiGlu || activation == Activation::kGeGlu) {
     expand.outputs = 2 * hidden;
     expand.traits.parts = {hidden, hidden};
   }

@@ -81,6 +81,7 @@ struct CostOf {
   }
   /// A bound: how much of the cache is read depends on the positions.
   Cost operator()(const CachedAttention& /*op*/) const { return {.bytes = one_pass()}; }
+  Cost operator()(const FromNf4& /*op*/) const { return {.bytes = one_pass()}; }
   Cost operator()(const Accumulate& /*op*/) const {
     return {.bytes = in[Accumulate::kTerm].present() ? one_pass() : 0};
   }

@@ -29,7 +29,7 @@ Types SwiGlu::infer(const InputTypes& in) const {
 }
 
 void SwiGlu::differentiate(Backward& backward) const {
-  backward.contribute(kX, backward.emit(SwiGluGrad{}, backward.gradient(kY), backward.input(kX)));
+  backward.contribute(kX, backward.emit(SwiGluGrad{with_gelu}, backward.gradient(kY), backward.input(kX)));
 }
 
 Types SwiGluGrad::infer(const InputTypes& in) const {

@@ -47,7 +47,8 @@ void add_averaging(const Scope& scope, double decay, std::span<const State* cons
 void add_weight_rounding(const Scope& scope) {
   const StateTable& states = scope.builder().states;
   for (const State& master : states) {
-    for (const State* copy : {states.find(working_name(master.name)), states.find(average_name(master.name))}) {
+    for (const State* copy : {states.find(working_name(master.name)), states.find(average_name(master.name)),
+                              states.find(reference_name(master.name))}) {
       if (copy == nullptr) continue;
       const Value destination = scope.read(*copy);
       (scope / master.name).emit(ops::CopyInto{}, destination, scope.read(master));

@@ -20,7 +20,7 @@ std::vector<MemoryItem> itemize_memory(const Planner& job) {
   const bool is_hybrid = plan.options.sharding.is_on() && plan.options.sharding.ranks < plan.options.ranks;
   const int64_t groups = is_hybrid && target.has_own_memory() ? 2 * kBuffersOfAGroup : 0;
   return {{"parameters", plan.states.bytes_of(StateKind::kParameter) + plan.states.bytes_of(StateKind::kStatistic)},
-          {"working_weights", plan.states.bytes_of(StateKind::kWorking)},
+          {"working_weights", plan.states.bytes_of(StateKind::kWorking) + plan.states.bytes_of(StateKind::kReference)},
           {"gradients", plan.states.bytes_of(StateKind::kSum)},
           {"optimizer", plan.states.bytes_of(StateKind::kOptimizer) + plan.states.bytes_of(StateKind::kAverage)},
           {"activations", plan.arena_bytes},

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lockstep/core/log.h"
+#include "lockstep/tasks/padding.h"
 
 namespace lockstep {
 namespace {
@@ -108,7 +109,8 @@ JobPlan plan_first_that_fits(const Task& task, const Target& target, PlanOptions
     for (const Sharding& sharding : std::vector(shardings)) {
       options.sharding = sharding;
       plan = size ? plan_job(task, target, options)
-                  : plan_largest(task, target, options, memory_bytes, ceil_div(train.batch_size, options.ranks));
+                  : plan_largest(task, target, options, memory_bytes,
+                                 largest_tight_micro_batch(task, options.ranks, !target.has_own_memory()));
       if (plan.total_memory_bytes() <= memory_bytes) return plan;
       // If the persistent state alone is too large, no other saving can help this sharding.
       if (!state_fits() && sharding != shardings.back()) std::erase(shardings, sharding);

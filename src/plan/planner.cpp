@@ -8,8 +8,9 @@ namespace lockstep {
 
 Builder Planner::builder(bool training) const {
   const PlanOptions& options = plan.options;
-  ParameterPolicy policy{.frozen = task.config.freeze, .keeps_masters = !task.config.train.bf16_state};
-  if (options.purpose != Purpose::kTraining) policy = ParameterPolicy::for_inference();
+  ParameterPolicy policy = task.config.model->policy;
+  policy.is_for_inference = options.purpose != Purpose::kTraining;
+  policy.keeps_masters = !task.config.train.bf16_state;
   policy.sharding = options.sharding;
   policy.rank = options.rank;
   return {.states = plan.states,

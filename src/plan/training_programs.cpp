@@ -16,6 +16,7 @@
 #include "lockstep/core/globs.h"
 #include "lockstep/data/order.h"
 #include "lockstep/nn/batch.h"
+#include "lockstep/nn/lora.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/plan/taps.h"
@@ -47,6 +48,7 @@ void check_freeze_globs(const std::vector<std::string>& globs, const StateTable&
 /// Records in the plan what building the forward pass has revealed about the model.
 void describe_model(const Planner& job, const Builder& step, const Objective& objective) {
   JobPlan& plan = job.plan;
+  nn::check_lora_targets(step.policy, plan.states);
   check_freeze_globs(job.task.config.freeze, plan.states);
   for (const Node& node : step.graph.nodes) {
     if (node.has_kernel()) plan.layers.push_back({node.path, std::string(node.op.name()), node.outputs.front().type});
@@ -184,6 +186,7 @@ class MicroBatchPrograms {
   }
 
   void simplify_and_gather(Graph& graph, bool is_first, std::span<const Value> results) const {
+    unpack_at_each_use(graph);
     prune(graph, results);
     fuse(graph, results);
     const Gathering into_state = is_first ? Gathering::kIntoState : Gathering::kDone;

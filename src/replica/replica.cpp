@@ -10,6 +10,7 @@
 #include "lockstep/ops/update.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/plan/step_work.h"
+#include "lockstep/tasks/padding.h"
 
 namespace lockstep {
 
@@ -239,7 +240,8 @@ void Replica::share_failure(const std::exception_ptr& failure) const {
 
 BatchSplit Replica::split_of(int64_t batch_size) const {
   const bool communicates = plan_.norm_group.ranks > 1 || plan_.options.sharding.is_on();
-  return {batch_size, plan_.options.micro_batch_size, cluster_.size(), cluster_.rank(), communicates};
+  return {batch_size,         plan_.options.micro_batch_size, cluster_.size(), cluster_.rank(), communicates,
+          pads_by_turn(task_)};
 }
 
 void Replica::send(const std::string& name, std::span<const std::byte> bytes) {

@@ -10,6 +10,7 @@
 #include "lockstep/core/units.h"
 #include "lockstep/ops/update.h"
 #include "lockstep/optim/optimizer.h"
+#include "lockstep/saved/run_files.h"
 #include "lockstep/saved/tokenizers.h"
 #include "replica/initial_values.h"
 
@@ -79,6 +80,7 @@ void start_afresh(Replica& replica, const TensorTypes& missing) {
   std::set<std::string> without_average;
   for (const auto& tensor : missing) {
     const std::string owner = owner_of(tensor.first);
+    if (tensor.first == reference_name(owner)) continue;  // It already is a copy of its weight.
     if (is_start(tensor.first) || states.find(owner) == nullptr || owner == tensor.first) continue;
     (tensor.first == average_name(owner) ? without_average : without_state).insert(owner);
   }
@@ -98,7 +100,7 @@ void start_afresh(Replica& replica, const TensorTypes& missing) {
 
 /// Writes those of a tensor's saved bytes, from `offset` on, that lie in this rank's share.
 void keep_own_part(Replica& replica, const State& state, int64_t offset, std::span<const float> piece) {
-  if (!is_floating(state.type.dtype))
+  if (!state.holds_reals())
     return replica.executor().write(state, std::as_bytes(piece), offset / size_of(state.type.dtype));
   const int64_t first = offset / kFloatBytes;
   const int64_t begin = std::max(first, state.own_elements().begin);
@@ -108,7 +110,8 @@ void keep_own_part(Replica& replica, const State& state, int64_t offset, std::sp
   replica.executor().write_floats(state, values, begin);
   // Only rank 0 saves a tensor that is not sharded.
   const bool saves = replica.frozen_originals() && (state.is_sharded() || replica.plan().options.rank == 0);
-  if (saves && state.is_of_model()) replica.frozen_originals()->keep(state, begin, values);
+  if (saves && state.is_of_model() && state.is_saved() && !state.is_nf4())
+    replica.frozen_originals()->keep(state, begin, values);
 }
 
 /// Rank 0 gets each piece from `source`, and the ranks that hold it write it.
@@ -131,14 +134,24 @@ void copy_piece(std::span<const float> whole, int64_t offset, std::span<std::byt
 
 /// Whether a class that both models know has another label now.
 bool labels_have_moved(const Model* before, const Model* now) {
-  if (now->as<ImageClassifier>() == nullptr) return false;
-  const std::vector<std::string>& old_names = before->as<ImageClassifier>()->class_names;
-  const std::vector<std::string>& names = now->as<ImageClassifier>()->class_names;
+  if (now->as<Classifier>() == nullptr) return false;
+  const std::vector<std::string>& old_names = before->as<Classifier>()->class_names;
+  const std::vector<std::string>& names = now->as<Classifier>()->class_names;
   const std::set known(old_names.begin(), old_names.end());
   for (std::size_t label = 0; label < std::min(names.size(), old_names.size()); ++label) {
     if (names[label] != old_names[label] && known.contains(names[label])) return true;
   }
   return false;
+}
+
+void refuse_base_in_run_folder(const Config& config, const Path& base) {
+  if (!config.model->policy.has_base || !config.output_dir) return;
+  namespace fs = std::filesystem;
+  const Path relative =
+      fs::weakly_canonical(base).lexically_relative(fs::weakly_canonical(*config.output_dir / kCheckpoints));
+  if (*relative.begin() == "..") return;
+  refuse("the adapters need their base, {}, which this run would replace; choose another folder with --output",
+         base.string());
 }
 
 using nn::kTokenTable;
@@ -188,16 +201,39 @@ void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t 
 }
 
 void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* model,
-                  const std::set<std::string>& afresh, std::uint64_t seed) {
+                  const std::set<std::string>& afresh, std::uint64_t seed, BaseModel* base) {
   std::vector<float> whole;
   distribute(replica, cluster, model_tensors(replica.plan().states),
              [&](const std::string& name, int64_t offset, auto piece) {
                const State& state = replica.plan().states.at(name);
                if (afresh.contains(state.name)) return fill_initial(seed, state, offset, piece);
                if (offset == 0) whole = model->read(state);
+               if (offset == 0 && base != nullptr && state.is_of_base) base->note(name, whole);
                copy_piece(whole, offset, piece);
              });
   replica.round_weights();
+}
+
+void load_base(Replica& replica, const Cluster& cluster, const BaseModel* base) {
+  const StateTable& states = replica.plan().states;
+  TensorTypes tensors = model_tensors(states);
+  std::erase_if(tensors, [&](const auto& tensor) { return !states.at(tensor.first).is_of_base; });
+  std::vector<float> whole;
+  distribute(replica, cluster, tensors, [&](const std::string& name, int64_t offset, auto piece) {
+    if (offset == 0) whole = base->read(states.at(name));
+    copy_piece(whole, offset, piece);
+  });
+}
+
+void load_references(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint) {
+  TensorTypes wanted;
+  for (const State& state : replica.plan().states) {
+    if (state.kind == StateKind::kReference) wanted[state.name] = state.saved_type();
+  }
+  if (wanted.empty() || !cluster.broadcast_flag(checkpoint != nullptr)) return;
+  distribute(
+      replica, cluster, found_in(checkpoint, wanted, cluster),
+      [&](const std::string& name, int64_t offset, auto piece) { checkpoint->optimizer().read(name, offset, piece); });
 }
 
 FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster)
@@ -216,17 +252,21 @@ FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Clus
       afresh_ = pretrained_.emplace(*config.pretrained).check(plan.states, SavedModel::Head::kMayDiffer);
     });
     log::info("starting from {}", pretrained_->folder().string());
-    const auto adapter =
-        std::ranges::find_if(afresh_, [&](const std::string& name) { return plan.states.at(name).traits.is_adapter; });
+    refuse_base_in_run_folder(config, pretrained_->folder());
+    const auto first_afresh = [&](bool Traits::*trait) {
+      return std::ranges::find_if(afresh_, [&](const std::string& name) { return plan.states.at(name).traits.*trait; });
+    };
+    const auto adapter = first_afresh(&Traits::is_adapter);
+    const auto head = first_afresh(&Traits::is_head);
     if (adapter != afresh_.end()) {
-      log::info("the pretrained model has no {}, so they and the head are started afresh",
+      log::info("the pretrained model has no {}, so that and the head are started afresh",
                 adapter->substr(0, adapter->find('.')));
-    } else if (!afresh_.empty()) {
+    } else if (head != afresh_.end()) {
       log::info("the pretrained model has no head for {} classes, so the head is started afresh",
-                plan.states.at(*afresh_.begin()).logical_shape[0]);
+                plan.states.at(*head).logical_shape[0]);
     } else if (labels_have_moved(pretrained_->config().model.get(), config.model.get())) {
       for (const State& state : plan.states) {
-        if (state.traits.is_head) afresh_.insert(state.name);
+        if (state.is_of_model() && state.traits.is_head) afresh_.insert(state.name);
       }
       log::info(
           "the pretrained model has these classes in another order, so the head is started afresh; to keep it, state "
@@ -260,16 +300,20 @@ hub::SourceMetadata FirstWeights::source_metadata(const TokenizerFiles& tokenize
   return metadata;
 }
 
-void FirstWeights::load(Replica& replica) const {
+std::optional<BaseModel> FirstWeights::load(Replica& replica) const {
+  std::optional<BaseModel> base;
+  if (pretrained_ && config_.model->policy.has_base) base.emplace(pretrained_->folder());
   if (config_.pretrained) {
-    load_weights(replica, cluster_, pretrained_ ? &*pretrained_ : nullptr, afresh_, config_.train.seed);
+    load_weights(replica, cluster_, pretrained_ ? &*pretrained_ : nullptr, afresh_, config_.train.seed,
+                 base ? &*base : nullptr);
   } else {
     initialize_weights(replica, cluster_, config_.train.seed);
   }
-  if (!embedding_file_of(config_)) return;
+  if (!embedding_file_of(config_)) return base;
   distribute(replica, cluster_, {{kTokenTable, f32(replica.plan().states.at(kTokenTable).logical_shape)}},
              [&](const std::string& /*table*/, int64_t offset, auto piece) { copy_piece(embeddings_, offset, piece); });
   replica.round_weights();
+  return base;
 }
 
 void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint) {
@@ -277,7 +321,7 @@ void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint*
     return
         [=](const std::string& name, int64_t offset, auto piece) { (checkpoint->*file)().read(name, offset, piece); };
   };
-  distribute(replica, cluster, model_tensors(replica.plan().states), from(&Checkpoint::model));
+  distribute(replica, cluster, saved_model_tensors(replica.plan().states), from(&Checkpoint::model));
   replica.round_weights();
 
   TensorTypes wanted = optimizer_tensors(replica.plan());
@@ -288,11 +332,10 @@ void restore_weights(Replica& replica, const Cluster& cluster, const Checkpoint*
 }
 
 CheckpointContents checkpoint_contents(Replica& replica) {
-  return {model_tensors(replica.plan().states), optimizer_tensors_to_save(replica),
+  return {saved_model_tensors(replica.plan().states), optimizer_tensors_to_save(replica),
           [&replica](const std::string& name, int64_t offset, std::span<std::byte> piece) {
             const State& state = replica.plan().states.at(name);
-            if (!is_floating(state.type.dtype))
-              return replica.executor().read(state, piece, offset / size_of(state.type.dtype));
+            if (!state.holds_reals()) return replica.executor().read(state, piece, offset / size_of(state.type.dtype));
             const std::span floats(reinterpret_cast<float*>(piece.data()), piece.size() / kFloatBytes);
             replica.executor().read_floats(state, floats, offset / kFloatBytes);
             if (replica.frozen_originals()) replica.frozen_originals()->restore(name, offset / kFloatBytes, floats);

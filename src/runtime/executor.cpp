@@ -6,6 +6,7 @@
 
 #include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/formulas/nf4.h"
 #include "lockstep/ops/elementwise.h"
 
 namespace lockstep {
@@ -75,6 +76,13 @@ std::vector<std::vector<Region>> find_dying_regions(const Program& program) {
   return dying;
 }
 
+using formulas::Nf4Block;
+
+int64_t nf4_offset(const State& state, int64_t first) {
+  if (first % Nf4Block::kElements != 0) fail("{} is in NF4, and element {} begins no block", state.name, first);
+  return state.offset + first / Nf4Block::kElements * int64_t{sizeof(Nf4Block)};
+}
+
 }  // namespace
 
 Executor::Executor(Backend& backend, int64_t persistent_bytes, int64_t arena_bytes, bool poison_dead_memory)
@@ -104,6 +112,7 @@ void Executor::write(const State& state, std::span<const std::byte> source, int6
 }
 
 void Executor::write_floats(const State& state, std::span<const float> values, int64_t first) {
+  if (state.is_nf4()) return write_nf4(state, values, first);
   if (state.type.dtype == DType::kF32) return write(state, std::as_bytes(values), first);
   constexpr int64_t kMostAtOnce = 1 << 20;
   std::vector<BFloat16> rounded;
@@ -122,6 +131,7 @@ void Executor::read(const State& state, std::span<std::byte> destination, int64_
 }
 
 void Executor::read_floats(const State& state, std::span<float> values, int64_t first) {
+  if (state.is_nf4()) return read_nf4(state, values, first);
   if (state.type.dtype == DType::kF32) return read(state, std::as_writable_bytes(values), first);
   constexpr int64_t kMostAtOnce = 1 << 20;
   std::vector<BFloat16> narrow;
@@ -130,6 +140,20 @@ void Executor::read_floats(const State& state, std::span<float> values, int64_t 
     read(state, std::as_writable_bytes(std::span(narrow)), first + done);
     std::ranges::transform(narrow, values.begin() + done, [](BFloat16 value) { return to_float(value); });
   }
+}
+
+void Executor::write_nf4(const State& state, std::span<const float> values, int64_t first) {
+  std::vector<Nf4Block> blocks;
+  for (std::size_t at = 0; at < values.size(); at += Nf4Block::kElements)
+    blocks.push_back(Nf4Block::of(values.subspan(at, std::min<std::size_t>(Nf4Block::kElements, values.size() - at))));
+  backend_.upload(persistent_.get() + nf4_offset(state, first), std::as_bytes(std::span(blocks)));
+}
+
+void Executor::read_nf4(const State& state, std::span<float> values, int64_t first) {
+  std::vector<Nf4Block> blocks(ceil_div(std::ssize(values), Nf4Block::kElements));
+  backend_.download(std::as_writable_bytes(std::span(blocks)), persistent_.get() + nf4_offset(state, first));
+  for (std::size_t at = 0; at < values.size(); ++at)
+    values[at] = blocks[at / Nf4Block::kElements][static_cast<int>(at % Nf4Block::kElements)];
 }
 
 void Executor::read(const Region& result, std::span<std::byte> destination) {

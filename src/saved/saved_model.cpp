@@ -7,6 +7,7 @@
 #include "lockstep/core/units.h"
 #include "lockstep/image/image.h"
 #include "lockstep/saved/run_files.h"
+#include "saved/merge_adapters.h"
 
 namespace lockstep {
 namespace {
@@ -45,11 +46,15 @@ State before_growth(State tensor, const Config& saved) {
   return tensor;
 }
 
+bool is_new_adapter(const State& tensor, const Config& saved, SavedModel::Head head) {
+  return tensor.traits.low_rank && !saved.model->policy.lora && head == SavedModel::Head::kMayDiffer;
+}
+
 /// What the saved model must have.
 std::vector<State> expected_tensors(const StateTable& wanted, const Config& saved, SavedModel::Head head) {
   std::vector<State> tensors;
   for (const State& state : wanted) {
-    if (state.is_of_model())
+    if (state.is_of_model() && !is_new_adapter(state, saved, head))
       tensors.push_back(head == SavedModel::Head::kMayDiffer ? before_growth(state, saved) : state);
   }
   return tensors;
@@ -67,7 +72,8 @@ std::set<std::string> check_but_for_head(Differences differences, const Path& fo
   std::set<std::string> afresh;
   // New adapters change the head's input, so the head and the adapters are initialized afresh together.
   for (const State& tensor : wanted) {
-    if (tensor.traits.is_head || (tensor.traits.is_adapter && !saved.contains(tensor.name))) afresh.insert(tensor.name);
+    const bool is_missing = !saved.contains(tensor.name) && differences.contains(tensor.name);
+    if (tensor.traits.is_head || (tensor.traits.is_adapter && is_missing)) afresh.insert(tensor.name);
   }
   const auto in_head = [&](const auto& difference) { return afresh.contains(difference.first); };
   if (head == SavedModel::Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
@@ -88,13 +94,16 @@ std::vector<float> read_for_evaluation(const Checkpoint& checkpoint, const std::
 
 bool is_from_hub(const Path& model) { return !is_checkpoint(model) && hub::is_model_folder(model); }
 
-SavedModel::SavedModel(const Path& model) : folder_(model) {
+SavedModel::SavedModel(const Path& model, const std::optional<Path>& base) : folder_(model) {
   if (is_from_hub(model)) {
     config_ = hub_.emplace(folder_).config();
-    return;
+  } else {
+    read_model(model, [&](const Path& folder) { folder_ = checkpoint_.emplace(folder).folder(); });
+    config_ = at_place(folder_.string(), [&] { return Config::from_text(checkpoint_->manifest().config); });
   }
-  read_model(model, [&](const Path& folder) { folder_ = checkpoint_.emplace(folder).folder(); });
-  config_ = at_place(folder_.string(), [&] { return Config::from_text(checkpoint_->manifest().config); });
+  const ParameterPolicy& policy = config_.model->policy;
+  if (policy.lora || policy.quantizes) tuned_states_ = states_of(*config_.model);
+  if (policy.has_base) base_.emplace(*checkpoint_, base);
   if (folder_.parent_path() != model / kCheckpoints) return;
   const Manifest& manifest = checkpoint_->manifest();
   const std::string which =
@@ -109,19 +118,67 @@ std::vector<Setting> SavedModel::implied_settings() const {
 }
 
 hub::SourceMetadata SavedModel::source_metadata() const {
-  return hub_ ? hub::SourceMetadata(folder_, hub_->tensors()) : hub::SourceMetadata(checkpoint_->attachments());
+  return hub_ ? hub::SourceMetadata(hub_->base_folder(), hub_->tensors())
+              : hub::SourceMetadata(checkpoint_->attachments());
 }
 
 std::set<std::string> SavedModel::check(const StateTable& wanted, Head head) const {
   const std::vector<State> expected = expected_tensors(wanted, config_, head);
-  if (hub_) return check_but_for_head(hub_->differences(expected), folder_, {}, expected, head);
-  const TensorTypes& saved = checkpoint_->model().tensors();
-  return check_but_for_head(differences_of(saved, types_of(expected)), folder_, saved, expected, head);
+  TensorTypes saved = hub_ ? TensorTypes{} : checkpoint_->model().tensors();
+  const bool wants_adapters = std::ranges::any_of(wanted, [](const State& state) { return state.traits.has_adapters; });
+  for (const State& own : tuned_states_) {
+    if (own.is_of_base) saved[own.name] = own.saved_type();
+    if (own.traits.low_rank && !wants_adapters) saved.erase(own.name);
+  }
+  std::set<std::string> afresh = check_but_for_head(
+      hub_ ? hub_->differences(expected) : differences_of(saved, types_of(expected)), folder_, saved, expected, head);
+  for (const State& state : wanted) {
+    if (state.is_of_model() && is_new_adapter(state, config_, head)) afresh.insert(state.name);
+  }
+  if (base_) base_->open(tuned_states_);
+  return afresh;
+}
+
+Path SavedModel::root_folder() const {
+  if (base_) return base_->open(tuned_states_).root_folder();
+  return std::filesystem::absolute(hub_ ? hub_->base_folder() : folder_);
+}
+
+bool SavedModel::has_from_root(const State& tensor) const {
+  const State* own = tuned_states_.find(tensor.name);
+  if (!config_.model->policy.lora) return !tensor.traits.low_rank;
+  if (base_) return own != nullptr && own->is_of_base && base_->open(tuned_states_).has_from_root(tensor);
+  return hub_ && !hub_->is_of_adapter(tensor);
+}
+
+std::vector<float> SavedModel::read_stored(const State& tensor) const {
+  if (hub_) return hub_->read(tensor);
+  const State* own = tuned_states_.find(tensor.name);
+  return own != nullptr && own->is_of_base ? base_->read(*own) : read_for_evaluation(*checkpoint_, tensor.name);
+}
+
+void SavedModel::merge_adapters(const State& weight, std::span<float> values) const {
+  const Lora& lora = config_.model->policy.lora.value();
+  std::vector<float> a;  // Each A is declared right before its B.
+  for (const State& adapter : tuned_states_) {
+    const std::optional<Traits::LowRank>& low_rank = adapter.traits.low_rank;
+    if (!low_rank || low_rank->weight != weight.name) continue;
+    if (low_rank->is_a) {
+      a = read_stored(adapter);
+    } else {
+      add_low_rank_product(values.subspan(low_rank->first_row * weight.logical_shape[1]), read_stored(adapter), a,
+                           static_cast<int>(lora.rank), lora.scale());
+    }
+  }
 }
 
 std::vector<float> SavedModel::read(const State& wanted) const {
   const State saved = wanted.traits.has_token_rows ? before_growth(wanted, config_) : wanted;
-  std::vector<float> values = hub_ ? hub_->read(saved) : read_for_evaluation(*checkpoint_, wanted.name);
+  std::vector<float> values = read_stored(saved);
+  if (const State* own = tuned_states_.find(wanted.name)) {
+    if (own->is_nf4() && !wanted.is_nf4()) round_to_nf4(values);
+    if (own->traits.has_adapters && !wanted.traits.has_adapters) merge_adapters(*own, values);
+  }
   const Shape& stored = saved.logical_shape;
   const Shape& shape = wanted.logical_shape;
   if (stored == shape) return values;
@@ -143,11 +200,16 @@ TensorTypes model_tensors(const StateTable& states) {
   return tensors;
 }
 
-StateTable states_of(const Model& model) {
-  StateTable states;
-  Builder builder{states};
-  model.declare_parameters(Scope(builder));
-  return states;
+TensorTypes saved_model_tensors(const StateTable& states) {
+  TensorTypes tensors = model_tensors(states);
+  std::erase_if(tensors, [&](const auto& tensor) { return !states.at(tensor.first).is_saved(); });
+  return tensors;
+}
+
+std::optional<Path> stated_base(const std::vector<Setting>& settings) {
+  const auto last = std::ranges::find(settings.rbegin(), settings.rend(), "model.pretrained", &Setting::key);
+  if (last == settings.rend() || !last->value.is_string()) return {};
+  return std::filesystem::absolute(last->value.get<std::string>());
 }
 
 void check_described_model(const Path& folder, const Config& config, const StateTable& wanted) {
@@ -158,7 +220,7 @@ void check_described_model(const Path& folder, const Config& config, const State
 }
 
 void check_architecture(const Checkpoint& checkpoint, const StateTable& wanted) {
-  refuse_any(differences_of(checkpoint.model().tensors(), model_tensors(wanted)), checkpoint.folder(),
+  refuse_any(differences_of(checkpoint.model().tensors(), saved_model_tensors(wanted)), checkpoint.folder(),
              "Undo the change to the model, or start a new run");
 }
 

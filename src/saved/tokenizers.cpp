@@ -2,13 +2,16 @@
 
 #include "lockstep/core/log.h"
 #include "lockstep/saved/run_files.h"
+#include "lockstep/text/chat_template.h"
 
 namespace lockstep {
 namespace {
 
 /// A checkpoint's tokenizer. A byte tokenizer has no files.
 std::optional<TokenizerFiles> tokenizer_in(Attachments attachments, const Manifest& manifest) {
-  std::erase_if(attachments, [](const auto& file) { return hub::SourceMetadata::has_file(file.first); });
+  std::erase_if(attachments, [](const auto& file) {
+    return hub::SourceMetadata::has_file(file.first) || file.first == BaseModel::kFile;
+  });
   if (!attachments.empty()) return attachments;
   return Config::from_text(manifest.config).data->has_byte_ids() ? std::optional(TokenizerFiles{}) : std::nullopt;
 }
@@ -35,34 +38,7 @@ void warn_of_another_tokenizer(const Config& config) {
   }
 }
 
-}  // namespace
-
-std::optional<TokenizerFiles> tokenizer_at(const Path& path) {
-  if (is_checkpoint(path) || newest_checkpoint(path)) {
-    std::optional<TokenizerFiles> files;
-    read_model(path, [&](const Path& folder) { files = tokenizer_of_checkpoint(folder); });
-    return files;
-  }
-  TokenizerFiles files = read_tokenizer_files(path);
-  return files.empty() ? std::nullopt : std::optional(std::move(files));
-}
-
-bool is_tokenizer_of(const Path& model, const TokenizerFiles& files) {
-  try {
-    const std::optional<TokenizerFiles> own = tokenizer_at(model);
-    return !own || (files.empty() ? own->empty() : std::ranges::includes(*own, files));
-  } catch (const Error&) {
-    return true;  // The model's own tokenizer is not needed.
-  }
-}
-
-std::optional<TokenizerFiles> tokenizer_of(const SavedModel& model) {
-  const Checkpoint* checkpoint = model.checkpoint();
-  return checkpoint != nullptr ? tokenizer_in(checkpoint->attachments(), checkpoint->manifest())
-                               : tokenizer_at(model.folder());
-}
-
-std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
+std::optional<TokenizerFiles> find_plain_tokenizer(const Config& config) {
   warn_of_another_tokenizer(config);
   if (must_train_tokenizer(config)) return config.data->tokenizer()->train();
   const TokenizerChoice* choice = config.data->tokenizer();
@@ -85,7 +61,7 @@ std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
   }
 }
 
-std::optional<TokenizerFiles> tokenizer_to_resume_with(const Config& config, const Path& checkpoint) {
+std::optional<TokenizerFiles> plain_tokenizer_to_resume_with(const Config& config, const Path& checkpoint) {
   if (config.model->as<TextModel>() == nullptr) return {};
   const TokenizerChoice* choice = config.data->tokenizer();
   if (choice != nullptr && choice->bytes) return TokenizerFiles{};
@@ -93,13 +69,60 @@ std::optional<TokenizerFiles> tokenizer_to_resume_with(const Config& config, con
     // If the tokenizer file has changed, the data's checksum reveals it.
     Config alone = config;
     alone.pretrained.reset();
-    if (choice->path != config.pretrained && is_present(*choice->path)) return find_tokenizer(alone);
+    if (choice->path != config.pretrained && is_present(*choice->path)) return find_plain_tokenizer(alone);
   } else if (!config.pretrained && !must_train_tokenizer(config)) {
     return {};
   }
   const std::optional<TokenizerFiles> own = tokenizer_of_checkpoint(checkpoint);
   const bool needed = choice != nullptr && choice->is_needed;
-  return own || !needed ? own : find_tokenizer(config);
+  return own || !needed ? own : find_plain_tokenizer(config);
+}
+
+/// Adds what conversations need. A run keeps the date that it began with, which its `checkpoint` has.
+std::optional<TokenizerFiles> suited_to_data(std::optional<TokenizerFiles> files, const Config& config,
+                                             const std::optional<Path>& checkpoint) {
+  if (!files || !config.source_type->holds_conversations) return files;
+  files->erase(kChatDateFile);
+  if (checkpoint && !files->empty()) files->insert(read_checkpoint_attachments(*checkpoint).extract(kChatDateFile));
+  prepare_for_chat(*files);
+  return files;
+}
+
+}  // namespace
+
+std::optional<TokenizerFiles> tokenizer_at(const Path& path) {
+  if (is_checkpoint(path) || newest_checkpoint(path)) {
+    std::optional<TokenizerFiles> files;
+    read_model(path, [&](const Path& folder) { files = tokenizer_of_checkpoint(folder); });
+    return files;
+  }
+  TokenizerFiles files = read_tokenizer_files(path);
+  if (const std::optional<Path> base = files.empty() ? hub::base_of_adapter(path) : std::nullopt)
+    files = read_tokenizer_files(*base);
+  return files.empty() ? std::nullopt : std::optional(std::move(files));
+}
+
+bool is_tokenizer_of(const Path& model, const TokenizerFiles& files) {
+  try {
+    const std::optional<TokenizerFiles> own = tokenizer_at(model);
+    return !own || (files.empty() ? own->empty() : std::ranges::includes(*own, files));
+  } catch (const Error&) {
+    return true;  // The model's own tokenizer is not needed.
+  }
+}
+
+std::optional<TokenizerFiles> tokenizer_of(const SavedModel& model) {
+  const Checkpoint* checkpoint = model.checkpoint();
+  return checkpoint != nullptr ? tokenizer_in(checkpoint->attachments(), checkpoint->manifest())
+                               : tokenizer_at(model.folder());
+}
+
+std::optional<TokenizerFiles> find_tokenizer(const Config& config) {
+  return suited_to_data(find_plain_tokenizer(config), config, {});
+}
+
+std::optional<TokenizerFiles> tokenizer_to_resume_with(const Config& config, const Path& checkpoint) {
+  return suited_to_data(plain_tokenizer_to_resume_with(config, checkpoint), config, checkpoint);
 }
 
 }  // namespace lockstep

@@ -35,7 +35,10 @@ void swiglu(Call& call) {
   Reals& y = call.out[ops::SwiGlu::kY];
   for (int64_t i = 0; i < std::ssize(y); ++i) {
     const Real* gate = &call.in[ops::SwiGlu::kX][i / width * 2 * width + i % width];
-    y[i] = *gate * (1 + tanh(*gate / 2)) / 2 * gate[width];
+    const Real x = *gate;
+    const Real inner =
+        call.op<ops::SwiGlu>().with_gelu ? std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x) : x / 2;
+    y[i] = x * (1 + tanh(inner)) / 2 * gate[width];
   }
 }
 
@@ -167,6 +170,8 @@ void add_elementwise(Table& table) {
   table.add("soft_cap/forward_only", forward_case(capped));
   table.add("swiglu/one", swiglu_case({2}, normal()));
   table.add("swiglu/large", swiglu_case({3, 19, 2 * 301}, normal(0, 2)));
+  table.add("swiglu/gelu", function_case(Op(ops::SwiGlu{.with_gelu = true}), {3, 2 * 301}, normal(0, 2)));
+  table.add("swiglu/aligned_gelu", function_case(Op(ops::SwiGlu{.with_gelu = true}), {5, 2 * 136}, normal(0, 2)));
   table.add("swiglu/aligned", swiglu_case({37, 2 * 136}, normal(0, 2)));
   table.add("swiglu/saturated", swiglu_case({14}, cycle({-1e3, -100, -12, 0, 1e-20, 12, 100, 1, 1, 1, 1, 1, 1, 1})));
   table.add("dropout/small", dropout_case({3, 13}, 0.5F));

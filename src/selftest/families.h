@@ -35,6 +35,7 @@ void add_layout(Table& table);
 void add_linear(Table& table);
 void add_pointer(Table& table);
 void add_pooling(Table& table);
+void add_quantized(Table& table);
 void add_reduction(Table& table);
 void add_rotary(Table& table);
 void add_tokens(Table& table);

@@ -23,7 +23,13 @@ std::vector<Setting> complete_vocabulary(const Config& config, const Data& data)
   const bool lacks_only_added = stated && *stated < data.classes && *stated >= data.classes - data.text.added_tokens;
   if (lacks_only_added && config.pretrained) stated = data.classes;
   const bool can_do_without = lacks_only_added && data.text.highest_token < stated;
-  return {enough_classes("model.vocabulary", stated, can_do_without ? *stated : data.classes)};
+  std::vector settings{enough_classes("model.vocabulary", stated, can_do_without ? *stated : data.classes)};
+  if (config.value("model.lora.tokens") == "auto") {
+    const bool grows = config.model->as<TextModel>()->vocabulary < stated &&
+                       data.text.highest_token >= config.model->as<TextModel>()->vocabulary;
+    if (grows || data.text.has_new_tokens) settings.push_back({"model.lora.tokens", true});
+  }
+  return settings;
 }
 
 TaskKind language_modeling() { return {complete_vocabulary, next_token}; }

@@ -18,7 +18,9 @@ TaskKind task_kind_of(const Config& config) {
     case ModelKind::kImageClassifier:
       return image_classification();
     case ModelKind::kTextDecoder:
-      return language_modeling();
+      return config.source_type->holds_preferences ? preference_optimization() : language_modeling();
+    case ModelKind::kTextEncoder:
+      return text_classification();
     case ModelKind::kTranslator:
       return translation();
     case ModelKind::kGraphSearcher:
@@ -86,7 +88,8 @@ Task make_task(const Config& config, DataIndex index, const LoadLimits& limits) 
   completions.insert(completions.end(), task.data.completions.begin(), task.data.completions.end());
   task.config = config.with(completions);
 
-  task.summarize = std::bind_front(summarize_plainly, task.data.text.tokens_per_sample > 0);
+  task.summarize = std::bind_front(summarize_plainly,
+                                   task.data.text.tokens_per_sample > 0 && !config.source_type->holds_preferences);
   if (config.continual)
     split_by_class(task, *config.continual, task.config.model->as<ImageClassifier>()->classes.value());
 
@@ -103,7 +106,8 @@ Task make_task(const Config& config, DataIndex index, const LoadLimits& limits) 
 
 Task make_inference_task(const Config& config, Data samples) {
   Task task{.config = config, .data = std::move(samples)};
-  task.objective = task_kind_of(config).objective(config, task.data);
+  const TaskKind kind = config.source_type->holds_preferences ? language_modeling() : task_kind_of(config);
+  task.objective = kind.objective(config, task.data);
   return task;
 }
 

@@ -18,6 +18,8 @@ struct TaskKind {
 
 TaskKind image_classification();
 TaskKind language_modeling();
+TaskKind preference_optimization();
+TaskKind text_classification();
 TaskKind translation();
 TaskKind graph_search();
 

@@ -89,6 +89,18 @@ std::optional<FileRecord> next_json_element(TextFile& file, int64_t& elements) {
   return FileRecord{.json = std::move(piece.erase(0, start)), .unit = "element", .number = elements};
 }
 
+template <class Json>
+Json parse_within(const std::string& record, const JsonLimits& limits) {
+  check_json_limits(record, limits);
+  Json object = Json::parse(record, nullptr, /*allow_exceptions=*/false);
+  try {
+    return object.is_discarded() ? Json::parse(as_strict_json(record)) : std::move(object);
+  } catch (const nlohmann::json::exception& error) {
+    refuse("{:.200}. Each record must be one JSON object in UTF-8, on a line or in an array",
+           without_library_code(error.what()));
+  }
+}
+
 }  // namespace
 
 bool starts_with_bracket(std::string_view start) { return without_json_space(start).find_first_of("{[") == 0; }
@@ -115,14 +127,12 @@ NextRecord json_records(TextFile& file) {
 }
 
 nlohmann::json parse_json_record(const std::string& record) {
-  check_json_limits(record, {.depth = 64, .values = 1'000'000});
-  nlohmann::json object = nlohmann::json::parse(record, nullptr, /*allow_exceptions=*/false);
-  try {
-    return object.is_discarded() ? nlohmann::json::parse(as_strict_json(record)) : std::move(object);
-  } catch (const nlohmann::json::exception& error) {
-    refuse("{:.200}. Each record must be one JSON object in UTF-8, on a line or in an array",
-           without_library_code(error.what()));
-  }
+  return parse_within<nlohmann::json>(record, {.depth = 64, .values = 1'000'000});
+}
+
+// An ordered object is searched from its start for each new key.
+nlohmann::ordered_json parse_json_in_order(const std::string& record) {
+  return parse_within<nlohmann::ordered_json>(record, {.depth = 64, .values = 1'000'000, .keys = 10'000});
 }
 
 }  // namespace lockstep

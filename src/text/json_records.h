@@ -16,5 +16,6 @@ NextRecord json_records(TextFile& file);
 
 /// Parses one record, as Python's json.dumps writes it. Refuses anything else; the message has no file name.
 nlohmann::json parse_json_record(const std::string& record);
+nlohmann::ordered_json parse_json_in_order(const std::string& record);
 
 }  // namespace lockstep

@@ -12,12 +12,12 @@ namespace {
 /// The module is never unloaded.
 auto load_parquet_module(const std::string& needed_for) {
   void* library = dlopen(find_module("liblockstep_parquet.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "lockstep_open_parquet_1") : nullptr;
+  void* entry = library != nullptr ? dlsym(library, "lockstep_open_parquet_2") : nullptr;
   if (entry == nullptr) {
     refuse("{} is Parquet, whose reader cannot be loaded: {}; run scripts/build where it can fetch Apache Arrow",
            needed_for, dlerror());
   }
-  return reinterpret_cast<decltype(&lockstep_open_parquet_1)>(entry);
+  return reinterpret_cast<decltype(&lockstep_open_parquet_2)>(entry);
 }
 
 /// Parquet is read from its end, so a pipe or a compressed file is first copied to an unlinked temporary file.
@@ -61,12 +61,12 @@ ParquetRecords::ParquetRecords(const std::filesystem::path& path, UnpackingReade
     wanted.push_back(columns.contains(key) ? key : key.substr(0, key.find('.')));
     if (!columns.contains(wanted.back())) refuse_missing_key(name_, key, list_keys(columns));
   }
-  in_arrow([&] { rows_->select(wanted); });
+  in_arrow([&] { rows_->select(keys.empty() ? rows_->columns() : wanted); });
 }
 
 std::optional<FileRecord> ParquetRecords::next() {
   activity::pulse();
-  nlohmann::json row = in_arrow([&] { return rows_->next(); });
+  nlohmann::ordered_json row = in_arrow([&] { return rows_->next(); });
   if (row.is_null()) return {};
   return FileRecord{.fields = std::move(row), .unit = "row", .number = ++rows_read_};
 }

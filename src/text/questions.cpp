@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/formats/file.h"
+#include "lockstep/text/records.h"
 #include "text/record_file.h"
 
 namespace lockstep {
@@ -35,6 +35,7 @@ Question question_of(const nlohmann::json& fields) {
   if (!choices.is_array() || choices.size() < 2 || !std::ranges::all_of(choices, &nlohmann::json::is_string)) {
     refuse(R"(its "{}" must be a list of two texts or more, such as ["yes", "no"])", keys[1]);
   }
+  if (std::ranges::count(choices, "") > 0) refuse(R"(one of its "{}" is empty)", keys[1]);
   const nlohmann::json answer = unquoted(fields[keys[2]]);
   const double index = answer.is_number() ? answer.get<double>() : -1;
   if (index < 0 || index >= static_cast<double>(choices.size()) || index != std::floor(index)) {
@@ -43,26 +44,15 @@ Question question_of(const nlohmann::json& fields) {
   return {fields[keys[0]], choices.get<std::vector<std::string>>(), static_cast<std::size_t>(index)};
 }
 
-/// A table is refused as it is opened if it lacks a wanted column, so each set of keys is tried in turn.
-std::unique_ptr<RecordFile> open_questions(const Path& file) {
-  try {
-    return std::make_unique<RecordFile>(file, kHellaSwagKeys, RecordFile::Expected::kRecords);
-  } catch (const Error&) {
-    return std::make_unique<RecordFile>(file, kPlainKeys, RecordFile::Expected::kRecords);
-  }
-}
-
 }  // namespace
 
 std::vector<Question> read_questions(const Path& file) {
   require_plain_file(file);
-  const std::unique_ptr<RecordFile> records = open_questions(file);
   std::vector<Question> questions;
-  while (std::optional<FileRecord> record = records->plain() == nullptr ? records->next() : std::nullopt) {
-    activity::pulse();
-    questions.push_back(at_place(fmt::format("{} {} of {}", record->unit, record->number, file.string()),
-                                 [&] { return question_of(record->take_fields()); }));
-  }
+  read_records(file, [&](const PlacedRecord& record) {
+    questions.push_back(at_place(record.place, [&] { return question_of(record.parse()); }));
+    return true;
+  });
   if (questions.empty()) refuse("{} holds no question; check the path", file.string());
   return questions;
 }

@@ -19,19 +19,27 @@ bool is_named(const std::filesystem::path& file, std::initializer_list<const cha
 
 bool has_json_name(const std::filesystem::path& file) { return is_named(file, {".json.", ".jsonl", ".ndjson."}); }
 
+template <class Json>
+Json as_object(Json record) {
+  if (!record.is_object()) refuse("it must be an object in {{ }}");
+  return record;
+}
+
 }  // namespace
 
 std::size_t FileRecord::bytes() const {
   std::size_t total = json.size();
-  for (const nlohmann::json& field : fields)
+  for (const nlohmann::ordered_json& field : fields)
     total += sizeof(field) + (field.is_string() ? field.get_ref<const std::string&>().size() : 0);
   return total;
 }
 
 nlohmann::json FileRecord::take_fields() {
-  if (fields.is_null()) fields = parse_json_record(std::exchange(json, {}));
-  if (!fields.is_object()) refuse("it must be an object in {{ }}");
-  return std::move(fields);
+  return as_object(fields.is_null() ? parse_json_record(std::exchange(json, {})) : nlohmann::json(fields));
+}
+
+nlohmann::ordered_json FileRecord::take_fields_in_order() {
+  return as_object(fields.is_null() ? parse_json_in_order(std::exchange(json, {})) : std::move(fields));
 }
 
 RecordFile::RecordFile(const std::filesystem::path& path, const std::vector<std::string>& keys, Expected expected) {
@@ -61,6 +69,7 @@ RecordFile::RecordFile(const std::filesystem::path& path, const std::vector<std:
   } else if (must_be_table) {
     next_ = table_records(text, likeliest_delimiter(start, is_named(path, {".tsv."}) ? '\t' : ','), keys);
   } else if (expected == Expected::kRecords && !start.empty()) {
+    if (keys.empty()) refuse("{} is not JSON, Parquet, or a table whose first line names its columns", text.name());
     refuse(
         R"({} is not JSON, Parquet, or a table whose first line names the column "{}"; leave it out, or leave out the setting of that key)",
         text.name(), keys.front());

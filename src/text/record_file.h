@@ -9,14 +9,16 @@ namespace lockstep {
 
 /// One record: a JSON line, an array element or a table row.
 struct FileRecord {
-  std::string json;       ///< A JSON record, unparsed so that another thread can parse it.
-  nlohmann::json fields;  ///< The wanted columns of a table row, in place of `json`.
+  std::string json;               ///< A JSON record, unparsed so that another thread can parse it.
+  nlohmann::ordered_json fields;  ///< The wanted columns of a table row, in place of `json`.
   const char* unit = "";
   int64_t number = 0;  ///< The line, element or row number, from 1.
 
   std::size_t bytes() const;
   /// Returns the parsed record, and refuses one that is not an object; the message has no file name. Call it once.
   nlohmann::json take_fields();
+  /// The same with the keys in the file's order, for a record that has at most 10,000.
+  nlohmann::ordered_json take_fields_in_order();
 };
 
 /// Gives the next record, or nothing at the end.
@@ -32,7 +34,7 @@ class RecordFile {
     kPlain,
   };
 
-  /// `keys` are the wanted fields. Refuses, naming the file, a table that lacks one of them.
+  /// `keys` are the wanted fields, and none stands for all. Refuses, naming the file, a table that lacks one of them.
   RecordFile(const std::filesystem::path& path, const std::vector<std::string>& keys, Expected expected);
   RecordFile(const RecordFile&) = delete;
   RecordFile& operator=(const RecordFile&) = delete;

@@ -68,8 +68,7 @@ TableRow first_line(std::string_view text, char delimiter) {
 
 class TableReader {
  public:
-  TableReader(TextFile& file, char delimiter, const std::vector<std::string>& keys)
-      : file_(&file), delimiter_(delimiter) {
+  TableReader(TextFile& file, char delimiter, std::vector<std::string> keys) : file_(&file), delimiter_(delimiter) {
     const std::optional<TableRow> header = next_row();
     if (!header) return;
     const std::vector<std::string> names = column_names(*header);
@@ -80,6 +79,10 @@ class TableReader {
         refuse("the lines of {} end in CR alone; convert it with `tr '\\r' '\\n'`", file.name());
       shown[name] = nullptr;
     }
+    // pandas gives its index no name, and a spreadsheet may add empty columns.
+    constexpr std::size_t kMostWanted = 1000;
+    if (keys.empty() && width_ > kMostWanted) refuse("{} has more than {} columns", file.name(), kMostWanted);
+    if (keys.empty()) std::ranges::remove_copy(names, std::back_inserter(keys), "");
     for (const std::string& key : keys) {
       if (!shown.contains(key)) refuse_missing_key(file.name(), key, list_keys(shown));
       if (std::ranges::count(names, key) > 1) refuse(R"({} has two columns called "{}"; rename one)", file.name(), key);
@@ -98,7 +101,7 @@ class TableReader {
           "copy the file again",
           file_->name(), rows_, count_of(std::ssize(cells), "cell"), width_);
     }
-    FileRecord record{.fields = nlohmann::json::object(), .unit = "row", .number = rows_};
+    FileRecord record{.fields = nlohmann::ordered_json::object(), .unit = "row", .number = rows_};
     for (const auto& [key, column] : wanted_) record.fields[key] = std::move(cells[column]);
     return record;
   }

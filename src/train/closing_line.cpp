@@ -6,6 +6,8 @@ namespace lockstep {
 namespace {
 
 std::string command_to_use(const Config& config, const std::string& folder, bool has_tokenizer) {
+  if (config.source_type->holds_conversations) return "chat " + folder;
+  if (has_tokenizer && config.model->as<TextEncoder>() != nullptr) return fmt::format("predict {} FILE", folder);
   if (has_tokenizer) return fmt::format("generate {} --prompt TEXT", folder);
   if (config.model->as<ImageClassifier>() != nullptr) return fmt::format("predict {} IMAGE", folder);
   return "inspect " + folder;

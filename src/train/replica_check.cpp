@@ -35,7 +35,7 @@ void check_replicas(Replica& replica, const Cluster& cluster, int64_t step) {
   Digest of_shares;
   cluster.together([&] {
     std::vector<float> buffer;
-    for (const auto& tensor : model_tensors(replica.plan().states)) {
+    for (const auto& tensor : saved_model_tensors(replica.plan().states)) {
       const State& state = replica.plan().states.at(tensor.first);
       const ElementRange own = state.own_elements();
       for (int64_t first = own.begin; first < own.end; first += kMostAtOnce) {

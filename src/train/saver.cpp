@@ -24,14 +24,14 @@ bool succeeds(const std::function<void()>& action) {
 }  // namespace
 
 Saver::Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, const Plateau& plateau,
-             const hub::SourceMetadata& metadata, RunFolder* folder)
+             const Attachments& attachments, RunFolder* folder)
     : machine_(machine),
       cluster_(machine.cluster),
       task_(task),
       replica_(replica),
       history_(history),
       plateau_(plateau),
-      metadata_(metadata),
+      attachments_(attachments),
       folder_(folder) {
   if (const auto& best = task.config.checkpoint.best; best && folder_ != nullptr) {
     const std::optional<Manifest> saved = folder_->best();
@@ -200,8 +200,7 @@ void Saver::finish_after_failure() {
 
 CheckpointContents Saver::contents() const {
   CheckpointContents all = checkpoint_contents(replica_);
-  all.attachments = task_.tokenizer;
-  all.attachments.insert(metadata_.files().begin(), metadata_.files().end());
+  all.attachments = attachments_;
   return all;
 }
 

@@ -15,7 +15,7 @@ class Saver {
  public:
   /// `folder` is null except on rank 0.
   Saver(const Machine& machine, const Task& task, Replica& replica, const History& history, const Plateau& plateau,
-        const hub::SourceMetadata& metadata, RunFolder* folder);
+        const Attachments& attachments, RunFolder* folder);
 
   /// Whether a timed save is due, by this rank's clock.
   bool is_due() const;
@@ -67,7 +67,7 @@ class Saver {
   Replica& replica_;
   const History& history_;
   const Plateau& plateau_;
-  const hub::SourceMetadata& metadata_;
+  const Attachments& attachments_;
   RunFolder* folder_;
   Stopwatch since_save_;
   std::optional<double> slowest_seconds_;

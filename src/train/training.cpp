@@ -16,6 +16,7 @@
 #include "lockstep/replica/weights.h"
 #include "lockstep/report/progress.h"
 #include "lockstep/saved/tokenizers.h"
+#include "lockstep/tasks/padding.h"
 #include "lockstep/train/run_folder.h"
 #include "train/best_metric.h"
 #include "train/closing_line.h"
@@ -68,11 +69,14 @@ class TrainingRun {
     if (task_.config.checkpoint.best) cluster_.together([&] { deciding_set_ = deciding_set(task_, plan_); });
     replay_check_.emplace(machine_, task_, plan_, step_);
     log_mix(task_);
+    log_padding(task_, plan_.options.micro_batch_size, cluster_.size());
     std::optional<FirstWeights> first_weights;
     if (step_ == 0) first_weights.emplace(task_.config, plan_, cluster_);
+    hub::SourceMetadata metadata;
     cluster_.on_root([&] {
-      metadata_ = first_weights ? first_weights->source_metadata(task_.tokenizer)
-                                : hub::SourceMetadata(start.checkpoint->attachments());
+      metadata = first_weights ? first_weights->source_metadata(task_.tokenizer)
+                               : hub::SourceMetadata(start.checkpoint->attachments());
+      if (const std::optional<Token> end = task_.data.text.end_of_turn) metadata.add_stop_token(*end);
     });
     replica_ = allocate_replica(machine, task_, plan_,
                                 start.checkpoint ? start.checkpoint->manifest().engines : EngineChoices{});
@@ -80,7 +84,10 @@ class TrainingRun {
     if (cluster_.rank() < plan_.options.sharding.ranks && task_.config.output_dir)
       replica_->frozen_originals().emplace();
     // Load first, as the weights may lie in the folder that --fresh clears.
-    if (first_weights) first_weights->load(*replica_);
+    std::optional<BaseModel> base = first_weights ? first_weights->load(*replica_) : load_base_of(start);
+    attachments_ = task_.tokenizer;
+    attachments_.insert(metadata.files().begin(), metadata.files().end());
+    if (base) attachments_[BaseModel::kFile] = base->description();
     open_folder(start, options.resume.policy == ResumePolicy::kNever);
     if (step_ > 0) {
       log::info("resuming from step {}", step_);
@@ -159,6 +166,19 @@ class TrainingRun {
     }
   }
 
+  /// For a run that resumes. A base that has moved is found by model.pretrained.
+  std::optional<BaseModel> load_base_of(const StartingPoint& start) {
+    std::optional<BaseModel> base;
+    if (!task_.config.model->policy.has_base) return base;
+    cluster_.on_root([&] {
+      const std::optional<Path>& now = task_.config.pretrained;
+      const bool has_moved = Config::from_text(start.checkpoint->manifest().config).pretrained != now;
+      base.emplace(*start.checkpoint, has_moved ? now : std::nullopt).open(plan_.states);
+    });
+    load_base(*replica_, cluster_, base ? &*base : nullptr);
+    return base;
+  }
+
   void open_folder(StartingPoint& start, bool fresh) {
     const activity::Phase phase("opening the run folder");
     const std::optional<Path>& path = task_.config.output_dir;
@@ -171,7 +191,7 @@ class TrainingRun {
     });
     if (path) check_visibility(cluster_, *path);
     cluster_.together([&] {
-      saver_.emplace(machine_, task_, *replica_, history_, plateau_, metadata_, folder());
+      saver_.emplace(machine_, task_, *replica_, history_, plateau_, attachments_, folder());
       retention_.emplace(schedule_, folder(), start);
     });
   }
@@ -440,7 +460,7 @@ class TrainingRun {
   std::unique_ptr<Replica> replica_;
   std::optional<RunFolder> folder_;  // On rank 0, if the run has one.
   History history_;                  // Complete only on rank 0, which writes the records.
-  hub::SourceMetadata metadata_;     // On rank 0.
+  Attachments attachments_;          // Complete only on rank 0.
   Plateau plateau_;
   std::size_t deciding_set_ = 0;
   std::optional<ReplayCheck> replay_check_;

@@ -27,8 +27,9 @@ TEST_F(PlantedFault, ACardThatFlipsABitNowAndThenIsNamed) {
                     set({"model.layers=1", "model.width=24", "model.heads=1", "model.context=8", "train.batch_size=3",
                          "train.micro_batch_size=1", "train.steps=12", "train.verify_every=1", "cuda.self_test=false",
                          "output_dir=null"});
-  EXPECT_EQ(run_ranks({{}, {}, {}}, job).result()["status"], "completed");
-  EXPECT_THAT(run_ranks({{}, {}, {"GPUSIM_FLIPPING_ROWS=72"}}, job).error(1),
+  const Words cards{"GPUSIM_DEVICES=3"};
+  EXPECT_EQ(run_ranks({cards, cards, cards}, job).result()["status"], "completed");
+  EXPECT_THAT(run_ranks({cards, cards, cards + Words{"GPUSIM_FLIPPING_ROWS=72"}}, job).error(1),
               AllOf(HasSubstr("rank 2 ("), HasSubstr("computes wrongly"), Not(HasSubstr(" or rank"))));
   EXPECT_THAT(run(rank() + job + set({"cuda.deterministic=false"})).error(), HasSubstr("needs results that repeat"));
 }

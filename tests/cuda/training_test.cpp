@@ -66,6 +66,21 @@ TEST_F(CudaTraining, SynchronizedAndFrozenBatchNormMatchTheCpu) {
   }
 }
 
+TEST_F(CudaTraining, DpoWithQloraOnGemmaAndABertMatchTheCpu) {
+  scratch.write("p.csv", "prompt,chosen,rejected\nab,cd,e\nf,ghijkl,m\nno,p,qr\n");
+  const Words preferences =
+      set({R"(model={"type": "gemma3", "layers": 2, "heads": 2, "width": 16, "feed_forward": 16, "local_window": 3,
+                 "global_every": 2, "lora": {"rank": 4}, "frozen_precision": "nf4"})",
+           R"(data={"type": "preferences", "train": "p.csv", "eval_fraction": 0})", "train.shard_weights=true"});
+  const Words bert = set({R"(model={"type": "bert", "layers": 1, "heads": 2, "width": 16, "context": 8})"});
+  const Words common = set({"train.steps=2", R"(optimizer={"epsilon": 1e-3})"});
+  for (const auto& [name, settings] : {std::pair{"dpo-", preferences}, {"bert-", bert}}) {
+    for (const std::string device : {"cpu", "cuda"})
+      train(transformer_job() + settings + common, device, name + device);
+    EXPECT_TRUE(agree(name + std::string("cuda"), name + std::string("cpu"))) << name;
+  }
+}
+
 TEST_F(CudaTraining, AVitAndAPartlyFrozenResNetMatchTheCpu) {
   const Words vit = set(
       {R"(model={"type": "vit", "layers": 1, "heads": 2, "width": 16, "patch": 3})", R"(optimizer={"epsilon": 1e-4})"});

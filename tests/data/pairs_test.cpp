@@ -117,7 +117,7 @@ TEST_F(PairData, TheHeldOutShareIsNotTrainedOn) {
 
 TEST_F(PairData, AWindowHasEachSampleOnceInBatchesOfOneLength) {
   const Data data = load({{many_pairs()}});
-  SortedOrder order(*data.train, 20, 0);
+  SortedOrder order(*data.train, data.layout, 20, 0);
   std::set<int64_t> seen;
   std::vector<int64_t> longest;
   for (int64_t first = 1000; first < 2000; first += 20) {
@@ -131,7 +131,7 @@ TEST_F(PairData, AWindowHasEachSampleOnceInBatchesOfOneLength) {
   }
   EXPECT_EQ(seen.size(), 1000);
   EXPECT_FALSE(std::ranges::is_sorted(longest));
-  EXPECT_EQ(SortedOrder(*data.train, 20, 0).at(1234), order.at(1234));
+  EXPECT_EQ(SortedOrder(*data.train, data.layout, 20, 0).at(1234), order.at(1234));
 }
 
 TEST_F(PairData, AllRanksPadAStepToTheSameBucket) {

@@ -49,13 +49,14 @@ TEST_F(Commands, PlansEveryShippedConfig) {
     const Json plan = lockstep(Words{"plan", source_path("configs") / name, "--json", "--ranks", "2"} +
                                set(stand_ins(std::filesystem::path(name).stem())))
                           .result();
-    EXPECT_EQ(plan["trainable_parameters"] == plan["parameters"], !name.starts_with("l2p")) << name;
+    const bool freezes = name.starts_with("l2p") || name == "finetune_chat.json";
+    EXPECT_EQ(plan["trainable_parameters"] == plan["parameters"], !freezes) << name;
     int64_t sum = 0;
     for (const Json& bytes : plan["memory_bytes"]) sum += bytes.get<int64_t>();
     EXPECT_EQ(plan["memory_bytes"]["total"], sum / 2) << name;
     // The two ranks share the state of a model that is too large for one.
     const int shares = plan.value("shard_optimizer", false) || plan.value("shard_weights", false) ? 2 : 1;
-    EXPECT_GT(plan["memory_bytes"]["total"], 12 * plan["parameters"].get<int64_t>() / shares) << name;
+    EXPECT_GT(plan["memory_bytes"]["total"], 12 * plan["trainable_parameters"].get<int64_t>() / shares) << name;
   }
   EXPECT_THAT(lockstep({"plan", config("resnet50_fake")}).out,
               AllOf(HasSubstr("25,557,032"), ::testing::ContainsRegex(R"(stem.conv.weight +\[64,7,7,3\] +9,408)")));

@@ -70,6 +70,13 @@ TEST_F(Optimizers, AGroupOrAnAverageThatIsAddedAtAResumeKeepsAdamsMoments) {
 }
 
 // Adam's first step moves each element by the whole rate. With the run's count of steps it would be 0.45 of that.
+TEST_F(Optimizers, AnAverageThatIsTooSlowAndAFineTuneThatHarmsGetWarnings) {
+  EXPECT_THAT(lockstep(job({"train.average=0.999"}, "slow")).err, HasSubstr("step 1 will still be 98% of the average"));
+  EXPECT_THAT(lockstep(job({"train.average=0.5"})).err, Not(HasSubstr("warning")));
+  EXPECT_THAT(lockstep(job({"model.pretrained=run", "optimizer.learning_rate=3", "train.steps=2"}, "harmed")).err,
+              HasSubstr("training has raised the held-out loss"));
+}
+
 TEST_F(Optimizers, StateThatBeginsLateCountsItsOwnSteps) {
   const Words adam{R"(optimizer={"learning_rate": 0.01, "epsilon": 1e-20})", "schedule.type=constant",
                    "train.steps=23"};

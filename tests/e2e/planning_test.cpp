@@ -62,12 +62,12 @@ TEST_F(Planning, KnowsCardsByNameAndRefusesANumberWithNoUnit) {
 }
 
 TEST_F(Planning, RecomputesBeforeItShrinksTheChunksOfTheLoss) {
-  const Words job = llama(3072, 8192, 28, 24);
+  const Words job = llama(3072, 8192, 32, 24);
   const Json automatic = plan(job, "h100").result();
-  EXPECT_EQ(automatic["parameters"], 3'212'749'824);
+  EXPECT_EQ(automatic["parameters"], 3'615'427'584);
   EXPECT_EQ(automatic["fits"], true);
   EXPECT_EQ(automatic, plan(job + set({"train.recompute=true"}), "h100").result());
-  EXPECT_LT(automatic["work"]["bytes"], 360e9);
+  EXPECT_LT(automatic["work"]["bytes"], 410e9);
   EXPECT_EQ(plan(job, "4090").result()["fits"], false);
 }
 
@@ -90,25 +90,37 @@ TEST_F(Planning, TheShippedLlamasFitTheirCardsWithOneSequenceEach) {
   }
 }
 
+TEST_F(Planning, LoraAndNf4FitTheShippedLlamasOnOneCard) {
+  const Words lora = set({"model.context=2048", "train.batch_size=1", "model.lora.rank=8"});
+  const Words nf4 = set({"model.frozen_precision=nf4"});
+  EXPECT_EQ(plan(Words{config("llama3_8b")} + lora, "24GB").result()["fits"], true);
+  EXPECT_EQ(plan(Words{config("llama3_8b")} + lora, "12GB").result()["fits"], false);
+  EXPECT_EQ(plan(Words{config("llama3_8b")} + lora + nf4, "12GB").result()["fits"], true);
+  EXPECT_EQ(plan(Words{config("llama3_70b")} + lora + nf4, "h100").result()["fits"], true);
+}
+
 TEST_F(Planning, AJobThatDoesNotFitIsToldEachSettingThatMakesItFit) {
   const Words job =
       llama(2048, 8192, 4, 32) + set({"train.batch_size=2", "train.micro_batch_size=2", "train.recompute=false"});
-  const Outcome outcome = plan(job, "22GB");
+  const Outcome outcome = plan(job, "18GB");
   EXPECT_EQ(outcome.result()["fits"], false);
   std::smatch advice;
   ASSERT_TRUE(std::regex_search(outcome.err, advice, std::regex("it fits if you set (.*)\\. The largest")))
       << outcome.err;
   const std::string remedies = advice[1];
   Words keys;
-  const std::regex remedy(R"(([a-z_.]+) to (\w+)(, on (\d+) ranks)?)");
+  const std::regex remedy(R"(([-a-z_.]+) to (\w+))");
   for (std::sregex_iterator each(remedies.begin(), remedies.end(), remedy); each != std::sregex_iterator(); ++each) {
     keys.push_back((*each)[1]);
-    const Words ranks{"--ranks", (*each)[4].matched ? (*each)[4].str() : "1"};
-    EXPECT_EQ(plan(job + set({keys.back() + "=" + (*each)[2].str()}) + ranks, "22GB").result()["fits"], true)
+    const std::string value = (*each)[2];
+    EXPECT_EQ(
+        plan(job + (keys.back() == "--ranks" ? Words{"--ranks", value} : set({keys.back() + "=" + value})), "18GB")
+            .result()["fits"],
+        true)
         << each->str();
   }
-  EXPECT_THAT(
-      keys, testing::IsSupersetOf({"train.micro_batch_size", "cuda.deterministic", "cuda.attention", "model.context"}))
+  EXPECT_THAT(keys,
+              testing::IsSupersetOf({"train.micro_batch_size", "--ranks", "train.state_precision", "model.context"}))
       << remedies;
 
   EXPECT_THAT(plan(job, "9GB").err, ContainsRegex("it fits if you set [^;]+, and "));

@@ -29,6 +29,9 @@ inline std::vector<std::string> stand_ins(const std::string& config) {
   }
   if (config == "gpt2_fineweb" || config == "gpt2_speedrun") return {tokens};
   if (config == "finetune_text") return {tokens, R"(model={"type": "gpt", "heads": 12, "width": 768, "context": 256})"};
+  if (config == "finetune_chat") {
+    return {tokens, R"(model={"type": "llama", "layers": 1, "heads": 9, "kv_heads": 3, "width": 576, "lora": {}})"};
+  }
   return {};
 }
 

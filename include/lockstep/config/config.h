@@ -34,6 +34,7 @@ struct TrainConfig {
   Precision precision = Precision::kAuto;
   std::uint64_t seed = 0;
   double label_smoothing = 0;
+  double dpo_beta = 0;
   double average = 0;                ///< The decay of the weights' moving average; 0: none.
   std::optional<int64_t> log_every;  ///< Empty: auto.
   int64_t eval_every = 0;            ///< 0: only after the last step.

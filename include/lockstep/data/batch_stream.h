@@ -19,7 +19,7 @@ struct Batch {
   SampleBuffer samples;
   std::vector<int64_t> positions;  ///< Each row's position in the stream of samples.
   std::int32_t real_rows = 0;
-  std::size_t length_bucket = 0;  ///< In training, all ranks use the whole batch's bucket, and so run the same program.
+  std::size_t length_bucket = 0;     ///< In training, all ranks use the same one, and so run the same program.
   std::vector<std::string> damaged;  ///< The error message of each damaged sample that was left out.
 };
 

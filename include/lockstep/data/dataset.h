@@ -22,6 +22,8 @@
 
 namespace lockstep {
 
+class TextModel;
+
 /// The random numbers of one position in the stream of samples. They do not depend on the rank or the thread.
 struct SampleRng {
   RandomStream random;
@@ -109,6 +111,13 @@ struct TextFacts {
   int64_t added_tokens = 0;      ///< How many of the highest ids are tokens that were added to the tokenizer.
   int64_t highest_token = 0;     ///< The highest id in the data, if tokens were added.
   Token start_token = 0;         ///< The token with which every translation starts.
+  std::vector<std::string> class_names;  ///< Of labeled texts. Empty if their labels are numbers.
+  int64_t vocabulary = 0;                ///< Of labeled texts, for which Data::classes counts the labels.
+  std::optional<Token> end_of_turn;      ///< The token that ends an answer in a conversation.
+  bool has_new_tokens = false;           ///< The chat template has tokens that the pretrained model has never seen.
+  std::vector<Token> example_tokens;     ///< The tokens of the conversation below, and whether each is trained.
+  std::vector<bool> example_mask;
+  std::string example;  ///< One conversation, with its trained tokens marked.
 };
 
 /// Named counts that, together with data.eval_fraction, determine the automatic training/evaluation split. They are
@@ -156,7 +165,7 @@ struct Data {
 /// `preprocessing` must be set.
 Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocessing);
 /// Lines of text as evaluation samples, which are padded at their ends.
-Data load_listed_tokens(std::vector<std::vector<Token>> samples);
+Data load_listed_tokens(std::vector<std::vector<Token>> samples, const TextModel& model);
 
 /// Whether a file name has an image extension, even of a format that we cannot decode.
 bool is_image_name(std::string_view name);

@@ -13,14 +13,16 @@ namespace lockstep {
 int64_t sample_at(int64_t position, int64_t samples, std::uint64_t seed);
 
 class Dataset;
+struct SampleLayout;
 
 /// The sample order for samples that differ in length. Fixed windows of sample_at()'s stream are sorted by length, and
 /// each window's batches are then shuffled. So a batch needs little padding, and the order is still a function of the
 /// position.
 class SortedOrder {
  public:
-  SortedOrder(const Dataset& dataset, int64_t batch_size, std::uint64_t seed);
+  SortedOrder(const Dataset& dataset, const SampleLayout& layout, int64_t batch_size, std::uint64_t seed);
 
+  int64_t window_size() const { return batches_ * batch_size_; }
   int64_t at(int64_t position);
 
  private:
@@ -47,6 +49,7 @@ struct BatchSplit {
   int rank = 0;
   /// Set if every micro-batch communicates. Then all ranks run as many as rank 0, and their last ones may be empty.
   bool equal_counts = false;
+  bool pads_by_turn = false;  ///< See rows_padded_alike().
 
   /// How many micro-batches this rank runs in a step. A rank that gets no sample runs an empty one, so that it still
   /// takes part in the all-reduce.
@@ -59,6 +62,17 @@ struct BatchSplit {
     const int64_t first = (index % micro_batches() * ranks + rank) * micro_batch_size;
     return {start + index / micro_batches() * batch_size + first,
             std::clamp<int64_t>(batch_size - first, 0, micro_batch_size)};
+  }
+
+  /// The rows that training pads to one length with those of rows(): the batch, or with `pads_by_turn` the
+  /// micro-batches that the ranks compute at the same time. The ranks' last micro-batches exchange gradients, so they
+  /// are always padded alike.
+  Rows rows_padded_alike(int64_t start, int64_t index) const {
+    const int64_t turns = pads_by_turn ? std::max<int64_t>(1, ceil_div(batch_size, micro_batch_size) / ranks) : 1;
+    const int64_t turn = std::min(index % micro_batches(), turns - 1);
+    const int64_t first = turn * ranks * micro_batch_size;
+    return {start + index / micro_batches() * batch_size + first,
+            turn + 1 < turns ? ranks * micro_batch_size : batch_size - first};
   }
 };
 

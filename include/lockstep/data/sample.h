@@ -17,6 +17,10 @@ namespace field {
 constexpr const char* kImage = "image";    ///< u8[H, W, C]
 constexpr const char* kTokens = "tokens";  ///< i32[T], negative where they are padding.
 constexpr const char* kLabels = "labels";  ///< i32[] for a sample, or i32[T] for its tokens.
+/// In a preference, the two fields above hold the chosen answer, and these the other.
+constexpr const char* kRejectedTokens = "rejected_tokens";
+constexpr const char* kRejectedLabels = "rejected_labels";
+constexpr const char* kPreferred = "preferred";  ///< i32[]: 1, unless the row is padding.
 }  // namespace field
 
 /// One named tensor of a sample, without the batch's axis.
@@ -40,13 +44,21 @@ struct SampleLayout {
   SampleLayout of_length_bucket(std::size_t bucket) const;
 
   std::vector<Field> fields;
-  /// The length buckets below T, in ascending order, for variable-length samples whose fields are all [T]. T itself is
-  /// the last bucket. A batch is padded to its bucket's length, and each bucket has its own programs.
+  /// The length buckets below T, in ascending order, for variable-length samples whose fields are all [T] or []. T
+  /// itself is the last bucket. A batch is padded to its bucket's length, and each bucket has its own programs.
   std::vector<int64_t> shorter_lengths;
+  /// Set where lengths have a long tail. Training then sorts far more samples at a time, and pads each micro-batch only
+  /// to the length of those that the ranks compute together.
+  bool pads_tightly = false;
 };
+
+/// As few length buckets as hold samples of these lengths with little padding, in ascending order.
+std::vector<int64_t> fit_length_buckets(std::vector<int64_t> lengths);
 
 /// A layout of tokens and their labels, with up to `longest` of each.
 SampleLayout layout_with_length_buckets(int64_t longest);
+/// The same with one label for each sample.
+SampleLayout layout_of_labeled_texts(int64_t longest);
 
 class SampleBuffer;
 

@@ -93,6 +93,8 @@ struct SourceType {
   /// reads no files.
   Match (*match)(const Path& path) = nullptr;
   bool has_both_splits = false;  ///< One `path` holds the training and the test data, in place of `train` and `eval`.
+  bool holds_conversations = false;
+  bool holds_preferences = false;  ///< A sample is a chosen and a rejected conversation.
 };
 
 /// One type for each file in src/data/sources. CMake writes this function.

@@ -20,6 +20,8 @@ class Decoder final : public Continuer {
 
   int64_t sequences() const override { return plan_.options.sequences; }
   void begin(int64_t sequence, std::span<const Token> tokens) override;
+  /// Keeps the first `kept` tokens of a sequence, and appends these. Not for a translator.
+  void continue_after(int64_t sequence, int64_t kept, std::span<const Token> tokens);
   void fork(std::span<const int64_t> parents) override;
   /// Fails if a logit is not finite.
   void step(std::span<const Token> tokens) override;

@@ -66,6 +66,17 @@ KERNEL_FN V gelu_slope(V x) {
   return gate + x * gate * (1.0F - gate) * (kGeluLinear + 3 * kGeluCubic * x * x);
 }
 
+/// The gate of a gated linear unit.
+template <class Math, class V>
+KERNEL_FN V silu_or_gelu(V x, bool is_gelu) {
+  return is_gelu ? gelu<Math>(x) : silu<Math>(x);
+}
+
+template <class Math, class V>
+KERNEL_FN V silu_or_gelu_slope(V x, bool is_gelu) {
+  return is_gelu ? gelu_slope<Math>(x) : silu_slope<Math>(x);
+}
+
 /// The standard normal distribution function within 1e-7 (Abramowitz and Stegun 26.2.17), given the density at x.
 template <class V>
 KERNEL_FN V normal_distribution(V x, V density) {

@@ -60,7 +60,9 @@ struct Builder {
   std::vector<LayerMetric> metrics;
   std::set<std::string> blocks;  ///< The paths of the blocks so far. See Scope::block().
   int depth = 0;                 ///< The State::depth of a parameter that is declared now.
-  std::string needs_two_rows;    ///< The first layer, if any, that cannot train on a batch norm group of one sample.
+  bool is_in_block = false;
+  bool builds_reference = false;  ///< Parameters that are learned are read as they were when training began.
+  std::string needs_two_rows;     ///< The first layer, if any, that cannot train on a batch norm group of one sample.
 };
 
 /// A place in a model, such as "stage2.block0". Its path names nodes, parameters and random streams.
@@ -118,7 +120,9 @@ class Scope {
   void block(const std::function<void()>& build) const {
     builder_->blocks.insert(path_);
     builder_->depth = static_cast<int>(builder_->blocks.size());
+    builder_->is_in_block = true;
     build();
+    builder_->is_in_block = false;
     ++builder_->depth;
   }
 

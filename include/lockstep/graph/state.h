@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,9 +34,10 @@ enum class StateKind : std::uint8_t {
   kWorking,    ///< A parameter rounded to the precision of the activations.
   kSum,        ///< A gradient, loss or statistic, summed over the micro-batches and ranks of a step.
   kOptimizer,
-  kAverage,   ///< The moving average of a parameter or a statistic.
-  kCache,     ///< The key/value cache of decoding.
-  kTransfer,  ///< Written or read by the host: the batch, the learning rate, results.
+  kAverage,    ///< The moving average of a parameter or a statistic.
+  kReference,  ///< A parameter as it was when training began, for DPO's reference model.
+  kCache,      ///< The key/value cache of decoding.
+  kTransfer,   ///< Written or read by the host: the batch, the learning rate, results.
 };
 
 /// What a parameter does in its layer, which decides its precision and whether it decays.
@@ -51,6 +53,16 @@ struct Traits {
   /// The row counts of the layers that the parameter concatenates, such as queries, keys and values. Empty: equal
   /// parts, if any.
   std::vector<int64_t> parts;
+
+  /// Set for LoRA's A or B, which together add to some rows of a weight.
+  struct LowRank {
+    std::string weight;
+    int part = 0;
+    int64_t first_row = 0;
+    bool is_a = false;
+  };
+  std::optional<LowRank> low_rank;
+  bool has_adapters = false;  ///< The weight's layer adds LoRA's term to its product.
 };
 
 /// The elements from `begin` up to `end` of a flattened tensor.
@@ -68,6 +80,7 @@ struct State {
   Init init;
   Role role = Role::kWeight;
   bool trainable = false;
+  bool is_of_base = false;  ///< It is read from the pretrained model, and is in no checkpoint.
   Traits traits;
   int depth = 0;       ///< 0 before the model's first block, b in block b (from 1), and b + 1 after it.
   Share share;         ///< The part that this rank holds. A sharded tensor may be padded only along its first axis.
@@ -83,8 +96,14 @@ struct State {
   /// Whether the state is part of a saved model.
   bool is_of_model() const { return kind == StateKind::kParameter || kind == StateKind::kStatistic; }
   /// Whether the state is part of a checkpoint, and its type there.
-  bool is_saved() const { return is_of_model() || kind == StateKind::kOptimizer || kind == StateKind::kAverage; }
-  TensorType saved_type() const { return is_floating(type.dtype) ? f32(logical_shape) : logical_type(); }
+  bool is_saved() const {
+    using enum StateKind;
+    return is_of_model() ? !is_of_base : kind == kOptimizer || kind == kAverage || kind == kReference;
+  }
+  TensorType saved_type() const { return holds_reals() ? f32(logical_shape) : logical_type(); }
+  /// Whether `type` is ops::nf4_blocks() of the logical elements.
+  bool is_nf4() const { return kind == StateKind::kParameter && type.dtype == DType::kU8; }
+  bool holds_reals() const { return is_floating(type.dtype) || is_nf4(); }
 };
 
 /// The layout of the persistent block, shared by all programs. States lie in the order in which they are declared.
@@ -114,6 +133,8 @@ class StateTable {
 inline std::string working_name(const std::string& parameter) { return parameter + ".working"; }
 /// The name of a parameter's or a statistic's kAverage.
 inline std::string average_name(const std::string& tensor) { return tensor + ".average"; }
+
+inline std::string reference_name(const std::string& parameter) { return parameter + ".reference"; }
 
 /// Persistent bytes as they are at this point of the schedule. It may span several neighbouring states.
 struct StateRef {

@@ -21,6 +21,8 @@ struct Export {
 struct ExportOptions {
   DType dtype = DType::kF32;
   int64_t shard_bytes = 0;  ///< The largest file size, unless a single tensor is larger.
+  /// If set, the export is an adapter of PEFT for the model in this folder, and has only the tensors that differ.
+  std::optional<Path> adapted_base;
 };
 
 /// Writes a folder that transformers loads, whole or not at all. Refuses a model that transformers has no class for,

@@ -13,8 +13,11 @@ namespace lockstep::hub {
 
 class Shards;
 
-/// Whether the folder has a config.json of transformers or of timm.
+/// Whether the folder has a config.json of transformers or of timm, or an adapter of PEFT.
 bool is_model_folder(const Path& folder);
+
+/// If the folder has an adapter of PEFT, the folder of the model that it adapts. Refuses if that cannot be found.
+std::optional<Path> base_of_adapter(const Path& folder);
 
 /// Whether any weights have been downloaded into the folder.
 bool has_weights(const Path& folder);
@@ -28,6 +31,9 @@ class ModelFolder {
   /// Refuses a model that Lockstep cannot compute, naming the file and the key.
   explicit ModelFolder(const Path& folder);
 
+  /// The folder that has config.json. For an adapter, that is its base's.
+  const Path& base_folder() const { return base_folder_; }
+
   /// The model, with its preprocessing and labels, in a config whose data is fake.
   const Config& config() const { return config_; }
   /// The tensors' names and types as they are in the files.
@@ -38,8 +44,11 @@ class ModelFolder {
   std::map<std::string, std::string> differences(const std::vector<State>& wanted) const;
   /// Reads a tensor for which differences() reports nothing.
   std::vector<float> read(const State& wanted) const;
+  /// Whether an adapter supplies the tensor, and not its base.
+  bool is_of_adapter(const State& tensor) const;
 
  private:
+  Path base_folder_;
   std::shared_ptr<const HubForm> form_;
   Config config_;
   std::shared_ptr<const Shards> weights_;

@@ -27,6 +27,8 @@ class SourceMetadata {
   /// Drops the special tokens, for a model that is given another tokenizer.
   void forget_tokens();
   std::set<Token> stop_tokens() const;
+  /// For a model that learns to end its turn with a token at which its source did not stop.
+  void add_stop_token(Token token);
   /// The type of the source's weights, or f32 if there was no source.
   DType dtype() const;
   /// Writes the metadata back into the small files of an export.

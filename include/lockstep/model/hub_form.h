@@ -62,11 +62,18 @@ struct HubForm {
   std::function<void(const Json& kept, Json& config)> restore;
 };
 
+/// The names that a TensorPair's `theirs` lists in braces, if it has any.
+std::vector<std::string> names_in_braces(const std::string& theirs);
+
 /// The key's value, or `fallback` if it is missing or null.
 HubForm::Json value_of(const HubForm::Json& object, const char* key, const HubForm::Json& fallback);
 
 /// Refuses any value of the key but its default, `supported`.
 void require(const HubForm::Json& object, const char* key, const HubForm::Json& supported);
+
+/// Convert model.rope_base and model.rope_scaling. Importing needs model.max_context.
+void import_rope(const HubForm::Json& config, HubForm::Json& model);
+void export_rope(const HubForm::Json& model, HubForm::Json& config);
 
 /// transformers' defaults for one of its decoders with rotary positions.
 struct DecoderDefaults {

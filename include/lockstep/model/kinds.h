@@ -13,7 +13,20 @@ namespace lockstep {
 /// than linearly with their number.
 constexpr int64_t kMostChunks = 1024;
 
-class ImageClassifier : public Model {
+/// What the kinds that tell classes apart have in common. Model::as() finds it too.
+struct Classifier {
+  explicit Classifier(Keys& keys);
+
+  /// The class's name, or its number if it has no name.
+  std::string name_of(int64_t label) const {
+    return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
+  }
+
+  std::optional<int64_t> classes;
+  std::vector<std::string> class_names;
+};
+
+class ImageClassifier : public Model, public Classifier {
  public:
   static constexpr ModelKind kKind = ModelKind::kImageClassifier;
 
@@ -26,22 +39,16 @@ class ImageClassifier : public Model {
 
   /// Normalizes images u8[N, H, W, C] and calls forward().
   Value classify(const Scope& scope, Value images) const;
-  /// The class's name, or its number if it has no name.
-  std::string name_of(int64_t label) const {
-    return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
-  }
 
   TrainingDefaults training_defaults(bool fine_tunes) const override;
   void declare_parameters(const Scope& scope) const final;
 
-  std::optional<int64_t> classes;
-  std::vector<std::string> class_names;
   Preprocessing preprocessing;
   std::vector<double> pixel_mean;
   std::vector<double> pixel_deviation;
 };
 
-/// The base class of text decoders and translators.
+/// The base class of the models of text.
 class TextModel : public Model {
  public:
   TextModel(Keys& keys, int64_t usual_context);
@@ -68,6 +75,30 @@ class TextDecoder : public TextModel {
   virtual nn::Readout forward(const Scope& scope, const nn::Tokens& tokens) const = 0;
 
   void declare_parameters(const Scope& scope) const final;
+};
+
+/// Reads a whole text, to classify it or to embed it. Ids are i32[N, T], and negative where they are padding.
+class TextEncoder : public TextModel, public Classifier {
+ public:
+  static constexpr ModelKind kKind = ModelKind::kTextEncoder;
+  /// The layer whose output is what encode() returns.
+  static constexpr const char* kHiddenLayer = "hidden";
+
+  explicit TextEncoder(Keys& keys);
+
+  /// ids -> hidden states [N, T, C]
+  virtual Value encode(const Scope& scope, Value ids) const = 0;
+  /// Hidden states -> logits [N, classes]
+  virtual Value read_out(const Scope& scope, Value hidden) const = 0;
+
+  /// ids -> logits
+  Value classify(const Scope& scope, Value ids) const;
+
+  TrainingDefaults training_defaults(bool fine_tunes) const override;
+  void declare_parameters(const Scope& scope) const final;
+
+  std::string pooling;           ///< How a text's embedding is made of its hidden states: a value of `embed --pool`.
+  bool has_unit_length = false;  ///< Whether that embedding is then normalized.
 };
 
 /// Predicts each token of a target from those before it, and from a whole source. Ids are i32[N, T], and negative where

@@ -5,30 +5,31 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/core/integer.h"
+#include "lockstep/graph/parameter_policy.h"
 
 /// What commands and tasks know of a model: its kind, and never its family. The kinds are in kinds.h.
 namespace lockstep {
 
 class Keys;
 class Scope;
+class StateTable;
 class Model;
 struct HubForm;
 
-enum class ModelKind : std::uint8_t { kImageClassifier, kTextDecoder, kTranslator, kGraphSearcher };
+enum class ModelKind : std::uint8_t { kImageClassifier, kTextDecoder, kTextEncoder, kTranslator, kGraphSearcher };
 
 /// What a file in src/models defines, as `Family family()` in a namespace that is named after the file.
 struct Family {
   /// `Class` derives from one of the kinds, and reads its keys in its constructor.
   template <class Class>
   static Family of(const char* name, std::vector<HubForm> (*hub_forms)() = nullptr) {
-    return {name, Class::kKind,
-            [](Keys& keys) -> std::shared_ptr<const Model> { return std::make_shared<Class>(keys); }, hub_forms};
+    return {name, Class::kKind, [](Keys& keys) -> std::shared_ptr<Model> { return std::make_shared<Class>(keys); },
+            hub_forms};
   }
 
   const char* name;  ///< The value of model.type.
   ModelKind kind;
-  std::shared_ptr<const Model> (*read)(Keys& keys);
+  std::shared_ptr<Model> (*read)(Keys& keys);
   /// Returns the family's Hugging Face forms, of which exports use the first. Null if there are none.
   std::vector<HubForm> (*hub_forms)();
 };
@@ -61,6 +62,11 @@ class Model {
 
   /// Declares the parameters, by building a forward pass on the smallest input.
   virtual void declare_parameters(const Scope& scope) const = 0;
+
+  ParameterPolicy policy;  ///< From the keys that every family has, such as `freeze` and `lora`.
 };
+
+/// The states that a model declares. Its config must be complete, with no value left for the data to fill in.
+StateTable states_of(const Model& model);
 
 }  // namespace lockstep

@@ -13,6 +13,7 @@ struct Parameter {
   std::optional<Shape> storage_shape;  ///< Larger than `shape` where kernels want padding.
   bool in_f32 = false;                 ///< Whatever its role.
   Traits traits;
+  bool may_be_quantized = false;
 };
 
 /// The parameter named by the scope's path. Weights and embeddings come in the precision of the activations, gains and

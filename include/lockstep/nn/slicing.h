@@ -7,6 +7,7 @@
 namespace lockstep::nn {
 
 Value cast(const Scope& scope, Value x, DType dtype);
+Value scale(const Scope& scope, Value x, double factor);
 
 /// x [N, T, ...] -> [N, length, ...]: the tokens from `first` on, converted to `dtype` if one is given.
 Value slice(const Scope& scope, Value x, int64_t first, int64_t length, DType dtype = DType::kAbsent);

@@ -36,19 +36,24 @@ Value add_positions(const Scope& scope, Value x, Value positions, int64_t positi
 struct Rope {
   /// Stretches the positions for a longer context. A pair of elements that turns fewer than `low_turns` times within
   /// the original context is slowed by `factor`, one that turns more than `high_turns` times is not, and the rest lie
-  /// between.
+  /// between: in proportion to their turns for Llama 3, and to their index for YaRN (Peng et al. 2023). Linear scaling
+  /// slows every pair in full.
   struct Scaling {
+    enum class Type : std::uint8_t { kLlama3, kYarn, kLinear };
+
+    Type type = Type::kLlama3;
     double factor = 1;
     double low_turns = 0;
     double high_turns = 0;
     int64_t original_context = 0;
+    double attention_factor = 1;  ///< Multiplies the queries and the keys.
   };
 
   double base = 0;
   std::optional<Scaling> scaling;
 };
 
-/// positions i32[N, T] -> Attention::angles
-Value rotary_angles(const Scope& scope, Value positions, const Rope& rope, int64_t head_width);
+/// positions i32[N, T] -> Attention::angles, with which attention's scores are also multiplied by `score_factor`.
+Value rotary_angles(const Scope& scope, Value positions, const Rope& rope, int64_t head_width, double score_factor = 1);
 
 }  // namespace lockstep::nn

@@ -58,8 +58,8 @@ Linear branch_output(const TransformerSize& size, Bias bias, int64_t branches = 
 Value attention_branch(const Scope& scope, const Qkv& qkv, const Attention& options, const Linear& output);
 
 struct FeedForward {
-  /// SwiGLU (Shazeer 2020) has a gate for each hidden unit.
-  enum class Activation : std::uint8_t { kTanhGelu, kExactGelu, kSwiGlu, kSquaredRelu };
+  /// SwiGLU and GeGLU (Shazeer 2020) have a gate for each hidden unit.
+  enum class Activation : std::uint8_t { kTanhGelu, kExactGelu, kSwiGlu, kGeGlu, kSquaredRelu };
 
   /// Two linear layers with the activation between them.
   Value operator()(const Scope& scope, Value x) const;

@@ -14,6 +14,7 @@
 #include "lockstep/ops/linear.h"
 #include "lockstep/ops/pointer.h"
 #include "lockstep/ops/pooling.h"
+#include "lockstep/ops/quantized.h"
 #include "lockstep/ops/reduction.h"
 #include "lockstep/ops/rotary.h"
 #include "lockstep/ops/tokens.h"
@@ -37,6 +38,6 @@ using AllOps =
            ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad,
            Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor,
            AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage, CopyInto, RoundInto,
-           BlockNorms>;
+           BlockNorms, FromNf4>;
 
 }  // namespace lockstep::ops

@@ -59,6 +59,8 @@ struct SwiGlu {
   enum Input { kX, kInputs };
   enum Output { kY };
 
+  bool with_gelu = false;  ///< GeGLU: the gate passes through Gelu's tanh form instead.
+
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;
 };
@@ -68,6 +70,8 @@ struct SwiGluGrad {
   enum Input { kDy, kX, kInputs };
   enum Output { kDx };
   static constexpr std::array kAliases{may_overwrite(kDx, kX)};
+
+  bool with_gelu = false;
 
   Types infer(const InputTypes& in) const;
 };

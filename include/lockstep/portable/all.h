@@ -3,6 +3,7 @@
 #include "lockstep/portable/batch_norm.h"
 #include "lockstep/portable/choosing.h"
 #include "lockstep/portable/pointer.h"
+#include "lockstep/portable/quantized.h"
 #include "lockstep/portable/rounding.h"
 #include "lockstep/portable/sum_rows.h"
 #include "lockstep/portable/tokens.h"

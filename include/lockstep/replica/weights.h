@@ -12,8 +12,15 @@ namespace lockstep {
 void initialize_weights(Replica& replica, const Cluster& cluster, std::uint64_t seed);
 
 /// Collective; `model` is null except on rank 0, and has been checked. The tensors in `afresh` are initialised.
+/// The optional `base` notes the checksums of the tensors that checkpoints will leave to it.
 void load_weights(Replica& replica, const Cluster& cluster, const SavedModel* model,
-                  const std::set<std::string>& afresh, std::uint64_t seed);
+                  const std::set<std::string>& afresh, std::uint64_t seed, BaseModel* base = nullptr);
+
+/// Collective; `base` is null except on rank 0, and is open. Loads the parameters that a checkpoint leaves to it.
+void load_base(Replica& replica, const Cluster& cluster, const BaseModel* base);
+
+/// Collective. Loads DPO's reference model, if the replica has one and rank 0's optional checkpoint too.
+void load_references(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint);
 
 /// The starting weights of a new run: from model.embedding_file and model.pretrained, or else newly initialized. The
 /// constructor and load() are collective.
@@ -21,7 +28,8 @@ class FirstWeights {
  public:
   /// Refuses a pretrained model that does not match the plan. Only its head may differ.
   FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster);
-  void load(Replica& replica) const;
+  /// On rank 0, returns the base of a run whose checkpoints leave parameters to one.
+  std::optional<BaseModel> load(Replica& replica) const;
   /// The pretrained model's metadata, for a run with this tokenizer. Not collective; empty except on rank 0.
   hub::SourceMetadata source_metadata(const TokenizerFiles& tokenizer) const;
 

@@ -55,6 +55,8 @@ class Executor {
   std::vector<float> read_floats(const Program& program, std::size_t result);
 
  private:
+  void write_nf4(const State& state, std::span<const float> values, int64_t first);
+  void read_nf4(const State& state, std::span<float> values, int64_t first);
   class CheckedExecutable;
 
   std::byte* address(const Region& region) const;

@@ -6,6 +6,7 @@
 #include "lockstep/checkpoint/checkpoint.h"
 #include "lockstep/hub/folder.h"
 #include "lockstep/hub/source_metadata.h"
+#include "lockstep/saved/base_model.h"
 
 namespace lockstep {
 
@@ -15,7 +16,8 @@ class SavedModel {
   /// Whether a head that is missing or of another size, or a smaller vocabulary, is a reason to refuse.
   enum class Head : std::uint8_t { kMustFit, kMayDiffer };
 
-  explicit SavedModel(const Path& model);
+  /// `base` replaces the place of the pretrained model that a checkpoint with adapters has recorded.
+  explicit SavedModel(const Path& model, const std::optional<Path>& base = {});
 
   const Path& folder() const { return folder_; }
   const Config& config() const { return config_; }
@@ -32,14 +34,24 @@ class SavedModel {
   /// new adapters, if they differ and `head` allows it.
   std::set<std::string> check(const StateTable& wanted, Head head) const;
   /// Reads a tensor that has passed check(), or its moving average if the checkpoint has one. A tensor with a row for
-  /// each token is grown to the wanted vocabulary.
+  /// each token is grown to the wanted vocabulary. Adapters are merged into a weight that is wanted without them.
   std::vector<float> read(const State& wanted) const;
 
+  /// For a model that has passed check(): the first model without adapters among itself, its base and that one's base.
+  Path root_folder() const;
+  /// Whether the tensor is that model's own.
+  bool has_from_root(const State& tensor) const;
+
  private:
+  std::vector<float> read_stored(const State& tensor) const;
+  void merge_adapters(const State& weight, std::span<float> values) const;
+
   Path folder_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<hub::ModelFolder> hub_;
   Config config_;
+  StateTable tuned_states_;  // The model's states, if it has adapters or weights in NF4.
+  std::optional<BaseModel> base_;
 };
 
 bool is_from_hub(const Path& model);
@@ -47,8 +59,11 @@ bool is_from_hub(const Path& model);
 /// The parameters and running statistics.
 TensorTypes model_tensors(const StateTable& states);
 
-/// The states that a model declares. Its config must be complete, with no value left for the data to fill in.
-StateTable states_of(const Model& model);
+/// Those of model_tensors() that a checkpoint holds.
+TensorTypes saved_model_tensors(const StateTable& states);
+
+/// The value of model.pretrained among the settings of a command that opens a saved model.
+std::optional<Path> stated_base(const std::vector<Setting>& settings);
 
 /// SavedModel::check() for a folder that has no weights, but a `config`.
 void check_described_model(const Path& folder, const Config& config, const StateTable& wanted);

@@ -57,6 +57,10 @@ class Tokenizer {
   virtual TokenizerFiles files_for_transformers() const = 0;
 };
 
+/// A text as an encoder reads it: between the start and end tokens, if there are any. Returns whether its end had to be
+/// cut off to leave at most `context` tokens.
+bool encode_for_encoder(std::string_view text, const Tokenizer& tokenizer, int64_t context, std::vector<Token>& tokens);
+
 /// Trains a SentencePiece model of `vocabulary` pieces on a bounded sample of a corpus, and returns the model file's
 /// content. `next_line` reads the corpus, and returns false at its end. With `at_most`, a corpus that is too small
 /// gives fewer pieces instead of an error.

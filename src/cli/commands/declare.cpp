@@ -76,6 +76,24 @@ void add_options(CLI::App& command, ComputeOptions& options) {
       ->check(from_one_to(1024));
 }
 
+void add_options(CLI::App& command, GeneratingOptions& options) {
+  command
+      .add_option("--max-tokens", options.max_tokens,
+                  "The most new tokens; by default 100, 1,024 for an answer, or what suits a translation")
+      ->check(from_one_to(1'000'000'000));
+  command
+      .add_option("--temperature", options.temperature,
+                  "0 takes the likeliest token, as by default; with --top-k or --top-p the default is 1")
+      ->check(number_within(0, 1000));
+  command.add_option("--top-k", options.top_k, "Sample among this many of the likeliest tokens")
+      ->check(number_within(0, 1e9));
+  command.add_option("--top-p", options.top_p, "Sample among the fewest tokens that have this much probability")
+      ->check(number_within(0, 1));
+  command.add_option("--seed", options.seed, "For sampling")->capture_default_str();
+  command.add_flag("--json", options.json, "Print a line for each prompt, with the new text and tokens");
+  add_tokenizer(command, options.tokenizer);
+}
+
 void add_options(CLI::App& command, LaunchOptions& options) {
   CLI::Option* ranks =
       add_ranks(command, options.ranks, "Start this many ranks through mpirun; by default one for each GPU");

@@ -30,6 +30,7 @@ void add_tokenizer(CLI::App& command, std::optional<std::string>& tokenizer);
 CLI::Option* add_ranks(CLI::App& command, std::optional<int>& ranks, const std::string& description);
 
 void add_options(CLI::App& command, ComputeOptions& options);
+void add_options(CLI::App& command, GeneratingOptions& options);
 void add_options(CLI::App& command, LaunchOptions& options);
 void add_options(CLI::App& command, ProfileOptions& options);
 

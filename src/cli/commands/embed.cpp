@@ -1,3 +1,6 @@
+#include <cmath>
+#include <numeric>
+
 #include "cli/commands/declare.h"
 #include "cli/inference.h"
 #include "cli/setup.h"
@@ -10,7 +13,7 @@ struct EmbedArguments {
   std::string model;
   std::vector<std::string> files;
   ComputeOptions compute;
-  std::string layer;
+  std::string layer = "pool";
   std::string output_file;
   std::optional<std::string> pool;
   std::optional<std::string> tokenizer;
@@ -44,6 +47,11 @@ void embed_images(const EmbedArguments& arguments, const Cluster& cluster, const
   });
 }
 
+void scale_to_unit_length(std::vector<double>& vector) {
+  const double length = std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
+  for (double& element : vector) element /= std::max(length, 1e-12);
+}
+
 /// No token attends to the padding after it, so a line's embeddings are the first rows of its sample's output.
 void embed_text(const EmbedArguments& arguments, const Cluster& cluster, const SavedModel& model,
                 const Config& config) {
@@ -57,21 +65,30 @@ void embed_text(const EmbedArguments& arguments, const Cluster& cluster, const S
   for (TextLine& line : encode_lines(arguments.files, *require_tokenizer(arguments.tokenizer, model), language_model)) {
     tokens += std::ssize(lines.emplace_back(std::move(line.tokens)));
   }
-  Inference inference(arguments.compute, cluster, model, config, load_listed_tokens(lines), arguments.layer);
-  const std::string pool = arguments.pool.value_or("mean");
+  // An encoder's own embedding of a text is pooled here, where the padding is known.
+  const auto* encoder = config.model->as<TextEncoder>();
+  const bool is_own = encoder != nullptr && arguments.layer == "pool";
+  Inference inference(arguments.compute, cluster, model, config, load_listed_tokens(lines, language_model),
+                      is_own ? TextEncoder::kHiddenLayer : arguments.layer);
+  const bool has_tokens = encoder == nullptr || inference.shape().rank() > 1;
+  const std::string pool = has_tokens ? arguments.pool.value_or(is_own ? encoder->pooling : "mean") : "first";
   const int64_t stride = inference.shape().back();
-  const int64_t width = arguments.layer == "head" ? language_model.vocabulary.value() : stride;
+  const int64_t width = arguments.layer == "head" && has_tokens ? language_model.vocabulary.value() : stride;
 
   write_embeddings(arguments, {pool == "none" ? tokens : std::ssize(lines), width}, [&](const WriteFloats& write) {
     inference.run([&](int64_t sample, std::span<const float> output) {
       const int64_t length = std::ssize(lines[sample]);
-      std::vector<double> sum(width);
-      for (int64_t place = pool == "last" ? length - 1 : 0; place < length; ++place) {
+      const int64_t begin = pool == "last" ? length - 1 : 0;
+      const int64_t end = pool == "first" ? 1 : length;
+      std::vector<double> mean(width);
+      for (int64_t place = begin; place < end; ++place) {
         const std::span row = output.subspan(place * stride, width);
-        if (pool != "mean") write(row);
-        for (int64_t column = 0; column < width; ++column) sum[column] += row[column] / static_cast<double>(length);
+        if (pool == "none") write(row);
+        for (int64_t column = 0; column < width; ++column)
+          mean[column] += row[column] / static_cast<double>(end - begin);
       }
-      if (pool == "mean") write(std::vector<float>(sum.begin(), sum.end()));
+      if (is_own && encoder->has_unit_length) scale_to_unit_length(mean);
+      if (pool != "none") write(std::vector<float>(mean.begin(), mean.end()));
     });
   });
 }
@@ -84,20 +101,21 @@ class EmbedCommand final : public Command {
     command.add_option("FILE", arguments_.files, "Images, or files of text")->required();
     command.add_option("--layer", arguments_.layer, "Such as pool or final_norm, or head for the logits")
         ->type_name("NAME")
-        ->required();
+        ->capture_default_str();
     command.add_option("--output", arguments_.output_file, "The safetensors file to write")
         ->type_name("FILE")
         ->required();
     command
-        .add_option("--pool", arguments_.pool, "Over a line's tokens; mean by default, and none gives a row for each")
-        ->transform(one_of({"mean", "last", "none"}));
+        .add_option("--pool", arguments_.pool,
+                    "Over a line's tokens; by default the model's own way or mean, and none gives a row for each")
+        ->transform(one_of({"mean", "first", "last", "none"}));
     add_tokenizer(command, arguments_.tokenizer);
   }
 
   ExitStatus run(const Invocation& invocation) const override {
     const Cluster& cluster = invocation.cluster;
     require_replaceable(arguments_.output_file, ".safetensors");
-    const SavedModel model(arguments_.model);
+    const SavedModel model(arguments_.model, stated_base(arguments_.compute.settings()));
     const Config config = inference_config("embed", arguments_.compute, cluster, model);
     (config.model->as<ImageClassifier>() != nullptr ? embed_images : embed_text)(arguments_, cluster, model, config);
     return ExitStatus::kDone;

@@ -83,6 +83,7 @@ void evaluate(const EvalArguments& arguments, const Cluster& cluster, const Save
       model != nullptr && model->checkpoint() != nullptr ? model->checkpoint()->manifest() : Manifest{};
   const auto replica = allocate_replica(machine, task, plan, manifest.engines);
   load_weights(*replica, cluster, model, {}, config.train.seed);
+  load_references(*replica, cluster, model != nullptr ? model->checkpoint() : nullptr);
   const activity::Phase phase("evaluating");
   DamageReport damage(cluster, task.data);
   // A model that is not from a checkpoint has no step, and counts as having seen all phases.
@@ -124,7 +125,8 @@ class EvalCommand final : public Command {
     if (const auto status = launch_if_needed(invocation, arguments_.launch, arguments_.compute)) return *status;
     std::unique_ptr<SavedModel> model;
     if (!arguments_.watch) {
-      cluster.on_root([&] { model = std::make_unique<SavedModel>(arguments_.model); });
+      cluster.on_root(
+          [&] { model = std::make_unique<SavedModel>(arguments_.model, stated_base(arguments_.compute.settings())); });
       evaluate(arguments_, cluster, model.get());
       return ExitStatus::kDone;
     }

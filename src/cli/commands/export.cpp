@@ -14,6 +14,7 @@ namespace {
 struct ExportArguments {
   std::string model;
   std::string export_folder;
+  std::string format = "transformers";
   std::optional<std::string> precision;
   int64_t shard_bytes = 5'000'000'000;
   std::optional<std::string> tokenizer;
@@ -39,9 +40,12 @@ class ExportCommand final : public Command {
   explicit ExportCommand(CLI::App& command) {
     add_model(command, arguments_.model);
     command.add_option("DIR", arguments_.export_folder, "A new or empty folder")->required();
+    command.add_option("--format", arguments_.format, "A whole model, with any adapters merged; or the adapters alone")
+        ->transform(one_of({"transformers", "peft"}))
+        ->capture_default_str();
     command
         .add_option("--precision", arguments_.precision,
-                    "Of the weights; by default that of the folder that they came from, or f32")
+                    "Of the weights; by default that of the folder that they came from, but f32 after LoRA")
         ->transform(one_of({"f32", "bf16", "f16"}));
     command
         .add_option("--shard-size", arguments_.shard_bytes, "Split the weights into files of this size; 5GB by default")
@@ -55,13 +59,20 @@ class ExportCommand final : public Command {
     const Cluster& cluster = invocation.cluster;
     cluster.on_root([&] {
       refuse_a_models_place("the export", arguments_.export_folder);
-      const SavedModel model(arguments_.model);
-      const Config config = config_without_data(model, parse_settings(arguments_.settings));
+      const SavedModel model(arguments_.model, stated_base(parse_settings(arguments_.settings)));
+      Config config = config_without_data(model, parse_settings(arguments_.settings));
+      const bool has_adapters = config.model->policy.lora.has_value();
+      const bool writes_adapters = arguments_.format == "peft";
+      if (writes_adapters && !has_adapters)
+        refuse("--format peft writes adapters, and {} has none; leave it out", model.folder().string());
+      if (!writes_adapters) config = config.with({{"model.lora", nullptr}, {"model.frozen_precision", "auto"}});
       hub::require_exportable(config);
       const StateTable states = states_of(*config.model);
       model.check(states, SavedModel::Head::kMustFit);
       std::vector<State> tensors;
-      std::ranges::copy_if(states, std::back_inserter(tensors), &State::is_of_model);
+      std::ranges::copy_if(states, std::back_inserter(tensors), [&](const State& state) {
+        return state.is_of_model() && !(writes_adapters && model.has_from_root(state));
+      });
 
       const auto* classifier = config.model->as<ImageClassifier>();
       std::shared_ptr<const Tokenizer> tokenizer;
@@ -81,10 +92,13 @@ class ExportCommand final : public Command {
       if (tokenizer && arguments_.tokenizer &&
           !is_tokenizer_of(model.folder(), read_tokenizer(*arguments_.tokenizer).value()))
         metadata.forget_tokens();
-      const DType dtype = arguments_.precision ? kExportedTypes.at(*arguments_.precision) : metadata.dtype();
+      // Rounding a merged weight to 16 bits would lose much of what the adapters add to it.
+      const DType usual = has_adapters ? DType::kF32 : metadata.dtype();
+      const DType dtype = arguments_.precision ? kExportedTypes.at(*arguments_.precision) : usual;
       const auto read = std::bind_front(&SavedModel::read, &model);
-      hub::export_model(arguments_.export_folder, {config, tensors, read, tokenizer.get(), metadata},
-                        {dtype, arguments_.shard_bytes});
+      hub::export_model(
+          arguments_.export_folder, {config, tensors, read, tokenizer.get(), metadata},
+          {dtype, arguments_.shard_bytes, writes_adapters ? std::optional(model.root_folder()) : std::nullopt});
       print_result(Record{{"model", model.folder().string()}, {"output", arguments_.export_folder}}.json());
     });
     return ExitStatus::kDone;

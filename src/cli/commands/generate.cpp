@@ -1,14 +1,14 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "cli/commands/declare.h"
+#include "cli/generator.h"
 #include "cli/inference.h"
 #include "cli/transcript.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
-#include "lockstep/decode/decoder.h"
 #include "lockstep/decode/translation.h"
-#include "lockstep/plan/memory_fitting.h"
-#include "lockstep/replica/weights.h"
 #include "lockstep/text/sentence_pairs.h"
 
 namespace lockstep::cli {
@@ -19,21 +19,25 @@ struct GenerateArguments {
   ComputeOptions compute;
   std::optional<std::string> prompt;
   std::string input;
-  std::optional<int64_t> max_tokens;
-  std::optional<double> temperature;
-  int64_t top_k = 0;
-  double top_p = 1;
+  std::string messages;
+  GeneratingOptions generating;
   std::optional<int64_t> beams;
   double length_penalty = 1;
-  int64_t seed = 0;
-  bool json = false;
-  std::optional<std::string> tokenizer;
 };
 
-/// Reading the weights once serves this many sequences at little more than the cost of one.
-constexpr int64_t kUsualSequences = 16;
+int64_t usual_new_tokens(const GenerateArguments& wanted) { return wanted.messages.empty() ? 100 : kUsualAnswerTokens; }
 
-constexpr int64_t kUsualNewTokens = 100;
+std::shared_ptr<const Tokenizer> plain_tokenizer(const SavedModel& model, const GeneratingOptions& options) {
+  const TokenizerFiles files = require_tokenizer_files(options.tokenizer, model);
+  return at_place(options.tokenizer.value_or(model.folder().string()), [&] {
+    if (has_chat_template(files)) {
+      log::info(
+          "this is a chat model, and a plain prompt is only continued; for an answer, use `lockstep chat` or "
+          "--messages");
+    }
+    return Tokenizer::make(files);
+  });
+}
 
 /// How tokens are chosen: by sampling if there is one beam.
 struct Strategy {
@@ -42,10 +46,9 @@ struct Strategy {
 };
 
 Strategy strategy_of(const GenerateArguments& wanted, bool translates) {
-  const bool filters = wanted.top_k > 0 || wanted.top_p < 1;
-  const Sampling sampling{wanted.temperature.value_or(filters ? 1 : 0), wanted.top_k, wanted.top_p};
-  const int64_t beams =
-      wanted.beams.value_or(translates && !wanted.temperature && !filters ? kTranslationSearch.beams : 1);
+  const Sampling sampling = sampling_of(wanted.generating);
+  const bool searches = translates && !wanted.generating.temperature && sampling.temperature == 0;
+  const int64_t beams = wanted.beams.value_or(searches ? kTranslationSearch.beams : 1);
   if (beams > 1 && sampling.temperature > 0) {
     refuse("--beams searches for the likeliest text and does not sample; leave out --temperature, --top-k and --top-p");
   }
@@ -56,37 +59,19 @@ Strategy strategy_of(const GenerateArguments& wanted, bool translates) {
 std::vector<Prompt> make_prompts(const std::vector<TextLine>& lines, const GenerateArguments& wanted,
                                  const TextModel& model) {
   std::vector<Prompt> prompts;
-  std::map<std::string_view, int64_t> repeats;
-  for (const auto& [text, tokens] : lines) {
+  std::map<std::string, int64_t> repeats;
+  for (const TextLine& line : lines) {
+    const std::vector<Token>& tokens = line.tokens;
     Prompt prompt =
-        model.translates() ? translation_prompt(tokens, model.max_context) : Prompt{tokens, kUsualNewTokens};
+        model.translates() ? translation_prompt(tokens, model.max_context) : Prompt{tokens, usual_new_tokens(wanted)};
     // The last new token is never fed back, so it needs no position in the context.
     const int64_t room = model.max_context - (model.translates() ? 0 : std::ssize(tokens) - 1);
-    prompt.max_new_tokens = std::min(wanted.max_tokens.value_or(prompt.max_new_tokens), room);
-    prompt.random = random_stream(wanted.seed, fmt::format("{} {}", repeats[text]++, text));
+    prompt.max_new_tokens = std::min(wanted.generating.max_tokens.value_or(prompt.max_new_tokens), room);
+    const std::string name = wanted.messages.empty() ? line.text : fmt::to_string(fmt::join(tokens, " "));
+    prompt.random = random_stream(wanted.generating.seed, fmt::format("{} {}", repeats[name]++, name));
     prompts.push_back(std::move(prompt));
   }
   return prompts;
-}
-
-/// Plans decoding with as many prompts at once as fit in memory.
-DecodingPlan plan_for(const std::vector<Prompt>& prompts, int64_t beams, const Config& config, const Machine& machine) {
-  const auto& model = *config.model->as<TextModel>();
-  DecodingOptions options{.precision = choose_precision(config.train, machine.backend), .seed = config.train.seed};
-  for (const Prompt& prompt : prompts) {
-    const int64_t given = std::ssize(prompt.tokens) - 1;
-    options.capacity = std::max(options.capacity, (model.translates() ? 0 : given) + prompt.max_new_tokens);
-    if (model.translates()) options.source_capacity = std::max(options.source_capacity, given);
-  }
-  for (int64_t batch = std::clamp<int64_t>(kUsualSequences / beams, 1, std::ssize(prompts));; batch /= 2) {
-    options.sequences = batch * beams;
-    DecodingPlan plan = plan_decoding(model, machine.backend, options);
-    const int64_t bytes = total_bytes(plan.itemize_memory(machine.backend));
-    if (bytes <= machine.free_memory_bytes) return plan;
-    if (batch > 1) continue;
-    refuse("generating needs {} of memory, but {} is free; lower --max-tokens or --beams, or use a smaller model",
-           format_bytes(bytes), format_bytes(machine.free_memory_bytes));
-  }
 }
 
 class GenerateCommand final : public Command {
@@ -97,18 +82,9 @@ class GenerateCommand final : public Command {
     CLI::App* source = command.add_option_group("Text")->require_option(1);
     add_text(*source, "--prompt", arguments_.prompt, "The text to continue")->type_name("TEXT");
     source->add_option("--input", arguments_.input, "A prompt on each line")->type_name("FILE");
-    command
-        .add_option("--max-tokens", arguments_.max_tokens,
-                    "The most new tokens; by default 100, or what suits a translation")
-        ->check(from_one_to(1'000'000'000));
-    command
-        .add_option("--temperature", arguments_.temperature,
-                    "0 takes the likeliest token, as by default; with --top-k or --top-p the default is 1")
-        ->check(number_within(0, 1000));
-    command.add_option("--top-k", arguments_.top_k, "Sample among this many of the likeliest tokens")
-        ->check(number_within(0, 1e9));
-    command.add_option("--top-p", arguments_.top_p, "Sample among the fewest tokens that have this much probability")
-        ->check(number_within(0, 1));
+    source->add_option("--messages", arguments_.messages, "A file of records, whose conversations are answered")
+        ->type_name("FILE");
+    add_options(command, arguments_.generating);
     command.add_option("--beams", arguments_.beams, "Search with this many beams; by default 1, or 4 to translate")
         ->check(from_one_to(1024));
     command
@@ -116,37 +92,34 @@ class GenerateCommand final : public Command {
                     "A beam scores its log-probability over its length to this power")
         ->check(number_within(-10, 10))
         ->capture_default_str();
-    command.add_option("--seed", arguments_.seed, "For sampling")->capture_default_str();
-    command.add_flag("--json", arguments_.json, "Print a line for each prompt, with the new text and tokens");
-    add_tokenizer(command, arguments_.tokenizer);
   }
 
   ExitStatus run(const Invocation& invocation) const override {
     const Cluster& cluster = invocation.cluster;
     const GenerateArguments& wanted = arguments_;
-    const SavedModel model(arguments_.model);
+    const SavedModel model(arguments_.model, stated_base(arguments_.compute.settings()));
     const Config config = inference_config("generate", arguments_.compute, cluster, model);
     const auto* language_model = config.model->as<TextModel>();
     if (language_model == nullptr) refuse("{} is a model of images; use `lockstep predict`", arguments_.model);
+    if (config.model->as<TextEncoder>() != nullptr)
+      refuse("{} reads text and writes none; use `lockstep predict` or `lockstep embed`", arguments_.model);
     const bool translates = language_model->translates();
     const Strategy strategy = strategy_of(wanted, translates);
-    const std::shared_ptr<const Tokenizer> tokenizer = require_tokenizer(arguments_.tokenizer, model);
+    const GeneratingOptions& options = wanted.generating;
+    const std::optional<ChatTemplate> chat =
+        wanted.messages.empty() ? std::nullopt : std::optional(require_chat_template(model, options));
+    const std::shared_ptr<const Tokenizer> tokenizer = chat ? chat->tokenizer() : plain_tokenizer(model, options);
     const std::vector<TextLine> lines =
-        wanted.prompt ? std::vector{encode_line(*wanted.prompt, "the prompt", *tokenizer, *language_model)}
-                      : encode_lines({wanted.input}, *tokenizer, *language_model);
+        chat            ? encode_conversations(wanted.messages, *chat, *language_model)
+        : wanted.prompt ? std::vector{encode_line(*wanted.prompt, "the prompt", *tokenizer, *language_model)}
+                        : encode_lines({wanted.input}, *tokenizer, *language_model);
     const std::vector<Prompt> prompts = make_prompts(lines, wanted, *language_model);
-
-    const LocalMachine local(arguments_.compute, config, cluster);
-    const DecodingPlan plan = plan_for(prompts, strategy.search.beams, config, local.get());
-    model.check(plan.states, SavedModel::Head::kMustFit);
-    local.get().prove_kernels(plan.graphs());
-    local.get().backend.prepare(plan.graphs());
-    Decoder decoder(plan, local.get().backend, std::bind_front(&SavedModel::read, &model));
+    Generator generator(wanted.compute, cluster, model, config, prompts, strategy.search.beams);
+    Decoder& decoder = generator.decoder();
 
     const Stopwatch stopwatch;
-    StopTokens stops = stop_tokens_of(*tokenizer);
-    if (!arguments_.tokenizer) stops.merge(model.source_metadata().stop_tokens());
-    Transcript transcript(lines, *tokenizer, stops, arguments_.json, translates);
+    const StopTokens stops = stop_tokens_for(model, options, *tokenizer, chat ? &*chat : nullptr);
+    Transcript transcript(lines, *tokenizer, stops, options.json, translates);
     int64_t new_tokens = 0;
     int64_t cut_short = 0;
     const int64_t batch = decoder.sequences() / strategy.search.beams;
@@ -158,7 +131,7 @@ class GenerateCommand final : public Command {
         transcript.add(first + index, tokens, is_last);
         new_tokens += std::ssize(tokens);
         const bool lacks_room =
-            group[index].max_new_tokens < wanted.max_tokens.value_or(translates ? 0 : kUsualNewTokens);
+            group[index].max_new_tokens < options.max_tokens.value_or(translates ? 0 : usual_new_tokens(wanted));
         cut_short += is_last && lacks_room && !tokens.empty() && !stops.contains(tokens.back()) ? 1 : 0;
       };
       if (strategy.search.beams > 1) {
@@ -184,7 +157,7 @@ class GenerateCommand final : public Command {
 
 CommandType generate_command() {
   return {.name = "generate",
-          .description = "Continue or translate a prompt, or each line of a file",
+          .description = "Continue or translate prompts, or answer conversations",
           .declare = CommandType::make<GenerateCommand>,
           .computes = true};
 }

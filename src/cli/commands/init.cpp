@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cli/commands/declare.h"
 #include "cli/setup.h"
 #include "lockstep/config/schema.h"
 #include "lockstep/core/log.h"
@@ -27,8 +28,9 @@ constexpr const char* kImageStarter =
     ;
 constexpr const char* kTextStarter =
 #include <starter_text.txt.inc>
-
-#include "cli/commands/declare.h"
+    ;
+constexpr const char* kChatStarter =
+#include <starter_chat.txt.inc>
     ;
 
 /// A commented starter config for the data at a path. Data that is not recognized for certain is treated as text.
@@ -37,7 +39,9 @@ std::string starter_for(const std::string& path, const std::string& schema) {
   if (type == nullptr) type = source_type_of(path, ModelKind::kTextDecoder);
   Json quoted = Json::object();
   apply({"--data", path}, quoted);
-  return fmt::format(fmt::runtime(type->suits(ModelKind::kImageClassifier) ? kImageStarter : kTextStarter),
+  return fmt::format(fmt::runtime(type->suits(ModelKind::kImageClassifier) ? kImageStarter
+                                  : type->holds_conversations              ? kChatStarter
+                                                                           : kTextStarter),
                      fmt::arg("schema", schema), fmt::arg("type", type->name),
                      fmt::arg("key", type->has_both_splits ? "path" : "train"),
                      fmt::arg("path", quoted["--data"].dump()));
@@ -47,9 +51,9 @@ class InitCommand final : public Command {
  public:
   explicit InitCommand(CLI::App& command) {
     command.add_option("NAME", arguments_.config, "It writes NAME.json")->required();
-    CLI::Option* data =
-        add_text(command, "--data", arguments_.data, "Your images or text, for which to write the config")
-            ->type_name("PATH");
+    CLI::Option* data = add_text(command, "--data", arguments_.data,
+                                 "Your images, text or conversations, for which to write the config")
+                            ->type_name("PATH");
     command
         .add_option("--example", arguments_.example,
                     "The shipped config to copy; by default the one called NAME, or fashion_mnist")

@@ -15,6 +15,7 @@
 #include "lockstep/saved/run_files.h"
 #include "lockstep/saved/saved_model.h"
 #include "lockstep/saved/tokenizers.h"
+#include "lockstep/tasks/padding.h"
 
 namespace lockstep::cli {
 namespace {
@@ -66,18 +67,22 @@ std::string as_tables(const JobPlan& plan, const Task& task, const Target& targe
   int64_t bytes = 0;
   for (const State& state : plan.states) {
     if (state.kind != StateKind::kParameter) continue;
+    const int64_t own_bytes = (state.is_nf4() ? state.type : state.logical_type()).bytes();
     parameters.push_back({state.name + (state.trainable ? "" : " (frozen)"), to_string(state.logical_shape),
-                          format_count(state.logical_shape.elements()), format_bytes(state.logical_type().bytes())});
+                          format_count(state.logical_shape.elements()), format_bytes(own_bytes)});
     std::ranges::move(rule_cells(rules, state), std::back_inserter(parameters.back()));
-    bytes += state.logical_type().bytes();
+    bytes += own_bytes;
   }
   parameters.push_back({"total", "", format_count(plan.parameter_count()), format_bytes(bytes), "", "", "", ""});
 
-  return fmt::format("{}\n{}\n{}\n{} of {} in micro-batches of {}, on {} of {}, in {}{}{}", format_table(layers, 2),
+  const std::string& marked = task.data.text.example;
+  const std::string example = marked.empty() ? "" : "An example, with its trained tokens in [[ ]]:\n" + marked + "\n\n";
+  return fmt::format("{}\n{}\n{}\n{}{} of {} in micro-batches of {}, on {} of {}, in {}{}{}", format_table(layers, 2),
                      format_table(parameters, 2), memory_table("Memory for each rank", plan.memory, target, free_bytes),
-                     count_of(task.schedule.total_steps(), "step"), count_of(task.config.train.batch_size, "sample"),
-                     plan.options.micro_batch_size, count_of(plan.options.ranks, "rank"), target.description(),
-                     to_string(plan.options.precision), plan.options.recompute ? ", recomputing activations" : "",
+                     example, count_of(task.schedule.total_steps(), "step"),
+                     count_of(task.config.train.batch_size, "sample"), plan.options.micro_batch_size,
+                     count_of(plan.options.ranks, "rank"), target.description(), to_string(plan.options.precision),
+                     plan.options.recompute ? ", recomputing activations" : "",
                      plan.options.sharding.is_on() ? "; " + describe_sharding(plan.options) : "");
 }
 
@@ -95,6 +100,14 @@ Record work_record(const Work& work) {
   return {
       {"launches", work.launches},           {"flops", work.flops},           {"bytes", all_bytes},
       {"product_bytes", work.product_bytes}, {"bytes_by_op", by_op.nested()}, {"exchanges", Record::list(exchanges)}};
+}
+
+Record::Json example_record(const TextFacts& text) {
+  if (text.example.empty()) return {"null"};
+  return Record{{"text", text.example},
+                {"tokens", Record::Json{Json(text.example_tokens).dump()}},
+                {"trained", Record::Json{Json(text.example_mask).dump()}}}
+      .nested();
 }
 
 std::string as_json(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
@@ -135,6 +148,10 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                 {"memory_bytes", memory_record(plan.memory).nested()},
                 {"free_memory_bytes", free_bytes},
                 {"fits", plan.total_memory_bytes() <= free_bytes},
+                {"padding", task.data.layout.pads_tightly
+                                ? Record::Field(padding_share(task, plan.options.micro_batch_size, plan.options.ranks))
+                                : Record::Json{"null"}},
+                {"example", example_record(task.data.text)},
                 {"work", work_record(work).nested()},
                 {"tensors", Record::list(tensors)},
                 {"layers", Record::list(layers)}}
@@ -143,7 +160,8 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
 
 std::string describe_generating(const Config& config, const Target& target, int64_t free_bytes, bool json) {
   const auto* model = config.model->as<TextModel>();
-  if (model == nullptr) refuse("--generate is for models of text, and this is a {}; leave it out", config.family->name);
+  if (model == nullptr || model->as<TextEncoder>() != nullptr)
+    refuse("--generate is for models of text that write it, and this is a {}; leave it out", config.family->name);
   const DType precision = choose_precision(config.train, target);
   const DecodingPlan plan = plan_decoding(*model, target,
                                           {.capacity = model->context,
@@ -233,6 +251,7 @@ class PlanCommand final : public Command {
       log_mix(task);
       warn_of_misleading_scores(task);
       warn_of_unmet_sharding(task.config.train, plan.options);
+      log_padding(task, plan.options.micro_batch_size, ranks);
       if (const auto misfit = explain_misfit(plan, task, *target, free_bytes)) log::warning_line(*misfit);
     });
     return ExitStatus::kDone;

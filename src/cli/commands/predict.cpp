@@ -4,6 +4,7 @@
 
 #include "cli/commands/declare.h"
 #include "cli/inference.h"
+#include "cli/text_input.h"
 #include "lockstep/formats/checksum.h"
 
 namespace lockstep::cli {
@@ -16,7 +17,7 @@ struct PredictArguments {
   int64_t top = 5;
 };
 
-std::vector<Record> top_classes(std::span<const float> logits, int64_t count, const ImageClassifier& classifier) {
+std::vector<Record> top_classes(std::span<const float> logits, int64_t count, const Classifier& classifier) {
   std::vector<int64_t> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](int64_t label) { return logits[label]; });
@@ -35,7 +36,9 @@ class PredictCommand final : public Command {
   explicit PredictCommand(CLI::App& command) {
     add_options(command, arguments_.compute);
     add_model(command, arguments_.model);
-    command.add_option("FILE", arguments_.files, "Images: JPEG, PNG, WebP, BMP or TIFF")->required();
+    command
+        .add_option("FILE", arguments_.files, "Images: JPEG, PNG, WebP, BMP or TIFF; or files with a text on each line")
+        ->required();
     command.add_option("--top", arguments_.top, "How many classes")
         ->check(from_one_to(1'000'000'000))
         ->capture_default_str();
@@ -43,19 +46,30 @@ class PredictCommand final : public Command {
 
   ExitStatus run(const Invocation& invocation) const override {
     const Cluster& cluster = invocation.cluster;
-    const SavedModel model(arguments_.model);
+    const SavedModel model(arguments_.model, stated_base(arguments_.compute.settings()));
     const Config config = inference_config("predict", arguments_.compute, cluster, model);
-    Inference inference(arguments_.compute, cluster, model, config, listed_images(arguments_.files, model, config),
-                        "head");
+    std::vector<Record> inputs;
+    Data samples;
+    if (const auto* encoder = config.model->as<TextEncoder>()) {
+      std::vector<std::vector<Token>> texts;
+      for (TextLine& line : encode_lines(arguments_.files, *require_tokenizer({}, model), *encoder)) {
+        inputs.push_back({{"file", line.file}, {"line", line.number}});
+        texts.push_back(std::move(line.tokens));
+      }
+      samples = load_listed_tokens(std::move(texts), *encoder);
+    } else {
+      for (const std::string& file : arguments_.files) inputs.push_back({{"file", file}});
+      samples = listed_images(arguments_.files, model, config);
+    }
+    Inference inference(arguments_.compute, cluster, model, config, std::move(samples), "head");
     inference.run([&](int64_t sample, std::span<const float> logits) {
-      const std::string& file = arguments_.files[sample];
+      Record& result = inputs[sample];
       if (!all_finite(logits)) {
-        fail("{}: the logits are not finite; the weights of {} are damaged or have diverged", file, arguments_.model);
+        fail("{}: the logits are not finite; the weights of {} are damaged or have diverged", result.word("file"),
+             arguments_.model);
       }
       print_result(
-          Record{{"file", file},
-                 {"top", Record::list(top_classes(logits, arguments_.top, *config.model->as<ImageClassifier>()))}}
-              .json());
+          result.add("top", Record::list(top_classes(logits, arguments_.top, *config.model->as<Classifier>()))).json());
     });
     return ExitStatus::kDone;
   }
@@ -68,7 +82,7 @@ class PredictCommand final : public Command {
 
 CommandType predict_command() {
   return {.name = "predict",
-          .description = "Print each image's likeliest classes",
+          .description = "Print the likeliest classes of each image or line of text",
           .declare = CommandType::make<PredictCommand>,
           .computes = true};
 }

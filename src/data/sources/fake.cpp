@@ -142,8 +142,7 @@ class FakeImageSource final : public DataSource {
     config_ = {
         .image_size = keys.integer(image_size_key(), images.size.empty() ? 32 : images.size.front(), {.max = 16384}),
         .channels = images.channels.value_or(3),
-        .classes = keys.integer({"classes", "The number of classes of made-up images", "the model's, or 10"},
-                                model.classes.value_or(10), {.min = 2})};
+        .classes = keys.integer(classes_key(), model.classes.value_or(10), {.min = 2})};
   }
 
   Data load(DataIndex /*index*/, const LoadLimits& /*limits*/) const override {
@@ -201,7 +200,60 @@ class FakeTokenSource final : public DataSource {
   FakeTokensConfig config_;
 };
 
+/// Random tokens of a random length. Every other token is the label's number, within the vocabulary.
+class FakeLabeledTexts final : public Dataset {
+ public:
+  FakeLabeledTexts(const FakeTokensConfig& config, int64_t classes, int64_t size, std::string_view split)
+      : config_(config), classes_(classes), size_(size), noise_(random_stream(0, split)) {}
+
+  int64_t size() const override { return size_; }
+  int64_t length(int64_t index) const override { return 1 + noise_.draw(index, 0).word[0] % config_.context; }
+  std::int32_t label(int64_t index) const override {
+    return static_cast<std::int32_t>(noise_.draw(index, 0).word[1] % classes_);
+  }
+
+  void read(int64_t index, const Sample& sample) const override {
+    std::vector<Token> tokens(length(index));
+    for (std::size_t at = 0; at < tokens.size(); ++at)
+      tokens[at] =
+          static_cast<Token>((at % 2 == 0 ? label(index) : noise_.draw(index, at).word[0]) % config_.vocabulary);
+    sample.put_tokens(field::kTokens, tokens);
+    sample.get<std::int32_t>(field::kLabels).front() = label(index);
+  }
+
+ private:
+  FakeTokensConfig config_;
+  int64_t classes_;
+  int64_t size_;
+  RandomStream noise_;
+};
+
+class FakeLabeledSource final : public DataSource {
+ public:
+  FakeLabeledSource(Keys& keys, const TextEncoder& model)
+      : counts_(read_sample_counts(keys, 4096)),
+        config_{model.context, keys.integer(vocabulary_key(), model.vocabulary.value_or(256), {.min = 2})},
+        classes_(keys.integer(classes_key(), model.classes.value_or(10), {.min = 2})) {}
+
+  Data load(DataIndex /*index*/, const LoadLimits& /*limits*/) const override {
+    const auto make_split = [&](int64_t size, std::string_view name) {
+      return size > 0 ? std::make_shared<FakeLabeledTexts>(config_, classes_, size, name) : nullptr;
+    };
+    return {.train = make_split(counts_.train, "train"),
+            .eval_sets = only_set(make_split(counts_.eval, "eval")),
+            .layout = layout_of_labeled_texts(config_.context),
+            .classes = classes_,
+            .text = {.vocabulary = config_.vocabulary}};
+  }
+
+ private:
+  SampleCounts counts_;
+  FakeTokensConfig config_;
+  int64_t classes_;
+};
+
 std::shared_ptr<const DataSource> read_fake(Keys& keys, const SourceContext& context) {
+  if (const auto* encoder = context.model.as<TextEncoder>()) return std::make_shared<FakeLabeledSource>(keys, *encoder);
   if (const auto* text = context.model.as<TextModel>()) return std::make_shared<FakeTokenSource>(keys, *text);
   return std::make_shared<FakeImageSource>(keys, *context.model.as<ImageClassifier>());
 }
@@ -212,7 +264,7 @@ SourceType type() {
   using enum ModelKind;
   return {.name = "fake",
           .holds = "images or tokens",
-          .kinds = {kImageClassifier, kTextDecoder, kTranslator},
+          .kinds = {kImageClassifier, kTextDecoder, kTextEncoder, kTranslator},
           .read = read_fake};
 }
 

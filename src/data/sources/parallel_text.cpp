@@ -3,10 +3,10 @@
 
 #include <cstring>
 #include <deque>
-#include <future>
 #include <numeric>
 
 #include "data/mixture.h"
+#include "data/parallel.h"
 #include "data/source_keys.h"
 #include "data/split_files.h"
 #include "data/splits.h"
@@ -14,7 +14,6 @@
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/text/sentence_pairs.h"
-#include "lockstep/text/token_shards.h"
 
 namespace lockstep::sources::parallel_text {
 namespace {
@@ -73,24 +72,11 @@ std::vector<EncodedPair> encode_some(PairReader& reader, const Tokenizer& tokeni
     bytes += sizeof(EncodedPair) + text->source.size() + text->target.size();
     pairs.push_back({std::move(*text)});
   }
-  std::vector<std::future<void>> shares;
-  shares.reserve(threads);
-  for (int thread = 0; thread < threads; ++thread) {
-    shares.push_back(std::async(std::launch::async, [&, thread] {
-      for (std::size_t index = thread; index < pairs.size(); index += threads) {
-        pairs[index].source = encode_sentence(pairs[index].text.source, tokenizer);
-        pairs[index].target = encode_sentence(pairs[index].text.target, tokenizer);
-      }
-    }));
-  }
-  for (std::future<void>& share : shares) share.get();
+  for_each_in_parallel(pairs, threads, [&](EncodedPair& pair) {
+    pair.source = encode_sentence(pair.text.source, tokenizer);
+    pair.target = encode_sentence(pair.text.target, tokenizer);
+  });
   return pairs;
-}
-
-/// The split depends only on the source sentence, so an evaluated sentence is never trained on with another
-/// translation.
-bool is_held_out(const std::string& source, double fraction) {
-  return unit_interval(random_stream(0, "held out").draw(0, crc32_of(source)).word[0]) < fraction;
 }
 
 bool is_quoted(const std::string& text) { return text.size() > 1 && text.front() == '"' && text.back() == '"'; }
@@ -101,13 +87,7 @@ bool is_escaped_cell(const std::string& text) { return is_quoted(text) && text.f
 class PairCollector {
  public:
   PairCollector(const ParallelTextConfig& config, const Tokenizer& tokenizer, Data& data)
-      : config_(config),
-        tokenizer_(tokenizer),
-        data_(data),
-        shards_({.vocabulary = tokenizer.vocabulary()}, TokenFileWriter::kMaxTokens, File::anonymous,
-                [this](const File& shard) {
-                  stream_->append({shard, tokenizer_.vocabulary()});
-                }) {}
+      : config_(config), tokenizer_(tokenizer), data_(data), spool_(tokenizer.vocabulary()) {}
 
   void add_training(const FileGroup& entry, int threads) {
     entries_.push_back({entry.name, entry.weight});
@@ -123,7 +103,7 @@ class PairCollector {
 
   void finish(bool is_mix) {
     end_set("");
-    shards_.close();
+    spool_.close();
     data_.layout = layout_with_length_buckets(longest_);
     data_.leak = describe_leak(copies_, data_.eval_samples(), "sentence");
     if (data_.skips_training) {
@@ -135,7 +115,7 @@ class PairCollector {
     std::vector<PairPlace> all;
     for (const Entry& entry : entries_) {
       if (is_mix)
-        parts.push_back({entry.name, entry.weight.value(), std::make_shared<TokenPairs>(stream_, entry.pairs)});
+        parts.push_back({entry.name, entry.weight.value(), std::make_shared<TokenPairs>(spool_.stream(), entry.pairs)});
       if (!is_mix) all.insert(all.end(), entry.pairs.begin(), entry.pairs.end());
     }
     if (is_mix) {
@@ -146,7 +126,7 @@ class PairCollector {
     }
     if (all.empty()) refuse("data.eval_fraction ({}) leaves no pair to train on; lower it", config_.eval_fraction);
     data_.text.tokens_per_sample = mean_target(all);
-    data_.train = std::make_shared<TokenPairs>(stream_, std::move(all));
+    data_.train = std::make_shared<TokenPairs>(spool_.stream(), std::move(all));
   }
 
  private:
@@ -212,26 +192,23 @@ class PairCollector {
     if (eval_.empty()) return;
     std::ranges::stable_sort(eval_, {}, &PairPlace::length);  // So that a micro-batch has little padding.
     data_.eval_sets.push_back({.name = name,
-                               .samples = std::make_shared<TokenPairs>(stream_, std::exchange(eval_, {})),
+                               .samples = std::make_shared<TokenPairs>(spool_.stream(), std::exchange(eval_, {})),
                                .references = std::exchange(references_, {})});
   }
 
   void add(EncodedPair pair, double eval_fraction) {
+    // The source alone decides, so an evaluated sentence is never trained on with another translation.
     const bool evaluated = is_held_out(pair.text.source, eval_fraction);
     if (!config_.files.eval.empty()) note_source(pair.text.source, evaluated);
+    const int64_t first = spool_.append(pair.source);
+    spool_.append(pair.target);
     (evaluated ? eval_ : entries_.back().pairs)
         .push_back(
-            {tokens_, static_cast<std::int32_t>(pair.source.size()), static_cast<std::int32_t>(pair.target.size())});
+            {first, static_cast<std::int32_t>(pair.source.size()), static_cast<std::int32_t>(pair.target.size())});
     longest_ = std::max({longest_, std::ssize(pair.source), std::ssize(pair.target)});
     data_.memory_bytes += int64_t{sizeof(PairPlace)};
     for (const std::span<const Token> tokens : {std::span(pair.source), std::span(pair.target)}) {
       data_.digest.add(std::as_bytes(tokens));
-      try {
-        shards_.append(tokens);
-      } catch (const Error& error) {
-        refuse("{}; set TMPDIR to a folder with room for the tokens", error.what());
-      }
-      tokens_ += std::ssize(tokens);
     }
     if (!evaluated) return;
     data_.memory_bytes += std::ssize(std::as_bytes(std::span(pair.source))) + std::ssize(pair.text.target);
@@ -249,9 +226,7 @@ class PairCollector {
   const ParallelTextConfig& config_;
   const Tokenizer& tokenizer_;
   Data& data_;
-  std::shared_ptr<TokenStream> stream_ = std::make_shared<TokenStream>();
-  TokenShards shards_;
-  int64_t tokens_ = 0;
+  TokenSpool spool_;
   std::vector<Entry> entries_;
   std::vector<PairPlace> eval_;  // This and the references belong to the set that is being read.
   std::vector<Reference> references_;
@@ -259,22 +234,6 @@ class PairCollector {
   std::vector<std::size_t> trained_sources_;
   int64_t copies_ = 0;
 };
-
-/// The entries of data.train, named for messages, without the files that are evaluated.
-std::vector<FileGroup> entries_to_train_on(const SplitFiles& files) {
-  const std::vector<bool> kept = kept_for_training(paths_of(files.train), paths_of(files.eval));
-  auto is_kept = kept.begin();
-  std::vector<FileGroup> entries;
-  for (const FileGroup& stated : files.train) {
-    FileGroup& entry = entries.emplace_back(FileGroup{.weight = stated.weight, .name = stated.describe()});
-    for (std::size_t index = 0; index < stated.paths.size(); ++index) {
-      if (!*is_kept++) continue;
-      entry.paths.push_back(stated.paths[index]);
-      if (!stated.targets.empty()) entry.targets.push_back(stated.targets[index]);
-    }
-  }
-  return entries;
-}
 
 /// Trains on both sides of the training pairs. The same text gives the same tokenizer.
 TokenizerFiles train_tokenizer(const ParallelTextConfig& config) {

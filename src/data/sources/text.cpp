@@ -14,12 +14,7 @@ class Text final : public TokenStreamSource {
  public:
   Text(Keys& keys, const SourceContext& context)
       : TokenStreamSource(keys, context, /*usual_eval_fraction=*/0.05, /*bytes_by_default=*/!context.fine_tunes),
-        field_(keys.text(
-            Key("field",
-                "The key or column of the text in [a file of records](data.md#files-of-records). With any other "
-                "than `text`, every file must hold records; with `\"\"`, none does")
-                .describing_files(),
-            "text")) {}
+        field_(read_text_field(keys)) {}
 
   /// The tokens go into unnamed temporary files, so that not even a killed job leaves them behind.
   Data load(DataIndex index, const LoadLimits& limits) const override {

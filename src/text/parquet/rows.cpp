@@ -27,25 +27,26 @@ T checked(arrow::Result<T> result) {
 }
 
 /// A value of a type that JSON lacks, such as a date, becomes its text.
-nlohmann::json to_json(const arrow::Scalar& value) {
+nlohmann::ordered_json to_json(const arrow::Scalar& value) {
   if (!value.is_valid) return nullptr;
   if (const auto* text = dynamic_cast<const arrow::BaseBinaryScalar*>(&value)) return text->view();
   if (const auto* code = dynamic_cast<const arrow::DictionaryScalar*>(&value))
     return to_json(*checked(code->GetEncodedValue()));
   if (const auto* list = dynamic_cast<const arrow::BaseListScalar*>(&value)) {
-    nlohmann::json items = nlohmann::json::array();
+    nlohmann::ordered_json items = nlohmann::ordered_json::array();
     for (std::int64_t at = 0; at < list->value->length(); ++at)
       items.push_back(to_json(*checked(list->value->GetScalar(at))));
     return items;
   }
   if (const auto* fields = dynamic_cast<const arrow::StructScalar*>(&value)) {
-    nlohmann::json object = nlohmann::json::object();
+    nlohmann::ordered_json object = nlohmann::ordered_json::object();
     for (int at = 0; at < value.type->num_fields(); ++at)
       object[value.type->field(at)->name()] = to_json(*fields->value[at]);
     return object;
   }
-  const nlohmann::json number = nlohmann::json::parse(value.ToString(), nullptr, /*allow_exceptions=*/false);
-  return number.is_discarded() ? nlohmann::json(value.ToString()) : number;
+  const nlohmann::ordered_json number =
+      nlohmann::ordered_json::parse(value.ToString(), nullptr, /*allow_exceptions=*/false);
+  return number.is_discarded() ? nlohmann::ordered_json(value.ToString()) : number;
 }
 
 /// Reads a few rows at a time, however large the file's row groups are.
@@ -81,14 +82,14 @@ class ArrowRows final : public Rows {
     batches_ = checked(file_->GetRecordBatchReader(groups, leaves));
   }
 
-  nlohmann::json next() override {
+  nlohmann::ordered_json next() override {
     while (!batch_ || row_ == batch_->num_rows()) {
       check(batches_->ReadNext(&batch_));
       if (!batch_) return nullptr;
       check(batch_->ValidateFull());
       row_ = 0;
     }
-    nlohmann::json row = nlohmann::json::object();
+    nlohmann::ordered_json row = nlohmann::ordered_json::object();
     for (int column = 0; column < batch_->num_columns(); ++column) {
       row[batch_->column_name(column)] = to_json(*checked(batch_->column(column)->GetScalar(row_)));
     }
@@ -108,6 +109,6 @@ class ArrowRows final : public Rows {
 }  // namespace
 }  // namespace lockstep::parquet_module
 
-lockstep::parquet_module::Rows* lockstep_open_parquet_1(const char* path) {
+lockstep::parquet_module::Rows* lockstep_open_parquet_2(const char* path) {
   return new lockstep::parquet_module::ArrowRows(path);
 }

@@ -17,11 +17,11 @@ class Rows {
   /// Chooses the columns to read. Call it once, before next().
   virtual void select(const std::vector<std::string>& columns) = 0;
   /// The next row as an object with the selected columns, or null at the end.
-  virtual nlohmann::json next() = 0;
+  virtual nlohmann::ordered_json next() = 0;
   virtual std::int64_t size() const = 0;
 };
 
 }  // namespace lockstep::parquet_module
 
 /// The caller owns the result. The number in the name is an ABI version: raise it when this interface changes.
-extern "C" lockstep::parquet_module::Rows* lockstep_open_parquet_1(const char* path);
+extern "C" lockstep::parquet_module::Rows* lockstep_open_parquet_2(const char* path);

@@ -96,7 +96,7 @@ void run<kIsa>(const SoftCapGrad& op, const Launch& launch) {
 }
 
 template <>
-void run<kIsa>(const SwiGlu& /*op*/, const Launch& launch) {
+void run<kIsa>(const SwiGlu& op, const Launch& launch) {
   const Tensor& output = launch.outputs[SwiGlu::kY];
   const int64_t width = output.shape().back();
   with_element_type(output, [&]<class T>(T) {
@@ -105,14 +105,15 @@ void run<kIsa>(const SwiGlu& /*op*/, const Launch& launch) {
     parallel_rows(output.shape().rows(), width, [=](int64_t row) {
       const T* gates = x + 2 * row * width;
       for_each_pack(0, width, [&](auto pack) {
-        pack.store(y + row * width, formulas::silu<Math>(pack.load(gates)) * pack.load(gates + width));
+        pack.store(y + row * width,
+                   formulas::silu_or_gelu<Math>(pack.load(gates), op.with_gelu) * pack.load(gates + width));
       });
     });
   });
 }
 
 template <>
-void run<kIsa>(const SwiGluGrad& /*op*/, const Launch& launch) {
+void run<kIsa>(const SwiGluGrad& op, const Launch& launch) {
   const Tensor& gradients = launch.inputs[SwiGluGrad::kDy];
   const int64_t width = gradients.shape().back();
   with_element_type(gradients, [&]<class T>(T) {
@@ -125,8 +126,8 @@ void run<kIsa>(const SwiGluGrad& /*op*/, const Launch& launch) {
         const Vec gradient = pack.load(dy + row * width);
         const Vec gate = pack.load(x + at);
         const Vec value = pack.load(x + at + width);
-        pack.store(dx + at, gradient * value * formulas::silu_slope<Math>(gate));
-        pack.store(dx + at + width, gradient * formulas::silu<Math>(gate));
+        pack.store(dx + at, gradient * value * formulas::silu_or_gelu_slope<Math>(gate, op.with_gelu));
+        pack.store(dx + at + width, gradient * formulas::silu_or_gelu<Math>(gate, op.with_gelu));
       });
     });
   });

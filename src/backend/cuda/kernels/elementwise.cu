@@ -80,7 +80,7 @@ KERNEL soft_cap_grad(int64_t elements, float cap, const T* dy, const T* x, T* dx
 __device__ int64_t gate_of(int64_t at, int64_t width) { return at + at / width * width; }
 
 template <class T, int N>
-KERNEL swiglu(int64_t elements, int64_t width, const T* x, T* y) {
+KERNEL swiglu(bool with_gelu, int64_t elements, int64_t width, const T* x, T* y) {
   in_batches<kBatch>(
       packs_of_thread<N>(elements),
       [&](int64_t at) {
@@ -88,20 +88,21 @@ KERNEL swiglu(int64_t elements, int64_t width, const T* x, T* y) {
         return std::array{load<N>(gate), load<N>(gate + width)};
       },
       [&](int64_t at, const auto& halves) {
-        store<N>(y + at, [&](int i) { return formulas::silu<Math>(halves[0][i]) * halves[1][i]; });
+        store<N>(y + at, [&](int i) { return formulas::silu_or_gelu<Math>(halves[0][i], with_gelu) * halves[1][i]; });
       });
 }
 
 template <class T, int N>
-KERNEL swiglu_grad(int64_t elements, int64_t width, const T* dy, const T* x, T* dx) {
+KERNEL swiglu_grad(bool with_gelu, int64_t elements, int64_t width, const T* dy, const T* x, T* dx) {
   const Stride packs = packs_of_thread<N>(elements);
   for (int64_t at = packs.first; at < packs.end; at += packs.stride) {
     const int64_t first = gate_of(at, width);
     const auto gradient = load<N>(dy + at);
     const auto gate = load<N>(x + first);
     const auto value = load<N>(x + first + width);
-    store<N>(dx + first, [&](int i) { return gradient[i] * value[i] * formulas::silu_slope<Math>(gate[i]); });
-    store<N>(dx + first + width, [&](int i) { return gradient[i] * formulas::silu<Math>(gate[i]); });
+    store<N>(dx + first,
+             [&](int i) { return gradient[i] * value[i] * formulas::silu_or_gelu_slope<Math>(gate[i], with_gelu); });
+    store<N>(dx + first + width, [&](int i) { return gradient[i] * formulas::silu_or_gelu<Math>(gate[i], with_gelu); });
   }
 }
 
@@ -222,19 +223,19 @@ void enqueue(const SoftCapGrad& op, const Launch& launch, cudaStream_t stream) {
 }
 
 template <>
-void enqueue(const SwiGlu& /*op*/, const Launch& launch, cudaStream_t stream) {
+void enqueue(const SwiGlu& op, const Launch& launch, cudaStream_t stream) {
   const Tensor& y = launch.outputs[SwiGlu::kY];
   with_packs(y, y.shape().back(), [&]<class T, int N>(Packing<T, N>) {
-    start(swiglu<T, N>, grid_for_packs(y.elements() / N), stream, y.elements(), y.shape().back(),
+    start(swiglu<T, N>, grid_for_packs(y.elements() / N), stream, op.with_gelu, y.elements(), y.shape().back(),
           launch.in<T>(SwiGlu::kX), launch.out<T>(SwiGlu::kY));
   });
 }
 
 template <>
-void enqueue(const SwiGluGrad& /*op*/, const Launch& launch, cudaStream_t stream) {
+void enqueue(const SwiGluGrad& op, const Launch& launch, cudaStream_t stream) {
   const Tensor& dy = launch.inputs[SwiGluGrad::kDy];
   with_packs(dy, dy.shape().back(), [&]<class T, int N>(Packing<T, N>) {
-    start(swiglu_grad<T, N>, grid_for_packs(dy.elements() / N), stream, dy.elements(), dy.shape().back(),
+    start(swiglu_grad<T, N>, grid_for_packs(dy.elements() / N), stream, op.with_gelu, dy.elements(), dy.shape().back(),
           launch.in<T>(SwiGluGrad::kDy), launch.in<T>(SwiGluGrad::kX), launch.out<T>(SwiGluGrad::kDx));
   });
 }
