@@ -15,8 +15,8 @@ foreach(layer IN LISTS LAYERS)
       if(line MATCHES "^#include \"" AND NOT line MATCHES "\"(lockstep/(${allowed})|${module})/")
         message(SEND_ERROR "${file}: ${module} may not ${line}")
       endif()
-      # JSON is what the key reader, a template's variables and the families' tables for the hub are made of.
-      if(file MATCHES "/include/lockstep/" AND NOT file MATCHES "/lockstep/(keys/|jinja/|model/hub_form.h)"
+      # JSON is what the key reader, a template's variables, users' records and the families' tables for the hub are made of.
+      if(file MATCHES "/include/lockstep/" AND NOT file MATCHES "/lockstep/(keys/|jinja/|model/hub_form.h|text/(conversation|records).h)"
          AND line MATCHES "<(mpi|omp|zlib|oneapi|nlohmann|CLI)")
         message(SEND_ERROR "${file}: a public header may not ${line}")
       endif()

@@ -1,10 +1,10 @@
 """Alternates `lockstep bench` with the same training step in PyTorch, on the same cores or cards, and prints a table.
 
 These workloads run only when they are named, and write under TMPDIR. Against other libraries: `fashion` and `translate`
-(whole examples), `images` (decoding and augmenting), `generate`, `tokenize` and `reformer`. Lockstep alone: `index` (a
-folder of ImageNet's size), `overheads` (starting, saving, memory over time), `goodput` (useful time with failures),
-`sharing` (two jobs on the same cores), `cluster` (32 ranks; a slow link, as root) and `projection` (for H100s, from the
-plan).
+(whole examples), `images` (decoding and augmenting), `generate`, `chat` (LoRA), `tokenize` and `reformer`. Lockstep
+alone: `index` (a folder of ImageNet's size), `overheads` (starting, saving, memory over time), `goodput` (useful time
+with failures), `sharing` (two jobs on the same cores), `cluster` (32 ranks; a slow link, as root) and `projection` (for
+H100s, from the plan).
 
 `sharding` measures sharded weights on the CPU, in the last precision and by default in 2 rounds of 1 step. Its parts
 are `sharding-memory` (4 ranks against one), `sharding-speed` (against FSDP) and `sharding-link` (a slow link, as root).
@@ -17,6 +17,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+from chat_bench import print_chat
 from cluster_bench import print_many_ranks, print_overlap
 from fashion_bench import print_fashion
 from goodput_bench import print_goodput
@@ -42,6 +43,7 @@ OTHER_WORKLOADS: dict[str, Callable[[argparse.Namespace], None]] = {
     "translate": lambda options: print_translation(options.precision, options),
     "images": lambda options: print_image_rates(options.images, options.rounds),
     "generate": lambda options: print_generation_rates(options.precision, options),
+    "chat": print_chat,
     "tokenize": print_tokenizing_rates,
     "reformer": lambda options: print_reformer(options.precision, options),
     "index": lambda options: print_index_costs(options.files, options.rounds),

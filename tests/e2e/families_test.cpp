@@ -50,8 +50,10 @@ TEST_P(Family, PlansTrainsResumesAndComesBackFromAnExport) {
 INSTANTIATE_TEST_SUITE_P(Each, Family, testing::ValuesIn(family_names()), [](const auto& each) { return each.param; });
 
 TEST(Families, AreNamedInNoCodeButTheirOwnFile) {
-  // Tokenizers and image processors are named after models, and three commands have examples.
-  const std::regex exempt("/(text|models)/|/hub/preprocessors.cpp$|/cli/commands/doctor.cpp$|\\.txt$");
+  // Tokenizers, image processors and one file of sentence-transformers are named after models, and three commands have
+  // examples.
+  const std::regex exempt(
+      "/(text|models)/|/hub/(preprocessors|sentence_modules).cpp$|/cli/commands/doctor.cpp$|\\.txt$");
   const std::regex comment("//.*");
   std::string any_name;
   for (const std::string& name : family_names()) any_name += (any_name.empty() ? "" : "|") + name;

@@ -71,7 +71,7 @@ TEST_F(Lora, RefusesABaseThatHasChanged) {
 
 TEST_F(Lora, ExportsMergedOrAloneAndGoesOnInAnotherRun) {
   const double before = loss("base");
-  lockstep(job({R"(model.lora.targets=["*.qkv.q", "block0.*.output"])"})).result();
+  lockstep(job({R"(model.lora.targets=["*.qkv.q", "block0.*.output"])", "train.steps=20"})).result();
   EXPECT_NEAR(metrics("run").front()["loss"], before, 1e-6);
   EXPECT_GT(std::abs(loss("run") - before), 1e-2);
   expect_exports_to_agree("run");

@@ -102,7 +102,7 @@ TEST_F(Planning, LoraAndNf4FitTheShippedLlamasOnOneCard) {
 TEST_F(Planning, AJobThatDoesNotFitIsToldEachSettingThatMakesItFit) {
   const Words job =
       llama(2048, 8192, 4, 32) + set({"train.batch_size=2", "train.micro_batch_size=2", "train.recompute=false"});
-  const Outcome outcome = plan(job, "18GB");
+  const Outcome outcome = plan(job, "16GB");
   EXPECT_EQ(outcome.result()["fits"], false);
   std::smatch advice;
   ASSERT_TRUE(std::regex_search(outcome.err, advice, std::regex("it fits if you set (.*)\\. The largest")))
@@ -114,7 +114,7 @@ TEST_F(Planning, AJobThatDoesNotFitIsToldEachSettingThatMakesItFit) {
     keys.push_back((*each)[1]);
     const std::string value = (*each)[2];
     EXPECT_EQ(
-        plan(job + (keys.back() == "--ranks" ? Words{"--ranks", value} : set({keys.back() + "=" + value})), "18GB")
+        plan(job + (keys.back() == "--ranks" ? Words{"--ranks", value} : set({keys.back() + "=" + value})), "16GB")
             .result()["fits"],
         true)
         << each->str();

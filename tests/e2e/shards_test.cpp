@@ -162,7 +162,7 @@ TEST_F(Shards, CanBeDumpedAndDebuggedAndNameTheLayerThatDiverges) {
   const Words blown{"optimizer.learning_rate=1e9", "optimizer.weight_decay=1e9", "train.steps=9",
                     R"(model.freeze=["*", "!block1.*.expand.weight"])"};
   EXPECT_THAT(train("blown", kWeights + blown, 2).error(1),
-              ContainsRegex("training diverged: .* first in block1.*expand"));
+              ContainsRegex("training diverged: .* first in block1.feed_forward"));
 }
 
 TEST_F(Shards, StopOnASignalAndBlameAFrozenRank) {

@@ -114,7 +114,9 @@ def planned_example(folder, record, scratch):
     return lockstep("plan", write_json(scratch / "job.json", config), "--json")[0]["example"]
 
 
-@pytest.mark.parametrize("name", ["smollm2", "llama3", "llama3_1", "llama3_2", "qwen2_5", "qwen3", "mistral", "mistral_v3", "gemma3", "phi3"])
+@pytest.mark.parametrize(
+    "name", ["smollm2", "llama3", "llama3_1", "llama3_2", "qwen2_5", "qwen3", "mistral", "mistral_v3", "gemma3", "phi3"]
+)
 def test_real_templates(name, tmp_path):
     """Each template gets SmolLM2's tokenizer, with the special tokens that it writes."""
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
@@ -144,7 +146,9 @@ def test_real_templates(name, tmp_path):
         )
         if marked["input_ids"] == theirs:
             compared += 1
-            assert np.flatnonzero(ours["trained"]).tolist() == np.flatnonzero(marked["assistant_masks"]).tolist(), ours["text"]
+            assert np.flatnonzero(ours["trained"]).tolist() == np.flatnonzero(marked["assistant_masks"]).tolist(), ours[
+                "text"
+            ]
     assert compared > 0
 
 

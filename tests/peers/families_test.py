@@ -81,7 +81,9 @@ def test_a_decoders_logits_and_every_gradient(kind, tmp_path, report):
     lockstep("export", tmp_path / "model", tmp_path / "again")
     again = AutoModelForCausalLM.from_pretrained(tmp_path / "again")
     assert torch.allclose(again(tokens).logits, result.logits, atol=1e-5)
-    generated = lockstep("generate", tmp_path / "model", "--prompt", "the", "--tokenizer", "bytes", "--json", "--max-tokens", 20)
+    generated = lockstep(
+        "generate", tmp_path / "model", "--prompt", "the", "--tokenizer", "bytes", "--json", "--max-tokens", 20
+    )
     theirs = model.generate(tokens[:, :3], max_new_tokens=len(generated[0]["tokens"]), do_sample=False)
     assert generated[0]["tokens"] == theirs[0, 3:].tolist()
 
@@ -116,14 +118,19 @@ def test_wordpiece(lowers, tmp_path):
     tokenizer.save_pretrained(tmp_path / "tokenizer")
     text = mixed_text(300_000, 0)
     (tmp_path / "text.jsonl").write_text(json.dumps({"text": text}))
-    lockstep("tokenize", tmp_path / "text.jsonl", "--tokenizer", tmp_path / "tokenizer", "--output", tmp_path / "ids.bin")
+    lockstep(
+        "tokenize", tmp_path / "text.jsonl", "--tokenizer", tmp_path / "tokenizer", "--output", tmp_path / "ids.bin"
+    )
     ours = np.fromfile(tmp_path / "ids.bin", np.uint16, offset=1024).tolist()
     assert ours == tokenizer(text)["input_ids"][:-1]  # The end token stands only between documents.
 
 
 @pytest.mark.parametrize("settings", [{}, {"lora": {}}])
 def test_a_classifier_learns_from_three_lines_and_exports(settings, tmp_path):
-    words = {"animal": ["cat", "dog", "horse", "cow", "goat", "sheep"], "fruit": ["apple", "pear", "plum", "fig", "lime", "kiwi"]}
+    words = {
+        "animal": ["cat", "dog", "horse", "cow", "goat", "sheep"],
+        "fruit": ["apple", "pear", "plum", "fig", "lime", "kiwi"],
+    }
     frames = ["I like this {}.", "Look at the {}!", "A {} is here", "My {} is big", "Whose {} is that?", "One {}"]
     rows = [f"{frame.format(word)},{label}\n" for label in words for word in words[label] for frame in frames]
     (tmp_path / "texts.csv").write_text("text,label\n" + "".join(rows))
@@ -137,7 +144,9 @@ def test_a_classifier_learns_from_three_lines_and_exports(settings, tmp_path):
     models = [AutoModelForSequenceClassification.from_pretrained(tmp_path / "out")]
     if settings:
         lockstep("export", run, tmp_path / "adapter", "--format", "peft")
-        models.append(PeftModel.from_pretrained(AutoModelForSequenceClassification.from_pretrained(MINI), tmp_path / "adapter"))
+        models.append(
+            PeftModel.from_pretrained(AutoModelForSequenceClassification.from_pretrained(MINI), tmp_path / "adapter")
+        )
     inputs = AutoTokenizer.from_pretrained(tmp_path / "out")(lines, padding=True, return_tensors="pt")
     for model in models:
         theirs = model.eval()(**inputs).logits.detach()

@@ -90,7 +90,7 @@ def test_token_ids(name, tmp_path, report):
 
 
 def test_multiple_choice(tmp_path, report):
-    """Each question is 20 words of the Jargon File. Its wrong choices continue other questions, and differ in length."""
+    """Each question is 20 words of the Jargon File. Its wrong choices continue others, and differ in length."""
     model, tokenizer = load(MODELS / NAMES[0])
     words, items = JARGON[300_000:].split(), 200
     endings = [" ".join(words[100 * item + 20 :][: 2 + item % 7]) for item in range(items)]
@@ -109,7 +109,11 @@ def test_multiple_choice(tmp_path, report):
     file = write_lines(tmp_path / "questions.jsonl", records)
     (ours,) = lockstep("eval", MODELS / NAMES[0], "--choices", file, "--precision", "f32")
     report(f"accuracy {ours['accuracy']}, normalized {ours['normalized_accuracy']}")
-    assert (ours["accuracy"], ours["normalized_accuracy"], ours["samples"]) == (plain / items, normalized / items, items)
+    assert (ours["accuracy"], ours["normalized_accuracy"], ours["samples"]) == (
+        plain / items,
+        normalized / items,
+        items,
+    )
 
 
 def test_fine_tuning(tmp_path, report):

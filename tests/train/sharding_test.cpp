@@ -14,7 +14,14 @@ using Level = Sharding::Level;
 
 /// Every matrix of this model divides into 16 shares without padding.
 Job llama(std::vector<Setting> settings = {}) {
-  settings.insert(settings.begin(), {{"model", {{"type", "llama"}, {"layers", 8}, {"heads", 8}, {"width", 512}, {"context", 16}, {"tie_embeddings", false}}},
+  settings.insert(settings.begin(), {{"model",
+                                      {{"type", "llama"},
+                                       {"layers", 8},
+                                       {"heads", 8},
+                                       {"width", 512},
+                                       {"feed_forward", 1536},
+                                       {"context", 16},
+                                       {"tie_embeddings", false}}},
                                      {"data.vocabulary", 128},
                                      {"train.precision", "bf16"}});
   return Job(shipped("smoke_transformer", settings));
@@ -22,7 +29,12 @@ Job llama(std::vector<Setting> settings = {}) {
 
 JobPlan plan_for(const Job& job, const Sharding& sharding, int64_t micro_batch_size = 1, int rank = 0) {
   return plan_job(job.task, *job.backend,
-                  {.ranks = 16, .rank = rank, .ranks_on_host = 4, .micro_batch_size = micro_batch_size, .precision = DType::kBF16, .sharding = sharding});
+                  {.ranks = 16,
+                   .rank = rank,
+                   .ranks_on_host = 4,
+                   .micro_batch_size = micro_batch_size,
+                   .precision = DType::kBF16,
+                   .sharding = sharding});
 }
 
 int64_t matrix_elements(const JobPlan& plan) {
@@ -61,7 +73,8 @@ TEST(ShardedPlan, GathersEachBlockWhileTheOneBeforeItComputes) {
     const JobPlan plan = plan_for(llama(), {level, 16});
     const std::vector<Node>& nodes = plan.length_buckets.front().accumulate_and_reduce.graph.nodes;
     const auto first = [&]<class T>(T, const std::string& path) {
-      return std::ranges::find_if(nodes, [&](const Node& node) { return is_one_of<T>(node.op) && node.path.starts_with(path); });
+      return std::ranges::find_if(
+          nodes, [&](const Node& node) { return is_one_of<T>(node.op) && node.path.starts_with(path); });
     };
     EXPECT_GT(first(ops::AllReduceStart{}, "block4."), first(ops::Linear{}, "block2.feed_forward"));
     EXPECT_LT(first(ops::AllReduceStart{}, "block4."), first(ops::Linear{}, "block3."));
@@ -82,17 +95,25 @@ TEST(ShardedPlan, AShardedOptimizerSendsOnceAStepAndSharesCrossReplicasOnce) {
 
 TEST(ShardedPlan, AutoTakesTheLeastShardingThatFitsAndKeepsAnEarlierChoice) {
   const auto chosen = [](const Job& job, int64_t memory, const EarlierChoices& earlier = {}) {
-    return plan_within(job.task, *job.backend, {.ranks = 16, .ranks_on_host = 4, .precision = DType::kBF16}, memory, earlier).options.sharding;
+    return plan_within(job.task, *job.backend, {.ranks = 16, .ranks_on_host = 4, .precision = DType::kBF16}, memory,
+                       earlier)
+        .options.sharding;
   };
   const Job job = llama({{"model.layers", 32}});
-  for (const Sharding& sharding : std::vector<Sharding>{{}, {Level::kOptimizer, 4}, {Level::kOptimizer, 8}, {Level::kOptimizer, 16}, {Level::kWeights, 8}, {Level::kWeights, 16}})
+  for (const Sharding& sharding : std::vector<Sharding>{{},
+                                                        {Level::kOptimizer, 4},
+                                                        {Level::kOptimizer, 8},
+                                                        {Level::kOptimizer, 16},
+                                                        {Level::kWeights, 8},
+                                                        {Level::kWeights, 16}})
     EXPECT_EQ(chosen(job, plan_for(job, sharding).total_memory_bytes()), sharding) << sharding.ranks;
   EXPECT_EQ(chosen(job, kAmpleMemory, {.sharding = {{Level::kWeights, 8}}}), (Sharding{Level::kWeights, 8}));
   const int64_t tight = plan_for(job, {Level::kWeights, 16}).total_memory_bytes();
   EXPECT_EQ(chosen(job, tight, {.sharding = Sharding{}}), (Sharding{Level::kWeights, 16}));
 
   EXPECT_EQ(chosen(llama({{"train.shard_weights", true}}), kAmpleMemory), (Sharding{Level::kWeights, 4}));
-  EXPECT_EQ(chosen(llama({{"train.shard_optimizer", true}, {"train.shard_ranks", 3}}), kAmpleMemory), (Sharding{Level::kOptimizer, 2}));
+  EXPECT_EQ(chosen(llama({{"train.shard_optimizer", true}, {"train.shard_ranks", 3}}), kAmpleMemory),
+            (Sharding{Level::kOptimizer, 2}));
   EXPECT_EQ(chosen(llama({{"train.shard_optimizer", false}}), 0), Sharding{});
   EXPECT_EQ(chosen(llama({{"train.shard_weights", false}}), 0), (Sharding{Level::kOptimizer, 16}));
 }

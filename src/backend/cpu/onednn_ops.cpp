@@ -22,7 +22,7 @@ struct View {
     }
   }
   Layout layout(bool widen) const { return layout(widen, tag); }
-  Operand operand() const { return {place, slot, layout(false)}; }
+  Operand operand() const { return {place, slot, layout(false), layout(true)}; }
 };
 
 struct Slot {

@@ -16,6 +16,7 @@ struct Operand {
   Place place;
   int64_t at;  ///< A slot, or an offset in the workspace.
   Layout layout;
+  Layout widened;  ///< For a node's tensor: the same order of elements in f32.
 };
 
 /// One primitive with the reorders that bring its operands into, and out of, the layouts and types that it wants.
@@ -35,7 +36,7 @@ class OneDnnRecipe {
 
  private:
   struct Step {
-    dnnl::primitive_desc_base primitive;
+    dnnl::primitive_desc_base primitive;  // Empty for a step that only converts between bf16 and f32.
     std::vector<std::pair<int, Operand>> arguments;
   };
 
