@@ -2,10 +2,10 @@
 
 #include <numeric>
 
+#include "data/load.h"
 #include "lockstep/core/error.h"
 #include "lockstep/data/batch_stream.h"
 #include "support/files.h"
-#include "data/load.h"
 
 namespace lockstep::test {
 namespace {

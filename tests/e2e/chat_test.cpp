@@ -136,7 +136,7 @@ TEST_F(Chat, ALossDoesNotDependOnNeighboursRanksOrAResume) {
 }
 
 TEST_F(Chat, ALongTailedSetHasUnderATenthOfPadding) {
-  std::mt19937 random(0);  // NOLINT(cert-msc51-cpp,cert-msc32-c,bugprone-random-generator-seed)
+  std::mt19937 random(0);
   std::lognormal_distribution<double> length(4.5, 1);
   for (const int count : {60, 2000}) {
     std::vector<Json> records(count);

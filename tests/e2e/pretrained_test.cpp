@@ -203,7 +203,8 @@ TEST_F(Pretrained, AFrozenWeightInBf16IsSavedAndExportedAsItCame) {
   const auto base = read_f32_tensors(newest_checkpoint("base") / "model.safetensors");
   const auto tuned = read_f32_tensors(newest_checkpoint("tuned") / "model.safetensors");
   EXPECT_TRUE(tuned.at("embedding.tokens") == base.at("embedding.tokens"));
-  EXPECT_TRUE(read_f32_tensors(scratch / "out/model.safetensors").at("transformer.wte.weight") == base.at("embedding.tokens"));
+  EXPECT_TRUE(read_f32_tensors(scratch / "out/model.safetensors").at("transformer.wte.weight") ==
+              base.at("embedding.tokens"));
   EXPECT_FALSE(tuned.at("block0.attention.qkv.weight") == base.at("block0.attention.qkv.weight"));
 }
 

@@ -24,9 +24,11 @@ TEST_F(Starting, InitWritesAConfigForTheUsersOwnData) {
   write_image_folder(scratch, "my \"photos\" {1}", pictures(3));
   write_idx_data(scratch, "digits", 8, 4);
   scratch.write("books/a/one.txt", std::string(9000, 'a'));
-  for (const auto& [path, type] : {std::pair{"my \"photos\" {1}", "image_folder"}, {"digits", "idx"}, {"books", "text"}}) {
+  for (const auto& [path, type] :
+       {std::pair{"my \"photos\" {1}", "image_folder"}, {"digits", "idx"}, {"books", "text"}}) {
     lockstep({"init", type, "--data", path}).result();
-    const Json summary = lockstep(Words{"train", type + std::string(".json")} + set({"train.steps=1", "train.batch_size=2"})).result();
+    const Json summary =
+        lockstep(Words{"train", type + std::string(".json")} + set({"train.steps=1", "train.batch_size=2"})).result();
     EXPECT_EQ(summary["best"]["step"], 1);
     EXPECT_EQ(Json::parse(read_file(scratch / "runs" / type / "config.json"))["data"]["type"], type);
   }

@@ -1,7 +1,7 @@
 #include "lockstep/optim/schedule.h"
 
-#include "support/files.h"
 #include "lockstep/config/config.h"
+#include "support/files.h"
 
 namespace lockstep::test {
 namespace {
