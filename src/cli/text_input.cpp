@@ -22,6 +22,13 @@ void require_to_fit(const std::vector<Token>& tokens, const std::string& place, 
   require_known_tokens(tokens, place, model);
 }
 
+std::string text_in(const nlohmann::ordered_json& record, const std::string& field) {
+  if (!record.contains(field) || record[field].is_structured())
+    refuse(R"(it has no text under "{}"; rename the key or column that has it)", field);
+  const nlohmann::ordered_json& text = record[field];
+  return text.is_string() ? text.get<std::string>() : text.is_null() ? "" : text.dump();
+}
+
 }  // namespace
 
 std::optional<TokenizerFiles> read_tokenizer(const std::string& name) {
@@ -86,16 +93,30 @@ TextLine encode_line(std::string text, const std::string& place, const Tokenizer
   return {.text = std::move(text), .tokens = std::move(tokens), .is_cut = is_cut};
 }
 
+std::string text_field_of(const SavedModel& model) {
+  return Json::parse(model.config().text())["data"].value("field", "text");
+}
+
 std::vector<TextLine> encode_lines(const std::vector<std::string>& files, const Tokenizer& tokenizer,
-                                   const TextModel& model) {
+                                   const TextModel& model, const std::string& field) {
   std::vector<TextLine> lines;
   for (const std::string& name : files) {
-    TextFile file(name);
-    for (int64_t number = 1; std::optional<std::string> line = file.next_line(); ++number) {
-      lines.push_back(encode_line(std::move(*line), fmt::format("line {} of {}", number, name), tokenizer, model));
+    int64_t number = 0;
+    const auto add = [&](std::string text, const std::string& place) {
+      lines.push_back(encode_line(std::move(text), place, tokenizer, model));
       lines.back().file = name;
-      lines.back().number = number;
+      lines.back().number = ++number;
+    };
+    if (model.as<TextEncoder>() != nullptr && has_name_of_records(name)) {
+      read_records(name, [&](const PlacedRecord& record) {
+        add(at_place(record.place, [&] { return text_in(record.parse(), field); }), record.place);
+        return true;
+      });
+      continue;
     }
+    TextFile file(name);
+    while (std::optional<std::string> line = file.next_line())
+      add(std::move(*line), fmt::format("line {} of {}", number + 1, name));
   }
   if (const int64_t cut = std::ranges::count_if(lines, &TextLine::is_cut); cut > 0)
     log::warn("{} cut to the {} tokens of model.context", count_of(cut, "line"), model.context);

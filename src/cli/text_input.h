@@ -21,7 +21,7 @@ struct TextLine {
   std::string text;
   std::vector<Token> tokens;  ///< At least one.
   std::string file;
-  int64_t number = 0;  ///< The line's number in the file, from 1.
+  int64_t number = 0;  ///< The line's or record's number in the file, from 1.
   bool is_cut = false;
 };
 
@@ -36,8 +36,11 @@ void require_known_tokens(const std::vector<Token>& tokens, const std::string& p
 /// left empty.
 std::vector<TextLine> encode_conversations(const Path& file, const ChatTemplate& chat, const TextModel& model);
 
-/// Tokenizes each line of the files, including blank lines.
+/// The key of a record's text in the data that the model was trained on.
+std::string text_field_of(const SavedModel& model);
+
+/// Tokenizes each line of the files, including blank lines. For an encoder, a file of records gives each one's `field`.
 std::vector<TextLine> encode_lines(const std::vector<std::string>& files, const Tokenizer& tokenizer,
-                                   const TextModel& model);
+                                   const TextModel& model, const std::string& field = "text");
 
 }  // namespace lockstep::cli

@@ -7,6 +7,8 @@
 namespace lockstep::hub {
 namespace {
 
+constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
+
 void write_weights(const Path& folder, const Export& source, const ExportOptions& options) {
   struct Part {
     const State* ours;
@@ -41,6 +43,11 @@ std::map<std::string, std::string> small_files(const Export& source, DType dtype
   std::map<std::string, std::string> files;
   Json config = export_config(source.config, source.tokenizer);
   if (source.tokenizer != nullptr) files = source.tokenizer->files_for_transformers();
+  if (const auto* encoder = source.config.model->as<TextEncoder>(); encoder && files.contains(kTokenizerConfigFile)) {
+    Json settings = Json::parse(files[kTokenizerConfigFile]);
+    settings["model_max_length"] = encoder->context;  // So that transformers cuts a text where training did.
+    files[kTokenizerConfigFile] = settings.dump(2) + "\n";
+  }
   if (const auto* classifier = source.config.model->as<ImageClassifier>()) {
     files[kPreprocessorFile] = write_transformers_preprocessor(*classifier).dump(2) + "\n";
   }

@@ -11,6 +11,8 @@ namespace lockstep::hub {
 namespace {
 
 constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
+/// A classifier's class names, for which PEFT has no place.
+constexpr const char* kClassNamesFile = "class_names.json";
 const std::string kPeftPrefix = "base_model.model.";
 
 /// Returns the keys of model.lora, but for the targets.
@@ -65,8 +67,7 @@ std::optional<Path> base_of_adapter(const Path& folder) {
     }
     refuse(
         "its base_model_name_or_path, {:.200}, is no Hugging Face folder here or under models/; run "
-        "scripts/fetch-model "
-        "with that name, or put the folder's path there",
+        "scripts/fetch-model with that name, or put the folder's path there",
         name.string());
   });
 }
@@ -93,7 +94,9 @@ Config add_peft_adapter(const Path& folder, const Config& base, const HubForm& f
     };
     const std::optional<int64_t> head = rows_of(nn::kOutputTable);
     if (const auto* classifier = base.model->as<Classifier>(); classifier != nullptr && head) {
-      settings.insert(settings.end(), {{"model.classes", *head}, {"model.class_names", Json::array()}});
+      const Path file = folder / kClassNamesFile;
+      const Json classes = is_present(file) ? with_json(file, [](Json list) { return list; }) : Json::array();
+      settings.insert(settings.end(), {{"model.classes", *head}, {"model.class_names", classes}});
     } else if (const std::optional<int64_t> tokens = rows_of(nn::kTokenTable)) {
       if (!head)
         refuse("{} has the token table but no output layer; add lm_head to modules_to_save", kAdapterWeightsFile);
@@ -142,6 +145,8 @@ void write_peft_adapter(const Path& folder, const Export& source, const Path& ba
                     {"bias", "none"},
                     {"inference_mode", true}};
   replace_file(folder / kAdapterConfigFile, config.dump(2) + "\n");
+  if (const auto* classifier = source.config.model->as<Classifier>(); classifier && !classifier->class_names.empty())
+    replace_file(folder / kClassNamesFile, Json(classifier->class_names).dump(2) + "\n");
 }
 
 }  // namespace lockstep::hub

@@ -21,10 +21,7 @@ std::string pooling_of(const Json& settings) {
   return ours.at(modes.front());
 }
 
-}  // namespace
-
-void read_sentence_modules(const Path& folder, Json& model) {
-  if (!is_present(folder / "modules.json")) return;
+void read_modules(const Path& folder, Json& model) {
   std::optional<Path> pooling;
   with_json(folder / "modules.json", [&](const Json& modules) {
     for (const Json& module : modules) {
@@ -39,7 +36,13 @@ void read_sentence_modules(const Path& folder, Json& model) {
     }
   });
   if (pooling) model["pooling"] = with_json(*pooling, pooling_of);
-  // Newer versions keep the length in the tokenizer's settings.
+}
+
+}  // namespace
+
+void read_sentence_modules(const Path& folder, Json& model) {
+  if (is_present(folder / "modules.json")) read_modules(folder, model);
+  // transformers and newer versions of sentence-transformers keep the length in the tokenizer's settings.
   for (const auto& [file, key] :
        {std::pair{"tokenizer_config.json", "model_max_length"}, {"sentence_bert_config.json", "max_seq_length"}}) {
     if (!is_present(folder / file)) continue;

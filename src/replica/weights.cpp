@@ -154,6 +154,13 @@ void refuse_base_in_run_folder(const Config& config, const Path& base) {
          base.string());
 }
 
+/// A run that goes on from other adapters names their base as its own, so that it outlives their checkpoint.
+Path base_folder(const SavedModel& pretrained, const Config& config, const StateTable& states) {
+  const bool is_rounded = pretrained.config().model->policy.quantizes && !config.model->policy.quantizes;
+  const auto is_of_root = [&](const State& state) { return !state.is_of_base || pretrained.has_from_root(state); };
+  return !is_rounded && std::ranges::all_of(states, is_of_root) ? pretrained.root_folder() : pretrained.folder();
+}
+
 using nn::kTokenTable;
 
 /// Finds the embedding table in a file: its only tensor, or the one with the table's name.
@@ -302,7 +309,8 @@ hub::SourceMetadata FirstWeights::source_metadata(const TokenizerFiles& tokenize
 
 std::optional<BaseModel> FirstWeights::load(Replica& replica) const {
   std::optional<BaseModel> base;
-  if (pretrained_ && config_.model->policy.has_base) base.emplace(pretrained_->folder());
+  if (pretrained_ && config_.model->policy.has_base)
+    base.emplace(base_folder(*pretrained_, config_, replica.plan().states));
   if (config_.pretrained) {
     load_weights(replica, cluster_, pretrained_ ? &*pretrained_ : nullptr, afresh_, config_.train.seed,
                  base ? &*base : nullptr);

@@ -76,6 +76,8 @@ std::set<std::string> check_but_for_head(Differences differences, const Path& fo
     if (tensor.traits.is_head || (tensor.traits.is_adapter && is_missing)) afresh.insert(tensor.name);
   }
   const auto in_head = [&](const auto& difference) { return afresh.contains(difference.first); };
+  if (head == SavedModel::Head::kMustFit && std::ranges::all_of(differences, in_head))
+    refuse_any(differences, folder, "It has no head for this use; fine-tune it first");
   if (head == SavedModel::Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
   refuse_any(differences, folder, "Leave the keys of `model` and data.image_size to it, or use another model");
   return afresh;

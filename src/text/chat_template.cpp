@@ -156,7 +156,14 @@ std::vector<Token> ChatTemplate::tokens_of(std::string_view text) const {
   return tokens;
 }
 
+std::vector<Token> ChatTemplate::tokens_from_start(std::string_view text) const {
+  std::vector<Token> tokens = tokens_of(text);
+  if (const auto start = tokenizer_->start_of_text()) tokens.insert(tokens.begin(), *start);
+  return tokens;
+}
+
 std::vector<Token> ChatTemplate::encode_prompt(const Conversation& conversation) const {
+  if (conversation.is_plain()) return tokens_from_start(conversation.prompt);
   std::vector<Token> tokens =
       tokens_of(render(conversation.messages, conversation.tools, /*add_generation_prompt=*/true).text);
   if (tokens.empty()) refuse("the model's chat template prints nothing for it");
@@ -200,9 +207,22 @@ ChatTemplate::Span ChatTemplate::find_answer(const Conversation& conversation, s
   return {begin, begin + added.size()};
 }
 
+void ChatTemplate::require_to_print_calls(const Conversation& conversation, const std::string& text) const {
+  nlohmann::ordered_json messages = conversation.messages;
+  std::size_t calls = 0;
+  for (nlohmann::ordered_json& message : messages) calls += message.erase("tool_calls");
+  try {
+    if (calls == 0 || render(messages, conversation.tools, /*add_generation_prompt=*/false).text != text) return;
+  } catch (const Error&) {
+    return;  // A template that misses the calls does read them.
+  }
+  refuse("the model's chat template does not print tool calls; remove such records, or start from a model with tools");
+}
+
 MaskedTokens ChatTemplate::encode(const Conversation& conversation, int64_t most) const {
   if (conversation.is_plain()) return encode_plain(conversation);
   const jinja::Rendered rendered = render(conversation.messages, conversation.tools, /*add_generation_prompt=*/false);
+  require_to_print_calls(conversation, rendered.text);
   MaskedTokens masked{tokens_of(rendered.text)};
   masked.is_trained.resize(masked.tokens.size());
   const auto tokens_before = [&](std::size_t byte) {
@@ -224,13 +244,8 @@ MaskedTokens ChatTemplate::encode(const Conversation& conversation, int64_t most
 }
 
 MaskedTokens ChatTemplate::encode_plain(const Conversation& conversation) const {
-  const auto with_start = [&](const std::string& text) {
-    std::vector<Token> tokens = tokens_of(text);
-    if (const auto start = tokenizer_->start_of_text()) tokens.insert(tokens.begin(), *start);
-    return tokens;
-  };
-  MaskedTokens masked{with_start(conversation.prompt + conversation.completion)};
-  masked.is_trained.resize(common_prefix(masked.tokens, with_start(conversation.prompt)));
+  MaskedTokens masked{tokens_from_start(conversation.prompt + conversation.completion)};
+  masked.is_trained.resize(common_prefix(masked.tokens, tokens_from_start(conversation.prompt)));
   const std::optional<Token> end = tokenizer_->end_of_text();
   if (end && (masked.tokens.empty() || masked.tokens.back() != end)) masked.tokens.push_back(*end);
   masked.is_trained.resize(masked.tokens.size(), !conversation.completion.empty());

@@ -1,6 +1,7 @@
 #include "lockstep/text/conversation.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "lockstep/core/error.h"
@@ -11,6 +12,8 @@ namespace lockstep {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
+
+constexpr std::array kOptionalKeys{"context", "history", "input", "system", "tools"};
 
 /// A table has the same columns in every row, so a row leaves a key out with null or an empty cell.
 bool states(const OrderedJson& object, const char* key) {
@@ -56,9 +59,9 @@ OrderedJson list_under(const OrderedJson& object, const char* key) {
 
 std::string role_of(const std::string& stated) {
   static const std::map<std::string, std::string> roles{
-      {"system", "system"}, {"developer", "system"},    {"user", "user"},
-      {"human", "user"},    {"assistant", "assistant"}, {"gpt", "assistant"},
-      {"tool", "tool"},     {"observation", "tool"},    {"ipython", "ipython"}};
+      {"system", "system"},       {"developer", "system"}, {"user", "user"}, {"human", "user"},
+      {"assistant", "assistant"}, {"gpt", "assistant"},    {"tool", "tool"}, {"observation", "tool"},
+      {"function", "tool"},       {"ipython", "ipython"}};
   const auto role = roles.find(in_lower_case(stated));
   if (role == roles.end())
     refuse(R"(its role is "{:.40}", and must be "system", "user" or "human", "assistant" or "gpt", or "tool")", stated);
@@ -88,7 +91,7 @@ void add_message(Conversation& conversation, const OrderedJson& stated) {
   const bool is_share_gpt = stated.contains("from");
   const char* content = is_share_gpt ? "value" : "content";
   if (!stated.is_object() || !(is_share_gpt || stated.contains("role")) ||
-      !(stated.contains(content) || stated.contains("tool_calls"))) {
+      !(stated.contains(content) || stated.contains("tool_calls") || stated.contains("function_call"))) {
     refuse(R"(it must be an object with "role" and "content", or with "from" and "value")");
   }
   OrderedJson message{{"role", role_of(text_under(stated, is_share_gpt ? "from" : "role"))},
@@ -97,6 +100,10 @@ void add_message(Conversation& conversation, const OrderedJson& stated) {
     const std::string& key = item.key();
     const bool is_read = message.contains(key) || key == "from" || key == "value" || key == "weight";
     if (!is_read && !item.value().is_null()) message[key] = without_nulls(item.value());
+  }
+  if (states(message, "function_call") && !states(message, "tool_calls")) {  // OpenAI's older form, of one call.
+    const OrderedJson call{{"type", "function"}, {"function", message["function_call"]}};
+    message["tool_calls"] = OrderedJson::array({call});
   }
   if (OrderedJson calls = list_under(message, "tool_calls"); calls.empty()) {
     message.erase("tool_calls");
@@ -136,6 +143,15 @@ bool holds_messages(const OrderedJson& record, const char* key) {
   return text.starts_with(R"([{"role")") || text.starts_with(R"([{"content")") || text.starts_with("[{'role'");
 }
 
+/// An optional key in the wrong case would be passed over like any unknown one, and its text would be lost.
+void refuse_miswritten_keys(const OrderedJson& record) {
+  for (const auto& item : record.items()) {
+    const std::string meant = in_lower_case(item.key());
+    const bool is_optional = std::ranges::count(kOptionalKeys, meant) > 0;
+    if (is_optional && !record.contains(meant)) refuse(R"(it has "{}"; write that as "{}")", item.key(), meant);
+  }
+}
+
 /// What any form may have beside its turns.
 Conversation begin_conversation(const OrderedJson& record) {
   Conversation conversation;
@@ -152,7 +168,7 @@ Conversation alpaca_of(const OrderedJson& record) {
     add_message(conversation, "user", pair[0]);
     add_message(conversation, "assistant", pair[1]);
   }
-  const std::string input = text_under(record, "input");
+  const std::string input = text_under(record, states(record, "input") ? "input" : "context");
   add_message(conversation, "user", text_under(record, "instruction") + (input.empty() ? "" : "\n" + input));
   add_message(conversation, "assistant", text_under(record, "output"));
   return conversation;
@@ -171,6 +187,8 @@ Conversation completion_of(const OrderedJson& record, const char* answer) {
     std::erase_if(conversation.answers, [&](std::size_t index) { return index + 1 < conversation.messages.size(); });
     return conversation;
   }
+  if (!record.contains("prompt"))
+    refuse(R"(its "{}" is only an answer, and it has {}; put the question under "prompt")", answer, list_keys(record));
   holds_messages(record, "prompt") ? add_messages(conversation, record, "prompt")
                                    : add_message(conversation, "user", text_under(record, "prompt"));
   conversation.answers.clear();
@@ -190,6 +208,7 @@ std::string Conversation::questions() const {
 }
 
 Conversation conversation_of(const OrderedJson& record) {
+  refuse_miswritten_keys(record);
   for (const char* key : {"messages", "conversations"}) {
     if (!states(record, key)) continue;
     Conversation conversation = begin_conversation(record);
@@ -197,6 +216,8 @@ Conversation conversation_of(const OrderedJson& record) {
     // Some sets state the system's message twice.
     if (!states(record, "system") || conversation.messages.size() < 2 || conversation.messages[1]["role"] != "system")
       return conversation;
+    if (conversation.messages[0]["content"] != conversation.messages[1]["content"])
+      refuse(R"(its "system" differs from the system's message in "{}"; remove one)", key);
     OrderedJson once = record;
     once.erase("system");
     return conversation_of(once);
@@ -212,9 +233,14 @@ Conversation conversation_of(const OrderedJson& record) {
 
 Conversation question_in(OrderedJson record) {
   if (record.contains("instruction")) record["output"] = "";
-  if (record.contains("prompt")) record["completion"] = "";
+  if (record.contains("prompt")) {
+    // An answer that is a text keeps the record as plain as it is in training. A prompt alone is a user's turn.
+    const char* answer = record.contains("chosen") ? "chosen" : "completion";
+    const bool is_text = !states(record, "prompt") || (record.contains(answer) && !holds_messages(record, answer));
+    record["completion"] = is_text ? OrderedJson("") : OrderedJson::array({{{"role", "assistant"}, {"content", ""}}});
+  }
   Conversation conversation = conversation_of(record);
-  if (conversation.is_plain() && !conversation.prompt.empty()) add_message(conversation, "user", conversation.prompt);
+  if (conversation.is_plain() && !conversation.prompt.empty()) return conversation;
   OrderedJson& messages = conversation.messages;
   if (!messages.empty() && messages.back()["role"] == "assistant") messages.erase(messages.size() - 1);
   if (messages.empty()) refuse("it has no message to answer");
@@ -226,6 +252,7 @@ std::vector<Conversation> preference_of(const OrderedJson& record) {
       !(record.contains("prompt") || holds_messages(record, "chosen"))) {
     refuse(R"(it has {}; a preference needs "prompt", "chosen" and "rejected")", list_keys(record));
   }
+  refuse_miswritten_keys(record);
   return {completion_of(record, "chosen"), completion_of(record, "rejected")};
 }
 

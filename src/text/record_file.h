@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "lockstep/text/records.h"
 #include "lockstep/text/text_file.h"
 
 /// Reads all files of records: JSON Lines, a JSON array, CSV, TSV and Parquet, compressed or not.
@@ -51,9 +52,6 @@ class RecordFile {
   NextRecord next_;
   std::function<int64_t()> bytes_read_;
 };
-
-/// Whether the name has the extension of a record format, possibly followed by a compression suffix such as .gz.
-bool has_name_of_records(const std::filesystem::path& file);
 
 /// Moves out the string under `key`, in which a dot selects a nested field: "translation.de". Returns nullopt if the
 /// record lacks the key, and "" for null. Refuses a value of any other type; the message has no file name.

@@ -36,11 +36,10 @@ std::vector<Change> changes_since(const Manifest& manifest, const Task& task) {
     // Changing the run's length moves the boundaries of its phases.
     if (!task.phases.empty() && (key == "train.steps" || key == "train.epochs")) effect = Effect::kExperiment;
     if (same_data && change.declaration.locates_data) effect = Effect::kNone;
-    // The base of adapters is known by its checksums.
     if (key == "model.pretrained") {
-      effect = saved.model->policy.has_base && task.config.pretrained
-                   ? Effect::kNone
-                   : effect_of_new_path(saved.pretrained, task.config.pretrained);
+      // The base of adapters may move to any name, since its checksums are compared when it is read.
+      const bool has_moved = saved.model->policy.has_base && task.config.pretrained && !is_present(*saved.pretrained);
+      effect = has_moved ? Effect::kNone : effect_of_new_path(saved.pretrained, task.config.pretrained);
     }
     if (key == "model.embedding_file")
       effect = effect_of_new_path(embedding_file_of(saved), embedding_file_of(task.config));

@@ -57,6 +57,7 @@ TEST_F(Chat, EveryFormTrainsTheSameTokens) {
                 R"({"conversations": [{"from": "human", "value": "Add\n1 2"}, {"from": "gpt", "value": "3"}]})")),
             expected);
   EXPECT_EQ(example({{"instruction", "Add"}, {"input", "1 2"}, {"output", 3}}), expected);
+  EXPECT_EQ(example({{"instruction", "Add"}, {"context", "1 2"}, {"output", 3}}), expected);
   EXPECT_EQ(example({{"prompt", turns({"Add\n1 2"})}, {"completion", "3"}}), expected);
   scratch.write("chat.csv", "\xEF\xBB\xBF,instruction,input,output\r\n0,Add,1 2,3\r\n,,,\r\n");
   EXPECT_EQ(plan({"data.train=chat.csv"}).result()["example"]["text"], expected);
@@ -92,10 +93,20 @@ TEST_F(Chat, BadRecordsAreRefusedOrCountedByTheirLine) {
   EXPECT_THAT(refusal(R"({"messages": ["x"]})"), HasSubstr(R"(an object with "role" and "content")"));
   EXPECT_THAT(refusal(R"({"messages": "x"})"), HasSubstr("must be a list"));
   EXPECT_THAT(refusal(R"({"question": "x"})"), HasSubstr(R"(it has "question"; a conversation needs)"));
+  EXPECT_THAT(refusal(R"({"instruction": "a", "Input": "b", "output": "c"})"), HasSubstr(R"(write that as "input")"));
+  EXPECT_THAT(refusal(R"({"system": "s", "messages": [{"role": "system", "content": "t"}]})"), HasSubstr("remove one"));
   const std::string strict = tokenizer_with(
       "{% for m in messages %}{{ raise_exception('no system') if m.role == 'system' else m.content }}{% endfor %}");
   EXPECT_THAT(refusal(R"({"system": "s", "instruction": "a", "output": "b"})", {strict}),
               AllOf(HasSubstr("line 2 of"), HasSubstr("refuses it: no system")));
+  for (const std::string call : {R"("tool_calls": [{"name": "f"}])", R"("function_call": {"name": "f"})"}) {
+    EXPECT_THAT(
+        refusal(R"({"messages": [{"role": "user", "content": "a"}, {"role": "assistant", )" + call + "}]}", {strict}),
+        HasSubstr("does not print tool calls"));
+  }
+  const Json answer = Json::parse(R"([{"role": "assistant", "content": "b"}])");
+  write({{{"question", "a"}, {"chosen", answer}, {"rejected", answer}}});
+  EXPECT_THAT(plan({"data.type=preferences"}).error(), HasSubstr(R"(put the question under "prompt")"));
 
   const std::string too_long(200, 'x');
   write({good,
@@ -185,6 +196,13 @@ TEST_F(Chat, AModelLearnsToAnswerWithItsHistoryAndComesBackFromAnExport) {
   EXPECT_THAT(lockstep({"generate", "run", "--prompt", "a"}).err, HasSubstr("use `lockstep chat`"));
   EXPECT_THAT(chat("a", {source_path("tests/data/hub/llama"), "--tokenizer", "bytes"}).error(),
               HasSubstr("no chat template"));
+}
+
+TEST_F(Chat, TwoTextsAreAnsweredWithoutATemplateAsTheyWereTrained) {
+  write({{{"prompt", "a"}, {"completion", "red"}}, {{"prompt", "c"}, {"completion", "blue"}}});
+  lockstep(job({"train.batch_size=2", "train.steps=100", "optimizer.learning_rate=0.01", "train.log_every=100"}))
+      .result();
+  EXPECT_EQ(lockstep({"generate", "run", "--messages", "chat.jsonl"}).out, "red\nblue\n");
 }
 
 TEST_F(Chat, DpoStartsAtLn2AndKeepsItsReferenceThroughAResume) {

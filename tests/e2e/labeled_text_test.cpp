@@ -38,6 +38,14 @@ TEST_F(LabeledText, TrainsPredictsAndEmbedsAlsoAfterAnExport) {
   scratch.write("new.txt", "cafe\n");
   for (const char* model : {"run", "out"})
     EXPECT_EQ(lockstep({"predict", model, "new.txt"}).result()["top"][0]["label"], "place");
+  EXPECT_EQ(Json::parse(read_file(scratch / "out/tokenizer_config.json"))["model_max_length"], 12);
+  scratch.write("new.csv", "id,text\ncats,cafe\n");
+  const Json of_record = lockstep({"predict", "run", "new.csv"}).result();
+  EXPECT_EQ(of_record["record"], 1);
+  EXPECT_EQ(of_record["top"], lockstep({"predict", "run", "new.txt"}).result()["top"]);
+  lockstep(job({R"(model={"pretrained": "out", "lora": {}})", "train.steps=1"}, "adapted")).result();
+  lockstep({"export", "adapted", "adapter", "--format", "peft"}).result();
+  EXPECT_EQ(lockstep({"predict", "adapter", "new.txt"}).result()["top"][0]["label"], "place");
   // A class's number serves as well as its name.
   scratch.write("numbers.jsonl", R"({"text": "cafes", "label": 1.0})");
   EXPECT_EQ(lockstep({"eval", "out", "numbers.jsonl"}).result()["accuracy"], 1);
@@ -54,6 +62,25 @@ TEST_F(LabeledText, TrainsPredictsAndEmbedsAlsoAfterAnExport) {
   EXPECT_THAT(first_embedding("cat\n" + std::string(50, '!')),
               testing::Pointwise(testing::FloatNear(1e-6), first_embedding("cat")));
   EXPECT_THAT(lockstep({"generate", "run", "--prompt", "cat"}).error(), HasSubstr("writes none"));
+}
+
+TEST_F(LabeledText, LabelsAreClassesOnlyAsTheyWereMeant) {
+  const auto train_on = [&](const std::string& one, const std::string& other, const Words& settings = {}) {
+    scratch.write("texts.csv", "text,label\ncat," + one + "\ncafe," + other + "\n");
+    return lockstep(job(settings + Words{"train.steps=1"}) + Words{"--fresh"});
+  };
+  const auto classes = [&] { return Json::parse(read_file(scratch / "run/config.json"))["model"]["classes"]; };
+  EXPECT_THAT(train_on("200", "404").err, HasSubstr(R"("200" 1, "404" 1)"));
+  EXPECT_EQ(classes(), 2);
+  train_on("0", "2").result();
+  EXPECT_EQ(classes(), 3);
+  EXPECT_THAT(train_on("Pos", "pos").error(), AllOf(HasSubstr("row 2 of"), HasSubstr("row 3 of")));
+  EXPECT_THAT(train_on("-1", "1").error(), HasSubstr("model.class_names"));
+  train_on("-1", "1", {R"(model.class_names=["-1", "1"])"}).result();
+  EXPECT_EQ(classes(), 2);
+
+  lockstep({"init", "mine", "--data", "texts.csv"}).result();
+  EXPECT_THAT(read_file(scratch / "mine.json"), HasSubstr(R"("type": "labeled_text")"));
 }
 
 }  // namespace

@@ -267,7 +267,7 @@ TEST_F(Language, KeysThatChangeTheArithmeticAreObeyedOrRefused) {
   EXPECT_THAT(plan_with("gpt2", {{"num_hidden_layers", 7}}).error(), HasSubstr("is missing there"));
   EXPECT_THAT(plan_with("llama", {{"is_causal", false}}).error(), HasSubstr("is_causal"));
   EXPECT_THAT(plan_with("llama", {{"quantization_config", {{"bits", 4}}}}).error(), HasSubstr("quantization_config"));
-  EXPECT_THAT(plan_with("llama", {{"rope_scaling", {{"rope_type", "linear"}}}}).error(), HasSubstr("linear"));
+  EXPECT_THAT(plan_with("llama", {{"rope_scaling", {{"rope_type", "longrope"}}}}).error(), HasSubstr("longrope"));
 }
 
 TEST_F(Language, TokenFilesAreTiedToTheirTokenizerOrElseJudgedByTheirIds) {

@@ -69,6 +69,16 @@ TEST_F(Lora, RefusesABaseThatHasChanged) {
   EXPECT_THAT(saved(), ElementsAre(2));
 }
 
+TEST_F(Lora, AnotherPretrainedModelIsPlannedAsItIsAndIsNoMovedBase) {
+  lockstep(job()).result();
+  const std::string other = "model.pretrained=" + source_path("tests/data/hub/gpt2").string();
+  const auto parameters = [&](const std::string& folder) {
+    return lockstep(Words{"plan", "c.json", "--json"} + set({other, "output_dir=" + folder})).result()["parameters"];
+  };
+  EXPECT_EQ(parameters("run"), parameters("new"));
+  EXPECT_THAT(lockstep(job({other})).error(), AllOf(HasSubstr("model.pretrained was"), HasSubstr("--fresh")));
+}
+
 TEST_F(Lora, ExportsMergedOrAloneAndGoesOnInAnotherRun) {
   const double before = loss("base");
   lockstep(job({R"(model.lora.targets=["*.qkv.q", "block0.*.output"])", "train.steps=20"})).result();
@@ -81,7 +91,9 @@ TEST_F(Lora, ExportsMergedOrAloneAndGoesOnInAnotherRun) {
     lockstep(job({R"(model={"pretrained": "run", "lora": )" + lora + "}"}, folder)).result();
     EXPECT_NEAR(metrics(folder).front()["loss"], loss("run"), 1e-4);
   }
+  fs::rename(scratch / "run", scratch / "away");  // "further" needs only the base.
   expect_exports_to_agree("further");
+  fs::rename(scratch / "away", scratch / "run");
   EXPECT_THAT(lockstep({"export", "full", "out", "--format", "peft"}).error(), HasSubstr("has none"));
   EXPECT_THAT(lockstep(job({"model.lora.targets=q_proj"}, "wrong")).error(),
               HasSubstr(R"("q_proj" matches no linear layer)"));

@@ -35,7 +35,7 @@ class ChatTemplate {
   /// The special token that ends an answer, if there is one.
   std::optional<Token> end_of_turn() const { return end_of_turn_; }
 
-  /// The conversation, followed by the header of the assistant's next turn.
+  /// The conversation, followed by the header of the assistant's next turn; or a plain prompt as it is.
   std::vector<Token> encode_prompt(const Conversation& conversation) const;
   /// The whole conversation. Its answers are trained, each with its end, but those that begin after `most` tokens may
   /// be left unmarked.
@@ -47,6 +47,10 @@ class ChatTemplate {
   jinja::Rendered render(const nlohmann::ordered_json& messages, const nlohmann::ordered_json& tools,
                          bool add_generation_prompt) const;
   std::vector<Token> tokens_of(std::string_view text) const;
+  /// Begins with the start-of-text token, if the tokenizer has one.
+  std::vector<Token> tokens_from_start(std::string_view text) const;
+  /// Refuses tool calls that are not in `text`, the rendered conversation, as they would train an empty answer.
+  void require_to_print_calls(const Conversation& conversation, const std::string& text) const;
   MaskedTokens encode_plain(const Conversation& conversation) const;
   /// The bytes of `text`, which is the rendered conversation, that one answer and its end take.
   /// The answer lies after the byte `from`.

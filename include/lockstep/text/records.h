@@ -16,6 +16,9 @@ struct PlacedRecord {
   std::size_t bytes = 0;
 };
 
+/// Whether the name has the extension of a record format, possibly followed by a compression suffix such as .gz.
+bool has_name_of_records(const Path& file);
+
 /// Calls `use` with each record of the file, with all its fields, until it returns false.
 void read_records(const Path& file, const std::function<bool(PlacedRecord record)>& use);
 

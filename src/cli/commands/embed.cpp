@@ -62,7 +62,8 @@ void embed_text(const EmbedArguments& arguments, const Cluster& cluster, const S
   }
   std::vector<std::vector<Token>> lines;
   int64_t tokens = 0;
-  for (TextLine& line : encode_lines(arguments.files, *require_tokenizer(arguments.tokenizer, model), language_model)) {
+  for (TextLine& line : encode_lines(arguments.files, *require_tokenizer(arguments.tokenizer, model), language_model,
+                                     text_field_of(model))) {
     tokens += std::ssize(lines.emplace_back(std::move(line.tokens)));
   }
   // An encoder's own embedding of a text is pooled here, where the padding is known.

@@ -65,6 +65,8 @@ class ExportCommand final : public Command {
       const bool writes_adapters = arguments_.format == "peft";
       if (writes_adapters && !has_adapters)
         refuse("--format peft writes adapters, and {} has none; leave it out", model.folder().string());
+      if (writes_adapters && config.model->policy.quantizes)
+        log::warn("these adapters were trained on a base in NF4; load it so too, or export the merged model");
       if (!writes_adapters) config = config.with({{"model.lora", nullptr}, {"model.frozen_precision", "auto"}});
       hub::require_exportable(config);
       const StateTable states = states_of(*config.model);

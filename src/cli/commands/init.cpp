@@ -29,6 +29,9 @@ constexpr const char* kImageStarter =
 constexpr const char* kTextStarter =
 #include <starter_text.txt.inc>
     ;
+constexpr const char* kLabeledTextStarter =
+#include <starter_labeled_text.txt.inc>
+    ;
 constexpr const char* kChatStarter =
 #include <starter_chat.txt.inc>
     ;
@@ -40,6 +43,7 @@ std::string starter_for(const std::string& path, const std::string& schema) {
   Json quoted = Json::object();
   apply({"--data", path}, quoted);
   return fmt::format(fmt::runtime(type->suits(ModelKind::kImageClassifier) ? kImageStarter
+                                  : type->suits(ModelKind::kTextEncoder)   ? kLabeledTextStarter
                                   : type->holds_conversations              ? kChatStarter
                                                                            : kTextStarter),
                      fmt::arg("schema", schema), fmt::arg("type", type->name),

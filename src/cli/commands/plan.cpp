@@ -183,16 +183,24 @@ std::string describe_generating(const Config& config, const Target& target, int6
 bool lacks_weights(const Path& pretrained) { return is_from_hub(pretrained) && !hub::has_weights(pretrained); }
 
 /// A model's folder stands for a config that trains it on fake data.
-Config config_to_plan(const PlanArguments& arguments) {
+Config config_to_plan(const PlanArguments& arguments, const ResumeOptions& resume) {
   const auto describe = [](const Path& pretrained) {
     return lacks_weights(pretrained) ? hub::read_config(pretrained) : describe_pretrained(pretrained);
   };
   std::vector<Setting> settings = arguments.compute.settings();
-  if (!is_from_hub(arguments.config)) return read_config(arguments.config, settings, {}, describe);
+  if (!is_from_hub(arguments.config)) return read_config(arguments.config, settings, resume, describe);
   settings.insert(settings.begin(), {"model.pretrained", arguments.config});
   return Config::parse(R"({"model": {}, "data": {"type": "fake"}, "train": {"steps": 1}, "output_dir": null})",
                        arguments.config, settings,
                        [&](const Path& pretrained, const auto& /*output_dir*/) { return describe(pretrained); });
+}
+
+/// Whether the config names another pretrained model than the run in its folder began with.
+bool has_another_start(const Config& config, const Path& checkpoint) {
+  const std::optional<Path> before = Config::from_text(read_checkpoint_manifest(checkpoint).config).pretrained;
+  std::error_code gone;
+  return before && config.pretrained && is_present(*config.pretrained) &&
+         !std::filesystem::equivalent(*before, *config.pretrained, gone);
 }
 
 /// The shapes do not depend on the tokenizer, so a model that has not been downloaded need not have its own.
@@ -228,11 +236,15 @@ class PlanCommand final : public Command {
   ExitStatus run(const Invocation& invocation) const override {
     const Cluster& cluster = invocation.cluster;
     cluster.on_root([&] {
-      const Config config = config_to_plan(arguments_);
+      Config config = config_to_plan(arguments_, {});
+      std::optional<Path> checkpoint = checkpoint_to_start_from(config.output_dir, {});
+      if (checkpoint && has_another_start(config, *checkpoint)) {
+        config = config_to_plan(arguments_, {.policy = ResumePolicy::kNever});
+        checkpoint.reset();
+      }
       const auto [target, ranks, free_bytes] =
           planned_machine(arguments_.compute, arguments_.gpu, arguments_.ranks, config, cluster);
       DataIndex index = config.data->index();
-      const std::optional<Path> checkpoint = checkpoint_to_start_from(config.output_dir, {});
       index.tokenizer = checkpoint ? tokenizer_to_resume_with(config, *checkpoint) : tokenizer_to_plan_with(config);
       const int threads = share_of_cores(usable_cores(), {usable_cores()});
       const Task task = make_task(config, std::move(index), {free_memory_bytes(), threads});

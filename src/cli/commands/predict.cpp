@@ -6,6 +6,7 @@
 #include "cli/inference.h"
 #include "cli/text_input.h"
 #include "lockstep/formats/checksum.h"
+#include "lockstep/text/records.h"
 
 namespace lockstep::cli {
 namespace {
@@ -36,8 +37,7 @@ class PredictCommand final : public Command {
   explicit PredictCommand(CLI::App& command) {
     add_options(command, arguments_.compute);
     add_model(command, arguments_.model);
-    command
-        .add_option("FILE", arguments_.files, "Images: JPEG, PNG, WebP, BMP or TIFF; or files with a text on each line")
+    command.add_option("FILE", arguments_.files, "Images: JPEG, PNG, WebP, BMP or TIFF; or texts, as lines or records")
         ->required();
     command.add_option("--top", arguments_.top, "How many classes")
         ->check(from_one_to(1'000'000'000))
@@ -52,8 +52,9 @@ class PredictCommand final : public Command {
     Data samples;
     if (const auto* encoder = config.model->as<TextEncoder>()) {
       std::vector<std::vector<Token>> texts;
-      for (TextLine& line : encode_lines(arguments_.files, *require_tokenizer({}, model), *encoder)) {
-        inputs.push_back({{"file", line.file}, {"line", line.number}});
+      for (TextLine& line :
+           encode_lines(arguments_.files, *require_tokenizer({}, model), *encoder, text_field_of(model))) {
+        inputs.push_back({{"file", line.file}, {has_name_of_records(line.file) ? "record" : "line", line.number}});
         texts.push_back(std::move(line.tokens));
       }
       samples = load_listed_tokens(std::move(texts), *encoder);

@@ -1,5 +1,7 @@
 // Texts, each with the label of its class.
 
+#include <fmt/ranges.h>
+
 #include <charconv>
 #include <unordered_set>
 
@@ -120,12 +122,14 @@ class TextCollector {
     std::int32_t appearance = 0;
     std::string first_place;
     bool is_trained_on = false;
+    int64_t texts = 0;
   };
 
   void read(const std::string& key, const std::vector<Path>& files, double eval_fraction) {
     int64_t kept = 0;
     int64_t blank = 0;
     int64_t cut = 0;
+    int64_t held_out = 0;
     for (const Path& file : files) {
       at_place(key, [&] {
         require_plain_file(file);
@@ -136,7 +140,9 @@ class TextCollector {
             const std::string label = cell_under(fields, config_.label_field, "label");
             if (text.empty() || label.empty()) return static_cast<void>(++blank);
             ++kept;
-            cut += add(text, label, record.place, is_held_out(text, eval_fraction)) ? 1 : 0;
+            const bool is_evaluated = is_held_out(text, eval_fraction);
+            held_out += is_evaluated ? 1 : 0;
+            cut += add(text, label, record.place, is_evaluated) ? 1 : 0;
           });
           return true;
         });
@@ -144,7 +150,9 @@ class TextCollector {
     }
     if (files.empty()) return;
     if (kept == 0) refuse("{}: {} holds no text with a label; check the path", key, files.front().string());
-    log::info("{} has {}", key, count_of(kept, "labeled text"));
+    log::info(
+        "{} has {}{}", key, count_of(kept, "labeled text"),
+        eval_fraction > 0 && eval_fraction < 1 ? fmt::format(", {} of them held out", format_count(held_out)) : "");
     if (blank > 0) log::warn("{}: {} with a blank text or label dropped", key, count_of(blank, "record"));
     if (cut > 0) log::warn("{}: {} cut to the {} tokens of model.context", key, count_of(cut, "text"), config_.context);
     data_.dropped_samples += blank;
@@ -154,9 +162,13 @@ class TextCollector {
   bool add(const std::string& text, std::string name, const std::string& place, bool is_evaluated) {
     constexpr std::size_t kMostClasses = 100'000;
     if (const std::optional<int64_t> number = number_in(name)) name = std::to_string(*number);
-    if (name == "-1") refuse("its label is -1, which marks a text that has none; use a file with labels");
+    if (name == "-1" && std::ranges::count(config_.class_names, name) == 0) {
+      refuse(
+          R"(its label is -1, which often marks a text that has none; if it is a class, list it as "-1" in model.class_names)");
+    }
     Label& label = labels_.try_emplace(name, Label{static_cast<std::int32_t>(labels_.size()), place}).first->second;
     if (labels_.size() > kMostClasses) refuse("there are over {} labels; check data.label", format_count(kMostClasses));
+    ++label.texts;
     label.is_trained_on |= !is_evaluated || config_.files.eval.empty();
 
     std::vector<Token> tokens;
@@ -176,11 +188,38 @@ class TextCollector {
     return is_cut;
   }
 
-  /// The class of each label, by its appearance. A small whole number is its own class, unless it names one.
+  void refuse_labels_in_two_cases() const {
+    std::map<std::string, std::string> spellings;
+    for (const auto& [name, label] : labels_) {
+      const std::string& other = spellings.try_emplace(in_lower_case(name), name).first->second;
+      if (other == name) continue;
+      refuse(R"({} has the label "{:.60}", and {} has "{:.60}"; correct one, or list both in model.class_names)",
+             labels_.at(other).first_place, other, label.first_place, name);
+    }
+  }
+
+  /// Names the rarest labels, among which a mistyped one stands out.
+  void log_labels() const {
+    constexpr std::size_t kMostNamed = 8;
+    std::multimap<int64_t, std::string> by_count;
+    for (const auto& [name, label] : labels_) by_count.emplace(label.texts, name);
+    std::vector<std::string> named;
+    for (const auto& [texts, name] : by_count) {
+      if (named.size() < kMostNamed) named.push_back(fmt::format(R"("{:.30}" {})", name, format_count(texts)));
+    }
+    log::info("the texts of each label, the rarest first: {}{}", fmt::join(named, ", "),
+              named.size() < labels_.size() ? ", ..." : "");
+  }
+
+  /// The class of each label, by its appearance. A small whole number is its own class, unless it names one. Where the
+  /// data sets the classes, numbers with wide gaps between them, such as 200 and 404, are names.
   std::vector<std::int32_t> number_the_classes() {
+    const bool sets_classes = !data_.skips_training && config_.class_names.empty();
+    if (sets_classes) refuse_labels_in_two_cases();
+    const int64_t most_classes = 2 * std::ssize(labels_) + (sets_classes ? 2 : 1000);
     const auto is_index = [&](const auto& label) {
       const std::optional<int64_t> number = number_in(label.first);
-      return number >= 0 && number < 1000 + std::ssize(labels_);
+      return number >= 0 && number < most_classes;
     };
     std::vector<std::string>& names = data_.text.class_names = config_.class_names;
     const auto is_name = [&](const auto& label) { return std::ranges::count(names, label.first) > 0; };
@@ -201,6 +240,7 @@ class TextCollector {
       data_.classes = std::max<int64_t>(data_.classes, classes[label.appearance] + 1);
     }
     if (labels_.size() < 2 && !data_.skips_training) refuse("data.train has only one label; check data.label");
+    if (!data_.skips_training) log_labels();
     return classes;
   }
 
@@ -250,6 +290,20 @@ class LabeledText final : public DataSource {
   TokenizerChoice tokenizer_;
 };
 
+SourceType::Match match(const Path& path) {
+  bool has_both = false;
+  try {
+    if (std::error_code pipe; !std::filesystem::is_regular_file(path, pipe)) return SourceType::Match::kPossible;
+    read_records(path, [&](const PlacedRecord& record) {
+      const nlohmann::ordered_json fields = record.parse();
+      has_both = fields.contains("text") && fields.contains("label");
+      return false;
+    });
+  } catch (const Error&) {  // Reading the data will report it.
+  }
+  return has_both ? SourceType::Match::kCertain : SourceType::Match::kPossible;
+}
+
 }  // namespace
 
 SourceType type() {
@@ -257,7 +311,7 @@ SourceType type() {
           .holds = "texts with labels",
           .kinds = {ModelKind::kTextEncoder},
           .read = SourceType::make<LabeledText>,
-          .match = [](const Path& /*path*/) { return SourceType::Match::kPossible; }};
+          .match = match};
 }
 
 }  // namespace lockstep::sources::labeled_text
