@@ -44,7 +44,10 @@ Json schema_of_section(const Catalog& catalog, const std::string& section) {
     if (entry.parent() != section) continue;
     std::vector<Json> forms;
     for (Json each : entry.forms) {
-      if (each == form::object()) each = schema_of_section(catalog, entry.key);
+      // An object without declared keys, such as the named sets of data.eval, takes any.
+      const auto is_inside = [&](const KeyEntry& other) { return other.parent() == entry.key; };
+      if (each == form::object() && std::ranges::any_of(catalog, is_inside))
+        each = schema_of_section(catalog, entry.key);
       each.erase("title");
       if (each.contains("items")) each["items"].erase("title");
       forms.push_back(each);

@@ -66,7 +66,7 @@ std::string name_in(const TensorTypes& tensors, const std::string& name, const H
   if (tensors.contains(name)) return name;
   if (tensors.contains(bare)) return bare;
   // Models that were converted from TensorFlow have its names for a norm's parameters.
-  const std::string older = name.substr(0, name.rfind('.')) + (name.ends_with(".bias") ? ".beta" : ".gamma");
+  std::string older = name.substr(0, name.rfind('.')) + (name.ends_with(".bias") ? ".beta" : ".gamma");
   if (tensors.contains(older)) return older;
   const std::string head = foreign_name(nn::kOutputTable, form);
   return name == foreign_name(nn::kTokenTable, form) && tensors.contains(head) ? head : name;

@@ -15,9 +15,13 @@ using OrderedJson = nlohmann::ordered_json;
 
 constexpr std::array kOptionalKeys{"context", "history", "input", "system", "tools"};
 
+bool is_empty_text(const OrderedJson& value) {
+  return value.is_string() && value.get_ref<const std::string&>().empty();
+}
+
 /// A table has the same columns in every row, so a row leaves a key out with null or an empty cell.
 bool states(const OrderedJson& object, const char* key) {
-  return object.contains(key) && !object[key].is_null() && object[key] != "";
+  return object.contains(key) && !object[key].is_null() && !is_empty_text(object[key]);
 }
 
 /// Parquet gives every object of a column the keys of all the others, with null.
@@ -121,7 +125,7 @@ void add_message(Conversation& conversation, const OrderedJson& stated) {
   }
   const OrderedJson weight = states(stated, "weight") ? stated["weight"] : OrderedJson(1);
   if (weight != 0 && weight != 1) refuse(R"(its "weight" must be 0 or 1)");
-  const bool says_something = message["content"] != "" || message.contains("tool_calls");
+  const bool says_something = states(message, "content") || message.contains("tool_calls");
   if (message["role"] == "assistant" && weight == 1 && says_something)
     conversation.answers.push_back(conversation.messages.size());
   conversation.messages.push_back(std::move(message));

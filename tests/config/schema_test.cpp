@@ -20,6 +20,8 @@ TEST(Schema, HasTheParsersRangesAndChoices) {
   EXPECT_EQ(sections["train"]["properties"]["label_smoothing"]["exclusiveMaximum"], 1);
   EXPECT_EQ(sections["train"]["properties"]["precision"]["enum"].dump(), R"(["auto","f32","bf16"])");
   EXPECT_THAT(sections["checkpoint"]["properties"]["keep"]["description"], HasSubstr("Default: 3."));
+  for (const char* key : {"train", "eval"})  // Pairs of files and named sets are objects with keys of their own.
+    EXPECT_THAT(sections["data"]["properties"][key].dump(), testing::Not(HasSubstr("additionalProperties")));
 }
 
 TEST(Schema, AGroupHasTheOptimizersKeysAndNeedsAMatch) {

@@ -1,6 +1,7 @@
 """Chat data, LoRA, NF4 and DPO, beside transformers, PEFT, bitsandbytes and TRL."""
 
 import json
+import re
 import shutil
 import subprocess
 from importlib.resources import files
@@ -12,6 +13,7 @@ import pytest
 import torch
 import transformers
 from datasets import Dataset
+from jinja2 import TemplateError
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -133,8 +135,13 @@ def test_real_templates(name, tmp_path):
         records.append({"messages": WITH_TOOLS, "tools": TOOLS})
     compared = 0
     for record in records:
+        try:
+            theirs = tokenizer.apply_chat_template(record["messages"], tools=record.get("tools"))["input_ids"]
+        except TemplateError as refusal:  # Some templates take no system message.
+            with pytest.raises(AssertionError, match=re.escape(str(refusal))):
+                planned_example(folder, record, tmp_path)
+            continue
         ours = planned_example(folder, record, tmp_path)
-        theirs = tokenizer.apply_chat_template(record["messages"], tools=record.get("tools"))["input_ids"]
         assert ours["tokens"] == theirs[: len(ours["tokens"])]
         assert ours["text"].count("[[") == sum(message["role"] == "assistant" for message in record["messages"])
         # TRL's copy of a template marks the answers. For Qwen3 it gives other tokens than the model's own.

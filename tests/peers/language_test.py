@@ -107,7 +107,7 @@ def test_multiple_choice(tmp_path, report):
         plain += np.argmin([each.sum() for each in losses]) == answer
         normalized += np.argmin([each.mean() for each in losses]) == answer
     file = write_lines(tmp_path / "questions.jsonl", records)
-    (ours,) = lockstep("eval", MODELS / NAMES[0], "--choices", file, "--precision", "f32")
+    (ours,) = lockstep("eval", MODELS / NAMES[0], "--choices", file)
     report(f"accuracy {ours['accuracy']}, normalized {ours['normalized_accuracy']}")
     assert (ours["accuracy"], ours["normalized_accuracy"], ours["samples"]) == (
         plain / items,
