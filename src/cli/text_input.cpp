@@ -94,7 +94,8 @@ TextLine encode_line(std::string text, const std::string& place, const Tokenizer
 }
 
 std::string text_field_of(const SavedModel& model) {
-  return Json::parse(model.config().text())["data"].value("field", "text");
+  const Json field = model.config().value("data.field");
+  return field.is_string() ? field.get<std::string>() : "text";
 }
 
 std::vector<TextLine> encode_lines(const std::vector<std::string>& files, const Tokenizer& tokenizer,

@@ -208,11 +208,12 @@ ChatTemplate::Span ChatTemplate::find_answer(const Conversation& conversation, s
 }
 
 void ChatTemplate::require_to_print_calls(const Conversation& conversation, const std::string& text) const {
+  const auto has_calls = [](const nlohmann::ordered_json& message) { return message.contains("tool_calls"); };
+  if (std::ranges::none_of(conversation.messages, has_calls)) return;
   nlohmann::ordered_json messages = conversation.messages;
-  std::size_t calls = 0;
-  for (nlohmann::ordered_json& message : messages) calls += message.erase("tool_calls");
+  for (nlohmann::ordered_json& message : messages) message.erase("tool_calls");
   try {
-    if (calls == 0 || render(messages, conversation.tools, /*add_generation_prompt=*/false).text != text) return;
+    if (render(messages, conversation.tools, /*add_generation_prompt=*/false).text != text) return;
   } catch (const Error&) {
     return;  // A template that misses the calls does read them.
   }
