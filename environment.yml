@@ -27,6 +27,7 @@ dependencies:
   - isa-l
   - libprotobuf
   - libsentencepiece
+  - libonnx
   - pcre2
   - icu
   - gtest

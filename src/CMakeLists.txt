@@ -102,7 +102,7 @@ lockstep_module(formats USES core PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLI
 lockstep_messages(formats example)
 # Each has a loop over all of a model's weights or gradients.
 set_source_files_properties(formats/checksum.cpp cluster/bf16_sum.cpp cluster/ring.cpp runtime/executor.cpp
-                            saved/merge_adapters.cpp PROPERTIES COMPILE_OPTIONS -O3)
+                            saved/merge_adapters.cpp train/logistic_regression.cpp PROPERTIES COMPILE_OPTIONS -O3)
 lockstep_module(image USES core PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::EXIF PkgConfig::WEBP)
 # A fused multiply-add could round a filter's weights differently from one CPU to another.
 target_compile_options(lockstep_image PRIVATE -ffp-contract=off -ftree-vectorize)
@@ -110,6 +110,7 @@ lockstep_module(text USES formats jinja PRIVATE nlohmann_json::nlohmann_json Pkg
                 PkgConfig::ICU Threads::Threads ${CMAKE_DL_LIBS})
 lockstep_messages(text piece_model)
 lockstep_module(data USES text image model PRIVATE Threads::Threads)
+target_compile_options(lockstep_data PRIVATE -ffp-contract=off -fopenmp-simd)
 lockstep_registry(data data/sources data/source.h SourceType type all_source_types)
 lockstep_messages(data image_index)
 lockstep_text(data imagenet_synsets.txt)
@@ -118,9 +119,11 @@ target_include_directories(lockstep_config SYSTEM PRIVATE "${CMAKE_CURRENT_BINAR
 lockstep_module(checkpoint USES formats PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 lockstep_module(hub USES config PRIVATE nlohmann_json::nlohmann_json)
 lockstep_text(hub imagenet_classes.txt)
+lockstep_module(onnx USES model formats PRIVATE ${CMAKE_DL_LIBS})
 lockstep_module(report USES formats PRIVATE nlohmann_json::nlohmann_json)
 lockstep_messages(report event)
 lockstep_text(report page.html)
+lockstep_text(report classes.js)
 lockstep_module(tasks USES config report)
 lockstep_module(decode USES model runtime text)
 lockstep_module(plan USES tasks decode)
@@ -128,9 +131,9 @@ lockstep_module(saved USES checkpoint hub report)
 lockstep_module(replica USES plan saved cluster)
 lockstep_module(diagnostics USES replica)
 lockstep_module(hooks USES checkpoint report cluster PRIVATE Threads::Threads)
-lockstep_module(train USES diagnostics hooks)
+lockstep_module(train USES diagnostics hooks PRIVATE DNNL::dnnl OpenMP::OpenMP_CXX)
 lockstep_module(selftest USES runtime)
-lockstep_module(cli USES train selftest backend/cpu backend/cuda PRIVATE CLI11::CLI11)
+lockstep_module(cli USES train onnx selftest backend/cpu backend/cuda PRIVATE CLI11::CLI11)
 # CLI11 takes long to compile, so the files that include it are compiled as one.
 file(GLOB commands CONFIGURE_DEPENDS cli/commands/*.cpp)
 file(GLOB command_support CONFIGURE_DEPENDS cli/*.cpp)
@@ -157,6 +160,7 @@ set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BI
 
 add_subdirectory(backend/cpu/simd)
 add_subdirectory(text/parquet)
+add_subdirectory(onnx/module)
 
 # The program and the CUDA module hand each other C++ objects, so both must have been built from the same headers.
 set(interface "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

@@ -9,7 +9,7 @@ if uses_conda; then activate_conda; fi
 toolchain=(g++ cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libdnnl-dev ocl-icd-opencl-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
   libjpeg-dev libpng-dev libwebp-dev libtiff-dev libexif-dev libarchive-dev libisal-dev libprotobuf-dev protobuf-compiler
-  libsentencepiece-dev libpcre2-dev libicu-dev)
+  libsentencepiece-dev libpcre2-dev libicu-dev libonnx-dev)
 
 # try_apt PACKAGE...: installs those that are missing. If it cannot, it fails and leaves their names in `missing`.
 try_apt() {
@@ -59,6 +59,11 @@ install_toolchain() {
       "which need no root; or ask an administrator for these Debian packages: ${missing[*]}" >&2
     exit 2
   fi
+}
+
+# Prints the folder for the scripts' Python environments: build in a checkout, and the user's cache once installed.
+environments_folder() {
+  if [[ -f $checkout/CMakeLists.txt ]]; then echo "$checkout/build"; else echo "${XDG_CACHE_HOME:-$HOME/.cache}/lockstep"; fi
 }
 
 # python_environment FOLDER REQUIREMENTS: makes or updates a virtual environment.

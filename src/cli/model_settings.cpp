@@ -7,15 +7,22 @@ namespace lockstep::cli {
 namespace {
 
 /// The keys that `model` and `data` both have.
-constexpr std::array kSharedKeys{"image_size", "white_level"};
+constexpr std::array kSharedKeys{"image_size", "eval_image_size", "white_level"};
 
 bool sets(const Setting& setting, const std::string& shared_key) {
   return setting.key == "model." + shared_key || setting.key == "data." + shared_key;
 }
 
+/// Outside training there is only one size, so a stated image_size replaces the model's eval_image_size.
+void let_stated_size_decide(std::vector<Setting>& settings) {
+  if (std::ranges::any_of(settings, [](const Setting& setting) { return sets(setting, "image_size"); }))
+    settings.insert(settings.begin(), {"model.eval_image_size", nullptr});
+}
+
 }  // namespace
 
 std::vector<Setting> for_model_and_data(std::vector<Setting> settings, const Config& saved) {
+  if (saved.model->as<ImageClassifier>() != nullptr) let_stated_size_decide(settings);
   for (const std::string key : kSharedKeys) {
     const auto sets_it = [&](const Setting& setting) { return sets(setting, key); };
     const auto last = std::ranges::find_if(settings.rbegin(), settings.rend(), sets_it);
@@ -36,6 +43,7 @@ void refuse_another_model(const SavedModel& model, const Config& config) {
 }
 
 Config config_without_data(const SavedModel& model, std::vector<Setting> settings) {
+  if (model.config().model->as<ImageClassifier>() != nullptr) let_stated_size_decide(settings);
   for (Setting& setting : settings) {
     for (const std::string key : kSharedKeys) {
       if (sets(setting, key)) setting.key = "model." + key;
@@ -46,7 +54,9 @@ Config config_without_data(const SavedModel& model, std::vector<Setting> setting
   }
   Config config = model.config().with(settings);
   refuse_another_model(model, config);
-  return config;
+  const Json eval_size = config.value("model.eval_image_size");
+  return eval_size.is_null() ? config
+                             : config.with({{"model.image_size", eval_size}, {"model.eval_image_size", nullptr}});
 }
 
 }  // namespace lockstep::cli

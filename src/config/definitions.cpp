@@ -59,6 +59,37 @@ std::shared_ptr<const DataSource> read_data(Keys& in, Config& config) {
          families_of(type.kinds), config.family->name, fmt::join(suitable, " or "));
 }
 
+ImageTraining read_image_training(Keys& in) {
+  using Choice = std::optional<bool>;
+  return {
+      .binary_loss = in.choice_of<Choice>(
+          Key("loss",
+              "For images: a softmax over the classes, or [a sigmoid for each](recipes.md#the-binary-loss). `auto` is "
+              "`binary` if images have several labels")
+              .with(Effect::kData),
+          {{"auto", std::nullopt}, {"cross_entropy", false}, {"binary", true}}, std::nullopt),
+      .binary_threshold =
+          in.real(Key("binary_threshold",
+                      "For the `binary` loss: targets above it become 1, and the others 0. 0: they stay as they are")
+                      .with(Effect::kExperiment),
+                  0, kFraction),
+      .balances_classes =
+          in.choice_of<Choice>(Key("class_weights",
+                                   "For images: `balanced` gives [each class the same "
+                                   "weight](pretrained.md#rare-classes) in the loss. `auto` does so with `pretrained`")
+                                   .with(Effect::kExperiment),
+                               {{"auto", std::nullopt}, {"balanced", true}, {"none", false}}, std::nullopt),
+      .fits_head = in.flag(
+          Key("fit_head",
+              "For images: whether a new head is first [fitted on the frozen features](pretrained.md#a-new-head)")
+              .with(Effect::kExperiment),
+          true),
+      .reports_images = in.flag(
+          Key("report_images", "Whether [the report](evaluation.md#results-by-class) holds small copies of some images")
+              .with(Effect::kNone),
+          true)};
+}
+
 TrainConfig read_train(Keys& in, const Config& config) {
   using Precision = TrainConfig::Precision;
   TrainConfig train;
@@ -121,6 +152,7 @@ TrainConfig read_train(Keys& in, const Config& config) {
                                  .with(Effect::kExperiment),
                              0.1, kPositive);
   }
+  if (config.family->kind == ModelKind::kImageClassifier) train.images = read_image_training(in);
   in.null_is_zero("average");
   train.average = in.real({"average",
                            "The decay of [the weights' moving average](optimizers.md#an-average-of-the-weights), which "

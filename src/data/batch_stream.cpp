@@ -2,9 +2,23 @@
 
 #include <algorithm>
 
+#include "data/mixing.h"
 #include "lockstep/core/activity.h"
 
 namespace lockstep {
+namespace {
+
+bool is_damage(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const DamagedSample&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+}  // namespace
 
 BatchStream::BatchStream(const Dataset& dataset, const SampleLayout& layout, const BatchSplit& split, int64_t start,
                          std::optional<std::uint64_t> seed, int threads)
@@ -46,7 +60,11 @@ int64_t BatchStream::memory_bytes(const SampleLayout& layout, int64_t micro_batc
 
 int64_t BatchStream::sample_of(int64_t position) {
   if (sorted_order_) return sorted_order_->at(position);
-  return seed_ ? dataset_.sample_at_position(position, *seed_) : position % dataset_.size();
+  return seed_ ? shuffled_sample_of(position) : position % dataset_.size();
+}
+
+int64_t BatchStream::shuffled_sample_of(int64_t position) const {
+  return dataset_.sample_at_position(position / layout_.mixing.repeats, seed_.value());
 }
 
 // Ranks whose programs communicate must run the same program. In training they always do, and in evaluation if the
@@ -89,7 +107,7 @@ void BatchStream::work(const std::stop_token& stop) {
     lock.unlock();
     try {
       read_row(slot, row);
-    } catch (...) {
+    } catch (...) {  // Out of memory for a partner.
       slot.errors[row] = std::current_exception();
     }
     activity::pulse();
@@ -98,10 +116,40 @@ void BatchStream::work(const std::stop_token& stop) {
   }
 }
 
+std::exception_ptr BatchStream::read(int64_t index, int64_t position, const Sample& sample) const {
+  try {
+    seed_ ? dataset_.read_augmented(index, {random_stream(*seed_, "augment"), position}, sample)
+          : dataset_.read(index, sample);
+    fill_targets(dataset_, index, sample);
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
 void BatchStream::read_row(Slot& slot, int64_t row) const {
+  const int64_t position = slot.rows.first + row;
+  const int64_t place = (position - start_) % split_.batch_size;
+  const bool mixes = seed_ && layout_.mixing.is_on();
+  const int64_t distance = mixes ? partner_of(place, split_.batch_size, layout_.mixing) - place : 0;
+  const int64_t other = row + distance;
+  const bool is_inside = other >= 0 && other < slot.rows.count;
+  if (is_inside && other < row) return;  // The thread of the partner's row reads both.
   const Sample sample = slot.batch.samples.row(row);
-  if (!seed_) return dataset_.read(slot.samples[row], sample);
-  dataset_.read_augmented(slot.samples[row], {random_stream(*seed_, "augment"), slot.rows.first + row}, sample);
+  slot.errors[row] = read(slot.samples[row], position, sample);
+  if (distance == 0) return;
+
+  SampleBuffer outside(layout_, is_inside ? 0 : 1);
+  const Sample partner = is_inside ? slot.batch.samples.row(other) : outside.row(0);
+  const std::exception_ptr error = read(shuffled_sample_of(position + distance), position + distance, partner);
+  if (is_inside) {
+    slot.errors[other] = error;
+  } else if (error && !is_damage(error)) {
+    slot.errors[row] = error;
+  }
+  // The partner of a damaged image stays as it is.
+  if (error || slot.errors[row]) return;
+  mix_pair(sample, partner, {random_stream(*seed_, "mix"), std::min(position, position + distance)});
 }
 
 // A damaged sample's row becomes padding, so no rank's count of micro-batches changes, and every other sample stays in

@@ -1,5 +1,6 @@
 #include "data/image_catalogue.h"
 
+#include "data/image_table.h"
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
@@ -8,31 +9,41 @@
 
 namespace lockstep {
 
-ImageCatalogue::ImageCatalogue(Format format, std::vector<Path> sources, messages::ImageIndex index)
-    : format_(format),
+ImageCatalogue::ImageCatalogue(const ImageFilesConfig& config, std::vector<Path> sources, messages::ImageIndex index)
+    : format_(config.format),
       sources_(std::move(sources)),
       index_(std::move(index)),
-      stamps_(format == Format::kFolder ? size() : 0) {
+      stamps_(format_ == Format::kFolder || format_ == Format::kTable ? size() : 0) {
   if (std::ranges::max(index_.source()) >= sources_.size()) {
     refuse("{} and the like are fewer here than on the first host; copy the same files to every host",
            sources_.front().string());
   }
   check_some_files();
-  if (format == Format::kFolder) return;
-  for (const Path& shard : sources_) shards_.emplace_back(File::open(shard));
+  for (int image = 0; image < size(); ++image) {
+    const std::uint32_t source = index_.source(image);
+    if (is_photo(image) || shards_.contains(source)) continue;
+    shards_.emplace(source,
+                    format_ == Format::kTable ? unpack_images(sources_[source], config) : File::open(sources_[source]));
+  }
 }
 
 std::string ImageCatalogue::describe(int image) const {
-  if (format_ == Format::kFolder) return file(image).string();
-  if (format_ == Format::kTar) return fmt::format("{}: {}", file(image).string(), name(image));
+  if (is_photo(image)) return file(image).string();
+  if (format_ != Format::kTfRecord) return fmt::format("{}: {}", file(image).string(), name(image));
   return fmt::format("{}: the record at byte {}", file(image).string(), index_.offset(image));
 }
 
+std::vector<std::int32_t> ImageCatalogue::labels(int image) const {
+  if (index_.labels_end().empty()) return {index_.label(image)};
+  const auto first = index_.labels().begin();
+  return {first + (image == 0 ? 0 : index_.labels_end(image - 1)), first + index_.labels_end(image)};
+}
+
 std::optional<std::string> ImageCatalogue::read_bytes(int image) const {
-  if (format_ == Format::kFolder) return read_photo(image);
+  if (is_photo(image)) return read_photo(image);
   if (index_.bytes(image) > kMaxImageFileBytes) return {};
   std::string bytes(index_.bytes(image), '\0');
-  shards_[index_.source(image)].read(index_.offset(image), std::as_writable_bytes(std::span(bytes)));
+  shards_.at(index_.source(image)).read(index_.offset(image), std::as_writable_bytes(std::span(bytes)));
   return bytes;
 }
 
@@ -42,7 +53,11 @@ std::string ImageCatalogue::unwrap(std::string bytes) const {
 
 std::string ImageCatalogue::read_middle(int image) const {
   const int64_t bytes = std::min<int64_t>(4096, index_.bytes(image));
-  return File::open(file(image)).read_text(index_.offset(image) + (index_.bytes(image) - bytes) / 2, bytes);
+  const int64_t start = (index_.bytes(image) - bytes) / 2;
+  if (is_photo(image)) return File::open(file(image)).read_text(start, bytes);
+  std::string middle(bytes, '\0');
+  shards_.at(index_.source(image)).read(index_.offset(image) + start, std::as_writable_bytes(std::span(middle)));
+  return middle;
 }
 
 std::string ImageCatalogue::name(int image) const {
@@ -50,12 +65,18 @@ std::string ImageCatalogue::name(int image) const {
   return index_.names().substr(start, index_.name_end(image) - start);
 }
 
-Path ImageCatalogue::file(int image) const {
-  const Path& source = sources_[index_.source(image)];
-  return format_ == Format::kFolder ? source / name(image) : source;
+bool ImageCatalogue::is_photo(int image) const {
+  return format_ == Format::kFolder || index_.offset(image) == kNotEmbedded;
 }
 
-// A photo's label comes from its folder, so a photo that has been replaced or repaired can still be trained on.
+Path ImageCatalogue::file(int image) const {
+  const Path& source = sources_[index_.source(image)];
+  if (!is_photo(image)) return source;
+  return (format_ == Format::kFolder ? source : source.parent_path()) / name(image);
+}
+
+// A photo's label comes from its folder or its row, so a photo that has been replaced or repaired can still be trained
+// on.
 std::optional<std::string> ImageCatalogue::read_photo(int image) const {
   try {
     const File photo = File::open(file(image));
@@ -77,7 +98,8 @@ void ImageCatalogue::check_some_files() const {
     activity::pulse();
     std::error_code error;
     const auto bytes = static_cast<int64_t>(std::filesystem::file_size(file(image), error));
-    if (!error && (format_ == Format::kFolder || bytes >= index_.offset(image) + index_.bytes(image))) continue;
+    if (!error && (is_photo(image) || format_ == Format::kTable || bytes >= index_.offset(image) + index_.bytes(image)))
+      continue;
     refuse("{} is in the first rank's index, but here it is {}; copy the same files to every host",
            file(image).string(), error ? "out of reach: " + error.message() : "shorter");
   }

@@ -1,25 +1,27 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 
 #include "data/image_index.h"
 #include "lockstep/formats/data_file.h"
 
 namespace lockstep {
 
-/// One split's index, with the folders or shards that it refers to. Any thread may read from it.
+/// One split's index, with the folders, shards or tables that it refers to. Any thread may read from it.
 class ImageCatalogue {
  public:
   using Format = ImageFilesConfig::Format;
 
   /// The index may have been built on another host. Refuses an index that does not match the local files.
-  ImageCatalogue(Format format, std::vector<Path> sources, messages::ImageIndex index);
+  ImageCatalogue(const ImageFilesConfig& config, std::vector<Path> sources, messages::ImageIndex index);
 
   Format format() const { return format_; }
   messages::ImageIndex& index() { return index_; }
   const messages::ImageIndex& index() const { return index_; }
   int size() const { return index_.label_size(); }
   std::string describe(int image) const;
+  std::vector<std::int32_t> labels(int image) const;
 
   /// Reads the image's file, tar member or record. Empty if it exceeds kMaxImageFileBytes. A read error is thrown,
   /// since it may affect only this host, and skipping the sample would make the run depend on the ranks.
@@ -33,6 +35,8 @@ class ImageCatalogue {
 
  private:
   std::string name(int image) const;
+  /// Whether the image is a file of its own.
+  bool is_photo(int image) const;
   Path file(int image) const;
   std::optional<std::string> read_photo(int image) const;
   void check_some_files() const;
@@ -40,8 +44,8 @@ class ImageCatalogue {
   Format format_;
   std::vector<Path> sources_;
   messages::ImageIndex index_;
-  std::vector<DataFile> shards_;  // One for each source. Image folders have none.
-  // Image folders only: for each image, a hash of its file's size and time at the last read, or 0.
+  std::map<std::uint32_t, DataFile> shards_;  // By source: its shard, or its table's embedded images.
+  // Folders and tables only: for each photo, a hash of its file's size and time at the last read, or 0.
   mutable std::vector<std::atomic<std::uint32_t>> stamps_;
 };
 

@@ -65,7 +65,7 @@ std::vector<Suspect> find_identical(const std::vector<const ImageCatalogue*>& ca
   if (suspects.size() > kMostReadAcrossClasses && format != Format::kTfRecord) {
     compare_by([&](const Suspect& one) {
       const int label = one.index().label(one.image);
-      return format == Format::kFolder ? one.index().class_names(label) : std::to_string(label);
+      return one.index().class_names_size() > 0 && label >= 0 ? one.index().class_names(label) : std::to_string(label);
     });
   }
   if (format != Format::kTfRecord) compare_by([](const Suspect& one) { return one.catalogue->read_middle(one.image); });

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "data/image_copies.h"
+#include "data/image_keys.h"
 #include "data/image_survey.h"
 #include "data/images.h"
 #include "data/labels.h"
@@ -35,6 +36,8 @@ class IndexedImages final : public ImageDataset {
 
   int64_t size() const override { return std::ssize(images_); }
   std::int32_t label(int64_t sample) const override { return catalogue_->index().label(images_[sample]); }
+  std::vector<std::int32_t> labels(int64_t sample) const override { return catalogue_->labels(images_[sample]); }
+  std::string name(int64_t sample) const override { return catalogue_->describe(images_[sample]); }
 
  private:
   void render(int64_t sample, const ChooseView& choose_view, std::span<std::byte> input) const override {
@@ -122,7 +125,7 @@ ImageIndex parse_index(std::string&& serialised) {
   return index;
 }
 
-std::shared_ptr<ImageCatalogue> open_catalogue(ImageCatalogue::Format format, const std::vector<Path>& stated,
+std::shared_ptr<ImageCatalogue> open_catalogue(const ImageFilesConfig& config, const std::vector<Path>& stated,
                                                ImageIndex index, Data& data) {
   std::vector<Path> sources = sources_in_use(stated, index);
   index.clear_unused_sources();
@@ -136,7 +139,7 @@ std::shared_ptr<ImageCatalogue> open_catalogue(ImageCatalogue::Format format, co
   data.digest.add(std::as_bytes(std::span(serialised)));
   constexpr int64_t kBytesPerImage = 64;  // An image's index entries, in arrays grown by doubling.
   data.memory_bytes += std::ssize(index.names()) + kBytesPerImage * index.label_size();
-  auto catalogue = std::make_shared<ImageCatalogue>(format, std::move(sources), std::move(index));
+  auto catalogue = std::make_shared<ImageCatalogue>(config, std::move(sources), std::move(index));
   expect_the_largest_photos(*catalogue, *data.decoding_memory);
   return catalogue;
 }
@@ -173,7 +176,7 @@ ImageFileSource::ImageFileSource(Keys& keys, const SourceContext& context, Image
   files_ = SplitFiles(keys, {what_to_name});
   config_ = {.format = format,
              .eval_fraction = read_eval_fraction(keys, 0.1),
-             .pipeline = read_pipeline(keys, model, "random_resized_crop", /*augment_by_default=*/true),
+             .pipeline = read_pipeline(keys, context, "random_resized_crop", /*augment_by_default=*/true),
              .class_names = model.class_names,
              .classes = model.classes,
              .workers = keys.optional_integer(Key("workers", "The threads that decode images, for each rank",
@@ -187,7 +190,8 @@ ImageFileSource::ImageFileSource(Keys& keys, const SourceContext& context, Image
                  {.min = 0}),
              .index_cache = keys.path(
                  Key("index_cache", "A folder in which to keep [the index](images.md#the-index)").with(Effect::kNone)),
-             .keeps_small_sizes = model.is_for_small_images()};
+             .keeps_small_sizes = model.is_for_small_images(),
+             .multi_label = model.multi_label};
   if (const auto level =
           keys.optional_integer({"white_level", "The value of a 16-bit sample that counts as white",
                                  "the model's; else [from the training images](images.md#16-bit-images)"},
@@ -213,20 +217,21 @@ ImageFilesConfig ImageFileSource::config_for(const SplitFiles& files) const {
 }
 
 void ImageFileSource::search(DataIndex& index) const {
-  const ImageFilesConfig config = config_for(files_for(index));
+  ImageFilesConfig config = config_for(files_for(index));
   const std::vector<bool> kept = kept_for_training(config.train, config.eval);
   ImageIndex unused;
   for (std::uint32_t source = 0; source < kept.size(); ++source) {
     if (!kept[source]) unused.add_unused_sources(source);
   }
   const std::vector<Path> sources = sources_in_use(config.train, unused);
-  ImageCatalogue train(config.format, sources,
+  ImageCatalogue train(config, sources,
                        at_place("data.train", [&] { return make_image_index(config, sources, config.eval); }));
   train.index().MergeFrom(unused);
   if (config.eval == config.train) {
     index.evaluated_copies = train.size();
   } else if (!config.eval.empty()) {
-    const ImageCatalogue eval(config.format, config.eval,
+    config.multi_label |= !train.index().labels_end().empty();
+    const ImageCatalogue eval(config, config.eval,
                               at_place("data.eval", [&] { return make_image_index(config, config.eval); }));
     index.eval = eval.index().SerializeAsString();
     index.evaluated_copies = count_copies(train, eval);
@@ -245,21 +250,21 @@ Data ImageFileSource::load(DataIndex index, const LoadLimits& /*limits*/) const 
             .decoding_memory = std::make_shared<DecodingMemory>()};
   ImageIndex of_train = parse_index(std::move(index.train));
   const std::vector<std::size_t> train_groups = groups_of_sources(files.train, of_train);
-  const auto train = open_catalogue(config.format, config.train, std::move(of_train), data);
-  const auto own_eval = index.eval.empty()
-                            ? nullptr
-                            : open_catalogue(config.format, config.eval, parse_index(std::move(index.eval)), data);
+  const auto train = open_catalogue(config, config.train, std::move(of_train), data);
+  const auto own_eval =
+      index.eval.empty() ? nullptr : open_catalogue(config, config.eval, parse_index(std::move(index.eval)), data);
   settle_labels(config, train->index(), own_eval ? &own_eval->index() : nullptr, data);
 
   const ImageSurvey survey = survey_images(
       train->size(), [&](int64_t image) { return train->read_encoded(static_cast<int>(image)); },
       /*finds_white_level=*/true, *data.decoding_memory);
-  const ImagePipeline pipeline = fit_pipeline(config, survey, data);
+  ImagePipeline pipeline = fit_pipeline(config, survey, data);
   require_grey_or_rgb(data.layout.type_of(field::kImage).shape.back());
   // ImageNet's mean and deviation suit any photos well enough.
   const bool grey = data.layout.type_of(field::kImage).shape.back() == 1;
   data.images.pixel_mean = grey ? std::vector{0.459} : std::vector{0.485, 0.456, 0.406};
   data.images.pixel_deviation = grey ? std::vector{0.226} : std::vector{0.229, 0.224, 0.225};
+  if (pipeline.pixel_mean.empty()) pipeline.pixel_mean = data.images.pixel_mean;
 
   const std::vector<bool> held = hold_out(train->index(), config.eval_fraction);
   if (const int copies = train->index().copy_size(); copies > 0) {
@@ -298,7 +303,7 @@ Data ImageFileSource::load(DataIndex index, const LoadLimits& /*limits*/) const 
   } else if (config.eval_fraction > 0) {
     log::warn("no class has two different images, so none is held out for evaluation");
   }
-  warn_of_flat_images(*data.train, data.layout, std::ssize(survey.sizes));
+  warn_of_flat_images(*data.train, data.eval_layout(), std::ssize(survey.sizes));
   const int64_t images = data.train->size() + data.eval_samples();
   data.max_damaged = config.max_damaged.value_or(std::max(std::min<int64_t>(10, images / 2), images / 100));
   return data;
@@ -306,8 +311,8 @@ Data ImageFileSource::load(DataIndex index, const LoadLimits& /*limits*/) const 
 
 Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocessing) {
   Data data;
-  const ImagePipeline pipeline =
-      complete_pipeline({preprocessing}, {kUsualImageSide, kUsualImageSide, 3}, /*usual_crop_fraction=*/1, data);
+  const ImagePipeline pipeline = complete_pipeline(
+      {preprocessing.for_evaluation()}, {kUsualImageSide, kUsualImageSide, 3}, /*usual_crop_fraction=*/1, data);
   require_grey_or_rgb(data.layout.type_of(field::kImage).shape.back());
   data.eval_sets = only_set(std::make_unique<ListedImages>(std::move(files), pipeline));
   return data;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/record_labels.h"
 #include "data/split_files.h"
 #include "lockstep/data/source.h"
 #include "lockstep/data/views.h"
@@ -13,7 +14,7 @@ namespace lockstep {
 
 /// Encoded images, which are read as they are needed.
 struct ImageFilesConfig {
-  enum class Format : std::uint8_t { kFolder, kTar, kTfRecord };
+  enum class Format : std::uint8_t { kFolder, kTar, kTfRecord, kTable };
   Format format = Format::kFolder;
   std::vector<Path> train;
   std::vector<Path> eval;
@@ -26,6 +27,9 @@ struct ImageFilesConfig {
   std::optional<int64_t> max_damaged;
   std::optional<Path> index_cache;
   bool keeps_small_sizes = false;  ///< If no size is set, small images are not enlarged.
+  bool multi_label = false;
+  LabelColumns label_columns;
+  std::string image_column;  ///< Of a table. Empty: the first of the usual names.
 };
 
 /// The base class of the sources of encoded images.

@@ -40,8 +40,9 @@ std::set<Path> find_within(const std::vector<Path>& roots, const std::vector<Pat
   return inner;
 }
 
-ImageIndex search(Format format, const std::vector<Path>& sources, const std::set<Path>& left_out) {
-  IndexBuilder builder;
+ImageIndex search(const ImageFilesConfig& config, const std::vector<Path>& sources, const std::set<Path>& left_out) {
+  const Format format = config.format;
+  IndexBuilder builder(config);
   if (format == Format::kFolder) {
     index_folders(sources, left_out, builder);
     return builder.finish();
@@ -49,10 +50,13 @@ ImageIndex search(Format format, const std::vector<Path>& sources, const std::se
   for (std::size_t source = 0; source < sources.size(); ++source) {
     const Path& shard = sources[source];
     if (std::error_code missing; std::filesystem::is_directory(shard, missing)) {
-      refuse("{0} is a folder; name its shards with a pattern, such as {0}/train-*", shard.string());
+      refuse("{0} is a folder; name its {1} with a pattern, such as {0}/train-*", shard.string(),
+             format == Format::kTable ? "tables" : "shards");
     }
     builder.stamp(shard);
-    (format == Format::kTar ? index_tar : index_tfrecord)(shard, source, builder);
+    (format == Format::kTar     ? index_tar
+     : format == Format::kTable ? index_table
+                                : index_tfrecord)(shard, source, builder);
   }
   return builder.finish();
 }
@@ -97,6 +101,8 @@ ImageIndex make_image_index(const ImageFilesConfig& config, const std::vector<Pa
                             const std::vector<Path>& left_out) {
   const Stopwatch stopwatch;
   std::string subject = fmt::format("{} {}", kIndexVersion, static_cast<int>(config.format));
+  subject += fmt::format(" {} {} {} {}", config.image_column, config.label_columns.names,
+                         config.label_columns.separator, config.multi_label);
   for (const Path& source : sources) subject += '\0' + source.string();
   const std::set<Path> inner = config.format == Format::kFolder ? find_within(sources, left_out) : std::set<Path>{};
   for (const Path& folder : inner) {
@@ -108,7 +114,7 @@ ImageIndex make_image_index(const ImageFilesConfig& config, const std::vector<Pa
   std::optional<ImageIndex> index = config.index_cache ? read_cached(cache, subject) : std::nullopt;
   const bool cached = index.has_value();
   if (!cached) {
-    index = search(config.format, sources, inner);
+    index = search(config, sources, inner);
     index->set_subject(subject);
   }
   for (const std::string& warning : index->warnings()) log::warning_line(warning);

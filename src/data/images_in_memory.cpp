@@ -95,14 +95,16 @@ int64_t count_identical(const LabelledPixels& train, const LabelledPixels& eval)
 
 Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeline& pipeline) {
   Data data{.classes = 2, .memory_bytes = train.bytes() + eval.bytes()};
-  const ImagePipeline complete = complete_pipeline(pipeline, train.image_shape, /*usual_crop_fraction=*/1, data);
+  ImagePipeline complete = complete_pipeline(pipeline, train.image_shape, /*usual_crop_fraction=*/1, data);
   const bool resamples = data.layout.type_of(field::kImage).shape != train.image_shape ||
+                         data.eval_layout().type_of(field::kImage).shape != train.image_shape ||
                          complete.preprocessing.crop_fraction != 1 || complete.augmentation.resized_crop;
   if (resamples) {
     for (const Shape& shape : {train.image_shape, data.layout.type_of(field::kImage).shape})
       require_grey_or_rgb(shape.back());
   }
   measure_pixels(train, data);
+  if (complete.pixel_mean.empty()) complete.pixel_mean = data.images.pixel_mean;
   for (const LabelledPixels* images : {&train, &eval}) {
     for (const int64_t label : images->labels) data.classes = std::max(data.classes, label + 1);
     data.digest.add(std::as_bytes(std::span(images->pixels)));
@@ -110,7 +112,7 @@ Data data_in_memory(LabelledPixels train, LabelledPixels eval, const ImagePipeli
   }
   data.leak = describe_leak(count_identical(train, eval), std::ssize(eval.labels), "image");
   data.train = std::make_unique<ImagesInMemory>(std::move(train), complete, resamples);
-  warn_of_flat_images(*data.train, data.layout, data.train->size());
+  warn_of_flat_images(*data.train, data.eval_layout(), data.train->size());
   if (!eval.labels.empty())
     data.eval_sets = only_set(std::make_unique<ImagesInMemory>(std::move(eval), complete, resamples));
   return data;

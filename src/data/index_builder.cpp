@@ -78,6 +78,51 @@ void IndexBuilder::add(const Image& image) {
   since_shown_.restart();
 }
 
+void IndexBuilder::add(Image image, const std::optional<std::vector<std::string>>& labels) {
+  index_.set_has_named_labels(true);
+  if (!labels) return static_cast<void>(unlabelled_.emplace_back(image, image.name));
+  is_multi_label_ |= labels->size() != 1;
+  image.label = labels->empty() ? kNoLabel : label_named(labels->front());
+  for (const std::string& name : *labels) index_.add_labels(label_named(name));
+  index_.add_labels_end(index_.labels_size());
+  add(image);
+}
+
+void IndexBuilder::declare_classes(const std::vector<std::string>& names) {
+  index_.set_has_class_order(true);
+  for (const std::string& name : names) label_named(name);
+}
+
+std::int32_t IndexBuilder::label_named(const std::string& name) {
+  constexpr int kMostNamedClasses = 100'000;
+  const auto [entry, is_new] = labels_by_name_.try_emplace(name, index_.class_names_size());
+  if (is_new) index_.add_class_names(name);
+  if (entry->second == kMostNamedClasses)
+    refuse("there are over {} labels; check data.label", format_count(kMostNamedClasses));
+  return entry->second;
+}
+
+void IndexBuilder::finish_named_labels() {
+  if (index_.labels_end_size() != index_.label_size())
+    refuse("some samples have their label in a .cls, and others in a .json; give all the same kind");
+  if (!index_.has_class_order())
+    refuse_doubtful_classes({index_.class_names().begin(), index_.class_names().end()}, config_.label_columns);
+  if (is_multi_label_) {
+    for (auto& [image, name] : unlabelled_) {
+      image.name = name;
+      add(image, std::vector<std::string>{});
+    }
+    return;
+  }
+  index_.clear_labels();
+  index_.clear_labels_end();
+  if (unlabelled_.empty()) return;
+  const std::string blank = fmt::format("{} with no label, such as {:.200}", count_of(std::ssize(unlabelled_), "image"),
+                                        unlabelled_.front().second);
+  if (index_.label().empty()) refuse("there are only {}; check data.label, or use `lockstep predict`", blank);
+  warn("left out " + blank);
+}
+
 void IndexBuilder::name_class(int64_t label, const std::string& name) {
   while (index_.class_names_size() <= label) index_.add_class_names();
   index_.set_class_names(static_cast<int>(label), name);
@@ -86,6 +131,7 @@ void IndexBuilder::name_class(int64_t label, const std::string& name) {
 void IndexBuilder::stamp(const Path& path) { *index_.add_stamps() = stamp_of(path); }
 
 messages::ImageIndex IndexBuilder::finish() {
+  if (index_.has_named_labels()) finish_named_labels();
   for (const auto& [extension, kind] : left_out_) {
     if (extension.empty()) {
       warn(fmt::format("left out {} not named .jpg, .png, .webp, .bmp or .tif, such as {}",

@@ -28,9 +28,18 @@ class IndexBuilder {
     std::uint32_t identity = 0;  ///< 0: use the hash of the name.
   };
 
+  explicit IndexBuilder(const ImageFilesConfig& config) : config_(config), is_multi_label_(config.multi_label) {}
+
+  const ImageFilesConfig& config() const { return config_; }
+
   /// Whether the name is that of a supported image. Other files are counted, and reported by finish().
   bool accepts(std::string_view name, const Path& source);
   void add(const Image& image);
+  /// Adds an image with what labels_in() has found. One with a blank cell has no label if others have several, and is
+  /// otherwise left out.
+  void add(Image image, const std::optional<std::vector<std::string>>& labels);
+  /// Fixes the order of these classes, which no image need have.
+  void declare_classes(const std::vector<std::string>& names);
   void add_damaged(const std::string& message) { index_.add_damaged(message); }
   void warn(const std::string& message) { index_.add_warnings(message); }
   void count_from_zero() { index_.set_counts_from_zero(true); }
@@ -47,8 +56,15 @@ class IndexBuilder {
     std::string first;
   };
 
+  std::int32_t label_named(const std::string& name);
+  void finish_named_labels();
+
+  const ImageFilesConfig& config_;
   messages::ImageIndex index_;
-  std::map<std::string, LeftOut> left_out_;  // Skipped images, by their unsupported extension.
+  std::map<std::string, std::int32_t> labels_by_name_;
+  bool is_multi_label_;
+  std::vector<std::pair<Image, std::string>> unlabelled_;  // Each with its name.
+  std::map<std::string, LeftOut> left_out_;                // Skipped images, by their unsupported extension.
   Stopwatch since_shown_;
 };
 
@@ -56,6 +72,7 @@ messages::ImageIndex::Stamp stamp_of(const Path& path);
 
 void index_folders(const std::vector<Path>& roots, const std::set<Path>& left_out, IndexBuilder& builder);
 void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder);
+void index_table(const Path& table, std::size_t source, IndexBuilder& builder);
 void index_tfrecord(const Path& shard, std::size_t source, IndexBuilder& builder);
 
 }  // namespace lockstep

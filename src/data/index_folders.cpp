@@ -80,7 +80,7 @@ std::vector<std::string> list_classes(const Path& root, const std::set<Path>& le
   const auto loose = std::ranges::count_if(listing.files, is_image_name);
   if (listing.folders.empty()) {
     refuse("{} has {} and no subfolder; put the images in a subfolder for each class{}", root.string(),
-           count_of(loose, "image"), loose > 0 ? ", as scripts/sort-imagenet does for ImageNet's validation set" : "");
+           count_of(loose, "image"), loose > 0 ? ", as sort-imagenet does for ImageNet's validation set" : "");
   }
   if (loose > 0)
     builder.warn(fmt::format("left out {} in {} itself, outside any class", count_of(loose, "image"), root.string()));

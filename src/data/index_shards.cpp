@@ -7,6 +7,7 @@
 #include "data/index_builder.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/units.h"
+#include "lockstep/formats/json_limits.h"
 #include "lockstep/formats/tar.h"
 #include "lockstep/formats/tfrecord.h"
 
@@ -17,6 +18,7 @@ namespace {
 struct TarSample {
   std::vector<TarMember> images;
   std::vector<TarMember> labels;
+  std::optional<TarMember> description;  ///< KEY.json
 };
 
 bool is_hidden_member(const Path& name) {
@@ -35,6 +37,17 @@ int64_t read_label(const File& shard, const TarMember& member) {
   return label;
 }
 
+std::optional<std::vector<std::string>> read_described_labels(const File& shard, const TarMember& member,
+                                                              const LabelColumns& columns) {
+  return at_place(fmt::format("{}: {}", shard.path().string(), member.name), [&] {
+    const std::string text = member.bytes <= kMebibyte ? shard.read_text(member.offset, member.bytes) : "";
+    check_json_limits(text, {.depth = 64, .values = 50'000});
+    const auto record = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (!record.is_object()) refuse("it must be a JSON object in {{ }} of at most 1 MiB, with the label");
+    return labels_in(record, columns);
+  });
+}
+
 }  // namespace
 
 void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
@@ -45,6 +58,7 @@ void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
     if (is_hidden_member(member.name)) return;
     const std::string key = member.name.substr(0, member.name.find('.', member.name.rfind('/') + 1));
     if (member.name.ends_with(".cls")) samples[key].labels.push_back(member);
+    if (member.name == key + ".json") samples[key].description = member;
     if (is_image_name(member.name) && builder.accepts(member.name, shard)) samples[key].images.push_back(member);
   });
   const auto lacks_image = [](const auto& entry) { return entry.second.images.empty(); };
@@ -53,6 +67,8 @@ void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
                              count_of(std::ranges::count_if(samples, lacks_image), "sample"), shard.string(),
                              first->first));
   }
+  const LabelColumns& columns = builder.config().label_columns;
+  if (columns.names.size() > 1) builder.declare_classes(columns.names);
   for (const auto& [key, sample] : samples) {
     if (sample.images.empty()) continue;
     const TarMember& image = sample.images.front();
@@ -61,13 +77,21 @@ void index_tar(const Path& shard, std::size_t source, IndexBuilder& builder) {
     if (label == sample.labels.end()) {
       label = std::ranges::find(sample.labels, Path(image.name).replace_extension(".cls").string(), &TarMember::name);
     }
-    if (label == sample.labels.end())
-      refuse("{}: {} has no label; add {}.cls, with its class's number", shard.string(), image.name, key);
+    const bool is_described = sample.description && (label == sample.labels.end() || !columns.names.empty());
+    if (label == sample.labels.end() && !is_described) {
+      refuse("{0}: {1} has no label; add {2}.cls, with its class's number, or {2}.json", shard.string(), image.name,
+             key);
+    }
     if (sample.images.size() > 1) {
       refuse("{}: {} and {} belong to one sample, which ends at the first dot; rename one", shard.string(), image.name,
              sample.images[1].name);
     }
-    builder.add({source, image.name, image.offset, image.bytes, read_label(file, *label)});
+    if (is_described) {
+      builder.add({source, image.name, image.offset, image.bytes},
+                  read_described_labels(file, *sample.description, columns));
+    } else {
+      builder.add({source, image.name, image.offset, image.bytes, read_label(file, *label)});
+    }
   }
 }
 

@@ -80,8 +80,14 @@ FindLabel choose_labelling(const ImageIndex& index, const std::vector<std::strin
 
 void label_folders(ImageIndex& index, const std::vector<std::string>& names, const Path& folder) {
   const FindLabel find = choose_labelling(index, names);
-  for (std::int32_t& label : *index.mutable_label()) {
+  const auto relabel = [&](std::int32_t& label) {
+    if (label == kNoLabel) return;
     const auto found = find(index.class_names(label));
+    if (!found && index.has_named_labels()) {
+      refuse(
+          R"({} has the label "{:.60}", which is not among the model's {}, such as "{}"; correct it, or state model.class_names)",
+          folder.string(), index.class_names(label), names.size(), names.front());
+    }
     if (!found) {
       refuse(
           R"({} has the class "{}", which is not among the model's {}, such as "{}"; rename or remove that folder, or list )"
@@ -89,7 +95,9 @@ void label_folders(ImageIndex& index, const std::vector<std::string>& names, con
           folder.string(), index.class_names(label), names.size(), names.front());
     }
     label = *found;
-  }
+  };
+  std::ranges::for_each(*index.mutable_label(), relabel);
+  std::ranges::for_each(*index.mutable_labels(), relabel);
 }
 
 /// Returns the class names in label order. A folder named by a number gets that label, unless the numbers are so large
@@ -97,8 +105,9 @@ void label_folders(ImageIndex& index, const std::vector<std::string>& names, con
 std::vector<std::string> classes_of_folders(const ImageIndex& index, std::optional<int64_t> classes) {
   constexpr int64_t kUsualMostClasses = 1001;
   std::vector<std::string> names(index.class_names().begin(), index.class_names().end());
-  if (names.size() < 2 && !classes) return names;
-  if (!std::ranges::all_of(names, is_number)) return names;
+  if (index.has_class_order() || (names.size() < 2 && !classes)) return names;
+  std::ranges::sort(names);
+  if (names.empty() || !std::ranges::all_of(names, is_number)) return names;
   std::ranges::stable_sort(names, {}, number_in);
   if (const auto twin = std::ranges::adjacent_find(names, {}, number_in); twin != names.end()) {
     refuse(R"(data.train has the folders "{}" and "{}", which are the same number; merge them)", twin[0], twin[1]);
@@ -114,6 +123,8 @@ std::vector<std::string> classes_of_folders(const ImageIndex& index, std::option
 void settle_folders(const ImageFilesConfig& config, ImageIndex& train, ImageIndex* eval, Data& data) {
   // A model that knows its classes decides their labels.
   data.images.class_names = config.class_names.empty() ? classes_of_folders(train, config.classes) : config.class_names;
+  if (data.images.class_names.size() < 2 && train.has_named_labels())
+    refuse("data.train: {} has fewer than two labels; check data.label", config.train.front().string());
   if (data.images.class_names.size() < 2) {
     refuse("data.train: {} has the one class \"{}\"; name the folder that has a subfolder for each class",
            config.train.front().string(), data.images.class_names.front());
@@ -157,7 +168,15 @@ void settle_shards(const ImageFilesConfig& config, ImageIndex& train, ImageIndex
 }  // namespace
 
 void settle_labels(const ImageFilesConfig& config, ImageIndex& train, ImageIndex* eval, Data& data) {
-  (config.format == ImageFilesConfig::Format::kFolder ? settle_folders : settle_shards)(config, train, eval, data);
+  if (eval != nullptr && eval->has_named_labels() != train.has_named_labels())
+    refuse("of data.train and data.eval, one has its labels in .cls and the other in .json; give both the same kind");
+  data.images.is_multi_label = config.multi_label || !train.labels_end().empty();
+  if (eval != nullptr && !eval->labels_end().empty() && !data.images.is_multi_label)
+    refuse(
+        "data.eval has images with several labels or none, and data.train has not; check them, or set "
+        "model.multi_label");
+  (config.format == ImageFilesConfig::Format::kFolder || train.has_named_labels() ? settle_folders : settle_shards)(
+      config, train, eval, data);
 }
 
 std::vector<bool> hold_out(const ImageIndex& index, double fraction) {

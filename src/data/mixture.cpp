@@ -42,6 +42,16 @@ class Mixture final : public Dataset {
     return part->length(within);
   }
 
+  std::int32_t label(int64_t index) const override {
+    const auto [part, within] = locate(index);
+    return part->label(within);
+  }
+
+  std::vector<std::int32_t> labels(int64_t index) const override {
+    const auto [part, within] = locate(index);
+    return part->labels(within);
+  }
+
   void read(int64_t index, const Sample& sample) const override {
     const auto [part, within] = locate(index);
     part->read(within, sample);

@@ -15,6 +15,8 @@ SampleLayout SampleLayout::of_tokens(int64_t length) {
   return {{{field::kTokens, i32({length})}, {field::kLabels, i32({length}), /*holds_labels=*/true}}};
 }
 
+bool SampleLayout::has(std::string_view name) const { return std::ranges::count(fields, name, &Field::name) > 0; }
+
 std::size_t SampleLayout::index_of(std::string_view name) const {
   const auto found = std::ranges::find(fields, name, &Field::name);
   if (found == fields.end()) fail("a sample has no field {}", name);
@@ -93,6 +95,8 @@ SampleLayout layout_of_labeled_texts(int64_t longest) {
 std::span<std::byte> Sample::bytes(std::string_view name) const {
   return buffer_->bytes(buffer_->layout().index_of(name), row_);
 }
+
+const SampleLayout& Sample::layout() const { return buffer_->layout(); }
 
 void Sample::put_tokens(std::string_view name, std::span<const std::int32_t> tokens) const {
   const std::span<std::int32_t> row = get<std::int32_t>(name);

@@ -20,12 +20,6 @@ Key vocabulary_key() {
           "the tokenizer's or the model's; else 256 for `fake`; 8,000 for `parallel_text`"};
 }
 
-Key image_size_key() {
-  return {"image_size", "The input's side; or, but for `fake`, its height and width",
-          "the model's; else 224, or 32 for `fake`; as stored in `idx` and `cifar`, and for small images and a model "
-          "that is made for them"};
-}
-
 double read_eval_fraction(Keys& keys, double fallback) {
   const Key key("eval_fraction", "Without `eval`: the share of the training data that is held out. 0: no evaluation",
                 "0.1 of each class; the last 0.05 of each source of text; 0.05 of the pairs or conversations; 0.1 of "
@@ -41,25 +35,6 @@ Path read_folder(Keys& keys, const std::string& content) {
   return keys
       .path(Key("path", "A folder with [the data set's files](images.md#layouts), or CIFAR's archive").locating_data())
       .value_or("");
-}
-
-ImagePipeline read_pipeline(Keys& keys, const ImageClassifier& model, const std::string& usual_crop,
-                            bool augment_by_default) {
-  ImagePipeline pipeline{model.preprocessing};
-  if (const auto size = keys.image_size(image_size_key()); !size.empty()) pipeline.preprocessing.size = size;
-  const std::vector<bool> chosen =
-      keys.choices({"augment",
-                    "[One kind of crop, and a flip](images.md#resizing-and-augmentation). `true` is `flip` with "
-                    "`pad_crop` for `idx` and `cifar`, and with `random_resized_crop` for the others",
-                    "`true`, but `false` for `idx`"},
-                   {"random_resized_crop", "pad_crop", "flip"}, {usual_crop, "flip"}, augment_by_default);
-  if (chosen[0] && chosen[1]) refuse("{} has two kinds of crop; remove one", keys.name("augment"));
-  pipeline.augmentation = {
-      chosen[0], chosen[1], chosen[2],
-      keys.real({"min_crop_area", "The least share of an image that `random_resized_crop` takes"}, 0.08,
-                {.max = 1, .above_min = true}),
-      keys.integer({"padding", "The most pixels by which `pad_crop` shifts an image"}, 4, {.min = 0, .max = 16384})};
-  return pipeline;
 }
 
 std::string read_text_field(Keys& keys) {

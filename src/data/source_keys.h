@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "lockstep/data/source.h"
-#include "lockstep/data/views.h"
 #include "lockstep/keys/keys.h"
 
 /// The keys that several sources of data have, each declared once.
@@ -18,14 +17,11 @@ struct SampleCounts {
 SampleCounts read_sample_counts(Keys& keys, int64_t usual_train);
 
 Key vocabulary_key();
-Key image_size_key();
 
 /// Returns 0 if `eval` is given.
 double read_eval_fraction(Keys& keys, double fallback);
 /// Reads the required key `path`. `content` is what the folder must hold.
 Path read_folder(Keys& keys, const std::string& content);
-ImagePipeline read_pipeline(Keys& keys, const ImageClassifier& model, const std::string& usual_crop,
-                            bool augment_by_default);
 std::string read_text_field(Keys& keys);
 Key classes_key();
 TokenizerChoice read_tokenizer(Keys& keys, bool bytes_by_default);

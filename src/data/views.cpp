@@ -11,9 +11,6 @@ using image::Box, image::Size, image::View;
 constexpr double kWidestAspect = 4.0 / 3;
 constexpr int kCropAttempts = 10;
 
-/// Maps a random word to an integer from 0 to `most`.
-int64_t uniform_to(int64_t most, std::uint32_t word) { return word * (most + 1) >> 32U; }
-
 /// Inception's crop (Szegedy et al. 2015), as torchvision draws it.
 Box random_crop(Size image, double min_area, const SampleRng& rng) {
   const auto height = static_cast<double>(image.height);

@@ -54,8 +54,14 @@ void check_requirements(const HubForm& form, const Json& config) {
   }
 }
 
-void import_transformers_classifier(const Json& config, Json& model) {
-  require(config, "problem_type", "single_label_classification");
+constexpr const char* kMultiLabel = "multi_label_classification";
+
+void import_transformers_classifier(const Json& config, ModelKind kind, Json& model) {
+  if (kind == ModelKind::kImageClassifier && value_of(config, "problem_type", "") == kMultiLabel) {
+    model["multi_label"] = true;
+  } else {
+    require(config, "problem_type", "single_label_classification");
+  }
   require(config, "is_causal", false);
   // transformers writes no labels for its default, two classes that have no names.
   model["class_names"] = class_names(value_of(config, "id2label", Json::array()));
@@ -67,6 +73,11 @@ void import_timm_classifier(const HubForm& form, const Json& config, Json& model
   Json arguments = value_of(config, "model_args", Json::object());
   check_requirements(form, arguments);
   for (const HubForm::Requirement& checked : form.required) arguments.erase(checked.key);
+  for (const char* key : form.other_arguments) arguments.erase(key);
+  for (const HubForm::KeyPair& key : form.keys) {
+    if (arguments.contains(key.theirs)) model[key.ours] = arguments[key.theirs];
+    arguments.erase(key.theirs);
+  }
   // These arguments are implied by the tensors' shapes, or matter only to timm's own training.
   for (const char* key : {"in_chans", "num_classes", "img_size", "drop_rate", "drop_path_rate"}) arguments.erase(key);
   if (!arguments.empty()) refuse("model_args has {:.100}, which is not supported", arguments.dump());
@@ -77,12 +88,14 @@ void import_timm_classifier(const HubForm& form, const Json& config, Json& model
   const Json classes = value_of(config, "num_classes", value_of(settings, "num_classes", 1000));
   const bool imagenet =
       classes == 1000 && value_of(settings, "tag", "").get<std::string>().find("in1k") != std::string::npos;
+  model["multi_label"] = value_of(config, "multi_label", false);
   model["classes"] = classes == 0 ? Json(2) : classes;
   model["class_names"] =
       class_names(value_of(config, "label_names", imagenet ? imagenet_class_names() : Json::array()));
 }
 
 void export_classifier(const Classifier& classifier, Json& config) {
+  if (classifier.multi_label) config["problem_type"] = kMultiLabel;
   for (int64_t label = 0; label < classifier.classes; ++label) {
     config["id2label"][std::to_string(label)] = classifier.name_of(label);
     config["label2id"][classifier.name_of(label)] = label;
@@ -113,10 +126,10 @@ Imported import_config(Json config) {
   if (form.library == HubForm::Library::kTimm) {
     import_timm_classifier(form, config, model);
   } else if (family->kind == ModelKind::kImageClassifier) {
-    import_transformers_classifier(config, model);
+    import_transformers_classifier(config, family->kind, model);
     model["channels"] = value_of(config, "num_channels", 3);
   } else if (family->kind == ModelKind::kTextEncoder) {
-    import_transformers_classifier(config, model);
+    import_transformers_classifier(config, family->kind, model);
     model["context"] = model["max_context"];
   } else if (family->kind == ModelKind::kTextDecoder) {
     require(config, "is_causal", true);
@@ -129,8 +142,12 @@ Imported import_config(Json config) {
 
 HubForm form_of(const Json& config) { return find_form(config).second; }
 
-HubForm form_to_export(const Family& family) {
-  if (family.hub_forms != nullptr) return family.hub_forms().front();
+HubForm form_to_export(const Family& family, HubForm::Library library) {
+  for (HubForm& form : family.hub_forms != nullptr ? family.hub_forms() : std::vector<HubForm>{}) {
+    if (form.library == library) return std::move(form);
+  }
+  if (library == HubForm::Library::kTimm)
+    refuse("timm has only models of images, and this is a {}; leave --format out", family.name);
   std::vector<const char*> names;
   for (const Family& other : all_families()) {
     if (other.hub_forms != nullptr) names.push_back(other.name);
@@ -156,6 +173,21 @@ Json export_config(const Config& config, const Tokenizer* tokenizer) {
   } else {
     export_special_tokens(tokenizer, theirs);
   }
+  return theirs;
+}
+
+Json export_timm_config(const Config& config) {
+  const HubForm form = form_to_export(*config.family, HubForm::Library::kTimm);
+  const Json model = config.value("model");
+  const ImageClassifier& classifier = *config.model->as<ImageClassifier>();
+  Json theirs{{"num_classes", classifier.classes.value()},
+              {"model_args", {{"in_chans", classifier.preprocessing.channels.value()}}},
+              {"pretrained_cfg", write_timm_preprocessing(classifier)}};
+  for (const HubForm::KeyPair& key : form.keys) theirs["model_args"][key.theirs] = model.at(key.ours);
+  form.export_more(model, theirs);
+  for (int64_t label = 0; label < classifier.classes; ++label)
+    theirs["label_names"].push_back(classifier.name_of(label));
+  if (classifier.multi_label) theirs["multi_label"] = true;
   return theirs;
 }
 

@@ -14,7 +14,7 @@ void write_weights(const Path& folder, const Export& source, const ExportOptions
     const State* ours;
     int64_t first;
   };
-  const HubForm form = form_to_export(*source.config.family);
+  const HubForm form = form_to_export(*source.config.family, options.library);
   TensorTypes foreign;
   std::map<std::string, Part> parts;
   for (const State& ours : source.tensors) {
@@ -27,7 +27,10 @@ void write_weights(const Path& folder, const Export& source, const ExportOptions
       if (ours.name.ends_with("running_mean")) foreign[name.substr(0, name.rfind('.') + 1) + kCounter] = i64({});
     }
   }
-  write_shards(folder, foreign, options.shard_bytes, [&](const std::string& name) {
+  // timm reads only one file.
+  const int64_t shard_bytes =
+      options.library == HubForm::Library::kTimm ? std::numeric_limits<int64_t>::max() : options.shard_bytes;
+  write_shards(folder, foreign, shard_bytes, [&](const std::string& name) {
     const TensorType& type = foreign.at(name);
     if (name.ends_with(kCounter)) return std::vector<std::byte>(type.bytes());
     const auto& [ours, first] = parts.at(name);
@@ -59,11 +62,18 @@ std::map<std::string, std::string> small_files(const Export& source, DType dtype
 
 }  // namespace
 
-void require_exportable(const Config& config) { export_config(config, nullptr); }
+void require_exportable(const Config& config, HubForm::Library library) {
+  library == HubForm::Library::kTimm ? export_timm_config(config) : export_config(config, nullptr);
+}
 
 void export_model(const Path& folder, const Export& source, const ExportOptions& options) {
   namespace fs = std::filesystem;
-  std::map<std::string, std::string> files = small_files(source, options.dtype);
+  std::map<std::string, std::string> files;
+  if (options.library == HubForm::Library::kTimm) {
+    files[kConfigFile] = export_timm_config(source.config).dump(2) + "\n";
+  } else {
+    files = small_files(source, options.dtype);
+  }
   if (options.adapted_base) files.erase(kConfigFile);
   const Path target = (fs::weakly_canonical(fs::absolute(folder)) / "").parent_path();  // Drops a trailing slash.
   if (is_present(target) && !(fs::is_directory(target) && fs::is_empty(target))) {

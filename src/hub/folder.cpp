@@ -137,6 +137,13 @@ std::map<std::string, std::string> ModelFolder::differences(const std::vector<St
   return found;
 }
 
+int64_t ModelFolder::stored_rows(const State& matrix) const {
+  const auto found = tensors().find(name_in(tensors(), foreign_name(matrix.name, *form_), *form_));
+  return found != tensors().end() && found->second.shape.rank() >= 2 ? found->second.shape.rows() : 0;
+}
+
+bool ModelFolder::is_of_timm() const { return form_->library == HubForm::Library::kTimm; }
+
 bool ModelFolder::is_of_adapter(const State& tensor) const {
   return std::ranges::any_of(foreign_tensors(tensor, *form_),
                              [&](const ForeignTensor& part) { return weights_->is_overlaid(part.name); });

@@ -122,6 +122,22 @@ void read_timm_preprocessing(const Json& settings, Json& model) {
                 {"pixel_deviation", value_of(settings, "std", {0.229, 0.224, 0.225})}});
 }
 
+Json write_timm_preprocessing(const ImageClassifier& model) {
+  const Preprocessing& preprocessing = model.preprocessing;
+  // timm rounds size / crop_pct down without our allowance for a fraction such as 224/232.
+  const auto side = static_cast<double>(preprocessing.size[0]);
+  double fraction = preprocessing.crop_fraction.value_or(1);
+  if (std::floor(side / fraction) < static_cast<double>(preprocessing.before_crop(preprocessing.size[0])))
+    fraction -= 1e-9;
+  return {{"input_size", {preprocessing.channels.value(), preprocessing.size[0], preprocessing.size[1]}},
+          {"num_classes", model.classes.value()},
+          {"interpolation", preprocessing.bicubic ? "bicubic" : "bilinear"},
+          {"crop_pct", fraction},
+          {"crop_mode", preprocessing.stretches() ? "squash" : "center"},
+          {"mean", model.pixel_mean},
+          {"std", model.pixel_deviation}};
+}
+
 // Exports use BiT's processor, which is the one in transformers that does a plain resize and crop.
 Json write_transformers_preprocessor(const ImageClassifier& model) {
   const Preprocessing& preprocessing = model.preprocessing;

@@ -36,8 +36,7 @@ void make_grey(Pixels& pixels) {
   for (int64_t y = 0; y < pixels.size().height; ++y) {
     for (int64_t x = 0; x < pixels.size().width; ++x) {
       std::uint8_t* rgb = pixels.row(y) + x * kChannels;
-      // ITU-R 601's weights in 16-bit fixed point, as Pillow has them.
-      std::memset(rgb, (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16, kChannels);
+      std::memset(rgb, luma(rgb), kChannels);
     }
   }
 }

@@ -50,6 +50,11 @@ Pixels room_for_alpha(Size size);
 /// Composites the RGBA rows of room_for_alpha() over white, in place, leaving RGB.
 void lay_on_white(Pixels& pixels);
 
+/// ITU-R 601's weights in 16-bit fixed point, as Pillow has them.
+inline std::uint8_t luma(const std::uint8_t* rgb) {
+  return static_cast<std::uint8_t>((19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16);
+}
+
 /// Puts each pixel's luma in all three channels.
 void make_grey(Pixels& pixels);
 

@@ -55,6 +55,20 @@ void refuse_windows(HubForm::Json& config) {
     require({{"layer_types", type}}, "layer_types", "full_attention");
 }
 
+void import_timm_transformer_size(const HubForm::Json& config, HubForm::Json& model) {
+  const auto name = config.at("architecture").get<std::string>();
+  const std::size_t patch = name.find("_patch");
+  const std::string size = name.substr(name.find('_') + 1, patch - name.find('_') - 1);
+  const int heads = std::map<std::string, int>{{"tiny", 3}, {"small", 6}, {"base", 12}, {"large", 16}}.at(size);
+  const HubForm::Json arguments = value_of(config, "model_args", HubForm::Json::object());
+  const double width = value_of(arguments, "embed_dim", 64 * heads);
+  model.update({{"layers", size == "large" ? 24 : 12},
+                {"heads", heads},
+                {"width", width},
+                {"feed_forward", std::floor(width * value_of(arguments, "mlp_ratio", 4).get<double>())},
+                {"patch", std::stoi(name.substr(patch + std::size("_patch") - 1))}});
+}
+
 }  // namespace
 
 std::vector<std::string> names_in_braces(const std::string& theirs) {
@@ -131,6 +145,29 @@ HubForm rotary_decoder_form(const char* model_type, const char* architecture, co
           .normalize = refuse_windows,
           .import_more = import_rope,
           .export_more = export_rotary_decoder};
+}
+
+HubForm timm_vision_transformer_form(const char* names) {
+  constexpr auto kWithBatchAxis = HubForm::TensorPair::Layout::kWithBatchAxis;
+  return {.library = HubForm::Library::kTimm,
+          .model_type = names,
+          .keys = {{"layers", "depth"}, {"heads", "num_heads"}, {"width", "embed_dim"}, {"patch", "patch_size"}},
+          .other_arguments = {"mlp_ratio"},
+          .required = {{"global_pool", {"token"}}},
+          .tensors = {{"embedding.class_token", "cls_token", kWithBatchAxis},
+                      {"embedding.positions", "pos_embed", kWithBatchAxis},
+                      {"embedding.patches", "patch_embed.proj"},
+                      {"block#.attention.norm", "blocks.#.norm1"},
+                      {"block#.attention.qkv", "blocks.#.attn.qkv"},
+                      {"block#.attention.output", "blocks.#.attn.proj"},
+                      {"block#.attention.scale.gain", "blocks.#.ls1.gamma"},
+                      {"block#.feed_forward.norm", "blocks.#.norm2"},
+                      {"block#.feed_forward.expand", "blocks.#.mlp.fc1"},
+                      {"block#.feed_forward.output", "blocks.#.mlp.fc2"},
+                      {"block#.feed_forward.scale.gain", "blocks.#.ls2.gamma"},
+                      {"final_norm", "norm"},
+                      {"head", "head"}},
+          .import_more = import_timm_transformer_size};
 }
 
 }  // namespace lockstep

@@ -13,6 +13,11 @@ Preprocessing read_preprocessing(Keys& keys) {
   images.size = keys.image_size(
       Key("image_size", "The input's side, or its height and width. `data.image_size` overrides it", "from the data")
           .free_after_training());
+  images.eval_size = keys.image_size(
+      Key("eval_image_size",
+          "The input's size in evaluation, prediction and export. `data.eval_image_size` overrides it", "`image_size`")
+          .inheriting(Inheritance::kNothing)
+          .free_after_training());
   images.channels = keys.optional_integer(
       {"channels", "The input's channels. Images are converted only between 1 and 3", "from the data"}, {.max = 4});
   using enum Preprocessing::Resize;
@@ -74,10 +79,19 @@ ImageClassifier::ImageClassifier(Keys& keys)
       pixel_deviation(keys.reals(
           Key("pixel_deviation", "The standard deviation by which each channel is then divided", "as `pixel_mean`")
               .free_after_training(),
-          {}, {.min = 1e-3, .max = 1})) {}
+          {}, {.min = 1e-3, .max = 1})),
+      drop_path(keys.real(Key("drop_path", "The last block's rate of [stochastic depth](recipes.md#stochastic-depth)")
+                              .inheriting(Inheritance::kNothing),
+                          0, kFraction)) {
+  multi_label =
+      keys.flag(Key("multi_label", "Whether an image may have [several labels](images.md#several-labels), or none",
+                    "from the data")
+                    .inheriting(Inheritance::kNothing),
+                false);
+}
 
-Value ImageClassifier::classify(const Scope& scope, Value images) const {
-  return forward(scope, nn::normalize_images(scope / "input", images, pixel_mean, pixel_deviation));
+Value ImageClassifier::normalize(const Scope& scope, Value images) const {
+  return nn::normalize_images(scope / "input", images, pixel_mean, pixel_deviation);
 }
 
 TrainingDefaults ImageClassifier::training_defaults(bool fine_tunes) const {
@@ -87,10 +101,8 @@ TrainingDefaults ImageClassifier::training_defaults(bool fine_tunes) const {
 }
 
 void ImageClassifier::declare_parameters(const Scope& scope) const {
-  classify(scope,
-           scope.transfer(
-               "images",
-               {DType::kU8, {1, preprocessing.size.at(0), preprocessing.size.at(1), preprocessing.channels.value()}}));
+  const Shape shape{1, preprocessing.size.at(0), preprocessing.size.at(1), preprocessing.channels.value()};
+  forward(scope, normalize(scope, scope.transfer("images", {DType::kU8, shape})));
 }
 
 TextModel::TextModel(Keys& keys, int64_t usual_context) {

@@ -52,7 +52,10 @@ nn::TransformerSize read_block_size(Keys& keys, const UsualSize& usual) {
   nn::TransformerSize size{.layers = 1, .norm_epsilon = usual.norm_epsilon};
   size.heads = keys.integer(
       Key("heads", "The number of attention heads. It must divide `width`").inheriting(Inheritance::kValue), 4);
-  size.width = keys.integer({"width", "The size of a token's hidden state"}, usual.width, {.max = 1 << 20});
+  size.width = keys.integer(
+      {"width",
+       "The size of a token's hidden state; for `resnet`, the channels of the stem, which each later stage doubles"},
+      usual.width, {.max = 1 << 20});
   if (size.width % size.heads != 0) {
     refuse("{} ({}) must be a multiple of {} ({})", keys.name("width"), size.width, keys.name("heads"), size.heads);
   }
@@ -79,6 +82,16 @@ nn::TransformerSize read_transformer_size(Keys& keys, const UsualSize& usual) {
 
 double read_attention_dropout(Keys& keys) {
   return keys.real({"attention_dropout", "The dropout rate of the attention weights"}, 0, kFraction);
+}
+
+int64_t read_patch(Keys& keys, int64_t usual) {
+  return keys.integer({"patch", "The side of a patch. For `vit` it must divide the image's sides"}, usual,
+                      {.max = 1024});
+}
+
+double read_initial_scale(Keys& keys, double usual) {
+  return keys.real({"initial_scale", "The first value of the learned gain at the end of each branch (LayerScale)"},
+                   usual, kPositive);
 }
 
 std::optional<int64_t> read_sliding_window(Keys& keys) {

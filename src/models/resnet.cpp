@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "lockstep/model/family.h"
 #include "lockstep/ops/pooling.h"
@@ -12,6 +13,7 @@ namespace lockstep::models::resnet {
 namespace {
 
 constexpr int64_t kExpansion = 4;
+constexpr int64_t kUsualWidth = 64;
 const nn::BatchNorm kRelu{.activation = nn::Activation::kRelu};
 
 Value conv_norm(const Scope& scope, Value x, const nn::Convolution& convolution, const nn::BatchNorm& norm) {
@@ -28,14 +30,23 @@ struct Block {
   int64_t width = 0;
   int stride = 1;
   Init last_gain;
+  double drop_path = 0;
 };
+
+/// A block's last convolution and norm, and then the residual sum and the ReLU.
+Value end_block(const Scope& scope, Value x, const nn::Convolution& convolution, Value residual, const Block& block) {
+  constexpr auto kActivation = nn::Activation::kRelu;
+  if (block.drop_path == 0 || !scope.training())
+    return conv_norm(scope, x, convolution, {.gain = block.last_gain, .residual = residual, .activation = kActivation});
+  x = conv_norm(scope, x, convolution, {.gain = block.last_gain});
+  return nn::add_branch(scope, residual, x, block.drop_path, kActivation);
+}
 
 /// [N, H, W, C] -> [N, H / stride, W / stride, width]
 Value basic_block(const Scope& scope, Value x, const Block& block) {
   const Value residual = shortcut(scope, x, block.width, block.stride);
   x = conv_norm(scope / "first", x, {.channels = block.width, .kernel = 3, .stride = block.stride}, kRelu);
-  return conv_norm(scope / "second", x, {.channels = block.width, .kernel = 3},
-                   {.gain = block.last_gain, .residual = residual, .activation = nn::Activation::kRelu});
+  return end_block(scope / "second", x, {.channels = block.width, .kernel = 3}, residual, block);
 }
 
 /// [N, H, W, C] -> [N, H / stride, W / stride, 4 * width]. The 3x3 carries the stride (v1.5).
@@ -44,8 +55,7 @@ Value bottleneck(const Scope& scope, Value x, const Block& block) {
   const Value residual = shortcut(scope, x, channels, block.stride);
   x = conv_norm(scope / "reduce", x, {.channels = block.width, .kernel = 1}, kRelu);
   x = conv_norm(scope / "spatial", x, {.channels = block.width, .kernel = 3, .stride = block.stride}, kRelu);
-  return conv_norm(scope / "expand", x, {.channels = channels, .kernel = 1},
-                   {.gain = block.last_gain, .residual = residual, .activation = nn::Activation::kRelu});
+  return end_block(scope / "expand", x, {.channels = channels, .kernel = 1}, residual, block);
 }
 
 struct Architecture {
@@ -78,23 +88,31 @@ BatchNormMode read_batch_norm(Keys& keys) {
   const int choice =
       keys.choice(Key("batch_norm",
                       "[Where batch norm takes its statistics from](models.md#batch-norm) in training. `auto` is "
-                      "`synchronized` if `train.micro_batch_size` is `auto` and comes to fewer than 32 samples, "
+                      "`frozen` with `pretrained`; else `synchronized` if `train.micro_batch_size` is `auto` and comes "
+                      "to fewer than 32 samples, "
                       "and else `local`")
                       .inheriting(Inheritance::kNothing),
                   {"auto", "local", "synchronized", "frozen"}, 0);
   return std::array{kAuto, kLocal, kSynchronized, kFrozen}.at(choice);
 }
 
-Value stem(const Scope& scope, Value x, bool small_images) {
-  if (small_images) return conv_norm(scope, x, {.channels = 16, .kernel = 3}, kRelu);
-  x = conv_norm(scope, x, {.channels = 64, .kernel = 7, .stride = 2}, kRelu);
+Value stem(const Scope& scope, Value x, int64_t width, bool small_images) {
+  if (small_images) return conv_norm(scope, x, {.channels = width, .kernel = 3}, kRelu);
+  x = conv_norm(scope, x, {.channels = width, .kernel = 7, .stride = 2}, kRelu);
   return (scope / "pool").emit(ops::MaxPool{{.size = 3, .stride = 2, .padding = 1}}, x);
 }
 
 class ResNet final : public ImageClassifier {
  public:
   explicit ResNet(Keys& keys)
-      : ImageClassifier(keys), architecture_(read_architecture(keys)), batch_norm_(read_batch_norm(keys)) {}
+      : ImageClassifier(keys),
+        architecture_(read_architecture(keys)),
+        width_(keys.integer({"width",
+                             "The size of a token's hidden state; for `resnet`, the channels of the stem, which each "
+                             "later stage doubles",
+                             "64, or 16 for small images"},
+                            architecture_.is_for_small_images() ? 16 : kUsualWidth, {.max = 1 << 20})),
+        batch_norm_(read_batch_norm(keys)) {}
 
   bool is_for_small_images() const override { return architecture_.is_for_small_images(); }
   BatchNormMode batch_norm() const override { return batch_norm_; }
@@ -102,22 +120,25 @@ class ResNet final : public ImageClassifier {
   TrainingDefaults training_defaults(bool fine_tunes) const override {
     TrainingDefaults defaults = ImageClassifier::training_defaults(fine_tunes);
     defaults.optimizer = "sgd";
-    defaults.clip_norm = 0;
+    defaults.clip_norm = fine_tunes ? 1 : 0;  // Frozen statistics do not rein in a large step.
     return defaults;
   }
 
   Value forward(const Scope& scope, Value images) const override {
-    Value x = stem(scope / "stem", images, is_for_small_images());
+    Value x = stem(scope / "stem", images, width_, is_for_small_images());
 
     // Zero gain starts a block as its shortcut, which steadies deep networks and large batches (Goyal et al. 2017).
     // A shallow network only loses time by it: ResNet-20 is a point less accurate after two epochs of Fashion-MNIST.
     const Init last_gain = is_for_small_images() && architecture_.depth <= 32 ? Init::ones() : Init::zeros();
 
+    const int blocks = std::reduce(architecture_.blocks_per_stage.begin(), architecture_.blocks_per_stage.end());
+    int block = 0;
     int64_t width = x.shape().back();
     for (int stage = 0; stage < std::ssize(architecture_.blocks_per_stage); ++stage, width *= 2) {
       for (int index = 0; index < architecture_.blocks_per_stage[stage]; ++index) {
         const Scope place = scope / ("stage" + std::to_string(stage + 1)) / ("block" + std::to_string(index));
-        const Block options{width, stage > 0 && index == 0 ? 2 : 1, last_gain};
+        const Block options{width, stage > 0 && index == 0 ? 2 : 1, last_gain,
+                            nn::drop_path_of_block(drop_path, block++, blocks)};
         place.block(
             [&] { place.segment(Segment::Kind::kRecomputable, [&] { x = architecture_.block(place, x, options); }); });
       }
@@ -129,6 +150,7 @@ class ResNet final : public ImageClassifier {
 
  private:
   const Architecture& architecture_;
+  int64_t width_;
   BatchNormMode batch_norm_;
 };
 
@@ -155,16 +177,30 @@ void import_depth(const HubForm::Json& config, HubForm::Json& model) {
          layer_type.dump());
 }
 
-void export_depth(const HubForm::Json& model, HubForm::Json& config) {
+const Architecture& exported_architecture(const HubForm::Json& model) {
   const Architecture& architecture =
       *std::ranges::find(kArchitectures, model.at("depth").get<int>(), &Architecture::depth);
   if (architecture.is_for_small_images()) {
     refuse(
-        "transformers has no class for ResNet-{}, whose stem is made for small images; train with a model.depth of 18, "
-        "34, 50, 101 or 152, or read the checkpoint's model.safetensors yourself",
+        "timm has no model and transformers has no class for ResNet-{}, whose stem is made for small images; export it "
+        "with --format onnx, or train with a model.depth of 18, 34, 50, 101 or 152",
         architecture.depth);
   }
-  config.update(describe(architecture));
+  if (model.at("width") != kUsualWidth)
+    refuse("a ResNet whose model.width is not {} can be exported only with --format onnx", kUsualWidth);
+  return architecture;
+}
+
+void export_depth(const HubForm::Json& model, HubForm::Json& config) {
+  config.update(describe(exported_architecture(model)));
+}
+
+void import_timm_depth(const HubForm::Json& config, HubForm::Json& model) {
+  model["depth"] = std::stoi(config.at("architecture").get<std::string>().substr(std::size("resnet") - 1));
+}
+
+void export_timm_depth(const HubForm::Json& model, HubForm::Json& config) {
+  config["architecture"] = fmt::format("resnet{}", exported_architecture(model).depth);
 }
 
 std::vector<HubForm> hub_forms() {
@@ -184,10 +220,8 @@ std::vector<HubForm> hub_forms() {
                .model_type = "resnet(18|34|50|101|152)",
                .required = {{"global_pool", {"avg"}}},
                .tensors = {{"stem.conv", "conv1"}, {"stem.norm", "bn1"}, {"head", "fc"}},
-               .import_more = [](const HubForm::Json& config, HubForm::Json& model) {
-                 model["depth"] =
-                     std::stoi(config.at("architecture").get<std::string>().substr(std::size("resnet") - 1));
-               }};
+               .import_more = import_timm_depth,
+               .export_more = export_timm_depth};
   for (int stage = 1; stage <= 4; ++stage) {
     // A convolution and its norm.
     const auto add = [&](const char* ours, const std::string& in_transformers, const std::string& timm_conv,

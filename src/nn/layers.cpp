@@ -124,6 +124,14 @@ Value dropout(const Scope& scope, Value x, double rate, int64_t first_token) {
   return scope.emit(op, x, stream_positions(scope, x.shape()[0]));
 }
 
+Value add_branch(const Scope& scope, Value residual, Value branch, double rate, Activation activation) {
+  const bool relu = activation == Activation::kRelu;
+  if ((!scope.training() || rate == 0) && !relu) return scope.emit(ops::Add{}, residual, branch);
+  const Scope at = scope / "drop_path";
+  const Value factors = dropout(at, at.emit(ops::Fill{{branch.shape()[0], 1}, 1}), rate);
+  return scope.emit(ops::ScaleSamples{relu}, branch, factors, residual);
+}
+
 Value to_unit_rms(const Scope& scope, Value x, int64_t length, double epsilon) {
   const Value runs = scope.emit(ops::Reshape{{x.shape().elements() / length, length}}, x);
   return scope.emit(ops::Reshape{x.shape()}, gainless_rms_norm(scope, runs, epsilon));

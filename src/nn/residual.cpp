@@ -20,7 +20,7 @@ void ResidualStream::add(const Scope& scope, const Branch& branch, int64_t chunk
     scope.segment(kind, [&] {
       Value y = branch(scope, slice(scope, read_, first, std::min(chunk, tokens - first), scope.precision()));
       y = dropout(scope / "dropout", y, options_.dropout, first);
-      written_ = kind == kRecomputable ? scope.emit(ops::Add{}, written_, y) : add_at(scope, written_, first, y);
+      written_ = kind == kRecomputable ? add_branch(scope, written_, y, drop_path_) : add_at(scope, written_, first, y);
     });
   }
   if (options_.reversible) {

@@ -39,7 +39,8 @@ struct CostOf {
                   SortByBucket, RotaryAngles, Rotary, RotaryGrad, ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad,
                   CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad, AccumulateFixed, PrepareUpdate, Sgd, Adam,
                   Adafactor, AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage,
-                  BlockNorms> auto& /*op*/) const {
+                  BlockNorms, ScaleSamples, Erase, ResizePositions, BinaryCrossEntropy,
+                  BinaryCrossEntropyGrad> auto& /*op*/) const {
     return {.bytes = one_pass()};
   }
 
@@ -51,6 +52,10 @@ struct CostOf {
   }
   Cost operator()(const OneOf<LinearGradWeight, ConvolutionGradWeight> auto& /*op*/) const {
     return {product_flops(in[0], out[0]), one_pass()};
+  }
+
+  Cost operator()(const OneOf<Depthwise, DepthwiseGradFilters> auto& op) const {
+    return {2 * static_cast<double>(in[0].shape.elements()) * op.size * op.size, one_pass()};
   }
 
   Cost operator()(const Attention& op) const { return {attention_flops(geometry_of(op.options, in)), one_pass()}; }

@@ -28,6 +28,24 @@ Types CrossEntropyGrad::infer(const InputTypes& in) const {
   return {in[kLogits]};
 }
 
+Types BinaryCrossEntropy::infer(const InputTypes& in) const {
+  const Shape& shape = in.floating(kLogits, "logits", 2).shape;
+  in.expect(kTargets, "targets", f32(shape));
+  in.expect(kLabels, "labels", i32({shape[0]}));
+  return {f32({shape[0]})};
+}
+
+void BinaryCrossEntropy::differentiate(Backward& backward) const {
+  backward.contribute(kLogits,
+                      backward.emit(BinaryCrossEntropyGrad{*this}, backward.input(kLogits), backward.input(kTargets),
+                                    backward.input(kLabels), backward.gradient(kLoss)));
+}
+
+Types BinaryCrossEntropyGrad::infer(const InputTypes& in) const {
+  in.expect(kDloss, "the gradient", loss.infer(in).front());
+  return {in[kLogits]};
+}
+
 Types SumRows::infer(const InputTypes& in) const {
   in.allow(kWeights, "the weights", in.expect(kX, "the input", f32(in[kX].shape)));
   return {f32({1})};

@@ -26,6 +26,11 @@ void plan_evaluation(const Planner& job, std::size_t length_bucket) {
   if (std::ranges::any_of(job.task.data.eval_sets, [](const EvaluationSet& set) { return !set.questions.empty(); })) {
     results.insert(results.end(), objective.row_losses.begin(), objective.row_losses.end());
   }
+  if (objective.logits) {
+    plan.logits_result = results.size();
+    results.push_back(objective.logits);
+  }
+  if (job.task.may_fit_head()) results.push_back(output_of_layer(evaluation.graph, ImageClassifier::kFeatureLayer));
   if (!plan.options.layer.empty()) results = {output_of_layer(evaluation.graph, plan.options.layer)};
   prune(evaluation.graph, results);
   fuse(evaluation.graph, results);

@@ -17,6 +17,8 @@ NormGroup choose_norm_group(const Config& config, const PlanOptions& options) {
   using enum BatchNormMode;
   if (options.purpose != Purpose::kTraining) return {};
   const BatchNormMode mode = config.model->batch_norm();
+  // A new head is fitted to the features that the running statistics give. A small batch's own give other features.
+  if (mode == kAuto && config.pretrained) return {.frozen = true};
   const bool is_small = !config.train.micro_batch_size && options.micro_batch_size < kLeastAutomaticNormGroup;
   if (mode == kSynchronized || (mode == kAuto && is_small)) return {.ranks = options.ranks, .rank = options.rank};
   return {.frozen = mode == kFrozen};
@@ -65,7 +67,8 @@ JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& opti
   JobPlan plan{.options = options, .norm_group = choose_norm_group(task.config, options)};
   const Planner job{task, target, plan};
   if (options.purpose == Purpose::kTraining) plan.length_buckets.resize(task.data.layout.length_buckets());
-  if (!task.data.eval_sets.empty()) plan.evaluate.resize(task.data.eval_layout().length_buckets());
+  if (!task.data.eval_sets.empty() || task.may_fit_head())
+    plan.evaluate.resize(task.data.eval_layout().length_buckets());
   // The longest length bucket comes first, and lays out the sums for all.
   std::optional<GradientExchange> exchange;
   for (std::size_t bucket = plan.length_buckets.size(); bucket-- > 0;) plan_training(job, bucket, exchange);

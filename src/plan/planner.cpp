@@ -31,8 +31,10 @@ Objective Planner::add_forward_pass(Builder& builder, std::size_t length_bucket)
   BatchFields batch;
   for (const Field& field : layout.fields) {
     // All programs share one buffer for each field, which has room for its largest shape.
-    const int64_t most = std::max(data.layout.type_of(field.name).shape.elements(),
-                                  data.eval_layout().type_of(field.name).shape.elements());
+    const auto elements_in = [&](const SampleLayout& of) {
+      return of.has(field.name) ? of.type_of(field.name).shape.elements() : 0;
+    };
+    const int64_t most = std::max(elements_in(data.layout), elements_in(data.eval_layout()));
     batch[field.name] = scope.transfer_part(nn::batch_field_name(field.name), {field.type.dtype, {rows, most}},
                                             field.type.shape.prepended(rows));
   }

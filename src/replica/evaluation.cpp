@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lockstep/core/log.h"
 #include "lockstep/decode/decoder.h"
 #include "lockstep/decode/translation.h"
 #include "lockstep/replica/weights.h"
@@ -47,10 +48,9 @@ std::optional<double> measure_bleu(const Machine& machine, const Task& task, Rep
 
 }  // namespace
 
-std::optional<std::vector<Record>> evaluate_model(const Machine& machine, const Task& task, Replica& replica,
-                                                  int64_t phase, History& history,
-                                                  const std::function<bool()>& must_stop) {
-  std::vector<Record> of_sets;
+std::optional<Evaluation> evaluate_model(const Machine& machine, const Task& task, Replica& replica, int64_t phase,
+                                         History& history, const std::function<bool()>& must_stop) {
+  Evaluation evaluation;
   for (const EvaluationSet& set : task.data.eval_sets) {
     std::vector<MetricSums> sums;
     while (std::ssize(sums) <= phase) {
@@ -59,13 +59,14 @@ std::optional<std::vector<Record>> evaluate_model(const Machine& machine, const 
       sums.push_back(std::move(*more));
     }
     history.resize(phase);
-    Record& metrics = of_sets.emplace_back(task.summarize(set, sums, history));
+    Record& metrics = evaluation.metrics.emplace_back(task.summarize(set, sums, history));
+    if (std::optional<ClassTally>& tally = sums.front().classes) evaluation.tallies.push_back(std::move(*tally));
     if (!replica.plan().decoding || !has_finite_loss(metrics)) continue;
     const std::optional<double> bleu = measure_bleu(machine, task, replica, set.references, must_stop);
     if (!bleu) return {};
     metrics.add("bleu", *bleu);
   }
-  return of_sets;
+  return evaluation;
 }
 
 std::vector<std::string> metric_names_of(const Task& task, const JobPlan& plan, const EvaluationSet& set) {
@@ -74,12 +75,21 @@ std::vector<std::string> metric_names_of(const Task& task, const JobPlan& plan, 
     const Value& result = plan.evaluate.front().results[1 + zeros.metrics.size()];
     zeros.metrics.emplace_back(name, std::vector<double>(result.shape().elements()));
   }
+  if (plan.logits_result) zeros.classes.emplace(*task.config.model->as<Classifier>());
   History history;
   std::vector<std::string> names;
   for (const auto& field : task.summarize(set, std::span(&zeros, 1), history).numbers()) names.push_back(field.first);
   std::erase_if(names, [](const std::string& name) { return name == "samples" || name == "tokens" || name == "task"; });
   if (plan.decoding) names.emplace_back("bleu");
   return names;
+}
+
+void warn_of_unpredicted_classes(const Task& task, const std::vector<ClassTally>& tallies) {
+  for (std::size_t set = 0; set < tallies.size(); ++set) {
+    const std::string& name = task.data.eval_sets[set].name;
+    const std::string warning = tallies[set].describe_unpredicted(*task.config.model->as<Classifier>());
+    if (!warning.empty()) log::warning_line(name.empty() ? warning : fmt::format("{}: {}", name, warning));
+  }
 }
 
 Record evaluation_record(int64_t step, const EvaluationSet& set, const Record& metrics) {

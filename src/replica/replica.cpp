@@ -124,52 +124,6 @@ std::optional<std::string> Replica::find_non_finite_layer() {
   return {};
 }
 
-std::optional<MetricSums> Replica::evaluate(const EvaluationSet& set, int64_t phase,
-                                            const std::function<bool()>& must_stop) {
-  const BatchSplit split = split_of(task_.eval_data(set, phase).size());
-  BatchStream batches(task_.eval_data(set, phase), task_.data.eval_layout(), split, 0, std::nullopt, loader_threads_);
-  MetricSums sums;
-  for (const std::string& name : plan_.metric_names) {
-    const Value& result = plan_.evaluate.front().results[1 + sums.metrics.size()];
-    sums.metrics.emplace_back(name, std::vector<double>(result.shape().elements()));
-  }
-
-  if (!set.questions.empty()) sums.sample_losses.resize(set.samples->size());
-  const int64_t most_micro_batches = cluster_.max(split.micro_batches());
-  for (int64_t index = 0; index < most_micro_batches; ++index) {
-    if (must_stop()) return {};
-    std::exception_ptr failure;
-    const Batch* next = index < split.micro_batches() ? &batches.next(failure) : nullptr;
-    share_failure(failure);
-    if (next == nullptr) continue;
-    const Batch& batch = upload(*next);
-    const Program& program = plan_.evaluate[batch.length_bucket];
-    evaluate_[batch.length_bucket]->run();
-    MetricSums more{static_cast<double>(batch.real_rows), executor_.read_floats(program, 0).front()};
-    for (std::size_t index = 1; index <= plan_.metric_names.size(); ++index) {
-      const std::vector<float> values = executor_.read_floats(program, index);
-      more.metrics.emplace_back("", std::vector<double>(values.begin(), values.end()));
-    }
-    sums.add(more);
-    if (!set.questions.empty()) add_sample_losses(program, batch, sums.sample_losses);
-  }
-
-  for (double* total : {&sums.samples, &sums.count}) cluster_.sum(std::span(total, 1));
-  for (auto& metric : sums.metrics) cluster_.sum(metric.second);
-  if (!set.questions.empty()) cluster_.sum(sums.sample_losses);
-  return sums;
-}
-
-void Replica::add_sample_losses(const Program& program, const Batch& batch, std::vector<double>& losses) {
-  const int64_t length = batch.samples.layout().type_of(field::kLabels).shape.elements();
-  int64_t token = 0;
-  for (std::size_t result = 1 + plan_.metric_names.size(); result < program.results.size(); ++result) {
-    for (const float loss : executor_.read_floats(program, result)) {
-      if (const int64_t row = token++ / length; row < batch.real_rows) losses[batch.positions[row]] += loss;
-    }
-  }
-}
-
 Replica::Replay Replica::replay(int64_t index) {
   const TrainConfig& config = task_.config.train;
   const int64_t micro_batch_size = plan_.options.micro_batch_size;
@@ -211,20 +165,6 @@ std::uint32_t Replica::checksum_of_gradients(const Program& replayed) {
     gradients.add(std::as_bytes(std::span(values)));
   }
   return gradients.crc32;
-}
-
-void Replica::infer(const std::function<void(int64_t, std::span<const float>)>& use) {
-  const Dataset& samples = *task_.data.eval_sets.front().samples;
-  const BatchSplit split = split_of(samples.size());
-  BatchStream batches(samples, task_.data.layout, split, 0, std::nullopt, loader_threads_);
-  for (int64_t index = 0; index < split.micro_batches(); ++index) {
-    const Batch& batch = upload(batches.next());
-    evaluate_[batch.length_bucket]->run();
-    const std::vector<float> outputs = executor_.read_floats(plan_.evaluate[batch.length_bucket], 0);
-    const int64_t width = std::ssize(outputs) / plan_.options.micro_batch_size;
-    for (int64_t row = 0; row < batch.real_rows; ++row)
-      use(batch.positions[row], std::span(outputs).subspan(row * width, width));
-  }
 }
 
 std::unique_ptr<Executable> Replica::load(const Program& program) {

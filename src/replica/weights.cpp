@@ -12,6 +12,7 @@
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/saved/run_files.h"
 #include "lockstep/saved/tokenizers.h"
+#include "lockstep/text/records.h"
 #include "replica/initial_values.h"
 
 namespace lockstep {
@@ -132,7 +133,7 @@ void copy_piece(std::span<const float> whole, int64_t offset, std::span<std::byt
   std::ranges::copy(std::as_bytes(whole).subspan(offset, piece.size()), piece.begin());
 }
 
-/// Whether a class that both models know has another label now.
+/// Whether a class that both models know has another label now, or they have no class's name in common.
 bool labels_have_moved(const Model* before, const Model* now) {
   if (now->as<Classifier>() == nullptr) return false;
   const std::vector<std::string>& old_names = before->as<Classifier>()->class_names;
@@ -141,7 +142,10 @@ bool labels_have_moved(const Model* before, const Model* now) {
   for (std::size_t label = 0; label < std::min(names.size(), old_names.size()); ++label) {
     if (names[label] != old_names[label] && known.contains(names[label])) return true;
   }
-  return false;
+  // A name that is a number says nothing of its class.
+  const auto is_new = [&](const std::string& name) { return !known.contains(name) && !whole_number_in(name); };
+  return now->as<ImageClassifier>() != nullptr && !names.empty() && !known.empty() &&
+         std::ranges::all_of(names, is_new) && !whole_number_in(old_names.front());
 }
 
 void refuse_base_in_run_folder(const Config& config, const Path& base) {
@@ -243,6 +247,15 @@ void load_references(Replica& replica, const Cluster& cluster, const Checkpoint*
       [&](const std::string& name, int64_t offset, auto piece) { checkpoint->optimizer().read(name, offset, piece); });
 }
 
+void replace_weights(Replica& replica, const Cluster& cluster,
+                     const std::map<std::string, std::vector<float>>& values) {
+  TensorTypes tensors;
+  for (const auto& entry : values) tensors[entry.first] = f32(replica.plan().states.at(entry.first).logical_shape);
+  distribute(replica, cluster, tensors,
+             [&](const std::string& name, int64_t offset, auto piece) { copy_piece(values.at(name), offset, piece); });
+  replica.round_weights();
+}
+
 FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster)
     : config_(config), cluster_(cluster) {
   if (const std::optional<Path> file = embedding_file_of(config)) {
@@ -276,7 +289,8 @@ FirstWeights::FirstWeights(const Config& config, const JobPlan& plan, const Clus
         if (state.is_of_model() && state.traits.is_head) afresh_.insert(state.name);
       }
       log::info(
-          "the pretrained model has these classes in another order, so the head is started afresh; to keep it, state "
+          "the pretrained model has other classes, or these in another order, so the head is started afresh; to keep "
+          "it, state "
           "model.class_names");
     }
   });
@@ -295,6 +309,11 @@ void check_first_weights(const Config& config, const JobPlan& plan) {
       check_described_model(folder, hub::read_config(folder), plan.states);
     }
   });
+}
+
+bool FirstWeights::has_new_head(const StateTable& states) const {
+  return cluster_.broadcast_flag(
+      std::ranges::any_of(afresh_, [&](const std::string& name) { return states.at(name).traits.is_head; }));
 }
 
 hub::SourceMetadata FirstWeights::source_metadata(const TokenizerFiles& tokenizer) const {
@@ -318,9 +337,7 @@ std::optional<BaseModel> FirstWeights::load(Replica& replica) const {
     initialize_weights(replica, cluster_, config_.train.seed);
   }
   if (!embedding_file_of(config_)) return base;
-  distribute(replica, cluster_, {{kTokenTable, f32(replica.plan().states.at(kTokenTable).logical_shape)}},
-             [&](const std::string& /*table*/, int64_t offset, auto piece) { copy_piece(embeddings_, offset, piece); });
-  replica.round_weights();
+  replace_weights(replica, cluster_, {{kTokenTable, embeddings_}});
   return base;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <span>
 
 #include "lockstep/core/activity.h"
 #include "lockstep/core/integer.h"
@@ -89,6 +90,7 @@ std::string embeddable(const nlohmann::json& data) {
 
 std::string report_page(const std::vector<RunOnRecord>& runs) {
   nlohmann::json data = nlohmann::json::array();
+  const Comparison comparison = compare_runs(runs);
   for (const RunOnRecord& run : runs) {
     data.push_back({{"name", run.name},
                     {"curves", curves_in(run.metrics)},
@@ -96,14 +98,22 @@ std::string report_page(const std::vector<RunOnRecord>& runs) {
                     {"summary", run.summary},
                     {"memory", run.memory}});
   }
+  // Results by class have pictures, so only the best few runs show theirs.
+  constexpr std::size_t kMostRunsByClass = 4;
+  for (const Comparison::Row& row : std::span(comparison.rows).first(std::min(kMostRunsByClass, runs.size())))
+    data[row.run]["classes"] = runs[row.run].classes;
   std::string page =
 #include <page.html.inc>
       ;
+  constexpr std::string_view kScriptSlot = "SCRIPT_OF_CLASSES";
+  page.replace(page.find(kScriptSlot), kScriptSlot.size(),
+#include <classes.js.inc>
+  );
   const auto fill = [&](std::string_view slot, const nlohmann::json& value) {
     page.replace(page.find(slot), slot.size(), embeddable(value));
   };
   // The later slot is filled first, so that no search passes over users' text.
-  fill("COMPARISON_AS_JSON", comparison_for_the_page(compare_runs(runs)));
+  fill("COMPARISON_AS_JSON", comparison_for_the_page(comparison));
   fill("RUNS_AS_JSON", data);
   return page;
 }

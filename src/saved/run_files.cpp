@@ -102,8 +102,12 @@ RunOnRecord read_run(const Path& run_folder) {
   if (std::error_code ignored; !fs::is_regular_file(run_folder / kMetrics, ignored)) {
     refuse("{} is not a run folder, as it has no {}; check the path", run_folder.string(), kMetrics);
   }
-  return {run_folder.string(), run_folder / kMetrics, text_if_present(run_folder / kConfig),
-          text_if_present(run_folder / kSummary), text_if_present(run_folder / kMemory)};
+  return {run_folder.string(),
+          run_folder / kMetrics,
+          text_if_present(run_folder / kConfig),
+          text_if_present(run_folder / kSummary),
+          text_if_present(run_folder / kMemory),
+          text_if_present(run_folder / kClasses)};
 }
 
 Origin read_origin(const Path& run_folder) {

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/image/image.h"
 #include "lockstep/saved/run_files.h"
 #include "saved/merge_adapters.h"
+#include "saved/resize_positions.h"
 
 namespace lockstep {
 namespace {
@@ -46,16 +49,33 @@ State before_growth(State tensor, const Config& saved) {
   return tensor;
 }
 
+/// Gives a table of positions the grid that it has in the `saved` model. The table in the optional `folder` may be for
+/// larger images than its processor makes, and is then square.
+State before_resizing(State tensor, const Config& saved, const hub::ModelFolder* folder) {
+  const auto* model = saved.model->as<ImageClassifier>();
+  if (!tensor.traits.grid || model == nullptr) return tensor;
+  Traits::PatchGrid& grid = *tensor.traits.grid;
+  grid.rows = model->preprocessing.size.at(0) / grid.patch;
+  grid.columns = model->preprocessing.size.at(1) / grid.patch;
+  if (const int64_t rows = folder != nullptr ? folder->stored_rows(tensor) : 0;
+      rows > 1 && rows != 1 + grid.rows * grid.columns)
+    grid.rows = grid.columns = std::llround(std::sqrt(rows - 1));
+  tensor.logical_shape = {1 + grid.rows * grid.columns, tensor.logical_shape.back()};
+  return tensor;
+}
+
 bool is_new_adapter(const State& tensor, const Config& saved, SavedModel::Head head) {
   return tensor.traits.low_rank && !saved.model->policy.lora && head == SavedModel::Head::kMayDiffer;
 }
 
 /// What the saved model must have.
-std::vector<State> expected_tensors(const StateTable& wanted, const Config& saved, SavedModel::Head head) {
+std::vector<State> expected_tensors(const StateTable& wanted, const Config& saved, SavedModel::Head head,
+                                    const hub::ModelFolder* folder = nullptr) {
   std::vector<State> tensors;
   for (const State& state : wanted) {
     if (state.is_of_model() && !is_new_adapter(state, saved, head))
-      tensors.push_back(head == SavedModel::Head::kMayDiffer ? before_growth(state, saved) : state);
+      tensors.push_back(
+          before_resizing(head == SavedModel::Head::kMayDiffer ? before_growth(state, saved) : state, saved, folder));
   }
   return tensors;
 }
@@ -79,7 +99,7 @@ std::set<std::string> check_but_for_head(Differences differences, const Path& fo
   if (head == SavedModel::Head::kMustFit && std::ranges::all_of(differences, in_head))
     refuse_any(differences, folder, "It has no head for this use; fine-tune it first");
   if (head == SavedModel::Head::kMustFit || std::erase_if(differences, in_head) == 0) afresh.clear();
-  refuse_any(differences, folder, "Leave the keys of `model` and data.image_size to it, or use another model");
+  refuse_any(differences, folder, "Leave the keys of `model` to it, or use another model");
   return afresh;
 }
 
@@ -125,7 +145,7 @@ hub::SourceMetadata SavedModel::source_metadata() const {
 }
 
 std::set<std::string> SavedModel::check(const StateTable& wanted, Head head) const {
-  const std::vector<State> expected = expected_tensors(wanted, config_, head);
+  const std::vector<State> expected = expected_tensors(wanted, config_, head, hub_folder());
   TensorTypes saved = hub_ ? TensorTypes{} : checkpoint_->model().tensors();
   const bool wants_adapters = std::ranges::any_of(wanted, [](const State& state) { return state.traits.has_adapters; });
   for (const State& own : tuned_states_) {
@@ -175,6 +195,11 @@ void SavedModel::merge_adapters(const State& weight, std::span<float> values) co
 }
 
 std::vector<float> SavedModel::read(const State& wanted) const {
+  if (const std::optional<Traits::PatchGrid>& grid = wanted.traits.grid) {
+    const State table = before_resizing(wanted, config_, hub_folder());
+    if (table.traits.grid == grid) return read_stored(table);
+    return resize_positions(read_stored(table), table.traits.grid.value(), *grid, hub_ && hub_->is_of_timm());
+  }
   const State saved = wanted.traits.has_token_rows ? before_growth(wanted, config_) : wanted;
   std::vector<float> values = read_stored(saved);
   if (const State* own = tuned_states_.find(wanted.name)) {
@@ -237,8 +262,9 @@ Config describe_pretrained(const Path& pretrained) {
     return crops_as_timm ? config.with({{"model.resize", "auto"}}) : config;
   }
   if (!is_present(pretrained)) {
-    refuse("there is no folder {}; check the path, or download a model with a checkout's scripts/fetch-model",
-           pretrained.string());
+    refuse(
+        "there is no folder {}; check the path, or download a model with fetch-model, which a checkout has in scripts",
+        pretrained.string());
   }
   std::string config;
   read_model(pretrained, [&](const Path& folder) { config = read_checkpoint_manifest(folder).config; });

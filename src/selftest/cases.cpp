@@ -11,9 +11,10 @@ const Table& the_table() {
   static const Table table = [] {
     Table made;
     for (const auto add_family :
-         {add_elementwise, add_layout, add_linear, add_quantized, add_convolution, add_pooling, add_batch_norm,
-          add_layer_norm, add_embedding, add_tokens, add_attention, add_hashing, add_rotary, add_decoding, add_choosing,
-          add_pointer, add_cross_entropy, add_reduction, add_update}) {
+         {add_elementwise,   add_layout,    add_linear,     add_quantized,  add_convolution, add_depthwise,
+          add_pooling,       add_vision,    add_batch_norm, add_layer_norm, add_embedding,   add_tokens,
+          add_attention,     add_hashing,   add_rotary,     add_decoding,   add_choosing,    add_pointer,
+          add_cross_entropy, add_reduction, add_update}) {
       add_family(made);
     }
     return made;

@@ -7,7 +7,7 @@
 namespace lockstep::selftest {
 namespace {
 
-using ops::CrossEntropy, ops::SumRows;
+using ops::BinaryCrossEntropy, ops::CrossEntropy, ops::SumRows;
 
 void cross_entropy(Call& call) {
   const auto& op = call.op<CrossEntropy>();
@@ -27,6 +27,32 @@ void cross_entropy(Call& call) {
     call.out[CrossEntropy::kCorrect][0] += first_largest == label ? 1 : 0;
     call.out[CrossEntropy::kLogSumExp][row] = normalizer;
   }
+}
+
+void binary_cross_entropy(Call& call) {
+  const auto [smoothing, neutral, threshold] = call.op<BinaryCrossEntropy>();
+  const Shape& shape = call.shape(BinaryCrossEntropy::kLogits);
+  for (int64_t at = 0; at < shape.elements(); ++at) {
+    if (call.integer(BinaryCrossEntropy::kLabels, at / shape.back()) < 0) continue;
+    double target = std::lerp(call.in[BinaryCrossEntropy::kTargets][at].value, double{neutral}, double{smoothing});
+    if (threshold != 0) target = target > threshold ? 1 : 0;
+    const Real logit = call.in[BinaryCrossEntropy::kLogits][at];
+    const Real normalizer = log_sum_exp({0, logit});
+    call.out[BinaryCrossEntropy::kLoss][at / shape.back()] +=
+        (target * (normalizer - logit) + (1 - target) * normalizer) / static_cast<double>(shape.back());
+  }
+}
+
+/// Every third row is padding, and holds NaN.
+auto binary_case(const Shape& shape, const BinaryCrossEntropy& op, double deviation) {
+  return [=](Example& example) {
+    const Value logits = example.variable("logits", example.working(shape), [=](int64_t index, double z) {
+      return index / shape.back() % 3 == 2 ? kNaN : deviation * z;
+    });
+    const Value targets = example.input("targets", f32(shape), cycle({0, 1, 0, 0.125, 0.875, 0, 0.5}));
+    const Value labels = example.input("labels", i32({shape[0]}), cycle({0, 4, -1}));
+    example.seed("loss", example.emit(Op(op), {logits, targets, labels}), above(0.5));
+  };
 }
 
 void sum_rows(Call& call) {
@@ -82,7 +108,12 @@ void run_of_rows_case(Example& example) {
 
 void add_cross_entropy(Table& table) {
   table.define(CrossEntropy::kName, cross_entropy);
+  table.define(BinaryCrossEntropy::kName, binary_cross_entropy);
   table.define(SumRows::kName, sum_rows);
+
+  table.add("binary_cross_entropy/plain", binary_case({301, 5}, {}, 3));
+  table.add("binary_cross_entropy/smoothing", binary_case({4, 1000}, {.smoothing = 0.1F, .neutral = 0.5F}, 3));
+  table.add("binary_cross_entropy/threshold_far_apart", binary_case({7, 19}, {.threshold = 0.2F}, 300));
 
   table.add("sum_rows/one", sum_rows_case({1}, /*weighted=*/false));
   table.add("sum_rows/many", sum_rows_case({3, 1709}, /*weighted=*/false));

@@ -27,6 +27,7 @@ void add_choosing(Table& table);
 void add_convolution(Table& table);
 void add_cross_entropy(Table& table);
 void add_decoding(Table& table);
+void add_depthwise(Table& table);
 void add_elementwise(Table& table);
 void add_embedding(Table& table);
 void add_hashing(Table& table);
@@ -40,6 +41,7 @@ void add_reduction(Table& table);
 void add_rotary(Table& table);
 void add_tokens(Table& table);
 void add_update(Table& table);
+void add_vision(Table& table);
 
 /// `values` must not be empty.
 Real log_sum_exp(const Reals& values);

@@ -7,23 +7,6 @@
 namespace lockstep {
 namespace {
 
-class Subset final : public Dataset {
- public:
-  Subset(const Dataset& whole, std::vector<int64_t> samples) : whole_(whole), samples_(std::move(samples)) {}
-
-  int64_t size() const override { return std::ssize(samples_); }
-
-  void read(int64_t index, const Sample& sample) const override { whole_.read(samples_[index], sample); }
-
-  void read_augmented(int64_t index, const SampleRng& rng, const Sample& sample) const override {
-    whole_.read_augmented(samples_[index], rng, sample);
-  }
-
- private:
-  const Dataset& whole_;
-  std::vector<int64_t> samples_;
-};
-
 /// Each task's samples, with at most the first `per_class` of each class. Classes are grouped as ops::KeepGroup does
 /// it.
 std::vector<std::unique_ptr<const Dataset>> split(const char* what, const Dataset* whole, int64_t tasks,
@@ -45,7 +28,7 @@ std::vector<std::unique_ptr<const Dataset>> split(const char* what, const Datase
       refuse("task {} of {} has no {} samples; lower continual.tasks, or give `data` some of every class",
              subsets.size() + 1, tasks, what);
     }
-    subsets.push_back(std::make_unique<Subset>(*whole, std::move(samples)));
+    subsets.push_back(subset_of(*whole, std::move(samples)));
   }
   return subsets;
 }
@@ -93,6 +76,7 @@ void split_by_class(Task& task, const ContinualConfig& config, int64_t classes) 
   if (config.tasks > classes)
     refuse("continual.tasks is {}, but there are only {} classes; lower it", config.tasks, classes);
   Data& data = task.data;
+  if (data.images.is_multi_label) refuse("continual splits images by their class, so each must have one label");
   if (!data.mix.empty() || data.eval_sets.size() > 1)
     refuse("continual needs data.train without weights, and one set in data.eval");
   auto train = split("training", data.train.get(), config.tasks, classes, config.samples_per_class);

@@ -34,6 +34,7 @@ Record summarize_plainly(bool is_text, const EvaluationSet& set, std::span<const
   const MetricSums& sums = of_phase.front();
   if (!set.questions.empty()) return score_questions(set.questions, sums.sample_losses);
   Record metrics = sums.record();
+  if (sums.classes) metrics.add(sums.classes->record());
   const double loss = metrics.number("loss");
   if (is_text) metrics.add("perplexity", std::exp(loss));
   if (set.text_bytes > 0)
@@ -87,6 +88,8 @@ Task make_task(const Config& config, DataIndex index, const LoadLimits& limits) 
   std::vector<Setting> completions = kind.complete_model(config, task.data);
   completions.insert(completions.end(), task.data.completions.begin(), task.data.completions.end());
   task.config = config.with(completions);
+
+  if (kind.add_targets != nullptr) kind.add_targets(task);
 
   task.summarize = std::bind_front(summarize_plainly,
                                    task.data.text.tokens_per_sample > 0 && !config.source_type->holds_preferences);

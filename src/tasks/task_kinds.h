@@ -14,6 +14,8 @@ struct TaskKind {
   std::vector<Setting> (*complete_model)(const Config& config, const Data& data);
   /// Builds the objective. `config` must already have the values from complete_model.
   ObjectiveFunction (*objective)(const Config& config, const Data& data);
+  /// Optional. Adds the fields that the objective needs to the data's layouts, once the config is complete.
+  void (*add_targets)(Task& task) = nullptr;
 };
 
 TaskKind image_classification();

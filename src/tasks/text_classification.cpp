@@ -17,7 +17,7 @@ std::vector<Setting> complete_encoder(const Config& config, const Data& data) {
 ObjectiveFunction class_of_text(const Config& config, const Data& /*data*/) {
   return [config](const Scope& scope, const BatchFields& batch) {
     const Value logits = config.model->as<TextEncoder>()->classify(scope, batch.at(field::kTokens));
-    Objective objective;
+    Objective objective{.logits = logits};
     add_cross_entropy(objective, scope, loss_over(logits.shape().back(), scope, config), logits,
                       batch.at(field::kLabels));
     return objective;

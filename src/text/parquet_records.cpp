@@ -12,12 +12,12 @@ namespace {
 /// The module is never unloaded.
 auto load_parquet_module(const std::string& needed_for) {
   void* library = dlopen(find_module("liblockstep_parquet.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "lockstep_open_parquet_2") : nullptr;
+  void* entry = library != nullptr ? dlsym(library, "lockstep_open_parquet_3") : nullptr;
   if (entry == nullptr) {
     refuse("{} is Parquet, whose reader cannot be loaded: {}; run scripts/build where it can fetch Apache Arrow",
            needed_for, dlerror());
   }
-  return reinterpret_cast<decltype(&lockstep_open_parquet_2)>(entry);
+  return reinterpret_cast<decltype(&lockstep_open_parquet_3)>(entry);
 }
 
 /// Parquet is read from its end, so a pipe or a compressed file is first copied to an unlinked temporary file.

@@ -16,6 +16,8 @@ class ParquetRecords {
 
   std::optional<FileRecord> next();
   int64_t bytes_read() const;
+  /// The file's metadata under this key, or "".
+  std::string metadata(const std::string& key) const { return rows_->metadata(key); }
 
  private:
   template <class Action>

@@ -29,8 +29,8 @@ void set_checkpoints_aside(const Path& checkpoints, const Path& aside) {
 /// Moves aside exactly the files that a new run would overwrite, whether an old run's or the user's. The checkpoints
 /// move last, so that the old run can be resumed until then.
 void set_aside(const Path& folder) {
-  std::vector<const char*> names{kSummary, kReport,     kMemory,    kEvents, kConfig,
-                                 kOrigin,  kSuperseded, kHookState, kMetrics};
+  std::vector<const char*> names{kSummary, kReport, kClasses,    kPredictions, kMemory, kEvents,
+                                 kConfig,  kOrigin, kSuperseded, kHookState,   kMetrics};
   std::erase_if(names, [&](const char* name) { return !fs::exists(folder / name); });
   const bool has_checkpoints = newest_checkpoint(folder) || find_best_checkpoint(folder / kCheckpoints);
   if (names.empty() && !has_checkpoints) return;

@@ -19,8 +19,10 @@
 #include "lockstep/tasks/padding.h"
 #include "lockstep/train/run_folder.h"
 #include "train/best_metric.h"
+#include "train/class_results.h"
 #include "train/closing_line.h"
 #include "train/folder_checks.h"
+#include "train/head_fit.h"
 #include "train/intervals.h"
 #include "train/retention.h"
 #include "train/saver.h"
@@ -69,9 +71,11 @@ class TrainingRun {
     if (task_.config.checkpoint.best) cluster_.together([&] { deciding_set_ = deciding_set(task_, plan_); });
     replay_check_.emplace(machine_, task_, plan_, step_);
     log_mix(task_);
+    log_classes(task_);
     log_padding(task_, plan_.options.micro_batch_size, cluster_.size());
     std::optional<FirstWeights> first_weights;
     if (step_ == 0) first_weights.emplace(task_.config, plan_, cluster_);
+    has_head_to_fit_ = first_weights && task_.may_fit_head() && first_weights->has_new_head(plan_.states);
     hub::SourceMetadata metadata;
     cluster_.on_root([&] {
       metadata = first_weights ? first_weights->source_metadata(task_.tokenizer)
@@ -126,11 +130,13 @@ class TrainingRun {
     Record result;
     cluster_.on_root([&] {
       if (folder_) saver_->find_folder(step_);
+      if (folder_ && task_.data.eval_sets.empty()) write_class_results(folder_->path(), task_, step_, {});
       result = summary(status());
       if (folder_) folder_->write_summary(result);
       if (request_ == StopRequest::kStop) stop_rules_.remove_stop_file();
     });
     warn_if_worse_than_pretrained();
+    if (is_complete()) warn_of_unpredicted_classes(task_, final_tallies_);
     log::info("{} at step {} after {}{}{}", status(), step_, format_duration(since_start_.seconds()), name_the_best(),
               folder_ ? closing_line() : "");
     return {result.json(), request_ == StopRequest::kInterrupt && !is_complete()};
@@ -210,6 +216,7 @@ class TrainingRun {
       const bool is_uncounted = task_.config.train.patience && plateau_.last_step < step_;
       if (!recorded || is_uncounted || cluster_.broadcast_flag(lacks_row)) evaluate(recorded);
     }
+    if (has_head_to_fit_) fit_head(task_, *replica_, cluster_, [&] { return must_stop(); });
     if (step_ == 0 && task_.config.pretrained && task_.phases.empty() && !task_.data.eval_sets.empty())
       evaluate_pretrained();
     while (step_ < last_step_ && !stops_early() && request_ < StopRequest::kInterrupt) take_step();
@@ -272,6 +279,11 @@ class TrainingRun {
   void agree_on_request(StopRequest least) {
     const StopRequest mine = std::max(least, stop_rules_.request(saver_->expected_seconds()));
     request_ = static_cast<StopRequest>(cluster_.max(static_cast<int64_t>(mine)));
+  }
+
+  bool must_stop() {
+    agree_on_request(request_);
+    return request_ >= StopRequest::kInterrupt;
   }
 
   double epochs_done() const {
@@ -339,16 +351,13 @@ class TrainingRun {
   }
 
   /// Evaluates every set. Returns nothing if the job has to stop first.
-  std::optional<std::vector<Record>> measure(History& history) {
+  std::optional<Evaluation> measure(History& history) {
     const activity::Phase phase("evaluating");
-    std::optional<std::vector<Record>> metrics =
-        evaluate_model(machine_, task_, *replica_, schedule_.phase_of(step_), history, [&] {
-          agree_on_request(request_);
-          return request_ >= StopRequest::kInterrupt;
-        });
+    std::optional<Evaluation> evaluation =
+        evaluate_model(machine_, task_, *replica_, schedule_.phase_of(step_), history, [&] { return must_stop(); });
     damage_.share(replica_->take_damaged());
-    if (metrics) damage_.note_evaluation(*metrics);
-    if (!damage_.is_too_much()) return metrics;
+    if (evaluation) damage_.note_evaluation(evaluation->metrics);
+    if (!damage_.is_too_much()) return evaluation;
     request_ = std::max(request_, StopRequest::kInterrupt);
     return {};
   }
@@ -366,34 +375,45 @@ class TrainingRun {
   /// Records what the model scores before it is trained. That is no candidate for the best, as no checkpoint holds it.
   void evaluate_pretrained() {
     History none;
-    const std::optional<std::vector<Record>> metrics = measure(none);
-    if (!metrics) return;
-    record_evaluation(*metrics);
-    pretrained_loss_ = (*metrics)[deciding_set_].number("loss");
+    const std::optional<Evaluation> evaluation = measure(none);
+    if (!evaluation) return;
+    record_evaluation(evaluation->metrics);
+    pretrained_metrics_ = evaluation->metrics[deciding_set_];
   }
 
   void warn_if_worse_than_pretrained() const {
-    if (!is_complete() || !pretrained_loss_ || final_loss_ <= pretrained_loss_) return;
+    if (!is_complete() || !pretrained_metrics_ || !final_metrics_) return;
+    const auto change_of = [&](const char* name) {
+      return final_metrics_->number(name) - pretrained_metrics_->number(name);
+    };
+    // A classifier that grows more confident may raise its loss, and yet be right as often.
+    if (change_of("loss") <= 0 || (has_head_to_fit_ && change_of("balanced_accuracy") >= 0)) return;
     log::warn(
         "training has raised the held-out loss from the pretrained model's {:.4g} to {:.4g}; lower "
         "optimizer.learning_rate, or train for fewer steps",
-        *pretrained_loss_, *final_loss_);
+        pretrained_metrics_->number("loss"), final_metrics_->number("loss"));
   }
 
   void evaluate(bool already_recorded = false) {
     History history = history_;
-    const std::optional<std::vector<Record>> metrics = measure(history);
-    owes_evaluation_ = !metrics;
-    if (!metrics) return;
+    std::optional<Evaluation> evaluation = measure(history);
+    owes_evaluation_ = !evaluation;
+    if (!evaluation) return;
+    const std::vector<Record>& metrics = evaluation->metrics;
     if (schedule_.ends_phase(step_)) history_ = std::move(history);
-    const bool is_finite = std::ranges::all_of(*metrics, has_finite_loss);
+    const bool is_finite = std::ranges::all_of(metrics, has_finite_loss);
     if (is_finite && task_.config.checkpoint.best && plateau_.last_step < step_)
-      count_towards_patience((*metrics)[deciding_set_]);
+      count_towards_patience(metrics[deciding_set_]);
     if (already_recorded) return;
     // The best is saved before the records, which tell a later launch that nothing is left to do at this step.
-    if (is_finite) saver_->keep_if_best(step_, (*metrics)[deciding_set_]);
-    record_evaluation(*metrics);
-    if (!saver_->best() || saver_->best()->step == step_) final_loss_ = (*metrics)[deciding_set_].number("loss");
+    if (is_finite) saver_->keep_if_best(step_, metrics[deciding_set_]);
+    cluster_.on_root([&] {
+      if (!is_finite || (saver_->best() && saver_->best()->step != step_)) return;
+      final_metrics_ = metrics[deciding_set_];
+      final_tallies_ = std::move(evaluation->tallies);
+      if (folder_ && folder_->is_in_place()) write_class_results(folder_->path(), task_, step_, final_tallies_);
+    });
+    record_evaluation(metrics);
     if (!is_finite) throw Divergence(step_, "the evaluation loss is not finite");
     if (stops_early())
       log::info("stopping early, after {} with no new best", count_of(plateau_.evaluations, "evaluation"));
@@ -486,9 +506,11 @@ class TrainingRun {
   const int64_t last_profiled_step_ = std::min(last_step_, step_ + 2 + Profile::kSteps);
   Profile profile_{cluster_};
   std::optional<double> last_loss_;
-  // The held-out losses of the model before training, and of the one that the run folder stands for.
-  std::optional<double> pretrained_loss_;
-  std::optional<double> final_loss_;
+  bool has_head_to_fit_ = false;
+  // The held-out results of the model before training, and on rank 0 of the one that the run folder stands for.
+  std::optional<Record> pretrained_metrics_;
+  std::optional<Record> final_metrics_;
+  std::vector<ClassTally> final_tallies_;
   std::optional<Record::Json> last_evaluation_;
 };
 

@@ -24,6 +24,15 @@ struct ContinualConfig {
   std::optional<int64_t> eval_samples_per_class;
 };
 
+/// The keys of `train` for an image classifier.
+struct ImageTraining {
+  std::optional<bool> binary_loss;  ///< Empty: auto.
+  double binary_threshold = 0;
+  std::optional<bool> balances_classes;  ///< Empty: auto.
+  bool fits_head = false;
+  bool reports_images = false;
+};
+
 struct TrainConfig {
   enum class Precision : std::uint8_t { kAuto, kF32, kBF16 };
   std::optional<int64_t> steps;
@@ -35,6 +44,7 @@ struct TrainConfig {
   std::uint64_t seed = 0;
   double label_smoothing = 0;
   double dpo_beta = 0;
+  ImageTraining images;
   double average = 0;                ///< The decay of the weights' moving average; 0: none.
   std::optional<int64_t> log_every;  ///< Empty: auto.
   int64_t eval_every = 0;            ///< 0: only after the last step.

@@ -51,11 +51,14 @@ class BatchStream {
   };
 
   int64_t sample_of(int64_t position);
+  int64_t shuffled_sample_of(int64_t position) const;
   /// The rows whose longest sample decides the length bucket of this rank's `index`th micro-batch.
   Rows rows_of_one_length(int64_t index) const;
   void assign(int64_t index);
   Slot* oldest_with_work();
   void work(const std::stop_token& stop);
+  /// Returns the error, if there is one.
+  std::exception_ptr read(int64_t index, int64_t position, const Sample& sample) const;
   void read_row(Slot& slot, int64_t row) const;
   void close_gaps(Slot& slot, std::exception_ptr& failure) const;
 

@@ -32,6 +32,9 @@ struct SampleRng {
   RandomBits draw(std::uint64_t index) const { return random.draw(position, index); }
 };
 
+/// Maps a random word to an integer from 0 to `most`.
+inline int64_t uniform_to(int64_t most, std::uint32_t word) { return word * (most + 1) >> 32U; }
+
 /// Thrown for a sample that was read but cannot be decoded. Any rank would fail on it, so training can skip it.
 class DamagedSample : public Error {
  public:
@@ -52,14 +55,21 @@ class Dataset {
 
   /// A sample's class, in a data set that knows it without reading the sample.
   virtual std::int32_t label(int64_t /*index*/) const { return kNoLabel; }
+  /// All of a sample's classes. Where a sample may have several, label() is the first.
+  virtual std::vector<std::int32_t> labels(int64_t index) const { return {label(index)}; }
+  /// Where a user finds the sample.
+  virtual std::string name(int64_t index) const { return fmt::format("sample {}", index); }
 
-  /// Fills every field of one sample.
+  /// Fills one sample for evaluation.
   virtual void read(int64_t index, const Sample& sample) const = 0;
   /// Fills a sample for training, with any random augmentation.
   virtual void read_augmented(int64_t index, const SampleRng& /*rng*/, const Sample& sample) const {
     read(index, sample);
   }
 };
+
+/// The samples of `whole` that are listed. `whole` must outlive the result.
+std::unique_ptr<const Dataset> subset_of(const Dataset& whole, std::vector<int64_t> samples);
 
 /// A source sentence and its human reference translation.
 struct Reference {
@@ -103,6 +113,8 @@ struct ImageFacts {
   bool classes_are_folders = false;      ///< A label is then a folder's index in a list, and is not stored in the data.
   std::vector<double> pixel_mean;        ///< By channel, on a scale from 0 to 1.
   std::vector<double> pixel_deviation;
+  bool is_multi_label = false;
+  bool erases_with_noise = false;
 };
 
 /// What loading a text data set has found out about it.
@@ -166,6 +178,9 @@ struct Data {
 Data load_listed_images(std::vector<Path> files, const Preprocessing& preprocessing);
 /// Lines of text as evaluation samples, which are padded at their ends.
 Data load_listed_tokens(std::vector<std::vector<Token>> samples, const TextModel& model);
+
+/// The image files that a path or a pattern names. A folder gives those at any depth, sorted by name.
+std::vector<std::string> find_images(const std::string& path);
 
 /// Whether a file name has an image extension, even of a format that we cannot decode.
 bool is_image_name(std::string_view name);

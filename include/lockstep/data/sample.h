@@ -21,6 +21,12 @@ constexpr const char* kLabels = "labels";  ///< i32[] for a sample, or i32[T] fo
 constexpr const char* kRejectedTokens = "rejected_tokens";
 constexpr const char* kRejectedLabels = "rejected_labels";
 constexpr const char* kPreferred = "preferred";  ///< i32[]: 1, unless the row is padding.
+constexpr const char* kErased = "erased";        ///< i32[4]: the top, left, height and width of an image's erased box.
+constexpr const char* kTargets = "targets";  ///< f32[classes]: how much of each class is present, for the binary loss.
+constexpr const char* kWeight = "weight";    ///< f32[]: the factor of the loss for kLabels.
+/// In a mix of two images, kLabels is that of the one with the larger share, and these two are for the other.
+constexpr const char* kPartnerLabels = "partner_labels";
+constexpr const char* kPartnerWeight = "partner_weight";
 }  // namespace field
 
 /// One named tensor of a sample, without the batch's axis.
@@ -30,10 +36,20 @@ struct Field {
   bool holds_labels = false;  ///< A row of padding has kNoLabel in such a field, and zeros in any other.
 };
 
+/// How training draws its images, and mixes them in pairs.
+struct Mixing {
+  bool is_on() const { return mixup > 0 || cutmix > 0; }
+
+  double mixup = 0;  ///< The parameter of the Beta distribution of an image's share. 0: no mixup.
+  double cutmix = 0;
+  int64_t repeats = 1;  ///< How many positions in a row show the same image, each augmented anew.
+};
+
 struct SampleLayout {
   static SampleLayout of_image(const Shape& image);
   static SampleLayout of_tokens(int64_t length);
 
+  bool has(std::string_view name) const;
   std::size_t index_of(std::string_view name) const;
   const TensorType& type_of(std::string_view name) const { return fields[index_of(name)].type; }
   int64_t bytes() const;
@@ -50,6 +66,8 @@ struct SampleLayout {
   /// Set where lengths have a long tail. Training then sorts far more samples at a time, and pads each micro-batch only
   /// to the length of those that the ranks compute together.
   bool pads_tightly = false;
+  Mixing mixing;
+  std::vector<float> class_weights;  ///< What field::kWeight holds for each label. Empty: 1.
 };
 
 /// As few length buckets as hold samples of these lengths with little padding, in ascending order.
@@ -74,6 +92,7 @@ class Sample {
     return {reinterpret_cast<T*>(row.data()), row.size() / sizeof(T)};
   }
   std::span<std::byte> bytes(std::string_view name) const;
+  const SampleLayout& layout() const;
   /// Fills an i32 field with the tokens, and then with padding.
   void put_tokens(std::string_view name, std::span<const std::int32_t> tokens) const;
 

@@ -62,6 +62,15 @@ struct Traits {
     bool is_a = false;
   };
   std::optional<LowRank> low_rank;
+  /// Set for a table of positions that has the class token's row, and then a row for each patch of an image.
+  struct PatchGrid {
+    int64_t patch = 0;
+    int64_t rows = 0;
+    int64_t columns = 0;
+
+    bool operator==(const PatchGrid&) const = default;
+  };
+  std::optional<PatchGrid> grid;
   bool has_adapters = false;  ///< The weight's layer adds LoRA's term to its product.
 };
 

@@ -44,6 +44,9 @@ class ModelFolder {
   std::map<std::string, std::string> differences(const std::vector<State>& wanted) const;
   /// Reads a tensor for which differences() reports nothing.
   std::vector<float> read(const State& wanted) const;
+  /// The rows of a matrix as it is stored, or 0 if it is missing.
+  int64_t stored_rows(const State& matrix) const;
+  bool is_of_timm() const;
   /// Whether an adapter supplies the tensor, and not its base.
   bool is_of_adapter(const State& tensor) const;
 

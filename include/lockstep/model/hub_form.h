@@ -43,8 +43,9 @@ struct HubForm {
   Library library = Library::kTransformers;
   const char* model_type = "";    ///< For timm, a regular expression for its `architecture`.
   const char* architecture = "";  ///< The name of the model's class in transformers.
-  std::vector<KeyPair> keys;
-  std::vector<KeyPair> exported_keys;  ///< Keys that are exported but not imported.
+  std::vector<KeyPair> keys;      ///< For timm, theirs are keys of `model_args`, and override what import_more gives.
+  std::vector<const char*> other_arguments;  ///< Further keys of timm's `model_args`, which import_more reads.
+  std::vector<KeyPair> exported_keys;        ///< Keys that are exported but not imported.
   std::vector<Requirement> required;
   std::vector<TensorPair> tensors;
   std::vector<std::string> unused_tensors;  ///< Substrings of the names of tensors that do not affect the outputs.
@@ -85,5 +86,8 @@ struct DecoderDefaults {
 
 /// The form that rotary decoders share: RMSNorm, grouped queries and SwiGLU, with common keys and tensor names.
 HubForm rotary_decoder_form(const char* model_type, const char* architecture, const DecoderDefaults& defaults);
+
+/// The form that timm's Vision Transformers share. Their names, such as vit_base_patch16_224, give their sizes.
+HubForm timm_vision_transformer_form(const char* names);
 
 }  // namespace lockstep

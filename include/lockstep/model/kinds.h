@@ -24,11 +24,16 @@ struct Classifier {
 
   std::optional<int64_t> classes;
   std::vector<std::string> class_names;
+  bool multi_label = false;  ///< Each class is present or not, whatever the others are.
 };
 
 class ImageClassifier : public Model, public Classifier {
  public:
   static constexpr ModelKind kKind = ModelKind::kImageClassifier;
+
+  /// The layer whose output the head reads, and the head itself, which is one nn::head().
+  static constexpr const char* kFeatureLayer = "pool";
+  static constexpr const char* kHeadLayer = "head";
 
   explicit ImageClassifier(Keys& keys);
 
@@ -37,8 +42,8 @@ class ImageClassifier : public Model, public Classifier {
   /// Whether the model takes small images as they are. If so, they are not enlarged by default.
   virtual bool is_for_small_images() const { return false; }
 
-  /// Normalizes images u8[N, H, W, C] and calls forward().
-  Value classify(const Scope& scope, Value images) const;
+  /// u8[N, H, W, C] -> what forward() takes.
+  Value normalize(const Scope& scope, Value images) const;
 
   TrainingDefaults training_defaults(bool fine_tunes) const override;
   void declare_parameters(const Scope& scope) const final;
@@ -46,6 +51,7 @@ class ImageClassifier : public Model, public Classifier {
   Preprocessing preprocessing;
   std::vector<double> pixel_mean;
   std::vector<double> pixel_deviation;
+  double drop_path = 0;
 };
 
 /// The base class of the models of text.

@@ -16,12 +16,19 @@ struct Preprocessing {
     kStretch,
     kAuto,  ///< Crops if `size` is square, else stretches: transformers' processors only crop squares.
   };
-  std::vector<int64_t> size;  ///< Height and width.
+  std::vector<int64_t> size;       ///< Height and width.
+  std::vector<int64_t> eval_size;  ///< Replaces `size` outside training, unless it is empty.
   std::optional<int64_t> channels;
   Resize resize = Resize::kCrop;
   std::optional<double> crop_fraction;  ///< The fraction of each resized side that the crop keeps.
   bool bicubic = false;
   std::optional<int64_t> white_level;  ///< The value that means white in 16-bit images.
+
+  Preprocessing for_evaluation() const {
+    Preprocessing other = *this;
+    if (!eval_size.empty()) other.size = eval_size;
+    return other;
+  }
 
   bool stretches() const { return resize == Resize::kStretch || (resize == Resize::kAuto && size[0] != size[1]); }
 

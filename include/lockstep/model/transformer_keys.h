@@ -19,6 +19,8 @@ nn::TransformerSize read_block_size(Keys& keys, const UsualSize& usual);
 nn::TransformerSize read_transformer_size(Keys& keys, const UsualSize& usual = {});
 
 double read_attention_dropout(Keys& keys);
+int64_t read_patch(Keys& keys, int64_t usual);
+double read_initial_scale(Keys& keys, double usual);
 std::optional<int64_t> read_sliding_window(Keys& keys);
 /// Reads whether the output layer shares its weights with the token embedding.
 bool read_tying(Keys& keys);

@@ -58,6 +58,15 @@ Value gainless_rms_norm(const Scope& scope, Value x, double epsilon);
 /// x [N, ...], which may hold the tokens from `first_token` on. Dropout does nothing in evaluation.
 Value dropout(const Scope& scope, Value x, double rate, int64_t first_token = 0);
 
+/// residual + branch, with stochastic depth (Huang et al. 2016): training drops each sample's branch with the
+/// probability `rate`, and scales the others by 1 / (1 - rate).
+Value add_branch(const Scope& scope, Value residual, Value branch, double rate,
+                 Activation activation = Activation::kNone);
+/// The rate of stochastic depth rises evenly, from 0 in the first block to `last_rate`.
+inline double drop_path_of_block(double last_rate, int64_t block, int64_t blocks) {
+  return blocks > 1 ? last_rate * static_cast<double>(block) / static_cast<double>(blocks - 1) : 0;
+}
+
 /// Scales each run of `length` elements to a root mean square of 1, with no parameters.
 Value to_unit_rms(const Scope& scope, Value x, int64_t length, double epsilon);
 

@@ -25,12 +25,16 @@ class ResidualStream {
   /// results then exist for one chunk only, in both passes.
   void add(const Scope& scope, const Branch& branch, int64_t chunk = 0);
 
+  /// The rate of stochastic depth for the branches that follow, if they are whole and not reversible.
+  void set_drop_path(double rate) { drop_path_ = rate; }
+
   /// Two ways to end the stream, in the precision of the activations. They differ only for a reversible stream.
   Value sum(const Scope& scope) const;
   Value side_by_side(const Scope& scope) const;
 
  private:
   Options options_;
+  double drop_path_ = 0;
   Value written_;  // The stream that the next branch adds to.
   Value read_;     // The stream that the next branch reads.
 };

@@ -6,6 +6,7 @@
 #include "lockstep/ops/convolution.h"
 #include "lockstep/ops/cross_entropy.h"
 #include "lockstep/ops/decoding.h"
+#include "lockstep/ops/depthwise.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/embedding.h"
 #include "lockstep/ops/hashing.h"
@@ -19,6 +20,7 @@
 #include "lockstep/ops/rotary.h"
 #include "lockstep/ops/tokens.h"
 #include "lockstep/ops/update.h"
+#include "lockstep/ops/vision.h"
 
 namespace lockstep::ops {
 
@@ -38,6 +40,7 @@ using AllOps =
            ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad, CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad,
            Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor,
            AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage, CopyInto, RoundInto,
-           BlockNorms, FromNf4>;
+           BlockNorms, FromNf4, Depthwise, DepthwiseGradFilters, ScaleSamples, Erase, ResizePositions,
+           BinaryCrossEntropy, BinaryCrossEntropyGrad>;
 
 }  // namespace lockstep::ops

@@ -39,6 +39,34 @@ struct CrossEntropyGrad {
   Types infer(const InputTypes& in) const;
 };
 
+/// logits [N, V], targets f32[N, V] -> f32[N]: each row's mean, over the classes, of the cross-entropy between a target
+/// and the sigmoid of its logit. A row with a negative number in `labels` i32[N] is padding, and gives 0.
+/// A target t first becomes t * (1 - smoothing) + smoothing * `neutral`; then, if the threshold is not 0, it becomes 1
+/// if it is above the threshold, and else 0.
+struct BinaryCrossEntropy {
+  static constexpr std::string_view kName = "binary_cross_entropy";
+  enum Input { kLogits, kTargets, kLabels, kInputs };
+  enum Output { kLoss };
+
+  float smoothing = 0;
+  float neutral = 0;
+  float threshold = 0;
+
+  Types infer(const InputTypes& in) const;
+  void differentiate(Backward& backward) const;
+};
+
+struct BinaryCrossEntropyGrad {
+  static constexpr std::string_view kName = "binary_cross_entropy_grad";
+  enum Input { kLogits, kTargets, kLabels, kDloss, kInputs };
+  enum Output { kDlogits };
+  static constexpr std::array kAliases{may_overwrite(kDlogits, kLogits)};
+
+  BinaryCrossEntropy loss;
+
+  Types infer(const InputTypes& in) const;
+};
+
 /// x f32[...] -> f32[1]: the sum of one number for each row, such as its loss, times the optional `weights` f32[...].
 /// The weights get no gradient.
 struct SumRows {

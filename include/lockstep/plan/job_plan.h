@@ -71,8 +71,9 @@ struct JobPlan {
 
   std::vector<LengthBucketPrograms> length_buckets;  ///< Most data has only one length bucket.
   /// By the evaluation's length buckets. The results are the count, the sums of the metrics, and then, if a set has
-  /// questions, the losses of the rows.
+  /// questions, the losses of the rows; or a classifier's logits, and last the features if Task::may_fit_head().
   std::vector<Program> evaluate;
+  std::optional<std::size_t> logits_result;
   Program update;                        ///< The only program that changes the model or the optimizer.
   Program round_weights;                 ///< Sets the working weights and averages from the masters.
   std::optional<DecodingPlan> decoding;  ///< The programs that translate, for BLEU.

@@ -1,12 +1,14 @@
 #pragma once
 
 #include "lockstep/portable/batch_norm.h"
+#include "lockstep/portable/binary_loss.h"
 #include "lockstep/portable/choosing.h"
 #include "lockstep/portable/pointer.h"
 #include "lockstep/portable/quantized.h"
 #include "lockstep/portable/rounding.h"
 #include "lockstep/portable/sum_rows.h"
 #include "lockstep/portable/tokens.h"
+#include "lockstep/portable/vision.h"
 
 namespace lockstep::portable {
 

@@ -74,8 +74,11 @@ class Replica {
   std::optional<MetricSums> evaluate(
       const EvaluationSet& set, int64_t phase = 0, const std::function<bool()>& must_stop = [] { return false; });
 
-  /// Gives the output of the plan's layer for each evaluation sample, in order. For a job of one rank.
-  void infer(const std::function<void(int64_t sample, std::span<const float> output)>& use);
+  using UseOutput = std::function<void(int64_t sample, std::span<const float> output)>;
+  /// Gives rank 0 the evaluation program's last result for each sample that can be read, in order. That is the output
+  /// of the plan's layer, if it has one. Returns false if `must_stop` has cut it short.
+  bool infer(
+      const Dataset& samples, const UseOutput& use, const std::function<bool()>& must_stop = [] { return false; });
 
   /// What was wrong with each sample that this rank has left out since the last call.
   std::vector<std::string> take_damaged() { return std::exchange(damaged_, {}); }
@@ -116,6 +119,10 @@ class Replica {
   std::uint32_t checksum_of_gradients(const Program& replayed);
   /// Adds the losses of the tokens that an evaluation program has just computed to their samples' sums.
   void add_sample_losses(const Program& program, const Batch& batch, std::vector<double>& losses);
+
+  void tally_classes(const Program& program, const Batch& batch, const Dataset& samples, ClassTally& tally);
+  /// Gives every rank the tally of all.
+  void merge_tallies(ClassTally& tally) const;
 
   const Task& task_;
   const JobPlan& plan_;

@@ -22,6 +22,9 @@ void load_base(Replica& replica, const Cluster& cluster, const BaseModel* base);
 /// Collective. Loads DPO's reference model, if the replica has one and rank 0's optional checkpoint too.
 void load_references(Replica& replica, const Cluster& cluster, const Checkpoint* checkpoint);
 
+/// Collective. Gives these parameters the values that rank 0 has for them.
+void replace_weights(Replica& replica, const Cluster& cluster, const std::map<std::string, std::vector<float>>& values);
+
 /// The starting weights of a new run: from model.embedding_file and model.pretrained, or else newly initialized. The
 /// constructor and load() are collective.
 class FirstWeights {
@@ -30,6 +33,8 @@ class FirstWeights {
   FirstWeights(const Config& config, const JobPlan& plan, const Cluster& cluster);
   /// On rank 0, returns the base of a run whose checkpoints leave parameters to one.
   std::optional<BaseModel> load(Replica& replica) const;
+  /// Collective. Whether the pretrained model's head is replaced by a new one.
+  bool has_new_head(const StateTable& states) const;
   /// The pretrained model's metadata, for a run with this tokenizer. Not collective; empty except on rank 0.
   hub::SourceMetadata source_metadata(const TokenizerFiles& tokenizer) const;
 

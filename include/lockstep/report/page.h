@@ -13,6 +13,7 @@ struct RunOnRecord {
   std::string config;
   std::string summary;
   std::string memory;
+  std::string classes;
 };
 
 /// One HTML file that needs no other, with the runs' curves overlaid.

@@ -11,11 +11,13 @@ namespace lockstep {
 
 /// Names in a run folder.
 constexpr const char* kCheckpoints = "checkpoints";
+constexpr const char* kClasses = "classes.json";
 constexpr const char* kConfig = "config.json";
 constexpr const char* kEvents = "tensorboard";
 constexpr const char* kMemory = "memory.json";
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kOrigin = "origin.json";
+constexpr const char* kPredictions = "predictions.csv";
 constexpr const char* kReport = "report.html";
 constexpr const char* kSummary = "summary.json";
 constexpr const char* kSuperseded = "superseded.jsonl";

@@ -34,7 +34,8 @@ class SavedModel {
   /// new adapters, if they differ and `head` allows it.
   std::set<std::string> check(const StateTable& wanted, Head head) const;
   /// Reads a tensor that has passed check(), or its moving average if the checkpoint has one. A tensor with a row for
-  /// each token is grown to the wanted vocabulary. Adapters are merged into a weight that is wanted without them.
+  /// each token is grown to the wanted vocabulary, and a table of patches' positions is resized. Adapters are merged
+  /// into a weight that is wanted without them.
   std::vector<float> read(const State& wanted) const;
 
   /// For a model that has passed check(): the first model without adapters among itself, its base and that one's base.

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "lockstep/report/record.h"
+#include "lockstep/tasks/class_tally.h"
 
 namespace lockstep {
 
@@ -22,6 +24,7 @@ struct MetricSums {
   double count = 0;
   std::vector<std::pair<std::string, std::vector<double>>> metrics;  ///< The loss comes first.
   std::vector<double> sample_losses;  ///< Each sample's summed loss, for a set of questions only.
+  std::optional<ClassTally> classes;  ///< For the evaluation of a classifier.
 };
 
 }  // namespace lockstep

@@ -25,6 +25,7 @@ struct Objective {
   Terms count;
   std::vector<Metric> metrics;
   std::vector<Value> row_losses;  ///< In a row, these give the loss of each label of the micro-batch.
+  Value logits;                   ///< A classifier's, [N, classes].
 };
 
 /// A micro-batch in a graph: each of its fields by name, with the rows as the first axis.
@@ -49,11 +50,15 @@ struct Task {
   Data data;
   Schedule schedule;
   ObjectiveFunction objective;
-  TokenizerFiles tokenizer;   ///< Saved in checkpoints.
-  std::vector<Phase> phases;  ///< Empty where the run is one phase, on all of the data.
+  TokenizerFiles tokenizer;           ///< Saved in checkpoints.
+  std::vector<Phase> phases;          ///< Empty where the run is one phase, on all of the data.
+  std::vector<int64_t> class_counts;  ///< The training images of each class. Empty for other data.
 
   /// Computes the metrics from the sums of each phase so far. `history` has the earlier phases, and may gain a row.
   std::function<Record(const EvaluationSet& set, std::span<const MetricSums> sums, History& history)> summarize;
+
+  /// Whether training begins by fitting the head, if the pretrained model's does not serve.
+  bool may_fit_head() const { return config.train.images.fits_head && config.pretrained && phases.empty(); }
 
   const Dataset& train_data(int64_t phase) const { return *(phases.empty() ? data.train : phases[phase].train); }
   const Dataset& eval_data(const EvaluationSet& set, int64_t phase) const {
@@ -73,6 +78,9 @@ Task make_inference_task(const Config& config, Data samples);
 
 /// Logs how much of each part of a mix the run will go through.
 void log_mix(const Task& task);
+
+/// Logs how many training images each class has.
+void log_classes(const Task& task);
 
 /// Warns of evaluated samples that are also trained on, and of an average that is too slow for the run.
 void warn_of_misleading_scores(const Task& task);

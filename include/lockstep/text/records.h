@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "lockstep/core/path.h"
@@ -21,5 +22,14 @@ bool has_name_of_records(const Path& file);
 
 /// Calls `use` with each record of the file, with all its fields, until it returns false.
 void read_records(const Path& file, const std::function<bool(PlacedRecord record)>& use);
+
+/// False too for a pipe, which is left unread, and for a file that cannot be read.
+bool first_record_satisfies(const Path& file, const std::function<bool(const nlohmann::ordered_json&)>& condition);
+
+/// The "features" with which Hugging Face's datasets describes a Parquet file's columns. Null for any other file.
+nlohmann::json features_of(const Path& file);
+
+/// A cell's whole number, however a table or JSON has written it.
+std::optional<std::int64_t> whole_number_in(const std::string& cell);
 
 }  // namespace lockstep

@@ -130,7 +130,8 @@ struct SimdWorkspace {
                   ops::Embedding, ops::EmbeddingGrad, ops::Iota, ops::RandomNormal, ops::RotaryAngles, ops::Rotary,
                   ops::RotaryGrad, ops::WriteCache, ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows,
                   ops::AccumulateFixed, ops::FromFixed, ops::Sgd, ops::Adam, ops::AdamDirection, ops::MomentumDirection,
-                  ops::Descend, ops::Divide, ops::MovingAverage, ops::RunningAverage, ops::CopyInto, ops::BlockNorms>
+                  ops::Descend, ops::Divide, ops::MovingAverage, ops::RunningAverage, ops::CopyInto, ops::BlockNorms,
+                  ops::Depthwise, ops::DepthwiseGradFilters, ops::ScaleSamples>
                 T>
   int64_t operator()(const T& /*op*/) const {
     return 0;

@@ -83,15 +83,16 @@ struct NeedsOf {
   }
 
   /// The kernels that need no workspace and make one pass, and the collectives, which work in place.
-  template <OneOf<
-      ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad, ops::SquaredRelu,
-      ops::SquaredReluGrad, ops::SoftCap, ops::SoftCapGrad, ops::ReluGrad, ops::Dropout, ops::NormalizeImages,
-      ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad, ops::GlobalAveragePool, ops::GlobalAveragePoolGrad,
-      ops::BatchNormApply, ops::BatchNormGradInput, ops::LayerNorm, ops::LayerNormGradInput, ops::Embedding, ops::Iota,
-      ops::RandomNormal, ops::HashTokens, ops::SortByBucket, ops::RotaryAngles, ops::Rotary, ops::RotaryGrad,
-      ops::WriteCache, ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows, ops::AccumulateFixed, ops::FromFixed,
-      ops::Sgd, ops::Adam, ops::AdamDirection, ops::MomentumDirection, ops::Descend, ops::Divide, ops::MovingAverage,
-      ops::RunningAverage, ops::CopyInto, ops::BlockNorms, ops::AllReduceStart, ops::AllReduceWait>
+  template <OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad,
+                  ops::SquaredRelu, ops::SquaredReluGrad, ops::SoftCap, ops::SoftCapGrad, ops::ReluGrad, ops::Dropout,
+                  ops::NormalizeImages, ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad,
+                  ops::GlobalAveragePool, ops::GlobalAveragePoolGrad, ops::BatchNormApply, ops::BatchNormGradInput,
+                  ops::LayerNorm, ops::LayerNormGradInput, ops::Embedding, ops::Iota, ops::RandomNormal,
+                  ops::HashTokens, ops::SortByBucket, ops::RotaryAngles, ops::Rotary, ops::RotaryGrad, ops::WriteCache,
+                  ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows, ops::AccumulateFixed, ops::FromFixed,
+                  ops::Sgd, ops::Adam, ops::AdamDirection, ops::MomentumDirection, ops::Descend, ops::Divide,
+                  ops::MovingAverage, ops::RunningAverage, ops::CopyInto, ops::BlockNorms, ops::Depthwise,
+                  ops::DepthwiseGradFilters, ops::ScaleSamples, ops::AllReduceStart, ops::AllReduceWait>
                 T>
   KernelNeeds operator()(const T& /*op*/) const {
     return {};

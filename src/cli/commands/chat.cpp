@@ -91,7 +91,8 @@ class ChatCommand final : public Command {
   ExitStatus run(const Invocation& invocation) const override {
     const GeneratingOptions& options = arguments_.generating;
     const SavedModel model(arguments_.model, stated_base(arguments_.compute.settings()));
-    const Config config = inference_config("chat", arguments_.compute, invocation.cluster, model);
+    require_one_rank("chat", invocation.cluster);
+    const Config config = inference_config(arguments_.compute, model);
     const ChatTemplate chat = require_chat_template(model, options);
     const Tokenizer& tokenizer = *chat.tokenizer();
     const TextModel& language_model = *config.model->as<TextModel>();

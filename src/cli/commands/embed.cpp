@@ -37,10 +37,10 @@ void write_embeddings(const EmbedArguments& arguments, const Shape& shape,
 }
 
 /// A missing row would shift the rest, so all files must be readable.
-void embed_images(const EmbedArguments& arguments, const Cluster& cluster, const SavedModel& model,
-                  const Config& config) {
+void embed_images(EmbedArguments arguments, const Cluster& cluster, const SavedModel& model, const Config& config) {
   if (arguments.pool || arguments.tokenizer) refuse("--pool and --tokenizer are for models of text; leave them out");
-  Inference inference(arguments.compute, cluster, model, config, listed_images(arguments.files, model, config),
+  arguments.files = images_named(arguments.files, model);
+  Inference inference(arguments.compute, cluster, &model, config, listed_images(arguments.files, config),
                       arguments.layer);
   write_embeddings(arguments, inference.shape().prepended(std::ssize(arguments.files)), [&](const WriteFloats& write) {
     inference.run([&](int64_t /*sample*/, std::span<const float> output) { write(output); });
@@ -69,7 +69,7 @@ void embed_text(const EmbedArguments& arguments, const Cluster& cluster, const S
   // An encoder's own embedding of a text is pooled here, where the padding is known.
   const auto* encoder = config.model->as<TextEncoder>();
   const bool is_own = encoder != nullptr && arguments.layer == "pool";
-  Inference inference(arguments.compute, cluster, model, config, load_listed_tokens(lines, language_model),
+  Inference inference(arguments.compute, cluster, &model, config, load_listed_tokens(lines, language_model),
                       is_own ? TextEncoder::kHiddenLayer : arguments.layer);
   const bool has_tokens = encoder == nullptr || inference.shape().rank() > 1;
   const std::string pool = has_tokens ? arguments.pool.value_or(is_own ? encoder->pooling : "mean") : "first";
@@ -99,7 +99,7 @@ class EmbedCommand final : public Command {
   explicit EmbedCommand(CLI::App& command) {
     add_options(command, arguments_.compute);
     add_model(command, arguments_.model);
-    command.add_option("FILE", arguments_.files, "Images, or files of text")->required();
+    command.add_option("FILE", arguments_.files, "Images, as files, folders or patterns; or files of text")->required();
     command.add_option("--layer", arguments_.layer, "Such as pool or final_norm, or head for the logits")
         ->type_name("NAME")
         ->capture_default_str();
@@ -117,8 +117,10 @@ class EmbedCommand final : public Command {
     const Cluster& cluster = invocation.cluster;
     require_replaceable(arguments_.output_file, ".safetensors");
     const SavedModel model(arguments_.model, stated_base(arguments_.compute.settings()));
-    const Config config = inference_config("embed", arguments_.compute, cluster, model);
-    (config.model->as<ImageClassifier>() != nullptr ? embed_images : embed_text)(arguments_, cluster, model, config);
+    require_one_rank("embed", cluster);
+    const Config config = inference_config(arguments_.compute, model);
+    config.model->as<ImageClassifier>() != nullptr ? embed_images(arguments_, cluster, model, config)
+                                                   : embed_text(arguments_, cluster, model, config);
     return ExitStatus::kDone;
   }
 

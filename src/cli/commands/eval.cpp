@@ -90,10 +90,12 @@ void evaluate(const EvalArguments& arguments, const Cluster& cluster, const Save
   const int64_t step = cluster.max(manifest.step);
   const int64_t last_phase = task.schedule.phase_of(step > 0 ? step : task.schedule.total_steps());
   History history = history_for(config, manifest);
-  const std::vector<Record> metrics = evaluate_model(machine, task, *replica, last_phase, history).value();
+  const Evaluation evaluation = evaluate_model(machine, task, *replica, last_phase, history).value();
+  const std::vector<Record>& metrics = evaluation.metrics;
   damage.share(replica->take_damaged());
   damage.note_evaluation(metrics);
   damage.refuse_too_much();
+  warn_of_unpredicted_classes(task, evaluation.tallies);
   cluster.on_root([&] {
     for (std::size_t set = 0; set < metrics.size(); ++set)
       print_result(evaluation_record(manifest.step, task.data.eval_sets[set], metrics[set]).json());

@@ -98,7 +98,8 @@ class GenerateCommand final : public Command {
     const Cluster& cluster = invocation.cluster;
     const GenerateArguments& wanted = arguments_;
     const SavedModel model(arguments_.model, stated_base(arguments_.compute.settings()));
-    const Config config = inference_config("generate", arguments_.compute, cluster, model);
+    require_one_rank("generate", cluster);
+    const Config config = inference_config(arguments_.compute, model);
     const auto* language_model = config.model->as<TextModel>();
     if (language_model == nullptr) refuse("{} is a model of images; use `lockstep predict`", arguments_.model);
     if (config.model->as<TextEncoder>() != nullptr)

@@ -1,11 +1,12 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "cli/commands/declare.h"
 #include "cli/inference.h"
+#include "cli/launch.h"
+#include "cli/setup.h"
 #include "cli/text_input.h"
 #include "lockstep/formats/checksum.h"
+#include "lockstep/report/csv.h"
 #include "lockstep/text/records.h"
 
 namespace lockstep::cli {
@@ -13,23 +14,71 @@ namespace {
 
 struct PredictArguments {
   std::string model;
-  std::vector<std::string> files;
+  std::vector<std::string> paths;
   ComputeOptions compute;
-  int64_t top = 5;
+  LaunchOptions launch;
+  std::optional<int64_t> top;
+  bool csv = false;
 };
 
-std::vector<Record> top_classes(std::span<const float> logits, int64_t count, const Classifier& classifier) {
-  std::vector<int64_t> order(logits.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](int64_t label) { return logits[label]; });
-  const auto odds = [&, peak = double{logits[order.front()]}](int64_t label) { return std::exp(logits[label] - peak); };
-  const double total = std::transform_reduce(order.begin(), order.end(), 0.0, std::plus{}, odds);
+/// What is to be classified. Every rank has the samples, and only rank 0 their places.
+struct PredictInputs {
+  struct Place {
+    std::string file;
+    int64_t number = 0;  ///< Of a text's line or record, from 1.
+  };
 
-  std::vector<Record> top;
-  for (const int64_t label : std::span(order).first(std::min(count, std::ssize(order)))) {
-    top.push_back({{"index", label}, {"label", classifier.name_of(label)}, {"probability", odds(label) / total}});
+  std::vector<Place> places;
+  Data samples;
+};
+
+/// Collective. Rank 0 finds the images or tokenizes the texts, and sends them to the others.
+PredictInputs share_inputs(const std::vector<std::string>& paths, const SavedModel* model, const Config& config,
+                           const Cluster& cluster) {
+  const auto* encoder = config.model->as<TextEncoder>();
+  PredictInputs inputs;
+  std::string packed;
+  cluster.on_root([&] {
+    Json samples = Json::array();
+    if (encoder != nullptr) {
+      for (TextLine& line : encode_lines(paths, *require_tokenizer({}, *model), *encoder, text_field_of(*model))) {
+        inputs.places.push_back({line.file, line.number});
+        samples.push_back(line.tokens);
+      }
+    } else {
+      for (const std::string& file : images_named(paths, *model)) {
+        inputs.places.push_back({file});
+        samples.push_back(file);
+      }
+    }
+    Json::to_cbor(samples, packed);  // Unlike JSON, it takes names that are not UTF-8.
+  });
+  packed = cluster.broadcast(std::move(packed));
+  cluster.together([&] {
+    const Json samples = Json::from_cbor(packed);
+    inputs.samples = encoder != nullptr ? load_listed_tokens(samples, *encoder) : listed_images(samples, config);
+  });
+  return inputs;
+}
+
+std::string csv_header(bool has_lines, int64_t top) {
+  std::string header = has_lines ? "file,line,label,probability" : "file,label,probability";
+  for (int64_t rank = 2; rank <= top; ++rank) header += fmt::format(",label_{0},probability_{0}", rank);
+  return header;
+}
+
+std::string prediction_line(const PredictInputs::Place& place, std::span<const float> logits, const Classifier& model,
+                            int64_t top, bool as_csv) {
+  const std::vector<double> probabilities = class_probabilities(logits, model.multi_label);
+  std::string row = csv_text(place.file) + (place.number > 0 ? fmt::format(",{}", place.number) : "");
+  std::vector<Record> classes;
+  for (const int64_t label : likeliest_classes(logits, top)) {
+    row += fmt::format(",{},{:.6f}", csv_text(model.name_of(label)), probabilities[label]);
+    classes.push_back({{"index", label}, {"label", model.name_of(label)}, {"probability", probabilities[label]}});
   }
-  return top;
+  Record record{{"file", place.file}};
+  if (place.number > 0) record.add(has_name_of_records(place.file) ? "record" : "line", place.number);
+  return as_csv ? row : record.add("top", Record::list(classes)).json();
 }
 
 class PredictCommand final : public Command {
@@ -37,45 +86,56 @@ class PredictCommand final : public Command {
   explicit PredictCommand(CLI::App& command) {
     add_options(command, arguments_.compute);
     add_model(command, arguments_.model);
-    command.add_option("FILE", arguments_.files, "Images: JPEG, PNG, WebP, BMP or TIFF; or texts, as lines or records")
+    command
+        .add_option("PATH", arguments_.paths, "Images, as files, folders or patterns; or texts, as lines or records")
         ->required();
-    command.add_option("--top", arguments_.top, "How many classes")
-        ->check(from_one_to(1'000'000'000))
-        ->capture_default_str();
+    command
+        .add_option("--top", arguments_.top,
+                    "How many classes; by default 5, or with --csv 1 unless images have several labels")
+        ->check(from_one_to(1'000'000'000));
+    command.add_flag("--csv", arguments_.csv, "Print a table, in place of JSON lines");
+    add_options(command, arguments_.launch);
   }
 
   ExitStatus run(const Invocation& invocation) const override {
     const Cluster& cluster = invocation.cluster;
-    const SavedModel model(arguments_.model, stated_base(arguments_.compute.settings()));
-    const Config config = inference_config("predict", arguments_.compute, cluster, model);
-    std::vector<Record> inputs;
-    Data samples;
-    if (const auto* encoder = config.model->as<TextEncoder>()) {
-      std::vector<std::vector<Token>> texts;
-      for (TextLine& line :
-           encode_lines(arguments_.files, *require_tokenizer({}, model), *encoder, text_field_of(model))) {
-        inputs.push_back({{"file", line.file}, {has_name_of_records(line.file) ? "record" : "line", line.number}});
-        texts.push_back(std::move(line.tokens));
-      }
-      samples = load_listed_tokens(std::move(texts), *encoder);
-    } else {
-      for (const std::string& file : arguments_.files) inputs.push_back({{"file", file}});
-      samples = listed_images(arguments_.files, model, config);
-    }
-    Inference inference(arguments_.compute, cluster, model, config, std::move(samples), "head");
+    if (const auto status = launch_if_needed(invocation, launch_options(), arguments_.compute)) return *status;
+    std::unique_ptr<SavedModel> model;
+    const Config config = share_config(cluster, [&] {
+      model = std::make_unique<SavedModel>(arguments_.model, stated_base(arguments_.compute.settings()));
+      return inference_config(arguments_.compute, *model);
+    });
+    PredictInputs inputs = share_inputs(arguments_.paths, model.get(), config, cluster);
+    Inference inference(arguments_.compute, cluster, model.get(), config, std::move(inputs.samples), "head");
+
+    const Classifier& classifier = *config.model->as<Classifier>();
+    const int64_t top = std::min(classifier.classes.value(),
+                                 arguments_.top.value_or(arguments_.csv && !classifier.multi_label ? 1 : 5));
+    if (arguments_.csv) print_on_root(cluster, csv_header(config.model->as<TextEncoder>() != nullptr, top));
     inference.run([&](int64_t sample, std::span<const float> logits) {
-      Record& result = inputs[sample];
       if (!all_finite(logits)) {
-        fail("{}: the logits are not finite; the weights of {} are damaged or have diverged", result.word("file"),
-             arguments_.model);
+        fail("{}: the logits are not finite; the weights of {} are damaged or have diverged",
+             inputs.places[sample].file, arguments_.model);
       }
-      print_result(
-          result.add("top", Record::list(top_classes(logits, arguments_.top, *config.model->as<Classifier>()))).json());
+      print_result(prediction_line(inputs.places[sample], logits, classifier, top, arguments_.csv));
     });
     return ExitStatus::kDone;
   }
 
  private:
+  /// A few files are not worth starting a rank for each card.
+  LaunchOptions launch_options() const {
+    constexpr std::size_t kFew = 256;
+    const auto is_one_file = [](const std::string& path) {
+      std::error_code missing;
+      return is_present(path) && !std::filesystem::is_directory(path, missing);
+    };
+    LaunchOptions launch = arguments_.launch;
+    const bool are_few = arguments_.paths.size() <= kFew && std::ranges::all_of(arguments_.paths, is_one_file);
+    if (are_few && launch.text().empty() && !Cluster::launched()) launch.ranks = 1;
+    return launch;
+  }
+
   PredictArguments arguments_;
 };
 

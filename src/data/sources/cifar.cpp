@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "data/image_keys.h"
 #include "data/images_in_memory.h"
 #include "data/source_keys.h"
 #include "lockstep/core/log.h"
@@ -160,7 +161,7 @@ class Cifar final : public DataSource {
  public:
   Cifar(Keys& keys, const SourceContext& context)
       : path_(read_folder(keys, "CIFAR's files, or its archive")),
-        pipeline_(read_pipeline(keys, *context.model.as<ImageClassifier>(), "pad_crop", /*augment_by_default=*/true)) {}
+        pipeline_(read_pipeline(keys, context, "pad_crop", /*augment_by_default=*/true)) {}
 
   Data load(DataIndex /*index*/, const LoadLimits& limits) const override {
     return at_place("data.path", [&] { return load_cifar(path_, pipeline_, limits.memory_bytes); });

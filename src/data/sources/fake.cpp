@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "data/image_keys.h"
 #include "data/source_keys.h"
 #include "lockstep/core/random.h"
 
@@ -44,10 +45,11 @@ class FakeImages final : public Dataset {
       std::memcpy(&input[at], &bits, std::min(sizeof(bits), input.size() - at));
     }
 
-    const int64_t side = config_.image_size;
-    for (int64_t row = 0; row < side; ++row) {
+    const Shape& shape = sample.layout().type_of(field::kImage).shape;
+    const int64_t side = shape[1];
+    for (int64_t row = 0; row < shape[0]; ++row) {
       for (int64_t cell = 0; cell < kCells; ++cell) {
-        const RandomBits colour = patterns_.draw(own_label, row * kCells / side * kCells + cell);
+        const RandomBits colour = patterns_.draw(own_label, row * kCells / shape[0] * kCells + cell);
         for (int64_t column = cell * side / kCells; column < (cell + 1) * side / kCells; ++column) {
           for (int64_t channel = 0; channel < config_.channels; ++channel) {
             std::byte& pixel = input[(row * side + column) * config_.channels + channel];
@@ -143,21 +145,29 @@ class FakeImageSource final : public DataSource {
         .image_size = keys.integer(image_size_key(), images.size.empty() ? 32 : images.size.front(), {.max = 16384}),
         .channels = images.channels.value_or(3),
         .classes = keys.integer(classes_key(), model.classes.value_or(10), {.min = 2})};
+    eval_size_ = read_eval_image_size(keys, model);
+    mixing_ = read_mixing(keys);
   }
 
   Data load(DataIndex /*index*/, const LoadLimits& /*limits*/) const override {
-    return {
+    Data data{
         .train = std::make_unique<FakeImages>(config_, counts_.train, "train"),
         .eval_sets = only_set(counts_.eval > 0 ? std::make_unique<FakeImages>(config_, counts_.eval, "eval") : nullptr),
         .layout = SampleLayout::of_image({config_.image_size, config_.image_size, config_.channels}),
         .classes = config_.classes,
         .images = {.pixel_mean = std::vector(config_.channels, 0.5),
                    .pixel_deviation = std::vector(config_.channels, 0.2)}};
+    data.layout.mixing = mixing_;
+    if (!eval_size_.empty())
+      data.other_eval_layout = SampleLayout::of_image({eval_size_[0], eval_size_[1], config_.channels});
+    return data;
   }
 
  private:
   SampleCounts counts_;
   FakeImagesConfig config_;
+  std::vector<int64_t> eval_size_;
+  Mixing mixing_;
 };
 
 class FakeTokenSource final : public DataSource {

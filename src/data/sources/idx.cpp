@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "data/image_keys.h"
 #include "data/images_in_memory.h"
 #include "data/source_keys.h"
 #include "lockstep/core/error.h"
@@ -80,8 +81,7 @@ class Idx final : public DataSource {
  public:
   Idx(Keys& keys, const SourceContext& context)
       : path_(read_folder(keys, "the idx files")),
-        pipeline_(read_pipeline(keys, *context.model.as<ImageClassifier>(), "pad_crop", /*augment_by_default=*/false)) {
-  }
+        pipeline_(read_pipeline(keys, context, "pad_crop", /*augment_by_default=*/false)) {}
 
   Data load(DataIndex /*index*/, const LoadLimits& limits) const override {
     return at_place("data.path", [&] {

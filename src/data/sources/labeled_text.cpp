@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <unordered_set>
 
 #include "data/mixture.h"
@@ -52,14 +51,6 @@ class StoredTexts final : public Dataset {
   std::shared_ptr<const TokenStream> stream_;
   std::vector<TextPlace> places_;
 };
-
-/// A label that is a whole number, however a table or JSON has written it.
-std::optional<int64_t> number_in(const std::string& label) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(label.data(), label.data() + label.size(), number);
-  const bool is_whole = error == std::errc() && *end == '\0' && std::abs(number) < 1e15 && number == std::floor(number);
-  return is_whole ? std::optional(static_cast<int64_t>(number)) : std::nullopt;
-}
 
 /// A table's cell is text, so a value of any plain type is taken as its text.
 std::string cell_under(const nlohmann::ordered_json& record, const std::string& key, const char* setting) {
@@ -161,7 +152,7 @@ class TextCollector {
   /// Returns whether the text was cut.
   bool add(const std::string& text, std::string name, const std::string& place, bool is_evaluated) {
     constexpr std::size_t kMostClasses = 100'000;
-    if (const std::optional<int64_t> number = number_in(name)) name = std::to_string(*number);
+    if (const std::optional<int64_t> number = whole_number_in(name)) name = std::to_string(*number);
     if (name == "-1" && std::ranges::count(config_.class_names, name) == 0) {
       refuse(
           R"(its label is -1, which often marks a text that has none; if it is a class, list it as "-1" in model.class_names)");
@@ -218,7 +209,7 @@ class TextCollector {
     if (sets_classes) refuse_labels_in_two_cases();
     const int64_t most_classes = 2 * std::ssize(labels_) + (sets_classes ? 2 : 1000);
     const auto is_index = [&](const auto& label) {
-      const std::optional<int64_t> number = number_in(label.first);
+      const std::optional<int64_t> number = whole_number_in(label.first);
       return number >= 0 && number < most_classes;
     };
     std::vector<std::string>& names = data_.text.class_names = config_.class_names;
@@ -236,7 +227,7 @@ class TextCollector {
         refuse(R"({}: its label "{:.60}" is not among the classes of {}; correct it, or state model.class_names)",
                label.first_place, name, config_.class_names.empty() ? "data.train" : "the model");
       }
-      classes[label.appearance] = static_cast<std::int32_t>(are_indices ? *number_in(name) : by_name.at(name));
+      classes[label.appearance] = static_cast<std::int32_t>(are_indices ? *whole_number_in(name) : by_name.at(name));
       data_.classes = std::max<int64_t>(data_.classes, classes[label.appearance] + 1);
     }
     if (labels_.size() < 2 && !data_.skips_training) refuse("data.train has only one label; check data.label");
@@ -264,7 +255,11 @@ class LabeledText final : public DataSource {
                 context.model.as<TextEncoder>()->context,
                 context.model.as<TextEncoder>()->class_names,
                 read_text_field(keys),
-                keys.text(Key("label", "The key or column of the label").describing_files(), "label")},
+                keys.text(Key("label",
+                              "The key or column of the label. For images also a list of columns, [one for each "
+                              "class](images.md#several-labels)")
+                              .describing_files(),
+                          "label")},
         tokenizer_(read_tokenizer(keys, /*bytes_by_default=*/!context.fine_tunes)) {}
 
   Data load(DataIndex index, const LoadLimits& /*limits*/) const override {
@@ -291,16 +286,8 @@ class LabeledText final : public DataSource {
 };
 
 SourceType::Match match(const Path& path) {
-  bool has_both = false;
-  try {
-    if (std::error_code pipe; !std::filesystem::is_regular_file(path, pipe)) return SourceType::Match::kPossible;
-    read_records(path, [&](const PlacedRecord& record) {
-      const nlohmann::ordered_json fields = record.parse();
-      has_both = fields.contains("text") && fields.contains("label");
-      return false;
-    });
-  } catch (const Error&) {  // Reading the data will report it.
-  }
+  const bool has_both = first_record_satisfies(
+      path, [](const nlohmann::ordered_json& fields) { return fields.contains("text") && fields.contains("label"); });
   return has_both ? SourceType::Match::kCertain : SourceType::Match::kPossible;
 }
 

@@ -9,7 +9,9 @@ namespace {
 class TarShards final : public ImageFileSource {
  public:
   TarShards(Keys& keys, const SourceContext& context)
-      : ImageFileSource(keys, context, ImageFilesConfig::Format::kTar, "a shard, a pattern or a list of them") {}
+      : ImageFileSource(keys, context, ImageFilesConfig::Format::kTar, "a shard, a pattern or a list of them") {
+    config_.label_columns = LabelColumns(keys);
+  }
 };
 
 SourceType::Match match(const Path& path) {

@@ -2,6 +2,7 @@
 
 #include "data/image_files.h"
 #include "lockstep/keys/keys.h"
+#include "lockstep/text/records.h"
 
 namespace lockstep::sources::tfrecord {
 namespace {
@@ -20,7 +21,7 @@ class TfRecords final : public ImageFileSource {
 /// ImageNet's records have no extension.
 SourceType::Match match(const Path& path) {
   using enum SourceType::Match;
-  if (std::filesystem::is_directory(path)) return kNo;
+  if (std::filesystem::is_directory(path) || has_name_of_records(path)) return kNo;
   return path.filename().string().find(".tfrecord") != std::string::npos ? kCertain : kPossible;
 }
 

@@ -5,6 +5,7 @@
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/metadata.h>
 #include <parquet/properties.h>
@@ -99,6 +100,11 @@ class ArrowRows final : public Rows {
 
   std::int64_t size() const override { return file_->parquet_reader()->metadata()->num_rows(); }
 
+  std::string metadata(const std::string& key) const override {
+    const auto& entries = file_->parquet_reader()->metadata()->key_value_metadata();
+    return entries ? entries->Get(key).ValueOr("") : "";
+  }
+
  private:
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
@@ -109,6 +115,6 @@ class ArrowRows final : public Rows {
 }  // namespace
 }  // namespace lockstep::parquet_module
 
-lockstep::parquet_module::Rows* lockstep_open_parquet_2(const char* path) {
+lockstep::parquet_module::Rows* lockstep_open_parquet_3(const char* path) {
   return new lockstep::parquet_module::ArrowRows(path);
 }

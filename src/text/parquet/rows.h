@@ -19,9 +19,11 @@ class Rows {
   /// The next row as an object with the selected columns, or null at the end.
   virtual nlohmann::ordered_json next() = 0;
   virtual std::int64_t size() const = 0;
+  /// The file's metadata under this key, or "".
+  virtual std::string metadata(const std::string& key) const = 0;
 };
 
 }  // namespace lockstep::parquet_module
 
 /// The caller owns the result. The number in the name is an ABI version: raise it when this interface changes.
-extern "C" lockstep::parquet_module::Rows* lockstep_open_parquet_2(const char* path);
+extern "C" lockstep::parquet_module::Rows* lockstep_open_parquet_3(const char* path);

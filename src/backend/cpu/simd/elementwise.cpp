@@ -195,4 +195,24 @@ void run<kIsa>(const NormalizeImages& op, const Launch& launch) {
   });
 }
 
+template <>
+void run<kIsa>(const ops::ScaleSamples& op, const Launch& launch) {
+  using Self = ops::ScaleSamples;
+  const Tensor& input = launch.inputs[Self::kX];
+  const int64_t sample_size = input.elements() / input.shape()[0];
+  const auto* factors = launch.in<float>(Self::kFactors);
+  const bool relu = op.relu;
+  with_element_type(input, [&]<class T>(T) {
+    const T* x = launch.in<T>(Self::kX);
+    const T* residual = launch.in<T>(Self::kResidual);
+    T* y = launch.out<T>(Self::kY);
+    parallel_rows(input.shape()[0], sample_size, [=](int64_t sample) {
+      for_each_pack(sample * sample_size, (sample + 1) * sample_size, [&](auto pack) {
+        const Vec sum = pack.load(x) * factors[sample] + (residual != nullptr ? pack.load(residual) : Vec{});
+        pack.store(y, relu ? (sum < 0 ? Vec{} : sum) : sum);
+      });
+    });
+  });
+}
+
 }  // namespace lockstep::cpu
