@@ -18,6 +18,7 @@ PHOTOS = ["astronaut.png", "chelsea.png", "coffee.png", "ihc.png", "motorcycle_l
 # Most of ImageNet's images are 500 pixels on the longer side.
 SIZES = [(500, 375), (500, 375), (500, 333), (375, 500), (500, 400)]
 PEERS = {"pillow": "torchvision: Pillow, transforms", "tensor": "torchvision: decode_jpeg, v2 on uint8"}
+RECIPES = {"Crop and flip": (), "With TrivialAugment and erasing": ("trivial_augment", "erase")}
 
 
 def write_images(folder: Path, count: int) -> None:
@@ -33,10 +34,10 @@ def write_images(folder: Path, count: int) -> None:
         image.save(file, quality=96, subsampling=chance.choice(["4:4:4", "4:2:0"]))
 
 
-def measure(folder: Path, steps: int, rounds: int) -> dict[str, list[float]]:
-    commands = {"Lockstep": reading_command(folder, BATCH_SIZE, steps)}
+def measure(folder: Path, steps: int, rounds: int, edits: tuple[str, ...]) -> dict[str, list[float]]:
+    commands = {"Lockstep": reading_command(folder, BATCH_SIZE, steps, edits)}
     for pipeline, title in PEERS.items():
-        arguments = [str(folder), pipeline, str(BATCH_SIZE), str(steps)]
+        arguments = [str(folder), pipeline + ("+edits" if edits else ""), str(BATCH_SIZE), str(steps)]
         commands[title] = [sys.executable, str(HERE / "torch_image_bench.py"), *arguments]
     rates: dict[str, list[float]] = {title: [] for title in commands}
     cores = os.sched_getaffinity(0)
@@ -56,12 +57,13 @@ def print_image_rates(count: int, rounds: int) -> None:
         folder = Path(scratch) / "images"
         write_images(folder, count)
         mean_bytes = statistics.mean(file.stat().st_size for file in folder.glob("*/*"))
-        rates = measure(folder, max(1, count // BATCH_SIZE), rounds)
+        tables = {name: measure(folder, max(1, count // BATCH_SIZE), rounds, edits) for name, edits in RECIPES.items()}
 
     print(f"\n{count:,} JPEGs of {mean_bytes / 1000:.0f} kB on average, to uint8 batches of 224 x 224, on one core;")
     print(f"torchvision {version('torchvision')}, Pillow {version('pillow')}\n")
-    print("| Pipeline | Images a second | Lockstep's speed-up |")
-    print("|---|---|---|")
-    for title, theirs in rates.items():
-        ratio = "" if title == "Lockstep" else speed_up(rates["Lockstep"], theirs)
-        print(f"| {title} | {statistics.median(theirs):.0f} | {ratio} |", flush=True)
+    print("| Augmentation | Pipeline | Images a second | Lockstep's speed-up |")
+    print("|---|---|---|---|")
+    for name, rates in tables.items():
+        for title, theirs in rates.items():
+            ratio = "" if title == "Lockstep" else speed_up(rates["Lockstep"], theirs)
+            print(f"| {name} | {title} | {statistics.median(theirs):.0f} | {ratio} |", flush=True)

@@ -1,4 +1,4 @@
-"""Lockstep's random number generator, so that the PyTorch Reformer can hash with the same LSH rotations."""
+"""Lockstep's random number generator, so that its peers can make the same random choices."""
 
 import math
 
@@ -15,9 +15,19 @@ def draw(key: int, position: int, index: int) -> list[int]:
     return words
 
 
-def normal_numbers(seed: int, place: str, position: int, count: int) -> list[float]:
+def stream(seed: int, place: str) -> int:
+    """The key of a named stream."""
     for letter in place.encode():
         words = draw(seed, len(place), letter)
         seed = words[1] << 32 | words[0]
-    uniform = [[((word >> 9) + 0.5) / 2**23 for word in draw(seed, position, index)] for index in range(count)]
+    return seed
+
+
+def unit(word: int) -> float:
+    return ((word >> 9) + 0.5) / 2**23
+
+
+def normal_numbers(seed: int, place: str, position: int, count: int) -> list[float]:
+    key = stream(seed, place)
+    uniform = [[unit(word) for word in draw(key, position, index)] for index in range(count)]
     return [math.sqrt(-2 * math.log(u)) * math.cos(2 * math.pi * v) for u, v, _, _ in uniform]

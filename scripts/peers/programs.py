@@ -42,12 +42,12 @@ def speed_up(our_rates: list[float], their_rates: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-def reading_command(images: Path, batch_size: int, steps: int) -> list[str]:
+def reading_command(images: Path, batch_size: int, steps: int, edits: tuple[str, ...] = ()) -> list[str]:
     """Returns a command that times reading `images` with one worker, as for ImageNet. Writes its config beside them."""
     data = {"type": "image_folder", "train": str(images), "eval_fraction": 0, "image_size": 224, "workers": 1}
     config = {
         "model": {"type": "resnet", "depth": 50, "interpolation": "bilinear"},
-        "data": {**data, "augment": ["random_resized_crop", "flip"]},
+        "data": {**data, "augment": ["random_resized_crop", "flip", *edits], "erase_probability": 0.1},
         "train": {"steps": steps, "batch_size": batch_size},
     }
     file = images.with_suffix(".json")

@@ -1,6 +1,6 @@
-"""Times torchvision from JPEG files to collated uint8 batches. Lockstep normalises in the model, so neither does here.
+"""Times torchvision from JPEG files to collated uint8 batches. Lockstep normalises and erases on the device, so neither does here.
 
-Usage: torch_image_bench.py FOLDER pillow|tensor BATCH_SIZE STEPS
+Usage: torch_image_bench.py FOLDER pillow|tensor[+edits] BATCH_SIZE STEPS
 """
 
 import json
@@ -22,10 +22,13 @@ def decode(path: str) -> Tensor:
 
 
 def open_dataset(folder: str, pipeline: str) -> datasets.ImageFolder:
-    if pipeline == "pillow":
-        steps = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), transforms.PILToTensor()]
-        return datasets.ImageFolder(folder, transforms.Compose(steps))
-    steps = [v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]
+    on_pillow = pipeline.startswith("pillow")
+    library = transforms if on_pillow else v2
+    steps = [library.RandomResizedCrop(224, antialias=True), library.RandomHorizontalFlip()]
+    if pipeline.endswith("+edits"):
+        steps.append(library.TrivialAugmentWide(interpolation=transforms.InterpolationMode.BILINEAR))
+    if on_pillow:
+        return datasets.ImageFolder(folder, transforms.Compose([*steps, transforms.PILToTensor()]))
     return datasets.ImageFolder(folder, v2.Compose(steps), loader=decode)
 
 

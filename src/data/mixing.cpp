@@ -36,9 +36,9 @@ void blend_images(std::span<std::uint8_t> first, std::span<std::uint8_t> second,
 /// Cutmix (Yun et al. 2019). Returns the share that each image really keeps, since the box may be clipped.
 double swap_boxes(const image::Canvas& first, const image::Canvas& second, double share, const RandomBits& bits) {
   const auto cut = [&](int64_t side, std::uint32_t word) {
-    const int64_t half = static_cast<int64_t>(static_cast<double>(side) * std::sqrt(1 - share)) / 2;
+    const int64_t length = static_cast<int64_t>(static_cast<double>(side) * std::sqrt(1 - share));
     const int64_t centre = uniform_to(side - 1, word);
-    return std::pair(std::max<int64_t>(0, centre - half), std::min(side, centre + half));
+    return std::pair(std::max<int64_t>(0, centre - length / 2), std::min(side, centre + (length + 1) / 2));
   };
   const auto [top, bottom] = cut(first.size.height, bits.word[0]);
   const auto [left, right] = cut(first.size.width, bits.word[1]);

@@ -107,8 +107,9 @@ void flip_vertically(const Canvas& canvas) {
 Affine Affine::rotation(Size size, double degrees) {
   const double angle = -(degrees < 0 ? degrees + 360 : degrees) * (std::numbers::pi / 180);
   // Rounded to 15 places, a quarter turn is exact.
-  const double cosine = std::round(std::cos(angle) * 1e15) / 1e15;
-  const double sine = std::round(std::sin(angle) * 1e15) / 1e15;
+  const auto rounded = [](double value) { return static_cast<double>(std::round(value * 1e15L)) / 1e15; };
+  const double cosine = rounded(std::cos(angle));
+  const double sine = rounded(std::sin(angle));
   const double x = static_cast<double>(size.width) / 2;
   const double y = static_cast<double>(size.height) / 2;
   return {.xx = cosine,
