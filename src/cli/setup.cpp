@@ -1,5 +1,6 @@
 #include "cli/setup.h"
 
+#include "lockstep/keys/document.h"
 #include "lockstep/saved/saved_model.h"
 
 namespace lockstep::cli {
@@ -22,7 +23,13 @@ Config share_config(const Cluster& cluster, const std::function<Config()>& read)
 Config read_config(const Path& config, std::vector<Setting> settings, const ResumeOptions& resume,
                    const std::function<Config(const Path&)>& describe) {
   const std::optional<Path> run = run_named_by(config);
-  if (run) settings.insert(settings.begin(), {"output_dir", run->string()});
+  if (run) {
+    const std::string text = read_config_file(*run / kConfig);
+    std::vector<Setting> implied =
+        at_place((*run / kConfig).string(), [&] { return settings_implied_by_age(parse_document(text)); });
+    implied.push_back({"output_dir", run->string()});
+    settings.insert(settings.begin(), implied.begin(), implied.end());
+  }
   const auto describe_or_recall = [&](const Path& pretrained, const std::optional<Path>& output_dir) {
     if (const auto checkpoint = checkpoint_to_start_from(output_dir, resume)) {
       Config saved = Config::from_text(read_checkpoint_manifest(*checkpoint).config);

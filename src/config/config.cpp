@@ -122,7 +122,9 @@ Config Config::from_json(Json document, const std::vector<Setting>& settings) {
 }
 
 Config Config::from_text(const std::string& text, const std::vector<Setting>& settings) {
-  return from_json(parse_document(text), settings);
+  Json document = parse_document(text);
+  for (const Setting& setting : settings_implied_by_age(document)) apply(setting, document);
+  return from_json(std::move(document), settings);
 }
 
 Config Config::with_users_settings(const std::vector<Setting>& settings, const Path& source) const {

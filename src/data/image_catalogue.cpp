@@ -4,6 +4,7 @@
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
 #include "lockstep/core/log.h"
+#include "lockstep/core/units.h"
 #include "lockstep/formats/checksum.h"
 #include "lockstep/formats/tfrecord.h"
 
@@ -19,6 +20,7 @@ ImageCatalogue::ImageCatalogue(const ImageFilesConfig& config, std::vector<Path>
            sources_.front().string());
   }
   check_some_files();
+  if (format_ == Format::kTable && !config.index_cache) refuse_large_copies();
   for (int image = 0; image < size(); ++image) {
     const std::uint32_t source = index_.source(image);
     if (is_photo(image) || shards_.contains(source)) continue;
@@ -63,6 +65,18 @@ std::string ImageCatalogue::read_middle(int image) const {
 std::string ImageCatalogue::name(int image) const {
   const std::size_t start = image == 0 ? 0 : index_.name_end(image - 1);
   return index_.names().substr(start, index_.name_end(image) - start);
+}
+
+// Without a cache each rank makes a copy of its own, and TMPDIR may be in memory.
+void ImageCatalogue::refuse_large_copies() const {
+  constexpr int64_t kMostBytes = 4096 * kMebibyte;
+  int64_t bytes = 0;
+  for (int image = 0; image < size(); ++image) bytes += is_photo(image) ? 0 : index_.bytes(image);
+  if (bytes <= kMostBytes) return;
+  refuse(
+      "{} and the like hold {} of images, which must be unpacked; name a folder with that much room in "
+      "data.index_cache",
+      sources_.front().string(), format_bytes(bytes));
 }
 
 bool ImageCatalogue::is_photo(int image) const {

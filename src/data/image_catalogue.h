@@ -40,6 +40,7 @@ class ImageCatalogue {
   Path file(int image) const;
   std::optional<std::string> read_photo(int image) const;
   void check_some_files() const;
+  void refuse_large_copies() const;
 
   Format format_;
   std::vector<Path> sources_;

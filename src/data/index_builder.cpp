@@ -107,6 +107,11 @@ void IndexBuilder::finish_named_labels() {
     refuse("some samples have their label in a .cls, and others in a .json; give all the same kind");
   if (!index_.has_class_order())
     refuse_doubtful_classes({index_.class_names().begin(), index_.class_names().end()}, config_.label_columns);
+  if (labels_by_name_.contains("-1") && !index_.has_class_order() &&
+      std::ranges::count(config_.class_names, "-1") == 0) {
+    refuse(
+        R"(a label is -1, which often marks an image that has none; blank it, or if it is a class, list it as "-1" in model.class_names)");
+  }
   if (is_multi_label_) {
     for (auto& [image, name] : unlabelled_) {
       image.name = name;

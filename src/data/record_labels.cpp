@@ -54,6 +54,21 @@ std::vector<std::string> labels_of_flags(const OrderedJson& record, const std::v
   return labels;
 }
 
+/// A class whose name is a list of others, or of words that have more combinations than there are words. Else "".
+std::string find_joined_label(const std::vector<std::string>& classes, const std::string& separator) {
+  const std::set<std::string> whole(classes.begin(), classes.end());
+  std::set<std::string> words;
+  std::string joined;
+  for (const std::string& name : classes) {
+    const std::vector<std::string> parts = split_labels(name, separator);
+    words.insert(parts.begin(), parts.end());
+    if (parts.size() < 2) continue;
+    if (std::ranges::all_of(parts, [&](const std::string& part) { return whole.contains(part); })) return name;
+    joined = name;
+  }
+  return words.size() < classes.size() || separator == ";" || separator == "|" ? joined : "";
+}
+
 }  // namespace
 
 LabelColumns::LabelColumns(Keys& keys)
@@ -118,14 +133,12 @@ void refuse_doubtful_classes(const std::vector<std::string>& classes, const Labe
     const std::string& other = spellings.try_emplace(in_lower_case(name), name).first->second;
     if (other != name) refuse(R"(the labels "{:.60}" and "{:.60}" differ only in case; correct one)", other, name);
   }
-  const auto is_class = [&](const std::string& part) { return spellings.contains(in_lower_case(part)); };
-  for (const std::string& name : columns.separator == "auto" ? classes : std::vector<std::string>{}) {
-    for (const char* separator : {";", "|", ",", " "}) {
-      const std::vector<std::string> parts = split_labels(name, separator);
-      if (parts.size() < 2 || !std::ranges::all_of(parts, is_class)) continue;
-      refuse(R"(the label "{:.60}" looks like several; set data.label_separator to "{}" if it is, and else to "none")",
-             name, separator);
-    }
+  if (columns.separator != "auto") return;
+  for (const char* separator : {";", "|", ",", " "}) {
+    const std::string joined = find_joined_label(classes, separator);
+    if (joined.empty()) continue;
+    refuse(R"(the label "{:.60}" looks like several; set data.label_separator to "{}" if it is, and else to "none")",
+           joined, separator);
   }
 }
 

@@ -13,6 +13,10 @@ namespace {
 constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
 /// A classifier's class names, for which PEFT has no place.
 constexpr const char* kClassNamesFile = "class_names.json";
+/// The keys of `model` in which an adapted model of images may differ from its base, and the file that has them.
+constexpr std::array kImageKeys{"image_size", "resize",          "crop_fraction", "interpolation",
+                                "pixel_mean", "pixel_deviation", "multi_label"};
+constexpr const char* kImageKeysFile = "image_settings.json";
 const std::string kPeftPrefix = "base_model.model.";
 
 /// Returns the keys of model.lora, but for the targets.
@@ -67,7 +71,7 @@ std::optional<Path> base_of_adapter(const Path& folder) {
     }
     refuse(
         "its base_model_name_or_path, {:.200}, is no Hugging Face folder here or under models/; run "
-        "scripts/fetch-model with that name, or put the folder's path there",
+        "fetch-model with that name, or put the folder's path there",
         name.string());
   });
 }
@@ -101,6 +105,11 @@ Config add_peft_adapter(const Path& folder, const Config& base, const HubForm& f
       if (!head)
         refuse("{} has the token table but no output layer; add lm_head to modules_to_save", kAdapterWeightsFile);
       settings.insert(settings.end(), {{"model.vocabulary", *tokens}, {"model.lora.tokens", true}});
+    }
+    if (is_present(folder / kImageKeysFile)) {
+      with_json(folder / kImageKeysFile, [&](const Json& kept) {
+        for (const std::string key : kImageKeys) settings.push_back({"model." + key, kept.at(key)});
+      });
     }
     return config.with(settings);
   });
@@ -147,6 +156,10 @@ void write_peft_adapter(const Path& folder, const Export& source, const Path& ba
   replace_file(folder / kAdapterConfigFile, config.dump(2) + "\n");
   if (const auto* classifier = source.config.model->as<Classifier>(); classifier && !classifier->class_names.empty())
     replace_file(folder / kClassNamesFile, Json(classifier->class_names).dump(2) + "\n");
+  if (source.config.model->as<ImageClassifier>() == nullptr) return;
+  Json kept;
+  for (const std::string key : kImageKeys) kept[key] = source.config.value("model." + key);
+  replace_file(folder / kImageKeysFile, kept.dump(2) + "\n");
 }
 
 }  // namespace lockstep::hub

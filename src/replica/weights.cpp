@@ -133,6 +133,19 @@ void copy_piece(std::span<const float> whole, int64_t offset, std::span<std::byt
   std::ranges::copy(std::as_bytes(whole).subspan(offset, piece.size()), piece.begin());
 }
 
+/// A number, or an id of WordNet such as ImageNet's folders have, says nothing of its class.
+bool are_all_other_classes(const std::vector<std::string>& old_names, const std::vector<std::string>& names) {
+  const auto is_telling = [](const std::string& name) {
+    return !whole_number_in(name.substr(name.starts_with('n') ? 1 : 0));
+  };
+  std::set<std::string> known;
+  for (const std::string& name : old_names) {
+    if (is_telling(name)) known.insert(in_lower_case(name));
+  }
+  const auto is_new = [&](const std::string& name) { return is_telling(name) && !known.contains(in_lower_case(name)); };
+  return !known.empty() && !names.empty() && std::ranges::all_of(names, is_new);
+}
+
 /// Whether a class that both models know has another label now, or they have no class's name in common.
 bool labels_have_moved(const Model* before, const Model* now) {
   if (now->as<Classifier>() == nullptr) return false;
@@ -142,10 +155,7 @@ bool labels_have_moved(const Model* before, const Model* now) {
   for (std::size_t label = 0; label < std::min(names.size(), old_names.size()); ++label) {
     if (names[label] != old_names[label] && known.contains(names[label])) return true;
   }
-  // A name that is a number says nothing of its class.
-  const auto is_new = [&](const std::string& name) { return !known.contains(name) && !whole_number_in(name); };
-  return now->as<ImageClassifier>() != nullptr && !names.empty() && !known.empty() &&
-         std::ranges::all_of(names, is_new) && !whole_number_in(old_names.front());
+  return now->as<ImageClassifier>() != nullptr && are_all_other_classes(old_names, names);
 }
 
 void refuse_base_in_run_folder(const Config& config, const Path& base) {

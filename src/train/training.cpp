@@ -27,6 +27,7 @@
 #include "train/retention.h"
 #include "train/saver.h"
 #include "train/stop_rules.h"
+#include "train/verdict.h"
 
 namespace lockstep {
 namespace {
@@ -135,8 +136,7 @@ class TrainingRun {
       if (folder_) folder_->write_summary(result);
       if (request_ == StopRequest::kStop) stop_rules_.remove_stop_file();
     });
-    warn_if_worse_than_pretrained();
-    if (is_complete()) warn_of_unpredicted_classes(task_, final_tallies_);
+    if (is_complete()) verdict_.warn();
     log::info("{} at step {} after {}{}{}", status(), step_, format_duration(since_start_.seconds()), name_the_best(),
               folder_ ? closing_line() : "");
     return {result.json(), request_ == StopRequest::kInterrupt && !is_complete()};
@@ -378,20 +378,7 @@ class TrainingRun {
     const std::optional<Evaluation> evaluation = measure(none);
     if (!evaluation) return;
     record_evaluation(evaluation->metrics);
-    pretrained_metrics_ = evaluation->metrics[deciding_set_];
-  }
-
-  void warn_if_worse_than_pretrained() const {
-    if (!is_complete() || !pretrained_metrics_ || !final_metrics_) return;
-    const auto change_of = [&](const char* name) {
-      return final_metrics_->number(name) - pretrained_metrics_->number(name);
-    };
-    // A classifier that grows more confident may raise its loss, and yet be right as often.
-    if (change_of("loss") <= 0 || (has_head_to_fit_ && change_of("balanced_accuracy") >= 0)) return;
-    log::warn(
-        "training has raised the held-out loss from the pretrained model's {:.4g} to {:.4g}; lower "
-        "optimizer.learning_rate, or train for fewer steps",
-        pretrained_metrics_->number("loss"), final_metrics_->number("loss"));
+    verdict_.note_start(evaluation->metrics[deciding_set_], has_head_to_fit_);
   }
 
   void evaluate(bool already_recorded = false) {
@@ -409,9 +396,8 @@ class TrainingRun {
     if (is_finite) saver_->keep_if_best(step_, metrics[deciding_set_]);
     cluster_.on_root([&] {
       if (!is_finite || (saver_->best() && saver_->best()->step != step_)) return;
-      final_metrics_ = metrics[deciding_set_];
-      final_tallies_ = std::move(evaluation->tallies);
-      if (folder_ && folder_->is_in_place()) write_class_results(folder_->path(), task_, step_, final_tallies_);
+      if (folder_ && folder_->is_in_place()) write_class_results(folder_->path(), task_, step_, evaluation->tallies);
+      verdict_.note_result(metrics[deciding_set_], std::move(evaluation->tallies));
     });
     record_evaluation(metrics);
     if (!is_finite) throw Divergence(step_, "the evaluation loss is not finite");
@@ -507,10 +493,7 @@ class TrainingRun {
   Profile profile_{cluster_};
   std::optional<double> last_loss_;
   bool has_head_to_fit_ = false;
-  // The held-out results of the model before training, and on rank 0 of the one that the run folder stands for.
-  std::optional<Record> pretrained_metrics_;
-  std::optional<Record> final_metrics_;
-  std::vector<ClassTally> final_tallies_;
+  Verdict verdict_{task_};  // Complete only on rank 0.
   std::optional<Record::Json> last_evaluation_;
 };
 

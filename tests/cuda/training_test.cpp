@@ -1,6 +1,7 @@
 #include <sstream>
 
 #include "cuda/simulation.h"
+#include "support/images.h"
 
 namespace lockstep::test {
 namespace {
@@ -88,6 +89,17 @@ TEST_F(CudaTraining, AVitAndAPartlyFrozenResNetMatchTheCpu) {
     for (const std::string device : {"cpu", "cuda"}) train(resnet_job() + settings, device, name + device);
     EXPECT_TRUE(agree(name + std::string("cuda"), name + std::string("cpu"))) << name;
   }
+}
+
+TEST_F(CudaTraining, AConvNextWithAModernRecipeMatchesTheCpu) {
+  write_image_folder(scratch, "set", pictures(2));
+  const Words job =
+      resnet_job() +
+      set({R"(model={"type": "convnext", "depths": [1, 1, 1, 1], "widths": [4, 4, 8, 8], "patch": 1, "initial_scale": 1, "drop_path": 0.5})",
+           R"(data={"type": "image_folder", "train": "set", "image_size": 8, "augment": "erase", "erase_fill": "noise", "mixup": 1})",
+           R"(optimizer={"epsilon": 1e-3})", "train.loss=binary", "train.steps=2"});
+  for (const std::string device : {"cpu", "cuda"}) train(job, device, device);
+  EXPECT_TRUE(agree("cuda", "cpu"));
 }
 
 TEST_F(CudaTraining, APromptedVitAndASearchMatchTheCpu) {

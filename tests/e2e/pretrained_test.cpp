@@ -132,11 +132,17 @@ TEST_F(Pretrained, AHeadIsNotKeptForClassesThatHaveMoved) {
   EXPECT_THAT(train(from("base"), "same").err, Not(HasSubstr("afresh")));
   fs::rename(scratch / "set/ant", scratch / "set/dog");
   EXPECT_THAT(train(from("base"), "moved").err, HasSubstr("in another order, so the head is started afresh"));
+  for (const std::string name : {"bee", "cat", "dog"})
+    fs::rename(scratch / "set" / name, scratch / "set" / (name + "s"));
+  EXPECT_THAT(train(from("base"), "other").err, HasSubstr("has other classes"));
+  for (const auto& [name, synset] : {std::pair{"bees", "n01"}, {"cats", "n02"}, {"dogs", "n03"}})
+    fs::rename(scratch / "set" / name, scratch / "set" / synset);
+  EXPECT_THAT(train(from("base"), "synsets").err, Not(HasSubstr("afresh")));
 }
 
 TEST_F(Pretrained, WhatDoesNotFitIsRefusedByNameBeforeAnythingIsWritten) {
   const auto refusal = [&](const Words& settings) { return train(from(hub("vit")), "run", settings).error(); };
-  EXPECT_THAT(refusal({"data.image_size=96"}), HasSubstr("vit.embeddings.position_embeddings"));
+  EXPECT_THAT(refusal({"data.image_size=97"}), HasSubstr("model.patch (4) must divide"));
   EXPECT_THAT(refusal({"model.layers=9"}), HasSubstr("is missing there"));
   EXPECT_THAT(refusal({"model.type=resnet"}), HasSubstr("model.type"));
   EXPECT_THAT(refusal({"model.heads=1"}), HasSubstr("model.heads"));

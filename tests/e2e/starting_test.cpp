@@ -18,14 +18,23 @@ TEST_F(Starting, AnInstalledTreeCanBeMovedAndTrains) {
             std::filesystem::exists(build / "liblockstep_cuda.so"));
   const Words train{"moved/bin/lockstep", "train", "moved/share/lockstep/configs/smoke_resnet.json", "--ranks", "2"};
   EXPECT_EQ(run(train + set({"train.steps=2"})).result()["status"], "completed");
+  EXPECT_THAT(run({"moved/bin/fetch-model", "--help"}).out, HasSubstr("fetch-model NAME"));
+  scratch.write("val/a.JPEG", "");
+  scratch.write("labels.txt", "a.JPEG n01440764\n");
+  EXPECT_EQ(run({"moved/bin/sort-imagenet", "val", "labels.txt"}).status, 0);
+  EXPECT_TRUE(std::filesystem::exists(scratch / "val/n01440764/a.JPEG"));
 }
 
 TEST_F(Starting, InitWritesAConfigForTheUsersOwnData) {
   write_image_folder(scratch, "my \"photos\" {1}", pictures(3));
   write_idx_data(scratch, "digits", 8, 4);
+  write_image_folder(scratch, "set", pictures(2));
+  scratch.write("table.csv", "image,label\nset/ant/000.png,a\nset/ant/001.png,a\nset/bee/000.png,b\n");
   scratch.write("books/a/one.txt", std::string(9000, 'a'));
-  for (const auto& [path, type] :
-       {std::pair{"my \"photos\" {1}", "image_folder"}, {"digits", "idx"}, {"books", "text"}}) {
+  for (const auto& [path, type] : {std::pair{"my \"photos\" {1}", "image_folder"},
+                                   {"digits", "idx"},
+                                   {"table.csv", "image_table"},
+                                   {"books", "text"}}) {
     lockstep({"init", type, "--data", path}).result();
     const Json summary =
         lockstep(Words{"train", type + std::string(".json")} + set({"train.steps=1", "train.batch_size=2"})).result();

@@ -50,9 +50,21 @@ def test_a_browser_draws_the_report_and_runs_none_of_the_names(tmp_path):
     shown = in_a_browser(page)
     loss_chart = re.search(r"<figcaption>loss<.*?</svg>", shown)[0]
     assert [len(points.split()) for points in re.findall(r'points="([^"]*)"', loss_chart)] == [3, 12, 3, 12]
-    assert "<img" not in shown
+    assert not re.search('<img (?!src="data:image/jpeg)', shown)
     assert "&lt;/script&gt;&lt;img" in shown
     assert "<td>activations</td>" in shown
+
+
+def test_a_browser_draws_the_results_of_a_thousand_classes(tmp_path):
+    names = [f"<b>{label}</b>" for label in range(1000)]
+    data = {**CONFIG["data"], "classes": 1000, "eval_samples": 8000}
+    run = train(tmp_path / "run", {**CONFIG, "model": {**CONFIG["model"], "class_names": names}, "data": data})
+    shown = re.search(r'<div id="classes">.*?<h2>Optimizer', in_a_browser(run / "report.html"), re.DOTALL)[0]
+    assert shown.count('<img src="data:image/jpeg') == 48
+    assert shown.count("<td>&lt;b&gt;") > 990
+    assert "the 24 most confused classes" in shown
+    assert not re.search(r"<b>\d", shown)
+    assert (run / "report.html").stat().st_size < 400_000
 
 
 def test_the_page_ranks_the_runs_and_leads_with_each_sets_quality(tmp_path):

@@ -90,6 +90,9 @@ struct CheckpointConfig {
   bool async = false;
 };
 
+/// The settings with which a run's resolved config keeps the meaning that it had when it was saved.
+std::vector<Setting> settings_implied_by_age(const Json& saved);
+
 /// Reads one top-level key of a config file, unresolved.
 Setting section_setting(const Path& file, const std::string& key);
 

@@ -9,6 +9,14 @@
 
 namespace lockstep::portable {
 
+KERNEL_FN float cosine_of_turn(float turn) {
+#ifdef __CUDA_ARCH__
+  return cospif(2 * turn);  // CUDA's cosf() needs local memory, for the sake of large angles.
+#else
+  return cosf(2 * std::numbers::pi_v<float> * turn);
+#endif
+}
+
 struct ErasePixel {
   KERNEL_FN void operator()(int64_t pixel) const {
     const int64_t sample = pixel / (height * width);
@@ -26,8 +34,7 @@ struct ErasePixel {
   KERNEL_FN float fill(int64_t sample, int64_t element) const {
     if (!op.with_noise) return 0;
     const RandomBits bits = op.random.draw(positions[sample], element);
-    return sqrtf(-2 * logf(unit_interval(bits.word[0]))) *
-           cosf(2 * std::numbers::pi_v<float> * unit_interval(bits.word[1]));
+    return sqrtf(-2 * logf(unit_interval(bits.word[0]))) * cosine_of_turn(unit_interval(bits.word[1]));
   }
 
   ops::Erase op;

@@ -27,6 +27,8 @@ struct EvalArguments {
 
 void refuse_unclear_labels(const Config& config, const Data& data) {
   const auto* model = config.model->as<ImageClassifier>();
+  if (data.images.is_multi_label && !model->multi_label)
+    refuse("some images have several labels or none, and the model predicts exactly one; give each image one label");
   if (!data.images.classes_are_folders) return;
   if (!model->class_names.empty() || data.classes == model->classes) return;
   refuse(
