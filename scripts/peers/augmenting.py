@@ -41,7 +41,9 @@ def scripted(**answers: tuple[object, Iterable[Any]]) -> Iterator[None]:
 
 def uniform_draw(word: int) -> Any:
     """Stands in for Tensor.uniform_, in f64."""
-    return lambda _, low, high: torch.tensor(float(low) + (float(high) - float(low)) * philox.unit(word), dtype=torch.float64)
+    return lambda _, low, high: torch.tensor(
+        float(low) + (float(high) - float(low)) * philox.unit(word), dtype=torch.float64
+    )
 
 
 def integer_draw(word: int) -> Any:
@@ -75,12 +77,19 @@ def color_jitter(image: Image.Image, draws: Draws, ranges: list[float]) -> Image
 def trivial_augment(image: Image.Image, draws: Draws, interpolation: str) -> Image.Image:
     operation, strength, sign, _ = draws[16]
     with scripted(randint=(torch, [integer_draw(operation), integer_draw(strength), torch.tensor([sign % 2])])):
-        result: Image.Image = transforms.TrivialAugmentWide(interpolation=transforms.InterpolationMode(interpolation))(image)
+        result: Image.Image = transforms.TrivialAugmentWide(interpolation=transforms.InterpolationMode(interpolation))(
+            image
+        )
     return result
 
 
-def rand_augment(image: Image.Image, draws: Draws, interpolation: str, magnitude: int, mean: list[float]) -> Image.Image:
-    settings = {"img_mean": tuple(round(255 * each) for each in mean), "interpolation": Image.Resampling[interpolation.upper()]}
+def rand_augment(
+    image: Image.Image, draws: Draws, interpolation: str, magnitude: int, mean: list[float]
+) -> Image.Image:
+    settings = {
+        "img_mean": tuple(round(255 * each) for each in mean),
+        "interpolation": Image.Resampling[interpolation.upper()],
+    }
     operations = rand_augment_transform(f"rand-m{magnitude}-mstd0.5-inc1", settings).ops
     for turn in range(2):
         (operation, skip, sign, _), (u, v, _, _) = draws[32 + 2 * turn], draws[33 + 2 * turn]
@@ -107,7 +116,9 @@ def erase(image: Tensor, draws: Draws, probability: float) -> Tensor:
     return result
 
 
-def mix_pair(images: list[NDArray[np.uint8]], labels: list[int], draws: Draws, **options: float) -> tuple[Tensor, Tensor]:
+def mix_pair(
+    images: list[NDArray[np.uint8]], labels: list[int], draws: Draws, **options: float
+) -> tuple[Tensor, Tensor]:
     """Mixes two images [C, H, W] as timm's loader mixes a batch of two. Returns them and their targets."""
     (choice, u, v, _), (down, across, _, _) = draws[0], draws[1]
 

@@ -30,7 +30,9 @@ POSITIONS = 200
 
 def write_models() -> None:
     convnext = transformers.ConvNextConfig(depths=[1, 1, 2, 1], hidden_sizes=[4, 6, 8, 8], num_labels=3)
-    dinov2 = transformers.Dinov2Config(hidden_size=8, num_hidden_layers=2, num_attention_heads=2, patch_size=4, image_size=28, num_labels=3)
+    dinov2 = transformers.Dinov2Config(
+        hidden_size=8, num_hidden_layers=2, num_attention_heads=2, patch_size=4, image_size=28, num_labels=3
+    )
     processors = {
         "convnext": transformers.ConvNextImageProcessorPil(size={"shortest_edge": 44}),
         "dinov2": transformers.BitImageProcessorPil(size={"shortest_edge": 18}, crop_size={"height": 16, "width": 16}),
@@ -51,17 +53,23 @@ def write_edits() -> None:
         "vertical_flip": augmenting.vertical_flip,
         "color_jitter": partial(augmenting.color_jitter, ranges=[0.4, 1.2, 0.4, 0.3]),
         "trivial_augment": partial(augmenting.trivial_augment, interpolation="bilinear"),
-        "rand_augment": partial(augmenting.rand_augment, interpolation="bicubic", magnitude=7, mean=[0.485, 0.456, 0.406]),
+        "rand_augment": partial(
+            augmenting.rand_augment, interpolation="bicubic", magnitude=7, mean=[0.485, 0.456, 0.406]
+        ),
     }
     checksums = {
         name: zlib.crc32(b"".join(edit(PHOTO, Draws(position)).tobytes() for position in range(POSITIONS)))
         for name, edit in edits.items()
     }
     ones = torch.ones(1, PHOTO.height, PHOTO.width, dtype=torch.uint8)
-    checksums["erase"] = zlib.crc32(torch.cat([augmenting.erase(ones, Draws(position), 0.5) for position in range(POSITIONS)]).numpy().tobytes())
+    checksums["erase"] = zlib.crc32(
+        torch.cat([augmenting.erase(ones, Draws(position), 0.5) for position in range(POSITIONS)]).numpy().tobytes()
+    )
     pixels = np.array(PHOTO).transpose(2, 0, 1)
     pairs = [
-        augmenting.mix_pair([pixels, 255 - pixels], [0, 1], Draws(position, place="mix"), mixup_alpha=0.8, cutmix_alpha=1)[0]
+        augmenting.mix_pair(
+            [pixels, 255 - pixels], [0, 1], Draws(position, place="mix"), mixup_alpha=0.8, cutmix_alpha=1
+        )[0]
         for position in range(0, POSITIONS, 2)
     ]
     checksums["mix"] = zlib.crc32(torch.cat(pairs).permute(0, 2, 3, 1).numpy().tobytes())
@@ -93,7 +101,9 @@ def write_scores() -> None:
         },
         "of_several": {
             "accuracy": metrics.accuracy_score(present, chosen),
-            "balanced_accuracy": np.mean([metrics.balanced_accuracy_score(present[:, at], chosen[:, at]) for at in range(7)]),
+            "balanced_accuracy": np.mean(
+                [metrics.balanced_accuracy_score(present[:, at], chosen[:, at]) for at in range(7)]
+            ),
             "f1": metrics.f1_score(present, chosen, average="macro"),
         },
     }

@@ -85,8 +85,7 @@ double read_attention_dropout(Keys& keys) {
 }
 
 int64_t read_patch(Keys& keys, int64_t usual) {
-  return keys.integer({"patch", "The side of a patch. For `vit` it must divide the image's sides"}, usual,
-                      {.max = 1024});
+  return keys.integer({"patch", "The side of a patch, in pixels"}, usual, {.max = 1024});
 }
 
 double read_initial_scale(Keys& keys, double usual) {

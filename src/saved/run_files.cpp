@@ -79,7 +79,9 @@ std::optional<Path> newest_checkpoint(const Path& run_folder) {
 }
 
 void read_model(const Path& model, const std::function<void(const Path& checkpoint)>& read) {
-  for (;; activity::pulse()) {
+  // A new best checkpoint may take its name right after the attempt to open the old one has failed.
+  constexpr int kMostFailedOpenings = 3;
+  for (int failed_openings = 0;; activity::pulse()) {
     const Path folder = find_model(model);
     std::optional<File> anchor;
     try {
@@ -88,7 +90,8 @@ void read_model(const Path& model, const std::function<void(const Path& checkpoi
     } catch (const Error&) {
       // A dangling symlink counts as present, or this loop would retry it forever.
       std::error_code gone;
-      if (anchor ? anchor->is_at(folder) : fs::exists(fs::symlink_status(folder, gone))) throw;
+      const bool is_there = anchor ? anchor->is_at(folder) : fs::exists(fs::symlink_status(folder, gone));
+      if (is_there && (anchor || ++failed_openings == kMostFailedOpenings)) throw;
     }
   }
 }

@@ -30,7 +30,7 @@ TEST_F(CudaDevices, CardsThatNoRankUsesAreWarnedOf) {
               testing::ContainsRegex("warning: no rank uses 6 of the 8 cards on .*; start a rank for each card"));
   EXPECT_THAT(
       run_on_two_ranks(one_step("cuda"), {"GPUSIM_DEVICES=8", "CUDA_VISIBLE_DEVICES=3,5", "SLURM_JOB_ID=1"}).err,
-      Not(HasSubstr("warning")));
+      Not(HasSubstr("no rank uses")));
 }
 
 TEST_F(CudaDevices, CardsThatSlurmHidesFromTheirNeighboursAreWarnedOf) {

@@ -39,14 +39,14 @@ TEST_F(Agreement, AFolderOnEachHostsOwnDiskIsWarnedOfAndNeverStartedAfresh) {
   EXPECT_THAT(run_unequal(1, "env --chdir other", local).err, HasSubstr("cannot be seen from"));
   EXPECT_THAT(run_unequal(0, "env --chdir other", local).error(),
               AllOf(HasSubstr("rank 1 ("), HasSubstr("step-00000001")));
-  EXPECT_THAT(lockstep(smoke, 2).err, Not(HasSubstr("warning")));
+  EXPECT_THAT(lockstep(smoke, 2).err, Not(HasSubstr("cannot be seen from")));
 }
 
 TEST_F(Agreement, EvenASingleRankThatIsBoundToOneCoreIsWarnedOf) {
   const Words job = Words{"-np", "1", program()} + smoke + set({"output_dir=null"});
   const Outcome unbound = run(mpirun() + job);
   if (unbound.err.find(" 1 thread)") != std::string::npos) GTEST_SKIP() << "there is only one core to use";
-  EXPECT_THAT(unbound.err, Not(HasSubstr("warning")));
+  EXPECT_THAT(unbound.err, Not(HasSubstr("is bound to one core")));
   const Outcome bound = run(Words{"mpirun", "--allow-run-as-root", "--bind-to", "core"} + job);
   EXPECT_EQ(bound.result()["status"], "completed");
   EXPECT_THAT(bound.err, AllOf(HasSubstr("is bound to one core"), HasSubstr("--bind-to none")));

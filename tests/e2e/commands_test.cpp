@@ -15,8 +15,10 @@ TEST_F(Commands, SmokeConfigsLearnAndFillTheRunFolder) {
     EXPECT_EQ(summary["ranks"], 2);
     EXPECT_GT(summary["eval"]["accuracy"], 0.7);
     EXPECT_EQ(Json::parse(read_file(scratch / folder / "summary.json")), summary);
-    EXPECT_THAT(names_in(scratch / folder), ElementsAre("checkpoints", "config.json", "memory.json", "metrics.jsonl",
-                                                        "origin.json", "report.html", "summary.json", "tensorboard"));
+    Words files{"checkpoints", "config.json", "memory.json",  "metrics.jsonl",
+                "origin.json", "report.html", "summary.json", "tensorboard"};
+    if (name == "smoke_resnet") files = files + Words{"classes.json", "predictions.csv"};
+    EXPECT_THAT(names_in(scratch / folder), testing::UnorderedElementsAreArray(files));
     EXPECT_THAT(names_in(scratch / folder / "checkpoints"), ElementsAre("step-00000100"));
 
     const std::vector<Json> records = metrics(folder);

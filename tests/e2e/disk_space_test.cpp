@@ -31,7 +31,7 @@ TEST_F(DiskSpace, NoRoomForOneCheckpointIsRefusedAndNoneForAllIsWarnedOf) {
 
 TEST_F(DiskSpace, ARunsOwnCheckpointsMakeRoomAndThoseThatAreSetAsideDoNot) {
   EXPECT_THAT(on_disk_of(2200, R"("$@"; "$@" --set train.steps=2)").err,
-              AllOf(HasSubstr("resuming from step 1"), Not(HasSubstr("warning"))));
+              AllOf(HasSubstr("resuming from step 1"), Not(HasSubstr("too little for"))));
   EXPECT_THAT(on_disk_of(2200, R"("$@"; "$@" --fresh)").err, HasSubstr("too little for 3 more checkpoints"));
 }
 

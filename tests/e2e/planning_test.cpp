@@ -131,8 +131,8 @@ TEST_F(Planning, RefusesAPretrainedModelOfOtherShapesWithOrWithoutItsWeights) {
   fs::copy(source_path("tests/data/hub/vit"), scratch / "vit");
   scratch.write("job.json",
                 R"({"model": {"pretrained": "vit"}, "data": {"type": "fake", "classes": 77}, "train": {"steps": 1}})");
-  const Words larger = Words{"job.json"} + set({"data.image_size=64"});
-  const auto refusal = AllOf(HasSubstr("holds another model"), HasSubstr("data.image_size"));
+  const Words larger = Words{"job.json"} + set({"model.width=32"});
+  const auto refusal = AllOf(HasSubstr("holds another model"), HasSubstr("Leave the keys of `model` to it"));
   EXPECT_THAT(lockstep(Words{"train"} + larger).error(), refusal);
   const Json with_weights = plan({"job.json"}, "h100").result();
   EXPECT_THAT(plan(larger, "h100").error(), refusal);

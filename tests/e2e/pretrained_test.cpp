@@ -111,7 +111,7 @@ TEST_F(Pretrained, AnUnreadableFileCostsPredictALineAndEmbedItsOutput) {
 TEST_F(Pretrained, AFrozenBackboneKeepsItsWeightsAndStatisticsUnderANewHead) {
   train(small_resnet, "base").result();
   fs::remove_all(scratch / "set/cat");
-  const Words frozen{R"(model.freeze=["*", "!head", "!stage1"])", "train.steps=3"};
+  const Words frozen{R"(model.freeze=["*", "!head", "!stage1"])", "model.batch_norm=local", "train.steps=3"};
   EXPECT_THAT(train(from("base"), "tuned", frozen, 2).err, HasSubstr("the head is started afresh"));
   const auto before = weights("base");
   for (const auto& [name, values] : weights("tuned")) {

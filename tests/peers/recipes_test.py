@@ -20,20 +20,36 @@ MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def to_bytes(images):
-    return ((images * torch.tensor(DEVIATION)[:, None, None] + torch.tensor(MEAN)[:, None, None]) * 255).round().to(torch.uint8)
+    return (
+        ((images * torch.tensor(DEVIATION)[:, None, None] + torch.tensor(MEAN)[:, None, None]) * 255)
+        .round()
+        .to(torch.uint8)
+    )
 
 
 def first_step(folder, images, name, batch_size, data=None, model=None, **settings):
     """The model's input [N, C, H, W], its logits and their gradient, and the loss."""
     config = {
         "model": {"type": "vit", "layers": 1, "width": 8, "heads": 1, "patch": 8, **(model or {})},
-        "data": {"type": "image_folder", "train": images, "eval_fraction": 0, "image_size": SIZE, "augment": False, **(data or {})},
+        "data": {
+            "type": "image_folder",
+            "train": images,
+            "eval_fraction": 0,
+            "image_size": SIZE,
+            "augment": False,
+            **(data or {}),
+        },
         "train": {"steps": 1, "batch_size": batch_size, "report_images": False, **settings},
     }
     run = train(folder / name, config, "--dump", "input", "--dump", "head")
     dump = load_file(run / "dump-00000001.safetensors")
     loss = json.loads((run / "summary.json").read_text())["loss"]
-    return dump["activation/input"].permute(0, 3, 1, 2), dump["activation/head"], batch_size * dump["activation_gradient/head"], loss
+    return (
+        dump["activation/input"].permute(0, 3, 1, 2),
+        dump["activation/head"],
+        batch_size * dump["activation_gradient/head"],
+        loss,
+    )
 
 
 EDITS = {
@@ -85,7 +101,9 @@ def labels_of(logits, gradient):
 def test_mixed_images_and_losses_are_timms(tmp_path, image_folder, report, settings, criterion):
     plain, *outputs, _ = first_step(tmp_path, image_folder, "plain", 64)
     labels, plain = labels_of(*outputs), to_bytes(plain).numpy()
-    ours, logits, gradient, loss = first_step(tmp_path, image_folder, "mixed", 64, {"mixup": 0.8, "cutmix": 1}, **settings)
+    ours, logits, gradient, loss = first_step(
+        tmp_path, image_folder, "mixed", 64, {"mixup": 0.8, "cutmix": 1}, **settings
+    )
     options = {"mixup_alpha": 0.8, "cutmix_alpha": 1, "label_smoothing": settings["label_smoothing"], "num_classes": 4}
     pairs = [
         augmenting.mix_pair(list(plain[at : at + 2]), labels[at : at + 2], Draws(at, place="mix"), **options)

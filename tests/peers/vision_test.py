@@ -10,8 +10,17 @@ import torch
 import transformers
 from safetensors.torch import load_file
 from support import (
-    LOGIT_TOLERANCE, MODELS, embed, largest_difference, lockstep, timm_logits, timm_model, timm_pixels, train,
-    transformers_classifier, transformers_pixels,
+    LOGIT_TOLERANCE,
+    MODELS,
+    embed,
+    largest_difference,
+    lockstep,
+    timm_logits,
+    timm_model,
+    timm_pixels,
+    train,
+    transformers_classifier,
+    transformers_pixels,
 )
 
 import philox
@@ -38,7 +47,9 @@ def save_small(folder, family, size=64):
         config = transformers.ConvNextConfig(depths=[1, 2, 1, 1], hidden_sizes=[12, 24, 40, 56], num_labels=4)
         processor = transformers.ConvNextImageProcessor(size={"shortest_edge": size})
     else:
-        config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=3, num_attention_heads=2, image_size=56, num_labels=4)
+        config = transformers.Dinov2Config(
+            hidden_size=32, num_hidden_layers=3, num_attention_heads=2, image_size=56, num_labels=4
+        )
         processor = transformers.BitImageProcessor(size={"shortest_edge": 64}, crop_size={"height": 56, "width": 56})
     randomized(transformers.AutoModelForImageClassification.from_config(config)).save_pretrained(folder)
     processor.save_pretrained(folder)
@@ -58,7 +69,9 @@ def test_dinov2_gives_transformers_features(tmp_path, photos, report):
 
 def test_convnext_tiny_gives_transformers_logits(tmp_path, photos, report):
     folder = tmp_path / "tiny"
-    randomized(transformers.ConvNextForImageClassification(transformers.ConvNextConfig(num_labels=1000))).save_pretrained(folder)
+    randomized(
+        transformers.ConvNextForImageClassification(transformers.ConvNextConfig(num_labels=1000))
+    ).save_pretrained(folder)
     transformers.ConvNextImageProcessor(size={"shortest_edge": 224}).save_pretrained(folder)
     theirs = transformers_classifier(folder)(transformers_pixels(folder, photos, backend="pil")).logits
     difference = largest_difference(embed(folder, photos, tmp_path), theirs)
@@ -78,24 +91,39 @@ def test_vit_at_384_pixels_gives_transformers_logits(tmp_path, photos, report):
 @pytest.mark.parametrize("size", [96, 288])
 def test_a_vit_of_timm_is_resized_as_timm_does(tmp_path, photos, size):
     folder = tmp_path / "vit"
-    timm.models._hub.save_for_hf(randomized(timm.create_model("vit_tiny_patch16_224", num_classes=5)), folder, safe_serialization=True)
+    timm.models._hub.save_for_hf(
+        randomized(timm.create_model("vit_tiny_patch16_224", num_classes=5)), folder, safe_serialization=True
+    )
     model = timm_model(folder).requires_grad_(False)
     model.set_input_size(img_size=(size, size))
     theirs = model(timm_pixels(model, photos, input_size=(3, size, size)))
-    assert largest_difference(embed_with(folder, photos, tmp_path, "head", f"model.image_size={size}"), theirs) < LOGIT_TOLERANCE
+    assert (
+        largest_difference(embed_with(folder, photos, tmp_path, "head", f"model.image_size={size}"), theirs)
+        < LOGIT_TOLERANCE
+    )
 
 
 def drop_paths_as_lockstep(model, family, rate, rows):
     """Scales each branch by Lockstep's draws of stochastic depth."""
     if family == "convnext":
-        blocks = [(f"stage{stage + 1}.block{index}", layer) for stage, each in enumerate(model.convnext.encoder.stages) for index, layer in enumerate(each.layers)]
+        blocks = [
+            (f"stage{stage + 1}.block{index}", layer)
+            for stage, each in enumerate(model.convnext.encoder.stages)
+            for index, layer in enumerate(each.layers)
+        ]
         branches = [(depth, path, layer.pwconv2) for depth, (path, layer) in enumerate(blocks)]
     else:
         blocks = model.dinov2.encoder.layer
-        branches = [(depth, f"block{depth}.{name}", scale) for depth, layer in enumerate(blocks) for name, scale in (("attention", layer.layer_scale1), ("feed_forward", layer.layer_scale2))]
+        branches = [
+            (depth, f"block{depth}.{name}", scale)
+            for depth, layer in enumerate(blocks)
+            for name, scale in (("attention", layer.layer_scale1), ("feed_forward", layer.layer_scale2))
+        ]
     for depth, path, module in branches:
         own_rate = rate * depth / (len(blocks) - 1)
-        numbers = torch.tensor([philox.draw(philox.stream(0, path + ".drop_path"), row, 0)[0] % 65536 for row in range(rows)])
+        numbers = torch.tensor(
+            [philox.draw(philox.stream(0, path + ".drop_path"), row, 0)[0] % 65536 for row in range(rows)]
+        )
         factors = (numbers >= int(own_rate * 65536)) / (1 - own_rate)
         module.register_forward_hook(lambda _, __, y, factors=factors: y * factors.view(-1, *[1] * (y.dim() - 1)))
 
@@ -105,14 +133,20 @@ def test_a_step_with_stochastic_depth_has_pytorchs_gradients(tmp_path, image_fol
     """With plain SGD at a rate of 1, the weights move by their gradients. 76 pixels leave a remainder at two stages."""
     folder = save_small(tmp_path / "start", family, size=76)
     config = {
-        "model": {"pretrained": folder, "drop_path": 0.5, "class_names": sorted(each.name for each in image_folder.iterdir())},
+        "model": {
+            "pretrained": folder,
+            "drop_path": 0.5,
+            "class_names": sorted(each.name for each in image_folder.iterdir()),
+        },
         "data": {"type": "image_folder", "train": image_folder, "eval_fraction": 0},
         "optimizer": {"type": "sgd", "learning_rate": 1, "momentum": 0, "weight_decay": 0, "clip_norm": 0},
         "schedule": {"type": "constant"},
         "train": {"steps": 1, "batch_size": 8},
     }
     described = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps({**described, "id2label": dict(enumerate(config["model"]["class_names"]))}))
+    (folder / "config.json").write_text(
+        json.dumps({**described, "id2label": dict(enumerate(config["model"]["class_names"]))})
+    )
     run = train(tmp_path / "run", config, "--dump", "input", "--dump", "head")
     dump = load_file(run / "dump-00000001.safetensors")
     lockstep("export", run, tmp_path / "end")
@@ -135,9 +169,21 @@ EXPORTED = {
     "resnet18": ({"pretrained": MODELS / "timm/resnet18.a1_in1k"}, {"image_size": 64, "eval_image_size": 96}, True),
     "resnet50": ({"pretrained": MODELS / "microsoft/resnet-50"}, {"image_size": 64}, True),
     "vit": (SMALL_VIT, {"image_size": 32, "eval_image_size": 48}, True),
-    "vit_with_lora": ({"pretrained": MODELS / "google/vit-base-patch16-224", "norm_epsilon": 1e-6, "lora": {"rank": 2}}, {"image_size": 32}, True),
-    "prompted_vit": ({**SMALL_VIT, "prompts": {"pool": 5, "length": 2, "chosen": 2}, "freeze": []}, {"image_size": 32}, False),
-    "convnext": ({"type": "convnext", "depths": [1, 1, 2, 1], "widths": [8, 16, 24, 32], "initial_scale": 0.5}, {"image_size": 76}, True),
+    "vit_with_lora": (
+        {"pretrained": MODELS / "google/vit-base-patch16-224", "norm_epsilon": 1e-6, "lora": {"rank": 2}},
+        {"image_size": 32},
+        True,
+    ),
+    "prompted_vit": (
+        {**SMALL_VIT, "prompts": {"pool": 5, "length": 2, "chosen": 2}, "freeze": []},
+        {"image_size": 32},
+        False,
+    ),
+    "convnext": (
+        {"type": "convnext", "depths": [1, 1, 2, 1], "widths": [8, 16, 24, 32], "initial_scale": 0.5},
+        {"image_size": 76},
+        True,
+    ),
     "dinov2": ({"pretrained": MODELS / "facebook/dinov2-small"}, {"image_size": 56}, False),
 }
 
@@ -167,7 +213,9 @@ def test_onnxruntime_and_timm_give_our_logits(tmp_path, image_folder, photos, re
 
     lockstep("export", run, tmp_path / "timm", "--format", "timm")
     theirs = timm_logits(tmp_path / "timm", photos)
-    difference = largest_difference(embed_with(run, photos, tmp_path, "head", "model.resize=timm_crop") if case != "vit_with_lora" else ours, theirs)
+    difference = largest_difference(
+        embed_with(run, photos, tmp_path, "head", "model.resize=timm_crop") if case != "vit_with_lora" else ours, theirs
+    )
     report(f"timm differs by {difference:.1e}")
     assert difference < EXPORT_TOLERANCE
     assert largest_difference(embed(tmp_path / "timm", photos, tmp_path), theirs) < EXPORT_TOLERANCE

@@ -12,10 +12,12 @@ inline std::vector<std::string> stand_ins(const std::string& config) {
   const std::string photos = R"(data={"type": "fake", "image_size": 224})";
   if (config == "cifar10") return {fake};
   // Debian's example data, which only root can install.
-  if (config == "fashion_mnist" && !std::filesystem::exists("/usr/share/datasets/fashion-mnist")) return {fake};
+  if (config.starts_with("fashion_mnist") && !std::filesystem::exists("/usr/share/datasets/fashion-mnist"))
+    return {fake};
   const bool reads_jargon = config.starts_with("text_") || config == "llama_small" || config == "reformer_small";
   if (reads_jargon && !std::filesystem::exists("/usr/share/doc/jargon-text/jargon.txt.gz")) return {fake};
-  if (config == "resnet50_imagenet") return {photos};
+  if (config == "resnet50_imagenet" || config == "resnet50_a2" || config == "deit_small") return {photos};
+  if (config == "resnet50_v2") return {R"(data={"type": "fake", "image_size": 176})"};
   if (config == "finetune_resnet") return {photos, R"(model={"type": "resnet", "depth": 18})"};
   if (config == "finetune_vit") return {photos, R"(model={"type": "vit", "layers": 1, "heads": 12, "width": 768})"};
   const std::string tokens = R"(data={"type": "fake", "vocabulary": 50257})";
