@@ -15,9 +15,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import bench, bundle, doctor, large, models, peer, ranks, sharded, summary, training
+from . import bench, bundle, calibration, doctor, large, models, peer, ranks, sharded, summary, training
 from .host import ROOT, Host
 from .stage import Skipped, Stage, interrupted
+from .workloads import LARGE_WORKLOADS, WORKLOADS
 
 # Everything is stopped after this long, so that the summary comes within ten minutes of unpacking the bundle.
 OVERALL_SECONDS = 550
@@ -29,21 +30,23 @@ STAGES = {
     "ranks": (120, "every collective, and each way in which two ranks exchange gradients"),
     "sharded": (150, "weights sharded over the cards, against whole ones: the losses, a resume and the speed"),
     "large": (90, "tensors of more than 2^31 elements"),
-    "bench": (120, "ResNet-50 and GPT-2, with each op's time"),
+    "bench": (180, "ResNet-50 and GPT-2, with each op's time, also without fusions and in fp8"),
     "sanitizer": (180, "compute-sanitizer over our kernels"),
     "peer": (390, "the steps of bench in PyTorch, eager and compiled"),
+    "bench-large": (540, "as bench, for Qwen2.5 1.5B on one card and Llama 3 8B on eight"),
+    "peer-large": (540, "the steps of bench-large in PyTorch"),
 }
-# PyTorch takes minutes to compile, and can show no fault of ours.
-USUAL_STAGES = [name for name in STAGES if name != "peer"]
+# PyTorch takes minutes to compile, and the large models to start.
+USUAL_STAGES = list(STAGES)[: list(STAGES).index("peer")]
 
 
 def parse_options() -> argparse.Namespace:
-    stages = "\n".join(f"  {name:10} {seconds} s  {purpose}" for name, (seconds, purpose) in STAGES.items())
+    stages = "\n".join(f"  {name:11} {seconds} s  {purpose}" for name, (seconds, purpose) in STAGES.items())
     parser = argparse.ArgumentParser(
         "scripts/gpu-check", description=__doc__.format(stages=stages), formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("stages", nargs="*", metavar="STAGE", help="default: all but peer")
+    add("stages", nargs="*", metavar="STAGE", help="default: all before peer")
     add("--output", type=Path, default=ROOT / "runs/gpu-check", metavar="DIR", help="for commands.log and results.json")
     add("--time-limit", type=float, metavar="SECONDS", help="for each stage, in place of its own")
     add("--cases", nargs="+", default=[""], metavar="PREFIX", help="the op cases to sanitize (default: all)")
@@ -74,9 +77,11 @@ def run_stage(stage: Stage, host: Host, options: argparse.Namespace, earlier: di
         "ranks": ranks.run,
         "sharded": sharded.run,
         "large": large.run,
-        "bench": bench.run,
+        "bench": partial(bench.run, workloads=WORKLOADS),
         "sanitizer": partial(doctor.sanitize, cases=options.cases),
         "peer": peer.Peers().run,
+        "bench-large": partial(bench.run, workloads=LARGE_WORKLOADS),
+        "peer-large": peer.run_large,
     }
     work[stage.name](stage, host)
 
@@ -99,6 +104,10 @@ def check(host: Host, options: argparse.Namespace, scratch: Path) -> int:
         results["stages"][name] = stage.results()
         (options.output / "results.json").write_text(json.dumps(results, indent=1) + "\n")
 
+    timed = [run for name in ("bench", "bench-large") if name in stages for run in stages[name].measurements]
+    if factors := calibration.factors([run for run in timed if run["mode"] in (bench.DEFAULT, "fp8")]):
+        content = {"card": host.card_name, "commit": host.commit, "factors": factors}
+        (options.output / "calibration.json").write_text(json.dumps(content, indent=1) + "\n")
     print(summary.markdown(results))
     statuses = {check["status"] for stage in stages.values() for check in stage.checks}
     return 1 if "failed" in statuses or interrupted.is_set() else 0 if "passed" in statuses else 2

@@ -1,4 +1,4 @@
-"""The `peer` stage: PyTorch's processes compile side by side, wait, and are then timed one at a time."""
+"""The `peer` stages. In the first, PyTorch's processes compile side by side, wait, and are then timed one at a time."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .host import ROOT, Host
 from .stage import Failed, Process, Skipped, Stage, at_once
-from .workloads import WORKLOADS, Workload
+from .workloads import LARGE_WORKLOADS, WORKLOADS, Workload
 
 SCRIPT = ROOT / "scripts/peers/torch_gpu_bench.py"
 SHARE_OF_LIMIT_FOR_COMPILING = 0.6
@@ -23,6 +23,39 @@ def environment_for(variant: str) -> dict[str, str]:
     return {"TORCHINDUCTOR_COMPILE_THREADS": str(threads), **os.environ, "TORCHINDUCTOR_CACHE_DIR": str(cache)}
 
 
+def require_torch() -> None:
+    if find_spec("torch") is None:
+        raise Skipped(f"{sys.executable} has no PyTorch; activate an environment that has")
+
+
+def collect(stage: Stage, workload: Workload, process: Process) -> str:
+    """Lets a peer take its timed steps, and records them."""
+    try:
+        process.finish(stage.deadline)
+    finally:
+        results = process.json_lines()
+        timed = [{"workload": workload.name, **result} for result in results if "error" not in result]
+        stage.measurements += timed
+    if errors := [f"{result['mode']}: {result['error']}" for result in results if "error" in result]:
+        raise Failed("; ".join(errors))
+    process.expect()
+    return ", ".join(f"{result['mode']} {1000 * result['step_seconds']:.1f} ms a step" for result in timed)
+
+
+def run_large(stage: Stage, host: Host) -> None:
+    """A large model fills the card, so each compiles and runs alone. Several cards use FSDP."""
+    require_torch()
+
+    def measure(workload: Workload) -> str:
+        ranks = workload.ranks_on(host)
+        launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"] if ranks > 1 else []
+        command = [sys.executable, *launcher, str(SCRIPT), *workload.arguments(host), "--device", host.device]
+        return collect(stage, workload, stage.start(command, environment_for(workload.config)))
+
+    for workload in LARGE_WORKLOADS:
+        stage.check(workload.name, partial(measure, workload))
+
+
 class Peers:
     def __init__(self) -> None:
         self.waiting: dict[str, tuple[Workload, Process]] = {}
@@ -32,8 +65,7 @@ class Peers:
         self.time(stage)
 
     def compile(self, stage: Stage, host: Host) -> None:
-        if find_spec("torch") is None:
-            raise Skipped(f"{sys.executable} has no PyTorch; activate an environment that has")
+        require_torch()
         deadline = time.monotonic() + SHARE_OF_LIMIT_FOR_COMPILING * stage.limit
 
         def prepare(name: str, workload: Workload, attention: str) -> None:
@@ -51,18 +83,6 @@ class Peers:
         at_once(*jobs, most=len(jobs))
 
     def time(self, stage: Stage) -> None:
-        def measure(workload: Workload, process: Process) -> str:
-            try:
-                process.finish(stage.deadline)
-            finally:
-                results = process.json_lines()
-                timed = [{"workload": workload.name, **result} for result in results if "error" not in result]
-                stage.measurements += timed
-            if errors := [f"{result['mode']}: {result['error']}" for result in results if "error" in result]:
-                raise Failed("; ".join(errors))
-            process.expect()
-            return ", ".join(f"{result['mode']} {1000 * result['step_seconds']:.1f} ms a step" for result in timed)
-
         # GPT-2 needs most of the card, so it goes last, when the others have given their memory back.
         for name in sorted(self.waiting, reverse=True):
-            stage.check(name, partial(measure, *self.waiting[name]))
+            stage.check(name, partial(collect, stage, *self.waiting[name]))

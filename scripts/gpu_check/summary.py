@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .workloads import WORKLOADS
+from .workloads import LARGE_WORKLOADS, WORKLOADS
 
 Record = dict[str, Any]
 
 # These ops are bound by arithmetic or the network, and run NVIDIA's kernels.
-VENDOR_OPS = ("linear", "convolution", "attention", "all_reduce")
+VENDOR_OPS = ("linear", "activated_linear", "fp8_product", "convolution", "attention", "all_reduce")
 LONGEST_DETAIL = 300
 
 
@@ -83,10 +83,11 @@ def markdown(results: Record) -> str:
     machine = f"{results['cards']} x {results['card']}, driver {results['driver']}" if results["cards"] else "No card"
     lines = ["# GPU check", "", f"{machine}; device {results['device']}; commit {results['commit']}."]
     lines += check_table(stages)
-    for workload in WORKLOADS:
+    for workload in WORKLOADS + LARGE_WORKLOADS:
+        suffix = "-large" if workload in LARGE_WORKLOADS else ""
         ours, theirs = (
             [run for run in stages.get(name, {}).get("measurements", []) if run["workload"] == workload.name]
-            for name in ("bench", "peer")
+            for name in ("bench" + suffix, "peer" + suffix)
         )
         if ours or theirs:
             size = "shrunk" if results["short"] else f"batch {workload.batch_size}, bf16"

@@ -1,10 +1,10 @@
 """Alternates `lockstep bench` with the same training step in PyTorch, on the same cores or cards, and prints a table.
 
 These workloads run only when they are named, and write under TMPDIR. Against other libraries: `fashion` and `translate`
-(whole examples), `images` (decoding and augmenting), `generate`, `chat` (LoRA), `tokenize` and `reformer`. Lockstep
-alone: `index` (a folder of ImageNet's size), `overheads` (starting, saving, memory over time), `goodput` (useful time
-with failures), `sharing` (two jobs on the same cores), `cluster` (32 ranks; a slow link, as root) and `projection` (for
-H100s, from the plan).
+(whole examples), `images` (decoding and augmenting), `generate`, `llama.cpp`, `chat` (LoRA), `tokenize` and `reformer`.
+Lockstep alone: `index` (a folder of ImageNet's size), `overheads` (starting, saving, memory over time), `goodput`
+(useful time with failures), `sharing` (two jobs on the same cores), `cluster` (32 ranks; a slow link, as root) and
+`projection` (for H100s, from the plan).
 
 `sharding` measures sharded weights on the CPU, in the last precision and by default in 2 rounds of 1 step. Its parts
 are `sharding-memory` (4 ranks against one), `sharding-speed` (against FSDP) and `sharding-link` (a slow link, as root).
@@ -23,6 +23,7 @@ from fashion_bench import print_fashion
 from goodput_bench import print_goodput
 from image_bench import print_image_rates
 from index_bench import print_index_costs
+from llama_cpp_bench import print_against_llama_cpp
 from overhead_bench import print_overheads
 from programs import LOCKSTEP, ROOT, run, run_json
 from projection import print_projection
@@ -43,6 +44,7 @@ OTHER_WORKLOADS: dict[str, Callable[[argparse.Namespace], None]] = {
     "translate": lambda options: print_translation(options.precision, options),
     "images": lambda options: print_image_rates(options.images, options.rounds),
     "generate": lambda options: print_generation_rates(options.precision, options),
+    "llama.cpp": print_against_llama_cpp,
     "chat": print_chat,
     "tokenize": print_tokenizing_rates,
     "reformer": lambda options: print_reformer(options.precision, options),

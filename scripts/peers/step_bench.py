@@ -1,6 +1,7 @@
 """Times training steps on fake data, alternating between Lockstep and PyTorch."""
 
 import json
+import platform
 import statistics
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from models import Config, read_config
+from peak import peak_flops
 from programs import HERE, LOCKSTEP, ROOT, peer_environment, run_json, speed_up
 
 UNTIMED_STEPS = 2
@@ -19,6 +21,7 @@ WORKLOADS: dict[str, tuple[str, Config]] = {
     "resnet50": ("resnet50_fake.json", {}),
     "gpt2": ("gpt2_fake.json", {"model": {"context": 256}}),
     "gpt2-long": ("gpt2_fake.json", {"train": {"batch_size": 1}}),
+    "llama": ("llama_400m_fake.json", {"model": {"layers": 6}, "train": {"batch_size": 4}}),
     "vit": ("vit_fake.json", {}),
 }
 
@@ -77,19 +80,27 @@ def rates_of(turns: list[Timing]) -> list[float]:
 def compare(config: str, precision: str, options: Namespace) -> list[str]:
     """Returns a table row's cells. Speed is compared with PyTorch's faster mode, and memory with its leaner mode."""
     ours: list[Timing] = []
+    shares_of_peak: list[float] = []
+    has_peak = options.device == "cpu" and platform.machine() == "x86_64"
     theirs: dict[str, list[Timing]] = {mode: [] for mode in options.mode}
     with ExitStack() as stack:
         peers = {mode: Peer(stack, config, precision, mode, options) for mode in theirs}
         for _ in range(options.rounds):
+            # The host's speed drifts, so the peak is measured on both sides of each turn.
+            peaks = [peak_flops(precision, options.cores)] if has_peak else []
             ours.append(
                 run_json([LOCKSTEP, "bench", config, f"--steps={options.steps}", *flags_for(precision, options)])
             )
+            if any(peaks):
+                peaks.append(peak_flops(precision, options.cores))
+                shares_of_peak.append(ours[-1]["flops_per_second"] / statistics.mean(peaks))
             for mode, peer in peers.items():
                 theirs[mode].append(peer.time(options.steps))
     our_peak, their_peak = peak_bytes(ours), min(map(peak_bytes, theirs.values()))
     return [
         *(f"{median_seconds(turns):.3f} s" for turns in (ours, *theirs.values())),
         speed_up(rates_of(ours), rates_of(min(theirs.values(), key=median_seconds))),
+        f"{statistics.median(shares_of_peak):.0%}" if shares_of_peak else "",
         f"{our_peak / 2**30:.2f} of {their_peak / 2**30:.2f} GiB, {our_peak / their_peak:.2f} x",
     ]
 
@@ -101,6 +112,7 @@ def print_step_times(names: list[str], precisions: list[str], options: Namespace
         "Lockstep",
         *(f"PyTorch, {mode}" for mode in options.mode),
         "Speed-up",
+        "Of the cores' peak",
         "Peak memory",
     ]
     print(f"\n| {' | '.join(titles)} |\n{'|---' * len(titles)}|")

@@ -37,9 +37,9 @@ def peer(*arguments: object) -> list[str]:
     return [sys.executable, str(HERE / "torch_text_bench.py"), *map(str, arguments)]
 
 
-def our_generation_rate(prompts: str, beams: int, precision: str, threads: int) -> float:
+def our_generation_rate(model: str, prompts: str, beams: int, precision: str, threads: int) -> float:
     flags = ["--max-tokens", NEW_TOKENS, "--beams", beams, "--precision", precision, "--threads", threads]
-    log = run([LOCKSTEP, "generate", GPT2, "--input", prompts, "--device", "cpu", *map(str, flags)]).stderr
+    log = run([LOCKSTEP, "generate", model, "--input", prompts, "--device", "cpu", *map(str, flags)]).stderr
     tokens, seconds = re.findall(r"([\d,]+) new tokens in ([\d.]+) s", log)[0]
     return int(tokens.replace(",", "")) / float(seconds)
 
@@ -57,7 +57,7 @@ def print_generation_rates(precisions: list[str], options: Namespace) -> None:
                 command = peer("generate", GPT2, prompts.name, NEW_TOKENS, beams, precision, options.cores)
                 ours, theirs = [], []
                 for _ in range(options.rounds):
-                    ours.append(our_generation_rate(prompts.name, beams, precision, options.cores))
+                    ours.append(our_generation_rate(GPT2, prompts.name, beams, precision, options.cores))
                     theirs.append(run_json(command)["tokens_per_second"])
                 rates = f"{statistics.median(ours):.0f} | {statistics.median(theirs):.0f}"
                 print(f"| {title} | {precision} | {rates} | {speed_up(ours, theirs)} |", flush=True)

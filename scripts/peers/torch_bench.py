@@ -36,7 +36,7 @@ def random_batch(config: Config) -> tuple[Tensor, Tensor]:
 def model_of(config: Config) -> nn.Module:
     if config["model"]["type"] == "vit":
         return VitForSpeed(config["model"], config["data"])
-    if config["model"]["type"] == "llama":
+    if config["model"]["type"] in ("llama", "qwen2"):
         from llama import LlamaForSpeed  # Only here, since transformers adds to the peak memory.
 
         return LlamaForSpeed(config["model"], config["data"]["vocabulary"])

@@ -1,4 +1,7 @@
-"""Times PyTorch's training step on a card, compiled and then eager, and prints a line of JSON for each."""
+"""Times PyTorch's training step on a card, compiled and then eager, and prints a line of JSON for each.
+
+Under torchrun, the model is sharded by FSDP, and each block is compiled by itself, as torchtitan does.
+"""
 
 import argparse
 import contextlib
@@ -6,6 +9,7 @@ import functools
 import gc
 import json
 import math
+import os
 import sys
 import time
 import traceback
@@ -19,8 +23,8 @@ import torch._functorch.config
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from models import Config, apply_gradients, loss_of, make_model, make_optimizer, read_config
-from torch_bench import pad_vocabulary, peak_memory_bytes, random_batch
+from models import Config, apply_gradients, loss_of, make_optimizer, read_config
+from torch_bench import model_of, pad_vocabulary, peak_memory_bytes, random_batch, shard
 
 UNTIMED_STEPS = 5
 ATTENTION = {"flash": SDPBackend.FLASH_ATTENTION, "cudnn": SDPBackend.CUDNN_ATTENTION}
@@ -37,6 +41,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--attention", choices=["auto", *ATTENTION], default="auto")
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--wait", action="store_true", help='once compiled, print "ready" and wait for input to end')
+    parser.set_defaults(ranks=int(os.environ.get("WORLD_SIZE", 1)), rank=int(os.environ.get("LOCAL_RANK", 0)))
     return parser.parse_args()
 
 
@@ -47,6 +52,7 @@ def load_config(options: argparse.Namespace) -> Config:
         section, key = name.split(".")
         config[section][key] = json.loads(value)
     pad_vocabulary(config)
+    config["train"]["batch_size"] //= options.ranks
     return config
 
 
@@ -68,9 +74,14 @@ def compiled_loss(before_first_run: Callable[[], None]) -> LossFunction:
     return function
 
 
-def measure(loss_function: LossFunction, config: Config, options: argparse.Namespace) -> dict[str, Any]:
+def measure(loss_function: LossFunction, compiles_blocks: bool, config: Config, options: argparse.Namespace) -> dict[str, Any]:
     on_card = options.device == "cuda"
-    model = make_model(config).to(options.device)
+    with torch.device(options.device):
+        model = model_of(config)
+    for block in model.get_submodule("peer.model.layers").children() if compiles_blocks else []:
+        block.compile()
+    if options.ranks > 1:
+        shard(model, options)
     optimizer = make_optimizer(model, config["optimizer"])
     batches = [(x.to(options.device), y.to(options.device)) for x, y in (random_batch(config) for _ in range(4))]
 
@@ -92,7 +103,7 @@ def measure(loss_function: LossFunction, config: Config, options: argparse.Names
     if not math.isfinite(loss):
         raise FloatingPointError(f"the loss is {loss}")
 
-    rate = config["train"]["batch_size"] / step_seconds
+    rate = options.ranks * config["train"]["batch_size"] / step_seconds
     return {
         "step_seconds": step_seconds,
         "samples_per_second": rate,
@@ -105,6 +116,10 @@ def measure(loss_function: LossFunction, config: Config, options: argparse.Names
 def main() -> None:
     options = parse_options()
     config = load_config(options)
+    if options.device == "cuda":
+        torch.cuda.set_device(options.rank)
+    if options.ranks > 1:
+        torch.distributed.init_process_group("nccl" if options.device == "cuda" else "gloo")
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high" if options.precision == "bf16" else "highest")
 
@@ -116,15 +131,17 @@ def main() -> None:
 
     for mode in ("compiled", "eager"):
         try:
-            loss_function = compiled_loss(wait_for_turn) if mode == "compiled" else loss_of
+            by_block = mode == "compiled" and options.ranks > 1
+            loss_function = compiled_loss(wait_for_turn) if mode == "compiled" and not by_block else loss_of
             backend = ATTENTION.get(options.attention)
             with contextlib.nullcontext() if backend is None else sdpa_kernel(backend):
-                result = measure(loss_function, config, options)
+                result = measure(loss_function, by_block, config, options)
         except Exception as error:  # The other mode may still work.
             traceback.print_exc()
             result = {"error": f"{type(error).__name__}: {error}".splitlines()[0]}
         line = {"mode": mode, "attention": options.attention, "version": torch.__version__, **result}
-        print(json.dumps(line), flush=True)
+        if options.rank == 0:
+            print(json.dumps(line), flush=True)
         gc.collect()
         torch.cuda.empty_cache()
         wait_for_turn()

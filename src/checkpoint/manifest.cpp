@@ -78,6 +78,7 @@ ManifestFile parse_manifest(Json json) {
   if (json.contains("shard_ranks")) manifest.shard_ranks = count_at<int>(json, "shard_ranks", 1);
   manifest.shard_weights = json.value("shard_weights", false);
   manifest.recompute = json.value("recompute", false);
+  manifest.fusions = json.value("fusions", false);
   manifest.samples = json.value("samples", manifest.samples);
   manifest.split = json.value("split_rules", manifest.split);
   if (json.contains("plateau")) {
@@ -115,6 +116,7 @@ std::string format_manifest(const ManifestFile& content) {
   if (manifest.shard_ranks > 0) json["shard_ranks"] = manifest.shard_ranks;
   if (manifest.shard_weights) json["shard_weights"] = true;
   if (manifest.recompute) json["recompute"] = true;
+  if (manifest.fusions) json["fusions"] = true;
   json["threads"] = manifest.threads;
   json["platform"] = manifest.platform;
   if (!manifest.metrics.empty()) json["metrics"] = manifest.metrics;

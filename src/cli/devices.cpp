@@ -53,6 +53,7 @@ cuda::Options cuda_options(const Config& config, bool op_by_op = false) {
           .autotune = config.cuda.autotune && !config.train.reproducible,
           .graphs = config.cuda.graphs && !op_by_op,
           .attention = attention_of(config.cuda),
+          .registers_memory = config.cuda.fusions.value_or(true),
           .timeout_seconds = config.train.timeout_seconds};
 }
 

@@ -14,7 +14,8 @@ constexpr int64_t kUsualSequences = 16;
 DecodingPlan plan_generating(const std::vector<Prompt>& prompts, int64_t beams, const Config& config,
                              const Machine& machine) {
   const auto& model = *config.model->as<TextModel>();
-  DecodingOptions options{.precision = choose_precision(config.train, machine.backend), .seed = config.train.seed};
+  DecodingOptions options{.precision = choose_precision(config, machine.backend, Purpose::kEvaluation),
+                          .seed = config.train.seed};
   for (const Prompt& prompt : prompts) {
     const int64_t given = std::ssize(prompt.tokens) - 1;
     options.capacity = std::max(options.capacity, (model.translates() ? 0 : given) + prompt.max_new_tokens);

@@ -132,8 +132,14 @@ TrainConfig read_train(Keys& in, const Config& config) {
   train.precision = in.choice_of(
       {"precision",
        "The type of the activations and of the weights that multiply them. `auto` is `bf16` where every "
-       "rank's device multiplies it in hardware, or `state_precision` is `bf16`"},
-      {{"auto", Precision::kAuto}, {"f32", Precision::kF32}, {"bf16", Precision::kBF16}}, Precision::kAuto);
+       "rank's device multiplies it in hardware, or `state_precision` or `fp8` needs it. Otherwise training uses "
+       "[`f16`](precision.md#f16) on a T4 or V100, and `f32` elsewhere"},
+      {{"auto", Precision::kAuto}, {"f32", Precision::kF32}, {"bf16", Precision::kBF16}, {"f16", Precision::kF16}},
+      Precision::kAuto);
+  train.fp8 = in.flag({"fp8",
+                       "In training, the linear layers of the model's blocks [multiply in fp8](precision.md#fp8). "
+                       "Needs Ada or newer; the CPU emulates it"},
+                      false);
   train.seed =
       in.integer(Key("seed", "The seed of the initial weights, the order of the data, augmentation and dropout")
                      .with(Effect::kExperiment),
@@ -296,7 +302,11 @@ CudaConfig read_cuda(Keys& in) {
       .attention = in.choice_of({"attention",
                                  "Whose kernel computes attention. `auto`: cuDNN's [where it is "
                                  "safe](cuda.md#attention), and else Lockstep's own"},
-                                {{"auto", kAuto}, {"cudnn", kCudnn}, {"own", kOwn}}, kAuto)};
+                                {{"auto", kAuto}, {"cudnn", kCudnn}, {"own", kOwn}}, kAuto),
+      .fusions =
+          in.flag_or_auto({"fusions",
+                           "Whether training uses the [rewrites that save memory traffic](cuda.md#fusions). `auto`: on "
+                           "a card, unless the run began without them. `true` applies them on the CPU too"})};
 }
 
 }  // namespace

@@ -8,8 +8,8 @@
 #include <cmath>
 #include <tuple>
 
-#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/small_floats.h"
 #include "lockstep/core/units.h"
 #include "lockstep/formats/json_limits.h"
 
@@ -142,21 +142,10 @@ int64_t find_data_start(const File& file) {
   return kLengthBytes + static_cast<int64_t>(header_bytes);
 }
 
-float from_half(std::uint16_t bits) {
-  const auto exponent = static_cast<int>(bits >> 10U & 31U);
-  const auto fraction = static_cast<float>(bits & 1023U);
-  float magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15U != 0 ? -magnitude : magnitude;
-}
-
 std::uint16_t to_half(float value) {
-  constexpr float kRoundsToInfinity = 65520;
-  if (!(std::abs(value) < kRoundsToInfinity)) refuse("{} is beyond the range of f16; use bf16 or f32", value);
-  const int exponent = std::max(std::ilogb(value), -14);
-  // The leading 1 of a normal number, and any carry from rounding, add to the exponent's field.
-  const auto significand = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), 10 - exponent)));
-  return (std::signbit(value) ? 32768 : 0) + (exponent + 14) * 1024 + significand;
+  const Float16 half = Float16::of(value);
+  if (!std::isfinite(to_float(half))) refuse("{} is beyond the range of f16; use bf16 or f32", value);
+  return half.bits;
 }
 
 }  // namespace
@@ -220,7 +209,7 @@ std::vector<float> SafetensorsReader::read_floats(const std::string& name) const
   std::vector<std::uint16_t> halves(values.size());
   read(name, 0, std::as_writable_bytes(std::span(halves)));
   std::ranges::transform(halves, values.begin(), [&](std::uint16_t bits) {
-    return type.dtype == DType::kF16 ? from_half(bits) : to_float(BFloat16{bits});
+    return type.dtype == DType::kF16 ? to_float(Float16{bits}) : to_float(BFloat16{bits});
   });
   return values;
 }

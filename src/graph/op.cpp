@@ -7,7 +7,7 @@ namespace lockstep {
 const TensorType& InputTypes::floating(int slot, std::string_view what, std::optional<int> rank) const {
   const TensorType& type = types_[slot];
   if (!is_floating(type.dtype) || type.shape.rank() == 0) {
-    refuse("{} must be an f32 or bf16 tensor, got {}", what, to_string(type));
+    refuse("{} must be an f32, bf16 or f16 tensor, got {}", what, to_string(type));
   }
   if (rank && type.shape.rank() != *rank) refuse("{} must have {} axes, got {}", what, *rank, to_string(type));
   return type;

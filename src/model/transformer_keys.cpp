@@ -52,10 +52,10 @@ nn::TransformerSize read_block_size(Keys& keys, const UsualSize& usual) {
   nn::TransformerSize size{.layers = 1, .norm_epsilon = usual.norm_epsilon};
   size.heads = keys.integer(
       Key("heads", "The number of attention heads. It must divide `width`").inheriting(Inheritance::kValue), 4);
-  size.width = keys.integer(
-      {"width",
-       "The size of a token's hidden state; for `resnet`, the channels of the stem, which each later stage doubles"},
-      usual.width, {.max = 1 << 20});
+  size.width = keys.integer({"width",
+                             "The size of a token's hidden state; in a convolutional network, the channels of the "
+                             "stem, which each later stage doubles"},
+                            usual.width, {.max = 1 << 20});
   if (size.width % size.heads != 0) {
     refuse("{} ({}) must be a multiple of {} ({})", keys.name("width"), size.width, keys.name("heads"), size.heads);
   }

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/small_floats.h"
 #include "lockstep/model/family.h"
 #include "lockstep/nn/parameter.h"
 #include "lockstep/ops/layer_norm.h"
@@ -39,6 +39,9 @@ class Gemma3 final : public TextDecoder {
 
   int64_t width() const override { return size_.width; }
 
+  /// The published models' residual streams grow far beyond 65,504.
+  bool fits_f16() const override { return false; }
+
   nn::Readout forward(const Scope& scope, const nn::Tokens& tokens) const override {
     const Scope embedding = scope / "embedding";
     const Value table = nn::token_table(scope, vocabulary.value(), size_.width);
@@ -51,8 +54,8 @@ class Gemma3 final : public TextDecoder {
     local.window = window_;
     // The model was trained with this factor rounded to the type of its weights.
     const auto factor = static_cast<float>(std::sqrt(size_.width));
-    const Value x = nn::scale(embedding, nn::embed(embedding, tokens.ids, table),
-                              scope.precision() == DType::kBF16 ? to_float(to_bfloat16(factor)) : factor);
+    const Value x =
+        nn::scale(embedding, nn::embed(embedding, tokens.ids, table), rounded_to(scope.precision(), factor));
 
     const nn::Norm norm{offset_rms_norm, size_.norm_epsilon};
     const nn::Linear output = nn::branch_output(size_, nn::Bias::kWithout);

@@ -107,11 +107,12 @@ class ResNet final : public ImageClassifier {
   explicit ResNet(Keys& keys)
       : ImageClassifier(keys),
         architecture_(read_architecture(keys)),
-        width_(keys.integer({"width",
-                             "The size of a token's hidden state; for `resnet`, the channels of the stem, which each "
-                             "later stage doubles",
-                             "64, or 16 for small images"},
-                            architecture_.is_for_small_images() ? 16 : kUsualWidth, {.max = 1 << 20})),
+        width_(keys.integer(
+            {"width",
+             "The size of a token's hidden state; in a convolutional network, the channels of the stem, which each "
+             "later stage doubles",
+             "64, or 16 for small images"},
+            architecture_.is_for_small_images() ? 16 : kUsualWidth, {.max = 1 << 20})),
         batch_norm_(read_batch_norm(keys)) {}
 
   bool is_for_small_images() const override { return architecture_.is_for_small_images(); }

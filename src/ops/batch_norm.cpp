@@ -103,9 +103,10 @@ Types InvertVariance::infer(const InputTypes& in) const {
 }
 
 Types BatchNormGradSums::infer(const InputTypes& in) const {
-  const TensorType per_channel = f32({in[kX].shape.back()});
-  const TensorType dy = in.expect(kDy, "the gradient", in[kX]);
-  return {has_residual ? dy : TensorType{}, per_channel, per_channel};
+  const TensorType& dy = in.floating(kDy, "the gradient");
+  const TensorType per_channel = f32({dy.shape.back()});
+  const bool has_x = (has_residual ? in.allow(kX, "the input", dy) : in.expect(kX, "the input", dy)).present();
+  return {only_if(has_residual, dy), only_if(has_x, per_channel), per_channel};
 }
 
 Types BatchNormGradInput::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kX])}; }

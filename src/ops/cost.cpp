@@ -39,12 +39,13 @@ struct CostOf {
                   SortByBucket, RotaryAngles, Rotary, RotaryGrad, ArgMax, TopK, TopKGrad, KeepGroup, Point, PointGrad,
                   CrossEntropy, CrossEntropyGrad, SumRows, SumRowsGrad, AccumulateFixed, PrepareUpdate, Sgd, Adam,
                   Adafactor, AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage,
-                  BlockNorms, ScaleSamples, Erase, ResizePositions, BinaryCrossEntropy,
-                  BinaryCrossEntropyGrad> auto& /*op*/) const {
+                  BlockNorms, ScaleSamples, Erase, ResizePositions, BinaryCrossEntropy, BinaryCrossEntropyGrad,
+                  LayerNormGrad, CrossEntropyWithGrad, Covariance, FoldNorm, FoldNormGrad, StatisticsGrad, SpaceToDepth,
+                  DepthToSpace, NormPool, NormPoolGrad, Peak, ToFp8, LossScale, AdjustLossScale> auto& /*op*/) const {
     return {.bytes = one_pass()};
   }
 
-  Cost operator()(const OneOf<Linear, LinearByRows, Convolution> auto& /*op*/) const {
+  Cost operator()(const OneOf<Linear, ActivatedLinear, Fp8Product, LinearByRows, Convolution> auto& /*op*/) const {
     return {product_flops(out[0], in[1]), one_pass()};
   }
   Cost operator()(const OneOf<LinearGradInput, ConvolutionGradInput> auto& /*op*/) const {
@@ -93,6 +94,8 @@ struct CostOf {
   Cost operator()(const OneOf<CopyInto, RoundInto, FromFixed> auto& /*op*/) const {
     return {.bytes = in[1].bytes() + out[0].bytes()};
   }
+  /// Only a step's last micro-batch can have padding.
+  Cost operator()(const ClearPadding& /*op*/) const { return {}; }
   Cost operator()(const OneOf<AllReduceStart, AllReduceWait> auto& /*op*/) const { return {}; }
 
   const Types& in;

@@ -28,6 +28,13 @@ Types CrossEntropyGrad::infer(const InputTypes& in) const {
   return {in[kLogits]};
 }
 
+Types CrossEntropyWithGrad::infer(const InputTypes& in) const {
+  Types types = loss.infer(in);
+  in.expect(kDloss, "the gradient", types[kLoss]);
+  types.push_back(in[kLogits]);
+  return types;
+}
+
 Types BinaryCrossEntropy::infer(const InputTypes& in) const {
   const Shape& shape = in.floating(kLogits, "logits", 2).shape;
   in.expect(kTargets, "targets", f32(shape));

@@ -14,18 +14,21 @@ void Add::differentiate(Backward& backward) const {
   backward.contribute(kRight, backward.gradient(kY));
 }
 
-Types Gelu::infer(const InputTypes& in) const { return {in.floating(kX, "the input")}; }
+Types Gelu::infer(const InputTypes& in) const { return {in.floating(kX, "the input"), only_if(takes_peak, f32({1}))}; }
 
 void Gelu::differentiate(Backward& backward) const {
   backward.contribute(kX, backward.emit(GeluGrad{exact}, backward.gradient(kY), backward.input(kX)));
 }
 
-Types GeluGrad::infer(const InputTypes& in) const { return {in.expect(kDy, "the gradient", in[kX])}; }
+Types GeluGrad::infer(const InputTypes& in) const {
+  return {in.expect(kDy, "the gradient", in[kX]), only_if(sums_columns, f32({in[kX].shape.back()})),
+          only_if(takes_peak, f32({1}))};
+}
 
 Types SwiGlu::infer(const InputTypes& in) const {
   const TensorType& x = in.floating(kX, "the input");
   if (x.shape.back() % 2 != 0) refuse("{} cannot be split into gates and values", to_string(x));
-  return {{x.dtype, x.shape.with_back(x.shape.back() / 2)}};
+  return {{x.dtype, x.shape.with_back(x.shape.back() / 2)}, only_if(takes_peak, f32({1}))};
 }
 
 void SwiGlu::differentiate(Backward& backward) const {
@@ -34,7 +37,8 @@ void SwiGlu::differentiate(Backward& backward) const {
 
 Types SwiGluGrad::infer(const InputTypes& in) const {
   const TensorType& dy = in.floating(kDy, "the gradient");
-  return {in.expect(kX, "the input", {dy.dtype, dy.shape.with_back(2 * dy.shape.back())})};
+  return {in.expect(kX, "the input", {dy.dtype, dy.shape.with_back(2 * dy.shape.back())}),
+          only_if(takes_peak, f32({1}))};
 }
 
 Types SquaredRelu::infer(const InputTypes& in) const { return {in.floating(kX, "the input")}; }

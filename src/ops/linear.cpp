@@ -21,6 +21,13 @@ void Linear::differentiate(Backward& backward) const {
   backward.contribute(kX, backward.emit(LinearGradInput{}, dy, backward.input(kWeight)));
 }
 
+Types ActivatedLinear::infer(const InputTypes& in) const {
+  const TensorType y = Linear{}.infer(in).front();
+  in.expect(kBias, "the bias", f32({y.shape.back()}));
+  if (activation == Activation::kGelu) in.expect(kResidual, "a GELU's residual", {});
+  return {y, only_if(activation == Activation::kGelu, y)};
+}
+
 Types LinearGradInput::infer(const InputTypes& in) const {
   const TensorType& dy = in.floating(kDy, "the gradient");
   const int64_t inputs = in.floating(kWeight, "the weight", 2).shape[1];

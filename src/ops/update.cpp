@@ -35,6 +35,7 @@ Types PrepareUpdate::infer(const InputTypes& in) const {
   in.expect(kGradients, "gradients", f32(in[kGradients].shape));
   in.expect(kLoss, "the loss", f32({1}));
   in.expect(kCount, "the count", f32({1}));
+  in.allow(kLossScale, "the loss scale", f32({1}));
   return {in.expect(kControl, "control", control_type()), in.expect(kCounters, "counters", counters_type())};
 }
 

@@ -1,12 +1,26 @@
 #include "lockstep/optim/optimizer.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "lockstep/nn/slicing.h"
 #include "lockstep/ops/elementwise.h"
+#include "lockstep/ops/loss_scale.h"
 #include "lockstep/ops/shares.h"
 #include "lockstep/ops/update.h"
 #include "optim/update.h"
 
 namespace lockstep {
+
+Value read_loss_scale(const Scope& scope, int64_t terms) {
+  if (scope.precision() != DType::kF16) return {};
+  // The scale needs 2,000 steps to double, so a huge batch starts from the factor of a usual one.
+  constexpr int64_t kMostTerms = 8192;
+  const Value state =
+      scope.state({.name = kLossScale, .kind = StateKind::kOptimizer, .type = i64({ops::LossScale::kFields})});
+  const auto power_of_two = std::bit_floor(static_cast<std::uint64_t>(std::min(terms, kMostTerms)));
+  return scope.emit(ops::LossScale{static_cast<int64_t>(power_of_two)}, state);
+}
 
 Value gather_gradient_norms(const Scope& scope, const std::optional<StateRef>& whole, const StateRef& matrices,
                             const Share& share) {
@@ -21,6 +35,11 @@ Value add_update(const Scope& scope, const OptimizerConfig& config, std::span<co
   StepUpdate step(scope, config, parameters, totals);
   for (const State* parameter : parameters) step.update(*parameter);
   add_divided_work(step.divided_work(), ranks);
+  step.round_working_weights_to_f16();
+  if (totals.loss_scale) {
+    const Value state = scope.read(scope.builder().states.at(kLossScale));
+    (scope / "update").emit(ops::AdjustLossScale{}, state, step.counters(), step.control(), totals.loss);
+  }
   return step.control();
 }
 

@@ -16,7 +16,7 @@ StepUpdate::StepUpdate(const Scope& scope, const OptimizerConfig& config, std::s
     const Value counters = scope.state(std::move(counters_state));
     const auto prepared = (scope / "update")
                               .emit_all(PrepareUpdate{static_cast<float>(clip_norm)}, totals.gradients, totals.loss,
-                                        totals.count, control, counters);
+                                        totals.count, control, counters, totals.loss_scale);
     controls_[clip_norm] = prepared[PrepareUpdate::kNewControl];
     return prepared[PrepareUpdate::kNewCounters];
   };
@@ -44,6 +44,10 @@ void StepUpdate::update(const State& parameter) {
   const Scope scope = scope_ / parameter.name;
   StateTable& states = scope.builder().states;
   const State* working = states.find(working_name(parameter.name));
+  if (working != nullptr && working->type.dtype == DType::kF16) {
+    with_f16_copy_.push_back(&parameter);
+    working = nullptr;
+  }
   const State& gradient = gradient_of(parameter);
   std::vector<const State*> slots;
   for (const std::string& name : assigned.rule->slots()) {
@@ -78,6 +82,14 @@ void StepUpdate::update(const State& parameter) {
                            .divided_work = &divided_work_};
     for (const State* slot : slots) update.slots.push_back(read(*slot));
     assigned.rule->apply(update);
+  }
+}
+
+void StepUpdate::round_working_weights_to_f16() const {
+  for (const State* parameter : with_f16_copy_) {
+    const Scope scope = scope_ / parameter->name;
+    const Value working = scope.read(scope.builder().states.at(working_name(parameter->name)));
+    scope.emit(ops::CopyInto{}, working, scope.read(*parameter));
   }
 }
 

@@ -20,8 +20,12 @@ class StepUpdate {
   /// Declares the state of the parameter's rule, and adds the nodes that apply the rule.
   void update(const State& parameter);
 
+  /// The update's kernels write working weights only in bf16. Call it after all rules have written their masters.
+  void round_working_weights_to_f16() const;
+
   /// ops::PrepareUpdate's.
   Value control() const { return control_; }
+  Value counters() const { return counters_; }
   /// What the rules have left for one rank to do.
   const std::vector<DividedWork>& divided_work() const { return divided_work_; }
 
@@ -39,6 +43,7 @@ class StepUpdate {
   std::map<double, Value> controls_;        // By clip norm.
   std::map<double, Value> learning_rates_;  // By peak.
   std::vector<DividedWork> divided_work_;
+  std::vector<const State*> with_f16_copy_;
 };
 
 /// Adds the nodes of the work, of which this rank computes only its share.

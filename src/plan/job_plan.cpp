@@ -64,6 +64,9 @@ JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& opti
   if (task.config.train.bf16_state && options.purpose == Purpose::kTraining && options.precision != DType::kBF16) {
     refuse(R"(train.state_precision "bf16" keeps no weights in f32, so train.precision must be "bf16" or "auto")");
   }
+  if (task.config.train.fp8 && options.purpose == Purpose::kTraining && options.precision == DType::kF32) {
+    refuse(R"(train.fp8 keeps all but its products in 16 bits, so train.precision must be "bf16", "f16" or "auto")");
+  }
   JobPlan plan{.options = options, .norm_group = choose_norm_group(task.config, options)};
   const Planner job{task, target, plan};
   if (options.purpose == Purpose::kTraining) plan.length_buckets.resize(task.data.layout.length_buckets());

@@ -19,6 +19,7 @@ std::vector<MemoryItem> itemize_memory(const Planner& job) {
   constexpr int64_t kBuffersOfAGroup = 512 * kMebibyte;
   const bool is_hybrid = plan.options.sharding.is_on() && plan.options.sharding.ranks < plan.options.ranks;
   const int64_t groups = is_hybrid && target.has_own_memory() ? 2 * kBuffersOfAGroup : 0;
+  const int64_t uploads = target.reserve_for_uploads(plan.states.bytes_of(StateKind::kTransfer));
   return {{"parameters", plan.states.bytes_of(StateKind::kParameter) + plan.states.bytes_of(StateKind::kStatistic)},
           {"working_weights", plan.states.bytes_of(StateKind::kWorking) + plan.states.bytes_of(StateKind::kReference)},
           {"gradients", plan.states.bytes_of(StateKind::kSum)},
@@ -26,7 +27,7 @@ std::vector<MemoryItem> itemize_memory(const Planner& job) {
           {"activations", plan.arena_bytes},
           {"decoding", plan.decoding ? plan.decoding->memory_bytes() : 0},
           {"data", on_host + plan.states.bytes_of(StateKind::kTransfer)},
-          {"reserve", target.reserve_bytes() + snapshot + groups}};
+          {"reserve", target.reserve_bytes() + uploads + snapshot + groups}};
 }
 
 Record memory_record(const std::vector<MemoryItem>& items) {

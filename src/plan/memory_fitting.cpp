@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lockstep/core/log.h"
+#include "lockstep/ops/fp8.h"
 #include "lockstep/tasks/padding.h"
 
 namespace lockstep {
@@ -120,23 +121,43 @@ JobPlan plan_first_that_fits(const Task& task, const Target& target, PlanOptions
   return plan;
 }
 
+/// Where a card has memory to spare, takes larger loss chunks. Each chunk reads and writes the head's whole gradient.
+JobPlan with_fewer_loss_chunks(JobPlan plan, const Task& task, const Target& target, int64_t memory_bytes) {
+  constexpr int64_t kGrowth = 8;
+  const TrainConfig& train = task.config.train;
+  const int64_t ample = memory_bytes / 4 * 3;
+  PlanOptions options = plan.options;
+  const bool is_free_to = target.has_own_memory() && options.purpose == Purpose::kTraining && !train.loss_chunk &&
+                          !train.reproducible && options.loss_chunk > 0 && plan.total_memory_bytes() < ample;
+  if (!is_free_to || options.micro_batch_size * task.labels_of_a_sample() <= options.loss_chunk) return plan;
+  options.loss_chunk *= kGrowth;
+  JobPlan roomy = plan_job(task, target, options);
+  return roomy.total_memory_bytes() <= ample ? std::move(roomy) : std::move(plan);
+}
+
 }  // namespace
 
-DType choose_precision(const TrainConfig& config, const Target& target) {
-  using Precision = TrainConfig::Precision;
-  const bool bf16 = config.precision == Precision::kAuto ? config.bf16_state || target.prefers_bf16()
-                                                         : config.precision == Precision::kBF16;
-  return bf16 ? DType::kBF16 : DType::kF32;
+DType choose_precision(const Config& config, const Target& target, Purpose purpose) {
+  using enum TrainConfig::Precision;
+  const TrainConfig& train = config.train;
+  const bool trains = purpose == Purpose::kTraining;
+  if (train.precision != kAuto)
+    return train.precision == kBF16 ? DType::kBF16 : train.precision == kF16 ? DType::kF16 : DType::kF32;
+  if (train.bf16_state || (trains && train.fp8) || target.prefers_bf16()) return DType::kBF16;
+  // Training notices an overflow and stops, but generating would only write nonsense.
+  return trains && target.prefers_f16() && config.model->fits_f16() ? DType::kF16 : DType::kF32;
 }
 
 JobPlan plan_within(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes,
                     const EarlierChoices& earlier) {
+  options.fusions = task.config.cuda.fusions.value_or(target.has_own_memory() && earlier.fusions.value_or(true));
   const std::vector<Sharding> shardings = shardings_to_try(task.config.train, options);
   if (shardings.size() > 1 && std::ranges::count(shardings, earlier.sharding) > 0) {
     JobPlan plan = plan_first_that_fits(task, target, options, memory_bytes, earlier, {*earlier.sharding});
     if (plan.total_memory_bytes() <= memory_bytes) return plan;
   }
-  return plan_first_that_fits(task, target, std::move(options), memory_bytes, earlier, shardings);
+  JobPlan plan = plan_first_that_fits(task, target, std::move(options), memory_bytes, earlier, shardings);
+  return earlier.loss_chunk ? std::move(plan) : with_fewer_loss_chunks(std::move(plan), task, target, memory_bytes);
 }
 
 std::string describe_sharding(const PlanOptions& options) {
@@ -145,6 +166,14 @@ std::string describe_sharding(const PlanOptions& options) {
   return fmt::format("the {} sharded over {} ranks{}",
                      level == Sharding::Level::kWeights ? "weights are" : "optimizer is", ranks,
                      ranks < options.ranks ? fmt::format(", in {} replicas", options.ranks / ranks) : "");
+}
+
+std::string describe_precision(const JobPlan& plan, const Config& config) {
+  const std::string precision = to_string(plan.options.precision);
+  if (!config.train.fp8 || plan.options.purpose != Purpose::kTraining) return precision;
+  const auto is_in_fp8 = [](const Node& node) { return is_one_of<ops::Fp8Product>(node.op); };
+  const bool has_any = std::ranges::any_of(plan.length_buckets.back().accumulate_and_reduce.graph.nodes, is_in_fp8);
+  return precision + (has_any ? " with fp8 products" : ", as no layer's shape suits fp8");
 }
 
 void log_savings(const Task& task, const Target& target, const PlanOptions& options) {

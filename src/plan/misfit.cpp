@@ -42,7 +42,7 @@ std::string largest_tensors(const JobPlan& plan) {
 struct ChangedJob {
   void set(const std::string& key, const Json& value) {
     task.config = task.config.with({{key, value}});
-    if (key.ends_with("precision")) options.precision = choose_precision(task.config.train, *target);
+    if (key.ends_with("precision")) options.precision = choose_precision(task.config, *target, options.purpose);
   }
 
   /// Changes the context. Fake tokens give the new shapes, so that the data need not be read again.

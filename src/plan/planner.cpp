@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/nn/batch.h"
+#include "lockstep/optim/optimizer.h"
 
 namespace lockstep {
 
@@ -21,6 +22,10 @@ Builder Planner::builder(bool training) const {
           .loss_chunk = options.loss_chunk,
           .whole_layers = !options.layer.empty(),
           .norm_group = plan.norm_group};
+}
+
+Value Planner::read_loss_scale(const Scope& scope) const {
+  return lockstep::read_loss_scale(scope, task.config.train.batch_size * task.labels_of_a_sample());
 }
 
 Objective Planner::add_forward_pass(Builder& builder, std::size_t length_bucket) const {

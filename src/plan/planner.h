@@ -11,6 +11,8 @@ namespace lockstep {
 /// A plan under construction, with its inputs.
 struct Planner {
   Builder builder(bool training) const;
+  /// lockstep::read_loss_scale() for this job's batch.
+  Value read_loss_scale(const Scope& scope) const;
   /// Adds the model and its loss for a micro-batch of one length bucket, with what its layers add to the objective.
   Objective add_forward_pass(Builder& builder, std::size_t length_bucket) const;
 

@@ -8,6 +8,7 @@
 
 #include "lockstep/compile/collectives.h"
 #include "lockstep/compile/differentiate.h"
+#include "lockstep/compile/fusions.h"
 #include "lockstep/compile/gather_weights.h"
 #include "lockstep/compile/scatter_gradients.h"
 #include "lockstep/compile/simplify.h"
@@ -84,10 +85,11 @@ StepSummands add_backward_pass(const Planner& job, Builder& step, const Objectiv
   if (!job.plan.options.recompute)
     std::erase_if(step.segments, [](const Segment& segment) { return segment.kind == Segment::Kind::kRecomputable; });
 
-  const Value one = Scope(step, "loss").emit(ops::Fill{{1}, 1});
+  Value first_gradient = job.read_loss_scale(Scope(step, "loss"));
+  if (!first_gradient) first_gradient = Scope(step, "loss").emit(ops::Fill{{1}, 1});
   std::vector<GradientSeed> seeds;
   seeds.reserve(objective.loss.size());
-  for (const Value& term : objective.loss) seeds.push_back({term, one});
+  for (const Value& term : objective.loss) seeds.push_back({term, first_gradient});
   const std::vector<std::vector<Value>> gradients =
       differentiate(step.graph, seeds, sources, step.segments, read_late, watched);
 
@@ -105,6 +107,20 @@ StepSummands add_backward_pass(const Planner& job, Builder& step, const Objectiv
     }
   }
   return summands;
+}
+
+/// Applies cuda.fusions and train.fp8. The head and the embeddings lie outside the blocks, and never multiply in fp8.
+void speed_up(const Planner& job, Builder& step, const StepSummands& summands, std::vector<Value> kept) {
+  for (const NamedSum& sum : summands.sums) std::ranges::copy(sum.terms, std::back_inserter(kept));
+  for (const MatrixGradient& matrix : summands.matrices)
+    std::ranges::copy(matrix.summand.terms, std::back_inserter(kept));
+  Rewrites rewrites{.fusions = job.plan.options.fusions};
+  if (job.task.config.train.fp8) {
+    rewrites.in_fp8 = [&](const std::string& path) {
+      return std::ranges::any_of(step.blocks, [&](const std::string& block) { return path.starts_with(block + "."); });
+    };
+  }
+  rewrite_for_speed(step.graph, kept, rewrites);
 }
 
 /// Finishes the programs of a micro-batch from its forward and backward pass, in which the whole sums are already
@@ -223,6 +239,8 @@ void plan_training(const Planner& job, std::size_t length_bucket, std::optional<
 
   DumpedValues dumped(step.graph, options.dump);
   StepSummands summands = add_backward_pass(job, step, objective, dumped.watched());
+  const std::vector<Value> results = dumped.list(job.plan.length_buckets[length_bucket].dumped);
+  speed_up(job, step, summands, results);
 
   SumLayout sums;
   sums.whole = train.reproducible ? accumulate_in_fixed_point(step.graph, job.plan.states, std::move(summands.sums),
@@ -239,7 +257,7 @@ void plan_training(const Planner& job, std::size_t length_bucket, std::optional<
   if (accumulates) programs.accumulate = variants.early(/*is_first=*/false);
   if (accumulates && variants.keeps_working_weights())
     programs.gather_and_accumulate = variants.early(/*is_first=*/true);
-  programs.accumulate_and_reduce = variants.last(*exchange, dumped.list(programs.dumped));
+  programs.accumulate_and_reduce = variants.last(*exchange, results);
   if (options.ranks > 1 || !sums.matrices.empty()) programs.replay = variants.replay();
 }
 

@@ -53,7 +53,7 @@ GradientExchange plan_update(const Planner& job, const SumLayout& sums, std::spa
                               : gather_gradient_norms(scope, whole, span_of(sums.matrices), sums.matrices[0]->share);
 
   const auto total = [&](const std::string& name) { return scope.read(states.at(name)); };
-  const StepTotals totals{gradients, total(kStepLoss), total(kStepCount)};
+  const StepTotals totals{gradients, total(kStepLoss), total(kStepCount), job.read_loss_scale(scope / "update")};
   const UpdateRanks ranks{job.plan.options.ranks, job.plan.options.rank, job.plan.updates_of_other_ranks};
   const Value control = add_update(scope, config.optimizer, parameters, totals, ranks);
   for (const StepSum& sum : layer_sums) {

@@ -2,15 +2,18 @@
 
 #include <algorithm>
 
-#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/small_floats.h"
 
 namespace lockstep {
 
 void FrozenOriginals::keep(const State& weight, int64_t first, std::span<const float> values) {
   if (weight.type.dtype == DType::kF32 || weight.trainable) return;
   if (first == weight.own_elements().begin) runs_.erase(weight.name);
-  if (std::ranges::all_of(values, [](float value) { return to_float(to_bfloat16(value)) == value; })) return;
+  if (std::ranges::all_of(values, [dtype = weight.type.dtype == DType::kF16 ? DType::kF16 : DType::kBF16](float value) {
+        return rounded_to(dtype, value) == value;
+      }))
+    return;
   try {
     if (!file_) file_.emplace(File::anonymous());
     file_->write(std::as_bytes(values));

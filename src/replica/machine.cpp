@@ -1,5 +1,7 @@
 #include "lockstep/replica/machine.h"
 
+#include <algorithm>
+#include <array>
 #include <sstream>
 
 #include "lockstep/cluster/resources.h"
@@ -79,18 +81,20 @@ JobPlan plan_to_fit(const Machine& machine, const Task& task, PlanOptions option
   const Cluster& cluster = machine.cluster;
   const Target& target = machine.backend;
   const activity::Phase phase("planning");
-  // Hosts may differ, and all ranks must decide alike.
-  const bool all_bf16 = cluster.min(choose_precision(task.config.train, target) == DType::kBF16 ? 1 : 0) == 1;
+  // Hosts may differ, and all ranks must decide alike. A device that prefers one of these can use those before it.
+  constexpr std::array kPrecisions{DType::kF32, DType::kF16, DType::kBF16};
+  const DType preferred = choose_precision(task.config, target, options.purpose);
+  options.precision = kPrecisions.at(cluster.min(std::ranges::find(kPrecisions, preferred) - kPrecisions.begin()));
   options.ranks = cluster.size();
   options.rank = cluster.rank();
   options.ranks_on_host = static_cast<int>(cluster.min(cluster.ranks_on_this_host()));
   options.loader_threads = loader_threads(task.data, target, machine.threads);
   options.unforeseen_bytes = target.has_own_memory() ? 0 : cluster.max(unforeseen_bytes(task.data));
-  options.precision = all_bf16 ? DType::kBF16 : DType::kF32;
   JobPlan plan;
   cluster.together([&] { plan = plan_within(task, target, options, machine.free_memory_bytes, earlier); });
   options.micro_batch_size = cluster.min(plan.options.micro_batch_size);
   options.loss_chunk = cluster.min(plan.options.loss_chunk);
+  options.fusions = plan.options.fusions;
   options.recompute = cluster.max(plan.options.recompute ? 1 : 0) == 1;
   options.sharding = {static_cast<Sharding::Level>(cluster.max(static_cast<int64_t>(plan.options.sharding.level))),
                       static_cast<int>(cluster.max(plan.options.sharding.ranks))};
@@ -126,6 +130,7 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
   const auto allocate = [&] {
     if (replica) return;
     machine.backend.prepare(plan.graphs());
+    machine.backend.expect_uploads(plan.states.bytes_of(StateKind::kTransfer));
     replica = std::make_unique<Replica>(task, plan, machine.backend, cluster, options);
   };
   if (EngineChoices* choices = machine.backend.engine_choices()) {
@@ -135,7 +140,7 @@ std::unique_ptr<Replica> allocate_replica(const Machine& machine, const Task& ta
   }
   cluster.together(allocate);
   log::info("{} on {}: {}, {}", count_of(cluster.size(), "rank"), count_of(cluster.host_count(), "host"),
-            machine.backend.description(), to_string(plan.options.precision));
+            machine.backend.description(), describe_precision(plan, task.config));
   log_savings(task, machine.backend, plan.options);
   if (plan.norm_group.ranks > 1) {
     log::info("batch norm is synchronized over the ranks, in groups of {}",

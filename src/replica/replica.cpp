@@ -1,12 +1,14 @@
 #include "lockstep/replica/replica.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 
 #include "lockstep/compile/step_sums.h"
 #include "lockstep/core/activity.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/nn/batch.h"
+#include "lockstep/ops/loss_scale.h"
 #include "lockstep/ops/update.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/plan/step_work.h"
@@ -86,10 +88,17 @@ void Replica::step(double learning_rate, std::vector<LaunchTime>* times,
 StepOutcome Replica::last_step() {
   const StateTable& states = plan_.states;
   const auto count = executor_.read_scalar<float>(states.at(kStepCount));
+  std::optional<double> loss_scale;
+  if (const State* state = states.find(kLossScale)) {
+    const auto doublings = executor_.read_scalar<int64_t>(*state, ops::LossScale::kDoublings);
+    loss_scale = std::exp2(ops::LossScale::kFirstExponent + doublings);
+  }
   return {executor_.read_scalar<float>(states.at(kStepLoss)) / count,
           executor_.read_scalar<float>(states.at(kUpdateControl), ops::PrepareUpdate::kGradientNorm),
-          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kSkipsInARow), count == 0,
-          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kUpdates)};
+          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kSkipsInARow),
+          count == 0,
+          executor_.read_scalar<int64_t>(states.at(kUpdateCounters), ops::PrepareUpdate::kUpdates),
+          loss_scale};
 }
 
 MetricSums Replica::last_metrics() {

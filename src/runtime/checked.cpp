@@ -4,8 +4,8 @@
 #include <cmath>
 #include <deque>
 
-#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/small_floats.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/ops/layout.h"
 #include "lockstep/ops/reduction.h"
@@ -93,7 +93,7 @@ bool Executor::is_finite(const Tensor& tensor) {
     return true;
   };
   if (!is_floating(tensor.type.dtype)) return true;
-  return tensor.type.dtype == DType::kBF16 ? all_finite(BFloat16{}) : all_finite(float{});
+  return with_float_type(tensor.type.dtype, all_finite);
 }
 
 bool Executor::has_finite_results(const Launch& launch) {

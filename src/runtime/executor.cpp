@@ -4,8 +4,8 @@
 #include <bit>
 #include <map>
 
-#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/small_floats.h"
 #include "lockstep/formulas/nf4.h"
 #include "lockstep/ops/elementwise.h"
 
@@ -76,6 +76,8 @@ std::vector<std::vector<Region>> find_dying_regions(const Program& program) {
   return dying;
 }
 
+constexpr int64_t kConvertedAtOnce = 1 << 20;
+
 using formulas::Nf4Block;
 
 int64_t nf4_offset(const State& state, int64_t first) {
@@ -114,14 +116,15 @@ void Executor::write(const State& state, std::span<const std::byte> source, int6
 void Executor::write_floats(const State& state, std::span<const float> values, int64_t first) {
   if (state.is_nf4()) return write_nf4(state, values, first);
   if (state.type.dtype == DType::kF32) return write(state, std::as_bytes(values), first);
-  constexpr int64_t kMostAtOnce = 1 << 20;
-  std::vector<BFloat16> rounded;
-  for (int64_t done = 0; done < std::ssize(values); done += kMostAtOnce) {
-    rounded.resize(std::min(kMostAtOnce, std::ssize(values) - done));
-    std::ranges::transform(values.subspan(done, rounded.size()), rounded.begin(),
-                           [](float value) { return to_bfloat16(value); });
-    write(state, std::as_bytes(std::span(rounded)), first + done);
-  }
+  with_float_type(state.type.dtype, [&]<class T>(T) {
+    std::vector<T> rounded;
+    for (int64_t done = 0; done < std::ssize(values); done += kConvertedAtOnce) {
+      rounded.resize(std::min(kConvertedAtOnce, std::ssize(values) - done));
+      std::ranges::transform(values.subspan(done, rounded.size()), rounded.begin(),
+                             [](float value) { return from_float<T>(value); });
+      write(state, std::as_bytes(std::span(rounded)), first + done);
+    }
+  });
 }
 
 void Executor::read(const State& state, std::span<std::byte> destination, int64_t first) {
@@ -133,13 +136,14 @@ void Executor::read(const State& state, std::span<std::byte> destination, int64_
 void Executor::read_floats(const State& state, std::span<float> values, int64_t first) {
   if (state.is_nf4()) return read_nf4(state, values, first);
   if (state.type.dtype == DType::kF32) return read(state, std::as_writable_bytes(values), first);
-  constexpr int64_t kMostAtOnce = 1 << 20;
-  std::vector<BFloat16> narrow;
-  for (int64_t done = 0; done < std::ssize(values); done += kMostAtOnce) {
-    narrow.resize(std::min(kMostAtOnce, std::ssize(values) - done));
-    read(state, std::as_writable_bytes(std::span(narrow)), first + done);
-    std::ranges::transform(narrow, values.begin() + done, [](BFloat16 value) { return to_float(value); });
-  }
+  with_float_type(state.type.dtype, [&]<class T>(T) {
+    std::vector<T> narrow;
+    for (int64_t done = 0; done < std::ssize(values); done += kConvertedAtOnce) {
+      narrow.resize(std::min(kConvertedAtOnce, std::ssize(values) - done));
+      read(state, std::as_writable_bytes(std::span(narrow)), first + done);
+      std::ranges::transform(narrow, values.begin() + done, [](T value) { return to_float(value); });
+    }
+  });
 }
 
 void Executor::write_nf4(const State& state, std::span<const float> values, int64_t first) {
@@ -163,10 +167,12 @@ void Executor::read(const Region& result, std::span<std::byte> destination) {
 std::vector<float> Executor::read_floats(const Program& program, std::size_t result) {
   const Value& value = program.results[result];
   std::vector<float> floats(value.shape().elements());
-  std::vector<BFloat16> narrow(value.dtype() == DType::kBF16 ? floats.size() : 0);
-  read(program.values[value.id],
-       narrow.empty() ? std::as_writable_bytes(std::span(floats)) : std::as_writable_bytes(std::span(narrow)));
-  std::ranges::transform(narrow, floats.begin(), [](BFloat16 element) { return to_float(element); });
+  with_float_type(value.dtype(), [&]<class T>(T) {
+    std::vector<T> narrow(sizeof(T) < sizeof(float) ? floats.size() : 0);
+    read(program.values[value.id],
+         narrow.empty() ? std::as_writable_bytes(std::span(floats)) : std::as_writable_bytes(std::span(narrow)));
+    std::ranges::transform(narrow, floats.begin(), [](T element) { return to_float(element); });
+  });
   return floats;
 }
 
@@ -188,7 +194,7 @@ Launch Executor::launch_of(const Program& program, std::size_t node_index) const
 }
 
 Launch Executor::poison(const Region& region) const {
-  // All bits set is a NaN in f32 and in bf16. Rounding the size up stays within the region's alignment padding.
+  // All bits set is a NaN in every floating type. Rounding the size up stays within the region's alignment padding.
   const ops::Fill fill{{ceil_div(region.bytes, sizeof(float))}, std::bit_cast<float>(~std::uint32_t{0})};
   return {.op = Op(fill), .outputs = {{address(region), f32(fill.shape)}}, .path = "poison"};
 }

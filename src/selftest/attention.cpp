@@ -67,7 +67,8 @@ void add_padded_grouped_and_windowed_attention(Table& table) {
   add(table, "attention/causal_padded", {causal({1}), 2, 21, 9, kApart, 21, {21, 10}});
   add(table, "attention/causal_padded_depth_8", {causal({2}), 3, 21, 8, kApart, 21, {10, 0, 21}});
   // With two keys, y is as large as a value, and the rounding of its 16 elements adds up to twice that of one gradient.
-  add(table, "attention/cross_to_more", {{2}, 2, 5, 16, kApart, 70, {70, 2}}, {.inner_roundings = 2});
+  add(table, "attention/cross_to_more", {{2}, 2, 5, 16, kApart, 70, {70, 2}},
+      {.inner_roundings = 2, .f16_roundings = 1});
   add(table, "attention/cross_to_fewer", {{1}, 1, 67, 5, kApart, 4, {3}});
   add(table, "attention/cross_grouped_dropout",
       {{.heads = 2, .kv_heads = 1, .dropout = 0.25F}, 3, 23, 16, kApart, 14, {9, 14, 0}});

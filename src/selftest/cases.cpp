@@ -14,7 +14,7 @@ const Table& the_table() {
          {add_elementwise,   add_layout,    add_linear,     add_quantized,  add_convolution, add_depthwise,
           add_pooling,       add_vision,    add_batch_norm, add_layer_norm, add_embedding,   add_tokens,
           add_attention,     add_hashing,   add_rotary,     add_decoding,   add_choosing,    add_pointer,
-          add_cross_entropy, add_reduction, add_update}) {
+          add_cross_entropy, add_reduction, add_update,     add_loss_scale, add_fusions,     add_fp8}) {
       add_family(made);
     }
     return made;
@@ -44,6 +44,10 @@ Real log_sum_exp(const Reals& values) {
 void add_bypass(Example& example, const Value& x) { example.seed("bypass", x); }
 
 const std::vector<Case>& all_cases() { return the_table().cases; }
+
+bool Case::runs_on(const Target& target, DType precision) const {
+  return !multiplies_in_fp8 || precision == DType::kF32 || target.has_fp8();
+}
 
 References references_for(const Case& test_case, Backend& backend, DType precision) {
   References references = the_table().references;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/random.h"
+#include "lockstep/core/small_floats.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/views.h"
 #include "selftest/standard_normal.h"
@@ -13,9 +13,7 @@ namespace lockstep::selftest {
 namespace {
 
 double round_to(DType dtype, double value) {
-  if (dtype == DType::kF32) return static_cast<float>(value);
-  if (dtype == DType::kBF16) return to_float(to_bfloat16(static_cast<float>(value)));
-  return std::round(value);
+  return is_floating(dtype) ? rounded_to(dtype, static_cast<float>(value)) : std::round(value);
 }
 
 }  // namespace

@@ -16,6 +16,8 @@ std::vector<Reals> run_node(const Node& node, const std::vector<Reals>& values, 
   if (const auto addend = node.op.addend_slot()) {
     for (std::size_t i = 0; i < call.in[*addend].size(); ++i) call.out[0][i] += call.in[*addend][i];
   }
+  if (const auto peak = node.op.peak_slot(); peak && node.outputs[*peak])
+    call.out[*peak][0] = largest_magnitude(call.out[0]);
   return std::move(call.out);
 }
 
@@ -50,6 +52,12 @@ Tensors collect_outputs(const Example& example, const std::vector<Reals>& values
 }
 
 }  // namespace
+
+double largest_magnitude(const Reals& values) {
+  double largest = 0;
+  for (const Real& value : values) largest = std::fmax(largest, std::abs(value.value));
+  return largest;
+}
 
 Tensors evaluate(const Example& example, const Tensors& inputs, const References& references) {
   return collect_outputs(example, run_graph(example, inputs, references, nullptr));

@@ -7,21 +7,20 @@
 
 #include "lockstep/compile/differentiate.h"
 #include "lockstep/compile/simplify.h"
-#include "lockstep/core/bfloat16.h"
 #include "lockstep/core/error.h"
+#include "lockstep/core/small_floats.h"
 #include "lockstep/runtime/executor.h"
 
 namespace lockstep::selftest {
 namespace {
 
-/// Half a unit in the last of bf16's 8 significant bits, as a share of the value, at worst.
-constexpr double kBFloat16Rounding = 0x1p-8;
+/// Half a unit in the last of bf16's 8 or f16's 11 significant bits, as a share of the value, at worst.
+double rounding_of(DType dtype) { return dtype == DType::kBF16 ? 0x1p-8 : dtype == DType::kF16 ? 0x1p-11 : 0; }
 
 /// Calls body(T{}) with the C++ type of an element.
 template <class Body>
 void with_element_type(DType dtype, const Body& body) {
-  if (dtype == DType::kF32) body(float{});
-  if (dtype == DType::kBF16) body(BFloat16{});
+  if (is_floating(dtype) || is_fp8(dtype)) with_float_type(dtype, body);
   if (dtype == DType::kU8) body(std::uint8_t{});
   if (dtype == DType::kI32) body(std::int32_t{});
   if (dtype == DType::kI64) body(int64_t{});
@@ -31,8 +30,8 @@ std::vector<std::byte> encode(const std::vector<double>& values, DType dtype) {
   std::vector<std::byte> bytes(values.size() * size_of(dtype));
   with_element_type(dtype, [&]<class T>(T element) {
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if constexpr (std::is_same_v<T, BFloat16>) {
-        element = to_bfloat16(static_cast<float>(values[i]));
+      if constexpr (std::is_class_v<T>) {
+        element = from_float<T>(static_cast<float>(values[i]));
       } else {
         element = static_cast<T>(values[i]);
       }
@@ -47,7 +46,7 @@ std::vector<double> decode(const std::vector<std::byte>& bytes, DType dtype) {
   with_element_type(dtype, [&]<class T>(T element) {
     for (std::size_t i = 0; i < values.size(); ++i) {
       std::memcpy(&element, &bytes[i * sizeof(T)], sizeof(T));
-      if constexpr (std::is_same_v<T, BFloat16>) {
+      if constexpr (std::is_class_v<T>) {
         values[i] = to_float(element);
       } else {
         values[i] = static_cast<double>(element);
@@ -99,10 +98,12 @@ void compare(const std::vector<double>& expected, const std::vector<double>& act
   for (const double value : expected) {
     if (std::isfinite(value) && is_floating(dtype)) scale = std::max(scale, std::abs(value));
   }
-  const double rounding = dtype == DType::kBF16 ? kBFloat16Rounding : 0;
+  const double smallest_step = dtype == DType::kF16 ? 0x1p-24 : 0;
   for (int64_t i = 0; i < std::ssize(expected); ++i) {
-    const double allowance = share_of_scale * scale + rounding * std::abs(expected[i]);
-    const double share = share_of_allowance(expected[i], actual[i], allowance);
+    const double allowance = share_of_scale * scale + rounding_of(dtype) * std::abs(expected[i]) + smallest_step;
+    // The logit of a masked class is beyond f16's range, and an infinity masks as well.
+    const bool overflows = dtype == DType::kF16 && std::isinf(rounded_to(dtype, static_cast<float>(expected[i])));
+    const double share = share_of_allowance(overflows ? expected[i] * HUGE_VAL : expected[i], actual[i], allowance);
     if (share > worst.share_of_allowance) worst = {worst.tensor, i, expected[i], actual[i], share};
   }
 }
@@ -139,6 +140,7 @@ Program compile(const Example& example, const Target& target) {
     if (terms.size() != 1) fail("a variable's gradient must have one term, got {}", terms.size());
     results.push_back(terms.front());
   }
+  rewrite_for_speed(graph, results, example.rewrites());
   prune(graph, results);
   fuse(graph, results);
   Program program = plan_memory(std::move(graph), target, results);
@@ -155,8 +157,9 @@ std::vector<Deviation> check(Backend& backend, const Case& test_case, DType prec
   const Tensors inputs = plain.draw_inputs();
   const Tensors expected = evaluate_with_gradients(plain, inputs, references_for(test_case, backend, precision));
   const Tolerance& tolerance = test_case.tolerance;
-  const int roundings = tolerance.inner_roundings + (backend.name() == "cuda" ? tolerance.cuda_roundings : 0);
-  const double share_of_scale = tolerance.arithmetic + (precision == DType::kBF16 ? roundings * kBFloat16Rounding : 0);
+  const int roundings = tolerance.inner_roundings + (backend.name() == "cuda" ? tolerance.cuda_roundings : 0) +
+                        (precision == DType::kF16 ? tolerance.f16_roundings : 0);
+  const double share_of_scale = tolerance.arithmetic + roundings * rounding_of(precision);
 
   std::vector<Deviation> deviations;
   for (const std::string& name : result_names(plain)) deviations.push_back({name});

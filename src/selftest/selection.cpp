@@ -18,12 +18,14 @@ Kernels kernels_tested_by(const Case& test_case, DType precision, const Target& 
 }  // namespace
 
 Kernels kernels_of(const Graphs& graphs) {
-  const auto is_bf16 = [](const Value& value) { return value.dtype() == DType::kBF16; };
   Kernels kernels;
   for (const Graph* graph : graphs) {
     for (const Node& node : graph->nodes) {
-      const bool bf16 = std::ranges::any_of(node.inputs, is_bf16) || std::ranges::any_of(node.outputs, is_bf16);
-      if (node.has_kernel()) kernels.insert(std::string(node.op.name()) + (bf16 ? " in bf16" : " in f32"));
+      DType precision = DType::kF32;
+      for (const std::vector<Value>* values : {&node.inputs, &node.outputs}) {
+        for (const Value& value : *values) precision = size_of(value.dtype()) == 2 ? value.dtype() : precision;
+      }
+      if (node.has_kernel()) kernels.insert(std::string(node.op.name()) + " in " + to_string(precision));
     }
   }
   return kernels;
@@ -31,11 +33,15 @@ Kernels kernels_of(const Graphs& graphs) {
 
 std::vector<Selected> select_cases(const Kernels& kernels, const Target& target) {
   const auto is_wanted = [&](const std::string& kernel) { return kernels.contains(kernel); };
+  const bool wants_f16 =
+      std::ranges::any_of(kernels, [](const std::string& name) { return name.ends_with(" in f16"); });
   std::vector<Selected> selected;
   for (const Case& test_case : all_cases()) {
-    Kernels met;  // Some of a case's kernels are the same in both precisions, and one run of those is enough.
-    for (const DType precision : {DType::kBF16, DType::kF32}) {
-      if (precision == DType::kBF16 && !target.prefers_bf16()) continue;
+    Kernels met;  // Some of a case's kernels are the same in all precisions, and one run of those is enough.
+    for (const DType precision : {DType::kBF16, DType::kF32, DType::kF16}) {
+      if ((precision == DType::kBF16 && !target.prefers_bf16()) || (precision == DType::kF16 && !wants_f16) ||
+          !test_case.runs_on(target, precision))
+        continue;
       Kernels tested = kernels_tested_by(test_case, precision, target);
       std::erase_if(tested, [&](const std::string& kernel) { return !is_wanted(kernel) || met.contains(kernel); });
       met.insert(tested.begin(), tested.end());

@@ -12,7 +12,8 @@ using ops::Adafactor, ops::Adam, ops::PrepareUpdate, ops::CopyInto, ops::Running
 
 void prepare_update(Call& call) {
   using Self = PrepareUpdate;
-  const double count = std::max(call.in[Self::kCount][0].value, 1.0);
+  const double scale = call.has(Self::kLossScale) ? call.in[Self::kLossScale][0].value : 1;
+  const double count = scale * std::max(call.in[Self::kCount][0].value, 1.0);
   double squares = 0;
   for (const Real& gradient : call.in[Self::kGradients]) squares += std::pow(gradient.value / count, 2);
   const double norm = std::sqrt(squares);

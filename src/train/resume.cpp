@@ -200,8 +200,8 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
                                   int64_t last_step) {
   const Config& config = task.config;
   StartingPoint start;
-  std::array<int64_t, 6> numbers{};
-  auto& [steps_done, data_position, micro_batch_size, loss_chunk, shard_ranks, shard_weights] = numbers;
+  std::array<int64_t, 7> numbers{};
+  auto& [steps_done, data_position, micro_batch_size, loss_chunk, shard_ranks, shard_weights, is_unfused] = numbers;
   cluster.on_root([&] {
     if (config.output_dir) {
       refuse_a_models_place("output_dir", *config.output_dir);
@@ -223,12 +223,14 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
     };
     const bool same_sharding =
         keys_of_sharding(saved.train) == keys_of_sharding(config.train) && manifest.ranks == cluster.size();
+    const bool was_on_a_card = !manifest.engines.empty();
     numbers = {manifest.step,
                manifest.data_position,
                same_choice ? manifest.micro_batch_size : 0,
                same_chunk ? manifest.loss_chunk : 0,
                same_sharding ? manifest.shard_ranks : 0,
-               manifest.shard_weights ? 1 : 0};
+               manifest.shard_weights ? 1 : 0,
+               was_on_a_card && !saved.cuda.fusions && !manifest.fusions ? 1 : 0};
   });
   cluster.broadcast(std::as_writable_bytes(std::span(numbers)));
 
@@ -236,6 +238,7 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
   start.data_position = data_position;
   if (micro_batch_size > 0) start.choices.micro_batch_size = micro_batch_size;
   if (loss_chunk > 0) start.choices.loss_chunk = loss_chunk;
+  if (is_unfused == 1) start.choices.fusions = false;
   if (shard_ranks > 0) {
     using enum Sharding::Level;
     start.choices.sharding = {shard_ranks == 1     ? kNone

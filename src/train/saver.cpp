@@ -227,7 +227,8 @@ Manifest Saver::manifest(int64_t step) const {
           .plateau = plateau_,
           .shard_ranks = sharding.ranks,
           .shard_weights = sharding.level == Sharding::Level::kWeights,
-          .recompute = replica_.plan().options.recompute};
+          .recompute = replica_.plan().options.recompute,
+          .fusions = replica_.plan().options.fusions};
 }
 
 }  // namespace lockstep

@@ -38,11 +38,14 @@ constexpr int64_t kMaxSkipsInARow = 5;
 /// Thrown when training diverges. All ranks see the same numbers, so all throw together. The weights are not saved.
 class Divergence : public SharedError {
  public:
-  Divergence(int64_t step, const std::string& evidence)
+  Divergence(int64_t step, const std::string& evidence, DType precision)
       : SharedError(
             ExitStatus::kFailed,
-            fmt::format("step {}: training diverged: {}; lower optimizer.learning_rate, or set optimizer.clip_norm",
-                        step, evidence)) {}
+            fmt::format("step {}: training diverged: {}; lower optimizer.learning_rate, or set optimizer.clip_norm{}",
+                        step, evidence,
+                        precision == DType::kF16
+                            ? ". If the model's activations exceed the range of f16, use --precision f32"
+                            : "")) {}
 };
 
 /// One launch of a run, on one rank.
@@ -312,10 +315,11 @@ class TrainingRun {
   void log_step(const StepOutcome& outcome) {
     const double learning_rate = schedule_.learning_rate(step_);
     const Record rates = meter_.take(*replica_);
-    append(Record{{"step", step_}, {"split", "train"}, {"loss", outcome.loss}}
-               .add(replica_->last_metrics().record())
-               .add({{"learning_rate", learning_rate}, {"gradient_norm", outcome.gradient_norm}})
-               .add(rates));
+    Record record{{"step", step_}, {"split", "train"}, {"loss", outcome.loss}};
+    record.add(replica_->last_metrics().record());
+    record.add({{"learning_rate", learning_rate}, {"gradient_norm", outcome.gradient_norm}});
+    if (outcome.loss_scale) record.add("loss_scale", *outcome.loss_scale);
+    append(record.add(rates));
     // The most important fields come first, since a narrow terminal cuts off the end of the line.
     Record shown{{"loss", outcome.loss}, {"samples/s", rates.number("samples_per_second")}};
     if (machine_.backend.peak_flops(plan_.options.precision) > 0) shown.add("utilization", rates.number("utilization"));
@@ -347,7 +351,7 @@ class TrainingRun {
     std::string evidence =
         fmt::format("the loss or gradient has not been finite since step {}", step_ - outcome.skips_in_a_row + 1);
     if (const auto layer = replica_->find_non_finite_layer()) evidence += ", first in " + *layer;
-    throw Divergence(step_, evidence);
+    throw Divergence(step_, evidence, plan_.options.precision);
   }
 
   /// Evaluates every set. Returns nothing if the job has to stop first.
@@ -400,7 +404,7 @@ class TrainingRun {
       verdict_.note_result(metrics[deciding_set_], std::move(evaluation->tallies));
     });
     record_evaluation(metrics);
-    if (!is_finite) throw Divergence(step_, "the evaluation loss is not finite");
+    if (!is_finite) throw Divergence(step_, "the evaluation loss is not finite", plan_.options.precision);
     if (stops_early())
       log::info("stopping early, after {} with no new best", count_of(plateau_.evaluations, "evaluation"));
   }

@@ -81,7 +81,7 @@ faulty_module(dropped_barrier kernels/embedding.cu)
 faulty_module(index_off_by_one kernels/pooling.cu)
 faulty_module(dropped_event_wait module/communicator.cpp)
 faulty_module(transposed_operand module/products.cpp)
-faulty_module(frozen_learning_rate kernels/update.cu module/staging.cpp)
+faulty_module(frozen_learning_rate kernels/joined_update.cu module/staging.cpp)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(cuda_tests ${sources} ../e2e/program.cpp)

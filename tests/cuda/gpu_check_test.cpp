@@ -76,7 +76,8 @@ TEST_F(GpuCheck, AFaultInOneFamilyAndAHangInAnotherHideNoOther) {
 
   for (const selftest::Case& test_case : selftest::all_cases()) {
     const std::string family = test_case.name.substr(0, test_case.name.find('/'));
-    const bool is_planted = family == "layer_norm" || family == "rms_norm" || family == "embedding";
+    const bool is_planted = family == "layer_norm" || family == "rms_norm" || family == "embedding" ||
+                            family == "fusions" || family == "fp8";
     EXPECT_EQ(checks[family]["status"], is_planted ? "failed" : "passed") << checks[family];
   }
 }
@@ -85,6 +86,13 @@ TEST_F(GpuCheck, SaysWhichRetryHelps) {
   const Outcome outcome = check({"bench", "--timeout", "1"}, {"GPUSIM_HANGING_GRAPH=1"});
   EXPECT_EQ(outcome.status, 1) << outcome.err;
   EXPECT_THAT(outcome.out, HasSubstr("| GPT-2 deterministic | failed; passes without graphs |"));
+}
+
+TEST_F(GpuCheck, TimesEachModeAndCalibratesThePlansEstimate) {
+  expect_to_pass("bench", 7, {"GPUSIM_NAME=simulated H100"});
+  const Words plan{"plan", config("smoke_transformer"), "--gpu", "h100", "--json"};
+  EXPECT_GT(lockstep(plan + Words{"--calibration", "out/calibration.json"}).result()["estimated_step_seconds"],
+            lockstep(plan).result()["estimated_step_seconds"]);
 }
 
 TEST_F(GpuCheck, EveryKindOfModelMatchesTheCpuRepeatsAndResumes) { expect_to_pass("models", 14); }

@@ -19,7 +19,7 @@ TEST_P(SanitizedOps, MatchTheReference) {
 
 INSTANTIATE_TEST_SUITE_P(Cuda, SanitizedOps,
                          testing::Values(std::tuple{"f32", "forward"}, std::tuple{"f32", "shuffled"},
-                                         std::tuple{"bf16", "reversed"}, std::tuple{"bf16", "shuffled"}),
+                                         std::tuple{"f16", "reversed"}, std::tuple{"bf16", "shuffled"}),
                          [](const auto& info) { return std::get<0>(info.param) + "_" + std::get<1>(info.param); });
 
 using CudaOps = Simulation;

@@ -120,6 +120,24 @@ TEST_F(CudaTraining, APromptedVitAndASearchMatchTheCpu) {
 
 TEST_F(CudaTraining, AGptMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(transformer_job()); }
 
+TEST_F(CudaTraining, ATuringTrainsInF16WithShardedWeightsAndWithoutNcclsMemory) {
+  const Words job = transformer_job("auto") +
+                    set({"model.layers=1", "train.shard_weights=true", "train.steps=3", "cuda.self_test=false"});
+  EXPECT_EQ(train(job, "cuda", "cuda", {"GPUSIM_COMPUTE_CAPABILITY=75", "GPUSIM_NCCL_MEMORY=0"}).result()["precision"],
+            "f16");
+  train(job + Words{"--precision", "f16"}, "cpu", "cpu");
+  EXPECT_TRUE(losses_agree("cuda", "cpu", 0x1p-10));
+}
+
+TEST_F(CudaTraining, Fp8MatchesItsEmulation) {
+  const Words job =
+      transformer_job("bf16") + set({"model.layers=1", "model.width=64", "model.feed_forward=64", "model.context=16",
+                                     "train.fp8=true", "train.steps=2", "cuda.self_test=false"});
+  for (const std::string device : {"cpu", "cuda"})
+    EXPECT_THAT(train(job, device, device).err, HasSubstr("with fp8 products"));
+  EXPECT_TRUE(losses_agree("cuda", "cpu", 0x1p-7));
+}
+
 TEST_F(CudaTraining, AQwen3MatchesTheCpu) {
   const Words job = transformer_job() + set({"model.type=qwen3", "model.kv_heads=1", "model.layers=1"});
   for (const std::string device : {"cpu", "cuda"}) train(job, device, device);

@@ -7,10 +7,10 @@ namespace {
 
 class Replay : public SmallRun {
  protected:
-  /// The faulty rank flips a bit of the queries, keys and values, which are f32[4, 16, 96], in one micro-batch of ten.
+  /// The faulty rank flips bits in one micro-batch of ten. Each token takes a logarithm for each head and for its loss.
   Outcome run_with_fault(int ranks, int faulty, const Words& settings = {}) const {
     const std::string script = "if [ $OMPI_COMM_WORLD_RANK = " + std::to_string(faulty) +
-                               " ]; then export LD_PRELOAD=" LOCKSTEP_FLIP_BITS R"( FLIP_BYTES=24576; fi; exec "$@")";
+                               " ]; then export LD_PRELOAD=" LOCKSTEP_FLIP_BITS R"( FLIP_RUN=192; fi; exec "$@")";
     return run(mpirun() + Words{"-np", std::to_string(ranks), "sh", "-c", script, "sh", program()} +
                job(settings + Words{"train.batch_size=" + std::to_string(4 * ranks), "train.precision=f32",
                                     "train.steps=100", "train.verify_every=5", "checkpoint.every_steps=3"},
@@ -49,7 +49,7 @@ TEST_F(Replay, RaisesNoFalseAlarmAndChangesNothing) {
 
 TEST_F(Replay, IsOnByDefault) {
   // With 111 micro-batches in a step, the first check comes before step 10, and so computes the 1,000th micro-batch.
-  const Words faulty{"env", "LD_PRELOAD=" LOCKSTEP_FLIP_BITS, "FLIP_BYTES=6144", program()};
+  const Words faulty{"env", "LD_PRELOAD=" LOCKSTEP_FLIP_BITS, "FLIP_RUN=48", program()};
   const Words settings{"train.batch_size=111", "train.micro_batch_size=1", "train.precision=f32", "train.steps=10"};
   EXPECT_THAT(run(faulty + job(settings)).error(1), HasSubstr("step 10: "));
   EXPECT_EQ(run(faulty + job(settings + Words{"train.verify_every=0"}, "unchecked")).result()["status"], "completed");

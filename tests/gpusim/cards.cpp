@@ -72,7 +72,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
   if (const cudaError_t error = check_ordinal(ordinal)) return error;
   const int card = visible_cards()[ordinal];
   *properties = {};
-  std::strcpy(properties->name, "simulated device");
+  text_setting("GPUSIM_NAME", "simulated device").copy(properties->name, sizeof(properties->name) - 1);
   std::memset(properties->uuid.bytes, 0xA0 + card, sizeof(properties->uuid.bytes));
   properties->pciBusID = 1 + card;
   properties->totalGlobalMem = card_memory_bytes();

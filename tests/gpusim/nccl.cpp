@@ -96,7 +96,7 @@ bool sums_in_a_switch() {
 }
 
 std::size_t bytes_of(std::size_t count, std::int64_t type) {
-  return count * (type == ncclInt64 ? 8 : type == ncclBfloat16 ? 2 : 4);
+  return count * (type == ncclInt64 ? 8 : type == ncclBfloat16 || type == ncclFloat16 ? 2 : 4);
 }
 
 enum class Kind : std::int64_t { kAllReduce, kReduceScatter, kAllGather };
@@ -210,7 +210,8 @@ class Collective {
 /// `count` is as NCCL takes it: a share's, unless it is an all-reduce.
 ncclResult_t enqueue_collective(Kind kind, const char* name, const void* input, void* output, std::size_t count,
                                 ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
-  if ((type != ncclFloat32 && type != ncclInt64 && type != ncclBfloat16) || op != ncclSum) {
+  const bool can_add = type == ncclFloat32 || type == ncclInt64 || type == ncclBfloat16;
+  if ((!can_add && kind != Kind::kAllGather) || op != ncclSum) {
     return refuse_call(ncclInvalidArgument, "only sums of f32, bf16 and i64 are simulated");
   }
   if (!is_device_range(input, bytes_of(count * (kind == Kind::kReduceScatter ? comm->size : 1), type)) ||
@@ -285,6 +286,13 @@ ncclResult_t ncclAllGather(const void* input, void* output, std::size_t count, n
                            cudaStream_t stream) {
   return enqueue_collective(Kind::kAllGather, "ncclAllGather", input, output, count, type, ncclSum, comm, stream);
 }
+
+ncclResult_t ncclMemAlloc(void** memory, std::size_t bytes) {
+  if (number_setting("GPUSIM_NCCL_MEMORY", 1) == 0) return ncclUnhandledCudaError;
+  return cudaMalloc(memory, bytes) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+ncclResult_t ncclMemFree(void* memory) { return cudaFree(memory) == cudaSuccess ? ncclSuccess : ncclInvalidArgument; }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
   *error = comm->asynchronous_error;

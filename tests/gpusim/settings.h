@@ -7,6 +7,7 @@
 ///
 ///   GPUSIM_DEVICES             How many devices the host has: 2. CUDA_VISIBLE_DEVICES picks from them, by index.
 ///   GPUSIM_MEMORY_MIB          Of each device: 4096.
+///   GPUSIM_NAME                Of each device: "simulated device".
 ///   GPUSIM_COMPUTE_CAPABILITY  90.
 ///   GPUSIM_THREAD_ORDER        Of a kernel's threads and blocks: forward, reversed or shuffled, which is the default.
 ///   GPUSIM_HALTED              While this is 1, the device takes work and runs none.
@@ -16,6 +17,7 @@
 ///   GPUSIM_NCCL_FROZEN_RANK    This rank freezes when its device reaches a collective of over 256 elements.
 ///   GPUSIM_NCCL_FAILING_RANK   This rank's collectives end in an asynchronous error.
 ///   GPUSIM_NCCL_BUFFER_MIB     What NCCL takes of the device as it connects: 0.
+///   GPUSIM_NCCL_MEMORY         If 0, ncclMemAlloc fails.
 ///   GPUSIM_NCCL_SWITCH         If 1, f32 sums go through a switch and do not repeat, unless NCCL_NVLS_ENABLE is 0.
 ///
 /// The following plant faults in all work whose name, as a trace shows it, contains their text. A kernel's name is the

@@ -52,7 +52,7 @@ def pytorch_losses(config, head, samples, frozen):
 def test_loss_curve(frozen, image_folder, tmp_path, report):
     samples = ImageFolder(image_folder).samples
     config = {
-        "model": {"pretrained": PRETRAINED, "freeze": list(frozen), "resize": "timm_crop"},
+        "model": {"pretrained": PRETRAINED, "freeze": list(frozen), "resize": "timm_crop", "batch_norm": "local"},
         "data": {
             "type": "image_folder",
             "train": image_folder,
@@ -64,6 +64,8 @@ def test_loss_curve(frozen, image_folder, tmp_path, report):
         "schedule": {"type": "constant", "warmup_steps": 0},
         "train": {"steps": STEPS, "batch_size": len(samples), "micro_batch_size": len(samples), "log_every": 1},
     }
+    config["train"] |= {"fit_head": False, "class_weights": "none"}
+    config["optimizer"] = OPTIMIZER | {"clip_norm": 0}
     start = last_weights(train(tmp_path / "start", config, "--set", "optimizer.learning_rate=0", "--stop-after", 1))
     run = train(tmp_path / "run", config)
     records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]

@@ -39,7 +39,9 @@ TEST_P(CpuTable, MatchesTheReference) {
   const auto [isa, threads] = GetParam();
   if (isa > cpu::best_isa()) GTEST_SKIP() << "this CPU has no " << to_string(isa);
   const auto backend = cpu_backend({threads, isa});
-  for (const DType precision : {DType::kF32, DType::kBF16}) {
+  // f16 is emulated around the f32 kernels, so one number of threads is enough for it.
+  for (const DType precision : {DType::kF32, DType::kBF16, DType::kF16}) {
+    if (precision == DType::kF16 && threads == 1) continue;
     for (const Case& test_case : all_cases()) {
       SCOPED_TRACE(test_case.name + " in " + to_string(precision));
       std::vector<Deviation> deviations;
@@ -145,7 +147,8 @@ TEST(Table, RunsEveryOpWithAndWithoutItsAddendAndEachOverwrite) {
   const auto backend = cpu_backend();
   for (const Case& test_case : all_cases()) {
     for (const Placement placement : kPlacements) {
-      const Program program = compile(Example(test_case.build, DType::kF32, placement), *backend);
+      const Program program = compile(
+          Example(test_case.build, test_case.multiplies_in_fp8 ? DType::kBF16 : DType::kF32, placement), *backend);
       for (const Node& node : program.graph.nodes) {
         missing.erase(std::string(node.op.name()));
         if (const auto slot = node.op.addend_slot()) missing.erase(with_addend(node.op, node.inputs[*slot].id >= 0));

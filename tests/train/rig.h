@@ -21,7 +21,8 @@ struct Job {
   explicit Job(const Config& config, const Change& change = {})
       : backend(cpu::make_backend({.threads = 2}, cluster)), task(make_task(config, kAmpleMemory)) {
     if (change) change(task);
-    plan = plan_within(task, *backend, {.precision = choose_precision(config.train, *backend)}, kAmpleMemory);
+    plan = plan_within(task, *backend, {.precision = choose_precision(config, *backend, Purpose::kTraining)},
+                       kAmpleMemory);
   }
 
   /// With dead memory poisoned.

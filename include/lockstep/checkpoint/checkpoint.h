@@ -50,6 +50,7 @@ struct Manifest {
   int shard_ranks = 0;  ///< The ranks that shared one copy of the model: 1 without sharding, and 0 if unknown.
   bool shard_weights = false;
   bool recompute = false;
+  bool fusions = false;
 };
 
 /// Small files saved with the weights, such as a tokenizer's, by name.

@@ -34,13 +34,14 @@ struct ImageTraining {
 };
 
 struct TrainConfig {
-  enum class Precision : std::uint8_t { kAuto, kF32, kBF16 };
+  enum class Precision : std::uint8_t { kAuto, kF32, kBF16, kF16 };
   std::optional<int64_t> steps;
   std::optional<double> epochs;
   std::optional<int64_t> tokens;
   int64_t batch_size = 0;
   std::optional<int64_t> micro_batch_size;  ///< Empty: auto.
   Precision precision = Precision::kAuto;
+  bool fp8 = false;
   std::uint64_t seed = 0;
   double label_smoothing = 0;
   double dpo_beta = 0;
@@ -64,7 +65,7 @@ struct TrainConfig {
   bool bf16_gradients = false;          ///< The ranks exchange gradients in bf16.
 };
 
-/// See cuda::Options. The CPU backend ignores it.
+/// See cuda::Options. On the CPU only `fusions` has an effect.
 struct CudaConfig {
   enum class Attention : std::uint8_t { kAuto, kCudnn, kOwn };
   bool tf32 = false;
@@ -73,6 +74,7 @@ struct CudaConfig {
   bool graphs = false;
   bool self_test = false;
   Attention attention = Attention::kAuto;
+  std::optional<bool> fusions;  ///< Empty: auto.
 };
 
 struct BestConfig {

@@ -7,14 +7,16 @@
 
 namespace lockstep {
 
-/// kAbsent is the type of an optional input or output that is left out. kF16 occurs only in files.
-enum class DType : std::uint8_t { kAbsent, kF32, kBF16, kU8, kI32, kI64, kF16 };
+/// kAbsent is the type of an optional input or output that is left out. kE4M3 and kE5M2 are the two kinds of fp8.
+enum class DType : std::uint8_t { kAbsent, kF32, kBF16, kU8, kI32, kI64, kF16, kE4M3, kE5M2 };
 
 constexpr int64_t size_of(DType dtype) {
   switch (dtype) {
     case DType::kAbsent:
       return 0;
     case DType::kU8:
+    case DType::kE4M3:
+    case DType::kE5M2:
       return 1;
     case DType::kBF16:
     case DType::kF16:
@@ -28,7 +30,11 @@ constexpr int64_t size_of(DType dtype) {
   return 0;
 }
 
-constexpr bool is_floating(DType dtype) { return dtype == DType::kF32 || dtype == DType::kBF16; }
+/// Whether activations and weights can have this type. Only matrix products read fp8.
+constexpr bool is_floating(DType dtype) {
+  return dtype == DType::kF32 || dtype == DType::kBF16 || dtype == DType::kF16;
+}
+constexpr bool is_fp8(DType dtype) { return dtype == DType::kE4M3 || dtype == DType::kE5M2; }
 
 struct TensorType {
   DType dtype = DType::kAbsent;

@@ -25,6 +25,10 @@ class Target {
   virtual std::string description() const = 0;
   /// Whether bf16 is faster than f32 here.
   virtual bool prefers_bf16() const = 0;
+  /// Whether f16 is faster than f32 here.
+  virtual bool prefers_f16() const { return false; }
+  /// Whether the device multiplies fp8, or emulates that.
+  virtual bool has_fp8() const { return true; }
   /// The device's peak rate in dense matrix products, in FLOP/s. 0 where it is not known.
   virtual double peak_flops(DType /*precision*/) const { return 0; }
 
@@ -34,6 +38,14 @@ class Target {
   virtual int64_t workspace_bytes(const Node& node) const = 0;
   /// A bound on what a rank uses beyond its planned tensors: libraries, generated code, communication buffers.
   virtual int64_t reserve_bytes() const = 0;
+  /// What the reserve must grow by, for a job that uploads this many bytes for a micro-batch.
+  virtual int64_t reserve_for_uploads(int64_t /*bytes*/) const { return 0; }
+  /// Whether a kernel that directly follows another is part of the same launch.
+  virtual bool joins_launch(const Op& /*before*/, const Op& /*op*/) const { return false; }
+  /// An estimate of a kernel's time, without that of its launch. 0 where the device's rates are not known.
+  virtual double estimated_seconds(const Op& /*op*/, const Types& /*inputs*/, const Types& /*outputs*/) const {
+    return 0;
+  }
   /// ops::cost_of(), plus the passes over memory that only this device's kernels make.
   virtual ops::Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) const {
     return ops::cost_of(op, inputs, outputs);
@@ -70,6 +82,14 @@ struct OwnMemory {
 /// For each problem that a backend has met, which of several engines it took. Engines round differently.
 using EngineChoices = std::map<std::string, int64_t>;
 
+/// A node's launch with its types, but no addresses.
+inline Launch unplaced(const Node& node) {
+  Launch launch{.op = node.op, .path = node.path};
+  for (const Value& input : node.inputs) launch.inputs.push_back({nullptr, input.type});
+  for (const Value& output : node.outputs) launch.outputs.push_back({nullptr, output.type});
+  return launch;
+}
+
 /// All graphs that a job will run.
 using Graphs = std::vector<const Graph*>;
 
@@ -82,6 +102,8 @@ class Backend : public Target {
   virtual void upload(std::byte* destination, std::span<const std::byte> source) = 0;
   /// Waits for all earlier work.
   virtual void download(std::span<std::byte> destination, const std::byte* source) = 0;
+  /// Takes the memory that reserve_for_uploads() has counted.
+  virtual void expect_uploads(int64_t /*bytes*/) {}
   /// Collective. Readies the groups of ranks in which programs will run collectives. All ranks together are always
   /// ready.
   virtual void connect(const std::vector<RankGroup>& /*groups*/) {}

@@ -10,11 +10,11 @@
 namespace lockstep::formulas {
 
 /// Decides how much to clip, or to skip the step. `squares` is the sum of the squared gradients, and Op is
-/// ops::PrepareUpdate.
+/// ops::PrepareUpdate. `loss_scale` may be null.
 template <class Op>
-KERNEL_FN void decide_update(float clip_norm, double squares, float loss, float summed_count, float* control,
-                             int64_t* counters) {
-  const double count = ::fmaxf(summed_count, 1);
+KERNEL_FN void decide_update(float clip_norm, double squares, float loss, float summed_count, const float* loss_scale,
+                             float* control, int64_t* counters) {
+  const double count = ::fmaxf(summed_count, 1) * static_cast<double>(loss_scale != nullptr ? *loss_scale : 1);
   const double norm = ::sqrt(squares) / count;
   const double clip = clip_norm > 0 ? ::fmin(clip_norm / (norm + 1e-6), 1.0) : 1.0;
   const bool taken = ::fabs(norm + loss) < HUGE_VAL;

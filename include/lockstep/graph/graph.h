@@ -58,10 +58,16 @@ struct Graph {
 
 /// Appends nodes to a graph under one path, for passes, which have no Scope.
 struct Emitter {
+  /// Adds a node and returns all of its outputs.
+  template <class T, class... Inputs>
+  std::vector<Value> all(T op, const Inputs&... inputs) const {
+    return graph.add(path, Op(std::move(op)), {inputs...});
+  }
+
   /// Adds a node and returns its first output.
   template <class T, class... Inputs>
   Value operator()(T op, const Inputs&... inputs) const {
-    return graph.add(path, Op(std::move(op)), {inputs...}).front();
+    return all(std::move(op), inputs...).front();
   }
 
   Graph& graph;

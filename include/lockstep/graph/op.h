@@ -22,7 +22,7 @@ class InputTypes {
 
   const TensorType& operator[](int slot) const { return types_[slot]; }
 
-  /// An f32 or bf16 input, of the given rank if one is given.
+  /// An f32, bf16 or f16 input, of the given rank if one is given.
   const TensorType& floating(int slot, std::string_view what, std::optional<int> rank = {}) const;
   const TensorType& expect(int slot, std::string_view what, const TensorType& expected) const;
   /// Like expect(), but the input may be left out.
@@ -57,6 +57,7 @@ constexpr Alias may_overwrite(int output, int input) { return {Alias::Kind::kMay
 ///     void differentiate(Backward&)    optional: its gradient rule, written in ops
 ///     kAddend                          optional: a slot whose value is added to output 0, which fusion fills
 ///     kSummand                         optional: likewise, but added to input 0; only for a node that has output 0
+///     kPeak, bool takes_peak           optional: a last output f32[1], the largest magnitude in output 0
 class Op {
  public:
   template <class T>
@@ -68,6 +69,9 @@ class Op {
   std::span<const Alias> aliases() const { return self_->aliases; }
   std::optional<int> addend_slot() const { return self_->addend_slot; }
   std::optional<int> summand_slot() const { return self_->summand_slot; }
+  std::optional<int> peak_slot() const { return self_->peak_slot; }
+  /// The same op with or without its kPeak output, if it can have one.
+  Op with_peak(bool takes_peak = true) const { return self_->with_peak(takes_peak); }
 
   Types infer(const InputTypes& inputs) const { return self_->infer(inputs); }
   /// Returns false if the op has no gradient rule.
@@ -84,12 +88,14 @@ class Op {
     virtual ~Interface() = default;
     virtual Types infer(const InputTypes& inputs) const = 0;
     virtual bool differentiate(Backward& backward) const = 0;
+    virtual Op with_peak(bool takes_peak) const = 0;
 
     std::string_view name;
     int input_count = 0;
     std::span<const Alias> aliases;
     std::optional<int> addend_slot;
     std::optional<int> summand_slot;
+    std::optional<int> peak_slot;
   };
 
   template <class T>
@@ -100,6 +106,7 @@ class Op {
       if constexpr (requires { T::kAliases; }) aliases = T::kAliases;
       if constexpr (requires { T::kAddend; }) addend_slot = T::kAddend;
       if constexpr (requires { T::kSummand; }) summand_slot = T::kSummand;
+      if constexpr (requires { T::kPeak; }) peak_slot = T::kPeak;
     }
 
     Types infer(const InputTypes& inputs) const override { return attributes.infer(inputs); }
@@ -110,11 +117,20 @@ class Op {
       return kHasRule;
     }
 
+    Op with_peak([[maybe_unused]] bool takes_peak) const override {
+      T changed = attributes;
+      if constexpr (requires { T::kPeak; }) changed.takes_peak = takes_peak;
+      return Op(std::move(changed));
+    }
+
     T attributes;
   };
 
   std::shared_ptr<const Interface> self_;
 };
+
+/// The type of an optional output.
+inline TensorType only_if(bool is_wanted, const TensorType& type) { return is_wanted ? type : TensorType{}; }
 
 template <class... Ops>
 bool is_one_of(const Op& op) {

@@ -59,6 +59,8 @@ class Model {
 
   virtual TrainingDefaults training_defaults(bool fine_tunes) const;
   virtual BatchNormMode batch_norm() const { return BatchNormMode::kLocal; }
+  /// Whether the activations can be expected to stay within the range of f16.
+  virtual bool fits_f16() const { return true; }
 
   /// Declares the parameters, by building a forward pass on the smallest input.
   virtual void declare_parameters(const Scope& scope) const = 0;

@@ -9,15 +9,19 @@
 #include "lockstep/ops/depthwise.h"
 #include "lockstep/ops/elementwise.h"
 #include "lockstep/ops/embedding.h"
+#include "lockstep/ops/fp8.h"
+#include "lockstep/ops/gram.h"
 #include "lockstep/ops/hashing.h"
 #include "lockstep/ops/layer_norm.h"
 #include "lockstep/ops/layout.h"
 #include "lockstep/ops/linear.h"
+#include "lockstep/ops/loss_scale.h"
 #include "lockstep/ops/pointer.h"
 #include "lockstep/ops/pooling.h"
 #include "lockstep/ops/quantized.h"
 #include "lockstep/ops/reduction.h"
 #include "lockstep/ops/rotary.h"
+#include "lockstep/ops/stem.h"
 #include "lockstep/ops/tokens.h"
 #include "lockstep/ops/update.h"
 #include "lockstep/ops/vision.h"
@@ -41,6 +45,8 @@ using AllOps =
            Accumulate, AccumulateFixed, FromFixed, AllReduceStart, AllReduceWait, PrepareUpdate, Sgd, Adam, Adafactor,
            AdamDirection, MomentumDirection, Descend, Norm, Divide, MovingAverage, RunningAverage, CopyInto, RoundInto,
            BlockNorms, FromNf4, Depthwise, DepthwiseGradFilters, ScaleSamples, Erase, ResizePositions,
-           BinaryCrossEntropy, BinaryCrossEntropyGrad>;
+           BinaryCrossEntropy, BinaryCrossEntropyGrad, ActivatedLinear, LayerNormGrad, CrossEntropyWithGrad, Covariance,
+           FoldNorm, FoldNormGrad, StatisticsGrad, ClearPadding, SpaceToDepth, DepthToSpace, NormPool, NormPoolGrad,
+           Peak, ToFp8, Fp8Product, LossScale, AdjustLossScale>;
 
 }  // namespace lockstep::ops

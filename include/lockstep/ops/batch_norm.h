@@ -88,7 +88,7 @@ struct InvertVariance {
 /// let y through. With a residual, the gated gradient is also the residual's gradient, so it is an output (zero in
 /// padding), and the optional y gives the gate. Without a residual, both halves recompute the gate from x and the
 /// optional gain and bias, which saves storing the gated gradient and reading y. Without `real_rows`, all samples are
-/// real.
+/// real. With a residual, x and the statistics may be left out, and then there is no gradient of the gain.
 struct BatchNormGradSums {
   static constexpr std::string_view kName = "batch_norm_grad_sums";
   enum Input { kDy, kX, kStatistics, kRealRows, kY, kGain, kBias, kSummand, kInputs };

@@ -39,6 +39,18 @@ struct CrossEntropyGrad {
   Types infer(const InputTypes& in) const;
 };
 
+/// CrossEntropy and CrossEntropyGrad in one pass over the logits.
+struct CrossEntropyWithGrad {
+  static constexpr std::string_view kName = "cross_entropy_with_grad";
+  enum Input { kLogits, kLabels, kDloss, kInputs };
+  enum Output { kLoss, kCount, kCorrect, kLogSumExp, kDlogits };
+  static constexpr std::array kAliases{may_overwrite(kDlogits, kLogits)};
+
+  CrossEntropy loss;
+
+  Types infer(const InputTypes& in) const;
+};
+
 /// logits [N, V], targets f32[N, V] -> f32[N]: each row's mean, over the classes, of the cross-entropy between a target
 /// and the sigmoid of its logit. A row with a negative number in `labels` i32[N] is padding, and gives 0.
 /// A target t first becomes t * (1 - smoothing) + smoothing * `neutral`; then, if the threshold is not 0, it becomes 1

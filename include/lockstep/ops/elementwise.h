@@ -33,10 +33,11 @@ struct Add {
 struct Gelu {
   static constexpr std::string_view kName = "gelu";
   enum Input { kX, kInputs };
-  enum Output { kY };
+  enum Output { kY, kPeak };
   static constexpr std::array kAliases{may_overwrite(kY, kX)};
 
   bool exact = false;
+  bool takes_peak = false;
 
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;
@@ -45,10 +46,12 @@ struct Gelu {
 struct GeluGrad {
   static constexpr std::string_view kName = "gelu_grad";
   enum Input { kDy, kX, kInputs };
-  enum Output { kDx };
+  enum Output { kDx, kSums, kPeak };
   static constexpr std::array kAliases{may_overwrite(kDx, kDy)};
 
   bool exact = false;
+  bool sums_columns = false;  ///< Also gives dx's ColumnSum.
+  bool takes_peak = false;
 
   Types infer(const InputTypes& in) const;
 };
@@ -57,9 +60,10 @@ struct GeluGrad {
 struct SwiGlu {
   static constexpr std::string_view kName = "swiglu";
   enum Input { kX, kInputs };
-  enum Output { kY };
+  enum Output { kY, kPeak };
 
   bool with_gelu = false;  ///< GeGLU: the gate passes through Gelu's tanh form instead.
+  bool takes_peak = false;
 
   Types infer(const InputTypes& in) const;
   void differentiate(Backward& backward) const;
@@ -68,10 +72,11 @@ struct SwiGlu {
 struct SwiGluGrad {
   static constexpr std::string_view kName = "swiglu_grad";
   enum Input { kDy, kX, kInputs };
-  enum Output { kDx };
+  enum Output { kDx, kPeak };
   static constexpr std::array kAliases{may_overwrite(kDx, kX)};
 
   bool with_gelu = false;
+  bool takes_peak = false;
 
   Types infer(const InputTypes& in) const;
 };

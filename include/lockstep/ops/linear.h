@@ -17,6 +17,19 @@ struct Linear {
   void differentiate(Backward& backward) const;
 };
 
+/// y = activation(Linear + residual). A GELU, which is the tanh form, also gives its input, for the gradient.
+struct ActivatedLinear {
+  static constexpr std::string_view kName = "activated_linear";
+  enum Input { kX, kWeight, kBias, kResidual, kInputs };
+  enum Output { kY, kBefore };
+  static constexpr std::array kAliases{may_overwrite(kY, kResidual)};
+
+  enum class Activation : std::uint8_t { kRelu, kGelu };
+  Activation activation = Activation::kRelu;
+
+  Types infer(const InputTypes& in) const;
+};
+
 /// dx [..., in] = dy [..., out] * weight [out, in].
 struct LinearGradInput {
   static constexpr std::string_view kName = "linear_grad_input";

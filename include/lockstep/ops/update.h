@@ -14,10 +14,11 @@ namespace lockstep::ops {
 ///
 /// The norm is that of gradients / count (f32[1]; below 1 it counts as 1). `control` f32[kControls] gets it, the factor
 /// min(1, clip_norm / (norm + 1e-6)) / count that the optimizer applies, and 1 if the step is taken or 0 if it is
-/// skipped because the norm or `loss` f32[1] is not finite. `counters` i64[kCounters] count both outcomes.
+/// skipped because the norm or `loss` f32[1] is not finite. `counters` i64[kCounters] count both outcomes. The
+/// gradients are first divided by the optional `loss_scale` f32[1].
 struct PrepareUpdate {
   static constexpr std::string_view kName = "prepare_update";
-  enum Input { kGradients, kLoss, kCount, kControl, kCounters, kInputs };
+  enum Input { kGradients, kLoss, kCount, kControl, kCounters, kLossScale, kInputs };
   enum Output { kNewControl, kNewCounters };
   static constexpr std::array kAliases{updates(kNewControl, kControl), updates(kNewCounters, kCounters)};
 
@@ -177,7 +178,7 @@ struct RunningAverage {
   Types infer(const InputTypes& in) const;
 };
 
-/// target = source, each in f32 or bf16.
+/// target = source, each in any floating type.
 struct CopyInto {
   static constexpr std::string_view kName = "copy_into";
   enum Input { kTarget, kSource, kInputs };

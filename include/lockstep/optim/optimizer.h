@@ -15,6 +15,12 @@ inline const std::string kLearningRate = "step.learning_rate";
 inline const std::string kUpdateControl = "step.control";
 inline const std::string kUpdateCounters = "counters";
 
+inline const std::string kLossScale = "loss_scale";
+
+/// In f16, returns the factor f32[1] with which the backward pass of a loss of about `terms` terms starts, and declares
+/// the state of dynamic loss scaling. In other precisions it returns no value.
+Value read_loss_scale(const Scope& scope, int64_t terms);
+
 /// The name of the state in which a step sums a parameter's gradient.
 inline std::string gradient_name(const std::string& parameter) { return parameter + ".gradient"; }
 
@@ -23,6 +29,7 @@ struct StepTotals {
   Value gradients;  ///< Any f32 tensor that has the norm of all gradients.
   Value loss;
   Value count;
+  Value loss_scale;  ///< From read_loss_scale().
 };
 
 /// Gives StepTotals::gradients where only some sums are `whole` and in f32. `matrices` spans the others, which are in

@@ -35,6 +35,7 @@ struct PlanOptions {
   DType precision = DType::kF32;
   int64_t loss_chunk = 0;  ///< See Builder.
   bool recompute = false;
+  bool fusions = false;  ///< See Rewrites.
   Sharding sharding;
   std::string layer;              ///< If set, `evaluate` returns only this layer's output, and no metrics.
   bool debug = false;             ///< The programs are to run op by op. See Executor::load_checked().

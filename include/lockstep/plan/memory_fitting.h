@@ -9,13 +9,14 @@
 namespace lockstep {
 
 /// The config's precision, with "auto" decided.
-DType choose_precision(const TrainConfig& config, const Target& target);
+DType choose_precision(const Config& config, const Target& target, Purpose purpose);
 
 /// What "auto" chose when the run last had this many ranks. Reusing the choices keeps the rounding the same.
 struct EarlierChoices {
   std::optional<int64_t> micro_batch_size;
   std::optional<int64_t> loss_chunk;
   std::optional<Sharding> sharding;
+  std::optional<bool> fusions;
 };
 
 /// Plans the job, deciding what the config leaves to "auto". The micro-batch size divides the batch evenly among the
@@ -27,6 +28,9 @@ JobPlan plan_within(const Task& task, const Target& target, PlanOptions options,
 
 /// For the log, such as "the weights are sharded over 8 ranks, in 4 replicas". Empty if nothing is sharded.
 std::string describe_sharding(const PlanOptions& options);
+
+/// For the log, such as "bf16 with fp8 products".
+std::string describe_precision(const JobPlan& plan, const Config& config);
 
 /// Logs the savings that "auto" has chosen.
 void log_savings(const Task& task, const Target& target, const PlanOptions& options);

@@ -17,8 +17,9 @@ struct Work {
   int64_t launches = 0;
   double flops = 0;
   std::map<std::string, int64_t> bytes_by_op;
-  int64_t product_bytes = 0;        ///< The bytes moved by ops that have flops, which no fusion could save.
-  std::vector<Exchange> exchanges;  ///< The collectives that neither shard nor gather a tensor.
+  std::map<std::string, double> seconds_by_op;  ///< Estimates. Empty unless the target knows its rates.
+  int64_t product_bytes = 0;                    ///< The bytes moved by ops that have flops, which no fusion could save.
+  std::vector<Exchange> exchanges;              ///< The collectives that neither shard nor gather a tensor.
   /// The sizes of the whole tensors that are all-gathered and reduce-scattered within the group that shares a copy.
   int64_t gathered_bytes = 0;
   int64_t scattered_bytes = 0;

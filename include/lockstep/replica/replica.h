@@ -19,8 +19,9 @@ struct StepOutcome {
   double loss = 0;
   double gradient_norm = 0;  ///< Before clipping.
   int64_t skips_in_a_row = 0;
-  bool empty = false;   ///< Every sample was left out, so there is no loss and no gradient.
-  int64_t updates = 0;  ///< The steps so far that were not skipped.
+  bool empty = false;                ///< Every sample was left out, so there is no loss and no gradient.
+  int64_t updates = 0;               ///< The steps so far that were not skipped.
+  std::optional<double> loss_scale;  ///< In f16, for the next step.
 };
 
 /// The op under which a timed step lists its waits for a micro-batch.

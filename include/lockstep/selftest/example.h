@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/compile/fusions.h"
 #include "lockstep/graph/graph.h"
 #include "lockstep/graph/state.h"
 
@@ -72,6 +73,10 @@ class Example {
   std::vector<Value> emit_all(const Op& op, std::vector<Value> inputs = {});
   Value emit(const Op& op, std::vector<Value> inputs = {});
 
+  /// Has the backend run the example as a job with these rewrites would. The reference stays the plain graph's.
+  void rewrite_with(Rewrites rewrites) { rewrites_ = std::move(rewrites); }
+  const Rewrites& rewrites() const { return rewrites_; }
+
   /// Every call gives the same values, already rounded to their types.
   Tensors draw_inputs() const;
 
@@ -87,6 +92,7 @@ class Example {
   DType precision_;
   Placement placement_;
   Graph graph_;
+  Rewrites rewrites_;
   StateTable states_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;

@@ -30,8 +30,10 @@ struct Call {
 };
 
 /// The references by op name. Gradient ops have none, because the tape differentiates. A reference ignores its op's
-/// addend.
+/// addend and peak.
 using References = std::map<std::string_view, std::function<void(Call&)>>;
+
+double largest_magnitude(const Reals& values);
 
 /// The example's outputs.
 Tensors evaluate(const Example& example, const Tensors& inputs, const References& references);

@@ -59,6 +59,10 @@ struct Task {
 
   /// Whether training begins by fitting the head, if the pretrained model's does not serve.
   bool may_fit_head() const { return config.train.images.fits_head && config.pretrained && phases.empty(); }
+  /// The most terms that one training sample adds to the loss.
+  int64_t labels_of_a_sample() const {
+    return data.layout.has(field::kLabels) ? data.layout.type_of(field::kLabels).shape.elements() : 1;
+  }
 
   const Dataset& train_data(int64_t phase) const { return *(phases.empty() ? data.train : phases[phase].train); }
   const Dataset& eval_data(const EvaluationSet& set, int64_t phase) const {

@@ -9,9 +9,11 @@
 #include <map>
 
 #include "backend/cpu/background_reducer.h"
+#include "backend/cpu/expansion.h"
 #include "backend/cpu/flush_denormals.h"
 #include "backend/cpu/onednn_ops.h"
 #include "backend/cpu/simd_kernels.h"
+#include "backend/cpu/unfolding.h"
 #include "backend/cpu/winograd.h"
 #include "lockstep/core/activity.h"
 #include "lockstep/core/error.h"
@@ -45,7 +47,30 @@ int threads_granted(int wanted) {
   return granted;
 }
 
+/// The ops that take_apart() always expands.
+template <class T>
+concept IsTakenApart =
+    OneOf<T, ops::LayerNormGrad, ops::CrossEntropyWithGrad, ops::ActivatedLinear, ops::NormPoolGrad, ops::Fp8Product>;
+
+/// On the CPU, a team of a portable kernel is one thread.
+struct LoneTeam {
+  static void each(int64_t count, const auto& body) {
+    for (int64_t at = 0; at < count; ++at) body(at);
+  }
+  static double sum(int64_t count, const auto& term) {
+    double total = 0;
+    each(count, [&](int64_t at) { total += term(at); });
+    return total;
+  }
+  static bool leads() { return true; }
+};
+
 struct OnAllThreads {
+  template <class Element>
+  void in_teams(int64_t count, const Element& element) const {
+    (*this)(count, [&](int64_t at) { element(at, LoneTeam{}); });
+  }
+
   template <class Element>
   void operator()(int64_t count, const Element& element) const {
 #pragma omp parallel for schedule(static) firstprivate(element) if (count > 256)
@@ -106,7 +131,7 @@ class CpuBackend final : public Backend {
   int64_t workspace_bytes(const Node& node) const override {
     omp_set_num_threads(options_.threads);
     activity::pulse();
-    return at_place(node.path, [&] { return (this->*entries_.at(node.op.name()).measure)(node); });
+    return at_place(node.path, [&] { return measure_any(unplaced(node)); });
   }
 
   int64_t reserve_bytes() const override { return kReservePerRank + options_.threads * kReservePerThread; }
@@ -135,41 +160,96 @@ class CpuBackend final : public Backend {
     auto executable = std::make_unique<CpuExecutable>(std::move(launches), options_.threads);
     for (const Launch& launch : executable->launches) {
       activity::pulse();
-      executable->kernels.push_back(
-          at_place(launch.path, [&] { return (this->*entries_.at(launch.op.name()).bind)(launch); }));
+      executable->kernels.push_back(at_place(launch.path, [&] { return bind_any(launch); }));
     }
     return executable;
   }
 
  private:
   struct Entry {
-    int64_t (CpuBackend::*measure)(const Node&) const;
+    int64_t (CpuBackend::*measure)(const Launch&) const;
+    bool reads_any_type;
     Kernel (CpuBackend::*bind)(const Launch&);
   };
 
   template <class... Ops>
   void add_ops(ops::OpList<Ops...> /*list*/) {
-    entries_ = {{Ops::kName, {&CpuBackend::measure<Ops>, &CpuBackend::bind<Ops>}}...};
+    entries_ = {
+        {Ops::kName,
+         {&CpuBackend::measure<Ops>, portable::Serves<Ops> || OneOf<Ops, ops::AllReduceStart, ops::AllReduceWait>,
+          &CpuBackend::bind<Ops>}}...};
   }
 
   bool widens_bf16() const { return options_.isa != Isa::kAvx512; }
 
+  /// Our product is faster than oneDNN's with AVX2. With AVX-512, oneDNN's is kept, and ours has not been timed.
+  bool has_own_product() const { return options_.isa != Isa::kAvx512; }
+
+  static bool only_converts(const Launch& launch) {
+    const auto is_f32 = [](const Tensor& tensor) { return tensor.type.dtype == DType::kF32; };
+    return is_one_of<ops::CopyInto>(launch.op) && std::ranges::count_if(launch.inputs, is_f32) == 1;
+  }
+
+  std::optional<Expansion> expansion_of(const Launch& launch) const {
+    if (entries_.at(launch.op.name()).reads_any_type || only_converts(launch)) return {};
+    if (std::optional<Expansion> parts = take_apart(launch)) return parts;
+    const bool is_bf16_product = has_own_product() &&
+                                 is_one_of<ops::Linear, ops::LinearGradInput, ops::LinearGradWeight>(launch.op) &&
+                                 launch.inputs[0].type.dtype == DType::kBF16;
+    if (is_bf16_product || std::ranges::any_of(launch.inputs, is_emulated) ||
+        std::ranges::any_of(launch.outputs, is_emulated))
+      return widen(launch);
+    return {};
+  }
+
+  int64_t measure_any(const Launch& launch) const {
+    const std::optional<Expansion> expansion = expansion_of(launch);
+    if (!expansion) return (this->*entries_.at(launch.op.name()).measure)(launch);
+    int64_t most = 0;
+    for (const Launch& part : expansion->launches) most = std::max(most, measure_any(part));
+    return expansion->bytes + most;
+  }
+
+  Kernel bind_any(const Launch& launch) {
+    if (only_converts(launch)) return [kernel = simd_kernel<Conversion>(options_.isa), &launch] { kernel({}, launch); };
+    std::optional<Expansion> expansion = expansion_of(launch);
+    if (!expansion) return (this->*entries_.at(launch.op.name()).bind)(launch);
+    const auto parts = std::make_shared<CpuExecutable>(std::move(expansion->launches), options_.threads);
+    for (const Launch& part : parts->launches) parts->kernels.push_back(bind_any(part));
+    return [parts] {
+      for (const Kernel& kernel : parts->kernels) kernel();
+    };
+  }
+
+  std::optional<MatrixProduct> own_product(const Launch& launch) const {
+    return has_own_product() ? MatrixProduct::of(launch, options_.threads) : std::nullopt;
+  }
+
+  std::optional<Unfolding> unfolding(const Launch& launch) const {
+    return has_own_product() ? Unfolding::of(launch, options_.threads) : std::nullopt;
+  }
+
+  std::optional<Winograd> winograd(const Launch& launch) const {
+    return Winograd::of(launch, has_own_product(), options_.threads);
+  }
+
   template <class T>
-  int64_t measure(const Node& node) const {
-    const T& op = *node.op.as<T>();
+  int64_t measure(const Launch& launch) const {
+    const T& op = *launch.op.as<T>();
     if constexpr (RunsOnOneDnn<T>) {
       try {
-        if (const auto fast = Winograd::of(node.op, types_of(node.inputs), types_of(node.outputs)))
-          return fast->workspace_bytes();
-        return describe(op, types_of(node.inputs), types_of(node.outputs), widens_bf16()).workspace_bytes();
+        if (const auto product = own_product(launch)) return product->workspace_bytes;
+        if (const auto unfolded = unfolding(launch)) return unfolded->workspace_bytes();
+        if (const auto fast = winograd(launch)) return fast->workspace_bytes();
+        return describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16()).workspace_bytes();
       } catch (const TooLargeForOneDnn&) {
         // The plan then reports how far the job exceeds the memory. If the job fits after all, bind() refuses it.
         return 0;
       }
-    } else if constexpr (portable::Serves<T> || OneOf<T, ops::AllReduceStart, ops::AllReduceWait>) {
+    } else if constexpr (portable::Serves<T> || IsTakenApart<T> || OneOf<T, ops::AllReduceStart, ops::AllReduceWait>) {
       return 0;  // A portable kernel has no workspace, and a collective works in place.
     } else {
-      return SimdWorkspace{node, options_.threads}(op);
+      return SimdWorkspace{launch, options_.threads}(op);
     }
   }
 
@@ -181,11 +261,17 @@ class CpuBackend final : public Backend {
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this] { reducer_.wait_for_oldest(); };
     } else if constexpr (RunsOnOneDnn<T>) {
-      if (const auto fast = Winograd::of(launch.op, types_of(launch.inputs), types_of(launch.outputs)))
-        return fast->bind(launch, options_.isa);
+      if (const auto product = own_product(launch)) {
+        return [kernel = simd_kernel<MatrixProduct>(options_.isa), product = *product,
+                arranged = MatrixProduct::arranged(launch)] { kernel(product, arranged); };
+      }
+      if (const auto unfolded = unfolding(launch)) return unfolded->bind(launch, options_.isa);
+      if (const auto fast = winograd(launch)) return fast->bind(launch, options_.isa);
       return describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16()).bind(launch);
     } else if constexpr (portable::Serves<T>) {
       return [&op, &launch] { portable::run(op, launch, OnAllThreads{}); };
+    } else if constexpr (IsTakenApart<T>) {
+      fail("{} has not been taken apart", T::kName);
     } else {
       return [kernel = simd_kernel<T>(options_.isa), &op, &launch] { kernel(op, launch); };
     }

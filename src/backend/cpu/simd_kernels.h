@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "backend/cpu/matrix_product.h"
 #include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/device/launch.h"
-#include "lockstep/graph/graph.h"
+#include "lockstep/graph/state.h"
 #include "lockstep/ops/all.h"
 
 /// Our own kernels and their workspaces, as the rest of the backend sees them. The files in simd/ are compiled once for
@@ -69,21 +70,27 @@ struct AttentionScratch {
 
 constexpr int64_t kTokensHashedAtOnce = 64;
 
-/// A transform between images or filters f32[N, H, W, C] and their 36 planes f32[36, tiles, C]. See winograd.h.
+/// A transform between images or filters f32[N, H, W, C] and their planes f32[planes, tiles, C]. See winograd.h.
 struct WinogradTransform {
-  enum class Kind : std::uint8_t { kInput, kFlippedFilter, kOutputGradient, kToOutput, kToFilterGradient };
-  static constexpr int64_t kTile = 4;
-  static constexpr int64_t kPoints = kTile + 2;
+  enum class Kind : std::uint8_t { kInput, kFilter, kFlippedFilter, kOutputGradient, kToOutput, kToFilterGradient };
+  /// The sides of a tile of outputs. A tile has (side + 2)^2 planes.
+  static constexpr int kForwardTile = 2;
+  static constexpr int kBackwardTile = 4;
 
   Kind kind;
+  int tile;
 };
+
+/// ops::CopyInto between f32 and any floating type or fp8.
+struct Conversion {};
 
 /// The bytes of workspace that each op's run() needs. There is no default: an op that is not listed fails the build.
 struct SimdWorkspace {
   template <OneOf<ops::Attention, ops::AttentionGrad> T>
   int64_t operator()(const T& op) const {
-    const formulas::AttentionGeometry geometry = geometry_of(op.options, types_of(node.inputs));
-    const int64_t ungrouped = AttentionScratch::ungrouped_bytes(geometry, size_of(node.inputs[T::kQueries].dtype()));
+    const formulas::AttentionGeometry geometry = geometry_of(op.options, types_of(launch.inputs));
+    const int64_t ungrouped =
+        AttentionScratch::ungrouped_bytes(geometry, size_of(launch.inputs[T::kQueries].type.dtype));
     return (OneOf<T, ops::AttentionGrad> ? ungrouped : 0) + f32({threads, AttentionScratch(geometry).floats()}).bytes();
   }
 
@@ -91,7 +98,7 @@ struct SimdWorkspace {
                   ops::BatchNormApply, ops::BatchNormGradSums, ops::BatchNormGradInput, ops::BatchNormInference>
                 T>
   int64_t operator()(const T& /*op*/) const {
-    return ColumnChunks(shape(T::kX)).workspace_bytes();
+    return ColumnChunks(shape(0)).workspace_bytes();
   }
 
   /// A block of tokens, transposed, for each thread.
@@ -109,7 +116,7 @@ struct SimdWorkspace {
 
   /// Whether each row is correct.
   int64_t operator()(const ops::CrossEntropy& /*op*/) const {
-    return node.outputs[ops::CrossEntropy::kLoss].type.bytes();
+    return launch.outputs[ops::CrossEntropy::kLoss].type.bytes();
   }
 
   /// Two sums for each row of the matrix.
@@ -117,29 +124,30 @@ struct SimdWorkspace {
     return 2 * shape(ops::Adafactor::kRowMoments).elements() * int64_t{sizeof(double)};
   }
 
-  /// Each block's part of the norm of the first input.
-  int64_t operator()(const OneOf<ops::PrepareUpdate, ops::Norm> auto& /*op*/) const {
+  /// Each block's part of the norm or the peak of the first input.
+  int64_t operator()(const OneOf<ops::PrepareUpdate, ops::Norm, ops::Peak> auto& /*op*/) const {
     return ceil_div(shape(0).elements(), kBlockElements) * int64_t{sizeof(double)};
   }
 
   /// The kernels that need no workspace.
-  template <OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad,
-                  ops::SquaredRelu, ops::SquaredReluGrad, ops::SoftCap, ops::SoftCapGrad, ops::ReluGrad, ops::Dropout,
-                  ops::NormalizeImages, ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad,
-                  ops::GlobalAveragePool, ops::GlobalAveragePoolGrad, ops::LayerNorm, ops::LayerNormGradInput,
-                  ops::Embedding, ops::EmbeddingGrad, ops::Iota, ops::RandomNormal, ops::RotaryAngles, ops::Rotary,
-                  ops::RotaryGrad, ops::WriteCache, ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows,
-                  ops::AccumulateFixed, ops::FromFixed, ops::Sgd, ops::Adam, ops::AdamDirection, ops::MomentumDirection,
-                  ops::Descend, ops::Divide, ops::MovingAverage, ops::RunningAverage, ops::CopyInto, ops::BlockNorms,
-                  ops::Depthwise, ops::DepthwiseGradFilters, ops::ScaleSamples>
-                T>
+  template <
+      OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad,
+            ops::SquaredRelu, ops::SquaredReluGrad, ops::SoftCap, ops::SoftCapGrad, ops::ReluGrad, ops::Dropout,
+            ops::NormalizeImages, ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad, ops::GlobalAveragePool,
+            ops::GlobalAveragePoolGrad, ops::LayerNorm, ops::LayerNormGradInput, ops::Embedding, ops::EmbeddingGrad,
+            ops::Iota, ops::RandomNormal, ops::RotaryAngles, ops::Rotary, ops::RotaryGrad, ops::WriteCache,
+            ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows, ops::AccumulateFixed, ops::FromFixed, ops::Sgd,
+            ops::Adam, ops::AdamDirection, ops::MomentumDirection, ops::Descend, ops::Divide, ops::MovingAverage,
+            ops::RunningAverage, ops::CopyInto, ops::BlockNorms, ops::Depthwise, ops::DepthwiseGradFilters,
+            ops::ScaleSamples, ops::SpaceToDepth, ops::NormPool, ops::ToFp8>
+          T>
   int64_t operator()(const T& /*op*/) const {
     return 0;
   }
 
-  const Shape& shape(int input) const { return node.inputs[input].shape(); }
+  const Shape& shape(int input) const { return launch.inputs[input].shape(); }
 
-  const Node& node;
+  const Launch& launch;
   int threads;
 };
 

@@ -2,6 +2,10 @@
 
 #include <cuda_runtime_api.h>
 
+#include <functional>
+#include <span>
+#include <vector>
+
 #include "backend/cuda/op_kernels.h"
 
 /// Helper kernels that belong to no single op. Each function puts its work on `stream` and returns.
@@ -10,7 +14,16 @@ namespace lockstep::cuda {
 /// Runs an op whose kernel is in lockstep/portable.
 void enqueue_portable(const Launch& launch, cudaStream_t stream);
 
-/// Sees both tensors as matrices, and copies between their top left corners, converting f32 and bf16. What the source
+/// One launch that does the work of several, by a table that has to be on the device.
+struct JoinedLaunch {
+  std::vector<std::byte> table;
+  std::function<void(const std::byte* table_on_device, cudaStream_t stream)> enqueue;
+};
+
+/// For launches of one JoinedOp.
+JoinedLaunch join(std::span<const Launch> launches);
+
+/// Sees both tensors as matrices, and copies between their top left corners, converting their types. What the source
 /// does not cover becomes zero.
 void copy_corner(const Tensor& destination, const Tensor& source, cudaStream_t stream);
 
@@ -24,7 +37,7 @@ void seed_attention_dropout(RandomStream random, const int64_t* positions, int64
 void write_attention_lengths(const formulas::AttentionGeometry& geometry, const std::int32_t* lengths,
                              std::int32_t* of_queries, std::int32_t* of_keys, cudaStream_t stream);
 
-/// Completes the outputs of either pass of bf16 attention after cuDNN, which leaves them undefined for padding. Padded
+/// Completes the outputs of either pass of attention after cuDNN, which leaves them undefined for padding. Padded
 /// keys and queries that see no key get what our own kernel gives them.
 void clear_attention_padding(const formulas::AttentionGeometry& geometry, const Launch& launch, cudaStream_t stream);
 

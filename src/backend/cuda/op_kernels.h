@@ -21,11 +21,14 @@ struct KernelNeeds {
 
 /// The needs of each op's kernel. There is no default: an op that is not listed fails the build.
 struct NeedsOf {
+  /// A GELU is counted as a pass of its own, since the tuner may find that faster than the epilogue.
   template <LinearOp T>
   KernelNeeds operator()(const T& /*op*/) const {
     const LinearLayout layout(in, out);
-    const bool copies_bias = OneOf<T, ops::Linear> && in[ops::Linear::kX].dtype == DType::kBF16;
-    return {layout.engine_offset + layout.engine_bytes, copies_bias ? in[ops::Linear::kBias].bytes() : 0};
+    int64_t extra = 0;
+    if constexpr (requires { T::kBias; }) extra += out[0].dtype != DType::kF32 ? in[T::kBias].bytes() : 0;
+    if constexpr (requires { T::kBefore; }) extra += out[T::kBefore].bytes();
+    return {layout.engine_offset + layout.engine_bytes, extra};
   }
 
   /// Each padded copy of an operand is written and then read.
@@ -45,7 +48,17 @@ struct NeedsOf {
       OneOf<ops::ColumnSum, ops::LayerNormGradParameters, ops::BatchNorm, ops::BatchNormMoments, ops::BatchNormGradSums>
           T>
   KernelNeeds operator()(const T& /*op*/) const {
-    return {column_sums_bytes(in[T::kX].shape)};
+    return {column_sums_bytes(in[0].shape)};
+  }
+
+  KernelNeeds operator()(const ops::GeluGrad& op) const {
+    return {op.sums_columns ? column_sums_bytes(in[0].shape) : 0};
+  }
+
+  /// The partial sums are written and then read.
+  KernelNeeds operator()(const ops::LayerNormGrad& /*op*/) const {
+    const int64_t partials = f32({3, in[0].shape.back(), norm_gradient_blocks(in[0].shape)}).bytes();
+    return {partials, 2 * partials};
   }
 
   /// A float for each channel.
@@ -68,7 +81,9 @@ struct NeedsOf {
   }
 
   /// Whether each row is correct.
-  KernelNeeds operator()(const ops::CrossEntropy& /*op*/) const { return {out[ops::CrossEntropy::kLoss].bytes()}; }
+  KernelNeeds operator()(const OneOf<ops::CrossEntropy, ops::CrossEntropyWithGrad> auto& /*op*/) const {
+    return {out[ops::CrossEntropy::kLoss].bytes()};
+  }
 
   /// Each block's part of the norm.
   KernelNeeds operator()(const OneOf<ops::PrepareUpdate, ops::Norm> auto& /*op*/) const {
@@ -83,17 +98,18 @@ struct NeedsOf {
   }
 
   /// The kernels that need no workspace and make one pass, and the collectives, which work in place.
-  template <OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::GeluGrad, ops::SwiGlu, ops::SwiGluGrad,
-                  ops::SquaredRelu, ops::SquaredReluGrad, ops::SoftCap, ops::SoftCapGrad, ops::ReluGrad, ops::Dropout,
-                  ops::NormalizeImages, ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad,
-                  ops::GlobalAveragePool, ops::GlobalAveragePoolGrad, ops::BatchNormApply, ops::BatchNormGradInput,
-                  ops::LayerNorm, ops::LayerNormGradInput, ops::Embedding, ops::Iota, ops::RandomNormal,
-                  ops::HashTokens, ops::SortByBucket, ops::RotaryAngles, ops::Rotary, ops::RotaryGrad, ops::WriteCache,
-                  ops::LinearByRows, ops::CrossEntropyGrad, ops::SumRows, ops::AccumulateFixed, ops::FromFixed,
-                  ops::Sgd, ops::Adam, ops::AdamDirection, ops::MomentumDirection, ops::Descend, ops::Divide,
-                  ops::MovingAverage, ops::RunningAverage, ops::CopyInto, ops::BlockNorms, ops::Depthwise,
-                  ops::DepthwiseGradFilters, ops::ScaleSamples, ops::AllReduceStart, ops::AllReduceWait>
-                T>
+  template <
+      OneOf<ops::Fill, ops::Add, ops::Accumulate, ops::Gelu, ops::SwiGlu, ops::SwiGluGrad, ops::SquaredRelu,
+            ops::SquaredReluGrad, ops::SoftCap, ops::SoftCapGrad, ops::ReluGrad, ops::Dropout, ops::NormalizeImages,
+            ops::SwapAxes, ops::Slice, ops::MaxPool, ops::MaxPoolGrad, ops::GlobalAveragePool,
+            ops::GlobalAveragePoolGrad, ops::BatchNormApply, ops::BatchNormGradInput, ops::LayerNorm,
+            ops::LayerNormGradInput, ops::Embedding, ops::Iota, ops::RandomNormal, ops::HashTokens, ops::SortByBucket,
+            ops::RotaryAngles, ops::Rotary, ops::RotaryGrad, ops::WriteCache, ops::LinearByRows, ops::CrossEntropyGrad,
+            ops::SumRows, ops::AccumulateFixed, ops::FromFixed, ops::Sgd, ops::Adam, ops::AdamDirection,
+            ops::MomentumDirection, ops::Descend, ops::Divide, ops::MovingAverage, ops::RunningAverage, ops::CopyInto,
+            ops::BlockNorms, ops::Depthwise, ops::DepthwiseGradFilters, ops::ScaleSamples, ops::SpaceToDepth,
+            ops::NormPool, ops::NormPoolGrad, ops::Peak, ops::ToFp8, ops::AllReduceStart, ops::AllReduceWait>
+          T>
   KernelNeeds operator()(const T& /*op*/) const {
     return {};
   }

@@ -18,7 +18,8 @@ constexpr int kSamples = 512;
 /// A sampled sum is taken in parts of this many terms, so that a deep one has many threads.
 constexpr int64_t kTermsOfAPart = 1024;
 
-/// Writes `parts` f32[kSamples, ceil(depth / kTermsOfAPart)], whose rows add up to the result's samples.
+/// Writes `parts` f32[kSamples, ceil(depth / kTermsOfAPart)], whose rows add up to the result's samples, before
+/// any activation.
 void sum_samples(const MatrixProduct& product, const std::vector<void*>& operands, float* parts, cudaStream_t stream);
 void sum_samples(const ConvolutionLayout& layout, const std::vector<void*>& operands, float* parts,
                  cudaStream_t stream);

@@ -1,6 +1,7 @@
 #include "lockstep/backend/cuda/target.h"
 
 #include "backend/cuda/op_kernels.h"
+#include "backend/cuda/rates.h"
 #include "lockstep/core/error.h"
 #include "lockstep/ops/visit.h"
 #include "lockstep/portable/all.h"
@@ -23,7 +24,10 @@ KernelNeeds needs_of(const Op& op, const Types& inputs, const Types& outputs, co
 
 void refuse_unless_runnable(const Op& op, const Types& inputs, const CardTarget& target) {
   if ((is_linear(op) || is_convolution(op)) && inputs[0].dtype == DType::kBF16 && !target.prefers_bf16()) {
-    refuse("{} has no bf16 arithmetic, which starts with Ampere; use --precision f32", target.card().name);
+    refuse("{} has no bf16 arithmetic, which starts with Ampere; use --precision f16 or f32", target.card().name);
+  }
+  if (is_one_of<ops::Fp8Product>(op) && !target.has_fp8()) {
+    refuse("{} has no fp8 arithmetic, which starts with Ada and Hopper; set train.fp8 to false", target.card().name);
   }
   if (is_attention(op) && target.options().attention == Options::Attention::kCudnn) {
     const AttentionLayout layout(op, inputs, target);
@@ -39,21 +43,44 @@ std::string CardTarget::description() const {
 
 bool CardTarget::prefers_bf16() const { return card_.compute_capability >= 80; }
 
-// The rates are from NVIDIA's data sheets, without sparsity. The first entry whose name is part of the card's name
-// applies.
 double CardTarget::peak_flops(DType precision) const {
-  struct Peak {
-    const char* name;
-    double bf16;
-    double f32;
-  };
-  for (const Peak& peak : {Peak{"H100 PCIe", 756e12, 51e12}, Peak{"H100 NVL", 835e12, 60e12},
-                           Peak{"H200 NVL", 835e12, 60e12}, Peak{"H100", 989e12, 67e12}, Peak{"H200", 989e12, 67e12},
-                           Peak{"A100-", 312e12, 19.5e12}, Peak{"A100 ", 312e12, 19.5e12}}) {
-    if (card_.name.find(peak.name) == std::string::npos || card_.name.find("MIG") != std::string::npos) continue;
-    return precision == DType::kBF16 ? peak.bf16 : options_.tf32 ? peak.bf16 / 2 : peak.f32;
+  const std::optional<Rates> rates = rates_of(card_);
+  if (!rates) return 0;
+  if (precision != DType::kF32) return rates->tensor_flops;
+  return options_.tf32 && prefers_bf16() ? rates->tensor_flops / 2 : rates->f32_flops;
+}
+
+bool CardTarget::joins_launch(const Op& before, const Op& op) const {
+  return is_joined(op) && before.name() == op.name();
+}
+
+// A roofline: an op takes as long as its arithmetic or its memory traffic, whichever is slower. The shares of the peaks
+// are those that published steps on an H100 imply.
+double CardTarget::estimated_seconds(const Op& op, const Types& inputs, const Types& outputs) const {
+  constexpr double kOfMemory = 0.76;
+  constexpr double kOfWideProducts = 0.7;
+  constexpr double kWidthOfHalfThatRate = 150;
+  constexpr double kOfConvolutions = 0.5;
+  constexpr double kOfAttentionWithHeadsOf128 = 0.35;
+  constexpr double kOfOwnKernels = 0.2;
+  constexpr double kGainOfFp8 = 1.75;
+  const std::optional<Rates> rates = rates_of(card_);
+  if (!rates) return 0;
+  double rate = kOfOwnKernels * rates->f32_flops;
+  if (is_linear(op)) {
+    const auto width =
+        static_cast<double>(std::min({inputs[0].shape.back(), inputs[1].shape.back(), outputs[0].shape.back()}));
+    rate = kOfWideProducts * width / (width + kWidthOfHalfThatRate) * peak_flops(inputs[0].dtype);
+    if (is_fp8(inputs[0].dtype)) rate *= kGainOfFp8;
   }
-  return 0;
+  if (is_convolution(op)) rate = kOfConvolutions * peak_flops(inputs[0].dtype);
+  if (is_attention(op)) {
+    const AttentionLayout layout(op, inputs, *this);
+    if (layout.obstacle.empty())
+      rate = kOfAttentionWithHeadsOf128 * static_cast<double>(layout.geometry.depth) / 128 * rates->tensor_flops;
+  }
+  const ops::Cost cost = cost_of(op, inputs, outputs);
+  return std::max(cost.flops / rate, static_cast<double>(cost.bytes + 1) / (kOfMemory * rates->bytes_per_second));
 }
 
 int64_t CardTarget::workspace_bytes(const Node& node) const {

@@ -44,7 +44,7 @@ std::string find_obstacle(const AttentionLayout& layout, const CardTarget& targe
   const formulas::AttentionGeometry& geometry = layout.geometry;
   if (geometry.chunks() > 1 || geometry.sorted || geometry.avoids_self) return "cuDNN has no local or hashed attention";
   if (layout.has(ops::Attention::kEdges)) return "cuDNN has no attention along a graph's edges";
-  if (layout.dtype() != DType::kBF16 || generation < 8) return "cuDNN needs bf16, on Ampere or newer";
+  if (layout.dtype() == DType::kF32 || generation < 8) return "cuDNN needs bf16 or f16, on Ampere or newer";
   if (geometry.depth % 8 != 0 || geometry.depth > 128) {
     return fmt::format("cuDNN needs heads of a multiple of 8 up to 128, and these have {}", geometry.depth);
   }

@@ -26,6 +26,12 @@ inline int64_t column_sums_bytes(const Shape& matrix) {
   return 2 * size_of(DType::kF32) * std::min(matrix.elements(), kColumnBlocks * kColumnsOfABlock + matrix.back());
 }
 
+/// LayerNormGrad's blocks are narrow, so it has more of them. Each leaves three partial sums for each column.
+constexpr int kNormRowsAtOnce = 4;
+inline int64_t norm_gradient_blocks(const Shape& x) {
+  return std::min<int64_t>(4 * kMultiprocessors, ceil_div(x.rows(), 4 * kNormRowsAtOnce));
+}
+
 /// The blocks of the gradient norm, each of which leaves a double.
 constexpr int kNormBlocks = 8 * kMultiprocessors;
 
@@ -132,13 +138,20 @@ struct AttentionLayout {
 [[noreturn]] void refuse_forced_cudnn(const std::string& obstacle);
 
 template <class T>
-concept LinearOp = OneOf<T, ops::Linear, ops::LinearGradInput, ops::LinearGradWeight>;
+concept LinearOp =
+    OneOf<T, ops::Linear, ops::ActivatedLinear, ops::LinearGradInput, ops::LinearGradWeight, ops::Fp8Product>;
+/// The ops of which neighbours in a program are one launch.
+template <class T>
+concept JoinedOp = OneOf<T, ops::Sgd, ops::Adam, ops::RunningAverage>;
 template <class T>
 concept ConvolutionOp = OneOf<T, ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>;
 template <class T>
 concept AttentionOp = OneOf<T, ops::Attention, ops::AttentionGrad>;
 
-inline bool is_linear(const Op& op) { return is_one_of<ops::Linear, ops::LinearGradInput, ops::LinearGradWeight>(op); }
+inline bool is_linear(const Op& op) {
+  return is_one_of<ops::Linear, ops::ActivatedLinear, ops::LinearGradInput, ops::LinearGradWeight, ops::Fp8Product>(op);
+}
+inline bool is_joined(const Op& op) { return is_one_of<ops::Sgd, ops::Adam, ops::RunningAverage>(op); }
 inline bool is_attention(const Op& op) { return is_one_of<ops::Attention, ops::AttentionGrad>(op); }
 inline bool is_convolution(const Op& op) {
   return is_one_of<ops::Convolution, ops::ConvolutionGradInput, ops::ConvolutionGradWeight>(op);

@@ -9,6 +9,7 @@
 #include "lockstep/cluster/resources.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/diagnostics/profile.h"
+#include "lockstep/plan/estimate.h"
 #include "lockstep/replica/weights.h"
 
 namespace lockstep::cli {
@@ -49,6 +50,18 @@ std::vector<double> time_steps(Replica& replica, Backend& backend, const Schedul
   }
   if (running) await(running);
   return {seconds.begin() + kUntimedSteps, seconds.end()};
+}
+
+/// In f16, takes steps until the loss scale is small enough for one of them to update. Returns the updates so far.
+int64_t settle_loss_scale(Replica& replica, const Schedule& schedule) {
+  if (replica.plan().options.precision != DType::kF16) return 0;
+  StepOutcome outcome;
+  while (outcome.updates == 0 && outcome.skips_in_a_row == 0) {
+    replica.step(schedule.learning_rate(1));
+    outcome = replica.last_step();
+  }
+  replica.take_effort();
+  return outcome.updates;
 }
 
 Record profile_steps(const BenchArguments& arguments, const Cluster& cluster, Replica& replica, double learning_rate) {
@@ -127,10 +140,11 @@ class BenchCommand final : public Command {
     const auto replica = allocate_replica(machine, task, plan);
     weights.load(*replica);
 
+    const int64_t earlier_updates = settle_loss_scale(*replica, task.schedule);
     const std::vector<double> seconds = time_steps(*replica, machine.backend, task.schedule, arguments_.steps);
     const StepOutcome outcome = replica->last_step();
     // A skipped step has no update, and would make the timing look too good.
-    const bool skipped = outcome.updates < kUntimedSteps + arguments_.steps;
+    const bool skipped = outcome.updates - earlier_updates < kUntimedSteps + arguments_.steps;
     const OwnMemory own_memory = machine.backend.own_memory();
 
     Record result = timing(arguments_, task, seconds, !skipped);
@@ -142,6 +156,8 @@ class BenchCommand final : public Command {
                   {"ranks", cluster.size()},
                   {"device", machine.backend.description()},
                   {"precision", to_string(plan.options.precision)},
+                  {"fp8", config.train.fp8},
+                  {"fusions", plan.options.fusions},
                   {"batch_size", config.train.batch_size},
                   {"micro_batch_size", plan.options.micro_batch_size},
                   {"parameters", plan.parameter_count()},
@@ -149,7 +165,11 @@ class BenchCommand final : public Command {
                   {"fastest_step_seconds", std::ranges::min(seconds)},
                   {"slowest_step_seconds", std::ranges::max(seconds)},
                   {"loss", outcome.loss}};
-    if (machine.backend.has_own_memory()) extras.add("memory_bandwidth", own_memory.bandwidth);
+    if (machine.backend.has_own_memory()) {
+      extras.add("memory_bandwidth", own_memory.bandwidth);
+      extras.add("estimated_seconds_by_op",
+                 estimates_by_op(work_of_step(plan, machine.backend, config.train.batch_size)).nested());
+    }
     result.add("peak_memory_bytes",
                cluster.max(machine.backend.has_own_memory() ? own_memory.used_bytes : peak_memory_bytes()));
     try {

@@ -71,7 +71,7 @@ void add_options(CLI::App& command, ComputeOptions& options) {
   add_settings(command, options.assignments);
   command.add_option("--device", options.device, "Where to compute")->transform(one_of({"auto", "cpu", "cuda"}));
   command.add_option("--precision", options.precision, "Of activations and working weights")
-      ->transform(one_of({"auto", "f32", "bf16"}));
+      ->transform(one_of({"auto", "f32", "bf16", "f16"}));
   command.add_option("--threads", options.threads, "For each rank; by default its share of the cores")
       ->check(from_one_to(1024));
 }

@@ -97,12 +97,13 @@ std::vector<DType> precisions_to_test(const DoctorArguments& arguments, const Ma
   const bool lacks_bf16 = machine.backend.has_own_memory() && !machine.backend.prefers_bf16();
   if (arguments.compute.precision == "bf16") {
     machine.cluster.together([&] {
-      if (lacks_bf16) refuse("{} has no bf16 arithmetic; use --precision f32", machine.backend.description());
+      if (lacks_bf16) refuse("{} has no bf16 arithmetic; use --precision f16 or f32", machine.backend.description());
     });
     return {DType::kBF16};
   }
-  if (arguments.compute.precision == "f32" || machine.cluster.max(lacks_bf16 ? 1 : 0) == 1) return {DType::kF32};
-  return {DType::kF32, DType::kBF16};
+  if (arguments.compute.precision == "f16") return {DType::kF16};
+  if (arguments.compute.precision == "f32") return {DType::kF32};
+  return {DType::kF32, machine.cluster.max(lacks_bf16 ? 1 : 0) == 1 ? DType::kF16 : DType::kBF16};
 }
 
 /// Collective. Prints each failure, or else rank 0's finding. Returns whether all passed.
@@ -123,6 +124,7 @@ bool check_ops(const DoctorArguments& arguments, const Machine& machine, DType p
   bool passed = true;
   for (const selftest::Case& test_case : selftest::all_cases()) {
     if (!is_wanted(arguments, test_case.name) || (test_case.communicates && cluster.size() > 1)) continue;
+    if (cluster.min(test_case.runs_on(machine.backend, precision) ? 1 : 0) == 0) continue;
     ++cases;
     CaseOutcome outcome;
     cluster.together([&] { outcome = run_case(machine.backend, test_case, precision); });

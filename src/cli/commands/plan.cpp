@@ -8,6 +8,7 @@
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
 #include "lockstep/optim/groups.h"
+#include "lockstep/plan/estimate.h"
 #include "lockstep/plan/memory_fitting.h"
 #include "lockstep/plan/step_work.h"
 #include "lockstep/replica/weights.h"
@@ -27,6 +28,7 @@ struct PlanArguments {
   ComputeOptions compute;
   std::optional<int> ranks;
   std::optional<std::string> gpu;
+  std::optional<std::string> calibration;
   bool plans_generating = false;
   bool json = false;
 };
@@ -58,6 +60,14 @@ Record rule_record(const ParameterRules& rules, const State& parameter) {
           {"weight_decay", rule.weight_decay}};
 }
 
+std::string describe_estimate(std::optional<double> step_seconds, const Task& task, bool is_calibrated) {
+  if (!step_seconds) return "";
+  return fmt::format(
+      "\nestimate{}: {:.1f} ms a step and {} for the run, without evaluation or any wait for data and other ranks",
+      is_calibrated ? ", calibrated" : " from the card's data sheet", 1e3 * *step_seconds,
+      format_duration(*step_seconds * static_cast<double>(task.schedule.total_steps())));
+}
+
 std::string as_tables(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
   Table layers{{"Layer", "Op", "Output"}};
   for (const LayerOutput& layer : plan.layers) layers.push_back({layer.path, layer.op, to_string(layer.type)});
@@ -81,7 +91,7 @@ std::string as_tables(const JobPlan& plan, const Task& task, const Target& targe
                      format_table(parameters, 2), memory_table("Memory for each rank", plan.memory, target, free_bytes),
                      example, count_of(task.schedule.total_steps(), "step"),
                      count_of(task.config.train.batch_size, "sample"), plan.options.micro_batch_size,
-                     count_of(plan.options.ranks, "rank"), target.description(), to_string(plan.options.precision),
+                     count_of(plan.options.ranks, "rank"), target.description(), describe_precision(plan, task.config),
                      plan.options.recompute ? ", recomputing activations" : "",
                      plan.options.sharding.is_on() ? "; " + describe_sharding(plan.options) : "");
 }
@@ -97,9 +107,13 @@ Record work_record(const Work& work) {
   exchanges.reserve(work.exchanges.size());
   for (const auto& [bytes, flops_before] : work.exchanges)
     exchanges.push_back({{"bytes", bytes}, {"flops_before", flops_before}});
-  return {
-      {"launches", work.launches},           {"flops", work.flops},           {"bytes", all_bytes},
-      {"product_bytes", work.product_bytes}, {"bytes_by_op", by_op.nested()}, {"exchanges", Record::list(exchanges)}};
+  return {{"launches", work.launches},
+          {"flops", work.flops},
+          {"bytes", all_bytes},
+          {"product_bytes", work.product_bytes},
+          {"bytes_by_op", by_op.nested()},
+          {"estimated_seconds_by_op", estimates_by_op(work).nested()},
+          {"exchanges", Record::list(exchanges)}};
 }
 
 Record::Json example_record(const TextFacts& text) {
@@ -110,7 +124,8 @@ Record::Json example_record(const TextFacts& text) {
       .nested();
 }
 
-std::string as_json(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes) {
+std::string as_json(const JobPlan& plan, const Task& task, const Target& target, int64_t free_bytes, const Work& work,
+                    std::optional<double> step_seconds) {
   const auto list = [](const Shape& shape) { return Record::Json{to_string(shape)}; };
   std::vector<Record> layers;
   layers.reserve(plan.layers.size());
@@ -128,7 +143,9 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
     tensors.back().add(rule_record(rules, state));
   }
 
-  const Work work = work_of_step(plan, target, task.config.train.batch_size);
+  const auto estimate_for = [&](int64_t steps) {
+    return step_seconds ? Record::Field(*step_seconds * static_cast<double>(steps)) : Record::Json{"null"};
+  };
   return Record{{"parameters", plan.parameter_count()},
                 {"trainable_parameters", plan.parameter_count(/*trainable_only=*/true)},
                 {"steps", task.schedule.total_steps()},
@@ -145,6 +162,9 @@ std::string as_json(const JobPlan& plan, const Task& task, const Target& target,
                 {"cross_replica_bytes", work.cross_replica_bytes},
                 {"device", target.name()},
                 {"precision", to_string(plan.options.precision)},
+                {"fusions", plan.options.fusions},
+                {"estimated_step_seconds", estimate_for(1)},
+                {"estimated_run_seconds", estimate_for(task.schedule.total_steps())},
                 {"memory_bytes", memory_record(plan.memory).nested()},
                 {"free_memory_bytes", free_bytes},
                 {"fits", plan.total_memory_bytes() <= free_bytes},
@@ -162,7 +182,7 @@ std::string describe_generating(const Config& config, const Target& target, int6
   const auto* model = config.model->as<TextModel>();
   if (model == nullptr || model->as<TextEncoder>() != nullptr)
     refuse("--generate is for models of text that write it, and this is a {}; leave it out", config.family->name);
-  const DType precision = choose_precision(config.train, target);
+  const DType precision = choose_precision(config, target, Purpose::kEvaluation);
   const DecodingPlan plan = plan_decoding(*model, target,
                                           {.capacity = model->context,
                                            .precision = precision,
@@ -226,6 +246,9 @@ class PlanCommand final : public Command {
              "Plan for a card that need not be here: a name such as h100 or 4090, or a size such as 24GB")
         ->type_name("CARD")
         ->excludes("--device");
+    add_text(command, "--calibration", arguments_.calibration,
+             "Correct the estimated time by what gpu-check has measured on such a card")
+        ->type_name("FILE");
     command
         .add_flag("--generate", arguments_.plans_generating,
                   "Show the memory for generating one text of model.context tokens, and not for training")
@@ -255,11 +278,15 @@ class PlanCommand final : public Command {
           .ranks_on_host = target->has_own_memory() ? std::min(ranks, kUsualCardsOnAHost) : ranks,
           .loader_threads =
               loader_threads(task.data, *target, arguments_.compute.threads.value_or(std::max(1, threads / ranks))),
-          .precision = choose_precision(config.train, *target)};
+          .precision = choose_precision(config, *target, Purpose::kTraining)};
       const JobPlan plan = plan_within(task, *target, options, free_bytes);
       if (!checkpoint) check_first_weights(task.config, plan);
-      print_result(arguments_.json ? as_json(plan, task, *target, free_bytes)
-                                   : as_tables(plan, task, *target, free_bytes));
+      const Work work = work_of_step(plan, *target, task.config.train.batch_size);
+      const std::optional<double> step_seconds =
+          estimate_seconds(work, arguments_.calibration ? read_calibration(*arguments_.calibration) : Calibration{});
+      print_result(arguments_.json ? as_json(plan, task, *target, free_bytes, work, step_seconds)
+                                   : as_tables(plan, task, *target, free_bytes) +
+                                         describe_estimate(step_seconds, task, arguments_.calibration.has_value()));
       log_mix(task);
       warn_of_misleading_scores(task);
       warn_of_unmet_sharding(task.config.train, plan.options);

@@ -1,24 +1,15 @@
-// Preloaded into a rank, which then computes wrongly. Of oneDNN's results that have FLIP_BYTES bytes, every tenth gets
-// one bit flipped.
+// Preloaded into a rank, which then computes wrongly. Its logarithms are counted in runs of FLIP_RUN, and those of
+// every tenth run get one bit flipped.
 #include <dlfcn.h>
-#include <oneapi/dnnl/dnnl.hpp>
 
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
-#include <span>
-#include <string>
 
-dnnl_status_t dnnl_primitive_execute(const_dnnl_primitive_t primitive, dnnl_stream_t stream, int nargs,
-                                     const dnnl_exec_arg_t* args) {
-  static const auto execute = reinterpret_cast<decltype(&dnnl_primitive_execute)>(dlsym(RTLD_NEXT, __func__));
-  static const char* const wanted_bytes = std::getenv("FLIP_BYTES");
-  static int results = 0;
-  const dnnl_status_t status = execute(primitive, stream, nargs, args);
-  for (const dnnl_exec_arg_t& argument : std::span(args, nargs)) {
-    if (argument.arg != DNNL_ARG_DST || wanted_bytes == nullptr) continue;
-    const dnnl::memory result(argument.memory, /*weak=*/true);
-    if (result.get_desc().get_size() != std::stoul(wanted_bytes) || ++results % 10 != 0) continue;
-    static_cast<std::uint32_t*>(result.get_data_handle())[result.get_desc().get_size() / 4 - 1] ^= 1U << 12U;
-  }
-  return status;
+extern "C" float logf(float x) noexcept {
+  static const auto logarithm = reinterpret_cast<float (*)(float)>(dlsym(RTLD_NEXT, __func__));
+  static const char* const run = std::getenv("FLIP_RUN");
+  static int64_t calls = 0;
+  const bool flips = run != nullptr && calls++ / std::strtol(run, nullptr, 10) % 10 == 9;
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(logarithm(x)) ^ (flips ? 1U << 12U : 0));
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <string>
 
 #include "gpusim/cublaslt/matmul.h"
@@ -99,10 +100,15 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return destroy<cublasL
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, std::uint64_t rows,
                                           std::uint64_t columns, int64_t leading_dimension) {
   return guarded([&] {
-    require(type == CUDA_R_32F || type == CUDA_R_16BF, kUnsupported, "only f32 and bf16 are simulated");
+    const std::map<cudaDataType, Format> formats{{CUDA_R_32F, Format::kF32},
+                                                 {CUDA_R_16BF, Format::kBF16},
+                                                 {CUDA_R_16F, Format::kF16},
+                                                 {CUDA_R_8F_E4M3, Format::kE4M3},
+                                                 {CUDA_R_8F_E5M2, Format::kE5M2}};
+    require(formats.contains(type), kUnsupported, "this element type is not simulated");
     require(rows > 0 && columns > 0, kUnsupported, "empty matrices are not simulated");
-    create(layout, Layout{type == CUDA_R_32F ? Format::kF32 : Format::kBF16, static_cast<int64_t>(rows),
-                          static_cast<int64_t>(columns), leading_dimension});
+    create(layout,
+           Layout{formats.at(type), static_cast<int64_t>(rows), static_cast<int64_t>(columns), leading_dimension});
   });
 }
 
@@ -133,6 +139,16 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t opaque, cubla
         return assign(description.epilogue, value, bytes);
       case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
         return assign(description.bias, value, bytes);
+      case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER:
+        return assign(description.auxiliary, value, bytes);
+      case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD:
+        return assign(description.auxiliary_leading_dimension, value, bytes);
+      case CUBLASLT_MATMUL_DESC_A_SCALE_POINTER:
+        return assign(description.scale_a, value, bytes);
+      case CUBLASLT_MATMUL_DESC_B_SCALE_POINTER:
+        return assign(description.scale_b, value, bytes);
+      case CUBLASLT_MATMUL_DESC_FAST_ACCUM:
+        return assign(description.accumulates_fast, value, bytes);
       default:
         throw Refusal(kUnsupported, "this attribute of a product is not simulated");
     }

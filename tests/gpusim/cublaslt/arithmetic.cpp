@@ -1,5 +1,7 @@
 #include "gpusim/cublaslt/arithmetic.h"
 
+#include <cuda_fp8.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -52,6 +54,10 @@ Lanes split_sum_of_products(const float* left, const Lanes* right, int64_t terms
 }
 
 }  // namespace
+
+float load_fp8(Format format, std::uint8_t bits) {
+  return __half2float(__nv_cvt_fp8_to_halfraw(bits, format == Format::kE4M3 ? __NV_E4M3 : __NV_E5M2));
+}
 
 void scribble(void* begin, std::size_t bytes) {
   if (bytes > 0) std::memset(begin, 0xFF, bytes);

@@ -12,7 +12,29 @@ namespace {
 constexpr std::uint32_t kVectorBytes = 16;
 constexpr std::uint32_t kWorkspaceAlignment = 256;
 
-bool has_bias(const Problem& problem) { return problem.description.epilogue == CUBLASLT_EPILOGUE_BIAS; }
+bool has_gelu(const Problem& problem) { return problem.description.epilogue == CUBLASLT_EPILOGUE_GELU_AUX_BIAS; }
+bool has_relu(const Problem& problem) { return problem.description.epilogue == CUBLASLT_EPILOGUE_RELU_BIAS; }
+bool has_bias(const Problem& problem) {
+  return problem.description.epilogue == CUBLASLT_EPILOGUE_BIAS || has_relu(problem) || has_gelu(problem);
+}
+
+float activate(const Problem& problem, float x) {
+  if (has_relu(problem)) return std::fmax(x, 0.0F);
+  return has_gelu(problem) ? x / 2 * (1 + std::tanh(0.7978845608F * (x + 0.044715F * x * x * x))) : x;
+}
+
+void check_fp8(const Problem& problem) {
+  const auto& [description, a, b, c, d] = problem;
+  require(compute_capability() >= 89, kUnsupported, "fp8 needs compute capability 8.9");
+  require(is_fp8(b.format) && (a.format == Format::kE4M3 || b.format == Format::kE4M3) && !is_fp8(d.format),
+          kUnsupported, "both factors must be fp8, one of them E4M3, and an fp8 result is not simulated");
+  require(description.operation_a == CUBLAS_OP_T && description.operation_b == CUBLAS_OP_N, kUnsupported,
+          "in fp8, A must be transposed and B must not");
+  for (const Layout& layout : {a, b, d})
+    require(layout.leading_dimension * size_of(layout.format) % kVectorBytes == 0, kUnsupported,
+            "in fp8, columns must be aligned to 16 bytes");
+  require(!has_bias(problem) || d.format != Format::kF32, kUnsupported, "in fp8, an f32 result takes its bias in bf16");
+}
 
 /// op(matrix), over elements that lie column by column without gaps.
 MatrixView view(const Layout& layout, std::int32_t operation, const float* elements = nullptr) {
@@ -31,8 +53,16 @@ void check_problem(const Problem& problem) {
   for (const Layout& layout : {a, b, c, d}) {
     require(layout.leading_dimension >= layout.rows, kInvalid, "a leading dimension must cover a column");
   }
-  require(a.format == b.format && (a.format == Format::kBF16 || d.format == Format::kF32), kUnsupported,
-          "A and B must have one type, which is f32 only if D's is");
+  if (is_fp8(a.format)) {
+    check_fp8(problem);
+  } else {
+    require(a.format == b.format && (d.format == a.format || d.format == Format::kF32), kUnsupported,
+            "A and B must have one type, and D that type or f32");
+    require(description.scale_a == nullptr && description.scale_b == nullptr, kInvalid, "only fp8 has scales");
+  }
+  require(!has_gelu(problem) ||
+              (description.auxiliary_leading_dimension >= d.rows && description.auxiliary_leading_dimension % 8 == 0),
+          kInvalid, "a GELU's input needs a leading dimension that covers a column and is a multiple of 8");
   require(a.format != Format::kBF16 || compute_capability() >= 80, kUnsupported, "bf16 needs compute capability 8.0");
   require(description.epilogue == CUBLASLT_EPILOGUE_DEFAULT || has_bias(problem), kUnsupported,
           "this epilogue is not simulated");
@@ -54,6 +84,13 @@ void check_arguments(const Problem& problem, const Algorithm& algorithm, const A
     const Layout column{problem.d.format, problem.d.rows, 1, problem.d.rows};
     check_matrix("the bias", problem.description.bias, column, algorithm.alignment);
   }
+  const Description& description = problem.description;
+  if (has_gelu(problem)) {
+    const Layout before{problem.d.format, problem.d.rows, problem.d.columns, description.auxiliary_leading_dimension};
+    check_matrix("a GELU's input", description.auxiliary, before, algorithm.alignment);
+  }
+  for (const float* scale : {description.scale_a, description.scale_b})
+    require(scale == nullptr || is_device_range(scale, sizeof(float)), kInvalid, "a scale must lie in device memory");
   require(arguments.workspace_bytes >= algorithm.workspace_bytes, kInvalid,
           "the workspace must be as large as the algorithm needs");
   if (arguments.workspace_bytes == 0) return;
@@ -95,11 +132,15 @@ void compute(const Problem& problem, const Algorithm& algorithm, const Arguments
   const Floats bias = has_bias(problem) ? load_matrix({d.format, d.rows, 1, d.rows}, description.bias) : Floats(d.rows);
   const Floats product = multiply(view(a, description.operation_a, left.data()),
                                   view(b, description.operation_b, right.data()), arithmetic_of(problem, algorithm));
+  float alpha = arguments.alpha;
+  for (const float* scale : {description.scale_a, description.scale_b}) alpha *= scale != nullptr ? *scale : 1;
   for (int64_t column = 0; column < d.columns; ++column) {
     for (int64_t row = 0; row < d.rows; ++row) {
       const float sum =
-          arguments.alpha * product[row * d.columns + column] + arguments.beta * addend[column * d.rows + row];
-      store(d.format, arguments.d, column * d.leading_dimension + row, sum + bias[row]);
+          alpha * product[row * d.columns + column] + arguments.beta * addend[column * d.rows + row] + bias[row];
+      if (has_gelu(problem))
+        store(d.format, description.auxiliary, column * description.auxiliary_leading_dimension + row, sum);
+      store(d.format, arguments.d, column * d.leading_dimension + row, activate(problem, sum));
     }
   }
   static int products = 0;

@@ -8,7 +8,7 @@
 
 #include "gpusim/cublaslt/arithmetic.h"
 
-/// D = alpha op(A) op(B) + beta C + bias. A broken rule throws a Refusal<cublasStatus_t>.
+/// D = activation(alpha op(A) op(B) + beta C + bias). A broken rule throws a Refusal<cublasStatus_t>.
 namespace gpusim::cublaslt {
 
 constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
@@ -31,6 +31,11 @@ struct Description {
   std::int32_t operation_b = CUBLAS_OP_N;
   std::uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   const void* bias = nullptr;
+  void* auxiliary = nullptr;  ///< Gets the input of a GELU.
+  int64_t auxiliary_leading_dimension = 0;
+  const float* scale_a = nullptr;
+  const float* scale_b = nullptr;
+  std::int8_t accumulates_fast = 0;
 };
 
 struct Problem {

@@ -75,14 +75,14 @@ std::vector<Engine> attention_engines(const std::vector<Operation>& products) {
   const Tensor& q = products[0].inputs[0];
   const Tensor& k = products[0].inputs[1];
   const auto [samples, heads, queries, depth] = q.dims;
-  require(q.type == CUDNN_DATA_BFLOAT16 && k.type == q.type, CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE,
-          "attention needs bf16");
+  require(size_of(q.format()) == 2 && k.type == q.type, CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE,
+          "attention needs bf16 or f16");
   require(depth <= (backward && compute_capability() / 10 != 9 ? 128 : 256), CUDNN_STATUS_NOT_SUPPORTED_SHAPE,
           "a head has at most 256 channels, and in the backward pass 128 except on Hopper");
   std::ranges::for_each(products, check_attention_tensors);
 
-  Engine hopper{{kTensorCore}, {.operands = Format::kBF16}, 256, 1};
-  Engine ampere{{kTensorCore}, {.operands = Format::kBF16}, backward ? 128 : 0, 1};
+  Engine hopper{{kTensorCore}, {.operands = q.format()}, 256, 1};
+  Engine ampere{{kTensorCore}, {.operands = q.format()}, backward ? 128 : 0, 1};
   if (backward && accumulates_dq(products.back())) {
     hopper.arithmetic.repeatable = ampere.arithmetic.repeatable = false;  // As in cuDNN 9.19, no note says so.
     ampere.workspace_bytes += samples * heads * round_up(queries, 8) * depth * size_of(Format::kF32);

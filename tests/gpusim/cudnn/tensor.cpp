@@ -24,8 +24,8 @@ Tensor::Tensor(const Descriptor& descriptor)
       alignment(descriptor.value<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)),
       is_virtual(descriptor.flag(CUDNN_ATTR_TENSOR_IS_VIRTUAL)),
       by_value(descriptor.flag(CUDNN_ATTR_TENSOR_IS_BY_VALUE)) {
-  const bool storable =
-      type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_BFLOAT16 || type == CUDNN_DATA_INT64 || type == CUDNN_DATA_INT32;
+  const bool storable = type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_BFLOAT16 || type == CUDNN_DATA_HALF ||
+                        type == CUDNN_DATA_INT64 || type == CUDNN_DATA_INT32;
   require(storable || (is_virtual && type == CUDNN_DATA_BOOLEAN), CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE,
           "this element type is not simulated");
   require(!by_value || ((type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_INT32) && elements() == 1),

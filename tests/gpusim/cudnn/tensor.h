@@ -23,7 +23,9 @@ struct Tensor {
     return load(format(), address, offset);
   }
   /// Indices, lengths and truth values count as f32, which holds them exactly.
-  Format format() const { return type == CUDNN_DATA_BFLOAT16 ? Format::kBF16 : Format::kF32; }
+  Format format() const {
+    return type == CUDNN_DATA_BFLOAT16 ? Format::kBF16 : type == CUDNN_DATA_HALF ? Format::kF16 : Format::kF32;
+  }
 
   int64_t uid;
   cudnnDataType_t type;

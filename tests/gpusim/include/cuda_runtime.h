@@ -9,6 +9,7 @@
 #include <cuda_runtime_api.h>
 #include <vector_functions.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <type_traits>
@@ -44,6 +45,10 @@ inline unsigned __ballot_sync(unsigned mask, int predicate, gpusim::Site site = 
 }
 
 inline unsigned atomicOr(unsigned* address, unsigned bits) { return std::exchange(*address, *address | bits); }
+
+inline unsigned atomicMax(unsigned* address, unsigned value) {
+  return std::exchange(*address, std::max(*address, value));
+}
 
 inline void __stwb(uint4* address, uint4 value) {
   if (!gpusim::is_device_range(address, sizeof(value))) {

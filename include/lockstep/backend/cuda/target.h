@@ -27,8 +27,10 @@ struct Options {
   /// Replays programs as CUDA graphs. If false, the host waits for each launch, so that a fault names its layer.
   bool graphs = true;
   Attention attention = Attention::kAuto;
+  bool registers_memory =
+      true;  ///< With several ranks, takes the tensors' memory from NCCL, which can then use it directly.
   double timeout_seconds = 300;
-  int64_t staging_bytes = 64 * kMebibyte;  ///< The size of each of the two buffers between host and device.
+  int64_t staging_bytes = 64 * kMebibyte;  ///< The least size of each of the two buffers between host and device.
   /// cuDNN's deterministic backward pass of attention is cut into pieces whose workspace has at most this size, as far
   /// as one group of heads of one sample allows.
   int64_t attention_piece_bytes = 1024 * kMebibyte;
@@ -45,10 +47,17 @@ class CardTarget final : public Target {
   std::string name() const override { return "cuda"; }
   std::string description() const override;
   bool prefers_bf16() const override;
+  bool prefers_f16() const override { return card_.compute_capability >= 70; }
+  bool has_fp8() const override { return card_.compute_capability >= 89; }
   double peak_flops(DType precision) const override;
   bool has_own_memory() const override { return true; }
   int64_t workspace_bytes(const Node& node) const override;
   int64_t reserve_bytes() const override;
+  int64_t reserve_for_uploads(int64_t bytes) const override {
+    return 2 * std::max<int64_t>(0, bytes - options_.staging_bytes);
+  }
+  bool joins_launch(const Op& before, const Op& op) const override;
+  double estimated_seconds(const Op& op, const Types& inputs, const Types& outputs) const override;
   ops::Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) const override;
   std::vector<Variant> leaner_variants() const override;
 

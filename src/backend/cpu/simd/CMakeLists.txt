@@ -1,6 +1,8 @@
 # The kernels are built once for each instruction set and chosen at run time, because a cluster's nodes differ.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set_source_files_properties(update.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+# Lets the compiler compute both sides of a choice, and so vectorize the conversions.
+set_source_files_properties(small_floats.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 function(lockstep_simd_build isa)
   set(target lockstep_simd_${isa})

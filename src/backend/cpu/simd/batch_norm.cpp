@@ -129,11 +129,11 @@ void run<kIsa>(const BatchNormInference& op, const Launch& launch) {
 template <>
 void run<kIsa>(const BatchNormGradSums& /*op*/, const Launch& launch) {
   using Self = BatchNormGradSums;
-  const Tensor& input = launch.inputs[Self::kX];
+  const Tensor& input = launch.inputs[Self::kDy];
   const Pixels pixels(input, launch.in<std::int32_t>(Self::kRealRows));
   const int64_t channels = pixels.channels;
   const auto* mean = launch.in<float>(Self::kStatistics);
-  const float* inverse_deviation = mean + channels;
+  const float* inverse_deviation = mean != nullptr ? mean + channels : nullptr;
   auto* dgain = launch.out<float>(Self::kDgain);
   auto* dbias = launch.out<float>(Self::kDbias);
   const auto* gain = launch.in<float>(Self::kGain);
@@ -150,7 +150,7 @@ void run<kIsa>(const BatchNormGradSums& /*op*/, const Launch& launch) {
         [=](auto pack, int64_t row) {
           const int64_t at = row * channels;
           Vec gradient = pack.load(dy + at);
-          const Vec centred = pack.load(x + at) - pack.load(mean);
+          const Vec centred = x != nullptr ? pack.load(x + at) - pack.load(mean) : Vec{};
           if (summand != nullptr) gradient += pack.load(summand + at);
           if (y != nullptr) gradient = pack.load(y + at) > 0.0F ? gradient : Vec{};
           if (bias != nullptr)
@@ -160,7 +160,7 @@ void run<kIsa>(const BatchNormGradSums& /*op*/, const Launch& launch) {
         },
         [=](int64_t channel, double sum, double correlation) {
           dbias[channel] = static_cast<float>(sum);
-          dgain[channel] = static_cast<float>(correlation * inverse_deviation[channel]);
+          if (dgain != nullptr) dgain[channel] = static_cast<float>(correlation * inverse_deviation[channel]);
         });
     if (gated != nullptr) pixels.zero_padding(gated);
   });

@@ -75,8 +75,9 @@ inline void multiply(Into into, Tile c, LeftFactor a, Tile b, ProductSize size) 
     return column;
   };
   int64_t column = 0;
-  // AVX-512 has 32 registers, enough for blocks of four vectors.
+  // AVX-512 has 32 registers, enough for blocks of four vectors, and AVX2 has 16, enough for three.
   if constexpr (kIsa == Isa::kAvx512) column = multiply_columns.template operator()<4>(column);
+  if constexpr (kIsa == Isa::kAvx2) column = multiply_columns.template operator()<3>(column);
   column = multiply_columns.template operator()<2>(column);
   multiply_columns.template operator()<1>(column);
 }

@@ -75,8 +75,8 @@ template <>
 void run<kIsa>(const PrepareUpdate& op, const Launch& launch) {
   using Self = PrepareUpdate;
   formulas::decide_update<Self>(op.clip_norm, sum_of_all_squares(launch), *launch.in<float>(Self::kLoss),
-                                *launch.in<float>(Self::kCount), launch.out<float>(Self::kNewControl),
-                                launch.out<int64_t>(Self::kNewCounters));
+                                *launch.in<float>(Self::kCount), launch.in<float>(Self::kLossScale),
+                                launch.out<float>(Self::kNewControl), launch.out<int64_t>(Self::kNewCounters));
 }
 
 template <>

@@ -5,25 +5,29 @@
 namespace lockstep::cpu {
 namespace {
 
-constexpr int kSide = WinogradTransform::kPoints;
-constexpr int kStep = WinogradTransform::kTile;
+constexpr int kSmall = WinogradTransform::kForwardTile + 2;
+constexpr int kLarge = WinogradTransform::kBackwardTile + 2;
 
 template <class T, int rows, int columns>
 using Grid = std::array<std::array<T, columns>, rows>;
 
-/// Where the polynomials are evaluated; the last point is infinity. These round several times less than 0, 1 and 2.
+/// Where the polynomials are evaluated; the last point is infinity. The large tile's round several times less than 0, 1
+/// and 2.
+template <int kSide>
 constexpr std::array<double, kSide - 1> kFinitePoints{0, 0.625, -0.625, 1.5, -1.5};
+template <>
+constexpr std::array<double, kSmall - 1> kFinitePoints<kSmall>{0, 1, -1};
 
 /// Row i has the powers of point i, in rising or falling order. `weighted` divides by its distances from the others.
-template <int columns>
+template <int kSide, int columns>
 constexpr Grid<float, kSide, columns> powers(bool weighted, bool falling = false) {
   Grid<float, kSide, columns> matrix{};
   for (int point = 0; point < kSide - 1; ++point) {
     double value = 1;
     for (int other = 0; weighted && other < kSide - 1; ++other) {
-      if (other != point) value /= kFinitePoints[point] - kFinitePoints[other];
+      if (other != point) value /= kFinitePoints<kSide>[point] - kFinitePoints<kSide>[other];
     }
-    for (int power = 0; power < columns; ++power, value *= kFinitePoints[point]) {
+    for (int power = 0; power < columns; ++power, value *= kFinitePoints<kSide>[point]) {
       matrix[point][falling ? columns - 1 - power : power] = static_cast<float>(value);
     }
   }
@@ -32,21 +36,22 @@ constexpr Grid<float, kSide, columns> powers(bool weighted, bool falling = false
 }
 
 /// Row i has the coefficients of the polynomial that is zero at all finite points but i.
+template <int kSide>
 constexpr Grid<float, kSide, kSide> vanishing_polynomials() {
   Grid<float, kSide, kSide> matrix{};
   for (int point = 0; point < kSide; ++point) {
     matrix[point][0] = 1;
     for (int root = 0; root < kSide - 1; ++root) {
       for (int power = kSide - 1; root != point && power >= 0; --power) {
-        matrix[point][power] =
-            static_cast<float>((power > 0 ? matrix[point][power - 1] : 0) - kFinitePoints[root] * matrix[point][power]);
+        matrix[point][power] = static_cast<float>((power > 0 ? matrix[point][power - 1] : 0) -
+                                                  kFinitePoints<kSide>[root] * matrix[point][power]);
       }
     }
   }
   return matrix;
 }
 
-template <int columns>
+template <int kSide, int columns>
 constexpr Grid<float, columns, kSide> transposed(const Grid<float, kSide, columns>& matrix) {
   Grid<float, columns, kSide> result{};
   for (int row = 0; row < kSide; ++row) {
@@ -55,12 +60,15 @@ constexpr Grid<float, columns, kSide> transposed(const Grid<float, kSide, column
   return result;
 }
 
-constexpr auto kInputMatrix = vanishing_polynomials();
-constexpr auto kFilterMatrix = powers<3>(/*weighted=*/true);
-constexpr auto kFlippedFilterMatrix = powers<3>(/*weighted=*/true, /*falling=*/true);
-constexpr auto kOutputGradientMatrix = powers<kStep>(/*weighted=*/false);
-constexpr auto kOutputMatrix = transposed<kStep>(kOutputGradientMatrix);
-constexpr auto kFilterGradientMatrix = transposed<3>(kFilterMatrix);
+template <int kSide>
+constexpr auto kInputMatrix = vanishing_polynomials<kSide>();
+template <int kSide>
+constexpr auto kFilterMatrix = powers<kSide, 3>(/*weighted=*/true);
+template <int kSide>
+constexpr auto kOutputMatrix = transposed<kSide, kSide - 2>(powers<kSide, kSide - 2>(/*weighted=*/false));
+constexpr auto kFlippedFilterMatrix = powers<kLarge, 3>(/*weighted=*/true, /*falling=*/true);
+constexpr auto kOutputGradientMatrix = powers<kLarge, kLarge - 2>(/*weighted=*/false);
+constexpr auto kFilterGradientMatrix = transposed<kLarge, 3>(kFilterMatrix<kLarge>);
 
 /// write(row, column, value) gets L X L', where X is read(row, column). All is unrolled, so L's zeros cost nothing.
 template <const auto& matrix, class Read, class Write>
@@ -90,12 +98,15 @@ KERNEL_FN void sandwich(Read read, Write write) {
 }
 
 /// Where a tile lies in its image and in the planes.
+template <int kSide>
 struct WinogradTile {
   /// The tile's input square starts `margin` pixels above and to the left of its output square.
   WinogradTile(const Shape& images, int64_t tiles, int64_t tile, int64_t margin)
       : height(images[1]), width(images[2]), channels(images[3]), plane(tiles * channels), first(tile * channels) {
-    const int64_t across = ceil_div(width, kStep);
-    const int64_t down = ceil_div(height, kStep);
+    constexpr int kStep = kSide - 2;
+    const bool is_one_tile = tiles == images[0];  // As a filter is, though it may be wider than a step.
+    const int64_t across = is_one_tile ? 1 : ceil_div(width, kStep);
+    const int64_t down = is_one_tile ? 1 : ceil_div(height, kStep);
     top = tile / across % down * kStep - margin;
     left = tile % across * kStep - margin;
     corner = ((tile / across / down * height + top) * width + left) * channels;
@@ -118,11 +129,11 @@ struct WinogradTile {
 };
 
 /// Calls body(tile, pack) on all threads.
-template <class Body>
+template <int kSide, class Body>
 void for_each_winograd_tile(const Tensor& images, const Tensor& planes, int64_t margin, Body body) {
   const int64_t tiles = planes.shape()[1];
   parallel_rows(tiles, planes.shape()[0] * planes.shape()[2], [&](int64_t index) {
-    const WinogradTile tile(images.shape(), tiles, index, margin);
+    const WinogradTile<kSide> tile(images.shape(), tiles, index, margin);
     for_each_pack(0, tile.channels, [&](auto pack) { body(tile, pack); });
   });
 }
@@ -131,7 +142,7 @@ template <const auto& matrix>
 void to_planes(const Launch& launch, int64_t margin = 0) {
   const auto* images = launch.in<float>(0);
   auto* planes = launch.out<float>(0);
-  for_each_winograd_tile(launch.inputs[0], launch.outputs[0], margin, [=](WinogradTile tile, auto pack) {
+  for_each_winograd_tile<matrix.size()>(launch.inputs[0], launch.outputs[0], margin, [=](auto tile, auto pack) {
     sandwich<matrix>(
         [&](int row, int column) {
           return tile.has(row, column) ? pack.load(images + tile.in_image(row, column)) : Vec{};
@@ -144,27 +155,31 @@ template <const auto& matrix>
 void from_planes(const Launch& launch) {
   const auto* planes = launch.in<float>(0);
   auto* images = launch.out<float>(0);
-  for_each_winograd_tile(launch.outputs[0], launch.inputs[0], /*margin=*/0, [=](WinogradTile tile, auto pack) {
-    sandwich<matrix>([&](int row, int column) { return pack.load(planes + tile.in_planes(row, column)); },
-                     [&](int row, int column, Vec value) {
-                       if (tile.has(row, column)) pack.store(images + tile.in_image(row, column), value);
-                     });
-  });
+  for_each_winograd_tile<matrix[0].size()>(
+      launch.outputs[0], launch.inputs[0], /*margin=*/0, [=](auto tile, auto pack) {
+        sandwich<matrix>([&](int row, int column) { return pack.load(planes + tile.in_planes(row, column)); },
+                         [&](int row, int column, Vec value) {
+                           if (tile.has(row, column)) pack.store(images + tile.in_image(row, column), value);
+                         });
+      });
 }
 
 }  // namespace
 
 template <>
 void run<kIsa>(const WinogradTransform& op, const Launch& launch) {
+  const bool is_small = op.tile + 2 == kSmall;
   switch (op.kind) {
     case WinogradTransform::Kind::kInput:
-      return to_planes<kInputMatrix>(launch, /*margin=*/1);
+      return (is_small ? to_planes<kInputMatrix<kSmall>> : to_planes<kInputMatrix<kLarge>>)(launch, /*margin=*/1);
+    case WinogradTransform::Kind::kFilter:
+      return to_planes<kFilterMatrix<kSmall>>(launch);
     case WinogradTransform::Kind::kFlippedFilter:
       return to_planes<kFlippedFilterMatrix>(launch);
     case WinogradTransform::Kind::kOutputGradient:
       return to_planes<kOutputGradientMatrix>(launch);
     case WinogradTransform::Kind::kToOutput:
-      return from_planes<kOutputMatrix>(launch);
+      return (is_small ? from_planes<kOutputMatrix<kSmall>> : from_planes<kOutputMatrix<kLarge>>)(launch);
     case WinogradTransform::Kind::kToFilterGradient:
       return from_planes<kFilterGradientMatrix>(launch);
   }

@@ -1,4 +1,4 @@
-// The small kernels around cuDNN's attention on padded samples.
+// The small kernels around cuDNN's attention on padded samples. They write only zeros, so they treat f16 as bf16.
 
 #include "backend/cuda/kernels/threads.cuh"
 #include "lockstep/device/attention_operands.h"

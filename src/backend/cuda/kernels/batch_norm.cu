@@ -12,9 +12,6 @@ using ops::BatchNorm, ops::BatchNormApply, ops::BatchNormGradInput, ops::BatchNo
 
 namespace {
 
-/// A kernel that leaves no partial sums is free to have more blocks.
-constexpr int kApplyBlocks = 12 * kMultiprocessors;
-
 /// How many of a batch's pixels, the rows of its matrix, are not padding.
 struct RealPixels {
   RealPixels(const Tensor& x, const std::int32_t* real_samples)
@@ -115,7 +112,7 @@ KERNEL normalize(Columns columns, RealPixels pixels, ChannelValues channels, con
   zero_padding<N>(columns, real, column, y);
 }
 
-/// For a batch norm with a residual. `summand` and `y` may be null.
+/// For a batch norm with a residual. `summand`, `y`, and x with its statistics may be null.
 template <class T, int N>
 KERNEL gate_and_sum(Columns columns, RealPixels pixels, ChannelValues channels, const T* dy, const T* summand,
                     const T* x, const T* y, T* gated, float* partials) {
@@ -124,12 +121,12 @@ KERNEL gate_and_sum(Columns columns, RealPixels pixels, ChannelValues channels, 
   Floats<N> sums{};
   Floats<N> correlations{};
   if (column < columns.width) {
-    const auto mean = load<N>(channels.mean + column);
+    const auto mean = load_or_zero<N>(channels.mean, column);
     const auto at = [&](int64_t row) { return (real - 1 - row) * columns.width + column; };
     in_batches<kBatch / 2>(
         columns.rows_of_thread(0, real),
         [&](int64_t row) {
-          return std::array{load<N>(dy + at(row)), load<N>(x + at(row)), load_or_zero<N>(y, at(row)),
+          return std::array{load<N>(dy + at(row)), load_or_zero<N>(x, at(row)), load_or_zero<N>(y, at(row)),
                             load_or_zero<N>(summand, at(row))};
         },
         [&](int64_t row, const auto& operands) {
@@ -142,11 +139,11 @@ KERNEL gate_and_sum(Columns columns, RealPixels pixels, ChannelValues channels, 
           });
           store<N>(gated + at(row), gradient);
         });
-    unrolled<N>([&](int i) { correlations[i] *= channels.inverse_deviation[column + i]; });
+    if (x != nullptr) unrolled<N>([&](int i) { correlations[i] *= channels.inverse_deviation[column + i]; });
     zero_padding<N>(columns, real, column, gated);
   }
-  leave_partial_sums<N>(columns, 0, correlations, partials);
-  leave_partial_sums<N>(columns, 1, sums, partials);
+  leave_partial_sums<N>(columns, 0, sums, partials);
+  if (x != nullptr) leave_partial_sums<N>(columns, 1, correlations, partials);
 }
 
 /// For a batch norm without a residual. `biases` is null if there is no ReLU.
@@ -179,8 +176,8 @@ KERNEL sum_gated(Columns columns, RealPixels pixels, ChannelValues channels, con
         });
     unrolled<N>([&](int i) { correlations[i] *= channels.inverse_deviation[column + i]; });
   }
-  leave_partial_sums<N>(columns, 0, correlations, partials);
-  leave_partial_sums<N>(columns, 1, sums, partials);
+  leave_partial_sums<N>(columns, 0, sums, partials);
+  leave_partial_sums<N>(columns, 1, correlations, partials);
 }
 
 /// dx = scale * (gated - mean of gated - (x - mean) * slope)
@@ -286,13 +283,14 @@ void enqueue(const BatchNormInference& op, const Launch& launch, cudaStream_t st
 template <>
 void enqueue(const BatchNormGradSums& op, const Launch& launch, cudaStream_t stream) {
   using Self = BatchNormGradSums;
-  const Tensor& x = launch.inputs[Self::kX];
+  const Tensor& dy = launch.inputs[Self::kDy];
   auto* partials = launch.scratch<float>();
   const auto* statistics = launch.in<float>(Self::kStatistics);
-  const ChannelValues channels{statistics, statistics + x.shape().back(), launch.in<float>(Self::kGain)};
-  const RealPixels pixels(x, launch.in<std::int32_t>(Self::kRealRows));
-  with_packs(x, x.shape().back(), [&]<class T, int N>(Packing<T, N>) {
-    const Columns columns(x.shape(), N);
+  const ChannelValues channels{statistics, statistics != nullptr ? statistics + dy.shape().back() : nullptr,
+                               launch.in<float>(Self::kGain)};
+  const RealPixels pixels(dy, launch.in<std::int32_t>(Self::kRealRows));
+  with_packs(dy, dy.shape().back(), [&]<class T, int N>(Packing<T, N>) {
+    const Columns columns(dy.shape(), N);
     if (op.has_residual) {
       start(gate_and_sum<T, N>, columns.grid(), stream, columns, pixels, channels, launch.in<T>(Self::kDy),
             launch.in<T>(Self::kSummand), launch.in<T>(Self::kX), launch.in<T>(Self::kY), launch.out<T>(Self::kGated),
@@ -301,7 +299,7 @@ void enqueue(const BatchNormGradSums& op, const Launch& launch, cudaStream_t str
       start(sum_gated<T, N>, columns.grid(), stream, columns, pixels, channels, launch.in<float>(Self::kBias),
             launch.in<T>(Self::kDy), launch.in<T>(Self::kX), partials);
     }
-    finish_column_sums(columns, partials, launch.out<float>(Self::kDgain), launch.out<float>(Self::kDbias), stream);
+    finish_column_sums(columns, partials, {launch.out<float>(Self::kDbias), launch.out<float>(Self::kDgain)}, stream);
   });
 }
 

@@ -19,20 +19,20 @@ KERNEL sum_columns(Columns columns, const T* x, float* partials) {
 }
 
 KERNEL
-add_up_partials(Columns columns, const float* partials, float* first, float* second) {
+add_up_partials(Columns columns, const float* partials, ColumnTotals totals) {
   const int64_t column = warp_in_grid();
   if (column >= columns.width) return;
   const int sum = static_cast<int>(blockIdx.y);
   const double total = column_total(columns, sum, column, partials);
-  if (lane() == 0) (sum == 0 ? first : second)[column] = static_cast<float>(total);
+  if (lane() == 0) (sum == 0 ? totals[0] : sum == 1 ? totals[1] : totals[2])[column] = static_cast<float>(total);
 }
 
 }  // namespace
 
-void finish_column_sums(const Columns& columns, const float* partials, float* first, float* second,
-                        cudaStream_t stream) {
-  const Grid grid{grid_for_warps(columns.width).blocks, second != nullptr ? 2 : 1};
-  start(add_up_partials, grid, stream, columns, partials, first, second);
+void finish_column_sums(const Columns& columns, const float* partials, ColumnTotals totals, cudaStream_t stream) {
+  const Grid grid{grid_for_warps(columns.width).blocks,
+                  std::find(totals.begin(), totals.end(), nullptr) - totals.begin()};
+  start(add_up_partials, grid, stream, columns, partials, totals);
 }
 
 template <>
@@ -42,7 +42,7 @@ void enqueue(const ColumnSum& /*op*/, const Launch& launch, cudaStream_t stream)
   with_packs(x, x.shape().back(), [&]<class T, int N>(Packing<T, N>) {
     const Columns columns(x.shape(), N);
     start(sum_columns<T, N>, columns.grid(), stream, columns, launch.in<T>(ColumnSum::kX), partials);
-    finish_column_sums(columns, partials, launch.out<float>(ColumnSum::kSum), nullptr, stream);
+    finish_column_sums(columns, partials, {launch.out<float>(ColumnSum::kSum)}, stream);
   });
 }
 

@@ -8,6 +8,9 @@
 /// registers. A sum down the columns takes two kernels: blocks leave partial sums, then a warp adds up each column's.
 namespace lockstep::cuda {
 
+/// A kernel that leaves no partial sums is free to have more blocks.
+constexpr int kApplyBlocks = 12 * kMultiprocessors;
+
 /// A block is `lanes` packs wide, and its other threads take neighbouring rows. The grid is `groups` blocks wide and
 /// `chunks` high, and moves down the matrix as one.
 struct Columns {
@@ -32,7 +35,7 @@ struct Columns {
     return {begin + blockIdx.y * height + threadIdx.x / lanes, end, chunks * height};
   }
 
-  /// Where a column's partial sums start. `sum` is 0 or 1.
+  /// Where a column's partial sums start. `sum` counts from 0.
   __device__ int64_t partials_at(int sum, int64_t column) const { return (sum * width + column) * chunks; }
 
   int64_t rows;
@@ -71,8 +74,9 @@ inline __device__ double column_total(const Columns& columns, int sum, int64_t c
   return across_warp(total);
 }
 
-/// Adds up the partial sums into `first` and, unless it is null, `second`.
-void finish_column_sums(const Columns& columns, const float* partials, float* first, float* second,
-                        cudaStream_t stream);
+/// Where each sum's totals go. The unused places are null, and come last.
+using ColumnTotals = std::array<float*, 3>;
+
+void finish_column_sums(const Columns& columns, const float* partials, ColumnTotals totals, cudaStream_t stream);
 
 }  // namespace lockstep::cuda

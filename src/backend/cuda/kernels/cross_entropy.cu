@@ -1,4 +1,5 @@
-// A block takes a row, and reads it once in each pass.
+// A block takes a row, and reads it once in each pass. Where one kernel makes both passes, the second finds the row in
+// the cache.
 
 #include <cfloat>
 
@@ -6,7 +7,7 @@
 
 namespace lockstep::cuda {
 
-using ops::CrossEntropy, ops::CrossEntropyGrad, ops::SumRows;
+using ops::CrossEntropy, ops::CrossEntropyGrad, ops::CrossEntropyWithGrad, ops::SumRows;
 
 namespace {
 
@@ -49,14 +50,21 @@ struct RowScan {
   bool tied = false;       ///< A class before the label has the same logit.
 };
 
+struct RowScores {
+  float* log_sum_exp;
+  float* loss;
+  float* correct;
+};
+
+/// Writes the block's row's scores, and gives all threads its log-sum-exp.
 template <class T, int N>
-KERNEL score_rows(Classes classes, const T* all_logits, const std::int32_t* labels, float* log_sum_exp, float* row_loss,
-                  float* row_correct) {
+__device__ __forceinline__ float score_row(Classes classes, const T* all_logits, const std::int32_t* labels,
+                                           RowScores scores) {
   const int64_t row = blockIdx.x;
   const std::int32_t label = labels[row];
   if (label < 0) {
-    if (threadIdx.x == 0) log_sum_exp[row] = row_loss[row] = row_correct[row] = 0;
-    return;
+    if (threadIdx.x == 0) scores.log_sum_exp[row] = scores.loss[row] = scores.correct[row] = 0;
+    return 0;
   }
   const T* logits = all_logits + row * classes.width;
   const float label_logit = to_float(logits[label]);
@@ -77,10 +85,12 @@ KERNEL score_rows(Classes classes, const T* all_logits, const std::int32_t* labe
   const float log_sum = logf(across_block(scan.exponentials * __expf(scan.peak - peak)));
   const int ties = across_block(scan.tied ? 1 : 0);
   const float margins = classes.smoothing > 0 ? across_block(scan.margins) : 0;
-  if (threadIdx.x != 0) return;
-  log_sum_exp[row] = peak + log_sum;
-  row_loss[row] = log_sum + (peak - label_logit) - classes.smoothing * margins / static_cast<float>(classes.real);
-  row_correct[row] = label_logit == peak && ties == 0 ? 1 : 0;
+  if (threadIdx.x == 0) {
+    scores.log_sum_exp[row] = peak + log_sum;
+    scores.loss[row] = log_sum + (peak - label_logit) - classes.smoothing * margins / static_cast<float>(classes.real);
+    scores.correct[row] = label_logit == peak && ties == 0 ? 1 : 0;
+  }
+  return peak + log_sum;
 }
 
 /// One block adds up term(row) over all rows, in f64, and writes the sum.
@@ -106,12 +116,11 @@ KERNEL sum_rows(int64_t rows, const float* x, const float* weights, float* sum) 
 }
 
 template <class T, int N>
-KERNEL logit_gradients(Classes classes, const float* dloss, const T* logits, const std::int32_t* labels,
-                       const float* log_sum_exp, T* dlogits) {
+__device__ __forceinline__ void write_gradient_of_row(Classes classes, const float* dloss, const T* logits,
+                                                      const std::int32_t* labels, float normalizer, T* dlogits) {
   const int64_t first = blockIdx.x * classes.width;
   const std::int32_t label = labels[blockIdx.x];
   const int64_t real = label < 0 ? 0 : classes.real;
-  const float normalizer = log_sum_exp[blockIdx.x];
   const float scale = dloss[blockIdx.x];
   const float share_of_each = classes.smoothing / static_cast<float>(classes.real);
   in_batches<kBatch>(
@@ -126,21 +135,46 @@ KERNEL logit_gradients(Classes classes, const float* dloss, const T* logits, con
       });
 }
 
+template <class T, int N>
+KERNEL logit_gradients(Classes classes, const float* dloss, const T* logits, const std::int32_t* labels,
+                       const float* log_sum_exp, T* dlogits) {
+  write_gradient_of_row<T, N>(classes, dloss, logits, labels, log_sum_exp[blockIdx.x], dlogits);
+}
+
+/// `dloss` and `dlogits` are null if the gradient is not wanted.
+template <class T, int N>
+KERNEL score_rows(Classes classes, const T* logits, const std::int32_t* labels, RowScores scores, const float* dloss,
+                  T* dlogits) {
+  const float normalizer = score_row<T, N>(classes, logits, labels, scores);
+  if (dlogits != nullptr) write_gradient_of_row<T, N>(classes, dloss, logits, labels, normalizer, dlogits);
+}
+
+/// For CrossEntropy, and for CrossEntropyWithGrad, whose first slots are the same.
+void start_scoring(const CrossEntropy& op, const Launch& launch, const float* dloss, void* dlogits,
+                   cudaStream_t stream) {
+  using Self = CrossEntropy;
+  const Shape& shape = launch.inputs[Self::kLogits].shape();
+  const auto* labels = launch.in<std::int32_t>(Self::kLabels) + op.first_label;
+  const RowScores scores{launch.out<float>(Self::kLogSumExp), launch.out<float>(Self::kLoss), launch.scratch<float>()};
+  with_packs(launch.inputs[Self::kLogits], shape.back(), [&]<class T, int N>(Packing<T, N>) {
+    start(score_rows<T, N>, grid_of_rows(shape, N), stream, {shape.back(), op.classes, op.smoothing},
+          launch.in<T>(Self::kLogits), labels, scores, dloss, static_cast<T*>(dlogits));
+  });
+  start(count_rows, {2}, stream, shape.rows(), labels, scores.correct, launch.out<float>(Self::kCorrect),
+        launch.out<float>(Self::kCount));
+}
+
 }  // namespace
 
 template <>
 void enqueue(const CrossEntropy& op, const Launch& launch, cudaStream_t stream) {
-  using Self = CrossEntropy;
-  const Shape& shape = launch.inputs[Self::kLogits].shape();
-  const auto* labels = launch.in<std::int32_t>(Self::kLabels) + op.first_label;
-  auto* row_loss = launch.out<float>(Self::kLoss);
-  auto* row_correct = launch.scratch<float>();
-  with_packs(launch.inputs[Self::kLogits], shape.back(), [&]<class T, int N>(Packing<T, N>) {
-    start(score_rows<T, N>, grid_of_rows(shape, N), stream, {shape.back(), op.classes, op.smoothing},
-          launch.in<T>(Self::kLogits), labels, launch.out<float>(Self::kLogSumExp), row_loss, row_correct);
-  });
-  start(count_rows, {2}, stream, shape.rows(), labels, row_correct, launch.out<float>(Self::kCorrect),
-        launch.out<float>(Self::kCount));
+  start_scoring(op, launch, /*dloss=*/nullptr, /*dlogits=*/nullptr, stream);
+}
+
+template <>
+void enqueue(const CrossEntropyWithGrad& op, const Launch& launch, cudaStream_t stream) {
+  using Self = CrossEntropyWithGrad;
+  start_scoring(op.loss, launch, launch.in<float>(Self::kDloss), launch.outputs[Self::kDlogits].data, stream);
 }
 
 template <>

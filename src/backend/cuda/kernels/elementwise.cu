@@ -1,4 +1,5 @@
-#include "backend/cuda/kernels/threads.cuh"
+#include "backend/cuda/kernels/columns.cuh"
+#include "backend/cuda/kernels/peak.cuh"
 #include "lockstep/formulas/activation.h"
 
 namespace lockstep::cuda {
@@ -41,17 +42,37 @@ KERNEL accumulate(int64_t elements, const float* term, const std::int32_t* resta
 }
 
 template <class T, int N, bool kExact>
-KERNEL gelu(int64_t elements, const T* x, T* y) {
-  map<T, N>(elements, x, nullptr, y, [](float value, float /*none*/) {
-    return kExact ? formulas::exact_gelu<Math>(value) : formulas::gelu<Math>(value);
+KERNEL gelu(int64_t elements, const T* x, T* y, float* peak) {
+  PeakOfThread own;
+  map<T, N>(elements, x, nullptr, y, [&](float value, float /*none*/) {
+    return own.note(kExact ? formulas::exact_gelu<Math>(value) : formulas::gelu<Math>(value));
   });
+  own.publish(peak);
 }
 
+/// `partials` is null unless the columns' sums are wanted.
 template <class T, int N, bool kExact>
-KERNEL gelu_grad(int64_t elements, const T* dy, const T* x, T* dx) {
-  map<T, N>(elements, dy, x, dx, [](float gradient, float value) {
-    return gradient * (kExact ? formulas::exact_gelu_slope<Math>(value) : formulas::gelu_slope<Math>(value));
-  });
+KERNEL gelu_grad(Columns columns, const T* dy, const T* x, T* dx, float* partials, float* peak) {
+  const int64_t column = columns.column_of_thread<N>();
+  const auto at = [&](int64_t row) { return row * columns.width + column; };
+  Floats<N> sums{};
+  PeakOfThread own;
+  in_batches<kBatch>(
+      columns.rows_of_thread(0, column < columns.width ? columns.rows : 0),
+      [&](int64_t row) {
+        return std::array{load<N>(dy + at(row)), load<N>(x + at(row))};
+      },
+      [&](int64_t row, const auto& operands) {
+        store<N>(dx + at(row), [&](int i) {
+          const float value = operands[1][i];
+          const float gradient =
+              operands[0][i] * (kExact ? formulas::exact_gelu_slope<Math>(value) : formulas::gelu_slope<Math>(value));
+          sums[i] += gradient;
+          return own.note(gradient);
+        });
+      });
+  own.publish(peak);
+  if (partials != nullptr) leave_partial_sums<N>(columns, 0, sums, partials);
 }
 
 template <class T, int N>
@@ -80,7 +101,8 @@ KERNEL soft_cap_grad(int64_t elements, float cap, const T* dy, const T* x, T* dx
 __device__ int64_t gate_of(int64_t at, int64_t width) { return at + at / width * width; }
 
 template <class T, int N>
-KERNEL swiglu(bool with_gelu, int64_t elements, int64_t width, const T* x, T* y) {
+KERNEL swiglu(bool with_gelu, int64_t elements, int64_t width, const T* x, T* y, float* peak) {
+  PeakOfThread own;
   in_batches<kBatch>(
       packs_of_thread<N>(elements),
       [&](int64_t at) {
@@ -88,22 +110,28 @@ KERNEL swiglu(bool with_gelu, int64_t elements, int64_t width, const T* x, T* y)
         return std::array{load<N>(gate), load<N>(gate + width)};
       },
       [&](int64_t at, const auto& halves) {
-        store<N>(y + at, [&](int i) { return formulas::silu_or_gelu<Math>(halves[0][i], with_gelu) * halves[1][i]; });
+        store<N>(y + at,
+                 [&](int i) { return own.note(formulas::silu_or_gelu<Math>(halves[0][i], with_gelu) * halves[1][i]); });
       });
+  own.publish(peak);
 }
 
 template <class T, int N>
-KERNEL swiglu_grad(bool with_gelu, int64_t elements, int64_t width, const T* dy, const T* x, T* dx) {
+KERNEL swiglu_grad(bool with_gelu, int64_t elements, int64_t width, const T* dy, const T* x, T* dx, float* peak) {
+  PeakOfThread own;
   const Stride packs = packs_of_thread<N>(elements);
   for (int64_t at = packs.first; at < packs.end; at += packs.stride) {
     const int64_t first = gate_of(at, width);
     const auto gradient = load<N>(dy + at);
     const auto gate = load<N>(x + first);
     const auto value = load<N>(x + first + width);
-    store<N>(dx + first,
-             [&](int i) { return gradient[i] * value[i] * formulas::silu_or_gelu_slope<Math>(gate[i], with_gelu); });
-    store<N>(dx + first + width, [&](int i) { return gradient[i] * formulas::silu_or_gelu<Math>(gate[i], with_gelu); });
+    store<N>(dx + first, [&](int i) {
+      return own.note(gradient[i] * value[i] * formulas::silu_or_gelu_slope<Math>(gate[i], with_gelu));
+    });
+    store<N>(dx + first + width,
+             [&](int i) { return own.note(gradient[i] * formulas::silu_or_gelu<Math>(gate[i], with_gelu)); });
   }
+  own.publish(peak);
 }
 
 template <class T, int N>
@@ -173,16 +201,20 @@ void enqueue(const Gelu& op, const Launch& launch, cudaStream_t stream) {
   const Tensor& x = launch.inputs[Gelu::kX];
   with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
     start(op.exact ? gelu<T, N, true> : gelu<T, N, false>, grid_for_packs(x.elements() / N), stream, x.elements(),
-          launch.in<T>(Gelu::kX), launch.out<T>(Gelu::kY));
+          launch.in<T>(Gelu::kX), launch.out<T>(Gelu::kY), cleared_peak(launch, Gelu::kPeak, stream));
   });
 }
 
 template <>
 void enqueue(const GeluGrad& op, const Launch& launch, cudaStream_t stream) {
   const Tensor& x = launch.inputs[GeluGrad::kX];
-  with_packs(x, x.elements(), [&]<class T, int N>(Packing<T, N>) {
-    start(op.exact ? gelu_grad<T, N, true> : gelu_grad<T, N, false>, grid_for_packs(x.elements() / N), stream,
-          x.elements(), launch.in<T>(GeluGrad::kDy), launch.in<T>(GeluGrad::kX), launch.out<T>(GeluGrad::kDx));
+  float* partials = op.sums_columns ? launch.scratch<float>() : nullptr;
+  with_packs(x, x.shape().back(), [&]<class T, int N>(Packing<T, N>) {
+    const Columns columns(x.shape(), N, op.sums_columns ? kColumnBlocks : kApplyBlocks);
+    start(op.exact ? gelu_grad<T, N, true> : gelu_grad<T, N, false>, columns.grid(), stream, columns,
+          launch.in<T>(GeluGrad::kDy), launch.in<T>(GeluGrad::kX), launch.out<T>(GeluGrad::kDx), partials,
+          cleared_peak(launch, GeluGrad::kPeak, stream));
+    if (op.sums_columns) finish_column_sums(columns, partials, {launch.out<float>(GeluGrad::kSums)}, stream);
   });
 }
 
@@ -227,7 +259,7 @@ void enqueue(const SwiGlu& op, const Launch& launch, cudaStream_t stream) {
   const Tensor& y = launch.outputs[SwiGlu::kY];
   with_packs(y, y.shape().back(), [&]<class T, int N>(Packing<T, N>) {
     start(swiglu<T, N>, grid_for_packs(y.elements() / N), stream, op.with_gelu, y.elements(), y.shape().back(),
-          launch.in<T>(SwiGlu::kX), launch.out<T>(SwiGlu::kY));
+          launch.in<T>(SwiGlu::kX), launch.out<T>(SwiGlu::kY), cleared_peak(launch, SwiGlu::kPeak, stream));
   });
 }
 
@@ -236,7 +268,8 @@ void enqueue(const SwiGluGrad& op, const Launch& launch, cudaStream_t stream) {
   const Tensor& dy = launch.inputs[SwiGluGrad::kDy];
   with_packs(dy, dy.shape().back(), [&]<class T, int N>(Packing<T, N>) {
     start(swiglu_grad<T, N>, grid_for_packs(dy.elements() / N), stream, op.with_gelu, dy.elements(), dy.shape().back(),
-          launch.in<T>(SwiGluGrad::kDy), launch.in<T>(SwiGluGrad::kX), launch.out<T>(SwiGluGrad::kDx));
+          launch.in<T>(SwiGluGrad::kDy), launch.in<T>(SwiGluGrad::kX), launch.out<T>(SwiGluGrad::kDx),
+          cleared_peak(launch, SwiGluGrad::kPeak, stream));
   });
 }
 

@@ -1,10 +1,11 @@
 // A warp takes a row and reads it several times. Only the first reaches memory; the rest find it in the cache.
 
 #include "backend/cuda/kernels/columns.cuh"
+#include "backend/cuda/kernels/peak.cuh"
 
 namespace lockstep::cuda {
 
-using ops::LayerNorm, ops::LayerNormGradInput, ops::LayerNormGradParameters;
+using ops::LayerNorm, ops::LayerNormGrad, ops::LayerNormGradInput, ops::LayerNormGradParameters;
 
 namespace {
 
@@ -18,7 +19,7 @@ struct alignas(8) Normalizer {
 
 template <class T, int N>
 KERNEL layer_norm(LayerNorm op, int64_t rows, int64_t width, const float* gains, const float* biases, const T* x, T* y,
-                  Normalizer* statistics) {
+                  Normalizer* statistics, float* peak) {
   const int64_t row = warp_in_grid();
   if (row >= rows) return;
   const auto for_each_pack = [&](const auto& use) {
@@ -35,17 +36,19 @@ KERNEL layer_norm(LayerNorm op, int64_t rows, int64_t width, const float* gains,
   const float variance = mean_of([&](float value) { return (value - mean) * (value - mean); });
   const Normalizer normalized{mean, 1 / sqrtf(variance + op.epsilon)};
   if (lane() == 0) statistics[row] = normalized;
+  PeakOfThread own;
   for_each_pack([&](int64_t column, const Pack<T, N>& values) {
     const auto gain = load<N>(gains + column);
     const auto bias = load_or_zero<N>(biases, column);
-    store<N>(y + row * width + column, [&](int i) { return normalized(values[i]) * gain[i] + bias[i]; });
+    store<N>(y + row * width + column, [&](int i) { return own.note(normalized(values[i]) * gain[i] + bias[i]); });
   });
+  own.publish(peak);
 }
 
 /// The addend is the gradient that reaches x along the residual connection.
 template <class T, int N>
 KERNEL input_gradient(bool centres, int64_t rows, int64_t width, const float* gains, const Normalizer* statistics,
-                      const T* dy, const T* x, const T* addend, T* dx) {
+                      const T* dy, const T* x, const T* addend, T* dx, float* peak) {
   const int64_t row = warp_in_grid();
   if (row >= rows) return;
   const int64_t first = row * width;
@@ -68,6 +71,7 @@ KERNEL input_gradient(bool centres, int64_t rows, int64_t width, const float* ga
   const float mean = centres ? across_warp(sum) / static_cast<float>(width) : 0;
   const float slope = across_warp(correlation) / static_cast<float>(width);
 
+  PeakOfThread own;
   in_batches<kBatch>(
       packs_of_lane<N>(width), [&](int64_t column) { return load_or_zero<N>(addend, first + column); },
       [&](int64_t column, const Pack<T, N>& residual) {
@@ -75,10 +79,11 @@ KERNEL input_gradient(bool centres, int64_t rows, int64_t width, const float* ga
         const auto gradient = load<N>(dy + first + column);
         const auto value = load<N>(x + first + column);
         store<N>(dx + first + column, [&](int i) {
-          return (gradient[i] * gain[i] - mean - normalized(value[i]) * slope) * normalized.inverse_deviation +
-                 residual[i];
+          return own.note((gradient[i] * gain[i] - mean - normalized(value[i]) * slope) * normalized.inverse_deviation +
+                          residual[i]);
         });
       });
+  own.publish(peak);
 }
 
 template <class T, int N>
@@ -109,7 +114,108 @@ KERNEL parameter_gradients(Columns columns, const Normalizer* statistics, const 
   leave_partial_sums<N>(columns, 1, dbias, partials);
 }
 
+/// The sums of some rows over a whole block. All threads call it, and all get the totals.
+template <int kCount>
+__device__ __forceinline__ void sum_across_block(Floats<kCount>& values) {
+  __shared__ std::array<Floats<kCount>, kWarps> of_warp;
+  unrolled<kCount>([&](int i) {
+    const float total = across_warp(values[i]);
+    if (lane() == 0) of_warp[warp_in_block()][i] = total;
+  });
+  __syncthreads();
+  values = of_warp[0];
+  for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp)
+    unrolled<kCount>([&](int i) { values[i] += of_warp[warp][i]; });
+  __syncthreads();  // The next call writes the same array.
+}
+
+/// As many as the registers hold.
+constexpr int kRowsAtOnce = 3;
+
+/// Unlike the kernels above, a block is as wide as a row, so each thread keeps its columns' sums in registers. It takes
+/// kRowsAtOnce rows at a time.
+template <class T, int N>
+KERNEL all_gradients(LayerNormGrad op, Columns columns, const float* gains, const Normalizer* statistics, const T* dy,
+                     const T* x, const T* residual, T* dx, float* partials, float* peak) {
+  struct Row {
+    Pack<T, N> dy;
+    Pack<T, N> x;
+    Pack<T, N> residual;
+    Normalizer normalized;
+  };
+  const int64_t column = threadIdx.x * N;
+  const bool has_columns = column < columns.width;
+  const auto gain = load_or_zero<N>(has_columns ? gains : nullptr, column);
+  const float per_column = 1 / static_cast<float>(columns.width);
+  Floats<N> dgain{};
+  Floats<N> dbias{};
+  Floats<N> dx_sums{};
+  PeakOfThread own;
+  for (int64_t top = blockIdx.x * kRowsAtOnce; top < columns.rows; top += gridDim.x * kRowsAtOnce) {
+    const auto is_mine = [&](int row) { return has_columns && top + row < columns.rows; };
+    const auto at = [&](int row) { return (top + row) * columns.width + column; };
+    std::array<Row, kRowsAtOnce> rows{};
+    unrolled<kRowsAtOnce>([&](int row) {
+      if (is_mine(row))
+        rows[row] = {load<N>(dy + at(row)), load<N>(x + at(row)), load_or_zero<N>(residual, at(row)),
+                     statistics[top + row]};
+    });
+
+    Floats<2 * kRowsAtOnce> sums{};  // For each row, of the gradient and of its product with the normalized x.
+    unrolled<kRowsAtOnce>([&](int row) {
+      unrolled<N>([&](int i) {
+        const float correlation = rows[row].dy[i] * rows[row].normalized(rows[row].x[i]);
+        dgain[i] += correlation;
+        dbias[i] += rows[row].dy[i];
+        sums[2 * row] += rows[row].dy[i] * gain[i];
+        sums[2 * row + 1] += correlation * gain[i];
+      });
+    });
+    sum_across_block<2 * kRowsAtOnce>(sums);
+
+    unrolled<kRowsAtOnce>([&](int row) {
+      if (!is_mine(row)) return;
+      const Row& in = rows[row];
+      const float mean = op.centres ? sums[2 * row] * per_column : 0;
+      const float slope = sums[2 * row + 1] * per_column;
+      store<N>(dx + at(row), [&](int i) {
+        const float value =
+            (in.dy[i] * gain[i] - mean - in.normalized(in.x[i]) * slope) * in.normalized.inverse_deviation +
+            in.residual[i];
+        dx_sums[i] += value;
+        return own.note(value);
+      });
+    });
+  }
+  own.publish(peak);
+  if (!has_columns) return;
+  unrolled<N>([&](int i) {
+    partials[columns.partials_at(0, column + i) + blockIdx.x] = dgain[i];
+    partials[columns.partials_at(1, column + i) + blockIdx.x] = dbias[i];
+    if (op.sums_columns) partials[columns.partials_at(2, column + i) + blockIdx.x] = dx_sums[i];
+  });
+}
+
 }  // namespace
+
+template <>
+void enqueue(const LayerNormGrad& op, const Launch& launch, cudaStream_t stream) {
+  using Self = LayerNormGrad;
+  const Tensor& x = launch.inputs[Self::kX];
+  auto* partials = launch.scratch<float>();
+  with_element_type(x, [&]<class T>(T) {
+    constexpr int kPack = kPackBytes / sizeof(T);
+    Columns columns(x.shape(), kPack);
+    columns.chunks = norm_gradient_blocks(x.shape());
+    const Grid grid{.blocks = columns.chunks, .threads = static_cast<int>(round_up(columns.width / kPack, kWarp))};
+    start(all_gradients<T, kPack>, grid, stream, op, columns, launch.in<float>(Self::kGain),
+          launch.in<Normalizer>(Self::kStatistics), launch.in<T>(Self::kDy), launch.in<T>(Self::kX),
+          launch.in<T>(Self::kResidual), launch.out<T>(Self::kDx), partials, cleared_peak(launch, Self::kPeak, stream));
+    finish_column_sums(
+        columns, partials,
+        {launch.out<float>(Self::kDgain), launch.out<float>(Self::kDbias), launch.out<float>(Self::kSums)}, stream);
+  });
+}
 
 template <>
 void enqueue(const LayerNorm& op, const Launch& launch, cudaStream_t stream) {
@@ -118,7 +224,7 @@ void enqueue(const LayerNorm& op, const Launch& launch, cudaStream_t stream) {
   with_packs(launch.inputs[Self::kX], shape.back(), [&]<class T, int N>(Packing<T, N>) {
     start(layer_norm<T, N>, grid_for_warps(shape.rows()), stream, op, shape.rows(), shape.back(),
           launch.in<float>(Self::kGain), launch.in<float>(Self::kBias), launch.in<T>(Self::kX), launch.out<T>(Self::kY),
-          launch.out<Normalizer>(Self::kStatistics));
+          launch.out<Normalizer>(Self::kStatistics), cleared_peak(launch, Self::kPeak, stream));
   });
 }
 
@@ -129,7 +235,8 @@ void enqueue(const LayerNormGradInput& op, const Launch& launch, cudaStream_t st
   with_packs(launch.inputs[Self::kX], shape.back(), [&]<class T, int N>(Packing<T, N>) {
     start(input_gradient<T, N>, grid_for_warps(shape.rows()), stream, op.centres, shape.rows(), shape.back(),
           launch.in<float>(Self::kGain), launch.in<Normalizer>(Self::kStatistics), launch.in<T>(Self::kDy),
-          launch.in<T>(Self::kX), launch.in<T>(Self::kAddend), launch.out<T>(Self::kDx));
+          launch.in<T>(Self::kX), launch.in<T>(Self::kAddend), launch.out<T>(Self::kDx),
+          cleared_peak(launch, Self::kPeak, stream));
   });
 }
 
@@ -142,7 +249,7 @@ void enqueue(const LayerNormGradParameters& /*op*/, const Launch& launch, cudaSt
     const Columns columns(x.shape(), N);
     start(parameter_gradients<T, N>, columns.grid(), stream, columns, launch.in<Normalizer>(Self::kStatistics),
           launch.in<T>(Self::kDy), launch.in<T>(Self::kX), partials);
-    finish_column_sums(columns, partials, launch.out<float>(Self::kDgain), launch.out<float>(Self::kDbias), stream);
+    finish_column_sums(columns, partials, {launch.out<float>(Self::kDgain), launch.out<float>(Self::kDbias)}, stream);
   });
 }
 

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cuda_runtime.h>
-// This header builds on definitions in the runtime's header, so it comes after that.
+// These headers build on definitions in the runtime's header, so they come after that.
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 #include <array>
 #include <cstdint>
 
 #include "backend/cuda/kernels.h"
-#include "lockstep/core/bfloat16.h"
+#include "lockstep/core/small_floats.h"
 
 /// A thread moves N neighbouring elements at once: 16 bytes where a row is a whole number of such packs, else one
 /// element. Arithmetic is in float.
@@ -35,11 +36,27 @@ struct alignas(sizeof(BFloat16) * N) Pack<BFloat16, N> {
   std::array<std::uint32_t, N / 2> pairs;
 };
 
+template <int N>
+struct alignas(sizeof(Float16) * N) Pack<Float16, N> {
+  __device__ float operator[](int i) const {
+    return __half2float(__half_raw{static_cast<std::uint16_t>(i % 2 == 0 ? pairs[i / 2] : pairs[i / 2] >> 16U)});
+  }
+
+  std::array<std::uint32_t, N / 2> pairs;
+};
+
 template <>
 struct Pack<BFloat16, 1> {
   __device__ float operator[](int /*i*/) const { return to_float(element); }
 
   BFloat16 element;
+};
+
+template <>
+struct Pack<Float16, 1> {
+  __device__ float operator[](int /*i*/) const { return __half2float(__half_raw{element.bits}); }
+
+  Float16 element;
 };
 
 template <int N, class T>
@@ -64,14 +81,21 @@ __device__ __forceinline__ void unrolled(const Body& body) {
 template <int N, class T, class Value>
 __device__ __forceinline__ void store(T* destination, const Value& value) {
   Pack<T, N> pack;
-  if constexpr (!std::is_same_v<T, BFloat16>) {
+  if constexpr (!OneOf<T, BFloat16, Float16>) {
     unrolled<N>([&](int i) { pack.elements[i] = static_cast<T>(value(i)); });
   } else if constexpr (N == 1) {
-    pack.element = to_bfloat16(value(0));
+    pack.element = from_float<T>(value(0));
   } else {
     unrolled<N / 2>([&](int i) {
-      const __nv_bfloat162_raw pair = __floats2bfloat162_rn(value(2 * i), value(2 * i + 1));
-      pack.pairs[i] = pair.x | static_cast<std::uint32_t>(pair.y) << 16U;
+      const float first = value(2 * i);
+      const float second = value(2 * i + 1);
+      if constexpr (std::is_same_v<T, BFloat16>) {
+        const __nv_bfloat162_raw pair = __floats2bfloat162_rn(first, second);
+        pack.pairs[i] = pair.x | static_cast<std::uint32_t>(pair.y) << 16U;
+      } else {
+        const __half2_raw pair = __floats2half2_rn(first, second);
+        pack.pairs[i] = pair.x | static_cast<std::uint32_t>(pair.y) << 16U;
+      }
     });
   }
   if constexpr (sizeof(pack) == kPackBytes) {
@@ -109,11 +133,13 @@ __device__ __forceinline__ void in_batches(Stride indices, const Fetch& fetch, c
   }
 }
 
-/// Calls body(T{}) with the element type of an f32 or bf16 tensor.
+/// Calls body(T{}) with the element type of a floating tensor.
 template <class Body>
 void with_element_type(const Tensor& tensor, const Body& body) {
   if (tensor.type.dtype == DType::kBF16) {
     body(BFloat16{});
+  } else if (tensor.type.dtype == DType::kF16) {
+    body(Float16{});
   } else {
     body(float{});
   }

@@ -1,10 +1,13 @@
 #include "backend/cuda/kernels/threads.cuh"
 #include "backend/cuda/plain_kernels.h"
+#include "lockstep/formulas/activation.h"
+#include "lockstep/portable/elements.h"
 
 namespace lockstep::cuda {
 namespace {
 
 using Role = ConvolutionLayout::Role;
+using AnyFloats = portable::Floats;
 
 struct Place {
   int64_t row;
@@ -23,45 +26,57 @@ __device__ Place place_of_sample(int64_t sample, int64_t rows, int64_t columns) 
           pick(sample / 16 % 16, bits.word[2], bits.word[3], columns)};
 }
 
-/// The element of the result at a place is first(place) plus term(place, k) for each k below `depth`.
-template <class T, class Result>
+/// The sum at a place is first(place) plus term(place, k) for each k below `depth`. finish() writes what follows from
+/// it.
 struct ProductTerms {
   ProductTerms(const MatrixProduct& product, const std::vector<void*>& operands)
-      : rows(product.rows),
+      : product(product),
+        rows(product.rows),
         columns(product.columns),
         depth(product.depth),
-        left_transposed(product.left_transposed),
-        right_transposed(product.right_transposed),
-        left(static_cast<const T*>(operands[MatrixProduct::kLeft])),
-        right(static_cast<const T*>(operands[MatrixProduct::kRight])),
-        bias(product.bias ? static_cast<const Result*>(operands[MatrixProduct::kBias]) : nullptr),
-        addend(product.addend ? static_cast<const Result*>(operands[MatrixProduct::kAddend]) : nullptr),
-        result(static_cast<Result*>(operands[MatrixProduct::kResult])) {}
+        left(operands[MatrixProduct::kLeft], product.operands),
+        right(operands[MatrixProduct::kRight], product.right_type()),
+        bias(operands[MatrixProduct::kBias], product.result),
+        addend(operands[MatrixProduct::kAddend], product.result),
+        result(operands[MatrixProduct::kResult], product.result),
+        before(operands[MatrixProduct::kBefore], product.result),
+        left_scale(static_cast<const float*>(operands[MatrixProduct::kLeftScale])),
+        right_scale(static_cast<const float*>(operands[MatrixProduct::kRightScale])) {}
 
   __device__ float first(Place at) const {
-    return load_or_zero<1>(bias, at.column)[0] + load_or_zero<1>(addend, at.row * columns + at.column)[0];
+    return (product.bias ? bias[at.column] : 0) + (product.addend ? addend[at.row * columns + at.column] : 0);
   }
 
   __device__ float term(Place at, int64_t k) const {
-    return to_float(left[left_transposed ? k * rows + at.row : at.row * depth + k]) *
-           to_float(right[right_transposed ? at.column * depth + k : k * columns + at.column]);
+    const float plain = left[product.left_transposed ? k * rows + at.row : at.row * depth + k] *
+                        right[product.right_transposed ? at.column * depth + k : k * columns + at.column];
+    return left_scale != nullptr ? plain * *left_scale * *right_scale : plain;
   }
 
+  __device__ void finish(int64_t at, float sum) const {
+    using Epilogue = MatrixProduct::Epilogue;
+    if (product.epilogue == Epilogue::kGelu) before.set(at, sum);
+    result.set(at, product.epilogue == Epilogue::kGelu   ? formulas::gelu<Math>(sum)
+                   : product.epilogue == Epilogue::kRelu ? formulas::relu(sum)
+                                                         : sum);
+  }
+
+  MatrixProduct product;
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  bool left_transposed;
-  bool right_transposed;
-  const T* left;
-  const T* right;
-  const Result* bias;
-  const Result* addend;
-  Result* result;
+  AnyFloats left;
+  AnyFloats right;
+  AnyFloats bias;
+  AnyFloats addend;
+  AnyFloats result;
+  AnyFloats before;
+  const float* left_scale;
+  const float* right_scale;
 };
 
 /// The terms of a convolution's x [N, H, W, in], weight [out, size, size, in] or y [N, H', W', out], each seen as a
 /// matrix.
-template <class T, class Result>
 struct ConvolutionTerms {
   ConvolutionTerms(const ConvolutionLayout& layout, const std::vector<void*>& operands)
       : rows(layout.operands[layout.result].type.shape.rows()),
@@ -71,11 +86,12 @@ struct ConvolutionTerms {
         window(layout.window),
         x(layout.operands[Role::kX].type.shape),
         y(layout.operands[Role::kY].type.shape),
-        left(static_cast<const T*>(operands[layout.left()])),
-        right(static_cast<const T*>(operands[layout.right()])),
-        result(static_cast<Result*>(operands[layout.result])) {}
+        left(operands[layout.left()], layout.operands[layout.left()].type.dtype),
+        right(operands[layout.right()], layout.operands[layout.right()].type.dtype),
+        result(operands[layout.result], layout.operands[layout.result].type.dtype) {}
 
   __device__ float first(Place /*at*/) const { return 0; }
+  __device__ void finish(int64_t at, float sum) const { result.set(at, sum); }
 
   __device__ float term(Place at, int64_t k) const {
     const int taps = window.size * window.size;
@@ -93,9 +109,7 @@ struct ConvolutionTerms {
     return pixel < 0 ? 0 : product(k * y.channels + at.row / taps, pixel * x.channels + at.column);
   }
 
-  __device__ float product(int64_t in_left, int64_t in_right) const {
-    return to_float(left[in_left]) * to_float(right[in_right]);
-  }
+  __device__ float product(int64_t in_left, int64_t in_right) const { return left[in_left] * right[in_right]; }
 
   /// The pixel of x that a pixel of y sees through a tap of the window, or -1 in the padding.
   __device__ int64_t pixel_of_x(int64_t pixel, int tap) const {
@@ -132,9 +146,9 @@ struct ConvolutionTerms {
   ops::Window window;
   Images x;
   Images y;
-  const T* left;
-  const T* right;
-  Result* result;
+  AnyFloats left;
+  AnyFloats right;
+  AnyFloats result;
 };
 
 template <class Terms>
@@ -153,7 +167,7 @@ KERNEL sum_all(Terms terms) {
     for (int64_t part = 0; part * kTermsOfAPart < terms.depth; ++part) {
       sum += sum_part(terms, {at / terms.columns, at % terms.columns}, part);
     }
-    store<1>(terms.result + at, [&](int /*i*/) { return sum; });
+    terms.finish(at, sum);
   }
 }
 
@@ -164,93 +178,59 @@ KERNEL sum_parts_of_samples(Terms terms, int64_t parts_of_a_sample, float* parts
   parts[at] = sum_part(terms, place, at % parts_of_a_sample);
 }
 
-template <class T>
-KERNEL gather(int64_t rows, int64_t columns, const T* result, float* samples) {
+KERNEL gather(int64_t rows, int64_t columns, AnyFloats result, float* samples) {
   const int64_t sample = packs_of_thread<1>(0).first;
   const Place place = place_of_sample(sample, rows, columns);
-  samples[sample] = to_float(result[place.row * columns + place.column]);
+  samples[sample] = result[place.row * columns + place.column];
 }
 
-template <class T>
-KERNEL draw(int64_t elements, int most, float unit, RandomStream random, T* tensor) {
+KERNEL draw(int64_t elements, int most, float unit, RandomStream random, AnyFloats tensor) {
   const Stride share = packs_of_thread<1>(elements);
   for (int64_t at = share.first; at < share.end; at += share.stride) {
     const int units = static_cast<int>(random.draw(0, at).word[0] % (2 * most + 1)) - most;
-    store<1>(tensor + at, [&](int /*i*/) { return static_cast<float>(units) * unit; });
+    tensor.set(at, static_cast<float>(units) * unit);
   }
 }
 
-/// Calls body(terms). The result has the operands' type, or is f32.
-template <template <class, class> class Terms, class Problem, class Body>
-void with_terms(const Problem& problem, DType operands, DType result, const std::vector<void*>& at, const Body& body) {
-  if (operands == DType::kF32) {
-    body(Terms<float, float>(problem, at));
-  } else if (result == DType::kF32) {
-    body(Terms<BFloat16, float>(problem, at));
-  } else {
-    body(Terms<BFloat16, BFloat16>(problem, at));
-  }
-}
-
-template <class Body>
-void with_terms(const MatrixProduct& product, const std::vector<void*>& at, const Body& body) {
-  with_terms<ProductTerms>(product, product.operands, product.result, at, body);
-}
-
-template <class Body>
-void with_terms(const ConvolutionLayout& layout, const std::vector<void*>& at, const Body& body) {
-  with_terms<ConvolutionTerms>(layout, layout.operands[layout.left()].type.dtype,
-                               layout.operands[layout.result].type.dtype, at, body);
-}
-
-template <class Problem>
-void start_all(const Problem& problem, const std::vector<void*>& operands, cudaStream_t stream) {
-  with_terms(problem, operands, [&]<class Terms>(const Terms& terms) {
-    start(sum_all<Terms>, grid_for_packs(kBatch * terms.rows * terms.columns), stream, terms);
-  });
+template <class Terms>
+void start_all(const Terms& terms, cudaStream_t stream) {
+  start(sum_all<Terms>, grid_for_packs(kBatch * terms.rows * terms.columns), stream, terms);
 }
 
 static_assert(kSamples % kThreads == 0, "every thread has a sample");
 
-template <class Problem>
-void start_samples(const Problem& problem, const std::vector<void*>& operands, float* parts, cudaStream_t stream) {
-  with_terms(problem, operands, [&]<class Terms>(const Terms& terms) {
-    const int64_t count = ceil_div(terms.depth, kTermsOfAPart);
-    start(sum_parts_of_samples<Terms>, {count * kSamples / kThreads}, stream, terms, count, parts);
-  });
+template <class Terms>
+void start_samples(const Terms& terms, float* parts, cudaStream_t stream) {
+  const int64_t count = ceil_div(terms.depth, kTermsOfAPart);
+  start(sum_parts_of_samples<Terms>, {count * kSamples / kThreads}, stream, terms, count, parts);
 }
 
 }  // namespace
 
 void enqueue_plainly(const MatrixProduct& product, const std::vector<void*>& operands, cudaStream_t stream) {
-  start_all(product, operands, stream);
+  start_all(ProductTerms(product, operands), stream);
 }
 
 void enqueue_plainly(const ConvolutionLayout& layout, const std::vector<void*>& operands, cudaStream_t stream) {
-  start_all(layout, operands, stream);
+  start_all(ConvolutionTerms(layout, operands), stream);
 }
 
 void sum_samples(const MatrixProduct& product, const std::vector<void*>& operands, float* parts, cudaStream_t stream) {
-  start_samples(product, operands, parts, stream);
+  start_samples(ProductTerms(product, operands), parts, stream);
 }
 
 void sum_samples(const ConvolutionLayout& layout, const std::vector<void*>& operands, float* parts,
                  cudaStream_t stream) {
-  start_samples(layout, operands, parts, stream);
+  start_samples(ConvolutionTerms(layout, operands), parts, stream);
 }
 
 void gather_samples(const Tensor& result, float* samples, cudaStream_t stream) {
-  with_element_type(result, [&]<class T>(T) {
-    start(gather<T>, {kSamples / kThreads}, stream, result.shape().rows(), result.shape().back(),
-          static_cast<const T*>(result.data), samples);
-  });
+  start(gather, {kSamples / kThreads}, stream, result.shape().rows(), result.shape().back(), AnyFloats(result),
+        samples);
 }
 
 void fill_randomly(const Tensor& tensor, int most, float unit, RandomStream random, cudaStream_t stream) {
-  with_element_type(tensor, [&]<class T>(T) {
-    start(draw<T>, grid_for_packs(tensor.elements()), stream, tensor.elements(), most, unit, random,
-          static_cast<T*>(tensor.data));
-  });
+  start(draw, grid_for_packs(tensor.elements()), stream, tensor.elements(), most, unit, random, AnyFloats(tensor));
 }
 
 }  // namespace lockstep::cuda

@@ -1,4 +1,4 @@
-#include "backend/cuda/kernels/images.cuh"
+#include "backend/cuda/kernels/pooling.cuh"
 
 namespace lockstep::cuda {
 
@@ -9,54 +9,18 @@ namespace {
 template <class T, int N>
 KERNEL max_pool(ops::Window window, Images input, Images output, const T* x, T* y, std::uint8_t* winners) {
   output.for_each_pack<N>([&](int64_t sample, int row, int column, int channel) {
-    const int top = row * window.stride - window.padding;
-    const int left = column * window.stride - window.padding;
-    Floats<N> best;
-    std::array<int, N> winner;
-    unrolled<N>([&](int i) {
-      best[i] = -INFINITY;
-      winner[i] = std::max(-top, 0) * window.size + std::max(-left, 0);
-    });
-    for (int down = std::max(-top, 0); down < std::min(window.size, input.height - top); ++down) {
-      in_batches<3>(
-          {std::max(-left, 0), std::min(window.size, input.width - left), 1},
-          [&](int64_t across) { return load<N>(x + input.at(sample, top + down, left + across, channel)); },
-          [&](int64_t across, const Pack<T, N>& values) {
-            unrolled<N>([&](int i) {
-              if (!(values[i] > best[i] || std::isnan(values[i]))) return;
-              best[i] = values[i];
-              winner[i] = down * window.size + static_cast<int>(across);
-            });
-          });
-    }
+    const Maxima<N> found =
+        find_maxima<N>(window, input, x, sample, row, column, channel, [](int /*i*/, float value) { return value; });
     const int64_t at = output.at(sample, row, column, channel);
-    store<N>(y + at, [&](int i) { return best[i]; });
-    store<N>(winners + at, [&](int i) { return winner[i]; });
+    store<N>(y + at, [&](int i) { return found.best[i]; });
+    store<N>(winners + at, [&](int i) { return found.winner[i]; });
   });
 }
 
-/// Each input pixel gathers from the windows that cover it, so that it has one writer.
 template <class T, int N>
 KERNEL max_pool_grad(ops::Window window, Images input, Images output, const T* dy, const std::uint8_t* winners, T* dx) {
-  const auto first_window = [&](int padded) {
-    return std::max(padded - window.size + window.stride, 0) / window.stride;
-  };
   input.for_each_pack<N>([&](int64_t sample, int row, int column, int channel) {
-    const int padded_row = row + window.padding;
-    const int padded_column = column + window.padding;
-    const int last_row = std::min(padded_row / window.stride, output.height - 1);
-    const int last_column = std::min(padded_column / window.stride, output.width - 1);
-    Floats<N> sums{};
-    for (int out_row = first_window(padded_row); out_row <= last_row; ++out_row) {
-      for (int out_column = first_window(padded_column); out_column <= last_column; ++out_column) {
-        const int place =
-            (padded_row - out_row * window.stride) * window.size + padded_column - out_column * window.stride;
-        const int64_t at = output.at(sample, out_row, out_column, channel);
-        const auto winner = load<N>(winners + at);
-        const auto gradient = load<N>(dy + at);
-        unrolled<N>([&](int i) { sums[i] += winner.elements[i] == place ? gradient[i] : 0.0F; });
-      }
-    }
+    const Floats<N> sums = gather_from_windows<N>(window, output, dy, winners, sample, row, column, channel);
     store<N>(dx + input.at(sample, row, column, channel), [&](int i) { return sums[i]; });
   });
 }

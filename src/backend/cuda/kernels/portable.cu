@@ -13,7 +13,33 @@ KERNEL each_element(int64_t count, Element element) {
   for (int64_t at = share.first; at < share.end; at += share.stride) element(at);
 }
 
+struct WarpTeam {
+  template <class Body>
+  __device__ void each(int64_t count, const Body& body) const {
+    for (int64_t at = lane(); at < count; at += kWarp) body(at);
+  }
+
+  template <class Term>
+  __device__ double sum(int64_t count, const Term& term) const {
+    double total = 0;
+    each(count, [&](int64_t at) { total += term(at); });
+    return across_warp(total);
+  }
+
+  __device__ bool leads() const { return lane() == 0; }
+};
+
+template <class Element>
+KERNEL each_team(int64_t count, Element element) {
+  if (warp_in_grid() < count) element(warp_in_grid(), WarpTeam{});
+}
+
 struct OnStream {
+  template <class Element>
+  void in_teams(int64_t count, const Element& element) const {
+    start(each_team<Element>, grid_for_warps(count), stream, count, element);
+  }
+
   template <class Element>
   void operator()(int64_t count, const Element& element) const {
     start(each_element<Element>, grid_for_packs(count * kBatch), stream, count, element);

@@ -1,11 +1,10 @@
 // Compiled without floating-point contraction and with exact division, so that every card gives the same bits.
 
-#include "backend/cuda/kernels/threads.cuh"
-#include "lockstep/formulas/optimizer.h"
+#include "backend/cuda/kernels/update.cuh"
 
 namespace lockstep::cuda {
 
-using ops::Adam, ops::PrepareUpdate, ops::CopyInto, ops::RunningAverage, ops::Sgd;
+using ops::CopyInto, ops::PrepareUpdate;
 
 namespace {
 
@@ -65,81 +64,10 @@ KERNEL finish_norm(int64_t blocks, const double* block_sums, float* result) {
 
 KERNEL
 decide(float clip_norm, int64_t blocks, const double* block_sums, const float* loss, const float* summed_count,
-       float* control, int64_t* counters) {
+       const float* loss_scale, float* control, int64_t* counters) {
   const double total = add_block_sums(blocks, block_sums);
   if (threadIdx.x == 0)
-    formulas::decide_update<PrepareUpdate>(clip_norm, total, *loss, *summed_count, control, counters);
-}
-
-/// The tensors that all optimizers have. The step's scalars are read on the device, or a captured graph would keep
-/// those of its first step.
-struct Parameter {
-  template <class Optimizer>
-  Parameter(const Optimizer& /*op*/, const Launch& launch)
-      : elements(launch.inputs[Optimizer::kWeight].elements()),
-        learning_rate(launch.in<float>(Optimizer::kLearningRate)),
-        control(launch.in<float>(Optimizer::kControl)),
-        gradients(launch.in<float>(Optimizer::kGradient)),
-        weights(launch.out<float>(Optimizer::kNewWeight)),
-        working(launch.out<BFloat16>(Optimizer::kNewWorking)) {}
-
-  /// Calls rule(weight, first, second, gradient) for each element, with its optional two values of state.
-  template <int N, class Rule>
-  __device__ void update(float* first, float* second, const Rule& rule) const {
-    if (control[PrepareUpdate::kTaken] == 0) return;
-    in_batches<2>(
-        packs_of_thread<N>(elements),
-        [&](int64_t at) {
-          return std::array{load<N>(weights + at), load_or_zero<N>(first, at), load_or_zero<N>(second, at),
-                            load<N>(gradients + at)};
-        },
-        [&](int64_t at, std::array<Pack<float, N>, 4> values) {
-          unrolled<N>(
-              [&](int i) { rule(values[0].elements[i], values[1].elements[i], values[2].elements[i], values[3][i]); });
-          const auto write = [&](auto* tensor, const Pack<float, N>& pack) {
-            if (tensor != nullptr) store<N>(tensor + at, [&](int i) { return pack[i]; });
-          };
-          write(weights, values[0]);
-          write(working, values[0]);
-          write(first, values[1]);
-          write(second, values[2]);
-        });
-  }
-
-  int64_t elements;
-  const float* learning_rate;
-  const float* control;
-  const float* gradients;
-  float* weights;
-  BFloat16* working;
-};
-
-template <int N>
-KERNEL sgd(Sgd op, Parameter parameter, float* velocities) {
-  const formulas::SgdStep step{*parameter.learning_rate, parameter.control[PrepareUpdate::kGradientFactor],
-                               op.weight_decay, op.momentum, op.nesterov};
-  parameter.update<N>(velocities, nullptr, [&](float& weight, float& velocity, float& /*none*/, float gradient) {
-    step(weight, velocity, gradient);
-  });
-}
-
-/// The tensors from which a kernel reads its step's number.
-struct StepNumber {
-  template <class Optimizer>
-  StepNumber(const Optimizer& /*op*/, const Launch& launch)
-      : counters(launch.in<int64_t>(Optimizer::kCounters)), earlier_updates(launch.in<int64_t>(Optimizer::kStart)) {}
-
-  __device__ int64_t read() const { return formulas::step_number<PrepareUpdate>(counters, earlier_updates); }
-
-  const int64_t* counters;
-  const int64_t* earlier_updates;
-};
-
-template <int N>
-KERNEL adam(Adam op, Parameter parameter, StepNumber number, float* moments1, float* moments2) {
-  const formulas::AdamStep<Math> step(op, *parameter.learning_rate, parameter.control[PrepareUpdate::kGradientFactor],
-                                      number.read());
-  parameter.update<N>(moments1, moments2, step);
+    formulas::decide_update<PrepareUpdate>(clip_norm, total, *loss, *summed_count, loss_scale, control, counters);
 }
 
 template <int N>
@@ -223,15 +151,6 @@ KERNEL moving_average(int64_t elements, float rate, const float* control, const 
       });
 }
 
-KERNEL move_averages(int64_t channels, float momentum, const float* moments, const float* control, float* mean,
-                     float* variance) {
-  const int64_t channel = packs_of_thread<1>(channels).first;
-  const float weight = moments[2 * channels];
-  if (channel >= channels || weight == 0 || control[PrepareUpdate::kTaken] == 0) return;
-  mean[channel] += (moments[channel] / weight - mean[channel]) * momentum;
-  variance[channel] += (moments[channels + channel] / weight - variance[channel]) * momentum;
-}
-
 }  // namespace
 
 template <>
@@ -239,24 +158,8 @@ void enqueue(const PrepareUpdate& op, const Launch& launch, cudaStream_t stream)
   using Self = PrepareUpdate;
   const int64_t blocks = sum_squares_by_block(launch, stream);
   start(decide, {}, stream, op.clip_norm, blocks, launch.scratch<double>(), launch.in<float>(Self::kLoss),
-        launch.in<float>(Self::kCount), launch.out<float>(Self::kNewControl), launch.out<int64_t>(Self::kNewCounters));
-}
-
-template <>
-void enqueue(const Sgd& op, const Launch& launch, cudaStream_t stream) {
-  const Parameter parameter(op, launch);
-  with_packs_of<float>(parameter.elements, [&]<int N>(Packing<float, N>) {
-    start(sgd<N>, grid_for_packs(parameter.elements / N), stream, op, parameter, launch.out<float>(Sgd::kNewVelocity));
-  });
-}
-
-template <>
-void enqueue(const Adam& op, const Launch& launch, cudaStream_t stream) {
-  const Parameter parameter(op, launch);
-  with_packs_of<float>(parameter.elements, [&]<int N>(Packing<float, N>) {
-    start(adam<N>, grid_for_packs(parameter.elements / N), stream, op, parameter, StepNumber(op, launch),
-          launch.out<float>(Adam::kNewMoment1), launch.out<float>(Adam::kNewMoment2));
-  });
+        launch.in<float>(Self::kCount), launch.in<float>(Self::kLossScale), launch.out<float>(Self::kNewControl),
+        launch.out<int64_t>(Self::kNewCounters));
 }
 
 template <>
@@ -321,14 +224,6 @@ void enqueue(const ops::MovingAverage& op, const Launch& launch, cudaStream_t st
     start(moving_average<N>, grid_for_packs(elements / N), stream, elements, op.rate, launch.in<float>(Self::kControl),
           launch.in<float>(Self::kBegun), launch.in<float>(Self::kX), launch.out<float>(Self::kNewAverage));
   });
-}
-
-template <>
-void enqueue(const RunningAverage& op, const Launch& launch, cudaStream_t stream) {
-  using Self = RunningAverage;
-  const int64_t channels = launch.inputs[Self::kMean].elements();
-  start(move_averages, {ceil_div(channels, kThreads)}, stream, channels, op.momentum, launch.in<float>(Self::kMoments),
-        launch.in<float>(Self::kControl), launch.out<float>(Self::kNewMean), launch.out<float>(Self::kNewVariance));
 }
 
 template <>

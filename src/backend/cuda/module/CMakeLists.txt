@@ -28,9 +28,9 @@ add_library(lockstep_cuda_kernels OBJECT ${kernel_sources})
 target_link_libraries(lockstep_cuda_kernels PUBLIC lockstep_cuda_headers)
 set_target_properties(lockstep_cuda_kernels PROPERTIES UNITY_BUILD OFF)
 target_compile_options(lockstep_cuda_kernels PRIVATE ${LOCKSTEP_NVCC_FLAGS})
-# Division within 2 units in the last place takes a fifth of the instructions. The update must be exact.
+# Division within 2 units in the last place takes a fifth of the instructions. The update and fp8's scales must be exact.
 foreach(source IN LISTS kernel_sources)
-  if(source MATCHES "/(update|adafactor).cu$")
+  if(source MATCHES "/(update|joined_update|adafactor|fp8).cu$")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS --fmad=false)
   else()
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS --prec-div=false)

@@ -79,7 +79,10 @@ void Communicator::start(const Tensor& bucket, const ops::AllReduceStart& op, cu
   signal(/*held_up=*/false, compute);
   order_after(stream_.get(), mark(compute));
   const DType dtype = bucket.type.dtype;
-  const ncclDataType_t type = dtype == DType::kI64 ? ncclInt64 : dtype == DType::kBF16 ? ncclBfloat16 : ncclFloat32;
+  const ncclDataType_t type = dtype == DType::kI64    ? ncclInt64
+                              : dtype == DType::kBF16 ? ncclBfloat16
+                              : dtype == DType::kF16  ? ncclFloat16
+                                                      : ncclFloat32;
   const int64_t share = bucket.elements() / group.size;
   void* own = static_cast<std::byte*>(bucket.data) + group.index_of(ranks_->rank()) * share * size_of(dtype);
   const auto enqueue = [&] {

@@ -19,12 +19,23 @@ void check_cublas(cublasStatus_t status) {
   }
 }
 
+cudaDataType cuda_type_of(DType dtype) {
+  if (is_fp8(dtype)) return dtype == DType::kE4M3 ? CUDA_R_8F_E4M3 : CUDA_R_8F_E5M2;
+  if (dtype == DType::kF32) return CUDA_R_32F;
+  return dtype == DType::kBF16 ? CUDA_R_16BF : CUDA_R_16F;
+}
+
+cublasLtEpilogue_t epilogue_of(const MatrixProduct& product) {
+  if (product.epilogue == MatrixProduct::Epilogue::kRelu) return CUBLASLT_EPILOGUE_RELU_BIAS;
+  if (product.epilogue == MatrixProduct::Epilogue::kGelu) return CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
+  return product.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+}
+
 /// The layout of a row-major matrix that is [rows, columns], or that is stored transposed.
 Layout make_layout(DType dtype, int64_t rows, int64_t columns, bool transposed) {
   if (transposed) std::swap(rows, columns);
   cublasLtMatrixLayout_t layout = nullptr;
-  check_cublas(
-      cublasLtMatrixLayoutCreate(&layout, dtype == DType::kBF16 ? CUDA_R_16BF : CUDA_R_32F, columns, rows, columns));
+  check_cublas(cublasLtMatrixLayoutCreate(&layout, cuda_type_of(dtype), columns, rows, columns));
   return Layout(layout);
 }
 
@@ -32,7 +43,7 @@ Layout make_layout(DType dtype, int64_t rows, int64_t columns, bool transposed) 
 struct Descriptors {
   Descriptors(const MatrixProduct& product, bool tf32)
       : left(make_layout(product.operands, product.rows, product.depth, product.left_transposed)),
-        right(make_layout(product.operands, product.depth, product.columns, product.right_transposed)),
+        right(make_layout(product.right_type(), product.depth, product.columns, product.right_transposed)),
         result(make_layout(product.result, product.rows, product.columns, false)) {
     const bool rounds = tf32 && product.operands == DType::kF32;
     cublasLtMatmulDesc_t raw = nullptr;
@@ -41,9 +52,23 @@ struct Descriptors {
     operation.reset(raw);
     set(CUBLASLT_MATMUL_DESC_TRANSA, product.right_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, product.left_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, product.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
-    // The heuristic looks at the bias's alignment, and at nothing behind it. Each call sets the real address.
-    if (product.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, std::uintptr_t{kTensorAlignment});
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(product));
+    if (product.epilogue == MatrixProduct::Epilogue::kGelu) set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, product.columns);
+    // The forward pass lets the tensor cores keep their own, shorter sums. Gradients are summed in f32.
+    if (product.operands == DType::kE4M3) set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
+    // The heuristic looks at the alignment of these addresses, and at nothing behind them. Each call sets the real
+    // ones.
+    point_to(product, [](int /*operand*/) { return std::uintptr_t{kTensorAlignment}; });
+  }
+
+  /// Sets the operands that are attributes, and not arguments of the call.
+  void point_to(const MatrixProduct& product, const auto& address_of) const {
+    if (product.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, address_of(MatrixProduct::kBias));
+    if (product.epilogue == MatrixProduct::Epilogue::kGelu)
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, address_of(MatrixProduct::kBefore));
+    if (!is_fp8(product.operands)) return;
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, address_of(MatrixProduct::kRightScale));
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, address_of(MatrixProduct::kLeftScale));
   }
 
   template <class T>
@@ -100,10 +125,12 @@ std::string name_of(const cublasLtMatmulAlgo_t& algorithm) {
 }  // namespace
 
 std::string to_string(const MatrixProduct& product) {
-  return fmt::format("{}[{},{}]{} x [{},{}]{}{}{} -> {}", to_string(product.operands), product.rows, product.depth,
+  constexpr std::array kEpilogues{"", ", ReLU", ", GELU"};
+  return fmt::format("{}[{},{}]{} x [{},{}]{}{}{}{} -> {}", to_string(product.operands), product.rows, product.depth,
                      product.left_transposed ? "T" : "", product.depth, product.columns,
                      product.right_transposed ? "T" : "", product.bias ? " + bias" : "",
-                     product.addend ? " + addend" : "", to_string(product.result));
+                     product.addend ? " + addend" : "", kEpilogues.at(static_cast<std::size_t>(product.epilogue)),
+                     to_string(product.result));
 }
 
 CublasLt::CublasLt(cudaStream_t stream, bool tf32) : stream_(stream), tf32_(tf32) {
@@ -119,7 +146,7 @@ Candidates CublasLt::suggest(const MatrixProduct& product, int64_t workspace_byt
     Engine engine = [=, this, algorithm = suggestion.algo](const Operands& operands) {
       const Descriptors& of = *descriptors;
       const std::vector<void*>& at = operands.tensors;
-      if (product.bias) of.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, at[MatrixProduct::kBias]);
+      of.point_to(product, [&](int operand) { return at[operand]; });
       const float alpha = 1;
       const float beta = product.addend ? 1 : 0;
       check_cublas(cublasLtMatmul(handle_.get(), of.operation.get(), &alpha, at[MatrixProduct::kRight], of.right.get(),

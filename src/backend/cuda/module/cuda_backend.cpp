@@ -40,9 +40,16 @@ class CudaBackend final : public Backend {
   std::string platform() const override { return describe_platform(target_); }
   bool prefers_bf16() const override { return target_.prefers_bf16(); }
   bool has_own_memory() const override { return true; }
+  bool prefers_f16() const override { return target_.prefers_f16(); }
+  bool has_fp8() const override { return target_.has_fp8(); }
   double peak_flops(DType precision) const override { return target_.peak_flops(precision); }
   int64_t workspace_bytes(const Node& node) const override { return target_.workspace_bytes(node); }
   int64_t reserve_bytes() const override { return target_.reserve_bytes(); }
+  int64_t reserve_for_uploads(int64_t bytes) const override { return target_.reserve_for_uploads(bytes); }
+  bool joins_launch(const Op& before, const Op& op) const override { return target_.joins_launch(before, op); }
+  double estimated_seconds(const Op& op, const Types& inputs, const Types& outputs) const override {
+    return target_.estimated_seconds(op, inputs, outputs);
+  }
   std::vector<Variant> leaner_variants() const override { return target_.leaner_variants(); }
 
   ops::Cost cost_of(const Op& op, const Types& inputs, const Types& outputs) const override {
@@ -51,12 +58,22 @@ class CudaBackend final : public Backend {
 
   DeviceMemory allocate(int64_t bytes) override {
     if (bytes == 0) return {};
-    DeviceBytes block = allocate_on_device(bytes);
-    check(cudaMemsetAsync(block.get(), 0, bytes, queue_->stream()), "clearing memory");
-    return {block.release(), [this](std::byte* memory) {
-              settle();
-              DeviceBytes::deleter_type{}(memory);
-            }};
+    // NCCL registers its own memory as a graph is captured, and then exchanges it without copies. It rounds sizes up,
+    // so it may fail where CUDA does not.
+    void* registered = nullptr;
+    const bool is_from_nccl = communicator_.has_peers() && target_.options().registers_memory &&
+                              ncclMemAlloc(&registered, bytes) == ncclSuccess;
+    DeviceMemory memory = is_from_nccl ? held(Handle<std::byte*, ncclMemFree>(static_cast<std::byte*>(registered)))
+                                       : held(allocate_on_device(bytes));
+    check(cudaMemsetAsync(memory.get(), 0, bytes, queue_->stream()), "clearing memory");
+    return memory;
+  }
+
+  void expect_uploads(int64_t bytes) override {
+    // If a micro-batch needed both buffers, its second part would wait for the step before it.
+    if (bytes <= (staging_ ? staging_->buffer_bytes() : target_.options().staging_bytes)) return;
+    queue_->drain();
+    staging_.emplace(*queue_, bytes);
   }
 
   void upload(std::byte* destination, std::span<const std::byte> source) override {
@@ -72,24 +89,18 @@ class CudaBackend final : public Backend {
   }
 
   void prepare(const Graphs& graphs) override {
-    const auto unplaced = [](const std::vector<Value>& values) {
-      std::vector<Tensor> tensors;
-      tensors.reserve(values.size());
-      for (const Value& value : values) tensors.push_back({nullptr, value.type});
-      return tensors;
-    };
     std::vector<Launch> launches;
     for (const Graph* graph : graphs) {
-      for (const Node& node : graph->nodes) {
-        launches.push_back({node.op, unplaced(node.inputs), unplaced(node.outputs), nullptr, node.path});
-      }
+      for (const Node& node : graph->nodes) launches.push_back(unplaced(node));
     }
     libraries_->prepare(launches);
   }
 
   std::unique_ptr<Executable> load(std::vector<Launch> launches) override {
     libraries_->prepare(launches);
-    const auto bind_any = [this](const Launch& launch) { return (this->*binders_.at(launch.op.name()))(launch); };
+    const auto bind_any = [this](std::span<const Launch> some) {
+      return some.size() > 1 ? bind_joined(some) : (this->*binders_.at(some.front().op.name()))(some.front());
+    };
     return std::make_unique<CudaExecutable>(std::move(launches), bind_any, *queue_, communicator_, target_);
   }
 
@@ -120,6 +131,8 @@ class CudaBackend final : public Backend {
       return [this, &launch, stream] { communicator_.start(launch.outputs[T::kPending], *launch.op.as<T>(), stream); };
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this, stream] { communicator_.wait_for_oldest(stream); };
+    } else if constexpr (JoinedOp<T>) {
+      return bind_joined({&launch, 1});
     } else if constexpr (LinearOp<T>) {
       return libraries_->products().bind_linear(launch);
     } else if constexpr (ConvolutionOp<T>) {
@@ -132,6 +145,22 @@ class CudaBackend final : public Backend {
       }
       return [&launch, stream] { enqueue(*launch.op.as<T>(), launch, stream); };
     }
+  }
+
+  Kernel bind_joined(std::span<const Launch> launches) {
+    JoinedLaunch joined = join(launches);
+    const std::shared_ptr<std::byte> table = held(allocate_on_device(std::ssize(joined.table)));
+    upload(table.get(), joined.table);
+    return [table, enqueue = std::move(joined.enqueue), stream = queue_->stream()] { enqueue(table.get(), stream); };
+  }
+
+  /// Makes the release of the memory wait for the device.
+  template <class Release>
+  DeviceMemory held(std::unique_ptr<std::byte, Release> block) {
+    return {block.release(), [this](std::byte* memory) {
+              settle();
+              Release{}(memory);
+            }};
   }
 
   /// Runs each kind of collective once. NCCL then has loaded its kernels before the free memory is measured, and a

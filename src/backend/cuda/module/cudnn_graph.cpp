@@ -26,7 +26,10 @@ void check_cudnn(fe::error_t status) {
 class CudnnGraph {
  public:
   CudnnGraph(const CudnnDevice& device, DType dtype) : device_(device), dtype_(dtype) {
-    graph_->set_io_data_type(dtype == DType::kBF16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::FLOAT)
+    graph_
+        ->set_io_data_type(dtype == DType::kBF16  ? fe::DataType_t::BFLOAT16
+                           : dtype == DType::kF16 ? fe::DataType_t::HALF
+                                                  : fe::DataType_t::FLOAT)
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT)
         .set_sm_version(device.compute_capability);

@@ -19,10 +19,16 @@ class NvtxRange {
 
 }  // namespace
 
-CudaExecutable::CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(const Launch&)>& bind,
+CudaExecutable::CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(std::span<const Launch>)>& bind,
                                Queue& queue, const Communicator& communicator, const CardTarget& target)
     : launches_(std::move(launches)), queue_(queue), communicator_(communicator), target_(target) {
-  for (const Launch& launch : launches_) kernels_.push_back(at_place(launch.path, [&] { return bind(launch); }));
+  for (std::size_t first = 0; first < launches_.size(); first = kernels_.size()) {
+    std::size_t end = first + 1;
+    while (end < launches_.size() && target.joins_launch(launches_[first].op, launches_[end].op)) ++end;
+    kernels_.push_back(
+        at_place(launches_[first].path, [&] { return bind(std::span(launches_).subspan(first, end - first)); }));
+    kernels_.resize(end);
+  }
 }
 
 void CudaExecutable::run() {
@@ -49,14 +55,18 @@ std::vector<LaunchTime> CudaExecutable::run_timed() {
   times.reserve(launches_.size());
   for (std::size_t index = 0; index < launches_.size(); ++index) {
     const Launch& launch = launches_[index];
-    times.push_back(LaunchTime::of(launch, seconds_between(marks[index], marks[index + 1])));
-    times.back().cost = target_.cost_of(launch.op, types_of(launch.inputs), types_of(launch.outputs));
+    if (kernels_[index])
+      times.push_back(
+          {launch.path, std::string(launch.op.name()), seconds_between(marks[times.size()], marks[times.size() + 1])});
+    const ops::Cost cost = target_.cost_of(launch.op, types_of(launch.inputs), types_of(launch.outputs));
+    times.back().cost = {times.back().cost.flops + cost.flops, times.back().cost.bytes + cost.bytes};
   }
   return times;
 }
 
 void CudaExecutable::enqueue_all(const std::function<void()>& after) {
   for (std::size_t index = 0; index < kernels_.size(); ++index) {
+    if (!kernels_[index]) continue;
     at_place(launches_[index].path, [&] {
       const NvtxRange range(launches_[index].path + " " + std::string(launches_[index].op.name()));
       kernels_[index]();

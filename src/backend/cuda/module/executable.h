@@ -13,8 +13,8 @@ using Kernel = std::function<void()>;
 
 class CudaExecutable final : public Executable {
  public:
-  /// `bind` may keep the address of the launch that it is given.
-  CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(const Launch&)>& bind, Queue& queue,
+  /// `bind` gets one launch, or several that the target joins. It may keep their addresses.
+  CudaExecutable(std::vector<Launch> launches, const std::function<Kernel(std::span<const Launch>)>& bind, Queue& queue,
                  const Communicator& communicator, const CardTarget& target);
 
   void run() override;
@@ -26,7 +26,7 @@ class CudaExecutable final : public Executable {
   void capture();
 
   std::vector<Launch> launches_;
-  std::vector<Kernel> kernels_;
+  std::vector<Kernel> kernels_;  // Empty for a launch that is joined to the one before.
   Queue& queue_;
   const Communicator& communicator_;
   const CardTarget& target_;

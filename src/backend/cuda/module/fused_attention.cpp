@@ -74,6 +74,7 @@ class AttentionCall {
     const Tensor& y = layout.backward ? launch.inputs[Backward::kY] : launch.outputs[Forward::kY];
     const Tensor& statistics =
         layout.backward ? launch.inputs[Backward::kLogSumExp] : launch.outputs[Forward::kLogSumExp];
+    // Only the addresses are taken, and those of f16 are the same.
     const Qkv<BFloat16> in = qkv_in<BFloat16>(launch.inputs, layout.geometry);
     operands_ = {{in.queries.data, in.keys.data, in.values.data, y.data, statistics.data, launch.workspace,
                   launch.workspace + kPackBytes, launch.workspace + AttentionLayout::kQueryLengthsOffset,

@@ -13,6 +13,8 @@ class Staging {
  public:
   Staging(Queue& queue, int64_t buffer_bytes);
 
+  int64_t buffer_bytes() const { return buffer_bytes_; }
+
   void upload(std::byte* destination, std::span<const std::byte> source);
   void download(std::span<std::byte> destination, const std::byte* source);
 

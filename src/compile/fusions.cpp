@@ -1,0 +1,28 @@
+#include "lockstep/compile/fusions.h"
+
+#include "compile/passes.h"
+#include "lockstep/compile/simplify.h"
+
+namespace lockstep {
+
+void rewrite_for_speed(Graph& graph, std::span<const Value> kept, const Rewrites& rewrites) {
+  if (!rewrites.fusions && !rewrites.in_fp8) return;
+  // The patterns are those of a graph without dead nodes, and with its residual sums folded in.
+  prune(graph, kept);
+  fuse(graph, kept);
+  const auto run = [&](const std::function<void(Rewriter&)>& pass) {
+    Rewriter rewriter(graph, kept);
+    pass(rewriter);
+    rewriter.finish();
+  };
+  if (rewrites.fusions) {
+    for (const auto pass : {normalize_by_gram_matrix, convolve_squares, pool_while_normalizing, join_loss_and_gradient,
+                            sum_columns_on_the_way}) {
+      run(pass);
+    }
+  }
+  if (rewrites.in_fp8) run([&](Rewriter& rewriter) { multiply_in_fp8(rewriter, rewrites.in_fp8); });
+  if (rewrites.fusions) run(join_linear_and_gelu);
+}
+
+}  // namespace lockstep

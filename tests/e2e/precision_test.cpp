@@ -1,0 +1,76 @@
+// f16 with its loss scale, fp8, and what `plan` says of them and of a step's time.
+
+#include "e2e/small_run.h"
+
+namespace lockstep::test {
+namespace {
+
+class Precision : public SmallRun {
+ protected:
+  Outcome plan(const std::string& card, const Words& more = {}) const {
+    return lockstep(Words{"plan", "c.json", "--json", "--gpu", card} + more);
+  }
+};
+
+TEST_F(Precision, F16FollowsF32AndResumesOnTwoRanksToTheSameBytes) {
+  const double expected = lockstep(job({"train.precision=f32"}, "f32")).result()["eval"]["loss"];
+  const Words f16{"train.precision=f16", "train.shard_weights=true"};
+  const Json whole = lockstep(job(f16, "whole"), 2).result();
+  EXPECT_EQ(whole["precision"], "f16");
+  EXPECT_NEAR(whole["eval"]["loss"].get<double>(), expected, 0.002 * expected);
+  lockstep(job(f16) + Words{"--stop-after", "7"}, 2).result();
+  lockstep(job(f16), 2).result();
+  EXPECT_EQ(state("run"), state("whole"));
+}
+
+// With one term in the loss, the first scales overflow for more steps than a diverging run is given.
+TEST_F(Precision, SkipsThatLowerTheLossScaleAreNoDivergenceAndTheScaleIsSaved) {
+  const Words tiny{"train.precision=f16", "train.batch_size=1", "model.context=2", "train.steps=12"};
+  const Outcome first = lockstep(job(tiny) + Words{"--stop-after", "3"});
+  const Outcome second = lockstep(job(tiny));
+  EXPECT_EQ(second.result()["status"], "completed");
+  EXPECT_THAT(first.err + second.err, Not(HasSubstr("warning")));
+  const std::vector<Json> records = metrics("run");
+  for (int step = 1; step <= 5; ++step) EXPECT_EQ(records[step - 1]["loss_scale"], 65536 >> step) << step;
+  EXPECT_TRUE(records[11]["gradient_norm"].is_number());
+}
+
+TEST_F(Precision, ActivationsBeyondF16EndTheRunWithTheRemedy) {
+  const Words wild{"train.precision=f16", R"(optimizer={"type": "sgd", "learning_rate": 1e6, "clip_norm": 0})"};
+  EXPECT_THAT(lockstep(job(wild)).error(1), AllOf(HasSubstr("diverged"), HasSubstr("--precision f32")));
+}
+
+TEST_F(Precision, AutoTrainsInF16BeforeAmpereButGeneratesInF32) {
+  EXPECT_EQ(plan("t4").result()["precision"], "f16");
+  EXPECT_EQ(plan("v100").result()["precision"], "f16");
+  EXPECT_EQ(plan("a100").result()["precision"], "bf16");
+  EXPECT_EQ(plan("t4", {"--generate"}).result()["precision"], "f32");
+  EXPECT_EQ(plan("t4", set({"model.type=gemma3"})).result()["precision"], "f32");
+}
+
+TEST_F(Precision, Fp8IsRefusedWhereItCannotRunAndSaysWhereItDoesNothing) {
+  const Words fp8 = set({"train.fp8=true", "model.width=64"});
+  EXPECT_THAT(plan("a100", fp8).error(), HasSubstr("starts with Ada"));
+  EXPECT_THAT(plan("4090", fp8 + Words{"--precision", "f32"}).error(), HasSubstr("train.precision"));
+  EXPECT_TRUE(plan("4090", fp8).result()["work"]["bytes_by_op"].contains("fp8_product"));
+  EXPECT_THAT(lockstep(job({"train.fp8=true", "train.steps=1"})).err, HasSubstr("no layer's shape suits fp8"));
+}
+
+TEST_F(Precision, PlanEstimatesTheTimeAndTakesACalibration) {
+  const Json plain = plan("h100").result();
+  const double seconds = plain["estimated_step_seconds"];
+  EXPECT_NEAR(plain["estimated_run_seconds"].get<double>(), 20 * seconds, 1e-5 * seconds);
+  EXPECT_TRUE(plan("24GB").result()["estimated_step_seconds"].is_null());
+  EXPECT_THAT(lockstep({"plan", "c.json", "--gpu", "h100"}).out, HasSubstr("estimate from the card's data sheet"));
+
+  scratch.write("calibration.json", R"({"factors": {"linear": 3}})");
+  const double of_linear = plain["work"]["estimated_seconds_by_op"]["linear"];
+  const Words calibrated{"--calibration", "calibration.json"};
+  EXPECT_NEAR(plan("h100", calibrated).result()["estimated_step_seconds"].get<double>(), seconds + 2 * of_linear,
+              1e-5 * seconds);
+  scratch.write("calibration.json", R"({"factors": {"linear": "slow"}})");
+  EXPECT_THAT(plan("h100", calibrated).error(), HasSubstr("must be a positive number"));
+}
+
+}  // namespace
+}  // namespace lockstep::test
