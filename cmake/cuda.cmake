@@ -43,6 +43,10 @@ endmacro()
 find_nvidia_library("cuDNN 9" CUDNN cudnn_graph.h libcudnn9-dev-cuda-${cuda_major} nvidia-cudnn-cu${cuda_major}
                     cudnn libcudnn.so.9)
 find_nvidia_library(NCCL NCCL nccl.h libnccl-dev nvidia-nccl-cu${cuda_major} nccl libnccl.so.2)
+file(STRINGS "${NCCL_INCLUDE_DIR}/nccl.h" has_allocator REGEX "ncclMemAlloc")
+if(NOT has_allocator)
+  give_up_on_cuda("the NCCL in ${NCCL_INCLUDE_DIR} is older than 2.19. Install a newer one, and set NCCL_ROOT to its folder.")
+endif()
 
 find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h PATHS "${PROJECT_BINARY_DIR}/cudnn-frontend/include" NO_DEFAULT_PATH)
 if(NOT CUDNN_FRONTEND_INCLUDE_DIR)

@@ -48,7 +48,11 @@ def run_large(stage: Stage, host: Host) -> None:
 
     def measure(workload: Workload) -> str:
         ranks = workload.ranks_on(host)
-        launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"] if ranks > 1 else []
+        launcher = (
+            ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
+            if ranks > 1
+            else []
+        )
         command = [sys.executable, *launcher, str(SCRIPT), *workload.arguments(host), "--device", host.device]
         return collect(stage, workload, stage.start(command, environment_for(workload.config)))
 

@@ -1,7 +1,7 @@
 """torchvision's and timm's own augmentations, whose random generators are replaced by Lockstep's draws."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
@@ -31,7 +31,7 @@ def scripted(**answers: tuple[object, Iterable[Any]]) -> Iterator[None]:
     with ExitStack() as stack:
         for name, (owner, script) in answers.items():
 
-            def answer(*arguments: Any, pending: Iterator[Any] = iter(script), **_: Any) -> Any:  # noqa: B008
+            def answer(*arguments: object, pending: Iterator[Any] = iter(script), **_: object) -> object:  # noqa: B008
                 value = next(pending)
                 return value(*arguments) if callable(value) else value
 
@@ -39,14 +39,14 @@ def scripted(**answers: tuple[object, Iterable[Any]]) -> Iterator[None]:
         yield
 
 
-def uniform_draw(word: int) -> Any:
+def uniform_draw(word: int) -> Callable[..., torch.Tensor]:
     """Stands in for Tensor.uniform_, in f64."""
     return lambda _, low, high: torch.tensor(
         float(low) + (float(high) - float(low)) * philox.unit(word), dtype=torch.float64
     )
 
 
-def integer_draw(word: int) -> Any:
+def integer_draw(word: int) -> Callable[..., torch.Tensor]:
     """Stands in for torch.randint, whose bound is its last number."""
     return lambda *given: torch.tensor([below([each for each in given if isinstance(each, int)][-1], word)])
 

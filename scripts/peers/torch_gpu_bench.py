@@ -74,7 +74,9 @@ def compiled_loss(before_first_run: Callable[[], None]) -> LossFunction:
     return function
 
 
-def measure(loss_function: LossFunction, compiles_blocks: bool, config: Config, options: argparse.Namespace) -> dict[str, Any]:
+def measure(
+    loss_function: LossFunction, compiles_blocks: bool, config: Config, options: argparse.Namespace
+) -> dict[str, Any]:
     on_card = options.device == "cuda"
     with torch.device(options.device):
         model = model_of(config)

@@ -1,4 +1,6 @@
-"""Times torchvision from JPEG files to collated uint8 batches. Lockstep normalises and erases on the device, so neither does here.
+"""Times torchvision from JPEG files to collated uint8 batches.
+
+Lockstep normalises and erases on the device, so neither is done here.
 
 Usage: torch_image_bench.py FOLDER pillow|tensor[+edits] BATCH_SIZE STEPS
 """

@@ -121,11 +121,12 @@ TEST_F(CudaTraining, APromptedVitAndASearchMatchTheCpu) {
 TEST_F(CudaTraining, AGptMatchesTheCpuAndResumesOnEitherDevice) { expect_to_match_the_cpu(transformer_job()); }
 
 TEST_F(CudaTraining, ATuringTrainsInF16WithShardedWeightsAndWithoutNcclsMemory) {
-  const Words job = transformer_job("auto") +
-                    set({"model.layers=1", "train.shard_weights=true", "train.steps=3", "cuda.self_test=false"});
-  EXPECT_EQ(train(job, "cuda", "cuda", {"GPUSIM_COMPUTE_CAPABILITY=75", "GPUSIM_NCCL_MEMORY=0"}).result()["precision"],
+  const Words settings = set({"model.layers=1", "train.shard_weights=true", "train.steps=3", "cuda.self_test=false"});
+  EXPECT_EQ(train(transformer_job("auto") + settings, "cuda", "cuda",
+                  {"GPUSIM_COMPUTE_CAPABILITY=75", "GPUSIM_NCCL_MEMORY=0"})
+                .result()["precision"],
             "f16");
-  train(job + Words{"--precision", "f16"}, "cpu", "cpu");
+  train(transformer_job("f16") + settings, "cpu", "cpu");
   EXPECT_TRUE(losses_agree("cuda", "cpu", 0x1p-10));
 }
 

@@ -158,6 +158,17 @@ TEST_P(RealCudnn, PlansEveryGraphOfTheShippedConfigsAndTheOpTable) {
   expect_all_ops_planned();
 }
 
+TEST_P(RealCudnn, PlansAResNetAndAGptInF16) {
+  const Mode mode{"f16", DType::kF16, {}};
+  for (const char* name : {"configs/smoke_resnet.json", "configs/gpt2_fake.json"}) {
+    const Task task = make_task(Config::load(test::source_path(name)), kAmpleMemory);
+    const JobPlan plan = plan_within(task, CardTarget(card, {}), {.precision = mode.precision}, card.usable_bytes());
+    for (const Program* program : plan.programs()) expect_plans(*program, mode);
+  }
+  expect_attention_built();
+  expect_all_ops_planned();
+}
+
 // At this size the grouped heads' gradients are a third of the workspace, which a small case would not show.
 TEST_P(RealCudnn, PlansMistralsBackwardPassWithinItsWorkspace) {
   Types inputs(ops::AttentionGrad::kInputs);

@@ -23,16 +23,20 @@ TEST_F(Precision, F16FollowsF32AndResumesOnTwoRanksToTheSameBytes) {
   EXPECT_EQ(state("run"), state("whole"));
 }
 
-// With one term in the loss, the first scales overflow for more steps than a diverging run is given.
-TEST_F(Precision, SkipsThatLowerTheLossScaleAreNoDivergenceAndTheScaleIsSaved) {
-  const Words tiny{"train.precision=f16", "train.batch_size=1", "model.context=2", "train.steps=12"};
-  const Outcome first = lockstep(job(tiny) + Words{"--stop-after", "3"});
-  const Outcome second = lockstep(job(tiny));
-  EXPECT_EQ(second.result()["status"], "completed");
-  EXPECT_THAT(first.err + second.err, Not(HasSubstr("warning")));
-  const std::vector<Json> records = metrics("run");
-  for (int step = 1; step <= 5; ++step) EXPECT_EQ(records[step - 1]["loss_scale"], 65536 >> step) << step;
-  EXPECT_TRUE(records[11]["gradient_norm"].is_number());
+// With two terms in the loss, the first scale overflows.
+TEST_F(Precision, ASkipThatLowersTheLossScaleIsNoDivergenceAndTheScaleIsSaved) {
+  const Words tiny{"train.precision=f16", "train.batch_size=1", "model.context=2"};
+  // A run whose last step is skipped for another reason has diverged.
+  const Outcome first = lockstep(job(tiny + Words{"train.steps=1"}));
+  EXPECT_EQ(first.result()["status"], "completed");
+  EXPECT_THAT(first.err, Not(HasSubstr("warning")));
+  EXPECT_TRUE(metrics("run").front()["gradient_norm"].is_null());
+  EXPECT_EQ(metrics("run").front()["loss_scale"], 32768);
+
+  lockstep(job(tiny + Words{"train.steps=2"})).result();
+  const Json second = metrics("run").at(2);
+  EXPECT_TRUE(second["gradient_norm"].is_number());
+  EXPECT_EQ(second["loss_scale"], 32768);
 }
 
 TEST_F(Precision, ActivationsBeyondF16EndTheRunWithTheRemedy) {

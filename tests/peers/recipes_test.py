@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 from sklearn.utils.class_weight import compute_sample_weight
-from support import train
 from timm.loss import BinaryCrossEntropy, SoftTargetCrossEntropy
 from torch.nn import functional
 
 import augmenting
 from augmenting import Draws
+from support import train
 
 SIZE = (72, 88)
 MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]

@@ -9,6 +9,8 @@ import timm
 import torch
 import transformers
 from safetensors.torch import load_file
+
+import philox
 from support import (
     LOGIT_TOLERANCE,
     MODELS,
@@ -22,8 +24,6 @@ from support import (
     transformers_classifier,
     transformers_pixels,
 )
-
-import philox
 
 EXPORT_TOLERANCE = 1e-4
 

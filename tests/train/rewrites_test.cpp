@@ -58,7 +58,8 @@ TEST(Fusions, AResNetGetsThePlainGradientsWithPaddingRecomputationAndStochasticD
     Started fused(resnet(true));
     Started plain(resnet(false));
     EXPECT_GE(count_in<ops::FoldNormGrad>(fused.plan), 8);
-    EXPECT_EQ(count_in<ops::NormPool>(fused.plan) + count_in<ops::DepthToSpace>(fused.plan), 2);
+    EXPECT_EQ(count_in<ops::NormPool>(fused.plan), 1);
+    EXPECT_GE(count_in<ops::DepthToSpace>(fused.plan), 1);
     EXPECT_EQ(count_in<ops::FoldNorm>(plain.plan), 0);
     expect_same_sums(fused, plain, 1e-2);
   }

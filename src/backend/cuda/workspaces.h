@@ -27,9 +27,9 @@ inline int64_t column_sums_bytes(const Shape& matrix) {
 }
 
 /// LayerNormGrad's blocks are narrow, so it has more of them. Each leaves three partial sums for each column.
-constexpr int kNormRowsAtOnce = 4;
 inline int64_t norm_gradient_blocks(const Shape& x) {
-  return std::min<int64_t>(4 * kMultiprocessors, ceil_div(x.rows(), 4 * kNormRowsAtOnce));
+  constexpr int64_t kFewestRows = 16;
+  return std::min<int64_t>(4 * kMultiprocessors, ceil_div(x.rows(), kFewestRows));
 }
 
 /// The blocks of the gradient norm, each of which leaves a double.
