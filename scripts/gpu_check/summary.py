@@ -43,7 +43,7 @@ def speed_table(ours: list[Record], theirs: list[Record]) -> list[str]:
         return float(run["extras"]["planned_memory_bytes"] / 2**30)
 
     rows = [
-        row(f"Lockstep, {run['mode']}", run, f"{run['peak_memory_bytes'] / 2**30:.1f} used, {planned(run):.1f} planned")
+        row(f"Lockstep, {run['extras']['precision']}, {run['mode']}", run, f"{run['peak_memory_bytes'] / 2**30:.1f} used, {planned(run):.1f} planned")
         for run in ours
     ]
     for run in peers:
@@ -90,6 +90,6 @@ def markdown(results: Record) -> str:
             for name in ("bench" + suffix, "peer" + suffix)
         )
         if ours or theirs:
-            size = "shrunk" if results["short"] else f"batch {workload.batch_size}, bf16"
+            size = "shrunk" if results["short"] else f"batch {workload.batch_size}"
             lines += ["", f"## {workload.name}, {size}", *speed_table(ours, theirs), *profile_table(ours)]
     return "\n".join(lines)

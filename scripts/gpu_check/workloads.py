@@ -29,8 +29,9 @@ class Workload:
         settings = (
             ["train.batch_size=4", *self.tiny_settings] if host.short else [f"train.batch_size={self.batch_size}"]
         )
-        precision, steps = "bf16" if host.device == "cuda" else "f32", 2 if host.short else TIMED_STEPS
-        flags = ["--precision", precision, "--steps", str(steps), *set_flags(settings)]
+        # On a card, each program takes its usual 16-bit type.
+        flags = [] if host.device == "cuda" else ["--precision", "f32"]
+        flags += ["--steps", str(2 if host.short else TIMED_STEPS), *set_flags(settings)]
         return [ROOT / "configs" / self.config, *flags]
 
 

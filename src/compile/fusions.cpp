@@ -16,13 +16,14 @@ void rewrite_for_speed(Graph& graph, std::span<const Value> kept, const Rewrites
     rewriter.finish();
   };
   if (rewrites.fusions) {
-    for (const auto pass : {normalize_by_gram_matrix, convolve_squares, pool_while_normalizing, join_loss_and_gradient,
-                            sum_columns_on_the_way}) {
-      run(pass);
-    }
+    run(join_loss_and_gradient);
+    run(sum_columns_on_the_way);
   }
+  // The products that the later passes add must keep their precision.
   if (rewrites.in_fp8) run([&](Rewriter& rewriter) { multiply_in_fp8(rewriter, rewrites.in_fp8); });
-  if (rewrites.fusions) run(join_linear_and_gelu);
+  if (!rewrites.fusions) return;
+  for (const auto pass : {join_linear_and_gelu, normalize_by_gram_matrix, convolve_squares, pool_while_normalizing})
+    run(pass);
 }
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 
 #include "lockstep/core/error.h"
 #include "lockstep/core/units.h"
+#include "lockstep/text/folding.h"
 #include "lockstep/text/records.h"
 #include "lockstep/text/sentence_pairs.h"
 
@@ -130,8 +131,10 @@ std::optional<std::vector<std::string>> labels_in(const OrderedJson& record, con
 void refuse_doubtful_classes(const std::vector<std::string>& classes, const LabelColumns& columns) {
   std::map<std::string, std::string> spellings;
   for (const std::string& name : classes) {
-    const std::string& other = spellings.try_emplace(in_lower_case(name), name).first->second;
-    if (other != name) refuse(R"(the labels "{:.60}" and "{:.60}" differ only in case; correct one)", other, name);
+    const std::string& other = spellings.try_emplace(folded(name), name).first->second;
+    if (other != name)
+      refuse(R"(the labels "{:.60}" and "{:.60}" differ only in case or in how a letter is encoded; correct one)",
+             other, name);
   }
   if (columns.separator != "auto") return;
   for (const char* separator : {";", "|", ",", " "}) {

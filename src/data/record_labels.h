@@ -34,7 +34,7 @@ std::string label_column_of(const nlohmann::ordered_json& record, const LabelCol
 /// A record's labels as text, with whole numbers in their shortest form. Nothing if the cell is blank.
 std::optional<std::vector<std::string>> labels_in(const nlohmann::ordered_json& record, const LabelColumns& columns);
 
-/// Refuses classes that look like mistakes: two that differ only in case, or one that is a list of others.
+/// Refuses classes that look like mistakes: two that differ only in case or encoding, or one that is a list of others.
 void refuse_doubtful_classes(const std::vector<std::string>& classes, const LabelColumns& columns);
 
 }  // namespace lockstep

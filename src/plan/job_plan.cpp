@@ -67,6 +67,9 @@ JobPlan plan_job(const Task& task, const Target& target, const PlanOptions& opti
   if (task.config.train.fp8 && options.purpose == Purpose::kTraining && options.precision == DType::kF32) {
     refuse(R"(train.fp8 keeps all but its products in 16 bits, so train.precision must be "bf16", "f16" or "auto")");
   }
+  if (task.config.train.reproducible && options.purpose == Purpose::kTraining && options.precision == DType::kF16) {
+    refuse(R"(train.reproducible cannot tell an overflow of f16's loss scale from divergence; use "f32" or "bf16")");
+  }
   JobPlan plan{.options = options, .norm_group = choose_norm_group(task.config, options)};
   const Planner job{task, target, plan};
   if (options.purpose == Purpose::kTraining) plan.length_buckets.resize(task.data.layout.length_buckets());

@@ -145,7 +145,7 @@ DType choose_precision(const Config& config, const Target& target, Purpose purpo
     return train.precision == kBF16 ? DType::kBF16 : train.precision == kF16 ? DType::kF16 : DType::kF32;
   if (train.bf16_state || (trains && train.fp8) || target.prefers_bf16()) return DType::kBF16;
   // Training notices an overflow and stops, but generating would only write nonsense.
-  return trains && target.prefers_f16() && config.model->fits_f16() ? DType::kF16 : DType::kF32;
+  return trains && !train.reproducible && target.prefers_f16() && config.model->fits_f16() ? DType::kF16 : DType::kF32;
 }
 
 JobPlan plan_within(const Task& task, const Target& target, PlanOptions options, int64_t memory_bytes,

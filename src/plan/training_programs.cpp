@@ -110,7 +110,9 @@ StepSummands add_backward_pass(const Planner& job, Builder& step, const Objectiv
 }
 
 /// Applies cuda.fusions and train.fp8. The head and the embeddings lie outside the blocks, and never multiply in fp8.
-void speed_up(const Planner& job, Builder& step, const StepSummands& summands, std::vector<Value> kept) {
+void speed_up(const Planner& job, Builder& step, const StepSummands& summands, std::vector<Value> kept,
+              Value position) {
+  if (position) kept.push_back(position);  // Its readers are added later.
   for (const NamedSum& sum : summands.sums) std::ranges::copy(sum.terms, std::back_inserter(kept));
   for (const MatrixGradient& matrix : summands.matrices)
     std::ranges::copy(matrix.summand.terms, std::back_inserter(kept));
@@ -240,7 +242,7 @@ void plan_training(const Planner& job, std::size_t length_bucket, std::optional<
   DumpedValues dumped(step.graph, options.dump);
   StepSummands summands = add_backward_pass(job, step, objective, dumped.watched());
   const std::vector<Value> results = dumped.list(job.plan.length_buckets[length_bucket].dumped);
-  speed_up(job, step, summands, results);
+  speed_up(job, step, summands, results, position);
 
   SumLayout sums;
   sums.whole = train.reproducible ? accumulate_in_fixed_point(step.graph, job.plan.states, std::move(summands.sums),

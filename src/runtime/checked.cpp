@@ -7,7 +7,10 @@
 #include "lockstep/core/error.h"
 #include "lockstep/core/small_floats.h"
 #include "lockstep/core/stopwatch.h"
+#include "lockstep/ops/choosing.h"
 #include "lockstep/ops/layout.h"
+#include "lockstep/ops/loss_scale.h"
+#include "lockstep/ops/pointer.h"
 #include "lockstep/ops/reduction.h"
 #include "lockstep/runtime/executor.h"
 
@@ -29,11 +32,13 @@ class Executor::CheckedExecutable final : public Executable {
 
   std::vector<LaunchTime> run_timed() override {
     std::vector<LaunchTime> times;
+    bool is_scaled = false;  // Gradients under a loss scale are meant to overflow now and then.
     for (const auto& [launch, alone] : ops_) {
       const Stopwatch stopwatch;
       alone->run();
       times.push_back(LaunchTime::of(launch, stopwatch.seconds()));
-      if (executor_.has_finite_results(launch)) continue;
+      is_scaled = is_scaled || is_one_of<ops::LossScale>(launch.op);
+      if (is_scaled || executor_.has_finite_results(launch)) continue;
       fail(
           "{} is the first to give a value that is not finite; lower optimizer.learning_rate, or look at the layers "
           "before it with --dump in place of --debug",
@@ -100,6 +105,8 @@ bool Executor::has_finite_results(const Launch& launch) {
   // A collective's result may be another rank's fault, and a slice that does not pad leaves old bytes in its output.
   const auto* slice = launch.op.as<ops::Slice>();
   if (is_one_of<ops::AllReduceWait>(launch.op) || (slice != nullptr && !slice->pads)) return true;
+  // In f16 the logit of a masked class is infinite.
+  if (is_one_of<ops::KeepGroup, ops::Point>(launch.op) && launch.outputs.front().type.dtype == DType::kF16) return true;
   return std::ranges::all_of(launch.outputs, [&](const Tensor& output) { return is_finite(output); });
 }
 

@@ -230,7 +230,7 @@ StartingPoint find_starting_point(const Cluster& cluster, const Task& task, cons
                same_chunk ? manifest.loss_chunk : 0,
                same_sharding ? manifest.shard_ranks : 0,
                manifest.shard_weights ? 1 : 0,
-               was_on_a_card && !saved.cuda.fusions && !manifest.fusions ? 1 : 0};
+               was_on_a_card && !manifest.fusions ? 1 : 0};
   });
   cluster.broadcast(std::as_writable_bytes(std::span(numbers)));
 

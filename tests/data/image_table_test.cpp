@@ -99,6 +99,7 @@ TEST_F(ImageTables, WhatIsUnclearIsRefusedWithItsPlace) {
   EXPECT_THAT(refusal("image,label\npics/0.png,a;c\npics/1.png,b;c\n"), HasSubstr(R"(data.label_separator to ";")"));
   EXPECT_THAT(refusal("image,label\npics/0.png,-1\npics/1.png,1\n"), HasSubstr("a label is -1"));
   EXPECT_THAT(refusal("image,label\npics/0.png,Cat\npics/1.png,cat\n"), HasSubstr("only in case"));
+  EXPECT_THAT(refusal("image,label\npics/0.png,caf\u00e9\npics/1.png,cafe\u0301\n"), HasSubstr("is encoded"));
   EXPECT_THAT(refusal("image,label\npics/0.png,a\npics/0.png,b\n"), HasSubstr("another label"));
   EXPECT_THAT(refusal("image,label\npics/0.png,\"[0, 1, 0]\"\n"), HasSubstr("twice"));
   EXPECT_THAT(refusal("image,label\npics/0.png,a\npics/1.png,a\n"), HasSubstr("fewer than two labels"));

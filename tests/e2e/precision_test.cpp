@@ -13,8 +13,8 @@ class Precision : public SmallRun {
 };
 
 TEST_F(Precision, F16FollowsF32AndResumesOnTwoRanksToTheSameBytes) {
-  const double expected = lockstep(job({"train.precision=f32"}, "f32")).result()["eval"]["loss"];
-  const Words f16{"train.precision=f16", "train.shard_weights=true"};
+  const double expected = lockstep(job({"train.precision=f32", "optimizer.type=muon"}, "f32")).result()["eval"]["loss"];
+  const Words f16{"train.precision=f16", "train.shard_weights=true", "optimizer.type=muon"};
   const Json whole = lockstep(job(f16, "whole"), 2).result();
   EXPECT_EQ(whole["precision"], "f16");
   EXPECT_NEAR(whole["eval"]["loss"].get<double>(), expected, 0.002 * expected);
@@ -27,7 +27,7 @@ TEST_F(Precision, F16FollowsF32AndResumesOnTwoRanksToTheSameBytes) {
 TEST_F(Precision, ASkipThatLowersTheLossScaleIsNoDivergenceAndTheScaleIsSaved) {
   const Words tiny{"train.precision=f16", "train.batch_size=1", "model.context=2"};
   // A run whose last step is skipped for another reason has diverged.
-  const Outcome first = lockstep(job(tiny + Words{"train.steps=1"}));
+  const Outcome first = lockstep(job(tiny + Words{"train.steps=1"}) + Words{"--debug"});
   EXPECT_EQ(first.result()["status"], "completed");
   EXPECT_THAT(first.err, Not(HasSubstr("warning")));
   EXPECT_TRUE(metrics("run").front()["gradient_norm"].is_null());
@@ -50,6 +50,9 @@ TEST_F(Precision, AutoTrainsInF16BeforeAmpereButGeneratesInF32) {
   EXPECT_EQ(plan("a100").result()["precision"], "bf16");
   EXPECT_EQ(plan("t4", {"--generate"}).result()["precision"], "f32");
   EXPECT_EQ(plan("t4", set({"model.type=gemma3"})).result()["precision"], "f32");
+  const Words reproducible = set({"train.reproducible=true", "train.micro_batch_size=1"});
+  EXPECT_EQ(plan("t4", reproducible).result()["precision"], "f32");
+  EXPECT_THAT(plan("t4", reproducible + Words{"--precision", "f16"}).error(), HasSubstr("train.reproducible"));
 }
 
 TEST_F(Precision, Fp8IsRefusedWhereItCannotRunAndSaysWhereItDoesNothing) {

@@ -93,6 +93,14 @@ TEST(Fp8, RoundsTheBlocksProductsButNotTheHead) {
   expect_same_sums(rounded, plain, 0.25);
 }
 
+TEST(Fp8, LeavesTheGramMatrixAloneAndGoesWithStateInBf16) {
+  const Job resnet(job_of(
+      R"("type": "resnet", "depth": 50)", R"(, "image_size": 224)",
+      {{"cuda.fusions", true}, {"train.fp8", true}, {"train.precision", "bf16"}, {"train.state_precision", "bf16"}}));
+  EXPECT_GT(count_in<ops::FoldNorm>(resnet.plan), 0);
+  EXPECT_EQ(count_in<ops::Fp8Product>(resnet.plan), 0);
+}
+
 Work work_on_an_h100(const std::string& name, int64_t batch_size) {
   const cuda::CardTarget card(cuda::described_card("h100"), {});
   const Task task = make_task(shipped(name, {{"train.batch_size", batch_size}}), kAmpleMemory);

@@ -1,6 +1,7 @@
 #include "backend/cpu/background_reducer.h"
 
 #include "lockstep/core/activity.h"
+#include "lockstep/core/error.h"
 
 namespace lockstep::cpu {
 
@@ -18,6 +19,7 @@ void BackgroundReducer::start(const Tensor& bucket, const ops::AllReduceStart& o
       return cluster_.gather_shares(std::span(static_cast<std::byte*>(bucket.data), bucket.type.bytes()), op.group);
     if (bucket.type.dtype == DType::kI64) return cluster_.sum(elements(int64_t{}));
     if (bucket.type.dtype == DType::kBF16) return sum(elements(BFloat16{}));
+    if (bucket.type.dtype != DType::kF32) fail("ranks cannot add up {}", to_string(bucket.type));
     sum(elements(float{}));
   });
   started_.push_back(task.get_future());

@@ -57,13 +57,17 @@ Value orthogonalize(const Scope& scope, Value direction, const std::vector<int64
   const Value whole = scope.emit(ops::Reshape{{1, all_rows, columns}}, direction);
   Value joined;
   int64_t first = 0;
+  // The result travels by an all-reduce, and ranks add nothing up in f16.
+  const DType sent = scope.precision() == DType::kF16 ? DType::kF32 : scope.precision();
   for (const int64_t rows : parts) {
     const Value part = scope.emit(ops::Reshape{{rows, columns}}, nn::slice(scope, whole, first, rows));
     const Value norm = scope.emit(ops::Norm{}, part);
     const Value x = iterate(scope, scope.emit(ops::Divide{kLeastNorm, scope.precision()}, part, norm));
     const double for_shape = std::sqrt(std::max(1.0, static_cast<double>(rows) / static_cast<double>(columns)));
-    const ops::Slice place{
-        .first = -first, .length = all_rows, .factor = static_cast<float>(std::pow(kLinear, kRounds) * for_shape)};
+    const ops::Slice place{.first = -first,
+                           .length = all_rows,
+                           .dtype = sent,
+                           .factor = static_cast<float>(std::pow(kLinear, kRounds) * for_shape)};
     joined = scope.emit(place, scope.emit(ops::Reshape{{1, rows, columns}}, x), joined);
     first += rows;
   }

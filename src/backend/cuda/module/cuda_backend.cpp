@@ -58,13 +58,8 @@ class CudaBackend final : public Backend {
 
   DeviceMemory allocate(int64_t bytes) override {
     if (bytes == 0) return {};
-    // NCCL registers its own memory as a graph is captured, and then exchanges it without copies. It rounds sizes up,
-    // so it may fail where CUDA does not.
-    void* registered = nullptr;
-    const bool is_from_nccl = communicator_.has_peers() && target_.options().registers_memory &&
-                              ncclMemAlloc(&registered, bytes) == ncclSuccess;
-    DeviceMemory memory = is_from_nccl ? held(Handle<std::byte*, ncclMemFree>(static_cast<std::byte*>(registered)))
-                                       : held(allocate_on_device(bytes));
+    DeviceMemory memory = allocate_from_nccl(bytes);
+    if (!memory) memory = held(allocate_on_device(bytes));
     check(cudaMemsetAsync(memory.get(), 0, bytes, queue_->stream()), "clearing memory");
     return memory;
   }
@@ -152,6 +147,18 @@ class CudaBackend final : public Backend {
     const std::shared_ptr<std::byte> table = held(allocate_on_device(std::ssize(joined.table)));
     upload(table.get(), joined.table);
     return [table, enqueue = std::move(joined.enqueue), stream = queue_->stream()] { enqueue(table.get(), stream); };
+  }
+
+  /// NCCL registers its own memory as a graph is captured, and then exchanges it without copies. It may round a size up
+  /// by more than the plan leaves room for, and then this returns nothing.
+  DeviceMemory allocate_from_nccl(int64_t bytes) {
+    constexpr int64_t kMostRounding = 32 * kMebibyte;
+    if (!communicator_.has_peers() || !target_.options().registers_memory) return {};
+    const int64_t free_before = own_memory().free_bytes;
+    void* raw = nullptr;
+    if (ncclMemAlloc(&raw, bytes) != ncclSuccess) return {};
+    Handle<std::byte*, ncclMemFree> block(static_cast<std::byte*>(raw));
+    return free_before - own_memory().free_bytes <= bytes + kMostRounding ? held(std::move(block)) : DeviceMemory{};
   }
 
   /// Makes the release of the memory wait for the device.
