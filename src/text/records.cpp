@@ -1,10 +1,13 @@
 #include "lockstep/text/records.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 
 #include "lockstep/core/activity.h"
+#include "lockstep/core/error.h"
 #include "text/parquet_records.h"
 
 namespace lockstep {
