@@ -19,7 +19,7 @@ struct Buffer {
 std::vector<int> find_last_uses(const Graph& graph, std::span<const Value> results) {
   const int node_count = static_cast<int>(graph.nodes.size());
   std::vector<int> last_use(graph.value_count, -1);
-  for (const Value& result : results) last_use[result.id] = node_count;
+  for (const Value& result : results) last_use.at(result.id) = node_count;
   const auto extend = [&](const Value& value, int index) {
     if (value) last_use[value.id] = std::max(last_use[value.id], index);
   };

@@ -103,8 +103,7 @@ void ReplayCheck::accuse(const std::vector<int>& ranks, int64_t step) const {
   for (const int rank : ranks) names.push_back(cluster_.describe(rank));
   throw WrongArithmetic(fmt::format(
       "step {}: {} computes wrongly: one micro-batch gave two different gradients. Nothing more is saved{}. Replace "
-      "that device, "
-      "and go on from an earlier checkpoint with --from",
+      "that device, and go on from an earlier checkpoint with --from",
       step, fmt::join(names, " or "),
       last_passed_ > 0 ? fmt::format(", and the last check that passed was at step {}", last_passed_) : ""));
 }

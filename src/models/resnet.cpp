@@ -89,8 +89,7 @@ BatchNormMode read_batch_norm(Keys& keys) {
       keys.choice(Key("batch_norm",
                       "[Where batch norm takes its statistics from](models.md#batch-norm) in training. `auto` is "
                       "`frozen` with `pretrained`; else `synchronized` if `train.micro_batch_size` is `auto` and comes "
-                      "to fewer than 32 samples, "
-                      "and else `local`")
+                      "to fewer than 32 samples, and else `local`")
                       .inheriting(Inheritance::kNothing),
                   {"auto", "local", "synchronized", "frozen"}, 0);
   return std::array{kAuto, kLocal, kSynchronized, kFrozen}.at(choice);

@@ -34,6 +34,12 @@ void Table::add_communicating(const char* name, std::function<void(Example&)> bu
   cases.push_back({.name = name, .build = std::move(build), .tolerance = tolerance, .communicates = true});
 }
 
+void Table::restrict_to(std::string_view op, std::string_view prefix) {
+  for (Case& test_case : cases) {
+    if (test_case.name.starts_with(prefix)) test_case.only_for = op;
+  }
+}
+
 Real log_sum_exp(const Reals& values) {
   const double peak = std::ranges::max(values, {}, &Real::value).value;
   Real sum;

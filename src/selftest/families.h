@@ -19,6 +19,8 @@ struct Table {
   void add(const char* name, std::function<void(Example&)> build, Tolerance tolerance = {});
   /// For a case that runs a collective.
   void add_communicating(const char* name, std::function<void(Example&)> build, Tolerance tolerance = {});
+  /// Sets `only_for` in the cases so far whose names start with `prefix`.
+  void restrict_to(std::string_view op, std::string_view prefix);
 };
 
 void add_attention(Table& table);

@@ -121,6 +121,7 @@ void add_fp8(Table& table) {
   add_product("fp8/swiglu", gradient_peak_case(Op(ops::SwiGlu{}), /*fusions=*/false), kOfE5M2);
   add_product("fp8/norm", gradient_peak_case(Op(ops::LayerNorm{}), /*fusions=*/false), kOfE5M2);
   add_product("fp8/norm_in_one_pass", gradient_peak_case(Op(ops::LayerNorm{}), /*fusions=*/true), kOfE5M2);
+  table.restrict_to(ops::Fp8Product::kName, "fp8/");
 }
 
 }  // namespace lockstep::selftest

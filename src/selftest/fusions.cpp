@@ -148,6 +148,12 @@ void add_fusions(Table& table) {
   table.add("fusions/gelu_odd", gelu_case({133, 5}, 37), kAfterALayer);
   table.add("fusions/loss", loss_case({3, 5, 24}, {.classes = 21, .smoothing = 0.1F}));
   table.add("fusions/loss_vocabulary", loss_case({3, 9001}, {.classes = 9001}));
+
+  table.restrict_to(ops::FoldNorm::kName, "fusions/gram_norm");
+  table.restrict_to(ops::SpaceToDepth::kName, "fusions/stem_convolution");
+  table.restrict_to(ops::NormPool::kName, "fusions/stem_pooling");
+  table.restrict_to(ops::LayerNormGrad::kName, "fusions/layer_norm");
+  table.restrict_to(ops::GeluGrad::kName, "fusions/gelu");
 }
 
 }  // namespace lockstep::selftest

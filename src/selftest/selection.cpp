@@ -7,6 +7,10 @@
 namespace lockstep::selftest {
 namespace {
 
+std::string name_of_kernel(std::string_view op, DType precision) {
+  return std::string(op) + " in " + to_string(precision);
+}
+
 Kernels kernels_tested_by(const Case& test_case, DType precision, const Target& target) {
   const Program program = compile(Example(test_case.build, precision), target);
   Kernels kernels = kernels_of({&program.graph});
@@ -25,7 +29,7 @@ Kernels kernels_of(const Graphs& graphs) {
       for (const std::vector<Value>* values : {&node.inputs, &node.outputs}) {
         for (const Value& value : *values) precision = size_of(value.dtype()) == 2 ? value.dtype() : precision;
       }
-      if (node.has_kernel()) kernels.insert(std::string(node.op.name()) + " in " + to_string(precision));
+      if (node.has_kernel()) kernels.insert(name_of_kernel(node.op.name(), precision));
     }
   }
   return kernels;
@@ -42,6 +46,7 @@ std::vector<Selected> select_cases(const Kernels& kernels, const Target& target)
       if ((precision == DType::kBF16 && !target.prefers_bf16()) || (precision == DType::kF16 && !wants_f16) ||
           !test_case.runs_on(target, precision))
         continue;
+      if (!test_case.only_for.empty() && !is_wanted(name_of_kernel(test_case.only_for, precision))) continue;
       Kernels tested = kernels_tested_by(test_case, precision, target);
       std::erase_if(tested, [&](const std::string& kernel) { return !is_wanted(kernel) || met.contains(kernel); });
       met.insert(tested.begin(), tested.end());

@@ -84,8 +84,7 @@ void TextFile::append_decoded(std::string_view bytes) {
     status = U_ZERO_ERROR;
     refuse(
         "{0} is not {1} near byte {2}; save it as UTF-8, or convert it with `iconv -f ENCODING -t UTF-8`, or drop a "
-        "few "
-        "stray bytes with `iconv -c -f {1} -t UTF-8`",
+        "few stray bytes with `iconv -c -f {1} -t UTF-8`",
         reader_->name(), ucnv_getName(decoder_.get(), &status), decoded_bytes_);
   }
   buffer_.append(text.data(), target);

@@ -71,8 +71,7 @@ void refuse_changes_without_effect(std::vector<Change> changes, const StartingPo
   if (texts.empty()) return;
   refuse(
       "{}, but the run in {} is already at step {}, and has no step left for that to act on. Choose another folder "
-      "with "
-      "--output, pass --fresh to start anew, or {}",
+      "with --output, pass --fresh to start anew, or {}",
       texts, task.config.output_dir.value().string(), step,
       step < task.schedule.total_steps() && task.config.train.patience ? "raise train.patience"
                                                                        : "let it take more steps");

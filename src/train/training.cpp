@@ -6,13 +6,12 @@
 #include "lockstep/core/log.h"
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/core/units.h"
-#include "lockstep/diagnostics/dump.h"
-#include "lockstep/diagnostics/profile.h"
 #include "lockstep/diagnostics/rate_meter.h"
 #include "lockstep/diagnostics/replay_check.h"
 #include "lockstep/diagnostics/straggler_watch.h"
 #include "lockstep/replica/damage_report.h"
 #include "lockstep/replica/evaluation.h"
+#include "lockstep/replica/first_weights.h"
 #include "lockstep/replica/weights.h"
 #include "lockstep/report/progress.h"
 #include "lockstep/saved/tokenizers.h"
@@ -21,32 +20,19 @@
 #include "train/best_metric.h"
 #include "train/class_results.h"
 #include "train/closing_line.h"
+#include "train/divergence.h"
 #include "train/folder_checks.h"
 #include "train/head_fit.h"
 #include "train/intervals.h"
+#include "train/launch_checks.h"
 #include "train/retention.h"
 #include "train/saver.h"
+#include "train/step_inspector.h"
 #include "train/stop_rules.h"
 #include "train/verdict.h"
 
 namespace lockstep {
 namespace {
-
-/// After this many steps in a row with a loss or gradient that is not finite, the run has diverged.
-constexpr int64_t kMaxSkipsInARow = 5;
-
-/// Thrown when training diverges. All ranks see the same numbers, so all throw together. The weights are not saved.
-class Divergence : public SharedError {
- public:
-  Divergence(int64_t step, const std::string& evidence, DType precision)
-      : SharedError(
-            ExitStatus::kFailed,
-            fmt::format("step {}: training diverged: {}; lower optimizer.learning_rate, or set optimizer.clip_norm{}",
-                        step, evidence,
-                        precision == DType::kF16
-                            ? ". If the model's activations exceed the range of f16, use --precision f32"
-                            : "")) {}
-};
 
 /// One launch of a run, on one rank.
 class TrainingRun {
@@ -67,11 +53,13 @@ class TrainingRun {
         must_save_first_(start.branches && task.config.output_dir),
         launch_options_(options.launch_options),
         hooks_(options.hooks),
-        trace_(options.trace),
-        dump_step_(options.dump.empty() ? 0 : options.dump_step.value_or(step_ + 1)) {
+        inspector_(cluster_, task.config, options, step_ + 1, last_step) {
     // Every check that can refuse the job comes before anything of value in the run folder is changed.
     damage_.refuse_too_much();
-    cluster_.on_root([&] { check_before_start(start); });
+    cluster_.on_root([&] {
+      inspector_.check(plan_);
+      check_launch(machine_, task_, plan_, start);
+    });
     if (task_.config.checkpoint.best) cluster_.together([&] { deciding_set_ = deciding_set(task_, plan_); });
     replay_check_.emplace(machine_, task_, plan_, step_);
     log_mix(task_);
@@ -146,35 +134,6 @@ class TrainingRun {
   }
 
  private:
-  void check_before_start(const StartingPoint& start) const {
-    const Config& config = task_.config;
-    if (const int64_t phases = schedule_.phase_of(schedule_.total_steps()) + 1; phases < std::ssize(task_.phases)) {
-      log::warn("train.steps reaches only {} of the {} tasks; raise it to train on all", phases, task_.phases.size());
-    }
-    warn_of_misleading_scores(task_);
-    check_dump(plan_);
-    if (dump_step_ > 0 && (dump_step_ <= step_ || dump_step_ > last_step_)) {
-      refuse("--dump-step must be one of this launch's steps, {} to {}, got {}", step_ + 1, last_step_, dump_step_);
-    }
-    if (start.checkpoint) {
-      check_architecture(*start.checkpoint, plan_.states);
-      const std::string& before = start.checkpoint->manifest().platform;
-      if (const std::string now = machine_.backend.platform(); config.train.reproducible && before != now) {
-        log::warn("the checkpoint was made on {}, and this is {}; the bits may differ from an unbroken run's", before,
-                  now);
-      }
-    }
-    if (!config.output_dir) return;
-    if (start.lock) reclaim_space(*config.output_dir);
-    check_free_space(*config.output_dir, plan_.checkpoint_bytes(), config.checkpoint,
-                     /*resumes=*/step_ > 0 && !start.branches);
-    if (const int64_t bytes = plan_.host_snapshot_bytes(config);
-        bytes > (machine_.free_host_bytes - task_.data.memory_bytes) * cluster_.ranks_on_this_host()) {
-      refuse("saving with checkpoint.async needs {} of the host's memory, which is not free; set it to false",
-             format_bytes(bytes));
-    }
-  }
-
   /// For a run that resumes. A base that has moved is found by model.pretrained.
   std::optional<BaseModel> load_base_of(const StartingPoint& start) {
     std::optional<BaseModel> base;
@@ -234,7 +193,8 @@ class TrainingRun {
     replay_check_->check_if_due(*replica_, step_ + 1, seconds_of_steps_);
     const Stopwatch step_time;
     const double waited_before = activity::seconds_waited();
-    at_place(fmt::format("step {}", step_ + 1), [&] { compute_step(step_ + 1); });
+    at_place(fmt::format("step {}", step_ + 1),
+             [&] { inspector_.take_step(*replica_, step_ + 1, schedule_.learning_rate(step_ + 1)); });
     ++step_;
     progress_->advance(step_, epochs_done());
     stragglers_.add_step(step_time.seconds() - (activity::seconds_waited() - waited_before), replica_->micro_batches());
@@ -255,7 +215,7 @@ class TrainingRun {
     if (!outcome) return;
 
     if (logs) log_step(*outcome);
-    check_divergence(*outcome);
+    check_divergence(*replica_, *outcome, step_, schedule_.total_steps());
     cluster_.on_root([&] { retention_->observe_loss(step_, outcome->loss); });
     if (evaluation_is_due(task_, step_)) evaluate();
     // Weights whose loss is not finite must not push the good checkpoints out.
@@ -263,19 +223,6 @@ class TrainingRun {
     const bool ends = step_ == last_step_ || stops_early() || request_ >= StopRequest::kInterrupt;
     if (config.output_dir && (ends || (saves && sound)))
       saver_->save(step_, /*prune=*/sound && retention_->allows_pruning());
-  }
-
-  void compute_step(int64_t step) {
-    const double learning_rate = schedule_.learning_rate(step);
-    if (step == dump_step_) {
-      const Path folder = task_.config.output_dir.value_or(std::filesystem::current_path());
-      step_and_dump(*replica_, learning_rate, cluster_, folder / fmt::format("dump-{:08}.safetensors", step));
-    } else if (trace_ && step <= last_profiled_step_ && step > last_profiled_step_ - Profile::kSteps) {
-      profile_.time_step(*replica_, learning_rate);
-    } else {
-      replica_->step(learning_rate);
-    }
-    if (trace_ && step == last_profiled_step_) profile_.report(*trace_);
   }
 
   /// Agrees on one stop request. Clocks and signals differ between ranks, but all must act at the same step.
@@ -339,19 +286,6 @@ class TrainingRun {
         "some photos have more pixels than those that the plan looked at, so a rank may need {} more memory",
         format_bytes(bytes - decoding_bytes_)));
     decoding_bytes_ = bytes;
-  }
-
-  void check_divergence(const StepOutcome& outcome) {
-    if (outcome.empty) return log::warn("step {} has no sample that can be read", step_);
-    if (outcome.skips_in_a_row == 0) return;
-    if (outcome.skips_in_a_row < kMaxSkipsInARow && step_ < schedule_.total_steps()) {
-      log::warn("step {} was skipped: its loss or gradient is not finite", step_);
-      return;
-    }
-    std::string evidence =
-        fmt::format("the loss or gradient has not been finite since step {}", step_ - outcome.skips_in_a_row + 1);
-    if (const auto layer = replica_->find_non_finite_layer()) evidence += ", first in " + *layer;
-    throw Divergence(step_, evidence, plan_.options.precision);
   }
 
   /// Evaluates every set. Returns nothing if the job has to stop first.
@@ -490,11 +424,7 @@ class TrainingRun {
   RateMeter meter_{machine_, task_};
   const std::string launch_options_;
   Hooks& hooks_;
-  const std::optional<Path> trace_;
-  const int64_t dump_step_;  // 0: none.
-  // The first steps touch their memory for the first time, so a launch that is long enough profiles later ones.
-  const int64_t last_profiled_step_ = std::min(last_step_, step_ + 2 + Profile::kSteps);
-  Profile profile_{cluster_};
+  StepInspector inspector_;
   std::optional<double> last_loss_;
   bool has_head_to_fit_ = false;
   Verdict verdict_{task_};  // Complete only on rank 0.

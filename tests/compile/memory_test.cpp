@@ -135,7 +135,7 @@ class RandomGraph : public Workbench {
 std::vector<Floats> run_without_reuse(const RandomGraph& random, int64_t& arena_bytes) {
   Values everything = random.results;
   for (const Node& node : random.graph.nodes) {
-    everything.insert(everything.end(), node.outputs.begin(), node.outputs.end());
+    std::ranges::copy_if(node.outputs, std::back_inserter(everything), [](const Value& value) { return bool{value}; });
   }
   const Program program = random.plan(everything);
   arena_bytes += program.arena_bytes;

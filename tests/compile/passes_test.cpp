@@ -28,7 +28,7 @@ TEST_F(Shapes, ErrorsNameTheLayerTheExpectationAndTheFact) {
             "stage2.block0: the weight must be f32[5,3], got f32[5,7]");
   EXPECT_EQ(error_of([&] { layer.emit(ops::LayerNorm{}, x); }), "stage2.block0: the gain must be f32[3], got nothing");
   EXPECT_EQ(error_of([&] { layer.emit(ops::Gelu{}, rows); }),
-            "stage2.block0: the input must be an f32 or bf16 tensor, got i32[1]");
+            "stage2.block0: the input must be an f32, bf16 or f16 tensor, got i32[1]");
   EXPECT_EQ(error_of([&] { layer.emit(ops::GlobalAveragePool{}, matrix); }),
             "stage2.block0: the input must have 4 axes, got f32[5,7]");
   EXPECT_EQ(error_of([&] { layer.emit(ops::Convolution{{.size = 7}}, x, filter); }),

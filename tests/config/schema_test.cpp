@@ -18,7 +18,7 @@ TEST(Schema, HasTheParsersRangesAndChoices) {
   const auto sections = nlohmann::json::parse(config_schema())["properties"];
   EXPECT_EQ(sections["model"]["properties"]["layers"]["maximum"], 256);
   EXPECT_EQ(sections["train"]["properties"]["label_smoothing"]["exclusiveMaximum"], 1);
-  EXPECT_EQ(sections["train"]["properties"]["precision"]["enum"].dump(), R"(["auto","f32","bf16"])");
+  EXPECT_EQ(sections["train"]["properties"]["precision"]["enum"].dump(), R"(["auto","f32","bf16","f16"])");
   EXPECT_THAT(sections["checkpoint"]["properties"]["keep"]["description"], HasSubstr("Default: 3."));
   for (const char* key : {"train", "eval"})  // Pairs of files and named sets are objects with keys of their own.
     EXPECT_THAT(sections["data"]["properties"][key].dump(), testing::Not(HasSubstr("additionalProperties")));

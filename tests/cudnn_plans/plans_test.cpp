@@ -150,6 +150,7 @@ TEST_P(RealCudnn, PlansEveryGraphOfTheShippedConfigsAndTheOpTable) {
   for (const selftest::Case& test_case : selftest::all_cases()) {
     SCOPED_TRACE(test_case.name);
     for (const Mode& mode : kModes) {
+      if (!test_case.runs_on(CardTarget(card, mode.options), mode.precision)) continue;
       const selftest::Example example(test_case.build, mode.precision);
       expect_plans(selftest::compile(example, CardTarget(card, mode.options)), mode);
     }

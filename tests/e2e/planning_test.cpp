@@ -55,7 +55,7 @@ TEST_F(Planning, KnowsCardsByNameAndRefusesANumberWithNoUnit) {
                                            {"24576MiB", 24}};
   for (const auto& [card, size] : sold)
     EXPECT_THAT(gibibytes(card), AllOf(testing::Le(size - 2), testing::Ge(0.9 * size - 2))) << card;
-  EXPECT_EQ(plan({config("smoke_resnet")}, "t4").result()["precision"], "f32");
+  EXPECT_EQ(plan({config("smoke_resnet")}, "t4").result()["precision"], "f16");
   for (const char* card : {"24", "4080", "1GB", "h1000", ""}) {
     EXPECT_THAT(plan({config("smoke_resnet")}, card).error(), AllOf(HasSubstr("rtx4090"), HasSubstr("with its unit")));
   }
@@ -162,7 +162,8 @@ TEST_F(Planning, RefusesToForceCudnnsAttentionWhereThereIsNone) {
 }
 
 TEST_F(Planning, CountsEveryPassOfBatchNormAndOfTheStemsPadding) {
-  const Json result = plan(Words{config("resnet50_fake")} + set({"train.batch_size=256"}), "h100").result();
+  const Json result =
+      plan(Words{config("resnet50_fake")} + set({"train.batch_size=256", "cuda.fusions=false"}), "h100").result();
   // Two reads of x and a write of y; and a read of the residual, in the last norm of each block.
   double passes = 0;
   for (const Json& layer : result["layers"]) {

@@ -103,7 +103,8 @@ TEST_F(Scaling, AProfileHasTablesAndATraceOfAllRanksAndChangesNoWeight) {
 
 TEST_F(Scaling, ThePlanCountsTheFlopsThatArePublished) {
   const auto flops_a_sample = [&](const char* name) {
-    return lockstep(Words{"plan", config(name), "--gpu", "h100", "--json"} + set({"train.batch_size=1"}))
+    return lockstep(Words{"plan", config(name), "--gpu", "h100", "--json"} +
+                    set({"train.batch_size=1", "cuda.fusions=false"}))
         .result()["work"]["flops"]
         .get<double>();
   };

@@ -3,6 +3,7 @@
 #include "lockstep/backend/cuda/target.h"
 #include "lockstep/ops/all.h"
 #include "lockstep/plan/step_work.h"
+#include "lockstep/selftest/selection.h"
 #include "train/rig.h"
 
 namespace lockstep::test {
@@ -112,6 +113,28 @@ double gigabytes_of(const Work& work) {
   double bytes = 0;
   for (const auto& op : work.bytes_by_op) bytes += static_cast<double>(op.second);
   return bytes / 1e9;
+}
+
+TEST(Fusions, AJobIsCheckedWithTheCasesOfItsOwnRewritesAndOfNoOthers) {
+  const cuda::CardTarget card(cuda::described_card("h100"), {});
+  const auto cases_of = [&](const std::string& name, bool fp8) {
+    const Task task = make_task(shipped(name, {{"train.fp8", fp8}}), kAmpleMemory);
+    const JobPlan plan = plan_within(task, card, {.precision = DType::kBF16}, card.card().usable_bytes());
+    selftest::Kernels unchecked = selftest::kernels_of({&plan.length_buckets.back().accumulate_and_reduce.graph});
+    std::vector<std::string> names;
+    for (const selftest::Selected& selected : selftest::select_cases(unchecked, card)) {
+      names.push_back(selected.test_case->name);
+      for (const std::string& kernel : selected.kernels) unchecked.erase(kernel);
+    }
+    EXPECT_THAT(unchecked, testing::IsEmpty()) << name;
+    return names;
+  };
+  using testing::AllOf, testing::Contains, testing::Not, testing::StartsWith;
+  EXPECT_THAT(cases_of("resnet50_fake", false),
+              AllOf(Contains("fusions/gram_norm"), Contains("fusions/stem_pooling"), Not(Contains("fusions/gelu"))));
+  EXPECT_THAT(cases_of("gpt2_fake", false),
+              AllOf(Contains("fusions/gelu"), Not(Contains("fusions/gram_norm")), Not(Contains(StartsWith("fp8/")))));
+  EXPECT_THAT(cases_of("gpt2_fake", true), AllOf(Contains("fp8/linear"), Contains("fp8/peak_of_gelu")));
 }
 
 TEST(Fusions, KeepTheStepsOfAnH100WithinTheirBudgets) {

@@ -38,8 +38,9 @@ TEST(Step, AllocatesNoTensor) {
     job.steps(1, 0.01);
     largest_allocation = 0;
     job.steps(3, 0.01);
-    EXPECT_GT(largest_allocation, 0);     // The counter works: starting the reader's thread allocates a little.
     EXPECT_LE(largest_allocation, 1024);  // The smallest activation is larger.
+    shipped(name, {{"output_dir", std::string(2000, 'x')}});
+    EXPECT_GE(largest_allocation, 2000);  // The counter works.
   }
 }
 

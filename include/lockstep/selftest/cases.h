@@ -35,6 +35,8 @@ struct Case {
   /// If the case runs a collective, its reference holds only for a backend with one rank.
   bool communicates = false;
   bool multiplies_in_fp8 = false;  ///< Except in f32.
+  /// A rewrite's case also runs common ops. A job is checked with it only if it uses this op, where one is named.
+  std::string_view only_for;
 
   bool runs_on(const Target& target, DType precision) const;
 };

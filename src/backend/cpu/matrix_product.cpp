@@ -48,6 +48,7 @@ Launch MatrixProduct::arranged(const Launch& launch) {
 void MatrixProduct::divide_among(int threads) {
   constexpr int64_t kLeastWorkOfAShare = 1 << 19;
   constexpr int64_t kMostRowsOfAShare = 1536;  // A transposed left factor is packed whole, and must stay in the cache.
+  constexpr int64_t kWidestPanel = 32;         // In floats, of all instruction sets.
   const int64_t wanted =
       std::clamp<int64_t>(rows * columns * depth / kLeastWorkOfAShare, 1, ceil_div(threads, matrices));
 
@@ -61,7 +62,9 @@ void MatrixProduct::divide_among(int threads) {
   split.down *= ceil_div(rows, split.down * kMostRowsOfAShare);
 
   const int64_t packed_rows = left_transposed ? ceil_div(rows, split.down) : 0;
-  scratch_floats = kBlockFloats + (packed_rows + 2 * kStripRows) * kBlockDepth;
+  const int64_t block_depth = std::min(depth, kBlockDepth);
+  panel_floats = std::min(kBlockFloats, round_up(columns, kWidestPanel) * block_depth);
+  scratch_floats = round_up(panel_floats + packed_rows * block_depth + 2 * kStripRows * kBlockDepth, kWidestPanel);
   workspace_bytes = f32({threads, scratch_floats}).bytes();
 }
 

@@ -27,7 +27,7 @@ struct MatrixProduct {
   /// A launch that `of` accepts, with its inputs in this op's order.
   static Launch arranged(const Launch& launch);
 
-  /// Sets the last three members.
+  /// Sets `split` and the members after it.
   void divide_among(int threads);
 
   int64_t rows = 0;
@@ -38,6 +38,7 @@ struct MatrixProduct {
   int64_t matrices = 1;
   Split split;
   int64_t scratch_floats = 0;  ///< For each thread.
+  int64_t panel_floats = 0;    ///< The first of those, which hold the right factor's block.
   int64_t workspace_bytes = 0;
 };
 

@@ -10,7 +10,7 @@
 #include "lockstep/core/stopwatch.h"
 #include "lockstep/diagnostics/profile.h"
 #include "lockstep/plan/estimate.h"
-#include "lockstep/replica/weights.h"
+#include "lockstep/replica/first_weights.h"
 
 namespace lockstep::cli {
 namespace {

@@ -11,7 +11,7 @@
 #include "lockstep/plan/estimate.h"
 #include "lockstep/plan/memory_fitting.h"
 #include "lockstep/plan/step_work.h"
-#include "lockstep/replica/weights.h"
+#include "lockstep/replica/first_weights.h"
 #include "lockstep/report/table.h"
 #include "lockstep/saved/run_files.h"
 #include "lockstep/saved/saved_model.h"

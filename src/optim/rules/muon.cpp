@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "lockstep/nn/slicing.h"
 #include "lockstep/ops/layout.h"
@@ -25,24 +26,33 @@ Value scaled(const Scope& scope, Value x, double factor) {
   return scope.emit(ops::Slice{0, x.shape()[1], scope.precision(), static_cast<float>(factor)}, x);
 }
 
-/// Runs the iteration on x [rows, columns], whose norm is at most 1. Returns the result divided by a^kRounds.
+/// A matrix X that is kept as x = X / factor.
+struct Shrunk {
+  Value x;
+  double factor = 1;
+};
+
+/// Runs the iteration on x [rows, columns], whose norm is at most 1.
 ///
 /// A round is X = a X + (b A + c A A) X, with A = X X'. A matrix product can add a term but not scale it, so x is left
 /// smaller than X by a factor a in each round, and the coefficients make up for that. A tall matrix takes A = X' X,
-/// which is the smaller, and multiplies from the right.
-Value iterate(const Scope& scope, Value x) {
+/// which is the smaller, and multiplies from the right. In f16, A A would soon underflow, so x is scaled back each
+/// round.
+Shrunk iterate(const Scope& scope, Value x) {
   const bool is_tall = x.shape()[0] > x.shape()[1];
-  double square = 1;  // (X / x)^2
+  double shrinkage = 1;  // X / x
   for (int round = 0; round < kRounds; ++round) {
+    if (round > 0 && x.dtype() == DType::kF16) x = scaled(scope, x, std::exchange(shrinkage, 1));
+    const double square = shrinkage * shrinkage;
     const Value gram = is_tall ? nn::cast(scope, scope.emit(ops::LinearGradWeight{}, x, x), x.dtype())
                                : scope.emit(ops::Linear{}, x, x);
     const Value lower_term = scaled(scope, gram, kCubic / (kQuintic * square));
     const Value sum = scope.emit(ops::Linear{}, gram, gram, Value{}, lower_term);
     const Value factor = scaled(scope, sum, kQuintic * square * square / kLinear);
     x = is_tall ? scope.emit(ops::Linear{}, x, factor, Value{}, x) : scope.emit(ops::LinearGradInput{}, factor, x, x);
-    square *= kLinear * kLinear;
+    shrinkage *= kLinear;
   }
-  return x;
+  return {x, shrinkage};
 }
 
 /// The row counts of the matrices that a parameter holds. Any further axes count as columns.
@@ -62,12 +72,10 @@ Value orthogonalize(const Scope& scope, Value direction, const std::vector<int64
   for (const int64_t rows : parts) {
     const Value part = scope.emit(ops::Reshape{{rows, columns}}, nn::slice(scope, whole, first, rows));
     const Value norm = scope.emit(ops::Norm{}, part);
-    const Value x = iterate(scope, scope.emit(ops::Divide{kLeastNorm, scope.precision()}, part, norm));
+    const auto [x, factor] = iterate(scope, scope.emit(ops::Divide{kLeastNorm, scope.precision()}, part, norm));
     const double for_shape = std::sqrt(std::max(1.0, static_cast<double>(rows) / static_cast<double>(columns)));
-    const ops::Slice place{.first = -first,
-                           .length = all_rows,
-                           .dtype = sent,
-                           .factor = static_cast<float>(std::pow(kLinear, kRounds) * for_shape)};
+    const ops::Slice place{
+        .first = -first, .length = all_rows, .dtype = sent, .factor = static_cast<float>(factor * for_shape)};
     joined = scope.emit(place, scope.emit(ops::Reshape{{1, rows, columns}}, x), joined);
     first += rows;
   }

@@ -160,7 +160,7 @@ void multiply_share(const MatrixProduct& op, const Launch& launch, const Share& 
                           launch.in<float>(MatrixProduct::kBias), op.columns};
   Destination to = whole.at(share.matrix * op.rows + share.top, share.left);
   float* panels = scratch;
-  float* strips = scratch + MatrixProduct::kBlockFloats;
+  float* strips = scratch + op.panel_floats;
 
   const int64_t block_depth = ceil_div(op.depth, ceil_div(op.depth, MatrixProduct::kBlockDepth));
   const int64_t most_columns = MatrixProduct::kBlockFloats / block_depth / kPanelColumns * kPanelColumns;

@@ -207,7 +207,8 @@ Engine Products::choose(const Problem& problem, Engine last_resort) {
 Engine Products::engine_for_linear(const Launch& launch) {
   const MatrixProduct product = product_of(launch);
   const int64_t workspace_bytes = LinearLayout(types_of(launch.inputs), types_of(launch.outputs)).engine_bytes;
-  Problem problem{.op = std::string(launch.op.name()),
+  // With an epilogue or without, the engines are the same, and so are the notes of their faults.
+  Problem problem{.op = std::string(is_one_of<ops::ActivatedLinear>(launch.op) ? ops::Linear::kName : launch.op.name()),
                   .name = to_string(product),
                   .suggesters = {[&] { return cublas_.suggest(product, workspace_bytes); }},
                   .set_up = [&](Trial& trial) { set_up_product(trial, product, workspace_bytes, target_.options()); }};
