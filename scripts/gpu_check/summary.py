@@ -43,7 +43,11 @@ def speed_table(ours: list[Record], theirs: list[Record]) -> list[str]:
         return float(run["extras"]["planned_memory_bytes"] / 2**30)
 
     rows = [
-        row(f"Lockstep, {run['extras']['precision']}, {run['mode']}", run, f"{run['peak_memory_bytes'] / 2**30:.1f} used, {planned(run):.1f} planned")
+        row(
+            f"Lockstep, {run['extras']['precision']}, {run['mode']}",
+            run,
+            f"{run['peak_memory_bytes'] / 2**30:.1f} used, {planned(run):.1f} planned",
+        )
         for run in ours
     ]
     for run in peers:
