@@ -169,7 +169,7 @@ std::string describe_sharding(const PlanOptions& options) {
 }
 
 std::string describe_precision(const JobPlan& plan, const Config& config) {
-  const std::string precision = to_string(plan.options.precision);
+  std::string precision = to_string(plan.options.precision);
   if (!config.train.fp8 || plan.options.purpose != Purpose::kTraining) return precision;
   const auto is_in_fp8 = [](const Node& node) { return is_one_of<ops::Fp8Product>(node.op); };
   const bool has_any = std::ranges::any_of(plan.length_buckets.back().accumulate_and_reduce.graph.nodes, is_in_fp8);

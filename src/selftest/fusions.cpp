@@ -12,7 +12,7 @@ using ops::BatchNorm, ops::Convolution, ops::Linear;
 double far_from_zero(int64_t /*index*/, double z) { return z + std::copysign(12, z); }
 
 /// `filler` in the first `real` samples of a tensor, and zeros in the others.
-Filler padded(const Shape& shape, int64_t real, Filler filler) {
+Filler padded(const Shape& shape, int64_t real, const Filler& filler) {
   return [=, end = shape.elements() / shape[0] * real](int64_t index, double z) {
     return index < end ? filler(index, z) : 0;
   };

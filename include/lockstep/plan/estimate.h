@@ -13,7 +13,7 @@ namespace lockstep {
 using Calibration = std::map<std::string, double>;
 
 /// Reads the calibration.json that gpu-check writes.
-Calibration read_calibration(const Path& file);
+Calibration read_calibration(const Path& path);
 
 /// Each op's estimated seconds, with no calibration.
 Record estimates_by_op(const Work& work);
