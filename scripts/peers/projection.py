@@ -12,7 +12,7 @@ NVLINK_BYTES_A_SECOND = 450e9
 CARDS_IN_A_HOST = 8
 SECONDS_A_HOP = 10e-6
 # The batch size per GPU of each config.
-JOBS = {"resnet50_fake": 256, "gpt2_fake": 16}
+JOBS = {"resnet50_fake": 256, "gpt2_fake": 64}
 # The configs whose weights are sharded. Each card has one sequence.
 SHARDED_JOBS = ["llama3_8b", "llama3_70b"]
 COUNTS = [8, 32, 128, 512]
@@ -102,9 +102,8 @@ def print_projection() -> None:
     )
     for name, samples in JOBS.items():
         work = work_of(name, 1)
-        others = {
-            op: size for op, size in work["bytes_by_op"].items() if not op.startswith(("conv", "lin", "attention"))
-        }
+        products = ("convolution", "linear", "activated_linear", "attention")
+        others = {op: size for op, size in work["bytes_by_op"].items() if not op.startswith(products)}
         largest = ", ".join(f"{op} {others[op] / 1e9:.1f}" for op in sorted(others, key=others.__getitem__)[:-6:-1])
         sizes = f"{work['bytes'] / 1e9:.1f} GB | {work['product_bytes'] / 1e9:.1f} GB"
         print(f"| {name} | {samples} | {work['launches']} | {sizes} | {largest} |")
