@@ -111,7 +111,7 @@ def contents(root: Path, binaries: list[Path]) -> dict[str, Path]:
 
 def pack(bundle: Path, files: Mapping[str, Path], commit: str) -> int:
     """Writes the archive and returns its size. Every host can unpack gzip, and at this level it takes seconds."""
-    with tarfile.open(bundle, "w:gz", compresslevel=4, dereference=True) as archive:
+    with tarfile.open(bundle, "w:gz", compresslevel=6, dereference=True) as archive:
         for place, file in files.items():
             archive.add(file, f"{TOP_FOLDER}/{place}")
         entry = tarfile.TarInfo(f"{TOP_FOLDER}/{COMMIT_FILE}")
