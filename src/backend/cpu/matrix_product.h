@@ -14,7 +14,7 @@ struct MatrixProduct {
   /// The sizes of what the kernel packs: the rows of a strip, the depth of a block, and a block of the right factor.
   static constexpr int64_t kStripRows = 6;
   static constexpr int64_t kBlockDepth = 256;
-  static constexpr int64_t kBlockFloats = 128 * kBlockDepth;
+  static constexpr int64_t kBlockFloats = 256 * kBlockDepth;
 
   /// Each matrix of the result is cut into `down` x `across` shares, which threads compute independently.
   struct Split {

@@ -33,9 +33,11 @@ struct Destination {
 };
 
 /// A strip is [depth, kStripRows] if `kByDepth`, and else [kStripRows, kStripStride]. A panel is [depth,
-/// kPanelColumns].
+/// kPanelColumns]. `upcoming` is a row of the next strip, not yet packed. It is prefetched among the products, because
+/// a burst of prefetches stalls the core.
 template <bool kByDepth>
-KERNEL_FN void multiply_tile(const float* strip, const float* panel, int64_t depth, const Destination& to) {
+KERNEL_FN void multiply_tile(const float* strip, const float* panel, int64_t depth, const Destination& to,
+                             const float* upcoming) {
 #pragma GCC unroll 6
   for (int64_t row = 0; row < kStripRows; ++row) {
     __builtin_prefetch(to.result + row * to.stride, 1);
@@ -45,6 +47,7 @@ KERNEL_FN void multiply_tile(const float* strip, const float* panel, int64_t dep
 #pragma GCC unroll 4
   for (int64_t k = 0; k < depth; ++k) {
     __builtin_prefetch(panel + (k + kPrefetchedAhead) * kPanelColumns);
+    if constexpr (!kByDepth) __builtin_prefetch(upcoming + k, 0, 2);
     const std::array right{load(panel + k * kPanelColumns), load(panel + k * kPanelColumns + kLanes)};
 #pragma GCC unroll 6
     for (int64_t row = 0; row < kStripRows; ++row) {
@@ -77,14 +80,15 @@ struct FactorBlock {
 /// One strip's product with a packed block of `columns`. Only the first `rows` of the strip are real.
 template <bool kByDepth>
 void multiply_strip(const float* strip, const float* panels, int64_t depth, int64_t rows, int64_t columns,
-                    Destination to) {
+                    Destination to, const FactorBlock& next_strip) {
   for (int64_t left = 0; left < columns; left += kPanelColumns) {
     const Destination tile = to.at(0, left);
     const bool is_whole = rows == kStripRows && left + kPanelColumns <= columns;
     std::array<float, kStripRows * kPanelColumns>
         sums;  // NOLINT(cppcoreguidelines-pro-type-member-init): written next.
     multiply_tile<kByDepth>(strip, panels + left * depth, depth,
-                            is_whole ? tile : Destination{sums.data(), nullptr, nullptr, kPanelColumns});
+                            is_whole ? tile : Destination{sums.data(), nullptr, nullptr, kPanelColumns},
+                            next_strip.first + min(left / kPanelColumns, kStripRows - 1) * next_strip.stride);
     for (int64_t row = 0; row < rows && !is_whole; ++row) {
       const Destination line = tile.at(row, 0);
       for_each_pack(0, min(kPanelColumns, columns - left), [&](auto pack) {
@@ -133,14 +137,11 @@ void pack_transposed(const FactorBlock& block, float* panels) {
   }
 }
 
-/// Copies the rows of a block that lies as [extent, depth] into a strip, and prefetches the rows of the next.
+/// Copies the rows of a block that lies as [extent, depth] into a strip.
 void pack_strip(const FactorBlock& block, float* strip) {
   for (int64_t row = 0; row < kStripRows; ++row) {
     const float* from = block.first + min(row, block.extent - 1) * block.stride;
-    for_each_pack(0, block.depth, [&](auto pack) {
-      __builtin_prefetch(from + kStripRows * block.stride + pack.first, 0, 2);
-      pack.store(strip + row * kStripStride, pack.load(from));
-    });
+    for_each_pack(0, block.depth, [&](auto pack) { pack.store(strip + row * kStripStride, pack.load(from)); });
   }
 }
 
@@ -179,10 +180,12 @@ void multiply_share(const MatrixProduct& op, const Launch& launch, const Share& 
       for (int64_t top = 0; top < share.rows; top += kStripRows) {
         const int64_t rows = min(kStripRows, share.rows - top);
         if (op.left_transposed) {
-          multiply_strip<true>(strips + top * depth, panels, depth, rows, columns, to.at(top, first));
+          multiply_strip<true>(strips + top * depth, panels, depth, rows, columns, to.at(top, first), {});
         } else {
-          pack_strip({left + (share.top + top) * op.depth + k, op.depth, depth, rows}, strips);
-          multiply_strip<false>(strips, panels, depth, rows, columns, to.at(top, first));
+          FactorBlock strip{left + (share.top + top) * op.depth + k, op.depth, depth, rows};
+          pack_strip(strip, strips);
+          strip.first += kStripRows * op.depth;
+          multiply_strip<false>(strips, panels, depth, rows, columns, to.at(top, first), strip);
         }
       }
     }
