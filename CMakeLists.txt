@@ -15,7 +15,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-# Most of the compiler's and clang-tidy's time goes into headers, so a target's files are compiled a dozen at a time.
+# Most of the compiler's and clang-tidy's time goes into headers, so a target's files are compiled in batches.
 # Their private names must therefore differ.
 option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)

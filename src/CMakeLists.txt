@@ -1,3 +1,6 @@
+# Every user's first command waits for this folder, and larger batches instantiate the same templates fewer times.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
+
 # A module is a folder here, its public headers under include/lockstep, and one target. It may include only the modules
 # that it USES, directly or through them; tests/check_layers.cmake holds it to that.
 function(lockstep_module name)

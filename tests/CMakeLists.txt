@@ -14,7 +14,7 @@ function(lockstep_register_tests target)
   set(one_thread */CachedDecoding */CachedTranslation RealCudnn */SanitizedOps AttentionLayout Augmenting ClassTally ImageTables BFloat16 Bleu PairData CardPresence Checkpoint Config Crash Deadline BatchSplit DiskSpace Error EventLog File
                  Mix Idx IdxData Image ImageData Jinja MetricsLog Order Random Ranking Readers Resources Safetensors Schedule Schema Search SearchGraphs Shape TextCorpus
                  TextData Tokenizer TokenizerJson TokenizerPieces TokenizerTraining Units Utf8 Views)
-  set(mostly_waiting Agreement Chat Commands CudaEngines */Family PlantedFault Precision Continual Debugging Errors Evaluation Replay Hooking HookQueues Hosts LabeledText Language Lora Optimizers Photos Planning Pretrained Records Saving Scaling ShardedSaving Shards Stopping Translation Vision Watchdog Watching)
+  set(mostly_waiting Agreement Chat Commands CudaEngines CudaTraining GpuCheck */Family PlantedFault Precision Continual Debugging Errors Evaluation Replay Hooking HookQueues Hosts LabeledText Language Lora Optimizers Photos Planning Pretrained Records Saving Scaling ShardedSaving Shards Stopping Translation Vision Watchdog Watching)
   string(JOIN ".*:" light ${one_thread} ${mostly_waiting})
   # Where MPI is linked to UCX, as conda's is, its memory hooks delay the start of every process by 0.4 s.
   set(properties TIMEOUT 300 ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no ${ARGN})

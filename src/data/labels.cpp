@@ -7,24 +7,24 @@
 #include <set>
 #include <sstream>
 
-#include "lockstep/core/units.h"
+#include "lockstep/text/folding.h"
 
 namespace lockstep {
 namespace {
 
 using messages::ImageIndex;
 
-/// Finds a label by its class name, or by the name in lower case unless that is another class's name.
+/// Finds a label by its class name, or else by a name that differs only in case or in how a letter is encoded.
 class LabelsByName {
  public:
   explicit LabelsByName(const std::vector<std::string>& names) {
     for (std::size_t label = 0; label < names.size(); ++label) labels_.emplace(names[label], label);
-    for (std::size_t label = 0; label < names.size(); ++label) labels_.emplace(in_lower_case(names[label]), label);
+    for (std::size_t label = 0; label < names.size(); ++label) labels_.emplace(folded(names[label]), label);
   }
 
   std::optional<std::int32_t> find(const std::string& name) const {
     auto found = labels_.find(name);
-    if (found == labels_.end()) found = labels_.find(in_lower_case(name));
+    if (found == labels_.end()) found = labels_.find(folded(name));
     return found != labels_.end() ? std::optional(found->second) : std::nullopt;
   }
 

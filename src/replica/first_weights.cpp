@@ -6,6 +6,7 @@
 #include "lockstep/replica/weights.h"
 #include "lockstep/saved/run_files.h"
 #include "lockstep/saved/tokenizers.h"
+#include "lockstep/text/folding.h"
 #include "lockstep/text/records.h"
 
 namespace lockstep {
@@ -18,9 +19,9 @@ bool are_all_other_classes(const std::vector<std::string>& old_names, const std:
   };
   std::set<std::string> known;
   for (const std::string& name : old_names) {
-    if (is_telling(name)) known.insert(in_lower_case(name));
+    if (is_telling(name)) known.insert(folded(name));
   }
-  const auto is_new = [&](const std::string& name) { return is_telling(name) && !known.contains(in_lower_case(name)); };
+  const auto is_new = [&](const std::string& name) { return is_telling(name) && !known.contains(folded(name)); };
   return !known.empty() && !names.empty() && std::ranges::all_of(names, is_new);
 }
 

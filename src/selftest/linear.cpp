@@ -66,7 +66,7 @@ auto by_rows_case(const Shape& x, int64_t outputs, bool bias, bool residual) {
 }
 
 /// cuBLASLt takes the bias in bf16, and may round the product before it adds the bias.
-void add(Table& table, const char* name, const LinearCase& linear) {
+void add_linear_case(Table& table, const char* name, const LinearCase& linear) {
   table.add(name, linear, {.cuda_roundings = linear.bias ? 2 : 0});
 }
 
@@ -76,20 +76,21 @@ void add_linear(Table& table) {
   table.define(Linear::kName, linear);
   table.define(ops::LinearByRows::kName, linear);
 
-  add(table, "linear/one_element", {{1, 1}, 1});
-  add(table, "linear/one_row", {{1, 37}, 19});
-  add(table, "linear/one_input", {{13, 1}, 7});
-  add(table, "linear/one_output", {{13, 7}, 1});
-  add(table, "linear/no_bias", {.x = {3, 5, 33}, .outputs = 17, .bias = false});
-  add(table, "linear/aligned", {{64, 64}, 128});
-  add(table, "linear/deep", {{5, 2051}, 9});
-  add(table, "linear/tall", {{4099, 3}, 11});
-  add(table, "linear/wide", {{133, 5}, 531});
-  add(table, "linear/residual", {.x = {2, 35, 67}, .outputs = 45, .residual = true});
-  add(table, "linear/residual_no_bias", {.x = {32, 48}, .outputs = 64, .bias = false, .residual = true});
-  add(table, "linear/residual_aligned", {.x = {3, 24, 40}, .outputs = 72, .residual = true});
-  add(table, "linear/residual_deep", {.x = {5, 2051}, .outputs = 19, .residual = true});
-  add(table, "linear/residual_one_row", {.x = {1, 21}, .outputs = 21, .residual = true});
+  add_linear_case(table, "linear/one_element", {{1, 1}, 1});
+  add_linear_case(table, "linear/one_row", {{1, 37}, 19});
+  add_linear_case(table, "linear/one_input", {{13, 1}, 7});
+  add_linear_case(table, "linear/one_output", {{13, 7}, 1});
+  add_linear_case(table, "linear/no_bias", {.x = {3, 5, 33}, .outputs = 17, .bias = false});
+  add_linear_case(table, "linear/aligned", {{64, 64}, 128});
+  add_linear_case(table, "linear/deep", {{5, 2051}, 9});
+  add_linear_case(table, "linear/tall", {{4099, 3}, 11});
+  add_linear_case(table, "linear/wide", {{133, 5}, 531});
+  add_linear_case(table, "linear/deep_and_wide", {{7, 500}, 490});
+  add_linear_case(table, "linear/residual", {.x = {2, 35, 67}, .outputs = 45, .residual = true});
+  add_linear_case(table, "linear/residual_no_bias", {.x = {32, 48}, .outputs = 64, .bias = false, .residual = true});
+  add_linear_case(table, "linear/residual_aligned", {.x = {3, 24, 40}, .outputs = 72, .residual = true});
+  add_linear_case(table, "linear/residual_deep", {.x = {5, 2051}, .outputs = 19, .residual = true});
+  add_linear_case(table, "linear/residual_one_row", {.x = {1, 21}, .outputs = 21, .residual = true});
   table.add("linear/shared_weight", shared_weight_case);
   table.add("linear/bypassed_weight", bypassed_weight_case);
   table.add("linear_by_rows/one_row", by_rows_case({1, 1, 37}, 19, /*bias=*/true, /*residual=*/false));

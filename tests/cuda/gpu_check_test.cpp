@@ -64,8 +64,11 @@ TEST_F(GpuCheck, TheUnpackedBundleTrainsOnItsOwnDataToTheCpusLosses) {
               AllOf(HasSubstr("lockstep-gpu-check/bin/lockstep train"), HasSubstr("2 ranks on 1 host: cuda")));
 }
 
+// A suite of its own, which CTest runs alone, because work that is right must end within these short timeouts.
+using GpuCheckTimeouts = GpuCheck;
+
 // Only layer norm's kernels take a Normalizer, and only the embedding's an IdIndex. The Transformer uses both.
-TEST_F(GpuCheck, AFaultInOneFamilyAndAHangInAnotherHideNoOther) {
+TEST_F(GpuCheckTimeouts, AFaultInOneFamilyAndAHangInAnotherHideNoOther) {
   const Outcome outcome =
       check({"selftest", "--timeout", "3"}, {"GPUSIM_FAULTING_WORK=Normalizer", "GPUSIM_HANGING_WORK=IdIndex"});
   EXPECT_EQ(outcome.status, 1) << outcome.err;
@@ -82,7 +85,7 @@ TEST_F(GpuCheck, AFaultInOneFamilyAndAHangInAnotherHideNoOther) {
   }
 }
 
-TEST_F(GpuCheck, SaysWhichRetryHelps) {
+TEST_F(GpuCheckTimeouts, SaysWhichRetryHelps) {
   const Outcome outcome = check({"bench", "--timeout", "1"}, {"GPUSIM_HANGING_GRAPH=1"});
   EXPECT_EQ(outcome.status, 1) << outcome.err;
   EXPECT_THAT(outcome.out, HasSubstr("| GPT-2 deterministic | failed; passes without graphs |"));

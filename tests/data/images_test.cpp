@@ -87,6 +87,9 @@ TEST_F(ImageData, FoldersNamedByNumbersAreThoseNumbers) {
   EXPECT_THAT(labels({"2019", "999"}), ElementsAre(1, 0));
   EXPECT_THAT(labels({"0", "2"}, {{"model.class_names", Json::parse(R"(["ant", "bee", "cat"])")}}), ElementsAre(0, 2));
   EXPECT_THAT(labels({"10", "2"}, {{"model.class_names", Json::parse(R"(["0", "10", "2"])")}}), ElementsAre(1, 2));
+  // macOS saves an accent in a folder's name as a character of its own.
+  EXPECT_THAT(labels({"E\u0301lan", "ant"}, {{"model.class_names", Json::array({"ant", "\u00e9lan"})}}),
+              ElementsAre(1, 0));
   EXPECT_THAT(refusal_of([&] { labels({"01", "1"}); }), HasSubstr("the same number"));
 
   std::vector<std::string> imagenet(1000, "a word");

@@ -75,6 +75,8 @@ TEST_F(LabeledText, LabelsAreClassesOnlyAsTheyWereMeant) {
   train_on("0", "2").result();
   EXPECT_EQ(classes(), 3);
   EXPECT_THAT(train_on("Pos", "pos").error(), AllOf(HasSubstr("row 2 of"), HasSubstr("row 3 of")));
+  EXPECT_THAT(train_on("Спам", "спам").error(), HasSubstr("correct one"));
+  EXPECT_THAT(train_on("caf\u00e9", "cafe\u0301").error(), HasSubstr("correct one"));
   EXPECT_THAT(train_on("-1", "1").error(), HasSubstr("model.class_names"));
   train_on("-1", "1", {R"(model.class_names=["-1", "1"])"}).result();
   EXPECT_EQ(classes(), 2);

@@ -27,6 +27,12 @@ namespace {
 
 using Kernel = std::function<void()>;
 
+/// One way to compute a launch. Planning reads its workspace, and loading binds it to the launch's tensors.
+struct Method {
+  int64_t workspace_bytes;
+  std::function<Kernel()> bind;
+};
+
 /// Covers shared libraries, oneDNN's generated code, MPI's buffers and the pieces in which checkpoints are streamed.
 constexpr int64_t kReservePerRank = 160 * kMebibyte;
 /// Covers a stack, and the packing buffers that oneDNN's matrix products allocate for themselves below AVX-512.
@@ -221,16 +227,20 @@ class CpuBackend final : public Backend {
     };
   }
 
-  std::optional<MatrixProduct> own_product(const Launch& launch) const {
-    return has_own_product() ? MatrixProduct::of(launch, options_.threads) : std::nullopt;
-  }
-
-  std::optional<Unfolding> unfolding(const Launch& launch) const {
-    return has_own_product() ? Unfolding::of(launch, options_.threads) : std::nullopt;
-  }
-
-  std::optional<Winograd> winograd(const Launch& launch) const {
-    return Winograd::of(launch, has_own_product(), options_.threads);
+  /// Chooses how a linear op or a convolution is computed.
+  template <RunsOnOneDnn T>
+  Method method_of(const T& op, const Launch& launch) const {
+    const Isa isa = options_.isa;
+    if (has_own_product()) {
+      if (const auto product = MatrixProduct::of(launch, options_.threads))
+        return {product->workspace_bytes, [=, &launch] { return product->bind(launch, isa); }};
+      if (const auto unfolding = Unfolding::of(launch, options_.threads))
+        return {unfolding->workspace_bytes(), [=, &launch] { return unfolding->bind(launch, isa); }};
+    }
+    if (const auto winograd = Winograd::of(launch, has_own_product(), options_.threads))
+      return {winograd->workspace_bytes(), [=, &launch] { return winograd->bind(launch, isa); }};
+    const OneDnnRecipe recipe = describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16());
+    return {recipe.workspace_bytes(), [=, &launch] { return recipe.bind(launch); }};
   }
 
   template <class T>
@@ -238,10 +248,7 @@ class CpuBackend final : public Backend {
     const T& op = *launch.op.as<T>();
     if constexpr (RunsOnOneDnn<T>) {
       try {
-        if (const auto product = own_product(launch)) return product->workspace_bytes;
-        if (const auto unfolded = unfolding(launch)) return unfolded->workspace_bytes();
-        if (const auto fast = winograd(launch)) return fast->workspace_bytes();
-        return describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16()).workspace_bytes();
+        return method_of(op, launch).workspace_bytes;
       } catch (const TooLargeForOneDnn&) {
         // The plan then reports how far the job exceeds the memory. If the job fits after all, bind() refuses it.
         return 0;
@@ -261,13 +268,7 @@ class CpuBackend final : public Backend {
     } else if constexpr (std::is_same_v<T, ops::AllReduceWait>) {
       return [this] { reducer_.wait_for_oldest(); };
     } else if constexpr (RunsOnOneDnn<T>) {
-      if (const auto product = own_product(launch)) {
-        return [kernel = simd_kernel<MatrixProduct>(options_.isa), product = *product,
-                arranged = MatrixProduct::arranged(launch)] { kernel(product, arranged); };
-      }
-      if (const auto unfolded = unfolding(launch)) return unfolded->bind(launch, options_.isa);
-      if (const auto fast = winograd(launch)) return fast->bind(launch, options_.isa);
-      return describe(op, types_of(launch.inputs), types_of(launch.outputs), widens_bf16()).bind(launch);
+      return method_of(op, launch).bind();
     } else if constexpr (portable::Serves<T>) {
       return [&op, &launch] { portable::run(op, launch, OnAllThreads{}); };
     } else if constexpr (IsTakenApart<T>) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/simd_kernels.h"
 #include "lockstep/ops/convolution.h"
 #include "lockstep/ops/linear.h"
 
@@ -36,13 +37,13 @@ std::optional<MatrixProduct> MatrixProduct::of(const Launch& launch, int threads
   return product;
 }
 
-Launch MatrixProduct::arranged(const Launch& launch) {
+std::function<void()> MatrixProduct::bind(const Launch& launch, Isa isa) const {
   Launch arranged = launch;
   const std::optional<int> addend = launch.op.addend_slot();
   arranged.inputs = {launch.inputs[0], launch.inputs[1],
                      is_one_of<ops::Linear>(launch.op) ? launch.inputs[ops::Linear::kBias] : Tensor{},
                      addend ? launch.inputs[*addend] : Tensor{}};
-  return arranged;
+  return [*this, arranged, kernel = simd_kernel<MatrixProduct>(isa)] { kernel(*this, arranged); };
 }
 
 void MatrixProduct::divide_among(int threads) {

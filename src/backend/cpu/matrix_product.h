@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
+#include "lockstep/backend/cpu/cpu_backend.h"
 #include "lockstep/device/launch.h"
 
 namespace lockstep::cpu {
@@ -24,8 +26,8 @@ struct MatrixProduct {
 
   /// The product that a linear op or a convolution of single pixels is, if it is in f32.
   static std::optional<MatrixProduct> of(const Launch& launch, int threads);
-  /// A launch that `of` accepts, with its inputs in this op's order.
-  static Launch arranged(const Launch& launch);
+  /// For the launch that `of` was given.
+  std::function<void()> bind(const Launch& launch, Isa isa) const;
 
   /// Sets `split` and the members after it.
   void divide_among(int threads);

@@ -10,6 +10,7 @@
 #include "data/token_stream.h"
 #include "lockstep/core/log.h"
 #include "lockstep/core/units.h"
+#include "lockstep/text/folding.h"
 #include "lockstep/text/records.h"
 #include "lockstep/text/sentence_pairs.h"
 
@@ -179,10 +180,10 @@ class TextCollector {
     return is_cut;
   }
 
-  void refuse_labels_in_two_cases() const {
+  void refuse_labels_spelled_twice() const {
     std::map<std::string, std::string> spellings;
     for (const auto& [name, label] : labels_) {
-      const std::string& other = spellings.try_emplace(in_lower_case(name), name).first->second;
+      const std::string& other = spellings.try_emplace(folded(name), name).first->second;
       if (other == name) continue;
       refuse(R"({} has the label "{:.60}", and {} has "{:.60}"; correct one, or list both in model.class_names)",
              labels_.at(other).first_place, other, label.first_place, name);
@@ -206,7 +207,7 @@ class TextCollector {
   /// data sets the classes, numbers with wide gaps between them, such as 200 and 404, are names.
   std::vector<std::int32_t> number_the_classes() {
     const bool sets_classes = !data_.skips_training && config_.class_names.empty();
-    if (sets_classes) refuse_labels_in_two_cases();
+    if (sets_classes) refuse_labels_spelled_twice();
     const int64_t most_classes = 2 * std::ssize(labels_) + (sets_classes ? 2 : 1000);
     const auto is_index = [&](const auto& label) {
       const std::optional<int64_t> number = whole_number_in(label.first);

@@ -77,7 +77,8 @@ struct FactorBlock {
   int64_t extent;
 };
 
-/// One strip's product with a packed block of `columns`. Only the first `rows` of the strip are real.
+/// One strip's product with a packed block of `columns`. Only the first `rows` of the strip are real. Each of the first
+/// tiles prefetches a row of `next_strip`.
 template <bool kByDepth>
 void multiply_strip(const float* strip, const float* panels, int64_t depth, int64_t rows, int64_t columns,
                     Destination to, const FactorBlock& next_strip) {
@@ -182,10 +183,10 @@ void multiply_share(const MatrixProduct& op, const Launch& launch, const Share& 
         if (op.left_transposed) {
           multiply_strip<true>(strips + top * depth, panels, depth, rows, columns, to.at(top, first), {});
         } else {
-          FactorBlock strip{left + (share.top + top) * op.depth + k, op.depth, depth, rows};
-          pack_strip(strip, strips);
-          strip.first += kStripRows * op.depth;
-          multiply_strip<false>(strips, panels, depth, rows, columns, to.at(top, first), strip);
+          const float* row = left + (share.top + top) * op.depth + k;
+          pack_strip({row, op.depth, depth, rows}, strips);
+          multiply_strip<false>(strips, panels, depth, rows, columns, to.at(top, first),
+                                {row + kStripRows * op.depth, op.depth});
         }
       }
     }
