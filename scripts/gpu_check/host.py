@@ -95,6 +95,7 @@ class Host:
         self.obstacle: str = survey["obstacle"] if device == "cuda" else ""
         usable = survey["cards"] if device == "cuda" and not self.obstacle else []
         self.card_name = usable[0]["name"] if usable else "none"
+        self.lacks_bf16 = any(card["compute_capability"] < 80 for card in usable)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(len(usable)))))
         self.cards = visible.split(",")[: len(usable)]
 

@@ -21,6 +21,7 @@ from .stage import Skipped, Stage, interrupted
 from .workloads import LARGE_WORKLOADS, WORKLOADS
 
 # Everything is stopped after this long, so that the summary comes within ten minutes of unpacking the bundle.
+# With bench-large or peer-large, only the stages' own limits hold.
 OVERALL_SECONDS = 550
 # The stages in running order: the quickest to find a fault comes first. A healthy card needs far less than each limit.
 STAGES = {
@@ -92,7 +93,7 @@ def check(host: Host, options: argparse.Namespace, scratch: Path) -> int:
     log.unlink(missing_ok=True)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
         signal.signal(number, lambda *_: interrupted.set())
-    if options.time_limit is None:
+    if options.time_limit is None and not any(name.endswith("-large") for name in options.stages):
         signal.alarm(OVERALL_SECONDS)
 
     stages: dict[str, Stage] = {}
@@ -105,7 +106,9 @@ def check(host: Host, options: argparse.Namespace, scratch: Path) -> int:
         (options.output / "results.json").write_text(json.dumps(results, indent=1) + "\n")
 
     timed = [run for name in ("bench", "bench-large") if name in stages for run in stages[name].measurements]
-    if factors := calibration.factors([run for run in timed if run["mode"] in (bench.DEFAULT, "fp8")]):
+    of_mode = {mode: calibration.factors([run for run in timed if run["mode"] == mode]) for mode in bench.MODES}
+    # The fp8 runs have another kernel for attention's gradient, so they count only for the ops that they alone have.
+    if factors := of_mode["fp8"] | of_mode[bench.DEFAULT]:
         content = {"card": host.card_name, "commit": host.commit, "factors": factors}
         (options.output / "calibration.json").write_text(json.dumps(content, indent=1) + "\n")
     print(summary.markdown(results))

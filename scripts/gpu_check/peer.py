@@ -23,7 +23,9 @@ def environment_for(variant: str) -> dict[str, str]:
     return {"TORCHINDUCTOR_COMPILE_THREADS": str(threads), **os.environ, "TORCHINDUCTOR_CACHE_DIR": str(cache)}
 
 
-def require_torch() -> None:
+def require_torch(host: Host) -> None:
+    if host.lacks_bf16:
+        raise Skipped("PyTorch's steps are in bf16, which this card lacks")
     if find_spec("torch") is None:
         raise Skipped(f"{sys.executable} has no PyTorch; activate an environment that has")
 
@@ -44,7 +46,7 @@ def collect(stage: Stage, workload: Workload, process: Process) -> str:
 
 def run_large(stage: Stage, host: Host) -> None:
     """A large model fills the card, so each compiles and runs alone. Several cards use FSDP."""
-    require_torch()
+    require_torch(host)
 
     def measure(workload: Workload) -> str:
         ranks = workload.ranks_on(host)
@@ -69,7 +71,7 @@ class Peers:
         self.time(stage)
 
     def compile(self, stage: Stage, host: Host) -> None:
-        require_torch()
+        require_torch(host)
         deadline = time.monotonic() + SHARE_OF_LIMIT_FOR_COMPILING * stage.limit
 
         def prepare(name: str, workload: Workload, attention: str) -> None:

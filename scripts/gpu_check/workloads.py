@@ -29,7 +29,7 @@ class Workload:
         settings = (
             ["train.batch_size=4", *self.tiny_settings] if host.short else [f"train.batch_size={self.batch_size}"]
         )
-        # On a card, each program takes its usual 16-bit type.
+        # On a card, both programs compute in 16 bits by default.
         flags = [] if host.device == "cuda" else ["--precision", "f32"]
         flags += ["--steps", str(2 if host.short else TIMED_STEPS), *set_flags(settings)]
         return [ROOT / "configs" / self.config, *flags]

@@ -91,6 +91,8 @@ TEST_F(GpuCheckTimeouts, SaysWhichRetryHelps) {
   EXPECT_THAT(outcome.out, HasSubstr("| GPT-2 deterministic | failed; passes without graphs |"));
 }
 
+TEST_F(GpuCheck, TimesTheLargeModelsOnOneCardAndSharded) { expect_to_pass("bench-large", 8, {"GPUSIM_DEVICES=2"}); }
+
 TEST_F(GpuCheck, TimesEachModeAndCalibratesThePlansEstimate) {
   expect_to_pass("bench", 7, {"GPUSIM_NAME=simulated H100"});
   const Words plan{"plan", config("smoke_transformer"), "--gpu", "h100", "--json"};

@@ -47,6 +47,20 @@ TEST_F(CudaQueue, TinyStagingBuffersCarryEveryByte) {
   EXPECT_EQ(actual, expected);
 }
 
+TEST_F(CudaQueue, StagingGrowsSoThatAMicroBatchIsUploadedWithoutAWait) {
+  const auto backend = cuda::make_backend({.timeout_seconds = 3, .staging_bytes = 256}, cluster);
+  const std::vector expected(5000, std::byte{7});
+  const DeviceMemory memory = backend->allocate(std::ssize(expected));
+  backend->expect_uploads(std::ssize(expected));
+  {
+    const HaltedDevice halted;
+    backend->upload(memory.get(), expected);
+  }
+  std::vector<std::byte> actual(expected.size());
+  backend->download(actual, memory.get());
+  EXPECT_EQ(actual, expected);
+}
+
 TEST_F(CudaQueue, TheHostDoesNotWaitInsideAStep) {
   const auto backend = cuda::make_backend({.autotune = false, .timeout_seconds = 3}, cluster);
   const Machine machine{cluster, *backend, 2048 * kMebibyte, 2048 * kMebibyte, 1};

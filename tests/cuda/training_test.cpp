@@ -312,6 +312,28 @@ TEST_F(CudaTraining, AReproducibleRunHasTheSameBytesOnAnyRanks) {
   }
 }
 
+TEST_F(CudaTraining, AReproducibleRunTimesNothingAndExchangesNcclsMemory) {
+  train_traced(resnet_job() + set({"train.reproducible=true", "train.steps=1", "cuda.self_test=false"}), "trace");
+  EXPECT_THAT(traced("trace/0", "cudaEventElapsedTime"), IsEmpty());
+  EXPECT_THAT(traced("trace/0", "ncclMemAlloc"), Not(IsEmpty()));
+}
+
+TEST_F(CudaTraining, ARunThatBeganWithoutFusionsGoesOnWithoutThem) {
+  const Words job = transformer_job() + set({"model.layers=1", "cuda.autotune=false", "cuda.self_test=false"});
+  const Words unfused = job + set({"cuda.fusions=false"});
+  const auto is_fused = [&](const std::string& folder) {
+    return Json::parse(read_file(newest_checkpoint(folder) / "manifest.json")).value("fusions", false);
+  };
+  train(job + Words{"--stop-after", "1"}, "cuda", "fused");
+  train(unfused, "cuda", "whole");
+  train(unfused + Words{"--stop-after", "1"}, "cuda", "resumed");
+  train(job, "cuda", "resumed");
+  EXPECT_TRUE(is_fused("fused"));
+  EXPECT_FALSE(is_fused("resumed"));
+  EXPECT_TRUE(read_file(newest_checkpoint("resumed") / "model.safetensors") ==
+              read_file(newest_checkpoint("whole") / "model.safetensors"));
+}
+
 TEST_F(CudaTraining, UncapturedLaunchesNoGraph) {
   train_traced(resnet_job() + Words{"--stop-after", "1"}, "captured");
   train_traced(resnet_job() + set({"cuda.graphs=false"}), "uncaptured");

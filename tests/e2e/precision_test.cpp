@@ -39,6 +39,25 @@ TEST_F(Precision, ASkipThatLowersTheLossScaleIsNoDivergenceAndTheScaleIsSaved) {
   EXPECT_EQ(second["loss_scale"], 32768);
 }
 
+// The batch has one sample, so only the first rank's gradient overflows.
+TEST_F(Precision, AllRanksSkipWhenOneOverflows) {
+  const Words tiny{"train.precision=f16", "train.batch_size=1", "model.context=2", "train.steps=3",
+                   "train.shard_optimizer=true"};
+  lockstep(job(tiny), 2).result();
+  EXPECT_TRUE(metrics("run").front()["gradient_norm"].is_null());
+  lockstep(job(tiny, "alone")).result();
+  EXPECT_NEAR(metrics("run").back()["loss"].get<double>(), metrics("alone").back()["loss"].get<double>(), 1e-5);
+}
+
+TEST_F(Precision, ARunGoesOnFromF32InF16AndBack) {
+  const double expected = lockstep(job({"train.precision=f32"}, "whole")).result()["eval"]["loss"];
+  lockstep(job({"train.precision=f32"}) + Words{"--stop-after", "7"}).result();
+  EXPECT_THAT(lockstep(job({"train.precision=f16"}) + Words{"--stop-after", "14"}).err,
+              HasSubstr("resuming from step 7"));
+  EXPECT_NEAR(lockstep(job({"train.precision=f32"})).result()["eval"]["loss"].get<double>(), expected,
+              0.002 * expected);
+}
+
 TEST_F(Precision, ActivationsBeyondF16EndTheRunWithTheRemedy) {
   const Words wild{"train.precision=f16", R"(optimizer={"type": "sgd", "learning_rate": 1e6, "clip_norm": 0})"};
   EXPECT_THAT(lockstep(job(wild)).error(1), AllOf(HasSubstr("diverged"), HasSubstr("--precision f32")));
@@ -70,11 +89,12 @@ TEST_F(Precision, PlanEstimatesTheTimeAndTakesACalibration) {
   EXPECT_TRUE(plan("24GB").result()["estimated_step_seconds"].is_null());
   EXPECT_THAT(lockstep({"plan", "c.json", "--gpu", "h100"}).out, HasSubstr("estimate from the card's data sheet"));
 
-  scratch.write("calibration.json", R"({"factors": {"linear": 3}})");
+  scratch.write("calibration.json", R"({"card": "NVIDIA H100 80GB HBM3", "factors": {"linear": 3}})");
   const double of_linear = plain["work"]["estimated_seconds_by_op"]["linear"];
   const Words calibrated{"--calibration", "calibration.json"};
   EXPECT_NEAR(plan("h100", calibrated).result()["estimated_step_seconds"].get<double>(), seconds + 2 * of_linear,
               1e-5 * seconds);
+  EXPECT_THAT(plan("a100", calibrated).error(), HasSubstr(R"(measured on "NVIDIA H100 80GB HBM3")"));
   scratch.write("calibration.json", R"({"factors": {"linear": "slow"}})");
   EXPECT_THAT(plan("h100", calibrated).error(), HasSubstr("must be a positive number"));
 }

@@ -289,6 +289,7 @@ ncclResult_t ncclAllGather(const void* input, void* output, std::size_t count, n
 
 ncclResult_t ncclMemAlloc(void** memory, std::size_t bytes) {
   if (number_setting("GPUSIM_NCCL_MEMORY", 1) == 0) return ncclUnhandledCudaError;
+  trace("ncclMemAlloc");
   return cudaMalloc(memory, bytes) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
 }
 

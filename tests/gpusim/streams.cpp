@@ -51,6 +51,12 @@ struct CUevent_st {
 };
 
 namespace gpusim {
+
+void trace(const std::string& what) {
+  const std::string folder = text_setting("GPUSIM_TRACE", "");
+  if (!folder.empty()) std::ofstream(folder + "/" + std::to_string(current_card()), std::ios::app) << what << '\n';
+}
+
 namespace {
 
 struct Capture {
@@ -63,11 +69,6 @@ struct Capture {
 std::set<cudaStream_t> live_streams;
 std::optional<Capture> capture;
 int captures_begun = 0;
-
-void trace(const std::string& what) {
-  const std::string folder = text_setting("GPUSIM_TRACE", "");
-  if (!folder.empty()) std::ofstream(folder + "/" + std::to_string(current_card()), std::ios::app) << what << '\n';
-}
 
 /// The default stream is left out on purpose: work on it would not be captured, and would not overlap.
 CUstream_st& checked(cudaStream_t stream, const std::string& what) {

@@ -12,8 +12,8 @@ namespace lockstep {
 /// For each op that has been timed on a card, its measured time over its estimated time.
 using Calibration = std::map<std::string, double>;
 
-/// Reads the calibration.json that gpu-check writes.
-Calibration read_calibration(const Path& path);
+/// Reads the calibration.json that gpu-check writes, and refuses one from another model of card.
+Calibration read_calibration(const Path& path, const Target& target);
 
 /// Each op's estimated seconds, with no calibration.
 Record estimates_by_op(const Work& work);

@@ -282,8 +282,8 @@ class PlanCommand final : public Command {
       const JobPlan plan = plan_within(task, *target, options, free_bytes);
       if (!checkpoint) check_first_weights(task.config, plan);
       const Work work = work_of_step(plan, *target, task.config.train.batch_size);
-      const std::optional<double> step_seconds =
-          estimate_seconds(work, arguments_.calibration ? read_calibration(*arguments_.calibration) : Calibration{});
+      const std::optional<double> step_seconds = estimate_seconds(
+          work, arguments_.calibration ? read_calibration(*arguments_.calibration, *target) : Calibration{});
       print_result(arguments_.json ? as_json(plan, task, *target, free_bytes, work, step_seconds)
                                    : as_tables(plan, task, *target, free_bytes) +
                                          describe_estimate(step_seconds, task, arguments_.calibration.has_value()));
