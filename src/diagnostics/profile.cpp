@@ -1,6 +1,6 @@
 #include "lockstep/diagnostics/profile.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

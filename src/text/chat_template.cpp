@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <ctime>
 #include <iomanip>
 #include <sstream>
 
@@ -97,8 +98,11 @@ void prepare_for_chat(TokenizerFiles& files) {
   const text::Json settings = text::read_settings(files);
   for (const char* name : {"default", "tool_use"}) {
     const std::optional<jinja::Template> found = find_template(settings, name);
-    if (found && found->reads_clock())
-      files.emplace(kChatDateFile, fmt::format("{:%F}\n", fmt::localtime(std::time(nullptr))));
+    if (!found || !found->reads_clock()) continue;
+    const std::time_t now = std::time(nullptr);
+    std::tm today{};
+    localtime_r(&now, &today);
+    files.emplace(kChatDateFile, fmt::format("{:%F}\n", today));
   }
 }
 

@@ -75,7 +75,7 @@ bool lockstep_write_onnx_1(const lockstep::onnx_export::Description* description
     onnx::ModelProto model = lockstep::onnx_export::model_of(*description);
     onnx::checker::check_model(model);
     onnx::shape_inference::InferShapes(model, onnx::OpSchemaRegistry::Instance(),
-                                       {/*check_type_val=*/true, /*strict_mode_val=*/1});
+                                       onnx::ShapeInferenceOptions(/*check_type_val=*/true, /*strict_mode_val=*/1));
     model.mutable_graph()->clear_value_info();
     if (model.SerializeToFileDescriptor(descriptor)) return true;
     *error = std::strerror(errno);
