@@ -10,8 +10,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <filesystem>
-#include <span>
 
 #include "backend/cuda/kernels.h"
 
@@ -112,8 +112,9 @@ int attribute(cudaDeviceAttr which, int card) {
 Card describe_card(int index) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "asking about the card");
+  const auto uuid = std::bit_cast<std::array<std::uint8_t, sizeof properties.uuid>>(properties.uuid);
   return {properties.name, 10 * properties.major + properties.minor, static_cast<int64_t>(properties.totalGlobalMem),
-          fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(properties.uuid.bytes)), ""))};
+          fmt::format("{:02x}", fmt::join(uuid, ""))};
 }
 
 double memory_bandwidth(int index) {
