@@ -106,9 +106,9 @@ def check(host: Host, options: argparse.Namespace, scratch: Path) -> int:
         (options.output / "results.json").write_text(json.dumps(results, indent=1) + "\n")
 
     timed = [run for name in ("bench", "bench-large") if name in stages for run in stages[name].measurements]
-    of_mode = {mode: calibration.factors([run for run in timed if run["mode"] == mode]) for mode in bench.MODES}
+    usual, fp8 = (calibration.factors([run for run in timed if run["mode"] == mode]) for mode in (bench.DEFAULT, "fp8"))
     # The fp8 runs have another kernel for attention's gradient, so they count only for the ops that they alone have.
-    if factors := of_mode["fp8"] | of_mode[bench.DEFAULT]:
+    if factors := fp8 | usual:
         content = {"card": host.card_name, "commit": host.commit, "factors": factors}
         (options.output / "calibration.json").write_text(json.dumps(content, indent=1) + "\n")
     print(summary.markdown(results))
